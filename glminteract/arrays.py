@@ -1,0 +1,51 @@
+"""Array types and the few array idioms that every layer uses."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a numpy array or a scipy sparse array
+
+# Row-wise work runs on this many values at a time, so that its temporaries stay in the cache.
+CHUNK = 1 << 15
+
+
+def dense(matrix: Matrix) -> Array:
+    """Return a sparse or dense matrix as a numpy array."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def exact_product(left: Matrix, right: Array) -> Array:
+    """Multiply two matrices, and write 0 where the terms cancel to rounding error."""
+    product = left @ right
+    product[np.abs(product) <= 1e-13 * (abs(left) @ np.abs(right))] = 0
+    return product
+
+
+def joint_code(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
+    """Number the combinations of several codes, the first varying slowest."""
+    joint = np.asarray(codes[0] if codes else 0, dtype=np.intp)
+    for code, size in zip(codes[1:], sizes[1:], strict=True):
+        joint = joint * size + code
+    return joint
+
+
+def distinct(codes: Sequence[Array], sizes: Sequence[int], n_rows: int) -> tuple[Array, list[Array]]:
+    """Number the combinations that occur, and return each row's number and each one's codes."""
+    size = np.prod(sizes, dtype=float)
+    if size <= 4 * n_rows + 1024:
+        joint = joint_code(codes, sizes) if codes else np.zeros(n_rows, np.intp)
+        seen = np.zeros(int(size), bool)
+        seen[joint] = True
+        combinations = np.unravel_index(np.flatnonzero(seen), sizes) if codes else ()
+        return joint if seen.all() else (np.cumsum(seen) - 1)[joint], list(combinations)
+    joint = np.zeros(n_rows, np.intp)
+    for code, levels in zip(codes, sizes, strict=True):  # one at a time, or the product overflows
+        joint = pd.factorize(joint * levels + code, sort=True)[0]
+    example = np.zeros(joint.max(initial=-1) + 1, np.intp)
+    example[joint] = np.arange(n_rows)
+    return joint, [code[example] for code in codes]

@@ -1,0 +1,1 @@
+"""Rank, null space, missing cells and separation, with their causes in words."""

@@ -1,0 +1,1 @@
+"""Tables, sentences and plots of finished results. Computes no statistics."""

@@ -1,0 +1,1 @@
+"""Means, slopes, contrasts, term tests and regions, from any `Fit`."""

@@ -1,0 +1,74 @@
+"""The package's error and warning, and the phrases that their messages share."""
+
+import difflib
+import os
+import sys
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+
+class GlmInteractError(ValueError):
+    """Bad input. The message names the cause and the remedy.
+
+    Examples
+    --------
+    >>> gi.glm("breaks ~ wool", warpbreaks, family="poison")
+    Traceback (most recent call last):
+    glminteract.errors.GlmInteractError: Unknown family 'poison'. Did you mean 'poisson'? ...
+    """
+
+
+class DesignWarning(UserWarning):
+    """The data do not determine every coefficient of the model.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     fit = gi.glm("mpg ~ factor(cyl) * factor(gear)", mtcars)
+    >>> caught[0].category is gi.DesignWarning
+    True
+    """
+
+
+def warn(message: str, category: type[Warning] = DesignWarning) -> None:
+    """Warn at the line of the user's code that called the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(items: Iterable[Any], *, most: int = 12, last: str = "and") -> str:
+    """Join items as prose, shortening a long list."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words = [*words[:most], f"{len(words) - most:,} more"]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def spell(value: Any) -> str:
+    """Write a level or a number as its user would."""
+    return f"{value:.12g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+
+
+def spell_cell(cell: Mapping[str, Any]) -> str:
+    """Write a combination of levels, as in ``cyl = 8 and gear = 4``."""
+    return listing(f"{name} = {spell(level)}" for name, level in cell.items())
+
+
+def unknown(what: str, value: Any, choices: Collection[Any]) -> GlmInteractError:
+    """Make the error for a value that is not among the choices."""
+    by_spelling = {spell(choice).lower(): choice for choice in choices}
+    close = difflib.get_close_matches(str(value).lower(), by_spelling, n=1)
+    hint = f" Did you mean {by_spelling[close[0]]!r}?" if close else ""
+    options = listing(map(repr, choices), most=20, last="or")
+    advice = f"Choose from {options}." if options else "There is none to choose from."
+    return GlmInteractError(f"Unknown {what} {value!r}.{hint} {advice}")
+
+
+def choose(what: str, value: Any, choices: Collection[Any]) -> None:
+    """Refuse an option that is not among its choices."""
+    if not isinstance(value, str | int) or value not in choices:
+        raise unknown(what, value, choices)

@@ -1,0 +1,1 @@
+"""The plain `Fit` record, and the ways to get one."""

@@ -1,0 +1,1 @@
+"""Tests, multiplicity and the variance prior: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Public objects that join a computation to its display."""
