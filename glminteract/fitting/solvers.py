@@ -1,0 +1,142 @@
+"""Least squares for many responses, each with its own weights and gaps.
+
+In an orthonormal basis the normal equations are well conditioned, unless gaps or extreme weights
+leave some direction with little information. So a Cholesky factor, vectorised along the responses,
+serves nearly all of them, and the few others get a rank test and a QR factor.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from glminteract.arrays import CHUNK, Array, Matrix
+from glminteract.fitting.noise import Noise
+
+_WORST_CONDITION = 1e6  # of normal equations that keep ten digits
+_LOST = 1e-7  # a direction is lost when the observed samples hold less than this of its length
+_ROUNDING = 1e-13  # residuals this much smaller than the fitted values are zero
+
+
+@dataclass(frozen=True)
+class Solver:
+    """The factored normal equations of several responses, or one set that they all share."""
+
+    basis: Array
+    noise: Noise
+    root: Array  # root @ root.T is the pseudo-inverse of the normal equations
+    n_lost: Array  # the rank that each response lacks
+    null: Array  # the projector on the null space of each response that lacks any
+
+    def solve(self, values: Array) -> tuple[Array, Array, Array]:
+        """Return the coefficients, the residuals and their weighted sum of squares."""
+        coefficients, residuals, fitted_squares = self._regress(values)
+        # A second pass wins back the digits that a large offset or uneven weights cost the first.
+        correction, residuals, _ = self._regress(residuals)
+        squares = np.einsum("ng,ng->g", residuals, self.noise.weigh(residuals))
+        squares[squares <= _ROUNDING**2 * fitted_squares] = 0
+        return coefficients + correction, residuals, squares
+
+    def _regress(self, values: Array) -> tuple[Array, Array, Array]:
+        scores = apply(self.root.swapaxes(0, 1), self.basis.T @ self.noise.weigh(values))
+        coefficients = apply(self.root, scores)
+        return coefficients, values - self.basis @ coefficients, np.einsum("rg,rg->g", scores, scores)
+
+
+@dataclass(frozen=True)
+class Responses:
+    """Many responses on one basis, to be solved a chunk at a time."""
+
+    basis: Array
+    values: Array
+    weights: Array | None
+    members: Matrix = None
+    correlation: float = 0.0
+
+    @cached_property
+    def shared(self) -> Solver | None:
+        """The one solver for all responses, unless their weights or gaps can differ."""
+        if np.ndim(self._weights) == 2 or np.isnan(self.values.max(initial=0)):
+            return None
+        noise = Noise(self._weights[:, None], self.members, self.correlation)
+        return Solver(self.basis, noise, *_factor_by_qr(self.basis, noise))
+
+    def chunks(self) -> Iterator[tuple[slice, Array, Solver]]:
+        """Yield each chunk's rows, its samples-by-responses values with 0 in the gaps, and its solver."""
+        size = max(2 * CHUNK // len(self.basis), 32)
+        for start in range(0, len(self.values), size):
+            rows = slice(start, start + size)
+            values = np.array(self.values[rows].T, order="C")
+            solver = self.shared or self._solver(rows, np.isnan(values))
+            values[np.broadcast_to(~solver.noise.observed, values.shape)] = 0
+            yield rows, values, solver
+
+    @cached_property
+    def _weights(self) -> Array:
+        return np.ones(len(self.basis)) if self.weights is None else self.weights
+
+    @cached_property
+    def _products(self) -> Array:
+        """The product of each pair of columns, so that one multiplication forms all normal equations."""
+        first, second = np.triu_indices(self.basis.shape[1])
+        return self.basis.T[first] * self.basis.T[second]
+
+    def _solver(self, rows: slice, gaps: Array) -> Solver:
+        weights = np.multiply(np.broadcast_to(self._weights, self.values.shape)[rows].T, ~gaps, order="C")
+        noise = Noise(weights, self.members, self.correlation)
+        gram = self._normal_equations(noise)
+        root = inverse_root(gram)
+        condition = np.trace(gram) * np.einsum("ijg,ijg->g", root, root) / len(root)
+        hard = np.flatnonzero((condition > _WORST_CONDITION) | ~root.diagonal().all(axis=1))
+        n_lost, null = np.zeros(len(condition), int), root[:, :, :0]
+        if len(hard):
+            hard_noise = replace(noise, weights=weights[:, hard])
+            root[:, :, hard], n_lost[hard], null = _factor_by_qr(self.basis, hard_noise)
+        return Solver(self.basis, noise, root, n_lost, null)
+
+    def _normal_equations(self, noise: Noise) -> Array:
+        """Return (r, r, responses) matrices, of which only the upper triangles are valid."""
+        rank = self.basis.shape[1]
+        gram = np.zeros((rank, rank, noise.weights.shape[1]))
+        gram[np.triu_indices(rank)] = self._products @ noise.weights
+        if self.members is None:
+            return gram
+        shared_part = block_products(noise.block_sums(self.basis), noise.block_discount(self.correlation))
+        return (gram - shared_part) / (1 - self.correlation)
+
+
+def apply(matrices: Array, vectors: Array) -> Array:
+    """Multiply each response's vector by its matrix, or by the one that they share."""
+    return matrices[:, :, 0] @ vectors if matrices.shape[2] == 1 else np.einsum("ijg,jg->ig", matrices, vectors)
+
+
+def block_products(sums: Array, weights: Array) -> Array:
+    """Add up the weighted outer products of (responses, r, blocks) sums, giving (r, r, responses)."""
+    return np.ascontiguousarray(((sums * weights.T[:, None]) @ sums.swapaxes(1, 2)).T)
+
+
+def inverse_root(gram: Array) -> Array:
+    """Invert each response's upper Cholesky factor. A column that depends on earlier ones gets zeros."""
+    root = np.zeros(gram.shape)
+    for j in range(len(gram)):
+        earlier = root[:j, :j]
+        overlap = apply(earlier.swapaxes(0, 1), gram[:j, j])
+        pivot = gram[j, j] - np.einsum("ig,ig->g", overlap, overlap)
+        root[j, j] = 1 / np.sqrt(np.where(pivot > 1e-10 * np.abs(gram[j, j]), pivot, np.inf))
+        root[:j, j] = apply(earlier, overlap) * -root[j, j]
+    return root
+
+
+def _factor_by_qr(basis: Array, noise: Noise) -> tuple[Array, Array, Array]:
+    """Return a solver's root, lost rank and null projectors, without squaring the condition number."""
+    # Rank depends on which samples were observed, never on the size of their weights.
+    _, singular, directions = np.linalg.svd(noise.observed.T[:, :, None] * basis, full_matrices=False)
+    lost = singular < _LOST
+    null, kept = (directions.swapaxes(1, 2) @ (directions * mask[:, :, None]) for mask in (lost, ~lost))
+    # Rows that span the null space make the factor invertible, and projection removes their effect.
+    largest = noise.root_weights.max(axis=0)
+    filler = null * np.where(largest > 0, largest, 1)[:, None, None]
+    triangle = np.linalg.qr(np.concatenate([filler, noise.whiten(basis)], axis=1), mode="r")
+    root = kept @ np.linalg.inv(triangle)
+    return np.moveaxis(root, 0, -1), lost.sum(axis=1), np.moveaxis(null[lost.any(axis=1)], 0, -1)
