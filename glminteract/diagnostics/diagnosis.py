@@ -1,0 +1,109 @@
+"""Everything that the audit knows about a design, each part computed when first asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from glminteract.arrays import Array
+from glminteract.diagnostics.cells import Factors, Nesting, factor_sets, factors_of, find_nestings, widen
+from glminteract.diagnostics.rank import Basis, dependencies, find_basis
+from glminteract.diagnostics.separation import Separation
+from glminteract.formulas.design import DesignSpec
+from glminteract.formulas.layout import Layout
+from glminteract.formulas.terms import Term
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What the audit needs to know of a count or binomial response, by slot."""
+
+    label: str
+    event: str | None
+    is_binomial: bool
+    y: Array
+    weights: Array
+    separation: Separation | None
+    pearson: Callable[[], float] | None  # None where a dispersion is estimated, or cannot be judged
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    design: DesignSpec
+    layout: Layout
+    basis: Basis
+    repeats: Array | None = None  # frequency weights
+    outcome: Outcome | None = None
+    needs_residuals: bool = True  # whether standard errors are estimated from the residuals
+    has_blocks: bool = False  # whether block= is there to be offered as a remedy
+
+    @property
+    def is_deficient(self) -> bool:
+        return self.basis.rank < len(self.design.columns)
+
+    @property
+    def separation(self) -> Separation | None:
+        return self.outcome and self.outcome.separation
+
+    @cached_property
+    def _counts(self) -> Array:
+        return self.layout.counts(self.repeats)
+
+    @property
+    def df_resid(self) -> float:
+        return float(self._counts.sum()) - self.basis.rank
+
+    def counts(self, factors: Factors) -> Array:
+        return self.layout.tabulate(self._counts, factors)
+
+    def separated(self, factors: Factors, side: int) -> Array:
+        """Mark the cells whose rows all run to one infinity."""
+        sides = 0 if self.separation is None else self.separation.sides
+        others = self.layout.tabulate(self._counts * (sides != side), factors)
+        return (others == 0) & (self.counts(factors) > 0)
+
+    @cached_property
+    def aliased(self) -> dict[int, dict[int, float]]:
+        return dependencies(self.basis) if self.is_deficient else {}
+
+    @cached_property
+    def term_of_column(self) -> list[Term]:
+        return [block.term for block in self.design.blocks for _ in range(block.width)]
+
+    @cached_property
+    def tangled(self) -> list[Term]:
+        """The terms that take part in a dependency."""
+        columns = {column for own, others in self.aliased.items() for column in (own, *others)}
+        involved = {self.term_of_column[column] for column in columns}
+        return [term for term in self.design.terms if term in involved]
+
+    @cached_property
+    def nestings(self) -> list[Nesting]:
+        return find_nestings(
+            list(dict.fromkeys(factor for term in self.tangled for factor in factors_of(term)))
+        )
+
+    @cached_property
+    def missing(self) -> dict[Factors, Array]:
+        """The empty cells of each crossing of factors, without those that nesting rules out."""
+        masks = {}
+        for factors in factor_sets(term for term in self.design.terms if len(factors_of(term)) > 1):
+            empty = self.counts(factors) == 0
+            for nesting in self.nestings:
+                if nesting.is_strict and {nesting.outer, nesting.inner} <= set(factors):
+                    empty = empty & widen(nesting.occurs, (nesting.outer, nesting.inner), factors)
+            masks[factors] = empty
+        return masks
+
+    def peers(self, term: Term) -> list[Term]:
+        """List the terms that do not contain this one: what a type 2 test adjusts for."""
+        return [other for other in self.design.terms if not term.keys <= other.keys]
+
+    def basis_of(self, terms: list[Term]) -> Basis:
+        return find_basis(self.layout, self.layout.matrix(self.design.submodel(terms)), self.layout.weights)
+
+    def estimable_df(self, term: Term) -> int:
+        """Count what the term adds to the terms that do not contain it."""
+        if term not in self.tangled:
+            return len(self.design.columns_of([term]))
+        peers = self.peers(term)
+        return self.basis_of([*peers, term]).rank - self.basis_of(peers).rank

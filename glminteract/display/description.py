@@ -1,0 +1,128 @@
+"""What a table of estimates is: the plain facts behind its footnotes, sentences and plots."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+# Columns of the result tables. A variable with one of these names gets a trailing underscore.
+RESERVED = frozenset(
+    [
+        "scale",
+        "estimate",
+        "std_error",
+        "statistic",
+        "df",
+        "df_resid",
+        "p_value",
+        "p_adjusted",
+        "conf_low",
+        "conf_high",
+        "status",
+        "reason",
+    ]
+)
+
+
+def column_for(name: str, taken: Any) -> str:
+    """Name a variable's column so that it overwrites nothing."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One key column. A table's rows are every combination of its axes, the first varying slowest."""
+
+    name: str
+    levels: Sequence[Any]
+    is_numeric: bool = False
+    method: str | None = None  # how it was contrasted, if it was
+    ratios: Sequence[str] = ()  # the contrasts' labels after exp()
+    pairs: Sequence[tuple[Any, Any]] = ()  # (later, earlier) for each contrast that is a simple difference
+
+
+@dataclass(frozen=True)
+class Model:
+    """The fit that a table comes from."""
+
+    response: str
+    event: str | None  # the level whose probability is modelled
+    family: str
+    link: str
+    covariance: str
+    df: float | None  # of the reference distribution; None if it differs between responses
+    is_many: bool = False
+
+    def scale_name(self, scale: str) -> str:
+        """Name what is measured on the link or the response scale, as in "log-odds" or "probability"."""
+        mean = "probability" if "binomial" in self.family and "negative" not in self.family else "mean"
+        if scale != "link" or self.link == "identity":
+            return mean
+        return {"logit": "log-odds", "log": f"log {mean}"}.get(self.link, f"{self.link} of the {mean}")
+
+    @property
+    def outcome(self) -> str:
+        return self.response if self.event is None else f"{self.response} = {self.event}"
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """How the variables outside the table were dealt with."""
+
+    kind: str  # balanced, observed or counterfactual
+    over_levels: Sequence[str] = ()  # factors whose levels count equally
+    over_rows: Sequence[str] = ()
+    at_means: Mapping[str, float] = field(default_factory=dict)
+    at: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # given values, averaged if several
+    offset: float | str | None = None  # None if the model has none
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """What each row is tested against, on the scale of the test."""
+
+    null: float = 0.0
+    threshold: float = 0.0
+    alternative: str = "two-sided"
+
+
+@dataclass(frozen=True)
+class Description:
+    model: Model
+    quantity: str  # mean, slope, coefficient or additive
+    axes: Sequence[Axis]
+    scales: Sequence[str]  # link, response or both, in the table's order
+    wrt: Sequence[str] = ()  # the variables that a slope is taken by
+    averaging: Averaging | None = None
+    level: float = 0.95
+    adjust: str | None = None  # None unless the table has p_adjusted
+    groups: Sequence[str] = ()  # the axes that split the rows into families
+    hypothesis: Hypothesis | None = None  # None until test() is called
+    base: float | None = None  # set by exp()
+    notes: Sequence[str] = ()
+
+    @property
+    def contrasted(self) -> list[Axis]:
+        return [axis for axis in self.axes if axis.method]
+
+    @property
+    def columns(self) -> list[str]:
+        """The table's column for each axis."""
+        taken = set(RESERVED) | (
+            {"response", "mean", "variance", "variance_moderated"} if self.model.is_many else set()
+        )
+        names = []
+        for axis in reversed(self.axes):  # an axis that we add comes last, and keeps its name
+            names.append(column_for(axis.name, taken))
+            taken.add(names[-1])
+        return names[::-1]
+
+    def scale_label(self, scale: str) -> str:
+        """Return the entry of the table's scale column."""
+        if self.base is None:
+            return scale
+        is_ratio = self.contrasted or self.quantity != "mean"
+        if self.model.link == "logit":
+            return "odds ratio" if is_ratio else "odds"
+        return "ratio" if is_ratio else "response"

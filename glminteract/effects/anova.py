@@ -1,0 +1,235 @@
+"""Tests of whole terms."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from tqdm.auto import tqdm
+
+from glminteract.arrays import Array, Matrix, dense
+from glminteract.diagnostics.rank import invert_upper
+from glminteract.display import footnotes
+from glminteract.effects.functionals import functionals
+from glminteract.effects.hypotheses import Joint, Tests, independent_rows, tabulate_tests, wald_test
+from glminteract.effects.models import describe, read_fit
+from glminteract.errors import GlmInteractError, choose
+from glminteract.fitting.covariance import estimate_dispersion
+from glminteract.fitting.fit import OK, Fit
+from glminteract.fitting.solver import solve
+from glminteract.formulas.layout import cross
+from glminteract.formulas.pieces import FactorPiece, Piece
+from glminteract.formulas.terms import Term
+
+
+def anova(
+    fit: Any, *, type: int = 2, test: str | None = None, df: float | None = None, cov: Any = None
+) -> Tests:
+    """Test each term of the model. The answers do not depend on the coding, and df counts what is estimable.
+
+    Parameters
+    ----------
+    fit
+        A result of `glm`, `fit_many` or ``statsmodels.formula.api``.
+    type : {2, 3}
+        Type 2 tests each term after all terms that do not contain it. Type 3 tests balanced means, with
+        numbers at their means.
+    test : {"lr", "f", "wald"}, optional
+        The default is ``lr`` where the family fixes the dispersion, ``f`` where it is estimated, and ``wald``
+        for a robust covariance or a model without a likelihood. Likelihood-ratio tests stay valid under
+        separation.
+    df, cov
+        As in `means`; they imply a Wald test.
+
+    Returns
+    -------
+    Tests
+
+    Examples
+    --------
+    >>> fit = gi.glm("breaks ~ wool * tension", warpbreaks, family="poisson")
+    >>> gi.anova(fit).table[["term", "statistic", "df"]].round(2)
+               term  statistic  df
+    0          wool      16.04   1
+    1       tension      70.94   2
+    2  wool:tension      28.09   2
+    """
+    model = read_fit(fit, df, cov)
+    type = {"II": 2, "III": 3}.get(str(type), type)
+    choose("type", type, (2, 3))
+    test = _choose_test(model, test, overridden=df is not None or cov is not None)
+    if type == 2 and not model.diagnosis:
+        raise GlmInteractError("Type 2 tests need the data, and a stated model has none. Use type=3.")
+    refits = test != "wald" and not model.many
+    comparison = _Refits(model, test) if refits else _Walds(model)
+    results = []
+    for term in tqdm(model.design.terms, "Testing terms", delay=3, leave=False):
+        if type == 2:
+            assert model.diagnosis
+            peers = model.diagnosis.peers(term)
+            results.append(comparison.given(frozenset(peers)) - comparison.given(frozenset([*peers, term])))
+        else:
+            rows = _balanced_rows(model, term)
+            results.append(comparison.of_rows(independent_rows(model, rows) @ rows))
+    df_resid = model.covariance.df
+    if refits:
+        assert model.diagnosis
+        df_resid = model.diagnosis.df_resid if test == "f" else np.inf
+    table = tabulate_tests(model, {"term": [term.label for term in model.design.terms]}, results, df_resid)
+    return Tests(
+        table,
+        f"Type {type} tests of terms for {describe(model).outcome}",
+        _notes(model, type, test, refits, comparison),
+    )
+
+
+def _choose_test(fit: Fit, test: str | None, *, overridden: bool) -> str:
+    why_wald = fit.no_likelihood or (
+        f"the covariance is {fit.covariance.label}, which a comparison of deviances ignores"
+        if fit.covariance.model_root is not None
+        else ""
+    )
+    why_wald = "df= and cov= describe a Wald test" if overridden else why_wald
+    if test is None:
+        return "wald" if why_wald else "lr" if np.all(np.isinf(fit.covariance.df)) and not fit.many else "f"
+    test = str(test).lower()
+    choose("test", test, ("lr", "f", "wald"))
+    if test == "lr" and fit.many:
+        raise GlmInteractError(
+            'Many responses are tested by the moderated F, not the likelihood ratio. Use test="f".'
+        )
+    if test != "wald" and why_wald:
+        raise GlmInteractError(
+            f'The {"likelihood-ratio" if test == "lr" else "F"} test does not suit this fit: {why_wald}. Use test="wald".'
+        )
+    return test
+
+
+def _balanced_rows(fit: Fit, term: Term) -> Array:
+    """Return the type 3 hypothesis: the contrasts that the term adds to its margins, at the others' centres."""
+    design = fit.design
+    centre = {
+        name: np.array([0 if variable.is_factor else variable.mean])
+        for name, variable in design.variables.items()
+    }
+
+    def elsewhere(piece: Piece) -> Array:
+        if isinstance(piece, FactorPiece):
+            return np.full(len(piece.levels), 1 / len(piece.levels))
+        return piece.at(centre)[:, 0]
+
+    differences = {factor.key: np.diff(np.eye(len(factor.levels)), axis=0) for factor in term.factors}
+    margins = [
+        other.keys
+        for other in design.terms
+        if other.keys < term.keys and set(other.numbers) == set(term.numbers)
+    ]
+    spanned = {frozenset(piece.key for piece in part) for block in design.blocks for part in block.parts()}
+    own = [
+        keys
+        for keys in spanned
+        if keys and set(term.numbers) <= keys <= term.keys and not any(keys <= margin for margin in margins)
+    ]
+    rows = [
+        functionals(design, [piece for piece in term.pieces if piece.key in keys], differences, elsewhere)
+        for keys in own
+    ]
+    return np.concatenate([np.zeros((0, len(design.columns))), *rows])
+
+
+class _Walds:
+    """Wald statistics for the distance from the fit to a smaller model."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.given = fit, cache(self._given)
+
+    def of_rows(self, rows: Array) -> Joint:
+        return wald_test(self.fit, rows)
+
+    @cached_property
+    def _geometry(self) -> tuple[Matrix, Array, Array]:
+        """Return the moments, orthonormal columns of the design, and the design's coordinates in them."""
+        diagnosis = self.fit.diagnosis
+        assert diagnosis
+        layout, basis = diagnosis.layout, diagnosis.basis
+        moments, orthonormal = layout.moments(layout.weights), basis.working @ invert_upper(basis.cholesky)
+        return moments, orthonormal, cross(orthonormal, moments, layout.matrix(self.fit.design.blocks))
+
+    def _given(self, terms: frozenset[Term]) -> Joint:
+        """Test that the linear predictor lies in the span of these terms."""
+        assert self.fit.diagnosis
+        if len(terms) == len(self.fit.design.terms):
+            return Joint(np.zeros(1), np.zeros(1, int))
+        moments, orthonormal, coordinates = self._geometry
+        inside = cross(orthonormal, moments, self.fit.diagnosis.basis_of(list(terms)).working)
+        outside = linalg.qr(inside)[0][:, inside.shape[1] :] if inside.size else np.eye(len(inside))
+        return self.of_rows(outside.T @ coordinates)
+
+
+class _Refits:
+    """Rises in the scaled deviance from the fit to a smaller model."""
+
+    def __init__(self, fit: Fit, test: str) -> None:
+        assert fit.problem and fit.solution and fit.sample
+        self.fit, self.problem, self.full, self.given = fit, fit.problem, fit.solution, cache(self._given)
+        self.dispersion = fit.dispersion
+        if test == "f" and fit.family.fixes_dispersion:
+            self.dispersion = estimate_dispersion(fit.solution, fit.sample)
+
+    def _refit(self, matrix: Matrix) -> Joint:
+        solution = solve(self.problem, matrix, None if self.full.separation else self.full.eta)
+        df = np.array([self.full.basis.rank - solution.basis.rank])
+        if not (solution.converged and self.full.converged):
+            return Joint(np.full(1, np.nan), df, OK, "a fit behind this test did not converge")
+        return Joint(np.array([max(solution.deviance - self.full.deviance, 0) / self.dispersion]), df)
+
+    def _given(self, terms: frozenset[Term]) -> Joint:
+        if len(terms) == len(self.fit.design.terms):
+            return Joint(np.zeros(1), np.zeros(1, int))
+        return self._refit(self.problem.layout.matrix(self.fit.design.submodel(list(terms))))
+
+    def of_rows(self, rows: Array) -> Joint:
+        """Refit under the constraint that independent rows are zero, by eliminating one working column each."""
+        basis = self.full.basis
+        if not len(rows):
+            return Joint(np.zeros(1), np.zeros(1, int))
+        constraints = rows @ basis.to_columns(np.eye(basis.rank))
+        triangle, order = linalg.qr(constraints, mode="r", pivoting=True)
+        gone, free = order[: len(rows)], order[len(rows) :]
+        shares = (
+            linalg.solve_triangular(triangle[:, : len(rows)], triangle[:, len(rows) :])
+            if len(free)
+            else np.zeros((len(rows), 0))
+        )
+        return self._refit(dense(basis.working[:, free]) - basis.working[:, gone] @ shares)
+
+
+def _notes(fit: Fit, type: int, test: str, refits: bool, comparison: Any) -> Sequence[str]:
+    model = describe(fit)
+    names = {
+        "lr": "Likelihood-ratio chi-square",
+        "f": "F, from the change in deviance",
+        "wald": "Wald chi-square" if model.df == np.inf else "Wald F",
+    }
+    how = (
+        "each term after all terms that do not contain it"
+        if type == 2
+        else "balanced means, with numbers at their means"
+    )
+    scale = (
+        f"{model.outcome} itself"
+        if model.link == "identity"
+        else f"{model.scale_name('link')} of {model.outcome}"
+    )
+    notes = [
+        f"{'F' if fit.many else names[test]}: {how}; df counts what is estimable.",
+        f"Scale: {scale}. These tests have no direction.",
+    ]
+    if not refits:
+        notes.append(footnotes.covariance_note(model))
+    elif comparison.dispersion != 1:
+        notes.append(f"Dispersion: {comparison.dispersion:.4g}.")
+    if fit.many:
+        notes.append("Adjustment: Benjamini-Hochberg across responses, within each term.")
+    return [*notes, *(finding.message for finding in fit.faults), *fit.cautions]

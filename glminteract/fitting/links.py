@@ -1,0 +1,139 @@
+"""Inverse links with derivatives of any order, which stay finite where statsmodels' do not."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import polynomial
+from scipy import special
+from statsmodels.genmod.families import links
+
+from glminteract.arrays import Array
+
+LINKS = {
+    "identity": links.Identity,
+    "log": links.Log,
+    "logit": links.Logit,
+    "probit": links.Probit,
+    "cloglog": links.CLogLog,
+    "loglog": links.LogLog,
+    "cauchit": links.Cauchy,
+    "inverse": links.InversePower,
+    "inverse_squared": links.InverseSquared,
+    "sqrt": links.Sqrt,
+    "logc": links.LogC,
+}
+
+
+def _chain(
+    mean: Array, slope: Array, t: Array, growth: list[float], drift: list[float], order: int
+) -> list[Array]:
+    """Continue the derivatives, given ``slope' / slope`` and ``t'`` as polynomials in t."""
+    derivatives, factor = [mean, slope], np.ones(1)
+    for _ in range(order - 1):
+        factor = polynomial.polyadd(
+            polynomial.polymul(factor, growth), polynomial.polymul(polynomial.polyder(factor), drift)
+        )
+        derivatives.append(slope * np.polyval(factor[::-1], t))
+    return derivatives
+
+
+def _logit(eta: Array, order: int) -> list[Array]:
+    odds_against = np.exp(np.minimum(-eta, 700))
+    mean = 1 / (1 + odds_against)
+    return _chain(mean, odds_against * mean * mean, mean, [1, -2], [0, 1, -1], order)
+
+
+def _probit(eta: Array, order: int) -> list[Array]:
+    return _chain(special.ndtr(eta), np.exp(-eta * eta / 2) / np.sqrt(2 * np.pi), eta, [0, -1], [1], order)
+
+
+def _cloglog(eta: Array, order: int) -> list[Array]:
+    hazard = np.exp(np.minimum(eta, 7))
+    return _chain(-np.expm1(-hazard), hazard * np.exp(-hazard), hazard, [1, -1], [0, 1], order)
+
+
+def _loglog(eta: Array, order: int) -> list[Array]:
+    hazard = np.exp(np.minimum(-eta, 7))
+    mean = np.exp(-hazard)
+    return _chain(mean, hazard * mean, hazard, [-1, 1], [0, -1], order)
+
+
+def _cauchit(eta: Array, order: int) -> list[Array]:
+    higher = [(special.factorial(k) * (-1 / (eta + 1j)) ** (k + 1)).imag / np.pi for k in range(1, order)]
+    return [np.arctan2(1, -eta) / np.pi, 1 / (np.pi * (1 + eta * eta)), *higher]
+
+
+def _log(eta: Array, order: int) -> list[Array]:
+    return [np.exp(eta)] * (order + 1)
+
+
+def _logc(eta: Array, order: int) -> list[Array]:
+    return [-np.expm1(eta), *[-np.exp(eta)] * order]
+
+
+_KERNELS: dict[str, Callable[[Array, int], list[Array]]] = {
+    "logit": _logit,
+    "probit": _probit,
+    "cloglog": _cloglog,
+    "loglog": _loglog,
+    "cauchit": _cauchit,
+    "log": _log,
+    "logc": _logc,
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    """A statsmodels link."""
+
+    source: Any
+
+    @cached_property
+    def name(self) -> str:
+        """Its name, from its exact class: Probit and CLogLog are subclasses of Logit."""
+        kind = type(self.source)
+        if kind.__module__ == links.__name__ and kind.__name__.islower():  # a deprecated alias
+            kind = kind.__bases__[0]
+        if isinstance(self.source, links.Power):
+            named = {1: "identity", -1: "inverse", -2: "inverse_squared", 0.5: "sqrt"}
+            return named.get(self.source.power, f"power {self.source.power:g}")
+        return next((name for name, known in LINKS.items() if known is kind), f"{kind.__name__} link")
+
+    def __call__(self, mean: Array) -> Array:
+        if self.name == "log":  # statsmodels clips the mean at 2e-16
+            return np.log(mean)
+        return special.logit(mean) if self.name == "logit" else np.asarray(self.source(mean), dtype=float)
+
+    def inverse(self, eta: Array, order: int = 1) -> list[Array]:
+        """Return the mean and its first `order` derivatives. Out of range they are inf or NaN, silently."""
+        with np.errstate(all="ignore"):
+            if self.name in _KERNELS:
+                return _KERNELS[self.name](eta, order)
+            return (
+                self._power(eta, order) if isinstance(self.source, links.Power) else self._custom(eta, order)
+            )
+
+    def _power(self, eta: Array, order: int) -> list[Array]:
+        if self.name == "identity":
+            return [eta, np.ones_like(eta), *[np.zeros_like(eta)] * (order - 1)]
+        power = 1 / self.source.power
+        mean = (eta if self.name == "inverse" else np.where(eta > 0, eta, np.nan)) ** power
+        return _chain(mean, power * mean / eta, 1 / eta, [0, power - 1], [0, 0, -1], order)
+
+    def _custom(self, eta: Array, order: int) -> list[Array]:
+        """Take a link that we do not know at its word, with differences for its higher derivatives."""
+        if order == 1:
+            return [self.source.inverse(eta), self.source.inverse_deriv(eta)]
+        step = 1e-5 * 10.0 ** (order - 2) * (np.abs(eta) + 0.01)
+        above, below = self._custom(eta + step, order - 1)[-1], self._custom(eta - step, order - 1)[-1]
+        return [*self._custom(eta, order - 1), (above - below) / (2 * step)]
+
+    def infinity_at(self, mean: float) -> int:
+        """Return -1 or 1 if the linear predictor runs to that infinity as the mean nears `mean`, else 0."""
+        limits = self.inverse(np.array([-1e12, 1e12]))[0]
+        return next(
+            (side for side, limit in zip((-1, 1), limits, strict=True) if abs(limit - mean) < 1e-5), 0
+        )

@@ -1,0 +1,110 @@
+"""Predictions for rows of data, with NaN or a limit wherever the fit does not determine them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError
+from glminteract.fitting.estimation import log_exposure
+from glminteract.fitting.fit import NOT_ESTIMABLE, SEPARATED, Fit
+from glminteract.formulas.table import Table, as_column, as_numbers
+from glminteract.formulas.terms import Points
+
+
+@dataclass(frozen=True)
+class NewData:
+    """Rows to predict: points, or a design matrix that the user built."""
+
+    fit: Fit
+    rows: Points | Array
+    complete: Array
+    offset: Array
+    index: pd.Index | None
+
+    @classmethod
+    def read(
+        cls, fit: Fit, data: Any, transform: bool, offset: Any, exposure: Any, named: Mapping[str, str]
+    ) -> "NewData":
+        """Read new rows. Their offset comes from the formula, and from the columns that the fit named."""
+        design = fit.design
+        rows: Points | Array = design.training
+        if data is None:
+            table, own = Table(pd.DataFrame(index=design.index)), fit.sample.offset if fit.sample else None
+            complete, total = np.ones(len(table), bool), own if offset is None and exposure is None else None
+        elif not transform or isinstance(data, np.ndarray):
+            rows = np.atleast_2d(np.asarray(data, dtype=float))
+            if rows.shape[1] != len(design.columns):
+                raise GlmInteractError(
+                    f"The matrix has {rows.shape[1]} columns, and the model {len(design.columns)}. Pass a data frame."
+                )
+            table = Table(
+                pd.DataFrame(index=data.index if isinstance(data, pd.DataFrame) else range(len(rows)))
+            )
+            complete, total = np.ones(len(rows), bool), None
+        else:
+            if isinstance(data, pd.Series):  # one variable, or one row
+                data = data.to_frame() if data.name in design.variables else data.to_frame().T
+            table = Table(data)
+            rows, complete = design.read(table)
+            columns = {
+                name: as_column(table.series(name))
+                for expression in design.offsets
+                for name in expression.inputs
+            }
+            total = design.offset(columns, len(table))
+        total = np.zeros(len(table)) + (0 if total is None else total)
+        for role, given in (("offset", offset), ("exposure", exposure)):
+            given = named[role] if given is None and named.get(role) in table else given
+            if given is not None:
+                values = as_numbers(table.align(given, role), role)
+                total += values if role == "offset" else log_exposure(values, fit.family)
+        return cls(fit, rows, complete, total, None if isinstance(data, np.ndarray) else table.index)
+
+    def _in_place(self, values: Array) -> Array:
+        result = np.full((len(self.complete), *values.shape[1:]), np.nan)
+        result[self.complete] = values
+        return result
+
+    def _matrices(self) -> Iterator[Array]:
+        if isinstance(self.rows, Points):
+            yield from (
+                matrix for _, matrix in self.fit.design.dense_chunks(self.rows, int(self.complete.sum()))
+            )
+        else:
+            yield self.rows
+
+    def matrix(self) -> Array:
+        return self._in_place(np.concatenate([np.zeros((0, len(self.fit.coefficients))), *self._matrices()]))
+
+    def predictor(self) -> Array:
+        fit, count = self.fit, int(self.complete.sum())
+        if not isinstance(self.rows, Points):
+            return fit.linear(self.rows)[0] + self.offset
+        eta = fit.design.times(fit.coefficients, self.rows, count)
+        if fit.span or fit.separation:
+            status = np.broadcast_to(fit.screen(self.rows), count)
+            eta[status == NOT_ESTIMABLE] = np.nan
+            eta[status == SEPARATED] = fit.limits_at(self.rows, status == SEPARATED)
+        return self._in_place(eta) + self.offset
+
+    def errors(self) -> Array:
+        return self._in_place(
+            np.concatenate([np.zeros(0), *(self.fit.linear(matrix)[1] for matrix in self._matrices())])
+        )
+
+
+def finite_coefficients(fit: Fit) -> Array:
+    """Return coefficients that reproduce the fitted values: under separation, far along a separating direction."""
+    if fit.separation is None or fit.problem is None:
+        return fit.coefficients.copy()
+    problem, sides = fit.problem, fit.separation.sides
+    matrix, direction = problem.layout.matrix(fit.design.blocks), fit.separation.escape()
+    speed = (problem.layout.times(matrix @ direction) * sides)[sides != 0]
+    eta = problem.layout.times(matrix @ fit.coefficients) + (0 if problem.offset is None else problem.offset)
+    far = 1e12 if fit.family.link.name in ("cauchit", "inverse") else 30
+    distance = (far - (eta * sides)[sides != 0]) / np.where(speed > 0, speed, np.inf)
+    return fit.coefficients + direction * max(distance.max(), 0)

@@ -1,0 +1,107 @@
+"""The response, weights and offset of a fit, checked against its family."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError, listing, spell
+from glminteract.fitting.families import Family
+from glminteract.formulas.learning import Response
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One value per row of the design. A binomial response is a proportion."""
+
+    label: str
+    y: Array
+    event: str | None = None  # the level that a binomial model predicts
+    trials: Array | None = None
+    freq_weights: Array | None = None
+    var_weights: Array | None = None
+    offset: Array | None = None
+
+    @cached_property
+    def weights(self) -> Array | None:
+        """The prior weights, or None if all are 1."""
+        given = [
+            weights for weights in (self.trials, self.freq_weights, self.var_weights) if weights is not None
+        ]
+        return np.prod(given, axis=0) if given else None
+
+    @cached_property
+    def size(self) -> float:
+        """The number of observations."""
+        return float(len(self.y) if self.freq_weights is None else self.freq_weights.sum())
+
+
+def read_response(response: Response, family: Family) -> Sample:
+    """Turn the left side of a formula into numbers."""
+    label, values = response.label, response.values
+    if isinstance(values, pd.Categorical):
+        return _from_levels(label, values, family)
+    if len(values) == 1:
+        return Sample(label, values[0])
+    if family.kind != "binomial" or len(values) != 2:
+        remedy = (
+            f"Write I({label}) for the sum." if response.is_sum else "For many responses, use gi.fit_many."
+        )
+        raise GlmInteractError(
+            f"The response {label} has {len(values)} columns; only a binomial response may have two, "
+            f"cbind(successes, failures). {remedy}"
+        )
+    _refuse(
+        label,
+        values,
+        values < 0,
+        "counts of successes and failures, which are not negative",
+        "The second column is failures, not trials.",
+    )
+    trials = values.sum(axis=0)
+    return Sample(label, values[0] / np.where(trials > 0, trials, 1), trials=trials)
+
+
+def _from_levels(label: str, values: pd.Categorical, family: Family) -> Sample:
+    levels = values.categories.tolist()
+    if all(isinstance(level, bool) for level in levels):
+        return Sample(label, np.asarray(values, dtype=float), "True")
+    if family.kind == "binomial" and len(levels) == 2:
+        return Sample(label, values.codes.astype(float), spell(levels[1]))
+    if values.categories.dtype.kind in "iuf":
+        return Sample(label, np.asarray(values, dtype=float))
+    remedy = (
+        f"A binomial response needs two; choose the event, as in I({label} == {levels[-1]!r})."
+        if family.kind == "binomial"
+        else f'The {family.name} family needs numbers: convert them with pd.to_numeric, or use family="binomial" for two levels.'
+    )
+    raise GlmInteractError(
+        f"The response {label} has the levels {listing(map(repr, levels), most=5)}. {remedy}"
+    )
+
+
+def check_range(sample: Sample, family: Family) -> None:
+    """Refuse a response that the family cannot produce."""
+    (low, high), label, y = family.bounds, sample.label, sample.y
+    takes_low = family.is_discrete or getattr(family.source, "var_power", 2) < 2
+    if (y.min() >= low if takes_low else y.min() > low) and y.max() <= high:
+        return
+    if family.kind == "binomial":
+        remedy = f"Write I({label} == {spell(float(y.max()))}) for an event, or cbind(successes, failures) for counts."
+        _refuse(label, y, (y < 0) | (y > 1), "0 and 1, or proportions", remedy)
+    needs = "0 or more" if takes_low else "above 0"
+    _refuse(
+        label,
+        y,
+        y < 0 if takes_low else y <= 0,
+        f"{needs} for the {family.name} family",
+        "Correct those rows, or choose another family.",
+    )
+
+
+def _refuse(label: str, values: Array, bad: Array, needs: str, remedy: str) -> None:
+    if bad.any():
+        seen = listing(map(spell, np.unique(values[bad]).tolist()), most=4)
+        raise GlmInteractError(f"The response {label} must be {needs}, but holds {seen}. {remedy}")

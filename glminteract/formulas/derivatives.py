@@ -1,0 +1,68 @@
+"""Derivatives of numeric pieces with respect to the raw variables, through any transform."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError
+from glminteract.formulas.pieces import NumberPiece
+
+# The relative error to allow for in a derivative that came from differences.
+PRECISION = 1e-7
+
+
+def derivative(piece: NumberPiece, values: Mapping[str, Array], wrt: tuple[str, ...]) -> Array:
+    """Differentiate a piece once by each of its inputs in `wrt`.
+
+    Each point's step shrinks until two estimates agree, so ``log(x + 1)`` is right at 0 however wide x is.
+    Steps stay inside the training range, where a spline ends.
+    """
+    if not wrt:
+        return piece.at(values)
+    if piece.expression.is_column:
+        return np.ones((1,) * (values[wrt[0]].ndim + 1))
+    variable = next(variable for variable in piece.inputs if variable.name == wrt[0])
+    arrays = np.broadcast_arrays(*(values[name] for name in piece.names))
+    flat = {name: array.ravel() for name, array in zip(piece.names, arrays, strict=True)}
+    x, (low, high) = flat[variable.name], variable.bounds
+    noise = 1e-15 if len(wrt) == 1 else 1e-10
+    step = noise**0.27 * (variable.sd or max(abs(variable.mean), 1e-3))
+    step = max(step, 1e3 * np.spacing(np.abs(x).max()))
+    centre = derivative(piece, flat, wrt[1:])
+
+    def estimate(rows: Array | slice, step: float) -> Array:
+        """Differentiate the parabola through each point and two neighbours."""
+        here = x[rows]
+        first = np.where((here <= high) & (here + step > high), here - 2 * step, here + step)
+        second = np.where((here >= low) & (here - step < low), here + 2 * step, here - step)
+        others = {name: column[rows] for name, column in flat.items()}
+        rises = [
+            derivative(piece, others | {variable.name: there}, wrt[1:]) - centre[:, rows]
+            for there in (first, second)
+        ]
+        a, b = first - here, second - here
+        return (rises[0] * (b / a) - rises[1] * (a / b)) / (b - a)
+
+    result = estimate(slice(None), step)
+    rows = np.arange(len(x))
+    for _ in range(10):
+        step /= 8
+        if (x[rows] + step == x[rows]).any():
+            break
+        coarse, fine = result[:, rows], estimate(rows, step)
+        result[:, rows] = fine
+        size = np.abs(fine).max(axis=0)
+        rounding = (
+            20
+            * noise
+            * (np.abs(centre[:, rows]).max(axis=0) + np.abs(x[rows]) * size + np.abs(centre).mean())
+            / step
+        )
+        rows = rows[np.abs(fine - coarse).max(axis=0) > 1e-6 * size + rounding]
+        if not len(rows):
+            return result.reshape(len(result), *arrays[0].shape)
+    raise GlmInteractError(
+        f"{piece.label} has no slope at {variable.name} = {x[rows[0]]:.12g}: it jumps or is vertical there. "
+        "Choose other values with at=."
+    )

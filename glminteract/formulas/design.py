@@ -1,0 +1,162 @@
+"""A design: its variables, terms and blocks, learned once from the training rows."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import CHUNK, Array
+from glminteract.errors import GlmInteractError, unknown
+from glminteract.formulas.expressions import Expression
+from glminteract.formulas.pieces import FactorPiece, Piece, interpret
+from glminteract.formulas.products import multiply
+from glminteract.formulas.table import Table, is_numeric, require_finite
+from glminteract.formulas.terms import Block, Points, Term, lay_out, linear_predictor
+from glminteract.formulas.variables import Variable
+from glminteract.limits import check_limit
+
+
+@dataclass(frozen=True, eq=False)
+class DesignSpec:
+    """Everything needed to evaluate a model's columns, on the training rows or at new points."""
+
+    formula: str
+    variables: dict[str, Variable]
+    blocks: list[Block]
+    columns: list[str]
+    index: pd.Index  # of the training rows
+    n_dropped: int = 0
+    offsets: Sequence[Expression] = ()
+    unused: Mapping[str, list[Any]] = field(
+        default_factory=dict
+    )  # levels without rows that another engine kept
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """The terms without the intercept, by their order of interaction."""
+        terms = dict.fromkeys(block.term for block in self.blocks if block.term.pieces)
+        return sorted(terms, key=lambda term: len(term.pieces))
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        return list(dict.fromkeys(piece for block in self.blocks for piece in block.term.pieces))
+
+    @property
+    def training(self) -> Points:
+        return self.training_rows(slice(None))
+
+    def training_rows(self, rows: Array | slice) -> Points:
+        values = {name: variable.values[rows] for name, variable in self.variables.items()}
+        return Points(values, {piece: piece.values[..., rows] for piece in self.pieces})
+
+    def variable(self, name: Any) -> Variable:
+        """Find a variable by its name in the data, or by the expression that wraps it."""
+        labels = {
+            piece.label: piece.variable
+            for piece in self.pieces
+            if isinstance(piece, FactorPiece) and piece.is_variable
+        }
+        found = (labels | self.variables).get(name) if isinstance(name, str) else None
+        if found is None:
+            raise GlmInteractError(
+                f"{unknown('variable', name, self.variables)} Only these are in the model."
+            )
+        return found
+
+    def columns_of(self, terms: Sequence[Term]) -> Array:
+        spans = [
+            np.arange(block.start, block.start + block.width) for block in self.blocks if block.term in terms
+        ]
+        return np.concatenate([np.zeros(0, np.intp), *spans])
+
+    def submodel(self, terms: Sequence[Term]) -> list[Block]:
+        """Return blocks that span the intercept, these terms and their margins, as far as the design does.
+
+        Dropping columns would not do: without an intercept, which columns a term has depends on the others.
+        """
+        parts = {
+            frozenset(piece.key for piece in part): (part, block)
+            for block in self.blocks
+            for part in block.parts()
+        }
+        kept = [
+            (block.term, part, [piece.reduced for piece in part if isinstance(piece, FactorPiece)])
+            for key, (part, block) in parts.items()
+            if not key or any(key <= term.keys and set(block.numbers) == set(term.numbers) for term in terms)
+        ]
+        return lay_out(kept)
+
+    def matrix(self, points: Points, n_rows: int) -> Array:
+        """Form the dense design, which only users who ask for it pay for."""
+        remedy = "Work with the fit's tables, which never form it."
+        check_limit("matrix entries", n_rows * len(self.columns), "The dense design matrix", remedy)
+        matrix = np.empty((len(self.columns), n_rows))
+        for block in self.blocks:
+            matrix[block.columns] = multiply(block.parents(points))
+        return matrix.T
+
+    def chunks(self, points: Points, n_rows: int, size: int = CHUNK) -> Iterator[tuple[slice, Points]]:
+        for start in range(0, n_rows, size):
+            rows = slice(start, min(start + size, n_rows))
+            yield rows, Points({}, {piece: points.of(piece)[..., rows] for piece in self.pieces})
+
+    def dense_chunks(self, points: Points, n_rows: int) -> Iterator[tuple[slice, Array]]:
+        """Yield the dense design a few megabytes at a time."""
+        for rows, chunk in self.chunks(points, n_rows, max(CHUNK * 16 // len(self.columns), 64)):
+            yield rows, self.matrix(chunk, rows.stop - rows.start)
+
+    def predictor(self, coefficients: Array) -> Callable[..., Array]:
+        """Return a function of points (and `wrt`) that multiplies the design by coefficients without forming it."""
+        return partial(linear_predictor, self.blocks, [block.by_cell(coefficients) for block in self.blocks])
+
+    def times(self, coefficients: Array, points: Points, n_rows: int) -> Array:
+        predict, result = self.predictor(coefficients), np.empty(n_rows)
+        for rows, chunk in self.chunks(points, n_rows):
+            result[rows] = predict(chunk)
+        return result
+
+    @cached_property
+    def _derived(self) -> dict[str, FactorPiece]:
+        """The factors that stand for a numeric column, as in ``pd.cut(x, bins)``."""
+        factors = (piece for piece in self.pieces if isinstance(piece, FactorPiece) and piece.is_variable)
+        return {piece.variable.name: piece for piece in factors if not piece.expression.is_coded_column}
+
+    def encode(self, variable: Variable, given: Sequence[Any]) -> Array:
+        """Turn values in the data's own units into a variable's codes or numbers."""
+        series, piece = pd.Series(list(given), dtype=object), self._derived.get(variable.name)
+        if piece and len(piece.inputs) == 1 and is_numeric(series):
+            return piece.from_inputs({piece.inputs[0].name: piece.inputs[0].encode(series)})
+        return variable.encode(series)
+
+    def read(self, table: Table) -> tuple[Points, Array]:
+        """Return the complete rows of new data as points, and which rows those are."""
+        inputs = {variable.name: variable for piece in self.pieces for variable in piece.inputs}
+        values = {name: variable.encode(table.series(name)) for name, variable in inputs.items()}
+        complete = np.ones(len(table), bool)
+        for name, column in values.items():
+            complete &= column >= 0 if inputs[name].is_factor else ~np.isnan(column)
+        if not complete.any():
+            return self.training_rows(slice(0)), complete
+        values = {name: column if complete.all() else column[complete] for name, column in values.items()}
+        for name, column in values.items():
+            require_finite(column, name, "Remove those rows, or set them to NaN.")
+        return Points(
+            values | {name: piece.from_inputs(values) for name, piece in self._derived.items()}
+        ), complete
+
+    def offset(self, columns: Mapping[str, Any], n_rows: int) -> Array | None:
+        """Sum the formula's ``offset()`` terms."""
+        total = None
+        for expression in self.offsets:
+            result = interpret(expression(columns), f"offset({expression.label})", n_rows)
+            if not isinstance(result, tuple) or len(result[0]) != 1:
+                raise GlmInteractError(f"offset({expression.label}) must be one column of numbers.")
+            total = result[0][0] if total is None else total + result[0][0]
+        return total

@@ -1,0 +1,68 @@
+"""A design from a formula and levels alone."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.errors import GlmInteractError, unknown
+from glminteract.formulas.design import DesignSpec
+from glminteract.formulas.dialect import DEFAULTS, KEYWORDS
+from glminteract.formulas.expressions import caller_names
+from glminteract.formulas.learning import model_frame
+from glminteract.formulas.parsing import parse
+
+
+def stated_design(formula: str, levels: Mapping[str, Sequence[Any]]) -> tuple[DesignSpec, str]:
+    """Learn a design on stand-in rows, and keep none of them. Also return the response's name."""
+    parsed = parse(formula, list(levels))
+    names = [
+        parsed.aliases.names.get(name, name) for name in _names([*sum(parsed.terms, ()), *parsed.offsets])
+    ]
+    for name, values in levels.items():
+        if name not in names:
+            raise unknown("variable in levels", name, names)
+        if isinstance(values, str) or len(set(values)) != len(values) or len(values) < 2:
+            raise GlmInteractError(
+                f"The levels of {name} must be a list of two or more different values, not {values!r}."
+            )
+    n_rows = max([20, *map(len, levels.values())])
+    stand_ins: dict[str, Any] = {name: np.linspace(0.01, 0.99, n_rows) for name in names}
+    for name, values in levels.items():
+        stand_ins[name] = pd.Categorical.from_codes(np.arange(n_rows) % len(values), list(values))
+    design = model_frame(formula, stand_ins, with_response=False, keep=slice(0)).design
+    for piece in design.pieces:
+        if unlisted := piece.expression.factors - levels.keys():
+            raise GlmInteractError(
+                f"{piece.label} is a factor. Give its levels, as in levels={{{unlisted.pop()!r}: [...]}}."
+            )
+        if piece.expression.has_learned:
+            raise GlmInteractError(
+                f"{piece.label} takes constants from data, and a stated model has none. "
+                "Write them out, as in I((x - 50) / 10) or I(x^2)."
+            )
+    return replace(design, offsets=()), parsed.aliases.show(parsed.response or "the response")
+
+
+def _names(codes: Sequence[str]) -> list[str]:
+    """List the names that stand for variables, not for functions, codings or the caller's constants."""
+    found = []
+    for code in codes:
+        root = ast.parse(code, mode="eval").body
+        nodes = list(ast.walk(root))
+        heads = [
+            node.func if isinstance(node, ast.Call) else node.value
+            for node in nodes
+            if isinstance(node, ast.Call | ast.Attribute)
+        ]
+        for node in nodes:
+            if isinstance(node, ast.Name) and node not in heads:
+                constant = node.id in DEFAULTS | KEYWORDS or isinstance(
+                    caller_names().get(node.id), int | float
+                )
+                if node is root or not constant or node.id in found:
+                    found.append(node.id)
+    return list(dict.fromkeys(found))
