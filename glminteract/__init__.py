@@ -4,10 +4,10 @@ from glminteract.diagnostics.finding import Finding
 from glminteract.effects.additive import additive_interaction
 from glminteract.effects.anova import anova
 from glminteract.effects.estimates import Estimates
-from glminteract.effects.hypotheses import Tests
 from glminteract.effects.marginal import interaction, means, slopes
 from glminteract.effects.recoding import recode
 from glminteract.effects.regions import Regions, johnson_neyman
+from glminteract.effects.verdicts import Tests
 from glminteract.errors import DesignWarning, GlmInteractError
 from glminteract.fitting.glm import glm
 from glminteract.fitting.stated import from_coefficients

@@ -12,8 +12,9 @@ from glminteract.arrays import Array, Matrix, dense
 from glminteract.diagnostics.rank import invert_upper
 from glminteract.display import footnotes
 from glminteract.effects.functionals import functionals
-from glminteract.effects.hypotheses import Joint, Tests, independent_rows, tabulate_tests, wald_test
+from glminteract.effects.hypotheses import Joint, independent_rows, tabulate_tests, wald_test
 from glminteract.effects.models import describe, read_fit
+from glminteract.effects.verdicts import Tests
 from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.covariance import estimate_dispersion
 from glminteract.fitting.fit import OK, Fit

@@ -18,9 +18,9 @@ from glminteract.display.tables import Sheet, Shown, tidy
 from glminteract.effects.averaging import Quantities
 from glminteract.effects.contrasts import contrast_axis, within_others
 from glminteract.effects.evaluation import Locator, Rows
-from glminteract.effects.hypotheses import Tests, strongest
 from glminteract.effects.joint import joint_test
 from glminteract.effects.tabulation import tabulate
+from glminteract.effects.verdicts import Tests, strongest
 from glminteract.errors import GlmInteractError, choose, unknown
 from glminteract.fitting.fit import Fit
 from glminteract.inference import multiplicity

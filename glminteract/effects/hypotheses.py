@@ -10,10 +10,8 @@ from scipy import linalg
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
-from glminteract.display.tables import Sheet, Shown, tidy
 from glminteract.effects.evaluation import causes_within
 from glminteract.effects.tabulation import stack
-from glminteract.errors import GlmInteractError
 from glminteract.fitting.fit import FIXED, NOT_ESTIMABLE, OK, SEPARATED, STATUSES, Fit
 from glminteract.inference import multiplicity
 from glminteract.inference.distributions import f_tail
@@ -78,7 +76,7 @@ def wald_test(fit: Fit, rows: Array, values: Array | None = None) -> Joint:
     if fit.many:
         return _for_many(fit, spread, values.T.copy())
     untested = np.full(1, np.nan)
-    if fit.separation and fit.separation.span.outside(rows, 1e-12).any():
+    if fit.separation and fit.separation.span.outside(rows).any():
         cause = summarize(causes_within(fit, {}, SEPARATED), 3)
         return Joint(
             untested, df, SEPARATED, f"{cause}, so a Wald test is not valid; use the likelihood-ratio test"
@@ -114,52 +112,6 @@ def _for_many(fit: Fit, spread: Array, values: Array) -> Joint:
     size[size == 0] = 1
     chi2, df = wald(values / size[:, None], own / size[:, None, None])
     return Joint(chi2 / fit.many.variance, df)
-
-
-class Tests(Shown):
-    """Tests of terms or of joint hypotheses.
-
-    Attributes
-    ----------
-    table : DataFrame
-        ``statistic`` (chi-square, or F where ``df_resid`` is finite), ``df``, ``df_resid``, ``p_value``,
-        ``status`` and ``reason``, after the columns that say what is tested.
-
-    Examples
-    --------
-    >>> tests = gi.anova(gi.glm("breaks ~ wool * tension", warpbreaks))
-    >>> tests.table["df"].tolist()
-    [1, 2, 2]
-    """
-
-    __test__ = False  # not a class for pytest to collect
-
-    def __init__(self, table: pd.DataFrame, title: str, notes: Sequence[str]) -> None:
-        self.table, self._title, self._notes = table, title, notes
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.table[key]
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def top(self, n: int = 10) -> pd.DataFrame:
-        """Return the `n` rows with the smallest p-values."""
-        return strongest(self.table, n)
-
-    def sheets(self) -> list[Sheet]:
-        hide = ["mean", "variance", "variance_moderated"] + ["df_resid"] * (
-            not np.isfinite(self.table["df_resid"]).any()
-        )
-        frame, reasons = tidy(self.table, hide, withheld="No test")
-        return [Sheet(self._title, frame, [*reasons, *self._notes])]
-
-
-def strongest(table: pd.DataFrame, n: int) -> pd.DataFrame:
-    if not isinstance(n, int | np.integer) or n < 1:
-        raise GlmInteractError(f"n must be a whole number of rows, 1 or more, not {n!r}.")
-    order = np.lexsort([-np.abs(table["statistic"].to_numpy()), table["p_value"].to_numpy()])
-    return table.iloc[order[:n]]
 
 
 def tabulate_tests(fit: Fit, keys: dict[str, Any], results: Sequence[Joint], df_resid: Any) -> pd.DataFrame:
