@@ -6,8 +6,8 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.batch_solver import Responses
 from glminteract.fitting.noise import block_members, largest_block
-from glminteract.fitting.solvers import Responses
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ def fit_batch(
     """
     if blocks is not None:
         _check_correlation(correlation, largest_block(blocks))
-    responses = Responses(basis, values, weights, None if blocks is None else block_members(blocks), correlation)
+    responses = Responses(
+        basis, values, weights, None if blocks is None else block_members(blocks), correlation
+    )
     rank, n_responses = basis.shape[1], len(values)
     coefficients = np.empty((rank, n_responses))
     squares, totals, n_observed, n_lost = np.empty((4, n_responses))
@@ -47,7 +49,7 @@ def fit_batch(
         coefficients[:, rows], _, squares[rows] = solver.solve(chunk)
         totals[rows], n_observed[rows] = chunk.sum(axis=0), solver.noise.observed.sum(axis=0)
         n_lost[rows] = solver.n_lost
-        nulls.append(np.broadcast_to(solver.null, (rank, rank, np.count_nonzero(n_lost[rows]))))
+        nulls.append(np.broadcast_to(solver.null, (rank, rank, int(np.count_nonzero(n_lost[rows])))))
         if not responses.shared:
             root[:, :, rows] = solver.root
     df = n_observed - rank + n_lost

@@ -13,11 +13,10 @@ from scipy import stats
 
 from glminteract.arrays import Array, Matrix
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.noise import block_members, largest_block
-from glminteract.fitting.solvers import Responses, Solver, apply, block_products, inverse_root
+from glminteract.fitting.batch_solver import Responses, Solver, apply, block_products, inverse_root
+from glminteract.fitting.noise import Noise, block_members, largest_block
 
 _TRIM = 0.15
-_FEWEST_DF = 3
 _MARGIN = 0.01  # estimates keep this far from the correlations at which a block is singular
 _NODES = chebyshev.chebpts2(24)
 _GRID = np.linspace(-1, 1, 257)
@@ -40,11 +39,12 @@ def response_correlations(basis: Array, values: Array, weights: Array | None, bl
     _check_estimable(members @ basis, len(basis), size)
     # The series is read on a fine grid by one matrix product.
     to_grid = chebyshev.chebval(_GRID, chebyshev.chebfit(_NODES, np.eye(len(_NODES)), len(_NODES) - 1))
+    uncorrelated = int(np.abs(_correlation_at(_GRID, size)).argmin())
     positions = []
     for _, chunk, solver in Responses(basis, values, weights).chunks():
         deviance = _deviances(solver, chunk, members, _correlation_at(_NODES, size))
         informative = np.ptp(deviance, axis=1) > 1e-6  # false for NaN too
-        positions.append(_lowest_point(deviance[informative] @ to_grid))
+        positions.append(_descend(deviance[informative] @ to_grid, uncorrelated))
     return _correlation_at(np.concatenate(positions), size)
 
 
@@ -74,9 +74,9 @@ def _deviances(solver: Solver, values: Array, members: Matrix, correlations: Arr
     _, residuals, squares = solver.solve(values)
     rank = solver.basis.shape[1]
     df = noise.observed.sum(axis=0) - rank + solver.n_lost
-    # In these units the normal equations without correlation are the identity, and the residuals have length 1.
+    # In these units, and without correlation, the normal equations are I and the residuals have length 1.
     design_sums = solver.root.T @ noise.block_sums(solver.basis)
-    length = np.sqrt(np.where((squares > 0) & (df >= _FEWEST_DF), squares, np.nan))
+    length = np.sqrt(np.where((squares > 0) & _has_replication(noise, rank), squares, np.nan))
     residual_sums = members @ (noise.root_weights * residuals) / length
     deviances = []
     for correlation in correlations:
@@ -84,15 +84,30 @@ def _deviances(solver: Solver, values: Array, members: Matrix, correlations: Arr
         root = inverse_root(np.eye(rank)[:, :, None] - block_products(design_sums, discount))
         discounted = discount * residual_sums
         scores = apply(root.swapaxes(0, 1), apply(np.moveaxis(design_sums, 0, -1), discounted))
-        remaining = 1 - np.einsum("bg,bg->g", discounted, residual_sums) - np.einsum("rg,rg->g", scores, scores)
+        remaining = (
+            1 - np.einsum("bg,bg->g", discounted, residual_sums) - np.einsum("rg,rg->g", scores, scores)
+        )
         log_blocks = -np.log1p(-noise.block_sizes * discount).sum(axis=0)
         deviances.append(df * np.log(remaining) + log_blocks - 2 * np.log(root.diagonal()).sum(axis=1))
     return np.transpose(deviances)
 
 
-def _lowest_point(curves: Array) -> Array:
-    """Locate each row's minimum between the grid's points, by the parabola through the lowest three."""
-    lowest = curves.argmin(axis=1)
+def _has_replication(noise: Noise, rank: int) -> Array:
+    """Tell which responses have enough samples, blocks and repeats within blocks to give an estimate."""
+    n_samples, n_blocks = noise.block_sizes.sum(axis=0), np.count_nonzero(noise.block_sizes, axis=0)
+    return (n_samples >= rank + 3) & (n_blocks >= 2) & (n_samples >= n_blocks + 2)
+
+
+def _descend(curves: Array, start: int) -> Array:
+    """Walk each row downhill from the start, and refine its minimum by a parabola through three points.
+
+    With few blocks there can be a second minimum, where a block turns singular. It is passed over.
+    """
+    rising = np.diff(curves, axis=1) > 0
+    wall = np.ones((len(curves), 1), bool)
+    steps_right = np.hstack([rising[:, start:], wall]).argmax(axis=1)
+    steps_left = np.hstack([wall, ~rising[:, :start]])[:, ::-1].argmax(axis=1)
+    lowest = np.where(steps_right > 0, start + steps_right, start - steps_left)
     middle = np.clip(lowest, 1, len(_GRID) - 2)
     left, centre, right = np.take_along_axis(curves, middle[:, None] + [-1, 0, 1], axis=1).T
     bend = left - 2 * centre + right

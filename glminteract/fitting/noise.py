@@ -47,8 +47,8 @@ class Noise:
 
     @cached_property
     def block_sizes(self) -> Array:
-        """The observed samples in each block. An empty block acts like a block of one."""
-        return np.maximum(self.members @ self.observed, 1)
+        """How many samples of each block count."""
+        return self.members @ self.observed
 
     def block_sums(self, basis: Array) -> Array:
         """Sum the weighted rows of the basis within blocks, giving (responses, r, blocks)."""
@@ -76,5 +76,5 @@ class Noise:
         """Multiply by a power of the correlation matrix of the observed samples."""
         of_rest = (1 - self.correlation) ** power
         of_mean = (1 + (self.block_sizes - 1) * self.correlation) ** power
-        block_means = self.members @ values / self.block_sizes
+        block_means = self.members @ values / np.maximum(self.block_sizes, 1)
         return of_rest * values + self.members.T @ ((of_mean - of_rest) * block_means)

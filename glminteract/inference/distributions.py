@@ -20,8 +20,8 @@ def t_tail(statistic: Array | float, df: Array | float) -> Array:
 def f_tail(statistic: Array | float, df1: Array | float, df2: Array | float) -> Array:
     """Return the chance that F exceeds the statistic."""
     statistic, df1, df2 = np.broadcast_arrays(np.maximum(statistic, 0.0), df1, df2)
-    tail = np.asarray(special.fdtrc(df1, df2, statistic))
-    limit = np.isinf(df2)  # where scipy's F is NaN
+    limit = np.isinf(df2)  # where scipy's F is NaN, and slow to say so
+    tail = np.asarray(special.fdtrc(df1, np.where(limit, np.nan, df2), statistic))
     tail[limit] = special.chdtrc(df1[limit], df1[limit] * statistic[limit])
     return tail
 

@@ -15,7 +15,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.stats import qmc
 
 from glminteract.arrays import Array
-from glminteract.inference.distributions import f_tail
+from glminteract.inference.distributions import f_tail, t_tail
 
 Multiplier: TypeAlias = Callable[[Array], Array]
 
@@ -85,8 +85,12 @@ def mvt_multiplier(factor: Array, df: float, one_sided: bool) -> Multiplier:
     def multiplier(size: float) -> float:
         beyond = f_tail(np.maximum(size / cosine, 0) ** 2 / rank, rank, df)
         exceeds = np.where(cosine > 0, beyond, 1 - beyond)
-        expected_count = exceeds @ every[seen]
-        return n_rows * (exceeds @ largest[seen] / expected_count if expected_count > 0 else 1)
+        of_largest, of_one = exceeds @ largest[seen] / largest.sum(), exceeds @ every[seen] / every.sum()
+        if of_one < 1e-300:
+            return n_rows
+        # As the largest's tail nears 1 it has no error left to cancel, so the exact tail takes over.
+        exact = float(t_tail(size, df)) * (1 if one_sided else 2)
+        return of_largest / (exact**of_largest * of_one ** (1 - of_largest))
 
     return np.vectorize(multiplier, otypes=[float])
 
@@ -98,8 +102,8 @@ def _sample_cosines(factor: Array) -> Iterator[Array]:
     # Factors of one correlation differ by a rotation. Fixing it makes every coding draw one sample.
     rotation, triangle = np.linalg.qr(factor.T @ rng.standard_normal((n_rows, rank)))
     rows = (factor @ rotation * np.sign(np.diag(triangle))).astype(np.float32)
-    sobol, shift = qmc.Sobol(rank, scramble=False), rng.random(rank)
+    sobol = qmc.Sobol(rank, seed=rng)
     n_directions = min(2**17, 2**38 // factor.size)  # fewer, where they would take many seconds
     for _ in range(n_directions // _DIRECTIONS_AT_ONCE):
-        normal = special.ndtri((sobol.random(_DIRECTIONS_AT_ONCE) + shift) % 1)
+        normal = special.ndtri(sobol.random(_DIRECTIONS_AT_ONCE) + 2.0**-31)  # off 0, by half a step
         yield rows @ (normal.T / np.linalg.norm(normal, axis=1)).astype(np.float32)

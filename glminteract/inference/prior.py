@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
 from glminteract.arrays import Array
 from glminteract.inference.distributions import f_tail
@@ -16,7 +16,6 @@ from glminteract.inference.smoothers import lowess, natural_spline
 
 _FLOOR = 1e-5  # of the median variance; the logarithm of a variance near 0 would swamp the moments
 _TAILS = np.array([0.05, 0.10])  # the shares that the robust prior Winsorizes, below and above
-_FEWEST_FOR_LOWESS = 30
 _DF_RANGE = (0.05, 1e6)  # where F's quantiles are reliable
 _QUADRATURE = np.polynomial.legendre.leggauss(32)
 
@@ -113,13 +112,11 @@ def _solve_df(falling: Callable[[float], Array | float], target: float, bounds: 
 def _robust_prior(variance: Array, df: Array, usable: Array, covariate: Array | None) -> Prior:
     """Match Winsorized moments, then lower the prior df of outlying variances."""
     plain = _moment_prior(variance, df, usable, covariate)
+    if len(df) * _TAILS.max() < 1:  # too few for a tail to hold one
+        return Prior(np.full(len(usable), plain.df), plain.variance)
     common_df = df.max()
     log_variance = np.log(_on_common_df(variance, df, plain, usable))
-    trend = np.zeros(len(usable))
-    if covariate is not None:
-        points = covariate[usable], log_variance
-        curve = lowess(*points) if len(df) >= _FEWEST_FOR_LOWESS else natural_spline(*points, 2)[0]
-        trend = curve(covariate)
+    trend = np.zeros(len(usable)) if covariate is None else lowess(covariate[usable], log_variance)(covariate)
     residuals = log_variance - trend[usable]
     bulk_df, log_scale = _match_winsorized(residuals, common_df, float(plain.df))
     prior_df = np.full(len(usable), bulk_df)
@@ -170,6 +167,7 @@ def _discount_outliers(ratio: Array, df: float, bulk_df: float, pooled_df: float
     finite_df = pooled_df if np.isinf(bulk_df) else bulk_df
     # An outlier's df is that at which the largest variance would be the median.
     outlier_df = _solve_df(lambda d0: f_tail(ratio.max(), df, d0), 0.5, (1e-3, finite_df))
+    outlying = (belongs < 1) & (outlier_df < finite_df)
     prior_df = np.empty(len(ratio))
-    prior_df[order] = np.where(belongs < 1, belongs * finite_df + (1 - belongs) * outlier_df, bulk_df)
+    prior_df[order] = np.where(outlying, belongs * finite_df + (1 - belongs) * outlier_df, bulk_df)
     return prior_df

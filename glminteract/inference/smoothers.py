@@ -44,7 +44,7 @@ def lowess(x: Array, y: Array) -> Curve:
         sums = np.add.reduceat(moments * trust, starts, axis=1) @ kernel
         heights = _local_lines(sums, anchors - centre)
         trust = _bisquare(np.abs(y - np.interp(x, anchors, heights)))
-    return partial(np.interp, xp=anchors, fp=heights)
+    return lambda new: np.interp(new, anchors, heights)
 
 
 def _tricube(bins: Array, anchors: Array, x: Array) -> Array:

@@ -64,12 +64,12 @@ class Responses:
 
     def chunks(self) -> Iterator[tuple[slice, Array, Solver]]:
         """Yield each chunk's rows, its samples-by-responses values with 0 in the gaps, and its solver."""
-        size = max(2 * CHUNK // len(self.basis), 32)
+        size = max(4 * CHUNK // len(self.basis), 32)
         for start in range(0, len(self.values), size):
             rows = slice(start, start + size)
             values = np.array(self.values[rows].T, order="C")
             solver = self.shared or self._solver(rows, np.isnan(values))
-            values[np.broadcast_to(~solver.noise.observed, values.shape)] = 0
+            np.copyto(values, 0, where=~solver.noise.observed)
             yield rows, values, solver
 
     @cached_property
@@ -85,9 +85,8 @@ class Responses:
     def _solver(self, rows: slice, gaps: Array) -> Solver:
         weights = np.multiply(np.broadcast_to(self._weights, self.values.shape)[rows].T, ~gaps, order="C")
         noise = Noise(weights, self.members, self.correlation)
-        gram = self._normal_equations(noise)
-        root = inverse_root(gram)
-        condition = np.trace(gram) * np.einsum("ijg,ijg->g", root, root) / len(root)
+        root = inverse_root(self._normal_equations(noise))
+        condition = weights.max(axis=0) * np.einsum("ijg,ijg->g", root, root)  # an upper bound
         hard = np.flatnonzero((condition > _WORST_CONDITION) | ~root.diagonal().all(axis=1))
         n_lost, null = np.zeros(len(condition), int), root[:, :, :0]
         if len(hard):
@@ -108,7 +107,9 @@ class Responses:
 
 def apply(matrices: Array, vectors: Array) -> Array:
     """Multiply each response's vector by its matrix, or by the one that they share."""
-    return matrices[:, :, 0] @ vectors if matrices.shape[2] == 1 else np.einsum("ijg,jg->ig", matrices, vectors)
+    return (
+        matrices[:, :, 0] @ vectors if matrices.shape[2] == 1 else np.einsum("ijg,jg->ig", matrices, vectors)
+    )
 
 
 def block_products(sums: Array, weights: Array) -> Array:
