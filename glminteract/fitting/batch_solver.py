@@ -88,7 +88,7 @@ class Responses:
         root = inverse_root(self._normal_equations(noise))
         condition = weights.max(axis=0) * np.einsum("ijg,ijg->g", root, root)  # an upper bound
         hard = np.flatnonzero((condition > _WORST_CONDITION) | ~root.diagonal().all(axis=1))
-        n_lost, null = np.zeros(len(condition), int), root[:, :, :0]
+        n_lost, null = np.zeros(len(condition), int), np.empty((len(root), len(root), 0))
         if len(hard):
             hard_noise = replace(noise, weights=weights[:, hard])
             root[:, :, hard], n_lost[hard], null = _factor_by_qr(self.basis, hard_noise)
