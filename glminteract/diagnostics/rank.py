@@ -92,7 +92,12 @@ def pivoted_cholesky(gram: Array, tolerance: float) -> tuple[Array, Array]:
     return np.triu(factor[:rank]), order - 1
 
 
-def find_basis(layout: Layout, matrix: Matrix, weights: Array) -> Basis:
+def restrict(layout: Layout, basis: Basis, weights: Array) -> Basis:
+    """Find the basis that fewer rows give the working columns. Rounding is still judged by their full size."""
+    return find_basis(layout, basis.working, weights, least_size=0.01)
+
+
+def find_basis(layout: Layout, matrix: Matrix, weights: Array, least_size: float = 0.0) -> Basis:
     """Orthogonalize the columns S `matrix`, as far as they need it.
 
     Cross-products square the condition number, so they only settle the columns that are plainly independent.
@@ -105,7 +110,7 @@ def find_basis(layout: Layout, matrix: Matrix, weights: Array) -> Basis:
     def size_of(columns: Matrix, energy: Array = energy) -> Array:
         return np.sqrt(energy @ (columns * columns))
 
-    size, within = size_of(matrix), size_of(matrix, energy * layout.is_numeric)
+    size, within = np.maximum(size_of(matrix), least_size), size_of(matrix, energy * layout.is_numeric)
     live = np.flatnonzero(size)
     scaled = (
         matrix[:, live] @ sparse.diags_array(1 / size[live])
@@ -128,9 +133,9 @@ def find_basis(layout: Layout, matrix: Matrix, weights: Array) -> Basis:
             recipes -= basis.to_columns(step)
         length = np.sqrt(np.maximum((residuals * (moments @ residuals)).sum(axis=0), 0))
         bound, raw, centred = size_of(residuals), size @ np.abs(recipes), within @ np.abs(recipes)
-        is_null = length <= 2e-14 * raw + 1e-9 * centred + 1e-6 * bound
+        is_null = length <= (1e-10 if least_size else 2e-14) * raw + 1e-9 * centred + 1e-6 * bound
         null = np.column_stack([basis.null, recipes[:, is_null]])
-        noise = np.append(basis.noise, (1e-12 * raw + 1e-8 * centred + 1e-9 * bound)[is_null])
+        noise = np.append(basis.noise, ((1e-9 if least_size else 1e-12) * raw + 1e-8 * centred + 1e-9 * bound)[is_null])
         residuals, recipes = (
             residuals[:, ~is_null] / length[~is_null],
             recipes[:, ~is_null] / length[~is_null],

@@ -1,12 +1,13 @@
 """Separation: rows whose fitted mean runs to the edge of its range, and what that leaves undetermined."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import optimize
 
 from glminteract.arrays import CHUNK, Array
-from glminteract.diagnostics.rank import Basis, Span, find_basis
+from glminteract.diagnostics.rank import Basis, Span, invert_upper, restrict
 from glminteract.formulas.layout import Layout
 
 _MARGIN = 1e-8  # of a row of unit length along a direction in the unit box
@@ -24,20 +25,32 @@ class Separation:
     def limits(self, components: Array) -> Array:
         """Return inf, -inf or NaN for rows with these null components: where every such direction takes them."""
         points, inverse = _unique_directions(components * self.units)
-        rises, falls = _in_cone(self.rays, points), _in_cone(self.rays, -points)
-        return np.where(rises, np.inf, np.where(falls, -np.inf, np.nan))[inverse]
+        # One such direction rules out one limit. Most points are then separated rows of the data.
+        sides = np.sign(points @ self._escape)
+        points *= sides[:, None]
+        settled = np.isin(_fingerprints(points), _fingerprints(self.rays))
+        settled[~settled] = _in_cone(self.rays, points[~settled])
+        return np.where(settled & (sides != 0), np.copysign(np.inf, sides), np.nan)[inverse]
+
+    @cached_property
+    def _escape(self) -> Array:
+        return _maximize(np.zeros(self.rays.shape[1]), self.rays, floor=1, box=None)[0]
 
     def escape(self) -> Array:
         """Return one direction of the coefficients along which every separated row moves."""
-        direction = _maximize(np.zeros(self.rays.shape[1]), self.rays, floor=1, box=None)
-        return self.span.null @ (direction * self.units)
+        return self.span.null @ (self._escape * self.units)
+
+
+def _yardstick(whole: Basis, rest: Basis) -> Array:
+    """Return a root that also gives a length to functions of the separated rows alone."""
+    return np.column_stack([rest.span.root, invert_upper(whole.cholesky) @ np.linalg.qr(whole.cholesky @ rest.null)[0]])
 
 
 def _components(layout: Layout, whole: Basis, rest: Basis, sides: Array) -> tuple[Array, Array]:
     """Return the signed null components of the marked slots, scaled to order 1, and the scales."""
     slots = np.flatnonzero(sides)
     # In the coordinates (root, null), the same test of estimability runs on rows of S.
-    span = Span(whole.working @ rest.span.root, whole.working @ rest.null, rest.noise)
+    span = Span(whole.working @ _yardstick(whole, rest), whole.working @ rest.null, rest.noise)
     step = max(CHUNK * 32 // (whole.rank + 1), 1)
     chunks = [span.outside(layout.rows(slots[start : start + step])) for start in range(0, len(slots), step)]
     components = np.concatenate(chunks) * sides[slots, None]
@@ -51,14 +64,14 @@ def find_separated(layout: Layout, basis: Basis, weights: Array, suspects: Array
     found = np.zeros_like(suspects)
     if not suspects.any():
         return found
-    rest = find_basis(layout, basis.working, weights * (suspects == 0))
+    rest = restrict(layout, basis, weights * (suspects == 0))
     if not rest.null.size:
         return found
     rays, inverse = _unique_directions(_components(layout, basis, rest, suspects)[0])
     separated = np.zeros(len(rays), bool)
     # A row that one direction separates puts no constraint on the next: a long step along the first makes up.
     while (open_ := np.flatnonzero(~separated & rays.any(axis=1))).size:
-        moved = rays[open_] @ _maximize(rays[open_].mean(axis=0), rays[open_], floor=0, box=1) > _MARGIN
+        moved = rays[open_] @ _maximize(rays[open_].mean(axis=0), rays[open_], floor=0, box=1)[0] > _MARGIN
         if not moved.any():
             break
         separated[open_[moved]] = True
@@ -70,58 +83,54 @@ def find_separated(layout: Layout, basis: Basis, weights: Array, suspects: Array
 def describe_separation(layout: Layout, whole: Basis, rest: Basis, sides: Array) -> Separation:
     """Combine the design's basis with `rest`, the basis that the other rows give its working columns."""
     components, units = _components(layout, whole, rest, sides)
-    span = Span(whole.to_columns(rest.span.root), whole.to_columns(rest.null), rest.noise)
+    span = Span(whole.to_columns(_yardstick(whole, rest)), whole.to_columns(rest.null), rest.noise)
     return Separation(sides, span, _unique_directions(components)[0], units)
 
 
 def _unique_directions(rows: Array) -> tuple[Array, Array]:
     length = np.linalg.norm(rows, axis=1, keepdims=True)
     rows = rows / np.where(length > 0, length, 1)
-    fingerprint = np.round(rows @ np.random.default_rng(0).uniform(1, 2, (rows.shape[1], 2)), 11) @ [1, 1j]
-    _, first, inverse = np.unique(fingerprint, return_index=True, return_inverse=True)
+    _, first, inverse = np.unique(_fingerprints(rows), return_index=True, return_inverse=True)
     return rows[first], inverse
 
 
-def _maximize(objective: Array, rays: Array, *, floor: float, box: float | None) -> Array:
-    """Maximize subject to ``rays @ d >= floor``, adding the rows as they are violated: few ever bind."""
+def _fingerprints(rows: Array) -> Array:
+    return np.round(rows @ np.random.default_rng(0).uniform(1, 2, (rows.shape[1], 2)), 11) @ [1, 1j]
+
+
+def _maximize(objective: Array, rays: Array, *, floor: float, box: float | None) -> tuple[Array, Array]:
+    """Maximize subject to ``rays @ d >= floor``, and return d with the rays that hold it back.
+
+    Few rays ever bind, so they are added as they are violated.
+    """
     batch = 200 + 2 * rays.shape[1]
     active = np.zeros(len(rays), bool)
     active[:: len(rays) // batch + 1] = True
+    settings = {"bounds": (box and -box, box), "options": {"primal_feasibility_tolerance": 1e-10}}
     while True:
-        options = {"primal_feasibility_tolerance": 1e-10}
-        bounds = (box and -box, box)
-        result = optimize.linprog(
-            -objective,
-            -rays[active],
-            np.full(active.sum(), -floor),
-            bounds=bounds,
-            method="highs",
-            options=options,
-        )
-        direction = np.zeros(len(objective)) if result.x is None else result.x
-        margins = np.where(active, np.inf, rays @ direction - floor)
-        violated = np.argsort(margins)[: min(batch, np.count_nonzero(margins < -1e-10))]
-        if not len(violated) or result.x is None:
-            return direction
-        active[violated] = True
+        result = optimize.linprog(-objective, -rays[active], np.full(active.sum(), -floor), **settings)
+        if result.x is None:
+            return np.zeros(len(objective)), rays[:0]
+        margins = np.where(active, np.inf, rays @ result.x - floor)
+        violated = np.flatnonzero(margins < -1e-10)
+        if not len(violated):
+            return result.x, rays[active][result.ineqlin.marginals != 0]
+        active[violated[np.argsort(margins[violated])[:batch]]] = True
 
 
 def _in_cone(rays: Array, points: Array) -> Array:
-    """Tell which points are sums of rays. Each projection settles every point that shares its certificate."""
+    """Tell which points are sums of rays. Each program settles every point that shares its certificate."""
     if len(rays) == rays.shape[1]:
         return (np.linalg.solve(rays.T, points.T) >= -1e-7).all(axis=0)
     inside, unsettled = np.zeros(len(points), bool), np.arange(len(points))
     while len(unsettled):
-        weights, distance = optimize.nnls(rays.T, points[unsettled[0]], maxiter=50 * len(rays))
-        if distance > 1e-7:  # the residual is a direction that every ray opposes
-            settled = points[unsettled] @ (points[unsettled[0]] - weights @ rays) > 1e-8 * distance
-        else:
-            face = rays[weights > 0]
-            shares = points[unsettled] @ np.linalg.pinv(face)
-            settled = (shares >= -1e-7).all(axis=1) & (np.abs(shares @ face - points[unsettled]) < 1e-7).all(
-                axis=1
-            )
-        settled[0] = True
-        inside[unsettled[settled]] = distance <= 1e-7
+        rest = points[unsettled]
+        direction, face = _maximize(-rest[0], rays, floor=0, box=1)
+        settled = rest @ direction < -1e-7
+        if not settled[0]:
+            shares = rest @ np.linalg.pinv(face)
+            settled = (shares >= -1e-7).all(axis=1) & (np.abs(shares @ face - rest) < 1e-7).all(axis=1)
+            settled[0] = True
+            inside[unsettled[settled]] = True
         unsettled = unsettled[~settled]
     return inside

@@ -84,7 +84,10 @@ def _adapt(result: Any, kind: str) -> Fit:
     )
     if kind != "GEE" or family.is_discrete:
         check_range(sample, family)
-    design = _design(model, kept, sample)
+    table = Table(model.data.frame)
+    if sample.label in table and pd.api.types.is_bool_dtype(table.series(sample.label)) and not sample.event:
+        sample = replace(sample, event="True")  # formulaic reads booleans as numbers
+    design = _design(model, table, kept, sample)
     theirs = np.array(result.params, dtype=float)[: len(design.columns)]
     problem, solution = solve_sample(design, family, sample, theirs)
     cov_type, clusters = _cov_type(result, kind, kept)
@@ -144,10 +147,9 @@ def _sample(model: Any, kind: str) -> Sample:
     )
 
 
-def _design(model: Any, kept: Array | slice, sample: Sample) -> DesignSpec:
+def _design(model: Any, table: Table, kept: Array | slice, sample: Sample) -> DesignSpec:
     """Rebuild the design from the caller's frame, which may have changed since, and check it against the fit."""
-    table, fault = Table(model.data.frame), ""
-    rows = _rows(model, table)
+    rows, fault = _rows(model, table), ""
     try:
         if len(rows) == len(model.exog):
             chosen = (

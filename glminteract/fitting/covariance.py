@@ -163,7 +163,7 @@ def _pinned_slots(solution: Solution) -> Array:
         return np.zeros(0, np.intp)
     mean = family.link.inverse(solution.eta)[0]
     distance = np.min([np.abs(mean - bound) for bound in family.finite_bounds], axis=0)
-    return np.flatnonzero((distance < 1e-7 * min(problem.centre, 1)) & (problem.weights > 0))
+    return np.flatnonzero((distance < 1e-7 * problem.centre) & (problem.weights > 0))
 
 
 def _directions(solution: Solution, model_root: Array, slots: Array) -> Array | None:

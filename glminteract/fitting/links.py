@@ -41,9 +41,9 @@ def _chain(
 
 
 def _logit(eta: Array, order: int) -> list[Array]:
-    odds_against = np.exp(np.minimum(-eta, 700))
+    odds_against = np.exp(-eta)
     mean = 1 / (1 + odds_against)
-    return _chain(mean, odds_against * mean * mean, mean, [1, -2], [0, 1, -1], order)
+    return _chain(mean, mean / (1 + 1 / odds_against), mean, [1, -2], [0, 1, -1], order)
 
 
 def _probit(eta: Array, order: int) -> list[Array]:

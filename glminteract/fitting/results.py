@@ -140,20 +140,19 @@ class CellResults(GLMResults):
         root = covariance.root if covariance.model_root is None else covariance.model_root
         return _withhold(root @ root.T / self.scale, self.bse, self.bse)
 
+    @cached_property
+    def cov_params_default(self) -> Array:
+        root = self.glminteract_fit.covariance.root
+        return _withhold(root @ root.T, self.bse, self.bse)
+
     def cov_params(
-        self,
-        r_matrix: Any = None,
-        column: Any = None,
-        scale: Any = None,
-        cov_p: Any = None,
-        other: Any = None,
+        self, r_matrix: Any = None, column: Any = None, scale: Any = None, cov_p: Any = None, other: Any = None
     ) -> Array:
-        if cov_p is not None or scale is not None:
+        """Return the covariance, or that of `r_matrix`'s rows, which may be determined where coefficients are not."""
+        if r_matrix is None or cov_p is not None:
             return super().cov_params(r_matrix, column, scale, cov_p, other)
         fit = self.glminteract_fit
         root = fit.covariance.root
-        if r_matrix is None:
-            return super().cov_params(None, column, None, _withhold(root @ root.T, self.bse, self.bse), other)
         left, right = (
             np.atleast_2d(rows).astype(float) for rows in (r_matrix, r_matrix if other is None else other)
         )

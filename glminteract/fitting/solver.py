@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, Matrix
-from glminteract.diagnostics.rank import Basis, find_basis, invert_upper, solve_cholesky
+from glminteract.diagnostics.rank import Basis, find_basis, invert_upper, restrict, solve_cholesky
 from glminteract.diagnostics.separation import Separation, describe_separation, find_separated
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.families import Family
@@ -19,6 +19,13 @@ from glminteract.formulas.layout import Layout, cross
 MAX_ITERATIONS = 200
 # Stop when the next step would change the means by about the square root of this, relatively.
 TOLERANCE = 1e-19
+
+
+def _inside(y: Array, family: Family) -> Array:
+    """Move responses a hair off any bound that the link can reach: a barrier that keeps the maximum inside."""
+    for bound in family.finite_bounds:
+        y = np.where(y == bound, bound + 1e-9 * (y.mean() - bound), y)
+    return y
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class Problem:
 
     @classmethod
     def of(cls, design: DesignSpec, family: Family, sample: Sample) -> "Problem":
-        weights, offset = sample.weights, sample.offset
+        y, weights, offset = _inside(sample.y, family), sample.weights, sample.offset
         # An exposure is a weight on a Poisson rate, so such rows can still be merged by cell.
         is_rate = (
             offset is not None
@@ -47,11 +54,11 @@ class Problem:
             return cls(
                 layout,
                 family,
-                layout.pick(sample.y),
+                layout.pick(y),
                 layout.weights,
                 None if offset is None else layout.pick(offset),
             )
-        totals, exposure = layout.total(sample.y if weights is None else sample.y * weights), layout.weights
+        totals, exposure = layout.total(y if weights is None else y * weights), layout.weights
         folded = None
         if offset is not None:
             folded = offset - offset.max()
@@ -277,7 +284,7 @@ def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solut
             break
         sides = found if problem.sides is None else problem.sides + found
         problem = replace(problem, weights=problem.weights * (sides == 0), sides=sides)
-        basis, start = find_basis(layout, whole.working, problem.weights), point.eta
+        basis, start = restrict(layout, whole, problem.weights), point.eta
     rest = None if problem.sides is None else basis
     separation = None if problem.sides is None else describe_separation(layout, whole, basis, problem.sides)
     # The last step is far inside the tolerance, but could cross a bound that a mean is pressed against.
