@@ -1,0 +1,1 @@
+"""Benchmarks: run `python -m benchmarks.speed` or `python -m benchmarks.calibration`."""

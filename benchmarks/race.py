@@ -1,0 +1,48 @@
+"""Run a workload's contestants on the same data, and compare their answers."""
+
+import math
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import pandas as pd
+
+from benchmarks.measure import NOT_INSTALLED, Measurement, Settings, measure
+from benchmarks.workload import Workload
+
+TOLERANCE = 1e-3  # of a standard error, for estimates and for standard errors
+
+
+@dataclass(frozen=True)
+class Race:
+    workload: Workload
+    size: int
+    ours: Measurement
+    peers: list[Measurement]
+
+    def differences(self, peer: Measurement) -> pd.Series | None:
+        """Return the largest differences of estimates and of standard errors, in our standard errors."""
+        if peer is self.ours or peer.answer is None or self.ours.answer is None:
+            return None
+        gaps = (peer.answer - self.ours.answer).abs().div(self.ours.answer["std_error"], axis=0)
+        return gaps.fillna(math.inf).max()  # a row that only one side has is a disagreement
+
+    def problems(self) -> list[str]:
+        finished = self.ours.times or self.ours.absence == NOT_INSTALLED
+        found = [] if finished else [f"{self.ours.name}: {self.ours.absence}"]
+        for peer in self.peers:
+            gaps = self.differences(peer)
+            if peer.failed:
+                found.append(f"{peer.name}: {peer.absence}")
+            elif gaps is not None and gaps.max() > TOLERANCE:
+                found.append(f"{peer.name} DISAGREES by {gaps.max():.2g} standard errors")
+        return [f"{self.workload.name}: {problem}" for problem in found]
+
+
+def race(workload: Workload, size: int, settings: Settings) -> Race:
+    print(f"Running {workload.name} ({size:,})", file=sys.stderr)
+    if not all(map(find_spec, workload.needs)):
+        return Race(workload, size, Measurement(" and ".join(workload.needs), absence=NOT_INSTALLED), [])
+    data = workload.make(size)
+    ours, *peers = (measure(contestant, data, settings) for contestant in workload.contestants)
+    return Race(workload, size, ours, peers)

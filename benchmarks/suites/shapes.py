@@ -1,0 +1,86 @@
+"""Other shapes of data and model, each against glum, or statsmodels where glum cannot fit it."""
+
+from dataclasses import replace
+from functools import partial
+
+from benchmarks.contestants.ours import Glm
+from benchmarks.contestants.peers import Glum, Statsmodels
+from benchmarks.data import exposed_rows, rows
+from benchmarks.suites.targets import CROSSED, FACTORIAL, SLOPES, factorial_rows, slopes_rows
+from benchmarks.workload import Model, Workload
+
+COVARIATES = tuple(f"x{number}" for number in range(30))
+FACTORS = {f"F{number}": 4 for number in range(12)}
+
+
+def polars_rows(n: int):
+    import polars
+
+    return polars.from_pandas(slopes_rows(n))
+
+
+def shape(name, size, make, model, peer=Glum, **options) -> Workload:
+    rival = peer(model)
+    return Workload(name, size, make, [Glm(model), rival], {rival.name: 1}, **options)
+
+
+slow_statsmodels = partial(Statsmodels, slow=True)
+
+WORKLOADS = [
+    shape("text columns, factorial", 1_000_000, partial(factorial_rows, text=True), FACTORIAL),
+    shape("text columns, slopes", 1_000_000, partial(slopes_rows, text=True), SLOPES),
+    shape("polars input", 1_000_000, polars_rows, SLOPES, needs=["polars", "pyarrow"]),
+    shape(
+        "very unequal cells",
+        1_000_000,
+        partial(factorial_rows, numbers=("x",), imbalance=100),
+        CROSSED,
+        smallest=500_000,
+    ),
+    shape("splines by level", 200_000, slopes_rows, Model("y ~ A * bs(x, df=5) + B", "binomial")),
+    shape(
+        "30 numeric covariates",
+        200_000,
+        partial(slopes_rows, numbers=COVARIATES),
+        Model("y ~ A * B + " + " + ".join(COVARIATES), "binomial"),
+    ),
+    shape(
+        "12 additive factors",
+        200_000,
+        partial(rows, family="poisson", factors=FACTORS),
+        Model("y ~ " + " + ".join(FACTORS), "poisson"),
+    ),
+    shape(
+        "a factor of 2,000 levels",
+        200_000,
+        partial(rows, family="poisson", factors={"A": 2000, "B": 3}, numbers=("x",)),
+        Model("y ~ A + B * x", "poisson"),
+    ),
+    shape(
+        "gamma, log link",
+        1_000_000,
+        partial(slopes_rows, family="gamma"),
+        replace(SLOPES, family="gamma", link="log"),
+    ),
+    shape("cloglog link", 1_000_000, slopes_rows, replace(SLOPES, link="cloglog")),
+    shape("probit link", 200_000, slopes_rows, replace(SLOPES, link="probit"), slow_statsmodels),
+    shape(
+        "weights and offsets",
+        1_000_000,
+        partial(exposed_rows, factors={"A": 10, "B": 8}, numbers=("x",)),
+        replace(CROSSED, offset="log_time", var_weights="w"),
+    ),
+    shape(  # Gaussian, because statsmodels has a true HC3 for least squares alone
+        "HC3",
+        200_000,
+        partial(slopes_rows, family="gaussian"),
+        replace(SLOPES, family="gaussian", cov_type="HC3"),
+        Statsmodels,
+    ),
+    shape(
+        "10,000 clusters",
+        1_000_000,
+        lambda n: slopes_rows(n).assign(school=lambda frame: frame.index % 10_000),
+        replace(SLOPES, cluster="school"),
+    ),
+]
