@@ -66,7 +66,7 @@ def measure(contestant: Contestant, data: Any, settings: Settings) -> Measuremen
         return Measurement(
             contestant.name,
             tuple(map(float, (folder / "seconds").read_text().split())),
-            _peak_mb(folder / "status"),
+            _peak_mb(folder / "status") if contestant.weighed else None,
             pd.read_csv(answer, index_col=0) if answer.exists() else None,
         )
 

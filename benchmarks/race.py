@@ -3,7 +3,6 @@
 import math
 import sys
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 import pandas as pd
 
@@ -41,8 +40,6 @@ class Race:
 
 def race(workload: Workload, size: int, settings: Settings) -> Race:
     print(f"Running {workload.name} ({size:,})", file=sys.stderr)
-    if not all(map(find_spec, workload.needs)):
-        return Race(workload, size, Measurement(" and ".join(workload.needs), absence=NOT_INSTALLED), [])
     data = workload.make(size)
     ours, *peers = (measure(contestant, data, settings) for contestant in workload.contestants)
     return Race(workload, size, ours, peers)

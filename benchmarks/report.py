@@ -35,7 +35,7 @@ def target_row(race: Race) -> dict[str, str]:
         "size": f"{race.size:,}",
         "seconds": _seconds(ours),
         "fastest peer": f"{fastest.name} {_seconds(fastest)}" if fastest else "",
-        "ratio": f"{min(ratios.values()):.1f}x" if ratios else "",
+        "ratio": f"{min(ratios.values()):.2f}x" if ratios else "",
         "target": "; ".join(f"{wanted:g}x {peer}" for peer, wanted in workload.targets.items()),
         "result": "; ".join(_verdict(ratios.get(peer), wanted) for peer, wanted in workload.targets.items()),
         "peak MB": _peak(ours) + (f" (**over {limit}**)" if limit and ours.peak_mb > limit else ""),
@@ -78,7 +78,8 @@ def method(runs: int) -> str:
         "and any model fitted beforehand. A call on a fit is timed cold: each run gets a new fit of ours, or "
         "a fresh copy of the statsmodels result, whose adaptation would otherwise be cached. The largest "
         "differences are those of the estimates and of the standard errors from ours, in standard errors; "
-        f"more than {TOLERANCE:g} fails the run."
+        f"more than {TOLERANCE:g} fails the run. glum is timed at its default tolerance, and compared "
+        "after further, untimed iterations."
     )
 
 

@@ -30,6 +30,8 @@ def main() -> None:
     add("--time-cap", metavar="SECONDS", type=positive, default=300, help="per process (default: 300)")
     add("--memory-cap", metavar="GB", type=positive, default=10, help="per process (default: 10)")
     options = parser.parse_args()
+    if options.runs < 1:
+        parser.error("--runs must be at least 1")
     suite = SUITES[options.suite]
     workloads = [workload for workload in suite.WORKLOADS if re.search(options.only, workload.name)]
     if not workloads:

@@ -30,6 +30,7 @@ class Contestant:
     modules: Sequence[str] = ()  # imported before the clock starts
     once = False  # timed on its first run alone
     slow = False  # timed once too, and left out by --skip-slow
+    weighed = True  # whether the peak memory of its process means anything
 
     def installed(self) -> bool:
         return all(importlib.util.find_spec(module.partition(".")[0]) for module in self.modules)
@@ -61,7 +62,6 @@ class Workload:
     targets: Mapping[str, float] = field(default_factory=dict)
     memory_target_mb: float | None = None
     smallest: int = 20_000  # with fewer rows, some cells would be empty or separated
-    needs: Sequence[str] = ()  # optional packages that `make` imports
 
     def shrunk(self, factor: float) -> int:
         return max(round(self.size / factor), min(self.size, self.smallest))

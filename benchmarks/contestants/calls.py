@@ -67,6 +67,7 @@ class Import(Contestant):
     """A new interpreter that imports one module."""
 
     name: str
+    weighed = False
 
     def run(self, data):
         subprocess.run([sys.executable, "-c", f"import {self.name}"], check=True)

@@ -24,6 +24,15 @@ class Glm(Contestant):
         return coefficient_table(params, bse, params.index)
 
 
+class GlmOnPolars(Glm):
+    modules = ("polars", "pyarrow")
+
+    def load(self, data):
+        import polars
+
+        return polars.from_pandas(data)
+
+
 @dataclass(frozen=True)
 class Many(Contestant):
     trend_and_robust: bool = False

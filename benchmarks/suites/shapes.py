@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.contestants.ours import Glm
+from benchmarks.contestants.ours import Glm, GlmOnPolars
 from benchmarks.contestants.peers import Glum, Statsmodels
 from benchmarks.data import exposed_rows, rows
 from benchmarks.suites.targets import CROSSED, FACTORIAL, SLOPES, factorial_rows, slopes_rows
@@ -13,15 +13,9 @@ COVARIATES = tuple(f"x{number}" for number in range(30))
 FACTORS = {f"F{number}": 4 for number in range(12)}
 
 
-def polars_rows(n: int):
-    import polars
-
-    return polars.from_pandas(slopes_rows(n))
-
-
-def shape(name, size, make, model, peer=Glum, **options) -> Workload:
+def shape(name, size, make, model, peer=Glum, ours=Glm, **options) -> Workload:
     rival = peer(model)
-    return Workload(name, size, make, [Glm(model), rival], {rival.name: 1}, **options)
+    return Workload(name, size, make, [ours(model), rival], {rival.name: 1}, **options)
 
 
 slow_statsmodels = partial(Statsmodels, slow=True)
@@ -29,7 +23,9 @@ slow_statsmodels = partial(Statsmodels, slow=True)
 WORKLOADS = [
     shape("text columns, factorial", 1_000_000, partial(factorial_rows, text=True), FACTORIAL),
     shape("text columns, slopes", 1_000_000, partial(slopes_rows, text=True), SLOPES),
-    shape("polars input", 1_000_000, polars_rows, SLOPES, needs=["polars", "pyarrow"]),
+    shape(  # glum gets pandas, because it cannot read the Categoricals of polars 2
+        "polars input", 1_000_000, slopes_rows, SLOPES, ours=GlmOnPolars
+    ),
     shape(
         "very unequal cells",
         1_000_000,
