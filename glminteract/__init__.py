@@ -15,6 +15,8 @@ from glminteract.formulas.product_block import product_block
 from glminteract.views.audit import Audit, audit
 from glminteract.views.design import Design, ProductBlock, design
 from glminteract.views.many import ManyFit, fit_many
+from glminteract.views.plot import plot
+from glminteract.views.report import Report, report
 
 __version__ = "0.1.0"
 
@@ -28,6 +30,7 @@ __all__ = [
     "ManyFit",
     "ProductBlock",
     "Regions",
+    "Report",
     "Tests",
     "additive_interaction",
     "anova",
@@ -39,7 +42,9 @@ __all__ = [
     "interaction",
     "johnson_neyman",
     "means",
+    "plot",
     "product_block",
     "recode",
+    "report",
     "slopes",
 ]

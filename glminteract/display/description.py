@@ -1,5 +1,6 @@
 """What a table of estimates is: the plain facts behind its footnotes, sentences and plots."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +22,7 @@ RESERVED = frozenset(
         "reason",
     ]
 )
+LOGGED = re.compile(r"(?:\w+\.)?log(2|10|1p)?\(([^,]*)\)")
 
 
 def column_for(name: str, taken: Any) -> str:
@@ -54,16 +56,21 @@ class Model:
     df: float | None  # of the reference distribution; None if it differs between responses
     is_many: bool = False
 
+    @property
+    def is_binomial(self) -> bool:
+        return self.family in ("binomial", "quasibinomial")
+
     def scale_name(self, scale: str) -> str:
         """Name what is measured on the link or the response scale, as in "log-odds" or "probability"."""
-        mean = "probability" if "binomial" in self.family and "negative" not in self.family else "mean"
+        mean = "probability" if self.is_binomial else "mean"
         if scale != "link" or self.link == "identity":
             return mean
         return {"logit": "log-odds", "log": f"log {mean}"}.get(self.link, f"{self.link} of the {mean}")
 
     @property
     def outcome(self) -> str:
-        return self.response if self.event is None else f"{self.response} = {self.event}"
+        name = self.response or "the response"
+        return name if self.event is None else f"{name} = {self.event}"
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,30 @@ class Description:
         return [axis for axis in self.axes if axis.method]
 
     @property
+    def is_comparison(self) -> bool:
+        """Whether a row is a slope, a contrast or a coefficient, which zero means something for."""
+        return bool(self.contrasted) or self.quantity != "mean"
+
+    @property
+    def no_effect(self) -> float:
+        return 0.0 if self.base is None else 1.0
+
+    def measured(self, scale: str) -> str:
+        """Name what the means are on one of the table's scales, after exp() too."""
+        if self.base is None:
+            return self.model.scale_name(scale)
+        names = {"logit": "odds", "identity": "geometric mean"}
+        return names.get(self.model.link, self.model.scale_name("response"))
+
+    @property
+    def outcome(self) -> str:
+        """The outcome, without the logarithm that exp() has undone."""
+        logged = LOGGED.fullmatch(self.model.response)
+        if self.base is None or self.model.link != "identity" or not logged:
+            return self.model.outcome
+        return f"1 + {logged[2]}" if logged[1] == "1p" else logged[2]
+
+    @property
     def columns(self) -> list[str]:
         """The table's column for each axis."""
         taken = set(RESERVED) | (
@@ -122,7 +153,6 @@ class Description:
         """Return the entry of the table's scale column."""
         if self.base is None:
             return scale
-        is_ratio = self.contrasted or self.quantity != "mean"
         if self.model.link == "logit":
-            return "odds ratio" if is_ratio else "odds"
-        return "ratio" if is_ratio else "response"
+            return "odds ratio" if self.is_comparison else "odds"
+        return "ratio" if self.is_comparison else "response"

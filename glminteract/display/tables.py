@@ -1,48 +1,99 @@
 """Tables as text and as HTML. Long ones are shortened before anything is formatted."""
 
 import html
+import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
 
 from glminteract.errors import spell
 
 MOST_ROWS = 60
 MOST_COLUMNS = 24
-_ROUNDED = frozenset(
-    [
-        "estimate",
-        "std_error",
-        "conf_low",
-        "conf_high",
-        "mean",
-        "variance",
-        "variance_moderated",
-        "low",
-        "high",
-        "value",
-    ]
-)
+MOST_REASONS = 6
+_HEAD, _TAIL = 15, 5
+_ESTIMATES = ("estimate", "std_error", "conf_low", "conf_high")
+_ENDS = ("low", "high")
+_STATUSES = {"fixed": "Fixed", "separated": "Separated", "not_estimable": "Not estimable"}
 
 
-def number(value: float) -> str:
-    """Write a number to four significant digits, and a large one in full."""
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+def magnitude(value: float) -> int:
+    """Return the power of ten of a number's first digit."""
+    return math.floor(math.log10(abs(value)))
 
 
-def _cell(column: str, value: Any) -> str:
-    if not isinstance(value, float):
-        return "" if value is None else spell(value)
-    if value != value:
-        return "-"
-    if column.startswith("p_"):
-        return "<1e-300" if value < 1e-300 else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
-    if column in ("statistic", "share"):
-        return f"{value:.1%}" if column == "share" else f"{value:.2f}" if abs(value) < 1e6 else number(value)
-    return number(value + 0.0) if column in _ROUNDED or column.startswith("df") else f"{value + 0.0:.6g}"
+def _sizes(values: Any) -> Any:
+    sizes = np.abs(np.asarray(values, dtype=float))
+    return sizes[np.isfinite(sizes) & (sizes > 0)]
+
+
+def _estimate_format(frame: pd.DataFrame) -> str:
+    """Give estimates, errors and intervals the decimals that show three digits of the smallest error."""
+    errors, estimates = _sizes(frame.get("std_error", [])), _sizes(frame["estimate"])
+    unit = errors.min() if len(errors) else np.median(estimates) / 10 if len(estimates) else 100
+    decimals = max(2 - magnitude(unit), 0)
+    return f".{decimals}f" if decimals <= 7 and estimates.max(initial=0) < 1e9 else ".3e"
+
+
+def _plain_format(values: Any) -> str:
+    """Show four digits of a typical value and of the range, without trailing zeros that all values share."""
+    sizes = _sizes(values)
+    if not len(sizes):
+        return ".0f"
+    most = max(3 - magnitude(min(np.median(sizes), np.ptp(sizes) * 10 or np.inf)), 0)
+    if most > 8:
+        return ".3e"
+    shown = np.round(sizes, most)
+    return f".{next(d for d in range(most + 1) if np.allclose(np.round(shown, d), shown, 1e-14, 0))}f"
+
+
+def _format_of(name: str, frame: pd.DataFrame) -> str:
+    """Choose one format for a whole column, so that its decimal points line up."""
+    if name in _ESTIMATES and "estimate" in frame:
+        return _estimate_format(frame)
+    if name == "statistic":
+        return ".2f" if _sizes(frame[name]).max(initial=0) < 1e9 else ".3e"
+    if name == "share":
+        return ".1%"
+    return _plain_format(frame.filter(_ENDS if name in _ENDS else [name]).select_dtypes(float))
+
+
+def _p_value(value: float) -> str:
+    return "<1e-300" if value < 1e-300 else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
+
+
+def _column(name: str, frame: pd.DataFrame) -> list[str]:
+    values = frame[name].tolist()
+    if frame[name].dtype.kind != "f":
+        return ["" if value is None else "-" if pd.isna(value) is True else spell(value) for value in values]
+    if name in ("p_value", "p_adjusted"):
+        return ["-" if math.isnan(value) else _p_value(value) for value in values]
+    spec = _format_of(name, frame)
+    return ["-" if math.isnan(value) else format(value, f"z{spec}") for value in values]
+
+
+def wrap(text: str, indent: str = "") -> str:
+    """Break a paragraph into lines for a terminal."""
+    return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def boxed(markup: str) -> str:
+    """Wrap HTML so that MathJax leaves it alone."""
+    # JupyterLab looks for dollar signs in spite of the classes, but not across elements.
+    markup = markup.replace("$", "<span>$</span>")
+    return f'<div class="glminteract tex2jax_ignore mathjax_ignore">{markup}</div>'
+
+
+class Block(Protocol):
+    """A part of what an object shows."""
+
+    def text(self) -> str: ...
+
+    def html(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -53,54 +104,75 @@ class Sheet:
     frame: pd.DataFrame | None = None
     notes: Sequence[str] = ()
 
-    def _shown(self) -> tuple[pd.DataFrame | None, list[str]]:
+    def _cells(self) -> pd.DataFrame | None:
         if self.frame is None or not len(self.frame):
-            return None, list(self.notes)
-        frame, notes = self.frame.iloc[:, :MOST_COLUMNS], list(self.notes)
+            return None
+        frame = self.frame.iloc[:, :MOST_COLUMNS].rename(columns=str)
         is_long = len(frame) > MOST_ROWS
-        if is_long or self.frame.shape[1] > MOST_COLUMNS:
-            notes.insert(0, f"Shortened from {len(frame):,} rows and {self.frame.shape[1]:,} columns.")
+        frame = pd.concat([frame.head(_HEAD), frame.tail(_TAIL)]) if is_long else frame
+        columns = {name: _column(name, frame) for name in frame.columns}
         if is_long:
-            frame = pd.concat([frame.head(15), frame.tail(5)])
-        rows = [
-            [_cell(str(c), v) for c, v in zip(frame.columns, row, strict=True)]
-            for row in frame.astype(object).to_numpy().tolist()
-        ]
-        if is_long:
-            rows.insert(15, ["..."] * frame.shape[1])
-        return pd.DataFrame(rows, columns=[str(column) for column in frame.columns]), notes
+            columns = {name: [*cells[:_HEAD], "...", *cells[_HEAD:]] for name, cells in columns.items()}
+        return pd.DataFrame(columns)
+
+    def _notes(self) -> list[str]:
+        # A note may begin with one of the user's names, whose case must stay.
+        notes = [f"Note: {note}" if note[:1].islower() else note for note in self.notes]
+        rows, columns = (0, 0) if self.frame is None else self.frame.shape
+        if rows > MOST_ROWS or columns > MOST_COLUMNS:
+            return [f"Shortened from {rows:,} rows and {columns:,} columns.", *notes]
+        return notes
 
     def text(self) -> str:
-        frame, notes = self._shown()
+        cells = self._cells()
         with pd.option_context("display.max_colwidth", None):
-            table = [] if frame is None else [frame.to_string(index=False)]
-        wrapped = [textwrap.fill(note, 100, subsequent_indent="  ", break_on_hyphens=False) for note in notes]
-        return "\n".join(filter(None, [self.title, *table, *wrapped]))
+            table = "" if cells is None else cells.to_string(index=False)
+        return "\n".join(filter(None, [self.title, table, *(wrap(note, "  ") for note in self._notes())]))
 
     def html(self) -> str:
-        """Return HTML that takes its colours from the page, and that MathJax leaves alone."""
-        frame, notes = self._shown()
+        """Return HTML that takes its colours from the page."""
+        cells = self._cells()
         with pd.option_context("display.max_colwidth", None):
-            table = "" if frame is None else frame.to_html(index=False, border=0, justify="right")
-        lines = "".join(f"<div>{html.escape(note)}</div>" for note in notes)
-        page = (
-            f'<div style="font-weight:600;margin:.5em 0 .3em">{html.escape(self.title)}</div>'
-            f'<div style="overflow-x:auto">{table}</div>'
-            f'<div style="font-size:.88em;opacity:.8;margin:.3em 0 .8em;max-width:60em">{lines}</div>'
+            table = "" if cells is None else cells.to_html(index=False, border=0, justify="right")
+        notes = "".join(f"<div>{html.escape(note)}</div>" for note in self._notes())
+        return boxed(
+            f'<div style="font-weight:600;margin:.9em 0 .3em">{html.escape(self.title)}</div>'
+            f'<div style="overflow-x:auto;white-space:nowrap;font-variant-numeric:tabular-nums">{table}</div>'
+            f'<div style="font-size:.88em;opacity:.8;margin:.3em 0 .8em;max-width:66em">{notes}</div>'
         )
-        # JupyterLab looks for dollar signs in spite of the classes, but not across elements.
-        return f'<div class="glminteract tex2jax_ignore mathjax_ignore">{page.replace("$", "<span>$</span>")}</div>'
+
+
+class Prose(str):
+    """Paragraphs of plain text, which a notebook shows as prose rather than as a quoted string."""
+
+    @classmethod
+    def of(cls, *paragraphs: Sequence[str]) -> "Prose":
+        """Join sentences into paragraphs, leaving out what is empty."""
+        return cls("\n\n".join(filter(None, (" ".join(filter(None, each)) for each in paragraphs))))
+
+    def text(self) -> str:
+        return "\n\n".join(map(wrap, self.split("\n\n")))
+
+    def html(self) -> str:
+        paragraphs = map(html.escape, self.split("\n\n"))
+        return boxed("".join(f'<p style="max-width:58em;margin:.6em 0">{each}</p>' for each in paragraphs))
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        return self.html()
 
 
 class Shown:
     """An object that prints, and shows itself in a notebook, as its sheets."""
 
-    def sheets(self) -> list[Sheet]:
+    def sheets(self) -> Sequence[Block]:
         """Return the titled tables and footnotes that are displayed."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return "\n\n".join(sheet.text() for sheet in self.sheets())
+        return "\n\n".join(filter(None, (sheet.text() for sheet in self.sheets())))
 
     def _repr_html_(self) -> str:
         return "".join(sheet.html() for sheet in self.sheets())
@@ -110,12 +182,12 @@ def tidy(
     table: pd.DataFrame, hide: Sequence[str] = (), withheld: str = "No standard error"
 ) -> tuple[pd.DataFrame, list[str]]:
     """Move a result table's reasons into footnotes, and leave out the columns that say nothing."""
-    hidden, notes = {*hide, "reason"}, []
     explained = table.loc[table["reason"] != "", ["status", "reason"]].drop_duplicates()
-    for status, reason in explained.head(6).itertuples(index=False):
-        notes.append(f"{withheld if status == 'ok' else status}: {reason}.")
-    if len(explained) > 6:
-        notes.append(f"The reason column of .table has {len(explained) - 6:,} more reasons.")
-    if (table["status"] == "ok").all():
-        hidden.add("status")
+    notes = [
+        f"{_STATUSES.get(status, withheld)}: {reason}."
+        for status, reason in explained.head(MOST_REASONS).itertuples(index=False)
+    ]
+    if len(explained) > MOST_REASONS:
+        notes.append(f"The reason column of .table has {len(explained) - MOST_REASONS:,} more reasons.")
+    hidden = {*hide, "reason"} | ({"status"} if (table["status"] == "ok").all() else set())
     return table.drop(columns=[column for column in table.columns if column in hidden]), notes

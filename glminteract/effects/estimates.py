@@ -1,32 +1,34 @@
 """`Estimates`: the one class that means, slopes and all their contrasts share."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Matrix
-from glminteract.display import footnotes
-from glminteract.display.description import Description, Hypothesis
-from glminteract.display.tables import Sheet, Shown, tidy
+from glminteract.display import footnotes, sentences
+from glminteract.display.description import LOGGED, Description, Hypothesis
+from glminteract.display.tables import Prose, Sheet, Shown
+from glminteract.effects import pictures
 from glminteract.effects.averaging import Quantities
 from glminteract.effects.contrasts import contrast_axis, within_others
+from glminteract.effects.curves import find_crossings
 from glminteract.effects.evaluation import Locator, Rows
 from glminteract.effects.joint import joint_test
 from glminteract.effects.tabulation import tabulate
-from glminteract.effects.verdicts import Tests, strongest
-from glminteract.errors import GlmInteractError, choose, unknown
+from glminteract.effects.verdicts import Tests, results_sheet, strongest
+from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.fit import Fit
 from glminteract.inference import multiplicity
 from glminteract.limits import check_limit
 
-_LOGGED = re.compile(r"(?:\w+\.)?log(2|10|1p)?\([^,]*\)")
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,10 +71,8 @@ class Estimates(Shown):
         return replace(self, _description=replace(self._description, **changes))
 
     def _places(self, names: Any, what: str) -> list[int]:
-        axes = self._description.axes
-        known = {column: place for place, column in enumerate(self._description.columns)} | {
-            a.name: i for i, a in enumerate(axes)
-        }
+        known = {column: place for place, column in enumerate(self._description.columns)}
+        known |= {axis.name: place for place, axis in enumerate(self._description.axes)}
         given = list(names) if pd.api.types.is_list_like(names) else [names]
         for name in given:
             choose(f"variable for {what}", name, known)
@@ -132,31 +132,14 @@ class Estimates(Shown):
 
     def _adjusted(self, adjust: str | None, default: str | None) -> "Estimates":
         description, many = self._description, self._fit.many
-        check_limit(
-            "matrix entries",
-            math.prod(len(axis.levels) for axis in description.axes) * (len(many.names) if many else 1) * 10,
-            "This table",
-            "Ask for fewer rows.",
-        )
+        n_rows = math.prod(len(axis.levels) for axis in description.axes) * (len(many.names) if many else 1)
+        check_limit("matrix entries", n_rows * 10, "This table", "Ask for fewer rows.")
+        if adjust is not None:
+            return replace(self._with(adjust=_read_adjustment(adjust, description)), _adjust_is_default=False)
         hypothesis = description.hypothesis or Hypothesis()
-        if adjust is None:
-            plain = hypothesis.alternative == "two-sided" and not hypothesis.threshold
-            method = "bh" if many else "holm" if default == "tukey" and not plain else default
-            return replace(self._with(adjust=method), _adjust_is_default=True)
-        adjust = {"fdr": "bh"}.get(str(adjust).lower(), str(adjust).lower())
-        choose("adjustment", adjust, multiplicity.METHODS)
-        varying = [
-            axis for axis in description.axes if axis.name not in description.groups and len(axis.levels) > 1
-        ]
-        if adjust in ("tukey", "scheffe", "mvt") and (many or hypothesis.threshold):
-            raise GlmInteractError(
-                f'{adjust} does not apply {"across responses" if many else "to a threshold test"}. Use "bh", "holm" or "bonferroni".'
-            )
-        if adjust == "tukey" and (len(varying) > 1 or any(axis.method != "pairwise" for axis in varying)):
-            raise GlmInteractError(
-                'Tukey\'s adjustment is for all pairs of one set of means, which these rows are not. Use adjust="mvt" or "holm".'
-            )
-        return replace(self._with(adjust=adjust), _adjust_is_default=False)
+        if default == "tukey" and (hypothesis.alternative != "two-sided" or hypothesis.threshold):
+            default = "holm"
+        return replace(self._with(adjust="bh" if many else default), _adjust_is_default=True)
 
     def exp(self, *, base: float | None = None) -> "Estimates":
         """Turn link-scale rows into rates, odds, ratios and ratios of ratios. Tests stay those of the log scale.
@@ -176,29 +159,13 @@ class Estimates(Shown):
         >>> gi.interaction(fit, "wool", "tension").exp().table["estimate"].round(2).tolist()
         [1.89, 1.21, 0.64]
         """
-        description, link = self._description, self._fit.family.link.name
-        logged = _LOGGED.fullmatch(self._fit.response) if link == "identity" else None
-        known = (
-            math.e if link in ("log", "logit") else logged and {"2": 2.0, "10": 10.0}.get(logged[1], math.e)
-        )
         linear = [quantities for quantities in self._quantities if quantities.is_linear]
-        if description.base is not None or not linear:
+        if self._description.base is not None or not linear:
             raise GlmInteractError(
                 'exp() needs rows on the link scale, and these are not. Ask for scale="link".'
             )
-        if base is not None and (not isinstance(base, Real) or not 1 < base < math.inf):
-            raise GlmInteractError(f"base must be a number above 1, such as 2, not {base!r}.")
-        if (known and base and not math.isclose(base, known)) or (
-            not known and (base is None or link != "identity")
-        ):
-            raise GlmInteractError(
-                f"These estimates are logarithms to the base {known:.4g}. Leave out base=."
-                if known
-                else f"Estimates under the {link} link are not logarithms, so exp() would mean nothing."
-                + " If the response was logged beforehand, give its base=." * (link == "identity")
-            )
         return replace(self, _quantities=linear)._with(
-            base=float(known or base or 0), scales=[linear[0].scale]
+            base=_read_base(base, self._fit), scales=[linear[0].scale]
         )
 
     def test(
@@ -235,10 +202,8 @@ class Estimates(Shown):
         description = self._description
         alternative = str(alternative).replace(".", "-").replace("_", "-")
         choose("alternative", alternative, ("two-sided", "greater", "less"))
-        if (
-            not all(isinstance(value, Real) and math.isfinite(value) for value in (null, threshold))
-            or threshold < 0
-        ):
+        are_numbers = all(isinstance(value, Real) and math.isfinite(value) for value in (null, threshold))
+        if not are_numbers or threshold < 0:
             raise GlmInteractError(
                 f"null must be a number and threshold a number of 0 or more, not {null!r} and {threshold!r}."
             )
@@ -295,10 +260,9 @@ class Estimates(Shown):
 
         Examples
         --------
-        >>> gi.means(gi.glm("breaks ~ wool", warpbreaks), "wool").cov().round(2)
-              0     1
-        0  6.25  0.00
-        1  0.00  6.25
+        >>> gi.means(gi.glm("breaks ~ wool + tension", warpbreaks), "wool").contrast().cov().round(2)
+              0
+        0  10.0
         """
         many, place = self._fit.many, 0
         check_limit(
@@ -306,14 +270,9 @@ class Estimates(Shown):
         )
         spread = np.concatenate([rows.spread() for rows in self._rows])
         if many:
-            if response not in many.names:
-                raise unknown("response", response, many.names[:1000].tolist())
-            place = int(many.names.get_indexer_for([response])[0])
-            spread = (
-                spread
-                @ many.batch.root[..., place % many.batch.root.shape[2]]
-                * np.sqrt(many.variance[place])
-            )
+            place = pictures.find_response(self._fit, response)
+            root = many.batch.root[..., place % many.batch.root.shape[2]]
+            spread = spread @ root * np.sqrt(many.variance[place])
         estimate, error = (
             np.concatenate([getattr(rows.evaluated, name)[:, place] for rows in self._rows])
             for name in ("estimate", "error")
@@ -334,20 +293,119 @@ class Estimates(Shown):
         """
         return strongest(self.table, n)
 
+    def plot(
+        self, ax: Any = None, *, x: str | None = None, data: bool = True, response: Any = None
+    ) -> "Figure":
+        """Draw the picture that suits these rows.
+
+        Means over factors are points with intervals. Means and slopes over a number are curves with bands,
+        each over the range of its own rows, or over the range given in ``at``. Other slopes and contrasts make
+        a forest plot, or a volcano plot across many responses. Further variables become panels.
+
+        Parameters
+        ----------
+        ax : Axes, sequence of Axes or Figure, optional
+            Where to draw. One Axes gets the response scale alone, and is divided if there are panels.
+        x : str, optional
+            The variable for the horizontal axis. The default is a number, or else the first factor.
+        data : bool
+            Whether to draw the data beside means.
+        response : optional
+            Which of many responses to draw on its own.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> fit = gi.glm("breaks ~ wool * tension", warpbreaks, family="poisson")
+        >>> figure = gi.means(fit, ["tension", "wool"]).plot(Figure())
+        >>> [ax.get_ylabel() for ax in figure.axes]
+        ['Log mean of breaks', 'Mean of breaks']
+        """
+        shown = self
+        if response is not None:
+            fit = pictures.one_response(self._fit, response)
+            shown = replace(self, _fit=fit)._with(
+                model=replace(self._description.model, response=fit.response)
+            )
+        return pictures.draw(shown, ax, None if x is None else self._places(x, "x")[0], data=data)
+
+    def explain(self, *, response: Any = None) -> Prose:
+        """Put the rows into plain sentences, with their size, direction, reference level, scale and uncertainty.
+
+        A long table is summarised. The sentences point out where the two scales disagree about an
+        interaction, and where fitted curves cross.
+
+        Parameters
+        ----------
+        response : optional
+            Which of many responses to explain on its own.
+
+        Returns
+        -------
+        str
+            It displays as prose in a notebook.
+
+        Examples
+        --------
+        >>> fit = gi.glm("released ~ colour * age", arrests, family="binomial")
+        >>> gi.interaction(fit, "colour", "age").explain()
+        The log-odds slope of age is 0.037 lower for colour = White than for Black (95% CI ...
+        """
+        fit, table = self._fit, self.table
+        if response is not None:
+            first = pictures.find_response(fit, response)
+            table = table.iloc[first :: len(table) // len(self._rows[0])]
+        return sentences.explain(
+            self._description, table, find_crossings(fit, self._description), fit.cautions
+        )
+
     def sheets(self) -> list[Sheet]:
         description = self._description
-        hide = (
-            ["variance", "variance_moderated"]
-            + ["df"] * (description.model.df is not None)
-            + ["scale"] * (len(description.scales) == 1)
-        )
-        if description.quantity == "mean" and not description.contrasted and not description.hypothesis:
+        hide = ["df"] * (description.model.df is not None) + ["scale"] * (len(description.scales) == 1)
+        if not (description.is_comparison or description.hypothesis):
             hide += ["statistic", "p_value", "p_adjusted"]  # nobody asks whether a mean is zero
-        frame, reasons = tidy(self.table, hide)
-        return [
-            Sheet(
-                footnotes.title(description),
-                frame,
-                [*reasons, *footnotes.footnotes(description), *self._fit.cautions],
+        notes = [*footnotes.footnotes(description), *self._fit.cautions]
+        is_many = description.model.is_many
+        return [results_sheet(footnotes.title(description), self.table, notes, hide, is_many=is_many)]
+
+
+def _read_adjustment(adjust: Any, description: Description) -> str:
+    """Return the adjustment's name, if it is valid for these rows."""
+    adjust = {"fdr": "bh"}.get(str(adjust).lower(), str(adjust).lower())
+    choose("adjustment", adjust, multiplicity.METHODS)
+    is_many, hypothesis = description.model.is_many, description.hypothesis or Hypothesis()
+    if adjust in ("tukey", "scheffe", "mvt") and (is_many or hypothesis.threshold):
+        where = "across responses" if is_many else "to a threshold test"
+        raise GlmInteractError(f'{adjust} does not apply {where}. Use "bh", "holm" or "bonferroni".')
+    methods = [a.method for a in description.axes if a.name not in description.groups and len(a.levels) > 1]
+    if adjust == "tukey" and methods not in ([], ["pairwise"]):
+        raise GlmInteractError(
+            "Tukey's adjustment is for all pairs of one set of means, which these rows are not. "
+            'Use adjust="mvt" or "holm".'
+        )
+    return adjust
+
+
+def _read_base(base: Any, fit: Fit) -> float:
+    """Return the base of the logarithms that link-scale rows are, from the model or else from the user."""
+    if base is not None and (not isinstance(base, Real) or not 1 < float(base) < math.inf):
+        raise GlmInteractError(f"base must be a number above 1, such as 2, not {base!r}.")
+    link = fit.family.link.name
+    logged = LOGGED.fullmatch(fit.response) if link == "identity" else None
+    if logged or link in ("log", "logit"):
+        known = {"2": 2.0, "10": 10.0}.get(logged[1], math.e) if logged else math.e
+        if base and not math.isclose(base, known):
+            raise GlmInteractError(
+                f"These estimates are logarithms to the base {known:.4g}. Leave out base=."
             )
-        ]
+        return known
+    if base is None or link != "identity":
+        raise GlmInteractError(
+            f"Estimates under the {link} link are not logarithms, so exp() would mean nothing."
+            + " If the response was logged beforehand, give its base=." * (link == "identity")
+        )
+    return float(base)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.display.tables import Sheet, Shown, tidy
+from glminteract.display.tables import MOST_ROWS, Prose, Sheet, Shown, tidy
+from glminteract.display.verdicts import explain_tests
 from glminteract.errors import GlmInteractError
 
 
@@ -38,15 +39,54 @@ class Tests(Shown):
         return len(self.table)
 
     def top(self, n: int = 10) -> pd.DataFrame:
-        """Return the `n` rows with the smallest p-values."""
+        """Return the `n` rows with the smallest p-values.
+
+        Examples
+        --------
+        >>> gi.anova(gi.glm("breaks ~ wool * tension", warpbreaks)).top(1)["term"].tolist()
+        ['tension']
+        """
         return strongest(self.table, n)
 
+    def explain(self) -> Prose:
+        """Put the tests into plain sentences, judged at 5%. A long table is summarised.
+
+        Returns
+        -------
+        str
+            It displays as prose in a notebook.
+
+        Examples
+        --------
+        >>> gi.anova(gi.glm("breaks ~ wool * tension", warpbreaks)).explain()
+        The data are inconclusive about the term wool (F = 3.77 on 1 and 48 df, p = 0.058). There is ...
+        """
+        return explain_tests(self.table, self._notes)
+
     def sheets(self) -> list[Sheet]:
-        hide = ["mean", "variance", "variance_moderated"] + ["df_resid"] * (
-            not np.isfinite(self.table["df_resid"]).any()
-        )
-        frame, reasons = tidy(self.table, hide, withheld="No test")
-        return [Sheet(self._title, frame, [*reasons, *self._notes])]
+        hide = [] if np.isfinite(self.table["df_resid"]).any() else ["df_resid"]
+        is_many = "p_adjusted" in self.table
+        return [
+            results_sheet(self._title, self.table, self._notes, hide, is_many=is_many, withheld="No test")
+        ]
+
+
+def results_sheet(
+    title: str,
+    table: pd.DataFrame,
+    notes: Sequence[str],
+    hide: Sequence[str],
+    *,
+    is_many: bool,
+    withheld: str = "No standard error",
+) -> Sheet:
+    """Show a table with its reasons. Of many responses, the first few say little, so show the strongest."""
+    hide = [*hide, "variance", "variance_moderated"] if is_many else hide
+    frame, reasons = tidy(table, hide, withheld)
+    if is_many and len(frame) > MOST_ROWS and "p_value" in frame:
+        reasons.insert(0, f"The 10 smallest p-values of {len(frame):,} rows; .table has them all.")
+        frame = strongest(frame, 10)
+    return Sheet(title, frame, [*reasons, *notes])
 
 
 def strongest(table: pd.DataFrame, n: int) -> pd.DataFrame:

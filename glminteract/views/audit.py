@@ -1,13 +1,13 @@
 """`audit`: what a design can and cannot determine, and why."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from glminteract.diagnostics.advice import find_advice
-from glminteract.diagnostics.cells import cells_where, factors_of, shape_of
+from glminteract.diagnostics.cells import cells_where, factor_sets, factors_of, shape_of
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.faults import equation, find_faults
 from glminteract.diagnostics.finding import Finding
@@ -23,6 +23,12 @@ from glminteract.formulas.layout import Layout
 from glminteract.formulas.learning import model_frame
 from glminteract.formulas.variables import Variable
 from glminteract.limits import check_limit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_FINDINGS = 12
+_MOST_MAPS = 6
 
 
 class Audit(Shown):
@@ -67,7 +73,7 @@ class Audit(Shown):
 
     @cached_property
     def missing_cells(self) -> pd.DataFrame:
-        """A row for each term and each combination of its factors without data: ``term``, then the factors."""
+        """Each combination of a term's factors that has no data: ``term``, then the factors."""
         masks = {
             frozenset(factors): (factors, empty)
             for factors, empty in self._diagnosis.missing.items()
@@ -86,7 +92,7 @@ class Audit(Shown):
 
     @cached_property
     def terms(self) -> pd.DataFrame:
-        """Each ``term``, its ``df`` (columns), and its ``estimable_df`` after the terms that do not contain it."""
+        """Each ``term``, its ``df`` (columns), and its ``estimable_df`` after the terms without it."""
         diagnosis, design = self._diagnosis, self._diagnosis.design
         rows = [
             (term.label, len(design.columns_of([term])), diagnosis.estimable_df(term))
@@ -96,7 +102,7 @@ class Audit(Shown):
 
     @cached_property
     def aliased(self) -> pd.DataFrame:
-        """Each dependent ``column``, what it ``equals`` in words, and that ``combination`` as {column: weight}."""
+        """Each dependent ``column``, what it ``equals`` in words, and that ``combination`` as a dict."""
         diagnosis, names = self._diagnosis, self._diagnosis.design.columns
         rows = [
             (
@@ -114,13 +120,8 @@ class Audit(Shown):
         if isinstance(term, str) and term in terms:
             factors = factors_of(terms[term])
         else:
-            names = (
-                term
-                if pd.api.types.is_list_like(term)
-                else [term]
-                if term in design.variables
-                else str(term).split(":")
-            )
+            is_one = pd.api.types.is_hashable(term) and term in design.variables
+            names = term if pd.api.types.is_list_like(term) else [term] if is_one else str(term).split(":")
             try:
                 factors = tuple(
                     dict.fromkeys(v for name in names if (v := design.variable(str(name).strip())).is_factor)
@@ -148,8 +149,8 @@ class Audit(Shown):
         Returns
         -------
         DataFrame
-            One column per factor, then ``n`` (frequency weights count) and ``status``: ``ok``, ``empty`` or
-            ``separated``.
+            One column per factor, then ``n`` (frequency weights count) and ``status``: ``ok``, ``empty``
+            or ``separated``.
 
         Examples
         --------
@@ -166,26 +167,55 @@ class Audit(Shown):
         status = np.where(counts == 0, "empty", np.where(separated, "separated", "ok"))
         return table.assign(n=counts if (counts % 1).any() else counts.astype(int), status=status)
 
+    def plot(self, term: Any = None, *, ax: Any = None) -> "Figure":
+        """Map the rows in each cell, with empty and separated cells marked.
+
+        Parameters
+        ----------
+        term : str or list of str, optional
+            As in `cells`. The default is each of the model's widest crossings of factors, faulty ones first.
+        ax : Axes, sequence of Axes or Figure, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> figure = gi.audit("mpg ~ factor(cyl) * factor(gear)", mtcars).plot(ax=Figure())
+        >>> figure.axes[0].get_ylabel(), figure.axes[0].get_xlabel()
+        ('cyl', 'gear')
+        """
+        from glminteract.display.maps import draw_cells
+
+        return draw_cells(self._widest_cells() if term is None else [self.cells(term)], ax)
+
+    def _widest_cells(self) -> list[pd.DataFrame]:
+        sets = [[factor.name for factor in each] for each in factor_sets(self._diagnosis.design.terms)]
+        if not sets:
+            raise GlmInteractError("The model has no factor, so it has no cells to map.")
+        tables = [self.cells(names) for names in sets if not any(set(names) < set(other) for other in sets)]
+        is_sound = [bool((table["status"] == "ok").all()) for table in tables]
+        # A lone factor is worth a map beside a crossing only if it is at fault.
+        shown = [
+            (ok, t)
+            for ok, t in zip(is_sound, tables, strict=True)
+            if not ok or t.shape[1] > 3 or len(sets[-1]) == 1
+        ]
+        return [table for _, table in sorted(shown, key=lambda pair: pair[0])[:_MOST_MAPS]]
+
     def sheets(self) -> list[Sheet]:
-        design = self._diagnosis.design
+        design, rest = self._diagnosis.design, len(self.findings) - _MOST_FINDINGS
         verdict = "everything is estimable" if self.ok else "the data do not determine everything"
         dropped = f" ({design.n_dropped:,} more dropped for missing values)" if design.n_dropped else ""
-        notes = [
-            f"Rank {self.rank:,} of {self.n_columns:,} columns, from {design.n_rows:,} rows{dropped}.",
-            *self._notes,
-        ]
-        sheets = [Sheet(f"Audit of {design.formula}: {verdict}", self.terms, notes)]
-        for finding in self.findings[:12]:
-            sheets.append(
-                Sheet(
-                    f"{'Advice' if finding.is_advice else 'Fault'}: {finding.kind}",
-                    None,
-                    [finding.message, f"Remedy: {finding.remedy}"],
-                )
-            )
-        if len(self.findings) > 12:
-            sheets.append(Sheet(f"The other {len(self.findings) - 12:,} findings are in .findings."))
-        return sheets
+        rank = f"Rank {self.rank:,} of {self.n_columns:,} columns, from {design.n_rows:,} rows{dropped}."
+        sheets = [Sheet(f"Audit of {design.formula}: {verdict}", self.terms, [rank, *self._notes])]
+        for finding in self.findings[:_MOST_FINDINGS]:
+            title = f"{'Advice' if finding.is_advice else 'Fault'}: {finding.kind}"
+            sheets.append(Sheet(title, None, [f"Cause: {finding.message}", f"Remedy: {finding.remedy}"]))
+        return sheets + [Sheet(f"The other {rest:,} findings are in .findings.")] * (rest > 0)
 
 
 def audit(
@@ -200,7 +230,7 @@ def audit(
     data : DataFrame or dict
         The data, with a formula.
     family, link : optional
-        With a formula, as in `glm`. Given a family, the audit also looks for separation and overdispersion.
+        With a formula, as in `glm`. Given a family, the audit looks for separation and overdispersion too.
     freq_weights : optional
         With a formula, as in `glm`.
 

@@ -1,11 +1,13 @@
 """`design`: a formula's columns, and the product blocks that they come in."""
 
+import itertools
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from glminteract.display import phrases
 from glminteract.display.tables import Sheet, Shown
 from glminteract.errors import listing, unknown
 from glminteract.formulas.design import DesignSpec
@@ -14,6 +16,11 @@ from glminteract.formulas.products import multiply
 from glminteract.formulas.table import Table
 from glminteract.formulas.terms import Block, Points, Term
 from glminteract.limits import check_limit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_DRAWN = 400  # rows
 
 
 class ProductBlock(Shown):
@@ -84,14 +91,47 @@ class ProductBlock(Shown):
             )
         return pd.DataFrame(table)
 
+    def plot(self, ax: Any = None) -> "Figure":
+        """Draw `table`: each parent's coding columns, and their products beside them.
+
+        Parameters
+        ----------
+        ax : Axes or Figure, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> figure = gi.design("~ wool * tension", warpbreaks).blocks["wool:tension"].plot(Figure())
+        >>> figure.axes[0].images[0].get_array().shape
+        (6, 5)
+        """
+        from glminteract.display.maps import draw_columns
+
+        term, table = self._term, self.table
+        parents = {name: list(coding.columns) for name, coding in self.codings.items()}
+        parents |= {
+            piece.label: [piece.label + suffix for suffix in piece.suffixes] for piece in term.numbers
+        }
+        groups = (parents if len(term.pieces) > 1 else {}) | {term.label: self.columns}
+        cells = itertools.product(*(factor.levels for factor in term.factors))
+        rows = [", ".join(map(phrases.level, cell)) for cell in cells]
+        columns = {title: table[names] for title, names in groups.items()}
+        return draw_columns(rows, ", ".join(self.codings), columns, " ".join(self._notes), ax)
+
+    @property
+    def _notes(self) -> list[str]:
+        product = "Each product column multiplies one column from each parent."
+        numbers = "Numbers stand at 1, so an entry is what multiplies them in that cell."
+        return [product] * (len(self._term.pieces) > 1) + [numbers] * bool(self._term.numbers)
+
     def sheets(self) -> list[Sheet]:
-        term, count = self._term, len(self.columns)
-        title = f"{term.label}: {count:,} column{'s' * (count != 1)}"
-        notes = ["Each product column multiplies one column from each parent."] * (len(term.pieces) > 1)
-        notes += ["Numbers stand at 1, so an entry is what multiplies them in that cell."] * bool(
-            term.numbers
-        )
-        return [Sheet(title, self.table if count <= 500 else None, notes)]
+        title = f"{self._term.label}: {phrases.count(len(self.columns), 'column')}"
+        return [Sheet(title, self.table if len(self.columns) <= 500 else None, self._notes)]
 
 
 class _Blocks(dict[str, ProductBlock]):
@@ -158,6 +198,43 @@ class Design(Shown):
             matrix, known = np.full((len(table), len(spec.columns)), np.nan), matrix
             matrix[complete] = known
         return pd.DataFrame(matrix, table.index, spec.columns, copy=False)
+
+    def plot(self, ax: Any = None) -> "Figure":
+        """Draw the design's columns in their blocks: a row for each cell, or the sorted rows if it has numbers.
+
+        Parameters
+        ----------
+        ax : Axes or Figure, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> gi.design("~ wool * tension", warpbreaks).plot(Figure()).axes[0].images[0].get_array().shape
+        (6, 6)
+        """
+        from glminteract.display.maps import draw_columns
+
+        spec = self._spec
+        variables = sorted(spec.variables.values(), key=lambda variable: not variable.is_factor)
+        keys = pd.DataFrame({each.name: each.values for each in variables}, pd.RangeIndex(spec.n_rows))
+        are_cells = all(variable.is_factor for variable in variables)
+        keys = keys.iloc[:1] if not variables else keys.drop_duplicates() if are_cells else keys
+        some = keys.iloc[np.unique(np.linspace(0, len(keys) - 1, _MOST_DRAWN).astype(int))]
+        rows = some.sort_values(list(keys.columns)).index.to_numpy()
+        matrix = pd.DataFrame(spec.matrix(spec.training_rows(rows), len(rows)), columns=spec.columns)
+        groups = {"Intercept": ["Intercept"]} if "Intercept" in spec.columns else {}
+        groups |= {label: block.columns for label, block in self.blocks.items()}
+        cells = zip(*(each.column(each.values[rows]) for each in variables), strict=True) if are_cells else ()
+        title = ", ".join(keys.columns) if are_cells else f"Rows, sorted by {listing(keys.columns, most=3)}"
+        caption = "Each column is shaded against its largest entry."
+        caption += f" {len(rows):,} of {len(keys):,} rows are shown." * (len(rows) < len(keys))
+        labels = [", ".join(map(phrases.level, cell)) for cell in cells]
+        return draw_columns(labels, title, {name: matrix[own] for name, own in groups.items()}, caption, ax)
 
     def sheets(self) -> list[Sheet]:
         spec = self._spec

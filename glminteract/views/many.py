@@ -1,17 +1,27 @@
 """`fit_many`: one design, thousands of responses."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from glminteract.arrays import CHUNK, Array
 from glminteract.display.tables import Sheet, Shown
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.fit import Fit
 from glminteract.fitting.glm import warn_of_faults
 from glminteract.fitting.many import fit_responses
-from glminteract.fitting.matrices import from_anndata
+from glminteract.fitting.matrices import from_anndata, read_weights
+from glminteract.formulas.learning import model_frame
+from glminteract.formulas.table import Table
 from glminteract.inference.prior import Prior
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_STANDS_OUT = 1.5  # times the median spread
+_MOST_RESIDUALS = 300_000  # in a plot
 
 
 class ManyFit(Shown):
@@ -31,9 +41,10 @@ class ManyFit(Shown):
     2.59
     """
 
-    def __init__(self, fit: Fit, prior: Prior | None, correlation: float | None) -> None:
+    def __init__(self, fit: Fit, prior: Prior | None, correlation: float | None, weights: Array) -> None:
         assert fit.many
         self.glminteract_fit, self._many, self.prior, self.correlation = fit, fit.many, prior, correlation
+        self._weights = np.broadcast_to(weights, fit.many.values.shape)
 
     @property
     def notes(self) -> list[str]:
@@ -42,34 +53,126 @@ class ManyFit(Shown):
 
     @cached_property
     def responses(self) -> pd.DataFrame:
-        """Each response's ``mean``, raw and moderated variance, residual and total df, and whether it is ``constant``."""
+        """A row for each response.
+
+        The columns are its ``mean``; its ``variance``, ``variance_prior`` and ``variance_moderated``; its
+        ``df_resid`` and total ``df``; and whether it is ``constant``.
+        """
         many = self._many
         columns = {
             "mean": many.batch.mean,
             "variance": many.batch.variance,
+            "variance_prior": self.prior.variance if self.prior else np.nan,
             "variance_moderated": many.variance,
-        }
-        columns |= {
             "df_resid": many.batch.df,
             "df": self.glminteract_fit.covariance.df,
             "constant": many.constant,
         }
         return pd.DataFrame(columns, many.names, copy=True)
 
+    @cached_property
+    def _basis(self) -> Array:
+        """The design, in the coordinates of the batch."""
+        design = self.glminteract_fit.design
+        return design.matrix(design.training, design.n_rows) @ self.glminteract_fit.covariance.root
+
+    def _fitted(self, rows: slice) -> Array:
+        return self._many.batch.coefficients[:, rows].T @ self._basis.T
+
+    def _standardised(self, rows: slice) -> Array:
+        """Divide residuals by their own standard errors, which allow for weight and leverage."""
+        many, root = self._many, self._many.batch.root
+        spread = np.tensordot(self._basis, root if root.shape[2] == 1 else root[..., rows], 1)
+        with np.errstate(all="ignore"):
+            total = 1 / self._weights[rows]
+            left = total - np.einsum("ikg,ikg->gi", spread, spread)
+            errors = np.sqrt(np.where(left > 1e-8 * total, left, np.nan) * many.variance[rows, None])
+            errors[many.constant[rows]] = np.nan
+            return (many.values[rows] - self._fitted(rows)) / errors
+
+    @cached_property
+    def residuals(self) -> pd.DataFrame:
+        """Observed minus fitted values, responses by samples; NaN where a value is missing or has weight 0."""
+        residuals = self._many.values - self._fitted(slice(None))
+        return pd.DataFrame(residuals, self._many.names, self.glminteract_fit.design.index, copy=False)
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """How far each sample stands out, from its standardised residuals across the responses.
+
+        ``n`` counts them, ``shift`` is their mean and ``spread`` their root mean square: near 0 and 1 if the
+        model holds. A sample ``stands_out`` when its spread is over 1.5 times the median sample's. One that
+        the model fits exactly, such as the only one in its cell, cannot be judged.
+        """
+        sums = np.zeros((3, len(self._basis)))
+        step = 8 * CHUNK // self._basis.size + 1
+        for start in range(0, len(self._many.names), step):
+            scores = self._standardised(slice(start, start + step))
+            sums += [np.isfinite(scores).sum(axis=0), np.nansum(scores, axis=0), np.nansum(scores**2, axis=0)]
+        shift, square = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
+        columns = {"n": sums[0].astype(int), "shift": shift, "spread": np.sqrt(square)}
+        table = pd.DataFrame(columns, self.glminteract_fit.design.index)
+        return table.assign(stands_out=table["spread"] > _limit(table))
+
+    def plot(self, kind: str = "variance", *, ax: Any = None) -> "Figure":
+        """Draw a check of the model.
+
+        Parameters
+        ----------
+        kind : {"variance", "residuals", "samples"}
+            Each response's variance against its mean, with the prior; standardised residuals against fitted
+            values; or each sample's spread, as in `samples`.
+        ax : Axes or Figure, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> fit = gi.fit_many("~ mol.biol * sex", samples, expression, trend=True)
+        >>> fit.plot("variance", ax=Figure()).axes[0].get_yscale()
+        'log'
+        """
+        from glminteract.display import checks
+
+        choose("kind", kind, ("variance", "residuals", "samples"))
+        if kind == "variance":
+            return checks.draw_variances(self.responses, ax)
+        if kind == "samples":
+            return checks.draw_samples(self.samples, _limit(self.samples), ax)
+        step = self._many.values.size // _MOST_RESIDUALS + 1
+        rows, note = slice(None, None, step), f"One response in {step:,} is shown." * (step > 1)
+        return checks.draw_residuals(self._fitted(rows), self._standardised(rows), note, ax)
+
     def sheets(self) -> list[Sheet]:
         fit = self.glminteract_fit
         title = f"{fit.design.formula}: {len(self._many.names):,} responses, {fit.design.n_rows:,} samples"
-        return [
-            Sheet(
-                title,
-                None,
-                [
-                    f"Variances: {fit.covariance.label}.",
-                    *(finding.message for finding in fit.faults),
-                    *self.notes,
-                ],
-            )
-        ]
+        faults = [f"Fault: {finding.message}" for finding in fit.faults]
+        return [Sheet(title, None, [f"Variances: {fit.covariance.label}.", *faults, *self.notes])]
+
+
+def _limit(samples: pd.DataFrame) -> float:
+    return _STANDS_OUT * samples["spread"].dropna().median()
+
+
+def _weights_of(fit: Fit, samples: Any, weights: Any, block: Any) -> Array:
+    """Return the weights of the samples that the fit kept, and mark values of weight 0 as missing."""
+    assert fit.many
+    table = Table(samples)
+    given = read_weights(weights, table, fit.many.names)
+    if given is None:
+        return np.ones(1)
+    if fit.design.n_rows < len(table):
+        per_sample = given if given.ndim == 1 else None
+        frame = model_frame(
+            fit.design.formula, table, with_response=False, block=block, var_weights=per_sample
+        )
+        given = given[..., frame.rows]
+    np.copyto(fit.many.values, np.nan, where=given == 0)
+    return given
 
 
 def fit_many(
@@ -119,6 +222,9 @@ def fit_many(
     --------
     >>> fit = gi.fit_many("~ mol.biol * sex", samples, expression)
     >>> gi.interaction(fit, "mol.biol", "sex").top(2)[["response", "estimate", "p_adjusted"]].round(3)
+         response  estimate  p_adjusted
+    717  35683_at    -0.716       0.376
+    160    276_at     2.515       0.376
     """
     if responses is None and hasattr(samples, "obs_names"):
         samples, responses = from_anndata(samples, layer)
@@ -138,4 +244,4 @@ def fit_many(
         moderate=moderate,
     )
     warn_of_faults(fit)
-    return ManyFit(fit, prior, correlation)
+    return ManyFit(fit, prior, correlation, _weights_of(fit, samples, weights, block))
