@@ -38,7 +38,6 @@ def draw_bands(
     canvas.share(sheet.axes, "x")
     for each, (counts, edges) in zip(sheet.axes, histograms, strict=False):
         low, high = each.get_ylim()
-        each.set_ylim(low - (high - low) * _STRIP / (1 - _STRIP), high)
         heights, where = counts / counts.max() * _STRIP, each.get_xaxis_transform()
         each.stairs(heights, edges, fill=True, color=GREY, alpha=0.55, transform=where, gid="data")
         each.set_ylim(low - (high - low) * _STRIP / (1 - _STRIP), high)

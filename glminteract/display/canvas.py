@@ -10,6 +10,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from glminteract.arrays import Array
@@ -20,6 +21,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = "os^Dvp"
 DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.2)), (0, (9, 2)), (0, (5, 1, 1, 1, 1, 1)))
 BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#8A8A8A"
+COUNTS = LinearSegmentedColormap.from_list("counts", ["#DCE9F6", "#6BAED6", "#0A549E"])
 MOST_PANELS = 30
 
 
@@ -27,7 +29,9 @@ def literal(text: Any, width: int = 0) -> str:
     """Keep matplotlib from reading dollar signs as mathematics, and wrap to three lines of `width`."""
     text = str(text)
     if width:
-        text = textwrap.fill(text, width, max_lines=3, placeholder="…", break_on_hyphens=False)
+        whole = text.replace(" = ", "\0=\0") if len(text) > width > 15 else text  # keep a level with its name
+        lines = textwrap.fill(whole, width, max_lines=3, placeholder="…", break_on_hyphens=False)
+        text = lines.replace("\0", " ")
     return text.replace("$", r"\$")
 
 
@@ -88,12 +92,13 @@ class Canvas:
     def label(self, x: str, y: str) -> None:
         """Label panels that all show the same variables, along the outer edges."""
         width, height = self.figure.get_size_inches()
-        if self._is_ours and self.shape[0] > 1:
+        is_shared = self._is_ours and self.shape[0] > 1
+        if y and is_shared:
             self.figure.supylabel(literal(y, int(height * 11)), fontsize="medium")
         for place, ax in enumerate(self.axes):
             if place >= len(self.axes) - self.shape[1]:
                 ax.set_xlabel(literal(x, int(width / self.shape[1] * 11)))
-            if not place % self.shape[1] and not (self._is_ours and self.shape[0] > 1):
+            if y and not is_shared and not place % self.shape[1]:
                 ax.set_ylabel(literal(y, 36))
 
     def legend(self, handles: Sequence[Any], labels: Sequence[str], title: str = "") -> None:
@@ -130,28 +135,37 @@ def _new_figure() -> Figure:
 
 
 def set_title(ax: Axes, text: str, width: int = 40) -> None:
-    ax.set_title(literal(text, width), fontsize="medium", loc="left")
+    ax.set_title(literal(text, width), fontsize=9.5, loc="left")
 
 
 def name_ticks(axis: Any, names: Sequence[str], room: int = 45) -> None:
     """Name the positions 0, 1, ... of an axis, turning names that exceed the `room` in characters."""
-    step = math.ceil(len(names) / 60)
+    step = math.ceil(len(names) / 60) or 1
     is_across = axis.axis_name == "x"
-    is_crowded = is_across and max(map(len, names)) * len(names) > room
-    texts = [literal(name, 28 if is_across else 44) for name in names[::step]]
+    is_crowded = is_across and max(map(len, names), default=0) * len(names) > room
+    texts = [literal(name, 44) for name in names[::step]]
     style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     axis.set_ticks(range(0, len(names), step), texts, **style)
 
 
+class _PlainLog(ticker.Locator):
+    """Round numbers on a log axis, however few or many decades it spans."""
+
+    def __call__(self) -> Any:
+        assert self.axis
+        low, high = sorted(self.axis.get_view_interval())
+        if high < 4 * low:
+            return ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high).clip(low / 2)
+        return ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=7).tick_values(
+            low, high
+        )
+
+
 def use_log(ax: Axes, which: str) -> None:
-    """Give an axis a log scale with plain numbers, once its data are drawn."""
+    """Give an axis a log scale with plain numbers."""
     ax.set(**{f"{which}scale": "log"})
     axis = getattr(ax, f"{which}axis")
-    low, high = axis.get_view_interval()
-    if high < 3 * low:
-        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    else:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=7))
+    axis.set_major_locator(_PlainLog())
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from glminteract.arrays import Array
 from glminteract.display import canvas
-from glminteract.display.canvas import BLUE, GREY, RED, Canvas
+from glminteract.display.canvas import BLUE, COUNTS, GREY, RED, Canvas
 
 
 def draw_residuals(fitted: Array, residuals: Array, note: str, ax: Any) -> Figure:
@@ -18,7 +18,7 @@ def draw_residuals(fitted: Array, residuals: Array, note: str, ax: Any) -> Figur
     if len(x) <= 5000:
         each.scatter(x, y, s=7, color=BLUE, alpha=0.35, linewidths=0, gid="data")
     else:
-        bins = each.hexbin(x, y, gridsize=55, bins="log", cmap="viridis_r", linewidths=0.2, gid="data")
+        bins = each.hexbin(x, y, gridsize=55, bins="log", cmap=COUNTS, linewidths=0.2, gid="data")
         each.figure.colorbar(bins, ax=each, label="Values")
     each.axhline(0, color=GREY, linewidth=0.8)
     sheet.label("Fitted value", "Standardised residual")

@@ -60,7 +60,7 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any) -> Figur
     grid = (len(cells) // 2, 2) if scales[1:] else canvas.grid_of(len(cells))
     longest = max(map(len, names))
     width = (3.8 if len(cells) == 1 else 3.1) + min(longest, 44) * 0.07 / grid[1]
-    height = 0.9 + len(names) * (0.22 + 0.12 * min(longest // 44, 2))
+    height = 1.1 + len(names) * (0.22 + 0.12 * min(longest // 44, 2))
     sheet = Canvas(ax, len(cells), (width, height), grid)
     for place, (each, (scale, panel)) in enumerate(zip(sheet.axes, cells, strict=True)):
         _forest(each, description, table.iloc[rows[scale, panel, kept]], titles[panel])
@@ -70,7 +70,7 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any) -> Figur
             each.set_ylabel(canvas.literal(", ".join(axis.name for axis in row_axes), int(height * 10)))
         if place >= len(cells) - grid[1]:
             label = phrases.axis_label(description, description.scales[scale])
-            each.set_xlabel(canvas.literal(footnotes.capital(label), 36))
+            each.set_xlabel(canvas.literal(footnotes.capital(label), 48 if len(cells) == 1 else 34))
     for scale in scales if description.quantity != "additive" else ():
         canvas.share([each for each, cell in zip(sheet.axes, cells, strict=True) if cell[0] == scale], "x")
     strongest = f"The {MOST_ROWS} strongest of {len(strength):,} rows." * (len(strength) > MOST_ROWS)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
@@ -14,10 +13,9 @@ from matplotlib.patches import Patch, Rectangle
 
 from glminteract.arrays import Array
 from glminteract.display import canvas, phrases
-from glminteract.display.canvas import BLUE, GREY, MOST_PANELS, RED, Canvas
+from glminteract.display.canvas import BLUE, COUNTS, GREY, MOST_PANELS, RED, Canvas
 from glminteract.display.profiles import panels_note
 
-_COUNTS = LinearSegmentedColormap.from_list("counts", colormaps["Blues"](np.linspace(0.08, 0.85, 16)))
 _SIGNED = LinearSegmentedColormap.from_list("signed", [RED, "white", BLUE])
 _MARKS = {"empty": (GREY, "////"), "separated": (RED, "\\\\\\\\")}
 _MOST_WRITTEN = 700  # more cells than this are too small for their numbers
@@ -77,7 +75,7 @@ def _cells(ax: Axes, face: pd.DataFrame, most: float) -> None:
         [phrases.level(level) for level in face[name].unique().tolist()] for name in face.columns[:2]
     )
     counts, status = (face[name].to_numpy().reshape(len(rows), -1) for name in ("n", "status"))
-    _tiles(ax, np.where(status == "ok", counts, np.nan), counts, _COUNTS, Normalize(0, most or 1))
+    _tiles(ax, np.where(status == "ok", counts, np.nan), counts, COUNTS, Normalize(0, most or 1))
     for row, column in np.argwhere(status != "ok")[:2000]:
         colour, hatch = _MARKS[status[row, column]]
         style: dict[str, Any] = {"fill": False, "edgecolor": colour, "hatch": hatch, "alpha": 0.6}
@@ -85,7 +83,7 @@ def _cells(ax: Axes, face: pd.DataFrame, most: float) -> None:
     for text in (text for text in ax.texts if status[text.get_position()[::-1]] != "ok"):
         text.set_bbox({"facecolor": "white", "linewidth": 0, "pad": 1.5})
     canvas.name_ticks(ax.yaxis, rows)
-    canvas.name_ticks(ax.xaxis, columns, 5 * len(columns))
+    canvas.name_ticks(ax.xaxis, columns, 6 * len(columns) + 8)
     ax.set(ylabel=canvas.literal(face.columns[0], 30), xlabel=canvas.literal(face.columns[1], 30))
 
 
@@ -95,17 +93,17 @@ def draw_columns(
     """Draw groups of design columns side by side, each column shaded against its own largest entry."""
     names = [str(name) for group in groups.values() for name in group.columns]
     values = np.hstack([group.to_numpy(float) for group in groups.values()])
-    longest = [min(max(map(len, labels), default=0), most) for labels, most in ((rows, 44), (names, 28))]
+    longest = [min(max(map(len, labels), default=0), most) for labels, most in ((rows, 44), (names, 44))]
     size = (
         min(1.4 + 0.07 * longest[0] + 0.45 * len(names), 14),
-        min(1 + 0.05 * longest[1] + 0.26 * len(values), 9),
+        min(1 + 0.05 * longest[1] + (0.26 if rows else 0.15) * len(values), 9),
     )
     sheet = Canvas(ax, 1, (max(size[0], 3.5), size[1] + 0.05 * max(map(len, groups))))
     (each,) = sheet.axes
     largest = np.abs(values).max(axis=0)
     _tiles(each, values / np.where(largest > 0, largest, 1), values, _SIGNED, Normalize(-1.35, 1.35))
     canvas.name_ticks(each.xaxis, names, 0)
-    canvas.name_ticks(each.yaxis, rows) if rows else each.set_yticks([])
+    canvas.name_ticks(each.yaxis, rows)
     each.set_ylabel(canvas.literal(row_title, 40))
     edges = np.cumsum([0, *(group.shape[1] for group in groups.values())]) - 0.5
     each.vlines(edges[1:-1], -0.5, len(values) - 0.5, color="black", linewidth=1.2)

@@ -24,18 +24,16 @@ def p_value(value: float) -> str:
 
 
 def count(n: float, noun: str) -> str:
-    return f"{n:,.0f} {noun}{'s' * (n != 1)}"
+    return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
 
 
 def level(value: Any) -> str:
     """Write a level, a combination of levels, or a number's value."""
     if isinstance(value, tuple):
         return f"({', '.join(map(level, value))})"
-    return f"{value:.5g}" if isinstance(value, float) and abs(value) < 1e3 else spell(_rounded(value))
-
-
-def _rounded(value: Any) -> Any:
-    return round(value, 2) if isinstance(value, float) else value
+    if not isinstance(value, float):
+        return spell(value)
+    return f"{value:.5g}" if abs(value) < 1e3 else spell(round(value, 2))
 
 
 def cell(levels: Mapping[str, Any]) -> str:

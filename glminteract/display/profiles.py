@@ -38,10 +38,8 @@ def interval_note(description: Any, marks: str) -> str:
 def draw_profiles(chart: Chart, ax: Any, *, as_curves: bool) -> Figure:
     description = chart.description
     cells = choose_panels(ax, list(description.scales), len(chart.titles))
-    scales = sorted({scale for scale, _ in cells})
-    width = 0 if as_curves else min(len(chart.axis.levels) * (0.12 + 0.1 * chart.n_series), 11)
-    size = (max(4.2, width), 3.3) if len(cells) <= 2 else (max(2.6 if len(cells) > 8 else 3.4, width), 2.4)
-    shape = (len(cells) // 2, 2) if scales[1:] else (len(cells), 1) if width > 5 else None
+
+    size, shape = _layout(chart, len(cells), len(dict(cells)), as_curves=as_curves)
     sheet = Canvas(ax, len(cells), size, shape)
     values = [chart.values(name) for name in ("estimate", "conf_low", "conf_high", "status")]
     for each, (scale, panel) in zip(sheet.axes, cells, strict=True):
@@ -51,13 +49,7 @@ def draw_profiles(chart: Chart, ax: Any, *, as_curves: bool) -> Figure:
             if scale == len(description.scales) - 1 and (data := chart.data_of(series, panel)):
                 _data(each, chart, series, data, as_curves=as_curves)
         _dress(each, chart, chart.titles[panel], as_curves=as_curves)
-    labels = [footnotes.capital(phrases.axis_label(description, scale)) for scale in description.scales]
-    for scale in scales:
-        canvas.share([each for each, cell in zip(sheet.axes, cells, strict=True) if cell[0] == scale], "y")
-    canvas.share(sheet.axes, "x")
-    sheet.label(chart.axis.name, "" if scales[1:] else labels[scales[0]])
-    for each, (scale, _) in zip(sheet.axes, cells, strict=True) if scales[1:] else ():
-        each.set_ylabel(canvas.literal(labels[scale], int(size[1] * 10)))
+    _label(sheet, chart, [scale for scale, _ in cells])
     _legend(sheet, chart, as_curves=as_curves)
     intervals = interval_note(description, "Bands" if as_curves else "Bars")
     return sheet.finish(
@@ -67,9 +59,32 @@ def draw_profiles(chart: Chart, ax: Any, *, as_curves: bool) -> Figure:
     )
 
 
+def _layout(chart: Chart, count: int, n_scales: int, *, as_curves: bool) -> tuple[tuple[float, float], Any]:
+    """Return each panel's size, and the grid. Panels with many levels are wide, so they are stacked."""
+    width, height = (4.2, 3.3) if count <= 2 else (3.4 if count <= 8 else 2.6, 2.5)
+    if not as_curves:
+        names = chart.names(chart.axis)
+        width = max(width, min(len(names) * (0.12 + 0.1 * chart.n_series), 11))
+        height += 0.05 * min(max(map(len, names)), 44) * (sum(map(len, names)) > 36)
+    return (width, height), (count, 1) if width > 5.5 else (count // 2, 2) if n_scales > 1 else None
+
+
+def _label(sheet: Canvas, chart: Chart, scales: list[int]) -> None:
+    """Give panels of one scale the same limits, and name their axes."""
+    description, has_two = chart.description, len(set(scales)) > 1
+    for scale in set(scales):
+        label = footnotes.capital(phrases.axis_label(description, description.scales[scale]))
+        axes = [each for each, own in zip(sheet.axes, scales, strict=True) if own == scale]
+        canvas.share(axes, "y")
+        for each in axes if has_two else ():
+            each.set_ylabel(canvas.literal(label, 33 if len(scales) == 2 else 24))
+    canvas.share(sheet.axes, "x")
+    sheet.label(chart.axis.name, "" if has_two else label)
+
+
 def _dress(ax: Axes, chart: Chart, title: str, *, as_curves: bool) -> None:
     description = chart.description
-    canvas.set_title(ax, title, 30)
+    canvas.set_title(ax, title, 32)
     if description.is_comparison:
         ax.axhline(description.no_effect, color=GREY, linewidth=0.8, zorder=0)
         if description.base is not None:
@@ -172,7 +187,8 @@ def _data(ax: Axes, chart: Chart, series: int, data: Observed, *, as_curves: boo
             data.x + (0 if as_curves else np.random.default_rng(series).uniform(-0.06, 0.06, len(data.x))),
             data.y,
         )
-        style = {"s": 13, "color": colour, "linewidths": 0, "alpha": 0.4 if len(x) < 200 else 0.2}
+        size, alpha = (18, 0.5) if len(x) < 100 else (12, 0.22)
+        style = {"s": size, "color": colour, "linewidths": 0, "alpha": alpha}
     ax.scatter(x + shift, y, marker=marker, gid="data", zorder=2, **style)
 
 

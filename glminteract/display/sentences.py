@@ -18,6 +18,10 @@ from glminteract.errors import listing
 
 MOST_SENTENCES = 6  # per scale; a longer table is summarised
 OPEN = "A large p-value leaves the question open: it does not show that there is no {}."
+_MIXED = (
+    "A result that is clear in one group and not in another does not show that the groups differ; "
+    "gi.interaction tests that."
+)
 _MEASURES = {
     "reri": "relative excess risk due to interaction (RERI)",
     "attributable_proportion": "proportion attributable to interaction",
@@ -66,8 +70,19 @@ class Row:
     def where(self) -> str:
         is_labelled = self.description.quantity in ("coefficient", "additive")
         places = self._places[:-1] if is_labelled else self._places
-        cell = phrases.cell({axis.name: axis.levels[place] for axis, place in places if not axis.method})
+        levels = {axis.name: axis.levels[place] for axis, place in places if not axis.method}
+        cell = phrases.cell(levels | self._held)
         return f"with {cell}, " if cell else ""
+
+    @property
+    def _held(self) -> dict[str, Any]:
+        """Where a slope is taken, on a scale on which it changes along the curve."""
+        description, averaging = self.description, self.description.averaging
+        if not averaging or self.scale == "link" or description.model.link == "identity":
+            return {}
+        held = {name: values[0] for name, values in averaging.at.items() if len(values) == 1}
+        held |= averaging.at_means
+        return {name: held[name] for name in description.wrt if name in held}
 
     def _subject(self, wrt: Sequence[str], contrasts: Sequence[tuple[Axis, int]]) -> str:
         outcome = str(self.values["response"]) if self.description.model.is_many and self.values else None
@@ -132,7 +147,7 @@ class Row:
             return f" (no interval: {values['reason']})" if values["reason"] else " (no interval)"
         interval = self._interval(worded=worded)
         p = values.get("p_adjusted", values["p_value"])
-        test = "adjusted " * (p != values["p_value"]) + phrases.p_value(p)
+        test = "adjusted " * _is_adjusted(description) + phrases.p_value(p)
         if description.hypothesis:
             shows = "show" if p < 1 - description.level else "do not settle whether"
             what = "that " * (shows == "show") + ("the signed estimate" if worded else "it")
@@ -158,6 +173,12 @@ class Row:
         size = self._size(estimate, worded=worded) + " times as high" * (bool(between) and not worded)
         statement = f"{self.where}the {subject} is {size} {between}".rstrip()
         return capital(f"{statement}{self._evidence(worded=worded)}.")
+
+
+def _is_adjusted(description: Description) -> bool:
+    """Tell whether p-values are adjusted over a family of more than one."""
+    varying = (axis for axis in description.axes if axis.name not in description.groups and axis.levels[1:])
+    return description.adjust in footnotes.ADJUSTMENTS and (description.model.is_many or any(varying))
 
 
 def _versus(axis: Axis, place: int, word: str) -> str:
@@ -213,7 +234,7 @@ class Scale:
 
     def _tested(self) -> list[str]:
         description, tested = self.description, ~np.isnan(self.p)
-        rule = f"{'adjusted ' * (description.adjust in footnotes.ADJUSTMENTS)}p < {1 - description.level:.3g}"
+        rule = f"{'adjusted ' * _is_adjusted(description)}p < {1 - description.level:.3g}"
         if self.n_responses > 1 and len(self.table) <= MOST_SENTENCES * self.n_responses:
             counts = [
                 self._across_responses(each, rule) for each in range(len(self.table) // self.n_responses)
@@ -318,25 +339,20 @@ def _cautions(description: Description, scales: Sequence[Scale]) -> list[str]:
         return []
     has_groups = any(len(axis.levels) > 1 and not axis.method for axis in description.axes)
     is_mixed = has_groups and any(scale.is_open.any() and scale.is_clear.any() for scale in scales)
-    mixed = "A result that is clear in one group and not in another does not show that the groups differ; gi.interaction tests that."  # fmt: skip  # noqa: E501
-    return [OPEN.format("difference" if description.contrasted else "slope") * is_open, mixed * is_mixed]
+    return [OPEN.format("difference" if description.contrasted else "slope") * is_open, _MIXED * is_mixed]
 
 
 def context(description: Description) -> list[str]:
     """Say what the numbers are about, and what was held or averaged."""
-    names_outcome = description.model.link == "identity" and description.base is None
-    is_unnamed = (
-        len(description.wrt) + bool(description.wrt and description.contrasted) > 1 and not names_outcome
-    )
+    model = description.model
+    is_unnamed = bool(description.wrt) and (model.link != "identity" or description.base is not None)
     has_no_pairs = any(not axis.pairs for axis in description.contrasted)
-    is_adjusted = (
-        description.adjust in footnotes.ADJUSTMENTS and footnotes.interval_kind(description) != "pointwise"
-    )
+    is_simultaneous = _is_adjusted(description) and footnotes.interval_kind(description) != "pointwise"
     return [
-        f"The outcome is {description.outcome}." * is_unnamed,
+        f"The outcome is {description.outcome}." * (is_unnamed and bool(model.response)),
         *(footnotes.direction_notes(description) if has_no_pairs else ()),
         *footnotes.averaging_notes(description.averaging),
-        "The intervals are simultaneous." * is_adjusted,
+        "The intervals are simultaneous." * is_simultaneous,
         *description.notes,
     ]
 

@@ -33,7 +33,7 @@ def _sizes(values: Any) -> Any:
 
 def _estimate_format(frame: pd.DataFrame) -> str:
     """Give estimates, errors and intervals the decimals that show three digits of the smallest error."""
-    errors, estimates = _sizes(frame.get("std_error", [])), _sizes(frame["estimate"])
+    errors, estimates = _sizes(frame["std_error"]), _sizes(frame["estimate"])
     unit = errors.min() if len(errors) else np.median(estimates) / 10 if len(estimates) else 100
     decimals = max(2 - magnitude(unit), 0)
     return f".{decimals}f" if decimals <= 7 and estimates.max(initial=0) < 1e9 else ".3e"
@@ -44,7 +44,8 @@ def _plain_format(values: Any) -> str:
     sizes = _sizes(values)
     if not len(sizes):
         return ".0f"
-    most = max(3 - magnitude(min(np.median(sizes), np.ptp(sizes) * 10 or np.inf)), 0)
+    spread = np.ptp(sizes) if np.ptp(sizes) > 1e-9 * sizes.max() else np.inf
+    most = max(3 - magnitude(min(np.median(sizes), 10 * spread)), 0)
     if most > 8:
         return ".3e"
     shown = np.round(sizes, most)
@@ -53,11 +54,11 @@ def _plain_format(values: Any) -> str:
 
 def _format_of(name: str, frame: pd.DataFrame) -> str:
     """Choose one format for a whole column, so that its decimal points line up."""
-    if name in _ESTIMATES and "estimate" in frame:
+    if name in _ESTIMATES and set(_ESTIMATES) <= set(frame):
         return _estimate_format(frame)
     if name == "statistic":
         return ".2f" if _sizes(frame[name]).max(initial=0) < 1e9 else ".3e"
-    if name == "share":
+    if name == "share" and "sign" in frame:
         return ".1%"
     return _plain_format(frame.filter(_ENDS if name in _ENDS else [name]).select_dtypes(float))
 

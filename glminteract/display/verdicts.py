@@ -69,17 +69,16 @@ def explain_tests(table: pd.DataFrame, notes: Sequence[str]) -> Prose:
     keys = list(table.columns[is_many : table.columns.get_loc("statistic")])
     is_open = (table["p_adjusted" if is_many else "p_value"] >= ALPHA).any()
     verdicts = _of_many(table, keys) if is_many else _of_one_response(table, keys)
-    cautions = [OPEN.format("effect") * bool(is_open), "A test gives neither size nor direction."]
-    return Prose.of(
-        verdicts, [*cautions, *(note.split(". These tests")[0].rstrip(".") + "." for note in notes[:2])]
-    )
+    test, scale = notes[:2]
+    return Prose.of(verdicts, [OPEN.format("effect") * bool(is_open)], [f"Test: {test}", scale])
 
 
 def _region(subject: Row, region: Mapping[str, Any], moderator: str, margin: float) -> str:
     verdict = _SIGNS.get(region["sign"], f"has no test: {region['reason']}")
     low, high = (number(region[end], margin) for end in ("low", "high"))
+    share = "under 1%" if 0 < region["share"] < 0.01 else f"{region['share']:.0%}"
     return capital(
-        f"{subject.where}for {moderator} from {low} to {high} ({region['share']:.0%} of the rows), "
+        f"{subject.where}for {moderator} from {low} to {high} ({share} of the rows), "
         f"the {subject.subject} {verdict}."
     )
 
