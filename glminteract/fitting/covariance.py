@@ -64,11 +64,19 @@ def read_covariance(matrix: Any, names: list[str]) -> Array:
 
 
 def pearson_chi2(solution: Solution, sample: Sample) -> float:
-    problem = solution.problem
-    if not problem.layout.is_collapsed:
-        return float(problem.family.pearson(solution.eta, problem.y, problem.weights).sum())
-    eta, rows = solution.by_row()
-    return float(problem.family.pearson(eta, sample.y, sample.weights)[rows].sum())
+    """Sum the squared Pearson residuals: those of the slots, and those of merged rows around their slot's mean."""
+    problem, family, layout = solution.problem, solution.problem.family, solution.problem.layout
+    chi2 = family.pearson(solution.eta, problem.y, problem.weights).sum()
+    if layout.is_collapsed:
+        y, weights, slots = sample.y, sample.weights, layout.slot_of_row
+        if problem.folded is not None:
+            exposure = np.exp(problem.folded)
+            y, weights = y / exposure, exposure if weights is None else exposure * weights
+        squares = problem.y.take(slots)
+        squares -= y
+        squares *= squares if weights is None else squares * weights
+        chi2 += np.sum(layout.total(squares) / family.variance(family.link.inverse(solution.eta)[0]))
+    return float(chi2)
 
 
 def estimate_dispersion(solution: Solution, sample: Sample) -> float:

@@ -14,7 +14,7 @@ from glminteract.diagnostics.faults import find_faults
 from glminteract.diagnostics.finding import Finding
 from glminteract.diagnostics.rank import Span
 from glminteract.diagnostics.separation import Separation
-from glminteract.fitting.batched import Batch
+from glminteract.fitting.many.batched import Batch
 from glminteract.fitting.covariance import Covariance, pearson_chi2
 from glminteract.fitting.families import Family
 from glminteract.fitting.sample import Sample

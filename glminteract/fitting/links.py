@@ -31,7 +31,7 @@ def _chain(
     mean: Array, slope: Array, t: Array, growth: list[float], drift: list[float], order: int
 ) -> list[Array]:
     """Continue the derivatives, given ``slope' / slope`` and ``t'`` as polynomials in t."""
-    derivatives, factor = [mean, slope], np.ones(1)
+    derivatives, factor = [mean, slope], np.array([1.0])
     for _ in range(order - 1):
         factor = polynomial.polyadd(
             polynomial.polymul(factor, growth), polynomial.polymul(polynomial.polyder(factor), drift)
@@ -43,7 +43,8 @@ def _chain(
 def _logit(eta: Array, order: int) -> list[Array]:
     odds_against = np.exp(-eta)
     mean = 1 / (1 + odds_against)
-    return _chain(mean, mean / (1 + 1 / odds_against), mean, [1, -2], [0, 1, -1], order)
+    slope = np.fmax(odds_against * mean, 0) * mean  # fmax turns the NaN of inf * 0 into 0
+    return _chain(mean, slope, mean, [1, -2], [0, 1, -1], order)
 
 
 def _probit(eta: Array, order: int) -> list[Array]:

@@ -80,9 +80,15 @@ class Problem:
         return solve_cholesky(basis.cholesky, basis.working.T @ self.layout.sums(target))
 
     @cached_property
+    def lightest(self) -> float:
+        """The least weight of any slot that has one."""
+        return float(self.weights[self.weights > 0].min(initial=np.inf)) if self.layout.is_weighted or self.folded is not None else 1.0
+
+    @cached_property
     def centre(self) -> float:
         """The overall mean, moved just inside the link's range."""
-        mean, total = self.y @ self.weights / max(self.weights.sum(), 1e-300), self.weights.sum()
+        total = self.weights.sum()
+        mean = self.y @ self.weights / max(total, 1e-300)
         if self.family.is_discrete or any(self.family.escapes):
             return (
                 float((mean * total + 0.25) / (total + 0.5))
@@ -94,13 +100,15 @@ class Problem:
     def first_guess(self) -> tuple[Array, float]:
         """Linearize the link around each cell's mean. Also return the signal's energy, the unit of convergence."""
         part, family = self.layout.panels, self.family
-        totals, sums = part.totals(self.weights), part.totals(self.weights * self.y)
+        totals, sums = part.totals(self.weights), part.totals(self.y * self.weights)
         prior = 0.1 * (self.weights.max() or 1)
         means = (sums + prior * self.centre) / (totals + prior)
         with np.errstate(all="ignore"):
             eta = family.link(means)
             slope = family.link.inverse(eta)[1]
-            guess = part.spread(eta - means / slope) + self.y * part.spread(1 / slope)
+            guess = part.spread(1 / slope)
+            guess *= self.y
+            guess += part.spread(eta - means / slope)
             energy = totals @ (
                 np.minimum(np.abs(means), family.bounds[1] - means) ** 2 / family.variance(means)
             )
@@ -261,7 +269,7 @@ def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solut
     """Fit the columns S `matrix`, setting separated rows aside as they show themselves."""
     layout, iterations = problem.layout, 0
     whole = basis = find_basis(layout, matrix, problem.weights)
-    lightest = problem.weights.min(where=problem.weights > 0, initial=np.inf)
+    lightest = problem.lightest
     while True:
         found, cleared = None, False
         for count, (point, converged) in enumerate(_iterate(problem, basis, start), start=1):
@@ -274,11 +282,11 @@ def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solut
             if (
                 not cleared
                 and (converged or count % 8 == 0)
-                and (found := _separated(problem, basis, point, lightest)).any()
+                and (found := _separated(problem, basis, point)).any()
             ):
                 break
         else:
-            found = None if cleared or converged else _separated(problem, basis, point, lightest)
+            found = None if cleared or converged else _separated(problem, basis, point)
         iterations += count
         if found is None or not found.any():
             break
@@ -294,10 +302,10 @@ def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solut
     )
 
 
-def _separated(problem: Problem, basis: Basis, point: _Point, lightest: float) -> Array:
+def _separated(problem: Problem, basis: Basis, point: _Point) -> Array:
     """Test the rows at a bound whose residual has all but vanished."""
     below, above = problem.family.escapes
     sides = (below * (problem.y == 0) + above * (problem.y == 1)).astype(np.int8)
     residuals = problem.family.pearson(point.eta, problem.y, problem.weights)
-    suspects = sides * ((problem.weights > 0) & (residuals <= max(100 * point.decrement, 1e-6 * lightest)))
+    suspects = sides * ((problem.weights > 0) & (residuals <= max(100 * point.decrement, 1e-6 * problem.lightest)))
     return find_separated(problem.layout, basis, problem.weights, suspects)

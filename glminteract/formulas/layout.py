@@ -41,7 +41,7 @@ class _Plan:
     def sizes(self) -> list[int]:
         return [len(factor.levels or []) for factor in self.factors]
 
-    @property
+    @cached_property
     def widths(self) -> list[int]:
         return [math.prod(len(piece.suffixes) for piece in product) for product in self.products]
 
@@ -101,7 +101,7 @@ class Layout:
             for plan, (_, levels) in zip(self._plans, cells, strict=True)
         ]
         self._source, self._padding, panel_cells = panel_order(cells[0][0])
-        self._count, self._is_weighted = count, weights is not None
+        self._count, self.is_weighted = count, weights is not None
         self.weights = self.total(weights)
         self.panels = PanelPart(panel_cells, self._numeric(self._plans[0]), self.weights)
         self.parts: list[Part] = [self.panels]
@@ -141,7 +141,7 @@ class Layout:
 
     def counts(self, repeats: Array | None) -> Array:
         """Count the observations in each slot."""
-        return self.total(repeats) if self._is_weighted else self.weights
+        return self.total(repeats) if self.is_weighted else self.weights
 
     def tabulate(self, values: Array, factors: Sequence[Variable]) -> Array:
         """Sum the slots' values for each combination of some factors, by cells if one part has them all."""
@@ -164,7 +164,9 @@ class Layout:
         real = np.delete(np.arange(len(self._source)), self._padding)
         slots = np.empty(self._count, np.intp)
         slots[self._source[real]] = real
-        return slots if self._merged is None else slots[self._merged]
+        if self._merged is None:
+            return slots
+        return self._merged if np.array_equal(slots, np.arange(self._count)) else slots[self._merged]
 
     @cached_property
     def is_numeric(self) -> Array:
@@ -217,7 +219,8 @@ class Layout:
         """Return S'WS."""
         grid: list[list[Matrix]] = [[None] * len(self.parts) for _ in self.parts]
         for place, part in enumerate(self.parts):
-            grid[place][place] = _block_diagonal(part.moments(weights), self.size <= _DENSE)
+            moments = part.own_moments if weights is self.weights else part.moments(weights)
+            grid[place][place] = _block_diagonal(moments, self.size <= _DENSE)
         for (i, one), (j, other) in itertools.combinations(enumerate(self.parts), 2):
             cross = one.cross(other, weights)
             grid[i][j] = cross if self.size <= _DENSE else sparse.csr_array(cross)

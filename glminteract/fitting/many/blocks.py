@@ -13,8 +13,8 @@ from scipy import stats
 
 from glminteract.arrays import Array, Matrix
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.batch_solver import Responses, Solver, apply, block_products, inverse_root
-from glminteract.fitting.noise import Noise, block_members, largest_block
+from glminteract.fitting.many.batch_solver import Responses, Solver, apply, block_products, inverse_root
+from glminteract.fitting.many.noise import Noise, block_members, largest_block
 
 _TRIM = 0.15
 _MARGIN = 0.01  # estimates keep this far from the correlations at which a block is singular
