@@ -26,9 +26,16 @@ def sparse_data(rng, n=None):
     """Few rows on a large grid, so that cells are empty, numbers constant and outcomes separated."""
     n = n or rng.integers(12, 50)
     shares = {name: rng.dirichlet(np.full(rng.integers(2, 5), 2)) for name in "ABS"}
-    data = pd.DataFrame({name: [f"l{code}" for code in rng.choice(len(p), n, p=p)] for name, p in shares.items()})
+    data = pd.DataFrame(
+        {name: [f"l{code}" for code in rng.choice(len(p), n, p=p)] for name, p in shares.items()}
+    )
     data.iloc[:2] = [["l0"] * 3, ["l1"] * 3]
-    return data.assign(x=rng.integers(0, 4, n).astype(float), y=rng.normal(size=n), z=rng.integers(2, size=n), k=rng.poisson(1.2, n))
+    return data.assign(
+        x=rng.integers(0, 4, n).astype(float),
+        y=rng.normal(size=n),
+        z=rng.integers(2, size=n),
+        k=rng.poisson(1.2, n),
+    )
 
 
 def echelon(rows):
@@ -50,7 +57,9 @@ def remainder(pivots, row):
 
 
 def full_grid(data, x=1.0):
-    return pd.DataFrame(itertools.product(*(sorted(set(data[name])) for name in "AB")), columns=["A", "B"]).assign(S="l1", x=x)
+    return pd.DataFrame(
+        itertools.product(*(sorted(set(data[name])) for name in "AB")), columns=["A", "B"]
+    ).assign(S="l1", x=x)
 
 
 def cell_means(fit, terms, **options):
@@ -75,7 +84,9 @@ def test_rank_and_estimability_agree_with_exact_arithmetic(seed):
     differences = [rows[j] - rows[i] for i, j in itertools.combinations(range(len(rows)), 2)]
     for result, functions in ((means, rows), (means.contrast(adjust="none"), differences)):
         table = result.table
-        assert (table["status"] == "not_estimable").tolist() == [any(remainder(pivots, row)) for row in functions]
+        assert (table["status"] == "not_estimable").tolist() == [
+            any(remainder(pivots, row)) for row in functions
+        ]
         assert (table.loc[table["status"] != "ok", "reason"] != "").all()
     assert fit.predict(full_grid(data)).isna().tolist() == [any(remainder(pivots, row)) for row in rows]
 
@@ -90,12 +101,19 @@ def test_separation_agrees_with_a_linear_program_on_the_dense_design(seed):
     signs = np.where(data[response] == 0, -1, 1 if family == "binomial" else 0)
 
     def can_rise(row):
-        constraints = {"A_ub": -matrix * signs[:, None], "b_ub": 0 * signs, "A_eq": matrix * (signs == 0)[:, None], "b_eq": 0 * signs}
+        constraints = {
+            "A_ub": -matrix * signs[:, None],
+            "b_ub": 0 * signs,
+            "A_eq": matrix * (signs == 0)[:, None],
+            "b_eq": 0 * signs,
+        }
         return -optimize.linprog(-row, **constraints, bounds=(-1, 1)).fun > 1e-7
 
     table = cell_means(fit, terms, scale="link").table
     assert fit.converged
-    for row, (status, estimate) in zip(design.transform(full_grid(data)).to_numpy(), table[["status", "estimate"]].to_numpy(), strict=True):
+    for row, (status, estimate) in zip(
+        design.transform(full_grid(data)).to_numpy(), table[["status", "estimate"]].to_numpy(), strict=True
+    ):
         if status != "not_estimable":
             rises, falls = can_rise(row), can_rise(-row)
             assert (status == "separated") == (rises or falls)
@@ -103,7 +121,9 @@ def test_separation_agrees_with_a_linear_program_on_the_dense_design(seed):
 
 
 def summary_of(fit, terms, a="A", unit=1.0):
-    results = [gi.means(fit, [a, "B"], average=average) for average in ("balanced", "observed", "counterfactual")]
+    results = [
+        gi.means(fit, [a, "B"], average=average) for average in ("balanced", "observed", "counterfactual")
+    ]
     results += [gi.means(fit, a), gi.interaction(fit, a, "B")]
     tables = [result.table[["estimate", "std_error", "status"]] for result in results]
     if "x" in terms:
@@ -131,16 +151,27 @@ def test_no_answer_changes_with_coding_row_order_names_units_or_library(seed):
         fit = fit_with(engine, f"{response} ~ {terms.format(**PLAIN)}", data, family)
         with quiet():
             table = cell_means(fit, terms).table
-        assert_same(table, cell_means(glm(f"{response} ~ {terms.format(**PLAIN)}", data, family), terms), ["estimate", "std_error"], 1e-5, atol=1e-8)
+        assert_same(
+            table,
+            cell_means(glm(f"{response} ~ {terms.format(**PLAIN)}", data, family), terms),
+            ["estimate", "std_error"],
+            1e-5,
+            atol=1e-8,
+        )
 
 
 @pytest.mark.parametrize("seed", range(14))
 def test_no_mean_or_test_changes_with_level_order(seed):
     rng = np.random.default_rng(seed)
     data, terms = sparse_data(rng, 60), TERMS[seed % len(TERMS)].format(**PLAIN)
-    shuffled = data.assign(**{name: pd.Categorical(data[name], rng.permutation(sorted(set(data[name])))) for name in "ABS"})
+    shuffled = data.assign(
+        **{name: pd.Categorical(data[name], rng.permutation(sorted(set(data[name])))) for name in "ABS"}
+    )
     fits = [glm(f"k ~ {terms}", each, "poisson") for each in (data, shuffled)]
-    assert_same(*(gi.means(fit, ["A", "B"]).table.sort_values(["scale", "A", "B"]) for fit in fits), ["estimate", "std_error"])
+    assert_same(
+        *(gi.means(fit, ["A", "B"]).table.sort_values(["scale", "A", "B"]) for fit in fits),
+        ["estimate", "std_error"],
+    )
     assert_same(*(gi.anova(fit) for fit in fits), ["statistic", "df"], atol=1e-8)
 
 
@@ -151,18 +182,28 @@ def test_values_and_jacobians_agree_with_differences_of_predictions(response, fa
     formula = f"{response} ~ A * log(x) + x:w + I(w * w * x / 9) + B"
     fit, design = gi.glm(formula, data, family, link=link), gi.design(formula, data)
     balanced = pd.DataFrame({"B": ["u", "v"], "x": data.x.mean(), "w": data.w.mean()})
-    groups = [{"balanced": balanced, "observed": data[data.A == a], "counterfactual": data}[average].assign(A=a) for a in "abc"]
+    groups = [
+        {"balanced": balanced, "observed": data[a == data.A], "counterfactual": data}[average].assign(A=a)
+        for a in "abc"
+    ]
     h = 1e-3
     stencils = {(): [(0, 0, 1)], ("x",): [(s * h, 0, s / 2 / h) for s in (1, -1)]}
     stencils["x", "w"] = [(s * h, r * h, s * r / 4 / h**2) for s in (1, -1) for r in (1, -1)]
     for wrt, stencil in stencils.items():
-        rows = [[(design.transform(g.assign(x=g.x + dx, w=g.w + dw)).to_numpy(), c) for dx, dw, c in stencil] for g in groups]
+        rows = [
+            [(design.transform(g.assign(x=g.x + dx, w=g.w + dw)).to_numpy(), c) for dx, dw, c in stencil]
+            for g in groups
+        ]
 
         def value(params, rows=rows):
-            return np.array([sum(c * fit.family.link.inverse(m @ params).mean() for m, c in group) for group in rows])
+            return np.array(
+                [sum(c * fit.family.link.inverse(m @ params).mean() for m, c in group) for group in rows]
+            )
 
         params, steps = fit.params.to_numpy(), np.diag(fit.bse) * 1e-3
-        jacobian = np.column_stack([(value(params + step) - value(params - step)) / (2 * step.sum()) for step in steps])
+        jacobian = np.column_stack(
+            [(value(params + step) - value(params - step)) / (2 * step.sum()) for step in steps]
+        )
         function = {0: gi.means, 1: gi.slopes, 2: gi.interaction}[len(wrt)]
         result = function(fit, *wrt, by="A", scale="response", average=average)
         covariance = jacobian @ fit.cov_params().to_numpy() @ jacobian.T
@@ -176,17 +217,21 @@ def test_intervals_agree_with_p_values(data, response, family, link, adjust):
     means = gi.means(gi.glm(f"{response} ~ A * x + B", data, family, link=link), "A", at={"x": 4.5})
     p = means.contrast(adjust=adjust).table["p_adjusted"]
     for row in np.flatnonzero((p > 1e-3) & (p < 0.99)):
-        edge = gi.means(means._fit, "A", at={"x": 4.5}, level=1 - p[row]).contrast(adjust=adjust).table.iloc[row]
+        edge = (
+            gi.means(means._fit, "A", at={"x": 4.5}, level=1 - p[row]).contrast(adjust=adjust).table.iloc[row]
+        )
         assert min(abs(edge["conf_low"]), abs(edge["conf_high"])) < 1e-6 * edge["std_error"]
 
 
-WORDS = "A B x y k z 1 0 2 . + + + - * : / ^ ** ~ ( ) ( ) , | %in% ` ' [ ] { } log( I( C( factor( bs( ns( poly( scale( offset( cbind( Q( relevel( product_block( np. Sum df=3 x) A) 'a' = ! $ é None".split()  # fmt: skip
+WORDS = ["A", "B", "x", "y", "k", "z", "1", "0", "2", ".", "+", "+", "+", "-", "*", ":", "/", "^", "**", "~", "(", ")", "(", ")", ",", "|", "%in%", "`", "'", "[", "]", "{", "}", "log(", "I(", "C(", "factor(", "bs(", "ns(", "poly(", "scale(", "offset(", "cbind(", "Q(", "relevel(", "product_block(", "np.", "Sum", "df=3", "x)", "A)", "'a'", "=", "!", "$", "é", "None"]  # fmt: skip
 FRAMES = [
     make_data(n=30),
     make_data(n=30)[:1],
     make_data(n=30)[:0],
     make_data(n=30).assign(x=1.0, y=0.0, k=0, A=lambda d: d.A.where(d.w > 0, 3)),
-    make_data(n=30).assign(x=pd.date_range("2020", periods=30), y=lambda d: d.y * 1e140, B=[[1]] * 30, k=lambda d: d.k + 0j),
+    make_data(n=30).assign(
+        x=pd.date_range("2020", periods=30), y=lambda d: d.y * 1e140, B=[[1]] * 30, k=lambda d: d.k + 0j
+    ),
     make_data(n=30).assign(x=lambda d: np.exp(60 * d.x), k=lambda d: d.k**12, z=lambda d: d.x > 3),
 ]
 PHRASES = ["A", "B", "x", "A * x", "A:B", "log(x)", "bs(x, df=4)", "ns(x, 2)", "poly(x, 3)", "scale(x)", "C(A, Sum)", "factor(k)", "I(x > 2)", "offset(w)", "0", "x:w", "cbind(x, w)", "I(A + B)", "log(A)", "A / x"]  # fmt: skip
@@ -196,10 +241,20 @@ PHRASES = ["A", "B", "x", "A * x", "A:B", "log(x)", "bs(x, df=4)", "ns(x, 2)", "
 def test_any_formula_and_frame_give_a_result_or_one_of_our_errors(seed):
     rng, results = np.random.default_rng(seed), 0
     for trial in range(60):
-        right = " ".join(rng.choice(WORDS, rng.integers(1, 7))) if trial % 2 else " + ".join(rng.choice(PHRASES, rng.integers(1, 4)))
+        right = (
+            " ".join(rng.choice(WORDS, rng.integers(1, 7)))
+            if trial % 2
+            else " + ".join(rng.choice(PHRASES, rng.integers(1, 4)))
+        )
         response, family, link = LINKED[rng.integers(len(LINKED))]
         frame = FRAMES[rng.integers(len(FRAMES)) * (trial % 3 > 0)]
-        calls = [gi.audit, gi.anova, lambda fit: gi.means(fit, "A").contrast(), lambda fit: gi.slopes(fit, "x", average="observed"), lambda fit: gi.anova(fit, type=3, test="wald")]
+        calls = [
+            gi.audit,
+            gi.anova,
+            lambda fit: gi.means(fit, "A").contrast(),
+            lambda fit: gi.slopes(fit, "x", average="observed"),
+            lambda fit: gi.anova(fit, type=3, test="wald"),
+        ]
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)

@@ -135,7 +135,9 @@ def find_basis(layout: Layout, matrix: Matrix, weights: Array, least_size: float
         bound, raw, centred = size_of(residuals), size @ np.abs(recipes), within @ np.abs(recipes)
         is_null = length <= (1e-10 if least_size else 2e-14) * raw + 1e-9 * centred + 1e-6 * bound
         null = np.column_stack([basis.null, recipes[:, is_null]])
-        noise = np.append(basis.noise, ((1e-9 if least_size else 1e-12) * raw + 1e-8 * centred + 1e-9 * bound)[is_null])
+        noise = np.append(
+            basis.noise, ((1e-9 if least_size else 1e-12) * raw + 1e-8 * centred + 1e-9 * bound)[is_null]
+        )
         residuals, recipes = (
             residuals[:, ~is_null] / length[~is_null],
             recipes[:, ~is_null] / length[~is_null],

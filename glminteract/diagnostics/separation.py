@@ -43,7 +43,9 @@ class Separation:
 
 def _yardstick(whole: Basis, rest: Basis) -> Array:
     """Return a root that also gives a length to functions of the separated rows alone."""
-    return np.column_stack([rest.span.root, invert_upper(whole.cholesky) @ np.linalg.qr(whole.cholesky @ rest.null)[0]])
+    return np.column_stack(
+        [rest.span.root, invert_upper(whole.cholesky) @ np.linalg.qr(whole.cholesky @ rest.null)[0]]
+    )
 
 
 def _components(layout: Layout, whole: Basis, rest: Basis, sides: Array) -> tuple[Array, Array]:

@@ -12,7 +12,6 @@ from glminteract.arrays import Array
 from glminteract.display.description import Axis, Description, Hypothesis
 from glminteract.effects.evaluation import Rows
 from glminteract.fitting.fit import STATUSES, Fit
-from glminteract.fitting.links import Link
 from glminteract.inference import multiplicity
 from glminteract.inference.distributions import t_quantile, t_tail
 
@@ -110,13 +109,6 @@ def critical_values(
     return adjusted, critical
 
 
-def _back(link: Link, ends: Array, bounds: tuple[float, float]) -> Array:
-    """Map the ends of intervals back through a link, stopping at the edge of its range."""
-    if link.name in ("inverse", "inverse_squared", "sqrt") or link.name.startswith("power"):
-        ends = np.maximum(ends, 1e-320)
-    return np.sort(np.clip(link.inverse(ends)[0], *bounds), axis=0)
-
-
 def infer(rows: Rows, description: Description) -> dict[str, Any]:
     """Return the table's columns for one scale."""
     result, fit, quantities = rows.evaluated, rows.fit, rows.quantities
@@ -155,7 +147,7 @@ def infer(rows: Rows, description: Description) -> dict[str, Any]:
             ]
         )
         if link:
-            ends = np.where(linked, _back(link, ends * turn, bounds), ends)
+            ends = np.where(linked, np.sort(np.clip(link.ends(ends * turn), *bounds), axis=0), ends)
         if description.base is not None:
             estimate, ends = description.base**estimate, description.base**ends
             error = error * estimate * math.log(description.base)

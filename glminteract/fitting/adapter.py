@@ -292,6 +292,9 @@ def _with_their_estimates(fit: Fit, result: Any, kind: str, theirs: Array) -> Fi
         notes.append(
             "statsmodels reports that THIS FIT DID NOT CONVERGE, so these numbers may be unreliable."
         )
+    root = square_root(matrix)
+    if not np.allclose(np.square(root).sum(axis=1), np.diag(matrix), rtol=1e-6, atol=0):
+        notes.append("The covariance is not positive semidefinite, so its negative eigenvalues are set to 0.")
     if kind == "MixedLM":
         notes.append("Only the fixed effects are used. Normal tests are too liberal when groups are few.")
     reasons = {
@@ -304,7 +307,7 @@ def _with_their_estimates(fit: Fit, result: Any, kind: str, theirs: Array) -> Fi
     diagnosis = (
         replace(fit.diagnosis, outcome=replace(outcome, pearson=None)) if outcome and kind else fit.diagnosis
     )
-    covariance = Covariance(square_root(matrix), label, df, model_root)
+    covariance = Covariance(root, label, df, model_root)
     return replace(
         fit,
         coefficients=theirs,

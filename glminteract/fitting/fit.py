@@ -14,9 +14,9 @@ from glminteract.diagnostics.faults import find_faults
 from glminteract.diagnostics.finding import Finding
 from glminteract.diagnostics.rank import Span
 from glminteract.diagnostics.separation import Separation
-from glminteract.fitting.many.batched import Batch
 from glminteract.fitting.covariance import Covariance, pearson_chi2
 from glminteract.fitting.families import Family
+from glminteract.fitting.many.batched import Batch
 from glminteract.fitting.sample import Sample
 from glminteract.fitting.solver import Problem, Solution
 from glminteract.formulas.design import DesignSpec

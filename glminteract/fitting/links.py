@@ -132,6 +132,13 @@ class Link:
         above, below = self._custom(eta + step, order - 1)[-1], self._custom(eta - step, order - 1)[-1]
         return [*self._custom(eta, order - 1), (above - below) / (2 * step)]
 
+    def ends(self, eta: Array) -> Array:
+        """Map the ends of intervals to means. A power link's range stops at 0."""
+        if not isinstance(self.source, links.Power):
+            return self.inverse(eta)[0]
+        with np.errstate(divide="ignore"):
+            return np.maximum(eta, 0.0) ** (1 / self.source.power)
+
     def infinity_at(self, mean: float) -> int:
         """Return -1 or 1 if the linear predictor runs to that infinity as the mean nears `mean`, else 0."""
         limits = self.inverse(np.array([-1e12, 1e12]))[0]

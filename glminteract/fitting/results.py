@@ -146,7 +146,12 @@ class CellResults(GLMResults):
         return _withhold(root @ root.T, self.bse, self.bse)
 
     def cov_params(
-        self, r_matrix: Any = None, column: Any = None, scale: Any = None, cov_p: Any = None, other: Any = None
+        self,
+        r_matrix: Any = None,
+        column: Any = None,
+        scale: Any = None,
+        cov_p: Any = None,
+        other: Any = None,
     ) -> Array:
         """Return the covariance, or that of `r_matrix`'s rows, which may be determined where coefficients are not."""
         if r_matrix is None or cov_p is not None:

@@ -82,7 +82,11 @@ class Problem:
     @cached_property
     def lightest(self) -> float:
         """The least weight of any slot that has one."""
-        return float(self.weights[self.weights > 0].min(initial=np.inf)) if self.layout.is_weighted or self.folded is not None else 1.0
+        return (
+            float(self.weights[self.weights > 0].min(initial=np.inf))
+            if self.layout.is_weighted or self.folded is not None
+            else 1.0
+        )
 
     @cached_property
     def centre(self) -> float:
@@ -307,5 +311,7 @@ def _separated(problem: Problem, basis: Basis, point: _Point) -> Array:
     below, above = problem.family.escapes
     sides = (below * (problem.y == 0) + above * (problem.y == 1)).astype(np.int8)
     residuals = problem.family.pearson(point.eta, problem.y, problem.weights)
-    suspects = sides * ((problem.weights > 0) & (residuals <= max(100 * point.decrement, 1e-6 * problem.lightest)))
+    suspects = sides * (
+        (problem.weights > 0) & (residuals <= max(100 * point.decrement, 1e-6 * problem.lightest))
+    )
     return find_separated(problem.layout, basis, problem.weights, suspects)

@@ -66,8 +66,7 @@ class _PatsyTransform:
         """Do nothing: the first chunk fixed the levels."""
 
     def transform(self, *parents: Any) -> Any:
-        index = next((parent.index for parent in parents if isinstance(parent, pd.Series)), None)
-        return pd.DataFrame(_expand(parents, self._state)[0].T, index=index)
+        return _expand(parents, self._state)[0].T
 
 
 def _expand(parents: Sequence[Any], state: dict[str, Any]) -> tuple[Array, list[str]]:

@@ -32,7 +32,9 @@ MODELS = [
 
 def oracle(formula, data, family, **options):
     with quiet():
-        return smf.glm(formula, data, family=family, **options).fit(atol=1e-13, tol_criterion="params", maxiter=300)
+        return smf.glm(formula, data, family=family, **options).fit(
+            atol=1e-13, tol_criterion="params", maxiter=300
+        )
 
 
 @pytest.mark.parametrize("terms", ["A * B", "A * x + B + w"])
@@ -42,17 +44,29 @@ def test_agrees_with_statsmodels(data, response, family, link, terms):
     fit, expected = gi.glm(formula, data, family(LINKS[link]())), oracle(formula, data, family(LINKS[link]()))
     assert isinstance(fit, GLMResultsWrapper) and fit.converged
     for name in ("params", "bse", "fittedvalues", "resid_pearson"):
-        pd.testing.assert_series_equal(getattr(fit, name), getattr(expected, name), rtol=1e-7, atol=1e-8, check_names=False)
+        pd.testing.assert_series_equal(
+            getattr(fit, name), getattr(expected, name), rtol=1e-7, atol=1e-8, check_names=False
+        )
     for name in ("deviance", "scale", "llf", "df_resid", "df_model", "null_deviance", "pearson_chi2"):
         assert getattr(fit, name) == pytest.approx(getattr(expected, name), rel=1e-8), name
 
 
 @pytest.mark.parametrize("terms", ["A * B", "A * x"])
 @pytest.mark.parametrize("family", [F.Poisson, lambda: F.Gamma(L.Log())])
-@pytest.mark.parametrize("sides", [{"exposure": "t"}, {"offset": "w", "exposure": "t"}, {"freq_weights": "f", "var_weights": "t", "offset": "w"}])
+@pytest.mark.parametrize(
+    "sides",
+    [
+        {"exposure": "t"},
+        {"offset": "w", "exposure": "t"},
+        {"freq_weights": "f", "var_weights": "t", "offset": "w"},
+    ],
+)
 def test_offsets_and_weights_agree_with_statsmodels(data, terms, family, sides):
     formula = f"I(k + 1) ~ {terms}"
-    fit, expected = gi.glm(formula, data, family(), **sides), oracle(formula, data, family(), **{k: data[v] for k, v in sides.items()})
+    fit, expected = (
+        gi.glm(formula, data, family(), **sides),
+        oracle(formula, data, family(), **{k: data[v] for k, v in sides.items()}),
+    )
     for name in ("params", "bse", "deviance", "llf", "df_resid", "null_deviance", "fittedvalues"):
         np.testing.assert_allclose(getattr(fit, name), getattr(expected, name), rtol=1e-7)
     np.testing.assert_allclose(fit.predict(data), expected.fittedvalues, rtol=1e-8)
@@ -72,7 +86,9 @@ def test_designs_split_into_parts_agree_with_statsmodels(terms, options):
     data = make_data(n=6000)
     data = data.assign(**{f"F{i}": np.random.default_rng(i).choice(list("pqrst"), 6000) for i in range(8)})
     options = {"cluster": "trials"} if "cluster" in options else options
-    keywords = {"cov_type": "cluster", "cov_kwds": {"groups": data.trials}} if "cluster" in options else options
+    keywords = (
+        {"cov_type": "cluster", "cov_kwds": {"groups": data.trials}} if "cluster" in options else options
+    )
     fit, expected = gi.glm(f"y ~ {terms}", data, **options), smf.ols(f"y ~ {terms}", data).fit(**keywords)
     np.testing.assert_allclose(fit.params, expected.params, atol=1e-9)
     np.testing.assert_allclose(fit.bse, expected.bse, rtol=1e-7)
@@ -81,7 +97,9 @@ def test_designs_split_into_parts_agree_with_statsmodels(terms, options):
 def test_the_sandwich_uses_the_expected_information(data):
     fit = gi.glm("z ~ A * x", data, "binomial", link="probit", cov_type="HC2")
     plain = oracle("z ~ A * x", data, F.Binomial(L.Probit()))
-    scores = plain.model.score_obs(plain.params) / np.sqrt(1 - plain.get_hat_matrix_diag(observed=False))[:, None]
+    scores = (
+        plain.model.score_obs(plain.params) / np.sqrt(1 - plain.get_hat_matrix_diag(observed=False))[:, None]
+    )
     bread = plain.cov_params().to_numpy()
     np.testing.assert_allclose(fit.cov_params(), bread @ scores.T @ scores @ bread, rtol=1e-7)
 
@@ -99,8 +117,12 @@ def test_the_dense_design_waits_until_it_is_read(data):
     fit.summary(), fit.predict(), fit.resid_deviance, gi.slopes(fit, "x", by="A"), gi.anova(fit)
     assert fit.model._exog is None
     np.testing.assert_array_equal(fit.model.exog, expected.model.exog)
-    np.testing.assert_allclose(fit.get_influence().cooks_distance[0], expected.get_influence().cooks_distance[0], rtol=1e-7)
-    np.testing.assert_allclose(fit.model.hessian(fit.params), expected.model.hessian(expected.params), rtol=1e-7)
+    np.testing.assert_allclose(
+        fit.get_influence().cooks_distance[0], expected.get_influence().cooks_distance[0], rtol=1e-7
+    )
+    np.testing.assert_allclose(
+        fit.model.hessian(fit.params), expected.model.hessian(expected.params), rtol=1e-7
+    )
     np.testing.assert_allclose(fit.get_margeff().margeff, expected.get_margeff().margeff, rtol=1e-7)
     np.testing.assert_allclose(fit.model.fit().params, fit.params, rtol=1e-6)
 
@@ -133,7 +155,9 @@ def test_prediction_keeps_the_rows_and_the_index(data):
     fit = gi.glm("k ~ A * log(x) + offset(log(t))", data, "poisson")
     new = data[:4].set_axis(list("wxyz")).assign(x=[1, np.nan, 2, 3], A=["a", "b", None, "c"])
     assert fit.predict(new).isna().to_dict() == {"w": False, "x": True, "y": True, "z": False}
-    assert fit.predict(new[1:3]).isna().all() and fit.get_prediction(new[1:3]).summary_frame().isna().all().all()
+    assert (
+        fit.predict(new[1:3]).isna().all() and fit.get_prediction(new[1:3]).summary_frame().isna().all().all()
+    )
     pd.testing.assert_series_equal(fit.predict(data), fit.fittedvalues)
     assert fit.predict(data.iloc[3]).tolist() == pytest.approx([fit.fittedvalues[3]])
     np.testing.assert_allclose(gi.glm("y ~ x", data).predict(data.x), gi.glm("y ~ x", data).fittedvalues)
@@ -143,32 +167,52 @@ def test_a_result_withholds_what_an_empty_cell_leaves_undetermined(data):
     with pytest.warns(gi.DesignWarning, match="no rows with A = c and B = v") as caught:
         fit = gi.glm("y ~ A * B", without_cell(data))
     assert len(caught) == 1 and caught[0].filename == __file__
-    assert fit.bse.isna().tolist() == fit.pvalues.isna().tolist() == fit.conf_int()[0].isna().tolist() == [False] * 5 + [True]
+    assert (
+        fit.bse.isna().tolist()
+        == fit.pvalues.isna().tolist()
+        == fit.conf_int()[0].isna().tolist()
+        == [False] * 5 + [True]
+    )
     assert fit.summary().tables[1].data[-1][1:3] == ["       nan", "      nan"]
     assert "no rows with A = c" in fit.summary().as_text()
     new = {"A": ["c", "c"], "B": ["u", "v"]}
-    assert fit.predict(new).isna().tolist() == fit.get_prediction(new).summary_frame()["mean_se"].isna().tolist() == [False, True]
+    assert (
+        fit.predict(new).isna().tolist()
+        == fit.get_prediction(new).summary_frame()["mean_se"].isna().tolist()
+        == [False, True]
+    )
     test = fit.t_test("A[T.c]:B[T.v] = 0, B[T.v] = 0")
     assert np.isnan(test.pvalue).tolist() == np.isnan(test.effect).tolist() == [True, False]
     with pytest.raises(gi.GlmInteractError, match="gi.anova"):
         fit.f_test("A[T.c]:B[T.v] = 0")
 
 
-@pytest.mark.parametrize(("value", "link"), [(0, "logit"), (1, "logit"), (1, "probit"), (0, "cloglog"), (1, "cloglog"), (0, "cauchit")])
+@pytest.mark.parametrize(
+    ("value", "link"),
+    [(0, "logit"), (1, "logit"), (1, "probit"), (0, "cloglog"), (1, "cloglog"), (0, "cauchit")],
+)
 def test_a_separated_result_has_limits_and_no_errors(data, value, link):
     data = zero_cell(data, "z", value)
-    with pytest.warns(gi.DesignWarning, match=f"z is all {'ones' if value else 'zeros'} where A = c and B = v"):
+    with pytest.warns(
+        gi.DesignWarning, match=f"z is all {'ones' if value else 'zeros'} where A = c and B = v"
+    ):
         fit = gi.glm("z ~ A * B + x", data, "binomial", link=link)
     rest = glm("z ~ A * B + x", without_cell(data), "binomial", link=link)
     np.testing.assert_allclose(fit.bse, rest.bse, rtol=1e-7)
-    assert fit.converged and fit.deviance == pytest.approx(rest.deviance) and fit.llf == pytest.approx(rest.llf)
+    assert (
+        fit.converged and fit.deviance == pytest.approx(rest.deviance) and fit.llf == pytest.approx(rest.llf)
+    )
     assert "inf" in fit.summary().tables[1].data[6][1]
     prediction = fit.get_prediction({"A": ["c"], "B": ["v"], "x": [2]}).summary_frame()
     assert prediction["mean"][0] == value and prediction.iloc[0, 1:].isna().all()
 
 
 def test_a_result_survives_pickling(data):
-    fit = glm("k ~ C(A, Treatment('b')) * B + bs(x, df=4) + I(np.abs(w - w.mean())) + I(t > 1)", zero_cell(data, "k"), "poisson")
+    fit = glm(
+        "k ~ C(A, Treatment('b')) * B + bs(x, df=4) + I(np.abs(w - w.mean())) + I(t > 1)",
+        zero_cell(data, "k"),
+        "poisson",
+    )
     before = gi.slopes(fit, "x", by=["A", "B"])
     again = pickle.loads(pickle.dumps(fit))
     assert_same(gi.slopes(again, "x", by=["A", "B"]), before)
@@ -176,20 +220,34 @@ def test_a_result_survives_pickling(data):
     pd.testing.assert_series_equal(again.predict(data), fit.predict(data))
 
 
-@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas, lambda d: {k: list(v) for k, v in d.items()}])
+@pytest.mark.parametrize(
+    "convert", [pl.from_pandas, pa.Table.from_pandas, lambda d: {k: list(v) for k, v in d.items()}]
+)
 def test_other_tables_give_the_same_fit(data, convert):
-    data = data.assign(A=data.A.mask(data.index == 4), f=data.f.astype("Int64").mask(data.index == 9), flag=data.w > 0)
-    data = data.assign(f=data.f.astype(object).where(data.f.notna(), None), A=data.A.where(data.A.notna(), None))
+    data = data.assign(
+        A=data.A.mask(data.index == 4), f=data.f.astype("Int64").mask(data.index == 9), flag=data.w > 0
+    )
+    data = data.assign(
+        f=data.f.astype(object).where(data.f.notna(), None), A=data.A.where(data.A.notna(), None)
+    )
     formula = "y ~ A * x + factor(f) + flag"
-    np.testing.assert_allclose(gi.glm(formula, convert(data), cluster="g").bse, gi.glm(formula, data, cluster="g").bse)
+    np.testing.assert_allclose(
+        gi.glm(formula, convert(data), cluster="g").bse, gi.glm(formula, data, cluster="g").bse
+    )
 
 
 def test_other_tables_keep_an_order_of_levels(data):
     ordered = data.assign(A=pd.Categorical(data.A, ["c", "a", "b"]))
     arrow = pa.Table.from_pandas(ordered)
-    for table in (arrow, arrow.to_pandas(types_mapper=pd.ArrowDtype), pl.from_pandas(data).cast({"A": pl.Enum(["c", "a", "b"])})):
+    for table in (
+        arrow,
+        arrow.to_pandas(types_mapper=pd.ArrowDtype),
+        pl.from_pandas(data).cast({"A": pl.Enum(["c", "a", "b"])}),
+    ):
         assert gi.means(gi.glm("y ~ A", table), "A").table["A"].tolist() == ["c", "a", "b"]
-    assert gi.means(gi.glm("y ~ A", pl.from_pandas(data).cast({"A": pl.Categorical})), "A").table["A"].tolist() == ["a", "b", "c"]
+    assert gi.means(gi.glm("y ~ A", pl.from_pandas(data).cast({"A": pl.Categorical})), "A").table[
+        "A"
+    ].tolist() == ["a", "b", "c"]
 
 
 def test_steps_that_leave_the_domain_are_halved():
@@ -204,7 +262,9 @@ def test_steps_that_leave_the_domain_are_halved():
 def test_a_mean_on_the_edge_of_its_range_has_no_error(data):
     fit = glm("k ~ A * B", zero_cell(data, "k"), "poisson", link="identity")
     table = gi.means(fit, ["A", "B"]).table
-    np.testing.assert_allclose(table["estimate"], zero_cell(data, "k").groupby(["A", "B"])["k"].mean(), atol=1e-6)
+    np.testing.assert_allclose(
+        table["estimate"], zero_cell(data, "k").groupby(["A", "B"])["k"].mean(), atol=1e-6
+    )
     assert table["std_error"].isna().tolist() == [False] * 5 + [True] and "edge" in table["reason"][5]
 
 
@@ -238,22 +298,32 @@ def test_a_robust_error_never_rests_on_one_row_or_one_cluster(data):
 def test_rows_without_trials_count_for_nothing(data):
     data.loc[data.A == "c", ["hits", "misses"]] = 0
     fit = gi.glm("cbind(hits, misses) ~ A", data, "quasibinomial")
-    pd.testing.assert_series_equal(fit.bse, gi.glm("cbind(hits, misses) ~ A", data[data.A != "c"], "quasibinomial").bse)
+    pd.testing.assert_series_equal(
+        fit.bse, gi.glm("cbind(hits, misses) ~ A", data[data.A != "c"], "quasibinomial").bse
+    )
 
 
-@pytest.mark.parametrize("link", [*(kind() for kind in LINKS.values()), L.Power(1.5), L.NegativeBinomial(2.0)], ids=lambda link: type(link).__name__)
+@pytest.mark.parametrize(
+    "link",
+    [*(kind() for kind in LINKS.values()), L.Power(1.5), L.NegativeBinomial(2.0)],
+    ids=lambda link: type(link).__name__,
+)
 def test_link_derivatives_are_derivatives(link):
     ours = Link(link)
     eta = ours(np.array([0.05, 0.4, 0.9]))
     np.testing.assert_allclose(ours.inverse(eta)[0], link.inverse(eta), rtol=1e-12)
     step, order = 1e-4 * (np.abs(eta) + 0.01), 2 if isinstance(link, L.NegativeBinomial) else 4
-    differences = (np.array(ours.inverse(eta + step, order)) - ours.inverse(eta - step, order))[:-1] / (2 * step)
+    differences = (np.array(ours.inverse(eta + step, order)) - ours.inverse(eta - step, order))[:-1] / (
+        2 * step
+    )
     np.testing.assert_allclose(ours.inverse(eta, order)[1:], differences, rtol=1e-5, atol=1e-9)
 
 
 def test_link_derivatives_hold_far_in_the_tails():
     assert Link(L.Logit()).inverse(np.array([40.0]), 2)[2][0] == pytest.approx(-np.exp(-40), rel=1e-9)
-    assert Link(L.CLogLog()).inverse(np.array([4.5]), 2)[2][0] == pytest.approx((1 - np.exp(4.5)) * np.exp(4.5 - np.exp(4.5)))
+    assert Link(L.CLogLog()).inverse(np.array([4.5]), 2)[2][0] == pytest.approx(
+        (1 - np.exp(4.5)) * np.exp(4.5 - np.exp(4.5))
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.nonparametric.smoothers_lowess import lowess as exact_lowess
 
-from glminteract.fitting.batched import fit_batch
+from glminteract.fitting.many.batched import fit_batch
 from glminteract.inference.prior import Prior, estimate_prior, moderate
 from glminteract.inference.smoothers import lowess
 

@@ -27,8 +27,17 @@ def namespace(name):
     case = CASES[name]
     dtypes = {column: pd.CategoricalDtype(levels) for column, levels in dict(case["levels"]).items()}
     data = pd.read_csv(HERE / "data" / f"{name}.csv", dtype=dtypes, keep_default_na=False, na_values=[""])
-    matrices = {key: pd.read_csv(HERE / "data" / file, index_col=0) for key, file in dict(case["matrices"]).items()}
-    return {"gi": gi, "np": np, "sm": sm, "smf": smf, "data": data.set_index("sample") if matrices else data, **matrices}
+    matrices = {
+        key: pd.read_csv(HERE / "data" / file, index_col=0) for key, file in dict(case["matrices"]).items()
+    }
+    return {
+        "gi": gi,
+        "np": np,
+        "sm": sm,
+        "smf": smf,
+        "data": data.set_index("sample") if matrices else data,
+        **matrices,
+    }
 
 
 def key_of(column, value):
@@ -43,7 +52,9 @@ def assert_agrees(table, check):
     expected, keys, rtol = pd.DataFrame(check["rows"]), check["keys"], check["rtol"]
     assert check["partial"] or len(table) == len(expected)
     if keys:
-        ours, theirs = (pd.MultiIndex.from_arrays([[key_of(k, v) for v in t[k]] for k in keys]) for t in (table, expected))
+        ours, theirs = (
+            pd.MultiIndex.from_arrays([[key_of(k, v) for v in t[k]] for k in keys]) for t in (table, expected)
+        )
         table = table.set_axis(ours).loc[theirs]
     errors = expected["std_error"].astype(float).fillna(0).to_numpy() if "std_error" in expected else 0
     for column in expected.columns.difference(keys):

@@ -9,11 +9,11 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.rank import find_basis
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many import blocks as blocking
-from glminteract.fitting.many.batched import fit_batch
 from glminteract.fitting.covariance import Covariance
 from glminteract.fitting.families import read_family
 from glminteract.fitting.fit import Fit, Responses
+from glminteract.fitting.many import blocks as blocking
+from glminteract.fitting.many.batched import fit_batch
 from glminteract.fitting.many.matrices import read_matrix, read_weights
 from glminteract.formulas.layout import Layout
 from glminteract.formulas.learning import model_frame
