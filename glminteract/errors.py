@@ -1,11 +1,13 @@
 """The package's error and warning, and the phrases that their messages share."""
 
 import difflib
+import math
 import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from numbers import Real
+from typing import Any, TypeGuard
 
 
 class GlmInteractError(ValueError):
@@ -38,6 +40,11 @@ def warn(message: str, category: type[Warning] = DesignWarning) -> None:
     while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def is_number(value: Any) -> TypeGuard[float]:
+    """Tell whether an option is one finite number."""
+    return isinstance(value, Real) and math.isfinite(value)
 
 
 def listing(items: Iterable[Any], *, most: int = 12, last: str = "and") -> str:

@@ -68,6 +68,19 @@ class Nesting:
         """Whether `inner` is finer, rather than the same factor under other names."""
         return self.occurs.shape[1] > self.occurs.shape[0]
 
+    @property
+    def names(self) -> set[str]:
+        return {self.outer.name, self.inner.name}
+
+    @property
+    def shares(self) -> Array:
+        """Weights that let each outer level count equally, through the inner levels that it has."""
+        return self.occurs / self.occurs.sum(axis=1, keepdims=True)
+
+    def is_declared(self, terms: Iterable[Term]) -> bool:
+        """Tell whether the formula states the nesting, as ``outer / inner`` does."""
+        return self.is_strict and all(self.outer.name in t.names for t in terms if self.inner.name in t.names)
+
 
 def find_nestings(factors: Sequence[Variable]) -> list[Nesting]:
     found = []

@@ -42,7 +42,7 @@ class Diagnosis:
 
     @property
     def separation(self) -> Separation | None:
-        return self.outcome and self.outcome.separation
+        return self.outcome.separation if self.outcome else None
 
     @cached_property
     def _counts(self) -> Array:

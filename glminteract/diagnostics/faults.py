@@ -1,10 +1,11 @@
 """Why a design does not determine all its coefficients, in the user's own names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
+from glminteract.arrays import Array
 from glminteract.diagnostics.cells import (
     beyond_margins,
     cell_of_rows,
@@ -14,9 +15,11 @@ from glminteract.diagnostics.cells import (
     shape_of,
 )
 from glminteract.diagnostics.diagnosis import Diagnosis
-from glminteract.diagnostics.finding import Finding, names_of
+from glminteract.diagnostics.finding import Finding
+from glminteract.diagnostics.separated import explain_separation
 from glminteract.errors import listing, spell, spell_cell
 from glminteract.formulas.terms import Term
+from glminteract.formulas.variables import Variable
 
 _OTHERS_STAND = "All other estimates stand."
 
@@ -31,7 +34,7 @@ def find_faults(diagnosis: Diagnosis) -> list[Finding]:
                 explained.update(terms)
         findings += _other_dependencies(diagnosis, explained)
     if diagnosis.separation:
-        findings += _separations(diagnosis)
+        findings += explain_separation(diagnosis)
     if diagnosis.needs_residuals and diagnosis.df_resid <= 0:
         cause = f"the model has as many parameters as observations ({diagnosis.basis.rank:,})"
         effect = (
@@ -46,6 +49,10 @@ def find_faults(diagnosis: Diagnosis) -> list[Finding]:
             )
         )
     return findings
+
+
+def _labels(terms: Iterable[Term]) -> str:
+    return listing(term.label for term in terms)
 
 
 def _unused_levels(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]:
@@ -71,7 +78,7 @@ def _nestings(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]:
             yield Finding("confounded", [({}, cause)], effect, "Keep one of the two."), terms
             continue
         effect = f"Comparisons of {inner} within one level of {outer} stand"
-        if is_declared(diagnosis, outer, inner):
+        if nesting.is_declared(diagnosis.design.terms):
             effect += f", and means of {outer} average over its own levels of {inner}."
             remedy = (
                 f"Nothing is lost. Numbering {inner} 1, 2, ... within each {outer} removes the spare columns."
@@ -89,65 +96,51 @@ def _nestings(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]:
         yield Finding("nested", [({}, f"{inner} is nested in {outer}")], effect, remedy), terms
 
 
-def is_declared(diagnosis: Diagnosis, outer: str, inner: str) -> bool:
-    """Tell whether the formula says that `inner` is nested, as ``outer / inner`` does."""
-    return all(outer in term.names for term in diagnosis.design.terms if inner in term.names)
-
-
 def _missing_cells(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]:
     for factors, empty in beyond_margins(diagnosis.missing).items():
         if empty.any():
             terms = [term for term in diagnosis.design.terms if set(factors) <= set(factors_of(term))]
             causes = [(cell, f"no rows with {spell_cell(cell)}") for cell in cells_where(factors, empty)]
             effect = f"Means and contrasts that need {'such a' if len(causes) > 1 else 'this'} cell are not estimable. {_OTHERS_STAND}"
-            remedy = f"Compare only the cells with data, merge levels, or leave out {names_of(terms)}."
+            remedy = f"Compare only the cells with data, merge levels, or leave out {_labels(terms)}."
             yield Finding("missing_cell", causes, effect, remedy), terms
 
 
 def _constants(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]:
-    """Find cells in which a number takes too few values for its slope or its curve."""
-    for variable in diagnosis.design.variables.values():
-        terms = [
-            term for term in diagnosis.tangled if any(variable.name in piece.names for piece in term.numbers)
-        ]
+    for name, variable in diagnosis.design.variables.items():
+        terms = [term for term in diagnosis.tangled if any(name in piece.names for piece in term.numbers)]
         if variable.is_factor or not terms:
             continue
-        name = variable.name
-        if variable.bounds[0] == variable.bounds[1]:
-            cause = f"{name} is {spell(variable.bounds[0])} in every row"
-            yield (
-                Finding(
-                    "collinear", [({}, cause)], f"It has no slope. {_OTHERS_STAND}", f"Leave out {name}."
-                ),
-                terms,
+        if variable.bounds[0] < variable.bounds[1]:
+            yield from _constant_in_levels(variable, terms)
+        else:
+            cause, effect = (
+                f"{name} is {spell(variable.bounds[0])} in every row",
+                f"It has no slope. {_OTHERS_STAND}",
             )
-            continue
-        distinct, scarce = {}, {}
-        for factors in factor_sets(terms):
-            own = [term for term in terms if set(factors_of(term)) == set(factors)]
-            needed = 1 + sum(
-                len(p.suffixes) for p in {p for term in own for p in term.numbers if p.names == (name,)}
-            )
-            distinct[factors] = _count_distinct(
-                variable.values, cell_of_rows(factors), shape_of(factors), needed
-            )
-            scarce[factors] = (distinct[factors] > 0) & (distinct[factors] < needed)
-        for factors, mask in beyond_margins(scarce).items():
-            causes = [
-                (
-                    cell,
-                    f"{name} {'is constant' if count == 1 else f'takes only {count} values'} where {spell_cell(cell)}",
-                )
-                for cell, count in zip(cells_where(factors, mask), distinct[factors][mask], strict=True)
-            ]
-            if causes:
-                touched = [term for term in terms if set(factors) <= set(factors_of(term))]
-                effect = f"There, the slope of {name} and the means at its other values are not estimable. {_OTHERS_STAND}"
-                remedy = f"Read the other levels' slopes, merge levels, or leave out {names_of(touched)}."
-                yield Finding("constant_in_level", causes, effect, remedy), touched
+            yield Finding("collinear", [({}, cause)], effect, f"Leave out {name}."), terms
 
 
-def _count_distinct(values: np.ndarray, cell: np.ndarray, shape: tuple[int, ...], enough: int) -> np.ndarray:
+def _constant_in_levels(variable: Variable, terms: list[Term]) -> Iterator[tuple[Finding, list[Term]]]:
+    """Find cells in which a number takes too few values for its slope or its curve."""
+    name, distinct, scarce = variable.name, {}, {}
+    for factors in factor_sets(terms):
+        pieces = {piece for term in terms if set(factors_of(term)) == set(factors) for piece in term.numbers}
+        needed = 1 + sum(len(piece.suffixes) for piece in pieces if piece.names == (name,))
+        distinct[factors] = _count_distinct(variable.values, cell_of_rows(factors), shape_of(factors), needed)
+        scarce[factors] = (distinct[factors] > 0) & (distinct[factors] < needed)
+    for factors, mask in beyond_margins(scarce).items():
+        if mask.any():
+            states = ["is constant" if n == 1 else f"takes only {n} values" for n in distinct[factors][mask]]
+            cells = zip(cells_where(factors, mask), states, strict=True)
+            causes = [(cell, f"{name} {state} where {spell_cell(cell)}") for cell, state in cells]
+            touched = [term for term in terms if set(factors) <= set(factors_of(term))]
+            effect = f"There, the slope of {name} and the means at its other values are not estimable."
+            remedy = f"Read the other levels' slopes, merge levels, or leave out {_labels(touched)}."
+            yield Finding("constant_in_level", causes, f"{effect} {_OTHERS_STAND}", remedy), touched
+
+
+def _count_distinct(values: Array, cell: Array, shape: tuple[int, ...], enough: int) -> Array:
     """Count each cell's distinct values, up to `enough`."""
     size = int(np.prod(shape))
     if enough > 2:
@@ -188,62 +181,10 @@ def _other_dependencies(diagnosis: Diagnosis, explained: set[Term]) -> Iterator[
         kind = "confounded" if len(terms) > 1 and any(not term.numbers for term in terms) else "collinear"
         relation = f"{diagnosis.design.columns[columns[0]]} = {equation(diagnosis, columns[0], 6)}"
         subject = (
-            f"{names_of(terms)} are {kind}"
+            f"{_labels(terms)} are {kind}"
             if len(terms) > 1
-            else f"the columns of {names_of(terms)} are {kind}"
+            else f"the columns of {_labels(terms)} are {kind}"
         )
         effect = "Their separate effects are not estimable. Fitted values stand, as do estimates that do not need them."
         remedy = "Leave one of them out." if len(terms) > 1 else "Use fewer columns for it."
         yield Finding(kind, [({}, f"{subject} ({relation})")], effect, remedy)
-
-
-def _separations(diagnosis: Diagnosis) -> Iterator[Finding]:
-    outcome, separation, layout = diagnosis.outcome, diagnosis.separation, diagnosis.layout
-    assert outcome and separation
-    effect = (
-        "The likelihood has no maximum, so estimates that need {} have a limit but no standard error. "
-        "All other estimates stand, as do likelihood-ratio tests."
-    )
-    sides = separation.sides[layout.slot_of_row]
-    unexplained, causes = sides != 0, []
-    for side in np.unique(sides[unexplained]):
-        is_one = outcome.y[np.argmax(separation.sides == side)] == 1
-        if outcome.is_binomial:
-            value = (
-                f"is {'always' if is_one else 'never'} {outcome.event}"
-                if outcome.event
-                else f"is all {'ones' if is_one else 'zeros'}"
-            )
-        else:
-            value = "is all zeros"
-        masks = {
-            factors: diagnosis.separated(factors, side) for factors in factor_sets(diagnosis.design.terms)
-        }
-        for factors, mask in beyond_margins(masks).items():
-            causes += [
-                (cell, f"{outcome.label} {value} where {spell_cell(cell)}")
-                for cell in cells_where(factors, mask)
-            ]
-            unexplained &= ~mask.ravel()[cell_of_rows(factors)]
-        if (sides == side).all():
-            causes, unexplained = [({}, f"{outcome.label} {value}")], np.zeros_like(unexplained)
-    if causes:
-        remedy = "Test with gi.anova, merge levels, or use a penalized (Firth) fit."
-        yield Finding(
-            "separation", causes, effect.format("such a cell" if len(causes) > 1 else "this cell"), remedy
-        )
-    if unexplained.any():
-        factors = tuple(variable for variable in diagnosis.design.variables.values() if variable.is_factor)
-        cell = {
-            f.name: (f.levels or [])[f.values[unexplained][0]]
-            for f in factors
-            if np.ptp(f.values[unexplained]) == 0
-        }
-        weight = np.abs(separation.span.null) * diagnosis.basis.size[:, None]
-        moving = np.flatnonzero((weight > 1e-7 * weight.max(axis=0)).any(axis=1))
-        names = dict.fromkeys(name for column in moving for name in diagnosis.term_of_column[column].names)
-        by = listing(name for name in names if name not in cell) or "the model"
-        cause = f"{outcome.label} is predicted perfectly by {by} in {unexplained.sum():,} rows"
-        cause += f" with {spell_cell(cell)}" if cell else ""
-        remedy = "Test with gi.anova, simplify the model, or use a penalized (Firth) fit."
-        yield Finding("separation", [(cell, cause)], effect.format("those rows"), remedy)

@@ -1,10 +1,8 @@
 """One thing that the audit found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-
-from glminteract.errors import listing
 
 ADVICE = ("sparse_cell", "numeric_codes", "missing_margin", "overdispersion")
 
@@ -34,7 +32,7 @@ class Finding:
     """
 
     kind: str
-    causes: list[tuple[Mapping[str, Any], str]] = field(repr=False)
+    causes: Sequence[tuple[Mapping[str, Any], str]] = field(repr=False)
     effect: str = field(repr=False)
     remedy: str = field(repr=False)
 
@@ -55,7 +53,3 @@ class Finding:
 def summarize(causes: list[str], most: int) -> str:
     rest = [f"and {len(causes) - most:,} more"] if len(causes) > most else []
     return "; ".join(causes[:most] + rest)
-
-
-def names_of(terms: Any) -> str:
-    return listing(term.label for term in terms)

@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy import sparse
 
 from glminteract.arrays import Matrix
 from glminteract.display.description import Axis
-from glminteract.errors import GlmInteractError, choose, listing, spell
+from glminteract.errors import GlmInteractError, choose, is_number, listing, spell
 from glminteract.formulas.codings import find_level
 from glminteract.limits import check_limit
 
@@ -115,9 +114,7 @@ def _planned(axes: Sequence[Axis], plans: Mapping[Any, Any]) -> Matrix:
         raise GlmInteractError(f"No contrast was given. {example}")
     weights = np.zeros((len(plans), math.prod(len(axis.levels) for axis in axes)))
     for row, (name, plan) in zip(weights, plans.items(), strict=True):
-        if not hasattr(plan, "items") or not all(
-            isinstance(w, Real) and math.isfinite(w) for _, w in plan.items()
-        ):
+        if not hasattr(plan, "items") or not all(is_number(w) for _, w in plan.items()):
             raise GlmInteractError(f"The contrast {name!r} must give finite weights by level. {example}")
         for key, weight in plan.items():
             row[_position(axes, key)] += weight

@@ -1,25 +1,23 @@
 """The points that an estimate averages over: a grid of `by` values, crossed with a background."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import CHUNK, Array, distinct
+from glminteract.arrays import CHUNK, Array, distinct, joint_code
 from glminteract.diagnostics.cells import Nesting, shape_of
-from glminteract.diagnostics.faults import is_declared
 from glminteract.display.description import Averaging, Axis
-from glminteract.errors import GlmInteractError, choose, listing
+from glminteract.errors import GlmInteractError, listing
 from glminteract.fitting.fit import Fit
 from glminteract.formulas.terms import Points
 from glminteract.formulas.variables import Variable
 from glminteract.limits import check_limit
 
-AVERAGES = ("balanced", "observed", "counterfactual")
 OFFSET = "\0offset"  # no column can have this name
 
 
@@ -68,7 +66,8 @@ class Grid:
         """Keep only what a term of these variables can tell apart."""
         kept = {*names, *self.selecting}
         for nesting in self.nestings:
-            kept |= pair if kept & (pair := {nesting.outer.name, nesting.inner.name}) else set()
+            if kept & nesting.names:
+                kept |= nesting.names
         layers = [
             replace(layer, values={k: v for k, v in layer.values.items() if k in kept})
             for layer in self.layers
@@ -81,24 +80,27 @@ class Grid:
         """Merge equal rows of a layer of factors."""
         variables = [self.fit.design.variables.get(name) for name in layer.values]
         factors = [variable for variable in variables if variable and variable.is_factor]
-        if (
-            layer.rows is None
-            or len(factors) < len(variables)
-            or math.prod(shape_of(factors)) * 4 > layer.size
-        ):
+        is_factors = layer.rows is not None and len(factors) == len(variables)
+        if not is_factors or math.prod(shape_of(factors)) * 4 > layer.size:
             return layer
         cell, codes = distinct(list(layer.values.values()), shape_of(factors), layer.size)
         weights = np.bincount(cell, layer.weights).astype(float)
         return Layer(dict(zip(layer.values, codes, strict=True)), len(weights), weights)
 
+    @cached_property
+    def _background(self) -> list[Layer]:
+        return [self._merged(layer) for layer in self.layers]
+
+    @cached_property
+    def _setting(self) -> dict[str, Array]:
+        """Each combination of the variables that are set, as a column of places on their axes."""
+        sizes = {name: len(values) for name, values in self.by.items() if name not in self.selecting}
+        places = np.indices(list(sizes.values())).reshape(len(sizes), math.prod(sizes.values()), 1)
+        return dict(zip(sizes, places, strict=True))
+
     def check_size(self) -> None:
-        points = math.prod([len(v) for k, v in self.by.items() if k not in self.selecting], start=1.0)
-        points *= math.prod(
-            [
-                float(self._merged(layer).size) if points * layer.size > 1e8 else layer.size
-                for layer in self.layers
-            ]
-        )
+        sizes = [len(self.by[name]) for name in self._setting] + [layer.size for layer in self._background]
+        points = math.prod(sizes, start=1.0)
         if self.averaging.kind == "balanced":
             remedy = 'Use average="counterfactual", fix some factors with at=, or ask for scale="link".'
             check_limit("grid points", points, "A balanced average on the response scale", remedy)
@@ -106,48 +108,34 @@ class Grid:
 
     def chunks(self, least: int = 0) -> Iterator[Chunk]:
         """Yield all points, some `least` or more at a time."""
-        strides = dict(zip(self.by, np.cumprod((1, *self.shape[:0:-1]))[::-1].tolist(), strict=False))
-        setting = [name for name in self.by if name not in self.selecting]
-        places = np.indices([len(self.by[name]) for name in setting]).reshape(
-            len(setting), math.prod(len(self.by[n]) for n in setting), 1
-        )
-        fixed = {name: self.by[name][place] for name, place in zip(setting, places, strict=True)}
-        base = sum(
-            (strides[name] * place for name, place in zip(setting, places, strict=True)),
-            np.zeros((1, 1), np.intp),
-        )
-        layers = [self._merged(layer) for layer in self.layers]
-        fixed |= {
-            name: values[None] for layer in layers if layer.size == 1 for name, values in layer.values.items()
-        }
-        layers = [layer for layer in layers if layer.size != 1]
+        fixed = {name: self.by[name][places] for name, places in self._setting.items()}
+        for layer in self._background:
+            if layer.size == 1:
+                fixed |= {name: values[None] for name, values in layer.values.items()}
+        layers = [layer for layer in self._background if layer.size != 1]
         sizes = [layer.size for layer in layers]
-        step = max(max(2 * CHUNK, least) // len(base), 64)
+        step = max(max(2 * CHUNK, least) // math.prod(len(self.by[name]) for name in self._setting), 64)
         for start in range(0, math.prod(sizes), step):
             stop = min(start + step, math.prod(sizes))
-            picks = (
-                np.unravel_index(np.arange(start, stop), sizes)
-                if len(layers) > 1
-                else [slice(start, stop)] * len(layers)
-            )
-            values, known, weights = dict(fixed), {}, np.ones((1, stop - start))
-            for layer, pick in zip(layers, picks, strict=True):
-                values |= {name: column[None, pick] for name, column in layer.values.items()}
-                weights = weights if layer.weights is None else weights * layer.weights[pick]
-                if layer.rows is not None:  # the pieces that are left as observed need no evaluation
-                    rows = pick if isinstance(layer.rows, slice) else layer.rows[pick]
-                    pieces = (
-                        piece for piece in self.fit.design.pieces if set(piece.names) <= layer.values.keys()
-                    )
-                    known = {piece: piece.values[..., None, rows] for piece in pieces}
-            for nesting in self.nestings:
-                weights = (
-                    weights * _nested_weights(nesting)[values[nesting.outer.name], values[nesting.inner.name]]
-                )
-            group = sum(
-                (self._positions(name, values[name]) * strides[name] for name in self.selecting), base
-            )
-            yield Chunk(Points(values, known), weights, group)
+            picks: Sequence[Any] = [slice(start, stop)] * len(layers)
+            if len(layers) > 1:
+                picks = np.unravel_index(np.arange(start, stop), sizes)
+            yield self._chunk(dict(fixed), zip(layers, picks, strict=True), stop - start)
+
+    def _chunk(self, values: dict[str, Array], picks: Iterable[tuple[Layer, Any]], size: int) -> Chunk:
+        known, weights = {}, np.ones((1, size))
+        for layer, pick in picks:
+            values |= {name: column[None, pick] for name, column in layer.values.items()}
+            weights = weights if layer.weights is None else weights * layer.weights[pick]
+            if layer.rows is not None:  # the pieces that are left as observed need no evaluation
+                rows = pick if isinstance(layer.rows, slice) else layer.rows[pick]
+                observed = (p for p in self.fit.design.pieces if set(p.names) <= layer.values.keys())
+                known = {piece: piece.values[..., None, rows] for piece in observed}
+        for nesting in self.nestings:
+            weights = weights * nesting.shares[values[nesting.outer.name], values[nesting.inner.name]]
+        places = self._setting | {name: self._positions(name, values[name]) for name in self.selecting}
+        group = np.atleast_2d(joint_code([places[name] for name in self.by], self.shape))
+        return Chunk(Points(values, known), weights, group)
 
     def _positions(self, name: str, values: Array) -> Array:
         """Find where the rows' own values stand on a by axis."""
@@ -169,11 +157,6 @@ class Grid:
         return {name: list(values) for name, values in self.averaging.at.items()} | own
 
 
-def _nested_weights(nesting: Nesting) -> Array:
-    """Let each outer level count equally, through the inner levels that it has."""
-    return nesting.occurs / nesting.occurs.sum(axis=1, keepdims=True)
-
-
 def shown(variable: Variable, values: Array) -> list[Any]:
     return values.tolist() if variable.levels is None else [variable.levels[code] for code in values.tolist()]
 
@@ -187,25 +170,6 @@ def read_names(fit: Fit, names: Any, what: str) -> list[str]:
     return found
 
 
-def _read_at(fit: Fit, at: Any) -> dict[str, Array]:
-    if not isinstance(at, Mapping | None):
-        raise GlmInteractError(f'at must be a dict, such as {{"x": [1, 2]}}, not {at!r}.')
-    found = {}
-    for name, given in (at or {}).items():
-        variable = fit.design.variable(name)
-        is_level = isinstance(given, tuple) and given in (variable.levels or ())
-        values = fit.design.encode(
-            variable, given if pd.api.types.is_list_like(given) and not is_level else [given]
-        )
-        if not len(values) or not (values >= 0 if variable.is_factor else np.isfinite(values)).all():
-            raise GlmInteractError(
-                f"at gives {name} the values {given!r}. Give one or more, none missing or infinite."
-            )
-        # Levels keep the model's order, so that "later minus earlier" means one thing.
-        found[variable.name] = np.unique(values) if variable.is_factor else values
-    return found
-
-
 def default_values(variable: Variable) -> Array:
     """Return all of a factor's levels; a number's two values; or its mean and one SD either side."""
     if variable.levels is not None:
@@ -213,88 +177,3 @@ def default_values(variable: Variable) -> Array:
     if variable.is_binary:
         return np.array(variable.bounds)
     return np.unique(variable.mean + variable.sd * np.array([-1.0, 0, 1]))
-
-
-def make_grid(fit: Fit, by: Sequence[str], at: Any, average: str, offset: Any) -> Grid:
-    choose("average", average, AVERAGES)
-    variables, given, sample = fit.design.variables, _read_at(fit, at), fit.sample
-    if not (
-        offset == "observed"
-        if isinstance(offset, str)
-        else isinstance(offset, Real) and math.isfinite(offset)
-    ):
-        raise GlmInteractError(f'offset must be a finite number or "observed", not {offset!r}.')
-    if not fit.design.n_rows and (average != "balanced" or offset == "observed"):
-        raise GlmInteractError('A stated model has no rows to average over. Use average="balanced" with at=.')
-    axes = {name: pd.unique(given[name]) if name in given else default_values(variables[name]) for name in by}
-    count = math.prod([len(values) for values in axes.values()], start=1.0)
-    check_limit("estimates", count, f"A table by {listing(by)}", "Use fewer variables or values.")
-    check_limit(
-        "matrix entries",
-        count * len(fit.design.columns),
-        f"A table by {listing(by)}",
-        "Use fewer variables or values.",
-    )
-    held = {name: values for name, values in given.items() if name not in by}
-    layers = [Layer({name: values}, len(values)) for name, values in held.items()]
-    free = [variable for name, variable in variables.items() if name not in by and name not in given]
-    offsets = sample.offset if sample else None
-    weights = sample.freq_weights if sample else None
-    has_offset = offsets is not None or offset not in (0, "observed")
-    averaging = Averaging(
-        average,
-        at={name: shown(variables[name], values) for name, values in held.items()},
-        offset=offset if has_offset else None,
-    )
-    selecting, nestings = [], []
-    if average == "balanced":
-        for variable in free:
-            values = default_values(variable) if variable.is_factor else np.array([variable.mean])
-            layers.append(Layer({variable.name: values}, len(values)))
-        numbers = {variable.name: variable.mean for variable in free if not variable.is_factor}
-        averaging = replace(averaging, over_levels=[variable.name for variable in free if variable.is_factor])
-        averaging = (
-            replace(averaging, at_means=numbers)
-            if fit.design.n_rows
-            else replace(averaging, at={**averaging.at, **dict.fromkeys(numbers, [0])})
-        )
-        nestings = [
-            nesting
-            for nesting in (fit.diagnosis.nestings if fit.diagnosis else ())
-            if nesting.is_strict
-            and fit.diagnosis
-            and is_declared(fit.diagnosis, nesting.outer.name, nesting.inner.name)
-            if {nesting.outer.name, nesting.inner.name} <= variables.keys()
-            and not {nesting.outer.name, nesting.inner.name} <= set(by)
-        ]
-    else:
-        if average == "observed":
-            selecting = [
-                name
-                for name in by
-                if variables[name].is_factor or (name not in given and variables[name].is_binary)
-            ]
-        rows: Array | slice = slice(None)
-        if chosen := [np.isin(variables[name].values, given[name]) for name in selecting if name in given]:
-            rows = np.flatnonzero(np.all(chosen, axis=0))
-        columns = {
-            name: variables[name].values[rows] for name in [*(variable.name for variable in free), *selecting]
-        }
-        if offset == "observed" and offsets is not None:
-            columns[OFFSET] = offsets[rows]
-        if columns:
-            layers.append(
-                Layer(
-                    columns,
-                    len(next(iter(columns.values()))),
-                    None if weights is None else weights[rows],
-                    rows,
-                )
-            )
-        averaging = replace(averaging, over_rows=[variable.name for variable in free])
-    if not any(OFFSET in layer.values for layer in layers):
-        level = (
-            offset if offset != "observed" else 0 if offsets is None else np.average(offsets, weights=weights)
-        )
-        layers.append(Layer({OFFSET: np.array([float(level)])}, 1))
-    return Grid(fit, axes, selecting, layers, nestings, averaging)

@@ -5,8 +5,9 @@ from typing import Any
 
 from glminteract.display.description import Description
 from glminteract.effects.averaging import on_link_scale, on_response_scale
+from glminteract.effects.background import make_grid
 from glminteract.effects.estimates import Estimates
-from glminteract.effects.grid import make_grid, read_names
+from glminteract.effects.grid import read_names
 from glminteract.effects.models import check_level, describe, read_fit
 from glminteract.errors import GlmInteractError, choose, listing
 from glminteract.fitting.fit import Fit

@@ -1,13 +1,12 @@
 """Accept any kind of fit with the user's overrides, and describe it for display."""
 
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from glminteract.display.description import Model
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, is_number
 from glminteract.fitting.adapter import as_fit
 from glminteract.fitting.covariance import Covariance, read_covariance
 from glminteract.fitting.fit import Fit
@@ -29,14 +28,14 @@ def read_fit(result: Any, df: float | None = None, cov: Any = None) -> Fit:
             ),
         )
     if df is not None:
-        if not isinstance(df, Real) or not df > 0:
+        if not (df > 0 if is_number(df) else isinstance(df, float) and df == np.inf):
             raise GlmInteractError(f"df must be a number above 0 (inf for the normal), not {df!r}.")
         fit = replace(fit, covariance=replace(fit.covariance, df=float(df)))
     return fit
 
 
 def check_level(level: Any) -> float:
-    if not isinstance(level, Real) or not 0 < level < 1:
+    if not is_number(level) or not 0 < level < 1:
         raise GlmInteractError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return float(level)
 

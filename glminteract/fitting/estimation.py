@@ -10,9 +10,10 @@ from glminteract.errors import GlmInteractError, listing, spell
 from glminteract.fitting.covariance import covariance, estimate_dispersion
 from glminteract.fitting.families import Family
 from glminteract.fitting.fit import Fit, diagnose
+from glminteract.fitting.problem import Problem
 from glminteract.fitting.sample import Sample, check_range, read_response
 from glminteract.fitting.shape import LEAST_ALPHA, solve_with_shape
-from glminteract.fitting.solver import Problem, Solution, solve
+from glminteract.fitting.solver import Solution, solve
 from glminteract.formulas.design import DesignSpec
 from glminteract.formulas.learning import ModelFrame, model_frame
 from glminteract.formulas.table import Table, require_finite
@@ -32,18 +33,17 @@ def read_sample(formula: str, data: Any, family: Family, **sides: Any) -> tuple[
         trials[frame.rows] = sample.trials
         return read_sample(formula, data, family, **sides, trials=trials)
     check_range(sample, family)
-    offsets = [frame.offset, frame.sides.get("offset"), log_exposure(frame.sides.get("exposure"), family)]
+    logged = log_exposure(frame.sides["exposure"], family) if "exposure" in frame.sides else None
+    offsets = [frame.offset, frame.sides.get("offset"), logged]
     given = [offset for offset in offsets if offset is not None]
     offset = sum(given[1:], given[0]) if given else None
     if offset is not None:
         require_finite(offset, "The offset", "Remove those rows.")
-    weights = {name: frame.sides.get(name) for name in ("freq_weights", "var_weights")}
-    return frame, replace(sample, offset=offset, **weights)
+    repeats, precisions = frame.sides.get("freq_weights"), frame.sides.get("var_weights")
+    return frame, replace(sample, offset=offset, freq_weights=repeats, var_weights=precisions)
 
 
-def log_exposure(exposure: Array | None, family: Family) -> Array | None:
-    if exposure is None:
-        return None
+def log_exposure(exposure: Array, family: Family) -> Array:
     if family.link.name != "log":
         raise GlmInteractError(f"exposure needs the log link, not {family.link.name}. Pass offset= instead.")
     if (exposure <= 0).any():
@@ -95,7 +95,7 @@ def assemble(
         design,
         family,
         sample.label,
-        solution.coefficients,
+        solution.to_columns(solution.gamma),
         covariance(solution, sample, dispersion, cov_type, clusters),
         diagnose(design, problem, solution, sample, robust=robust),
         sample,

@@ -17,8 +17,9 @@ from glminteract.diagnostics.separation import Separation
 from glminteract.fitting.covariance import Covariance, pearson_chi2
 from glminteract.fitting.families import Family
 from glminteract.fitting.many.batched import Batch
+from glminteract.fitting.problem import Problem
 from glminteract.fitting.sample import Sample
-from glminteract.fitting.solver import Problem, Solution
+from glminteract.fitting.solver import Solution
 from glminteract.formulas.design import DesignSpec
 from glminteract.formulas.terms import Points
 
@@ -69,7 +70,7 @@ class Fit:
 
     @property
     def separation(self) -> Separation | None:
-        return self.diagnosis and self.diagnosis.separation
+        return self.diagnosis.separation if self.diagnosis else None
 
     @cached_property
     def faults(self) -> list[Finding]:

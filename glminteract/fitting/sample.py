@@ -1,5 +1,6 @@
 """The response, weights and offset of a fit, checked against its family."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +24,10 @@ class Sample:
     freq_weights: Array | None = None
     var_weights: Array | None = None
     offset: Array | None = None
+
+    def take(self, rows: Array | slice) -> "Sample":
+        fields = (getattr(self, field.name) for field in dataclasses.fields(self))
+        return Sample(*(value[rows] if isinstance(value, np.ndarray) else value for value in fields))  # type: ignore[arg-type]
 
     @cached_property
     def weights(self) -> Array | None:

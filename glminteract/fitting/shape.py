@@ -7,8 +7,9 @@ import pandas as pd
 from scipy import optimize, special
 
 from glminteract.arrays import Array, Matrix
+from glminteract.fitting.problem import Problem
 from glminteract.fitting.sample import Sample
-from glminteract.fitting.solver import Problem, Solution, solve
+from glminteract.fitting.solver import Solution, solve
 
 # The smallest alpha, where the variance is mean + alpha * mean^2. It stands for the Poisson limit.
 LEAST_ALPHA = 1e-8

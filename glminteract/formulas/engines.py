@@ -13,9 +13,10 @@ from formulaic.transforms import TRANSFORMS
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
+from glminteract.formulas.binding import Scope, caller_names
 from glminteract.formulas.codings import Coding, Factor, from_formulaic
 from glminteract.formulas.design import DesignSpec
-from glminteract.formulas.expressions import Expression, Scope, caller_names
+from glminteract.formulas.expressions import Expression
 from glminteract.formulas.learning import learn_pieces, read_columns
 from glminteract.formulas.parsing import Aliases, product_parents
 from glminteract.formulas.pieces import FactorPiece, Piece, interpret

@@ -15,9 +15,10 @@ from patsy.redundancy import pick_contrasts_for_term
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing
+from glminteract.formulas.binding import Scope, caller_names
 from glminteract.formulas.codings import Factor
 from glminteract.formulas.design import DesignSpec
-from glminteract.formulas.expressions import Expression, Scope, caller_names
+from glminteract.formulas.expressions import Expression
 from glminteract.formulas.parsing import parse
 from glminteract.formulas.pieces import FactorPiece, NumberPiece, Piece, interpret
 from glminteract.formulas.table import (

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from glminteract.errors import GlmInteractError, unknown
+from glminteract.formulas.binding import caller_names
 from glminteract.formulas.design import DesignSpec
 from glminteract.formulas.dialect import DEFAULTS, KEYWORDS
-from glminteract.formulas.expressions import caller_names
 from glminteract.formulas.learning import model_frame
 from glminteract.formulas.parsing import parse
 

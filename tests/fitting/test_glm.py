@@ -13,7 +13,7 @@ from statsmodels.genmod.generalized_linear_model import GLMResultsWrapper
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import glminteract as gi
-from glminteract.fitting import solver
+from glminteract.fitting import scoring
 from glminteract.fitting.links import LINKS, Link
 from tests.data import assert_same, glm, make_data, quiet, without_cell, zero_cell
 
@@ -269,7 +269,7 @@ def test_a_mean_on_the_edge_of_its_range_has_no_error(data):
 
 
 def test_failure_to_converge_is_loud_and_withholds_errors(data, monkeypatch):
-    monkeypatch.setattr(solver, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(scoring, "MAX_ITERATIONS", 1)
     with pytest.warns(ConvergenceWarning, match="DID NOT CONVERGE"):
         fit = gi.glm("z ~ A * x", data, "binomial")
     assert not fit.converged and fit.bse.isna().all()

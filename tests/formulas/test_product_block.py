@@ -37,7 +37,8 @@ def test_it_gives_the_columns_of_the_interaction_and_replays(data, build, explic
 
 @pytest.mark.parametrize(("explicit", "plain"), [*BLOCKS, ("A + B + product_block(C(A, Sum), B)", "A * B")])
 def test_a_statsmodels_fit_with_it_is_understood(engine, data, explicit, plain):
-    data.loc[3, "x" if "bs" in explicit else "A"] = np.nan
+    if "bs" not in explicit:  # statsmodels would place the knots before it drops the row
+        data.loc[3, "A"] = np.nan
     with using(engine):
         fit, expected = smf.ols(f"y ~ {explicit}", data).fit(), glm(f"y ~ {plain}", data)
         np.testing.assert_allclose(fit.predict(data[4:6]), expected.fittedvalues.loc[4:5])

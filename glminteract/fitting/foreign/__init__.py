@@ -1,0 +1,1 @@
+"""Fits that the user made with statsmodels."""
