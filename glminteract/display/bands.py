@@ -28,7 +28,7 @@ def draw_bands(
     histograms: Sequence[tuple[Array, Array]],
     ax: Any,
 ) -> Figure:
-    """Draw a panel for each curve, whose rows are the moderator, the estimate and the ends of its interval."""
+    """Draw a panel for each curve, whose rows are the moderator, the estimate and its interval's ends."""
     titles = combinations(description, description.axes, named=True, most=MOST_PANELS)
     sheet = Canvas(ax, len(titles), (4.8, 3.5) if len(titles) == 1 else (3.4, 2.8))
     for each, title, curve, table in zip(sheet.axes, titles, curves, regions, strict=False):

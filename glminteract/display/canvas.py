@@ -102,7 +102,8 @@ class Canvas:
                 ax.set_ylabel(literal(y, 36))
 
     def legend(self, handles: Sequence[Any], labels: Sequence[str], title: str = "") -> None:
-        owner, place = (self.figure, "outside right upper") if self._is_ours else (self.axes[-1], "best")
+        owner: Any = self.figure if self._is_ours else self.axes[-1]
+        place = "outside right upper" if self._is_ours else "best"
         # Legends leave out labels that begin with an underscore, so the labels are set afterwards.
         blanks = ["label"] * len(handles)
         legend = owner.legend(
@@ -155,7 +156,7 @@ class _PlainLog(ticker.Locator):
         assert self.axis
         low, high = sorted(self.axis.get_view_interval())
         if high < 4 * low:
-            return ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high).clip(low / 2)
+            return np.maximum(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high), low / 2)
         return ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=7).tick_values(
             low, high
         )

@@ -60,6 +60,11 @@ class Model:
     def is_binomial(self) -> bool:
         return self.family in ("binomial", "quasibinomial")
 
+    @property
+    def is_falling(self) -> bool:
+        """Whether the mean falls as the linear predictor rises."""
+        return self.link.startswith(("inverse", "logc", "power -"))
+
     def scale_name(self, scale: str) -> str:
         """Name what is measured on the link or the response scale, as in "log-odds" or "probability"."""
         mean = "probability" if self.is_binomial else "mean"

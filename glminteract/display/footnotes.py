@@ -1,4 +1,4 @@
-"""A table's title, and the lines beneath it: scale, direction, averaging, covariance, tests and adjustment."""
+"""A table's title and footnotes: scale, direction, averaging, covariance, tests and adjustment."""
 
 import math
 

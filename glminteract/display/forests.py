@@ -95,7 +95,7 @@ def _forest(ax: Axes, description: Description, rows: pd.DataFrame, title: str) 
         canvas.use_log(ax, "x")
     limits = ax.get_xlim()  # one-sided intervals run to the edge
     ax.hlines(y, np.clip(low, *limits), np.clip(high, *limits), color=BLUE, linewidth=1.6, gid="interval")
-    for place in np.flatnonzero(is_gap | (rows["status"] == "fixed").to_numpy()):
+    for place in np.flatnonzero(is_gap | (rows["status"] == "fixed").to_numpy()).tolist():
         note = GAPS.get(rows["status"].iloc[place], "fixed")
         ax.text(
             0.02, place, note, color=RED, va="center", fontsize="small", transform=ax.get_yaxis_transform()

@@ -110,7 +110,7 @@ def draw_columns(
     room = np.diff(edges) / len(names) * (size[0] - 1) * 13  # in characters
     is_crowded = any(len(title) > width for title, width in zip(groups, room, strict=True))
     top = each.secondary_xaxis("top")
-    style = {"rotation": 30, "ha": "left", "rotation_mode": "anchor"} if is_crowded else {}
+    style: dict[str, Any] = {"rotation": 30, "ha": "left", "rotation_mode": "anchor"} if is_crowded else {}
     top.set_ticks((edges[1:] + edges[:-1]) / 2, [canvas.literal(title, 30) for title in groups], **style)
     top.tick_params(length=0, labelsize="small")
     top.spines[:].set_visible(False)

@@ -1,5 +1,6 @@
 """Interaction plots: cell means over a factor, and curves over a number, with the data."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ def draw_profiles(chart: Chart, ax: Any, *, as_curves: bool) -> Figure:
             if scale == len(description.scales) - 1 and (data := chart.data_of(series, panel)):
                 _data(each, chart, series, data, as_curves=as_curves)
         _dress(each, chart, chart.titles[panel], as_curves=as_curves)
+    for each in () if as_curves else sheet.axes[-sheet.shape[1] :]:
+        canvas.name_ticks(each.xaxis, chart.names(chart.axis), max(36, 2 * len(chart.axis.levels)))
     _label(sheet, chart, [scale for scale, _ in cells])
     _legend(sheet, chart, as_curves=as_curves)
     intervals = interval_note(description, "Bands" if as_curves else "Bars")
@@ -60,13 +63,16 @@ def draw_profiles(chart: Chart, ax: Any, *, as_curves: bool) -> Figure:
 
 
 def _layout(chart: Chart, count: int, n_scales: int, *, as_curves: bool) -> tuple[tuple[float, float], Any]:
-    """Return each panel's size, and the grid. Panels with many levels are wide, so they are stacked."""
+    """Return each panel's size, and the grid. Panels with many levels are wide, so fewer fit across."""
     width, height = (4.2, 3.3) if count <= 2 else (3.4 if count <= 8 else 2.6, 2.5)
+    rows, columns = (count // 2, 2) if n_scales > 1 else canvas.grid_of(count)
     if not as_curves:
         names = chart.names(chart.axis)
-        width = max(width, min(len(names) * (0.12 + 0.1 * chart.n_series), 11))
-        height += 0.05 * min(max(map(len, names)), 44) * (sum(map(len, names)) > 36)
-    return (width, height), (count, 1) if width > 5.5 else (count // 2, 2) if n_scales > 1 else None
+        width = max(width, min(len(names) * (0.05 + 0.1 * chart.n_series), 11))
+        columns = min(columns, max(int(13.5 // width), 1))
+        rows = math.ceil(count / columns)
+        height += 0.05 * min(max(map(len, names)), 44) * (sum(map(len, names)) > 36) / rows
+    return (width, height), (rows, columns)
 
 
 def _label(sheet: Canvas, chart: Chart, scales: list[int]) -> None:
@@ -90,8 +96,7 @@ def _dress(ax: Axes, chart: Chart, title: str, *, as_curves: bool) -> None:
         if description.base is not None:
             canvas.use_log(ax, "y")
     if not as_curves:
-        canvas.name_ticks(ax.xaxis, chart.names(chart.axis), max(36, 3 * len(chart.axis.levels)))
-        ax.set_xlim(-0.5, len(chart.axis.levels) - 0.5)
+        ax.set(xticks=[], xlim=(-0.5, len(chart.axis.levels) - 0.5))
 
 
 def _legend(sheet: Canvas, chart: Chart, *, as_curves: bool) -> None:
@@ -151,9 +156,9 @@ def _curve(
     ax.plot(x[inside], shown[inside], color=colour, gid="estimate", zorder=3, **style)
     if is_point:
         ax.vlines(x[inside], low[inside], high[inside], color=colour)
-    if is_gap.any() and (is_gap[inside].any() or not np.isfinite(shown[inside]).sum() > 1):
+    if is_gap[inside].any() or not inside.any():
         name = f"{chart.names(chart.series)[series]}: " if chart.series else ""
-        note = canvas.literal(name + GAPS[status[is_gap][0]])
+        note = canvas.literal(name + (GAPS[status[inside & is_gap][0]] if inside.any() else "no rows"))
         ax.text(
             0.02, 0.98 - 0.06 * series, note, color=colour, va="top", fontsize="small", transform=ax.transAxes
         )

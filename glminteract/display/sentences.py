@@ -251,11 +251,13 @@ class Scale:
     def _across_responses(self, position: int, rule: str) -> str:
         rows = slice(position * self.n_responses, (position + 1) * self.n_responses)
         row, signs = Row(self.description, self.name, position, {}), self.sign[rows][self.is_clear[rows]]
-        return capital(
-            f"{row.where}the data show that the {row.subject} {footnotes.claim(self.description)} for "
-            f"{len(signs):,} of {count((~np.isnan(self.p[rows])).sum(), 'tested response')} ({rule}): it is above "
-            f"{self.description.no_effect:g} for {(signs > 0).sum():,} and below for {(signs < 0).sum():,}."
-        )
+        tested = count((~np.isnan(self.p[rows])).sum(), "tested response")
+        claim = f"{row.where}the {row.subject} {footnotes.claim(self.description)}"
+        if not len(signs):
+            return f"For none of {tested} do the data show that {claim} ({rule})."
+        above, below = (signs > 0).sum(), (signs < 0).sum()
+        sides = f"above {self.description.no_effect:g} for {above:,} and below for {below:,}"
+        return f"For {len(signs):,} of {tested}, the data show that {claim} ({rule}): it is {sides}."
 
     def _undetermined(self) -> list[str]:
         sentences = []
@@ -268,14 +270,17 @@ class Scale:
 
 def _scale_change(description: Description) -> str:
     """Warn against reading link-scale changes as changes in the mean."""
-    if description.model.link == "identity" or not description.is_comparison:
+    model = description.model
+    if model.link == "identity" or description.scales[0] != "link" or not description.is_comparison:
         return ""
     if description.base is not None:
-        return "A ratio of odds is not a ratio of probabilities." if description.model.link == "logit" else ""
-    mean = "probability" if description.model.is_binomial else f"the mean of {description.outcome}"
-    if description.scales[0] != "link":
-        return ""
-    return f"Changes on the {phrases.scale_adjective(description, 'link')} scale are not changes in {mean}."
+        return "A ratio of odds is not a ratio of probabilities." if model.link == "logit" else ""
+    mean = "probability" if model.is_binomial else f"the mean of {description.outcome}"
+    scale, opposite = (
+        phrases.scale_adjective(description, "link"),
+        ", and run the other way" * model.is_falling,
+    )
+    return f"Changes on the {scale} scale are not changes in {mean}{opposite}."
 
 
 def _disagreement(link: Scale, response: Scale) -> list[str]:
@@ -284,12 +289,15 @@ def _disagreement(link: Scale, response: Scale) -> list[str]:
     if len(description.contrasted) + len(description.wrt) < 2 or description.hypothesis:
         return []
     first, second = (f"the {phrases.scale_adjective(description, s.name)} scale" for s in (link, response))
-    are_ok = (link.table["status"] == "ok").to_numpy() & (response.table["status"] == "ok").to_numpy()
-    is_fixed = (link.table["status"] == "fixed").to_numpy() & (response.table["status"] == "ok").to_numpy()
+    before, after = (scale.table["status"].to_numpy() for scale in (link, response))
+    turn = -1 if description.model.is_falling else 1  # under a falling link, opposite signs agree
+    is_reversed = (before == "ok") & (after == "ok") & (turn * link.sign * response.sign < 0)
+    signs = {1: "positive", -1: "negative"}
     kinds = {
-        f"positive on {first} but negative on {second}": are_ok & (link.sign > 0) & (response.sign < 0),
-        f"negative on {first} but positive on {second}": are_ok & (link.sign < 0) & (response.sign > 0),
-        f"zero on {first} by the model's form, but not on {second}": is_fixed,
+        f"{signs[sign]} on {first} but {signs[-turn * sign]} on {second}": is_reversed & (link.sign == sign)
+        for sign in signs
+    } | {
+        f"zero on {first} by the model's form, but not on {second}": (before == "fixed") & (after == "ok"),
         f"clear on {first} but not on {second}": link.is_clear & response.is_open,
         f"clear on {second} but not on {first}": link.is_open & response.is_clear,
     }
@@ -313,12 +321,11 @@ def crossing_sentences(crossings: Sequence[Crossing]) -> list[str]:
     for each in crossings[:3]:
         higher, lower = map(phrases.level, each.levels)
         where = f"with {phrases.cell(each.within)}, " if each.within else ""
-        sentences.append(
-            capital(
-                f"{where}the fitted curves for {each.factor} = {higher} and {lower} cross at {each.x} = "
-                f"{number(each.value, each.margin)}: {higher} is higher just before that, and {lower} just after."
-            )
+        value = number(each.value, each.margin)
+        meet = (
+            f"{where}the fitted curves for {each.factor} = {higher} and {lower} cross at {each.x} = {value}"
         )
+        sentences.append(capital(f"{meet}: {higher} is higher just before that, and {lower} just after."))
     more = f"There {'are' if crossings[4:] else 'is'} {count(len(crossings) - 3, 'more crossing')}."
     return [
         *sentences,

@@ -70,7 +70,7 @@ def explain_tests(table: pd.DataFrame, notes: Sequence[str]) -> Prose:
     is_open = (table["p_adjusted" if is_many else "p_value"] >= ALPHA).any()
     verdicts = _of_many(table, keys) if is_many else _of_one_response(table, keys)
     test, scale = notes[:2]
-    return Prose.of(verdicts, [OPEN.format("effect") * bool(is_open)], [f"Test: {test}", scale])
+    return Prose.of(verdicts, [OPEN.format("effect") * bool(is_open)], [test, scale])
 
 
 def _region(subject: Row, region: Mapping[str, Any], moderator: str, margin: float) -> str:
@@ -91,7 +91,7 @@ def explain_regions(
     crossings: Sequence[Crossing],
     cautions: Sequence[str],
 ) -> Prose:
-    """Put regions into words. The description's axes are those of the curves, and `curves` numbers each row's."""
+    """Put regions into words. `curves` gives each row's position among the description's axes."""
     margin = (table["high"].max() - table["low"].min()) / 20
     sentences = [
         _region(Row(description, description.scales[0], curve, {}), region, moderator, margin)
@@ -100,8 +100,8 @@ def explain_regions(
     ]
     more = f"The table has {count(max(curves) + 1 - MOST_SENTENCES, 'more curve')}."
     meaning = (
-        f"A boundary is where the {percent(description)} band meets zero, not where the effect starts or stops, "
-        "and an effect that cannot be told from zero may still be large."
+        f"A boundary is where the {percent(description)} band meets zero, not where the effect starts or "
+        "stops, and an effect that cannot be told from zero may still be large."
     )
     return Prose.of(
         [*sentences, more * (max(curves) >= MOST_SENTENCES)],

@@ -72,12 +72,12 @@ class Search:
         )
 
     def rows_of(self, curve: int) -> tuple[Array, Array | None]:
-        """Return the moderator and the weights in the rows of a curve's group, or in all rows if it has none."""
+        """Return the moderator and the weights in a curve's group, or in all rows if it has none."""
         values, weights = self.moderator.values, self.moderator.weights
         chosen = ~np.isnan(values)
         places = np.unravel_index(curve // self._per_group, self._shape) if self._groups else ()
         for axis, place in zip(self._groups, places, strict=True):
-            variable, level = self._rows.fit.design.variables[axis.name], axis.levels[place]
+            variable, level = self._rows.fit.design.variables[axis.name], axis.levels[int(place)]
             own = chosen & (variable.values == (variable.levels.index(level) if variable.levels else level))
             if (variable.is_factor or variable.is_binary) and own.any():
                 chosen = own

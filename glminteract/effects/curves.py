@@ -42,7 +42,8 @@ def _places(variable: Variable, levels: Sequence[Any]) -> Array:
         return np.array([places.get(level, -1) for level in variable.levels])[variable.values]
     values, order = np.asarray(levels), np.argsort(levels)
     nearest = order[np.searchsorted((values[order][1:] + values[order][:-1]) / 2, variable.values)]
-    return np.where(values[nearest] == variable.values, nearest, -1) if variable.is_binary else nearest
+    are_levels = variable.is_binary and np.isin(values, variable.bounds).all()
+    return np.where(values[nearest] == variable.values, nearest, -1) if are_levels else nearest
 
 
 def _held_rows(fit: Fit, description: Description) -> Array:
@@ -93,7 +94,7 @@ def trace(fit: Fit, description: Description, x: int, scale: str) -> tuple["Esti
     values = np.linspace(ends[0], ends[-1], 21 if is_costly else _POINTS)
     values = np.union1d(values, ends if len(ends) <= len(values) else [])
     at = {each.name: each.levels for each in description.axes if not _is_default(fit, each)}
-    at = {**averaging.at, **at, axis.name: values}
+    at = {**averaging.at, **at, axis.name: values.tolist()}
     names, offset = [each.name for each in description.axes], averaging.offset or 0
     return estimate(fit, names, description.wrt, at, scale, averaging.kind, offset, description.level), ranges
 

@@ -86,7 +86,7 @@ class Estimates(Shown):
         adjust: str | None = None,
         reference: Any = None,
     ) -> "Estimates":
-        """Contrast rows, within each combination of the other columns. Direction is later level minus earlier.
+        """Contrast rows, later level minus earlier, within each combination of the other columns.
 
         Parameters
         ----------
@@ -142,7 +142,7 @@ class Estimates(Shown):
         return replace(self._with(adjust="bh" if many else default), _adjust_is_default=True)
 
     def exp(self, *, base: float | None = None) -> "Estimates":
-        """Turn link-scale rows into rates, odds, ratios and ratios of ratios. Tests stay those of the log scale.
+        """Turn link-scale rows into rates, odds, ratios and ratios of ratios. Tests stay on the log scale.
 
         Parameters
         ----------
@@ -299,8 +299,8 @@ class Estimates(Shown):
         """Draw the picture that suits these rows.
 
         Means over factors are points with intervals. Means and slopes over a number are curves with bands,
-        each over the range of its own rows, or over the range given in ``at``. Other slopes and contrasts make
-        a forest plot, or a volcano plot across many responses. Further variables become panels.
+        each over the range of its own rows, or over the range given in ``at``. Other slopes and contrasts
+        make a forest plot, or a volcano plot across many responses. Further variables become panels.
 
         Parameters
         ----------
@@ -334,7 +334,7 @@ class Estimates(Shown):
         return pictures.draw(shown, ax, None if x is None else self._places(x, "x")[0], data=data)
 
     def explain(self, *, response: Any = None) -> Prose:
-        """Put the rows into plain sentences, with their size, direction, reference level, scale and uncertainty.
+        """Put the rows into plain sentences, with size, direction, reference level, scale and uncertainty.
 
         A long table is summarised. The sentences point out where the two scales disagree about an
         interaction, and where fitted curves cross.

@@ -62,7 +62,9 @@ def _is_along(estimates: "Estimates", place: int) -> bool:
         return False
     if description.contrasted:
         return len(axis.levels) >= _FEWEST_FOR_CURVE
-    return curves.is_continuous(estimates._fit.design.variables[axis.name])
+    design = estimates._fit.design
+    is_free = len(axis.levels) > 1 or (not design.n_rows and list(axis.levels) == [0])  # not held by at=
+    return is_free and curves.is_continuous(design.variables[axis.name])
 
 
 def _horizontal(estimates: "Estimates") -> int | None:
@@ -70,8 +72,6 @@ def _horizontal(estimates: "Estimates") -> int | None:
     description = estimates._description
     axes = description.axes
     numbers = [place for place in range(len(axes)) if _is_along(estimates, place)]
-    has_data = estimates._fit.design.n_rows > 0
-    numbers = [place for place in numbers if len(axes[place].levels) > 1 or not has_data]
     if numbers:
         return max(numbers, key=lambda place: (len(axes[place].levels), axes[place].name in description.wrt))
     return 0 if axes and not description.is_comparison else None

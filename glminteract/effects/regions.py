@@ -35,8 +35,8 @@ class Regions(Shown):
     Attributes
     ----------
     boundaries : DataFrame
-        Each ``value`` of the moderator at which the effect becomes, or stops being, distinguishable from zero;
-        ascending within each curve.
+        Each ``value`` of the moderator at which the effect becomes, or stops being, distinguishable from
+        zero; ascending within each curve.
     table : DataFrame
         The intervals from ``low`` to ``high``, each with its ``sign`` (1, -1, or 0 where the effect cannot be
         told from zero) and its ``share`` of the rows.

@@ -70,9 +70,8 @@ class ProductBlock(Shown):
             "Read its codings instead.",
         )
         codes = dict(zip(term.factors, np.indices(term.shape).reshape(len(term.shape), count), strict=True))
-        points = Points(
-            {}, {**codes, **{piece: np.ones((len(piece.suffixes), count)) for piece in term.numbers}}
-        )
+        known: dict[Any, Any] = {piece: np.ones((len(piece.suffixes), count)) for piece in term.numbers}
+        points = Points({}, known | codes)
         table: dict[str, Any] = {
             f.variable.name: pd.Index(f.levels, tupleize_cols=False)[code] for f, code in codes.items()
         }
@@ -82,13 +81,8 @@ class ProductBlock(Shown):
             }
         table |= {piece.label + suffix: np.ones(count) for piece in term.numbers for suffix in piece.suffixes}
         for block in self._blocks:
-            table |= dict(
-                zip(
-                    block.column_names,
-                    np.broadcast_to(multiply(block.parents(points)), (block.width, count)) + 0.0,
-                    strict=True,
-                )
-            )
+            products = np.broadcast_to(multiply(block.parents(points)), (block.width, count)) + 0.0
+            table |= dict(zip(block.column_names, products, strict=True))
         return pd.DataFrame(table)
 
     def plot(self, ax: Any = None) -> "Figure":
@@ -200,7 +194,7 @@ class Design(Shown):
         return pd.DataFrame(matrix, table.index, spec.columns, copy=False)
 
     def plot(self, ax: Any = None) -> "Figure":
-        """Draw the design's columns in their blocks: a row for each cell, or the sorted rows if it has numbers.
+        """Draw the design's columns in their blocks: a row for each cell, or sorted rows if it has numbers.
 
         Parameters
         ----------

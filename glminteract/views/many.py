@@ -11,8 +11,8 @@ from glminteract.display.tables import Sheet, Shown
 from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.fit import Fit
 from glminteract.fitting.glm import warn_of_faults
-from glminteract.fitting.many import fit_responses
-from glminteract.fitting.matrices import from_anndata, read_weights
+from glminteract.fitting.many.matrices import from_anndata, read_weights
+from glminteract.fitting.many.model import fit_responses
 from glminteract.formulas.learning import model_frame
 from glminteract.formulas.table import Table
 from glminteract.inference.prior import Prior
@@ -92,7 +92,7 @@ class ManyFit(Shown):
 
     @cached_property
     def residuals(self) -> pd.DataFrame:
-        """Observed minus fitted values, responses by samples; NaN where a value is missing or has weight 0."""
+        """Observed minus fitted values, responses by samples; NaN for a missing value or a weight of 0."""
         residuals = self._many.values - self._fitted(slice(None))
         return pd.DataFrame(residuals, self._many.names, self.glminteract_fit.design.index, copy=False)
 

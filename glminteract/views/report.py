@@ -172,7 +172,7 @@ class _Section:
         self.options["level"] = level
 
     def _averaging(self) -> tuple[dict[str, Any], str]:
-        """Choose the most telling average that is quick on the response scale, and say if it is not the default."""
+        """Choose an average that is quick on the response scale, with a note if it is not the default."""
         design = self.fit.design
         cells = math.prod(self.sizes) * 3 ** len(self.numbers[1:]) * (30 if self.numbers else 1)
         others = [
