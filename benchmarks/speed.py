@@ -48,9 +48,7 @@ def main() -> None:
             [report.target_row(each) for each in races if each.workload.targets],
             [row for each in races for row in report.contestant_rows(each)],
         ]
-    print(
-        *(table(rows) for rows in tables if rows), report.method(options.runs), report.machine(), sep="\n\n"
-    )
+    print(*(table(rows) for rows in tables if rows), report.method(options.runs), report.machine(), sep="\n\n")
     if options.shrink != 1:
         print(f"\nSizes are divided by up to {options.shrink:g}. The targets are set for the full sizes.")
     if problems := [problem for each in races for problem in each.problems()]:

@@ -1,5 +1,6 @@
 """Array types and the few array idioms that every layer uses."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -24,6 +25,18 @@ def exact_product(left: Matrix, right: Array) -> Array:
     product = left @ right
     product[np.abs(product) <= 1e-13 * (abs(left) @ np.abs(right))] = 0
     return product
+
+
+def combinations(sizes: Sequence[int]) -> Array:
+    """List every combination of codes, one per column, the first code varying slowest."""
+    return np.indices(sizes).reshape(len(sizes), math.prod(sizes))
+
+
+def slices(shape: Sequence[int], inner: Sequence[int]) -> Array:
+    """Number the cells of a grid, with a row for each combination of the axes that are not `inner`."""
+    order = [*(axis for axis in range(len(shape)) if axis not in inner), *inner]
+    numbers = np.arange(math.prod(shape)).reshape(shape).transpose(order)
+    return numbers.reshape(-1, math.prod(shape[axis] for axis in inner))
 
 
 def joint_code(codes: Sequence[Array], sizes: Sequence[int]) -> Array:

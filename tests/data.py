@@ -35,9 +35,7 @@ def make_data(seed=1, n=240):
             "trials": rng.integers(5, 12, n),
         }
     )
-    eta = (
-        0.25 * (data.x - 3) * (1 + (data.A == "b")) + 0.5 * ((data.A == "c") & (data.B == "v")) + 0.1 * data.w
-    )
+    eta = 0.25 * (data.x - 3) * (1 + (data.A == "b")) + 0.5 * ((data.A == "c") & (data.B == "v")) + 0.1 * data.w
     return data.assign(
         y=eta + rng.normal(size=n),
         z=rng.binomial(1, 1 / (1 + np.exp(-eta))),
@@ -84,9 +82,7 @@ def fit_with(engine, formula, data, family="gaussian", *, cov_type="nonrobust", 
     if engine == "gi":
         return glm(formula, data, family, cov_type=cov_type, cluster=cluster, **sides)
     families = {"gaussian": "Gaussian", "binomial": "Binomial", "poisson": "Poisson"}
-    options = (
-        {"cov_type": "cluster", "cov_kwds": {"groups": data[cluster]}} if cluster else {"cov_type": cov_type}
-    )
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": data[cluster]}} if cluster else {"cov_type": cov_type}
     with using(engine):
         family = getattr(statsmodels.genmod.families, families[family])()
         model = smf.glm(formula, data, family=family, **{role: data[name] for role, name in sides.items()})
@@ -95,7 +91,5 @@ def fit_with(engine, formula, data, family="gaussian", *, cov_type="nonrobust", 
 
 def assert_same(one, other, columns=NUMBERS, rtol=1e-7, atol=1e-11):
     one, other = (getattr(result, "table", result) for result in (one, other))
-    np.testing.assert_allclose(
-        one[columns].to_numpy(float), other[columns].to_numpy(float), rtol=rtol, atol=atol
-    )
+    np.testing.assert_allclose(one[columns].to_numpy(float), other[columns].to_numpy(float), rtol=rtol, atol=atol)
     assert one["status"].tolist() == other["status"].tolist()

@@ -28,17 +28,13 @@ def test_an_empty_cell_is_not_estimable_under_any_reference(fitter, data, a, b):
     assert gi.anova(fit).table["df"].tolist() == [2, 1, 1]
 
 
-@pytest.mark.parametrize(
-    "options", [{"cov_type": "HC0"}, {"cov_type": "HC1"}, {"cov_type": "HC3"}, {"cluster": "g"}]
-)
+@pytest.mark.parametrize("options", [{"cov_type": "HC0"}, {"cov_type": "HC1"}, {"cov_type": "HC3"}, {"cluster": "g"}])
 def test_robust_errors_beside_an_empty_cell_are_those_of_a_full_rank_fit(fitter, data, options):
     data = without_cell(data).assign(cell=lambda d: d.A + d.B)
     if fitter == "gi":
         fit = glm("y ~ A * B", data, **options)
     else:
-        keywords = (
-            options if "cov_type" in options else {"cov_type": "cluster", "cov_kwds": {"groups": data.g}}
-        )
+        keywords = options if "cov_type" in options else {"cov_type": "cluster", "cov_kwds": {"groups": data.g}}
         with using(fitter):
             fit = smf.ols("y ~ A * B", data).fit(**keywords)
     keywords = options if "cov_type" in options else {"cov_type": "cluster", "cov_kwds": {"groups": data.g}}
@@ -51,13 +47,9 @@ def test_a_number_constant_in_a_level_has_no_slope_there(fitter, data):
     fit = fit_with(fitter, "y ~ A * x", data)
     slopes = gi.slopes(fit, "x", by="A").table
     assert slopes["reason"].tolist() == ["", "x is constant where A = b", ""]
-    assert slopes["estimate"][0] == pytest.approx(
-        np.polyfit(*data[data.A == "a"][["x", "y"]].T.to_numpy(), 1)[0]
-    )
+    assert slopes["estimate"][0] == pytest.approx(np.polyfit(*data[data.A == "a"][["x", "y"]].T.to_numpy(), 1)[0])
     assert kinds(fit) == ["constant_in_level"]
-    assert gi.means(fit, "A", at={"x": 2.7}).table["estimate"][1] == pytest.approx(
-        data.y[data.A == "b"].mean()
-    )
+    assert gi.means(fit, "A", at={"x": 2.7}).table["estimate"][1] == pytest.approx(data.y[data.A == "b"].mean())
 
 
 @pytest.mark.parametrize(("column", "family"), [("z", "binomial"), ("k", "poisson")])
@@ -79,9 +71,7 @@ def test_a_cell_of_zeros_is_separated_and_the_rest_stands(fitter, data, column, 
 def test_the_likelihood_ratio_test_stands_under_separation(fitter, data):
     data = zero_cell(data, "k")
     fit = fit_with(fitter, "k ~ A * B", data, "poisson")
-    small, full = (
-        fit_with("patsy", formula, data, "poisson").deviance for formula in ("k ~ A + B", "k ~ A * B")
-    )
+    small, full = (fit_with("patsy", formula, data, "poisson").deviance for formula in ("k ~ A + B", "k ~ A * B"))
     assert gi.anova(fit).table["statistic"].iloc[-1] == pytest.approx(small - full, rel=1e-9)
     wald = gi.anova(fit, test="wald").table.iloc[-1]
     assert wald["status"] == "separated" and np.isnan(wald["p_value"])
@@ -122,21 +112,13 @@ CHANGES_OF_UNIT = {
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("z", "binomial")])
 def test_units_and_offsets_change_no_rank_and_no_statistic(fitter, data, change, response, family):
     formula = f"{response} ~ A * x"
-    fit, plain = (
-        fit_with(fitter, formula, data.assign(x=CHANGES_OF_UNIT[change]), family),
-        glm(formula, data, family),
-    )
+    fit, plain = (fit_with(fitter, formula, data.assign(x=CHANGES_OF_UNIT[change]), family), glm(formula, data, family))
     with quiet():
         assert gi.audit(fit).rank == 6
     assert_same(
-        gi.interaction(fit, "A", "x", scale="link"),
-        gi.interaction(plain, "A", "x", scale="link"),
-        ["statistic"],
-        1e-6,
+        gi.interaction(fit, "A", "x", scale="link"), gi.interaction(plain, "A", "x", scale="link"), ["statistic"], 1e-6
     )
-    assert_same(
-        *(gi.slopes(each, "x", "A", average="observed") for each in (fit, plain)), ["statistic"], 1e-6
-    )
+    assert_same(*(gi.slopes(each, "x", "A", average="observed") for each in (fit, plain)), ["statistic"], 1e-6)
     assert_same(*(gi.anova(each, test="wald").table[2:] for each in (fit, plain)), ["statistic", "df"], 1e-6)
 
 
@@ -156,9 +138,7 @@ def test_near_collinear_numbers_keep_their_digits(fitter, data):
     exact = glm("y ~ A + x + gap", data.assign(gap=data.x2 - data.x))
     table = gi.slopes(fit_with(fitter, "y ~ A + x + x2", data), "x2").table
     np.testing.assert_allclose(
-        table.loc[0, ["estimate", "std_error"]].astype(float),
-        [exact.params["gap"], exact.bse["gap"]],
-        rtol=1e-8,
+        table.loc[0, ["estimate", "std_error"]].astype(float), [exact.params["gap"], exact.bse["gap"]], rtol=1e-8
     )
 
 
@@ -166,9 +146,7 @@ def standardized(values):
     return (values - values.mean()) / values.std()
 
 
-@pytest.mark.parametrize(
-    "term", ["I(x - x.mean())", "scale(x)", "center(x)", "I(x / np.std(x))", "standardized(x)"]
-)
+@pytest.mark.parametrize("term", ["I(x - x.mean())", "scale(x)", "center(x)", "I(x / np.std(x))", "standardized(x)"])
 def test_training_constants_are_frozen(fitter, data, term):
     with using("patsy" if fitter == "gi" else fitter):
         fit = gi.glm(f"y ~ A * {term}", data) if fitter == "gi" else smf.ols(f"y ~ A * {term}", data).fit()
@@ -189,8 +167,7 @@ def test_a_slope_at_the_end_of_a_spline_is_one_sided(fitter, data):
     ends = {"x": [data.x.min(), data.x.max()]}
     spline = fit_with(fitter, "y ~ bs(x, df=3)", data)
     assert_same(
-        gi.slopes(spline, "x", by="x", at=ends),
-        gi.slopes(glm("y ~ x + I(x^2) + I(x^3)", data), "x", by="x", at=ends),
+        gi.slopes(spline, "x", by="x", at=ends), gi.slopes(glm("y ~ x + I(x^2) + I(x^3)", data), "x", by="x", at=ends)
     )
     with pytest.raises(gi.GlmInteractError, match=r"bs\(x, df=3\)"):
         gi.slopes(spline, "x", at={"x": 6})
@@ -207,11 +184,7 @@ def test_an_additive_model_fixes_the_interaction_on_the_link_scale_only(fitter, 
 def test_type_3_tests_hold_under_any_coding(fitter, data, test):
     tables = [
         gi.anova(fit_with(fitter, formula, data, "poisson"), type=3, test=test)
-        for formula in (
-            "k ~ A * B + A * x",
-            "k ~ C(A, Sum) * C(B, Helmert) + C(A, Sum) * x",
-            "k ~ 0 + A * B + A * x",
-        )
+        for formula in ("k ~ A * B + A * x", "k ~ C(A, Sum) * C(B, Helmert) + C(A, Sum) * x", "k ~ 0 + A * B + A * x")
     ]
     assert_same(tables[0], tables[1], ["statistic", "df"])
     assert_same(tables[0], tables[2], ["statistic", "df"])
@@ -220,10 +193,7 @@ def test_type_3_tests_hold_under_any_coding(fitter, data, test):
 def test_an_exposure_gives_one_mean_however_it_is_written(fitter, data):
     data["log_t"] = np.log(data.t)
     rates = data.groupby("A")["k"].sum() / data.groupby("A")["t"].sum()
-    fits = [
-        fit_with(fitter, "k ~ A", data, "poisson", **side)
-        for side in ({"exposure": "t"}, {"offset": "log_t"})
-    ]
+    fits = [fit_with(fitter, "k ~ A", data, "poisson", **side) for side in ({"exposure": "t"}, {"offset": "log_t"})]
     for fit in [*fits, glm("k ~ A + offset(log(t))", data, "poisson")]:
         means = gi.means(fit, "A", scale="response")
         np.testing.assert_allclose(means.table["estimate"], rates)
@@ -240,8 +210,7 @@ def test_frequency_weights_are_repeated_rows(fitter, data, formula, family, opti
     repeated = glm(formula, data.loc[data.index.repeat(data.f)], family, **options)
     for average in ("balanced", "observed", "counterfactual"):
         assert_same(
-            *(gi.means(fit, "A", average=average) for fit in (weighted, repeated)),
-            ["estimate", "std_error", "df"],
+            *(gi.means(fit, "A", average=average) for fit in (weighted, repeated)), ["estimate", "std_error", "df"]
         )
     assert_same(gi.anova(weighted), gi.anova(repeated), ["statistic", "df", "p_value"])
 
@@ -293,9 +262,7 @@ def test_a_statsmodels_fit_to_an_impossible_response_is_refused(engine, data):
 @pytest.mark.parametrize("cov_type", ["HC1", "HC2", "HC3"])
 def test_statsmodels_glm_gets_the_true_hc(engine, data, cov_type):
     slopes = gi.slopes(fit_with(engine, "y ~ A * x", data, cov_type=cov_type), "x", by="A")
-    assert slopes.table["std_error"][0] == pytest.approx(
-        smf.ols("y ~ A * x", data).fit(cov_type=cov_type).bse["x"]
-    )
+    assert slopes.table["std_error"][0] == pytest.approx(smf.ols("y ~ A * x", data).fit(cov_type=cov_type).bse["x"])
     assert "recomputed" in repr(slopes)
 
 
@@ -312,9 +279,7 @@ def test_overdispersion_draws_a_note(fitter):
     assert "3.76" in repr(
         gi.interaction(fit_with(fitter, "breaks ~ wool * tension", warpbreaks, "poisson"), "wool", "tension")
     )
-    assert "overdispersed" not in repr(
-        gi.means(glm("breaks ~ wool * tension", warpbreaks, "quasipoisson"), "wool")
-    )
+    assert "overdispersed" not in repr(gi.means(glm("breaks ~ wool * tension", warpbreaks, "quasipoisson"), "wool"))
 
 
 def test_one_mask_drops_rows_from_every_array(data):
@@ -336,9 +301,7 @@ def test_statsmodels_dropped_rows_are_found_under_a_repeated_index(engine, data)
     assert_same(*(gi.means(each, "A", average="observed") for each in (fit, glm("y ~ A * x", data))))
 
 
-@pytest.mark.parametrize(
-    "term", ["scale(x)", "center(x)", "bs(x, df=5)", "ns(x, 3)", "poly(x, 2)", "I(x > 3)"]
-)
+@pytest.mark.parametrize("term", ["scale(x)", "center(x)", "bs(x, df=5)", "ns(x, 3)", "poly(x, 2)", "I(x > 3)"])
 def test_one_nan_inside_a_transform_drops_that_row_alone(data, term):
     data.loc[7, "x"] = np.nan
     fit = glm(f"y ~ A + {term}", data)
@@ -370,9 +333,7 @@ def test_a_statsmodels_fit_that_misread_small_integers_is_refused(engine, data):
         gi.slopes(fit, "n")
 
 
-@pytest.mark.parametrize(
-    "name", ["C", "I", "scale", "product_block", "np", "log", "contr", "Sum", "class", "offset"]
-)
+@pytest.mark.parametrize("name", ["C", "I", "scale", "product_block", "np", "log", "contr", "Sum", "class", "offset"])
 def test_a_column_hides_no_function(data, name):
     formula = "y ~ C(A, Sum) + C(B, contr.sum) + I(np.sqrt(x)) + scale(log(t)) + product_block(A, B) + {}"
     np.testing.assert_allclose(
@@ -390,9 +351,7 @@ def test_a_variable_overwrites_no_column(fitter, data, name):
     assert gi.audit(fit).missing_cells.to_numpy().tolist() == [[f"{name}:B", "c", "v"]]
 
 
-@pytest.mark.parametrize(
-    "levels", [["[0, 5)", "a-b", "é"], ["$5", "<b>", "exit(1)"], pd.date_range("2020", periods=3)]
-)
+@pytest.mark.parametrize("levels", [["[0, 5)", "a-b", "é"], ["$5", "<b>", "exit(1)"], pd.date_range("2020", periods=3)])
 def test_awkward_names_and_levels_work(fitter, data, levels):
     awkward = data.assign(A=data.A.map(dict(zip("abc", levels, strict=True)))).rename(
         columns={"A": "mol.biol", "x": "dose mg"}
@@ -400,9 +359,7 @@ def test_awkward_names_and_levels_work(fitter, data, levels):
     fit = fit_with(fitter, 'y ~ C(Q("mol.biol")) * np.log(Q("dose mg"))', awkward)
     expected = gi.interaction(glm("y ~ A * log(x)", data), "A", "x")
     assert_same(gi.interaction(fit, "mol.biol", "dose mg"), expected)
-    assert_same(
-        gi.interaction(glm("y ~ mol.biol * log(`dose mg`)", awkward), "mol.biol", "dose mg"), expected
-    )
+    assert_same(gi.interaction(glm("y ~ mol.biol * log(`dose mg`)", awkward), "mol.biol", "dose mg"), expected)
     assert gi.means(fit, "mol.biol", at={"mol.biol": levels[1]}).table["mol.biol"].tolist() == [levels[1]]
     assert "<b>" not in gi.means(fit, "mol.biol")._repr_html_()
 
@@ -416,9 +373,7 @@ def test_an_unseen_level_is_an_error(fitter, data):
 
 def test_twenty_additive_factors_do_not_multiply_the_grid(fitter):
     rng = np.random.default_rng(0)
-    data = pd.DataFrame(
-        {name: rng.choice(list("pqr"), 900) for name in ["A", "B", *(f"F{i}" for i in range(20))]}
-    )
+    data = pd.DataFrame({name: rng.choice(list("pqr"), 900) for name in ["A", "B", *(f"F{i}" for i in range(20))]})
     formula = f"k ~ A * B + {' + '.join(data.columns[2:])}"
     fit = fit_with(fitter, formula, data.assign(k=rng.poisson(3, 900)), "poisson")
     first = fit.params["Intercept"] + fit.params.filter(like="F").sum() / 3
@@ -437,17 +392,14 @@ def test_an_identifier_in_a_product_is_refused():
 def test_a_boolean_keeps_both_slopes(data):
     data["flag"] = data.B == "v"
     assert_same(
-        gi.slopes(glm("y ~ flag + flag:x", data), "x", by="flag"),
-        gi.slopes(glm("y ~ B * x", data), "x", by="B"),
+        gi.slopes(glm("y ~ flag + flag:x", data), "x", by="flag"), gi.slopes(glm("y ~ B * x", data), "x", by="B")
     )
 
 
 def test_booleans_and_integer_levels_replay_from_either_engine(engine, data):
     data["flag"] = data.B == "v"
     fit = fit_with(engine, "y ~ flag * x + C(f) * x", data)
-    assert_same(
-        *(gi.slopes(each, "x", by=["flag", "f"]) for each in (fit, glm("y ~ flag * x + factor(f) * x", data)))
-    )
+    assert_same(*(gi.slopes(each, "x", by=["flag", "f"]) for each in (fit, glm("y ~ flag * x + factor(f) * x", data))))
 
 
 def test_a_shared_binomial_instance_corrupts_no_fit(data):

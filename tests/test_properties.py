@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import warnings
 from fractions import Fraction
 
@@ -16,25 +17,37 @@ import glminteract as gi
 from glminteract.inference.multiplicity import SIMULTANEOUS
 from tests.data import ENGINES, assert_same, fit_with, glm, make_data, quiet
 
-TERMS = ["{A} * {B}", "{A} * x + {B}", "{A} * {B} * x", "{A} * {B} + {S}", "{A} / {B} + x * {S}", "({A} + {B} + {S})**2", "{A} * (x + I(x**2)) + {B}"]  # fmt: skip
+TERMS = [
+    "{A} * {B}",
+    "{A} * x + {B}",
+    "{A} * {B} * x",
+    "{A} * {B} + {S}",
+    "{A} / {B} + x * {S}",
+    "({A} + {B} + {S})**2",
+    "{A} * (x + I(x**2)) + {B}",
+]
 CODINGS = ["{}", "C({}, Sum)", "C({}, Helmert)", "C({}, Poly)", "C({}, Diff)", "C({}, Treatment('l1'))"]
 PLAIN = {name: name for name in "ABS"}
-LINKED = [("y", "gaussian", None), ("z", "binomial", "logit"), ("z", "binomial", "probit"), ("z", "binomial", "cloglog"), ("z", "binomial", "cauchit"), ("k", "poisson", "log"), ("k", "quasipoisson", "sqrt"), ("positive", "gamma", "inverse")]  # fmt: skip
+LINKED = [
+    ("y", "gaussian", None),
+    ("z", "binomial", "logit"),
+    ("z", "binomial", "probit"),
+    ("z", "binomial", "cloglog"),
+    ("z", "binomial", "cauchit"),
+    ("k", "poisson", "log"),
+    ("k", "quasipoisson", "sqrt"),
+    ("positive", "gamma", "inverse"),
+]
 
 
 def sparse_data(rng, n=None):
     """Few rows on a large grid, so that cells are empty, numbers constant and outcomes separated."""
     n = n or rng.integers(12, 50)
     shares = {name: rng.dirichlet(np.full(rng.integers(2, 5), 2)) for name in "ABS"}
-    data = pd.DataFrame(
-        {name: [f"l{code}" for code in rng.choice(len(p), n, p=p)] for name, p in shares.items()}
-    )
+    data = pd.DataFrame({name: [f"l{code}" for code in rng.choice(len(p), n, p=p)] for name, p in shares.items()})
     data.iloc[:2] = [["l0"] * 3, ["l1"] * 3]
     return data.assign(
-        x=rng.integers(0, 4, n).astype(float),
-        y=rng.normal(size=n),
-        z=rng.integers(2, size=n),
-        k=rng.poisson(1.2, n),
+        x=rng.integers(0, 4, n).astype(float), y=rng.normal(size=n), z=rng.integers(2, size=n), k=rng.poisson(1.2, n)
     )
 
 
@@ -57,9 +70,9 @@ def remainder(pivots, row):
 
 
 def full_grid(data, x=1.0):
-    return pd.DataFrame(
-        itertools.product(*(sorted(set(data[name])) for name in "AB")), columns=["A", "B"]
-    ).assign(S="l1", x=x)
+    return pd.DataFrame(itertools.product(*(sorted(set(data[name])) for name in "AB")), columns=["A", "B"]).assign(
+        S="l1", x=x
+    )
 
 
 def cell_means(fit, terms, **options):
@@ -84,9 +97,7 @@ def test_rank_and_estimability_agree_with_exact_arithmetic(seed):
     differences = [rows[j] - rows[i] for i, j in itertools.combinations(range(len(rows)), 2)]
     for result, functions in ((means, rows), (means.contrast(adjust="none"), differences)):
         table = result.table
-        assert (table["status"] == "not_estimable").tolist() == [
-            any(remainder(pivots, row)) for row in functions
-        ]
+        assert (table["status"] == "not_estimable").tolist() == [any(remainder(pivots, row)) for row in functions]
         assert (table.loc[table["status"] != "ok", "reason"] != "").all()
     assert fit.predict(full_grid(data)).isna().tolist() == [any(remainder(pivots, row)) for row in rows]
 
@@ -121,9 +132,7 @@ def test_separation_agrees_with_a_linear_program_on_the_dense_design(seed):
 
 
 def summary_of(fit, terms, a="A", unit=1.0):
-    results = [
-        gi.means(fit, [a, "B"], average=average) for average in ("balanced", "observed", "counterfactual")
-    ]
+    results = [gi.means(fit, [a, "B"], average=average) for average in ("balanced", "observed", "counterfactual")]
     results += [gi.means(fit, a), gi.interaction(fit, a, "B")]
     tables = [result.table[["estimate", "std_error", "status"]] for result in results]
     if "x" in terms:
@@ -169,8 +178,7 @@ def test_no_mean_or_test_changes_with_level_order(seed):
     )
     fits = [glm(f"k ~ {terms}", each, "poisson") for each in (data, shuffled)]
     assert_same(
-        *(gi.means(fit, ["A", "B"]).table.sort_values(["scale", "A", "B"]) for fit in fits),
-        ["estimate", "std_error"],
+        *(gi.means(fit, ["A", "B"]).table.sort_values(["scale", "A", "B"]) for fit in fits), ["estimate", "std_error"]
     )
     assert_same(*(gi.anova(fit) for fit in fits), ["statistic", "df"], atol=1e-8)
 
@@ -196,14 +204,10 @@ def test_values_and_jacobians_agree_with_differences_of_predictions(response, fa
         ]
 
         def value(params, rows=rows):
-            return np.array(
-                [sum(c * fit.family.link.inverse(m @ params).mean() for m, c in group) for group in rows]
-            )
+            return np.array([sum(c * fit.family.link.inverse(m @ params).mean() for m, c in group) for group in rows])
 
         params, steps = fit.params.to_numpy(), np.diag(fit.bse) * 1e-3
-        jacobian = np.column_stack(
-            [(value(params + step) - value(params - step)) / (2 * step.sum()) for step in steps]
-        )
+        jacobian = np.column_stack([(value(params + step) - value(params - step)) / (2 * step.sum()) for step in steps])
         function = {0: gi.means, 1: gi.slopes, 2: gi.interaction}[len(wrt)]
         result = function(fit, *wrt, by="A", scale="response", average=average)
         covariance = jacobian @ fit.cov_params().to_numpy() @ jacobian.T
@@ -217,13 +221,17 @@ def test_intervals_agree_with_p_values(data, response, family, link, adjust):
     means = gi.means(gi.glm(f"{response} ~ A * x + B", data, family, link=link), "A", at={"x": 4.5})
     p = means.contrast(adjust=adjust).table["p_adjusted"]
     for row in np.flatnonzero((p > 1e-3) & (p < 0.99)):
-        edge = (
-            gi.means(means._fit, "A", at={"x": 4.5}, level=1 - p[row]).contrast(adjust=adjust).table.iloc[row]
-        )
+        edge = gi.means(means._fit, "A", at={"x": 4.5}, level=1 - p[row]).contrast(adjust=adjust).table.iloc[row]
         assert min(abs(edge["conf_low"]), abs(edge["conf_high"])) < 1e-6 * edge["std_error"]
 
 
-WORDS = ["A", "B", "x", "y", "k", "z", "1", "0", "2", ".", "+", "+", "+", "-", "*", ":", "/", "^", "**", "~", "(", ")", "(", ")", ",", "|", "%in%", "`", "'", "[", "]", "{", "}", "log(", "I(", "C(", "factor(", "bs(", "ns(", "poly(", "scale(", "offset(", "cbind(", "Q(", "relevel(", "product_block(", "np.", "Sum", "df=3", "x)", "A)", "'a'", "=", "!", "$", "é", "None"]  # fmt: skip
+WORDS = re.findall(
+    r"\S+",
+    """
+    A B x y k z 1 0 2 . + + + - * : / ^ ** ~ ( ) ( ) , | %in% ` ' [ ] { } log( I( C( factor( bs( ns(
+    poly( scale( offset( cbind( Q( relevel( product_block( np. Sum df=3 x) A) 'a' = ! $ é None
+""",
+)
 FRAMES = [
     make_data(n=30),
     make_data(n=30)[:1],
@@ -234,7 +242,28 @@ FRAMES = [
     ),
     make_data(n=30).assign(x=lambda d: np.exp(60 * d.x), k=lambda d: d.k**12, z=lambda d: d.x > 3),
 ]
-PHRASES = ["A", "B", "x", "A * x", "A:B", "log(x)", "bs(x, df=4)", "ns(x, 2)", "poly(x, 3)", "scale(x)", "C(A, Sum)", "factor(k)", "I(x > 2)", "offset(w)", "0", "x:w", "cbind(x, w)", "I(A + B)", "log(A)", "A / x"]  # fmt: skip
+PHRASES = [
+    "A",
+    "B",
+    "x",
+    "A * x",
+    "A:B",
+    "log(x)",
+    "bs(x, df=4)",
+    "ns(x, 2)",
+    "poly(x, 3)",
+    "scale(x)",
+    "C(A, Sum)",
+    "factor(k)",
+    "I(x > 2)",
+    "offset(w)",
+    "0",
+    "x:w",
+    "cbind(x, w)",
+    "I(A + B)",
+    "log(A)",
+    "A / x",
+]
 
 
 @pytest.mark.parametrize("seed", range(12))

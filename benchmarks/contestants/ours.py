@@ -40,9 +40,7 @@ class Many(Contestant):
 
     def run(self, data):
         options = dict.fromkeys(["trend", "robust"], self.trend_and_robust)
-        fit = gi.fit_many(
-            MANY_FORMULA, data.samples, data.responses, weights=data.weights, block=self.block, **options
-        )
+        fit = gi.fit_many(MANY_FORMULA, data.samples, data.responses, weights=data.weights, block=self.block, **options)
         return gi.interaction(fit, "genotype", "treatment").table, gi.audit(fit).findings
 
     def answer(self, output, data):

@@ -63,7 +63,5 @@ WORKLOADS = [
     many("many, weights", 50_000, partial(experiment, weighted=True), {"R limma": 15, "pylimma": 50}, True),
     many("many, 5% NaN", 50_000, partial(experiment, missing=0.05), {"R limma": 15, "pylimma": 50}, True),
     many("many, trend and robust", 50_000, experiment, {"R limma": 3}, True, trend_and_robust=True),
-    many(
-        "many, block correlation", 5_000, partial(experiment, blocked=True), {"pylimma": 20}, block="subject"
-    ),
+    many("many, block correlation", 5_000, partial(experiment, blocked=True), {"pylimma": 20}, block="subject"),
 ]

@@ -78,9 +78,7 @@ class Diagnosis:
 
     @cached_property
     def nestings(self) -> list[Nesting]:
-        return find_nestings(
-            list(dict.fromkeys(factor for term in self.tangled for factor in factors_of(term)))
-        )
+        return find_nestings(list(dict.fromkeys(factor for term in self.tangled for factor in factors_of(term))))
 
     @cached_property
     def missing(self) -> dict[Factors, Array]:

@@ -6,14 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.cells import (
-    beyond_margins,
-    cell_of_rows,
-    cells_where,
-    factor_sets,
-    factors_of,
-    shape_of,
-)
+from glminteract.diagnostics.cells import beyond_margins, cell_of_rows, cells_where, factor_sets, factors_of, shape_of
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.finding import Finding
 from glminteract.diagnostics.separated import explain_separation
@@ -37,15 +30,10 @@ def find_faults(diagnosis: Diagnosis) -> list[Finding]:
         findings += explain_separation(diagnosis)
     if diagnosis.needs_residuals and diagnosis.df_resid <= 0:
         cause = f"the model has as many parameters as observations ({diagnosis.basis.rank:,})"
-        effect = (
-            "No residual df are left, so the estimates stand but have no standard error, test or interval."
-        )
+        effect = "No residual df are left, so the estimates stand but have no standard error, test or interval."
         findings.append(
             Finding(
-                "no_residual_df",
-                [({}, cause)],
-                effect,
-                "Leave out the highest interaction, or collect replicates.",
+                "no_residual_df", [({}, cause)], effect, "Leave out the highest interaction, or collect replicates."
             )
         )
     return findings
@@ -60,10 +48,7 @@ def _unused_levels(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]
         causes = [({name: level}, f"no rows with {spell_cell({name: level})}") for level in levels]
         effect = "statsmodels kept the level, so its coefficients mislead. The tables here leave it out, and stand."
         remedy = f"Call remove_unused_categories() on {name} after dropping missing rows, or fit with gi.glm."
-        yield (
-            Finding("missing_cell", causes, effect, remedy),
-            [t for t in diagnosis.tangled if name in t.names],
-        )
+        yield (Finding("missing_cell", causes, effect, remedy), [t for t in diagnosis.tangled if name in t.names])
 
 
 def _nestings(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]:
@@ -71,22 +56,16 @@ def _nestings(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]:
         outer, inner = nesting.outer.name, nesting.inner.name
         terms = [term for term in diagnosis.tangled if {nesting.outer, nesting.inner} & set(factors_of(term))]
         if not nesting.is_strict:
-            cause = (
-                f"{outer} and {inner} are confounded: each level of one occurs with one level of the other"
-            )
+            cause = f"{outer} and {inner} are confounded: each level of one occurs with one level of the other"
             effect = f"Their effects cannot be told apart. {_OTHERS_STAND}"
             yield Finding("confounded", [({}, cause)], effect, "Keep one of the two."), terms
             continue
         effect = f"Comparisons of {inner} within one level of {outer} stand"
         if nesting.is_declared(diagnosis.design.terms):
             effect += f", and means of {outer} average over its own levels of {inner}."
-            remedy = (
-                f"Nothing is lost. Numbering {inner} 1, 2, ... within each {outer} removes the spare columns."
-            )
+            remedy = f"Nothing is lost. Numbering {inner} 1, 2, ... within each {outer} removes the spare columns."
         else:
-            effect += (
-                f"; the effect of {outer} cannot be told from the differences between levels of {inner}."
-            )
+            effect += f"; the effect of {outer} cannot be told from the differences between levels of {inner}."
             how = (
                 f'block="{inner}"'
                 if diagnosis.has_blocks
@@ -101,7 +80,10 @@ def _missing_cells(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]
         if empty.any():
             terms = [term for term in diagnosis.design.terms if set(factors) <= set(factors_of(term))]
             causes = [(cell, f"no rows with {spell_cell(cell)}") for cell in cells_where(factors, empty)]
-            effect = f"Means and contrasts that need {'such a' if len(causes) > 1 else 'this'} cell are not estimable. {_OTHERS_STAND}"
+            effect = (
+                f"Means and contrasts that need {'such a' if len(causes) > 1 else 'this'} cell are not estimable. "
+                f"{_OTHERS_STAND}"
+            )
             remedy = f"Compare only the cells with data, merge levels, or leave out {_labels(terms)}."
             yield Finding("missing_cell", causes, effect, remedy), terms
 
@@ -114,10 +96,7 @@ def _constants(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]:
         if variable.bounds[0] < variable.bounds[1]:
             yield from _constant_in_levels(variable, terms)
         else:
-            cause, effect = (
-                f"{name} is {spell(variable.bounds[0])} in every row",
-                f"It has no slope. {_OTHERS_STAND}",
-            )
+            cause, effect = (f"{name} is {spell(variable.bounds[0])} in every row", f"It has no slope. {_OTHERS_STAND}")
             yield Finding("collinear", [({}, cause)], effect, f"Leave out {name}."), terms
 
 
@@ -144,14 +123,7 @@ def _count_distinct(values: Array, cell: Array, shape: tuple[int, ...], enough: 
     """Count each cell's distinct values, up to `enough`."""
     size = int(np.prod(shape))
     if enough > 2:
-        return (
-            pd.Series(values)
-            .groupby(cell)
-            .nunique()
-            .reindex(range(size), fill_value=0)
-            .to_numpy()
-            .reshape(shape)
-        )
+        return pd.Series(values).groupby(cell).nunique().reindex(range(size), fill_value=0).to_numpy().reshape(shape)
     low, high = np.full(size, np.inf), np.full(size, -np.inf)
     np.fmin.at(low, cell, values)
     np.fmax.at(high, cell, values)
@@ -174,17 +146,11 @@ def _other_dependencies(diagnosis: Diagnosis, explained: set[Term]) -> Iterator[
     for column, others in diagnosis.aliased.items():
         if diagnosis.term_of_column[column] not in explained:
             involved = {diagnosis.term_of_column[other] for other in (column, *others)}
-            groups.setdefault(tuple(term for term in diagnosis.design.terms if term in involved), []).append(
-                column
-            )
+            groups.setdefault(tuple(term for term in diagnosis.design.terms if term in involved), []).append(column)
     for terms, columns in groups.items():
         kind = "confounded" if len(terms) > 1 and any(not term.numbers for term in terms) else "collinear"
         relation = f"{diagnosis.design.columns[columns[0]]} = {equation(diagnosis, columns[0], 6)}"
-        subject = (
-            f"{_labels(terms)} are {kind}"
-            if len(terms) > 1
-            else f"the columns of {_labels(terms)} are {kind}"
-        )
+        subject = f"{_labels(terms)} are {kind}" if len(terms) > 1 else f"the columns of {_labels(terms)} are {kind}"
         effect = "Their separate effects are not estimable. Fitted values stand, as do estimates that do not need them."
         remedy = "Leave one of them out." if len(terms) > 1 else "Use fewer columns for it."
         yield Finding(kind, [({}, f"{subject} ({relation})")], effect, remedy)

@@ -1,6 +1,6 @@
 """The rank of a design, a well-conditioned basis for it, and which functions it determines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -71,6 +71,15 @@ class Basis:
         result[self.kept] += (values[: len(self.kept)].T / self.size[self.kept]).T
         return result
 
+    def extended(self, columns: Array, recipes: Array, cholesky: Array) -> "Basis":
+        """Add columns that are orthogonal to these."""
+        if sparse.issparse(self.working):
+            working = sparse.hstack([self.working, sparse.csc_array(columns)], format="csc")
+        else:
+            working = np.hstack([self.working, columns])
+        extra = np.hstack([self.extra, recipes])
+        return replace(self, working=working, cholesky=linalg.block_diag(self.cholesky, cholesky), extra=extra)
+
     @cached_property
     def span(self) -> Span:
         return Span(self.to_columns(invert_upper(self.cholesky)), self.null, self.noise)
@@ -106,56 +115,42 @@ def find_basis(layout: Layout, matrix: Matrix, weights: Array, least_size: float
     """
     moments = layout.moments(weights)
     energy = moments.diagonal()
-
-    def size_of(columns: Matrix, energy: Array = energy) -> Array:
-        return np.sqrt(energy @ (columns * columns))
-
-    size, within = np.maximum(size_of(matrix), least_size), size_of(matrix, energy * layout.is_numeric)
-    live = np.flatnonzero(size)
-    scaled = (
-        matrix[:, live] @ sparse.diags_array(1 / size[live])
-        if sparse.issparse(matrix)
-        else matrix[:, live] / size[live]
-    )
-    factor, order = pivoted_cholesky(cross(scaled, moments, scaled), _WELL_CONDITIONED)
-    good, rest = order[: len(factor)], order[len(factor) :]
-    zeros = np.flatnonzero(size == 0)
-    basis = Basis(
-        scaled[:, good], np.asfortranarray(factor[:, : len(good)]), live[good], np.zeros((len(size), 0)), size,
-        _unit_columns(len(size), zeros), np.zeros(len(zeros)),
-    )  # fmt: skip
-    residuals = dense(scaled[:, rest])
-    recipes = _unit_columns(len(size), live[rest]) / size[live[rest]]
+    size = np.maximum(np.sqrt(energy @ (matrix * matrix)), least_size)
+    within = np.sqrt((energy * layout.is_numeric) @ (matrix * matrix))
+    rounding = 1e-10 if least_size else 2e-14
+    live, zeros = np.flatnonzero(size), np.flatnonzero(size == 0)
+    scaled = _divide_columns(matrix[:, live], size[live])
+    factor, good, rest = _settle(scaled, moments, _WELL_CONDITIONED)
+    none, null = np.zeros((len(size), 0)), _unit_columns(len(size), zeros)
+    basis = Basis(scaled[:, good], factor, live[good], none, size, null, np.zeros(len(zeros)))
+    residuals, recipes = dense(scaled[:, rest]), _unit_columns(len(size), live[rest]) / size[live[rest]]
     while residuals.shape[1]:
         for _ in range(3):
             step = solve_cholesky(basis.cholesky, cross(basis.working, moments, residuals))
             residuals -= basis.working @ step
             recipes -= basis.to_columns(step)
         length = np.sqrt(np.maximum((residuals * (moments @ residuals)).sum(axis=0), 0))
-        bound, raw, centred = size_of(residuals), size @ np.abs(recipes), within @ np.abs(recipes)
-        is_null = length <= (1e-10 if least_size else 2e-14) * raw + 1e-9 * centred + 1e-6 * bound
+        # Rounding of the data, their variation within cells, and cancellation between parts each set a floor.
+        floor = rounding * size @ np.abs(recipes) + 1e-9 * within @ np.abs(recipes)
+        between = np.sqrt(energy @ residuals**2)
+        is_null = length <= floor + 1e-6 * between
         null = np.column_stack([basis.null, recipes[:, is_null]])
-        noise = np.append(
-            basis.noise, ((1e-9 if least_size else 1e-12) * raw + 1e-8 * centred + 1e-9 * bound)[is_null]
-        )
-        residuals, recipes = (
-            residuals[:, ~is_null] / length[~is_null],
-            recipes[:, ~is_null] / length[~is_null],
-        )
-        factor, order = pivoted_cholesky(cross(residuals, moments, residuals), 1e-3)
-        good, rest = order[: len(factor)], order[len(factor) :]
-        stack = (
-            (lambda parts: sparse.hstack([parts[0], sparse.csc_array(parts[1])], format="csc"))
-            if sparse.issparse(matrix)
-            else np.hstack
-        )
-        cholesky = linalg.block_diag(basis.cholesky, factor[:, : len(good)]) if len(good) else basis.cholesky
-        extra = np.column_stack([basis.extra, recipes[:, good]])
-        basis = Basis(
-            stack([basis.working, residuals[:, good]]), cholesky, basis.kept, extra, size, null, noise
-        )
+        basis = replace(basis, null=null, noise=np.append(basis.noise, (30 * floor + 1e-9 * between)[is_null]))
+        residuals, recipes = residuals[:, ~is_null] / length[~is_null], recipes[:, ~is_null] / length[~is_null]
+        factor, good, rest = _settle(residuals, moments, 1e-3)
+        basis = basis.extended(residuals[:, good], recipes[:, good], factor) if len(good) else basis
         residuals, recipes = residuals[:, rest], recipes[:, rest]
     return basis
+
+
+def _settle(columns: Matrix, moments: Matrix, tolerance: float) -> tuple[Array, Array, Array]:
+    """Return the Cholesky factor of the plainly independent columns, which those are, and the rest."""
+    factor, order = pivoted_cholesky(cross(columns, moments, columns), tolerance)
+    return np.asfortranarray(factor[:, : len(factor)]), order[: len(factor)], order[len(factor) :]
+
+
+def _divide_columns(matrix: Matrix, sizes: Array) -> Matrix:
+    return matrix @ sparse.diags_array(1 / sizes) if sparse.issparse(matrix) else matrix / sizes
 
 
 def _unit_columns(n_rows: int, rows: Array) -> Array:

@@ -28,9 +28,7 @@ def explain_separation(diagnosis: Diagnosis) -> Iterator[Finding]:
         if (sides == side).all():
             yield Finding("separation", [({}, state)], _EFFECT.format("any row"), "Check the response.")
             return
-        masks = {
-            factors: diagnosis.separated(factors, side) for factors in factor_sets(diagnosis.design.terms)
-        }
+        masks = {factors: diagnosis.separated(factors, side) for factors in factor_sets(diagnosis.design.terms)}
         for factors, mask in beyond_margins(masks).items():
             causes += [(cell, f"{state} where {spell_cell(cell)}") for cell in cells_where(factors, mask)]
             unexplained &= ~mask.ravel()[cell_of_rows(factors)]
@@ -61,6 +59,4 @@ def _by_combination(diagnosis: Diagnosis, outcome: Outcome, directions: Array, r
     by = listing(name for name in names if name not in cell) or "the model"
     where = f" with {spell_cell(cell)}" if cell else ""
     cause = f"{outcome.label} is predicted perfectly by {by} in {rows.sum():,} rows{where}"
-    return Finding(
-        "separation", [(cell, cause)], _EFFECT.format("those rows"), _REMEDY.format("simplify the model")
-    )
+    return Finding("separation", [(cell, cause)], _EFFECT.format("those rows"), _REMEDY.format("simplify the model"))

@@ -43,9 +43,7 @@ class Separation:
 
 def _yardstick(whole: Basis, rest: Basis) -> Array:
     """Return a root that also gives a length to functions of the separated rows alone."""
-    return np.column_stack(
-        [rest.span.root, invert_upper(whole.cholesky) @ np.linalg.qr(whole.cholesky @ rest.null)[0]]
-    )
+    return np.column_stack([rest.span.root, invert_upper(whole.cholesky) @ np.linalg.qr(whole.cholesky @ rest.null)[0]])
 
 
 def _components(layout: Layout, whole: Basis, rest: Basis, sides: Array) -> tuple[Array, Array]:
@@ -123,7 +121,7 @@ def _maximize(objective: Array, rays: Array, *, floor: float, box: float | None)
 def _in_cone(rays: Array, points: Array) -> Array:
     """Tell which points are sums of rays. Each program settles every point that shares its certificate."""
     if len(rays) == rays.shape[1]:
-        return (np.linalg.solve(rays.T, points.T) >= -1e-7).all(axis=0)
+        return np.linalg.solve(rays.T, points.T).min(axis=0) >= -1e-7
     inside, unsettled = np.zeros(len(points), bool), np.arange(len(points))
     while len(unsettled):
         rest = points[unsettled]
@@ -131,7 +129,7 @@ def _in_cone(rays: Array, points: Array) -> Array:
         settled = rest @ direction < -1e-7
         if not settled[0]:
             shares = rest @ np.linalg.pinv(face)
-            settled = (shares >= -1e-7).all(axis=1) & (np.abs(shares @ face - rest) < 1e-7).all(axis=1)
+            settled = (shares.min(axis=1, initial=0) >= -1e-7) & (np.abs(shares @ face - rest).max(axis=1) < 1e-7)
             settled[0] = True
             inside[unsettled[settled]] = True
         unsettled = unsettled[~settled]

@@ -57,9 +57,7 @@ def _show_once(figure: Figure, **_: Any) -> dict[str, Any]:
 class Canvas:
     """Panels to draw in: those given as `ax`, or new ones of `size` inches each."""
 
-    def __init__(
-        self, ax: Any, count: int, size: tuple[float, float], shape: tuple[int, int] | None = None
-    ) -> None:
+    def __init__(self, ax: Any, count: int, size: tuple[float, float], shape: tuple[int, int] | None = None) -> None:
         self.shape = rows, columns = shape or grid_of(count)
         self._is_ours = ax is None or isinstance(ax, Figure)
         if self._is_ours:
@@ -84,9 +82,7 @@ class Canvas:
             axes[0].remove()
             return [figure.add_subplot(grid[place]) for place in range(count)]
         if len(axes) != count:
-            raise GlmInteractError(
-                f"This plot has {count} panels, and ax has {len(axes)}. Give one Axes for each."
-            )
+            raise GlmInteractError(f"This plot has {count} panels, and ax has {len(axes)}. Give one Axes for each.")
         return axes
 
     def label(self, x: str, y: str) -> None:
@@ -157,9 +153,7 @@ class _PlainLog(ticker.Locator):
         low, high = sorted(self.axis.get_view_interval())
         if high < 4 * low:
             return np.maximum(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high), low / 2)
-        return ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=7).tick_values(
-            low, high
-        )
+        return ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=7).tick_values(low, high)
 
 
 def use_log(ax: Axes, which: str) -> None:

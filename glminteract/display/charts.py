@@ -55,10 +55,7 @@ class Chart:
     def titles(self) -> list[str]:
         """Name each panel."""
         axes = self.others[bool(self.series) :]
-        cells = [
-            [f"{axis.name}{':' if axis.method else ' ='} {name}" for name in self.names(axis)]
-            for axis in axes
-        ]
+        cells = [[f"{axis.name}{':' if axis.method else ' ='} {name}" for name in self.names(axis)] for axis in axes]
         return [", ".join(cell) for cell in itertools.product(*cells)]
 
     @property

@@ -29,17 +29,11 @@ def title(description: Description) -> str:
 def _differences(description: Description) -> str:
     wrt, order = description.wrt, len(description.contrasted)
     is_probability = description.model.is_binomial and list(description.scales) == ["response"]
-    noun = (
-        "probabilities" if is_probability and description.quantity == "mean" else f"{description.quantity}s"
-    )
+    noun = "probabilities" if is_probability and description.quantity == "mean" else f"{description.quantity}s"
     subject = f"{noun} of {description.outcome}" + (f" on {wrt[0]}" if wrt else "")
     if wrt[1:]:
         subject = f"change in the {subject} per unit of {listing(wrt[1:])}"
-    return (
-        f"{'differences of ' * (order - 1)}differences in {'the ' * bool(wrt[1:])}{subject}"
-        if order
-        else subject
-    )
+    return f"{'differences of ' * (order - 1)}differences in {'the ' * bool(wrt[1:])}{subject}" if order else subject
 
 
 def _ratios(description: Description) -> str:
@@ -111,12 +105,8 @@ def averaging_notes(averaging: Averaging | None) -> list[str]:
     if averaging.over_levels:
         parts.append(f"the levels of {listing(averaging.over_levels)} count equally")
     if averaging.kind != "balanced":
-        rows = {"observed": "the rows of each group"}.get(
-            averaging.kind, "all rows, with the by variables set"
-        )
-        parts.append(
-            f"over {rows}" + f" ({listing(averaging.over_rows)} as observed)" * bool(averaging.over_rows)
-        )
+        rows = {"observed": "the rows of each group"}.get(averaging.kind, "all rows, with the by variables set")
+        parts.append(f"over {rows}" + f" ({listing(averaging.over_rows)} as observed)" * bool(averaging.over_rows))
     if averaging.at_means:
         means = (f"{name} ({value:.5g})" for name, value in averaging.at_means.items())
         parts.append(f"at the mean of {listing(means)}")
@@ -152,9 +142,7 @@ def _adjustment_note(description: Description) -> str:
     if description.model.is_many:
         family = "across responses, within each comparison"
     else:
-        family = (
-            f"within each {listing(description.groups)}" if description.groups else "over all estimable rows"
-        )
+        family = f"within each {listing(description.groups)}" if description.groups else "over all estimable rows"
         family += " of one scale" * (len(description.scales) > 1)
     return f"Adjustment: {ADJUSTMENTS[description.adjust]}, {family}; {intervals}."
 
@@ -164,9 +152,7 @@ def claim(description: Description) -> str:
     hypothesis, base = description.hypothesis, description.base
     if hypothesis is None:
         return f"differs from {description.no_effect:g}"
-    null, threshold = (
-        value if base is None else base**value for value in (hypothesis.null, hypothesis.threshold)
-    )
+    null, threshold = (value if base is None else base**value for value in (hypothesis.null, hypothesis.threshold))
     margin = f" by more than {'a factor of ' * (base is not None)}{threshold:.6g}"
     return f"{_RELATIONS[hypothesis.alternative]} {null:.6g}" + margin * bool(hypothesis.threshold)
 

@@ -18,9 +18,7 @@ from glminteract.display.profiles import GAPS, choose_panels, interval_note, pan
 MOST_ROWS = 50
 
 
-def combinations(
-    description: Description, axes: Sequence[Axis], *, named: bool, most: int | None = None
-) -> list[str]:
+def combinations(description: Description, axes: Sequence[Axis], *, named: bool, most: int | None = None) -> list[str]:
     """Label each combination of the axes' levels."""
     parts = [
         [
@@ -97,9 +95,7 @@ def _forest(ax: Axes, description: Description, rows: pd.DataFrame, title: str) 
     ax.hlines(y, np.clip(low, *limits), np.clip(high, *limits), color=BLUE, linewidth=1.6, gid="interval")
     for place in np.flatnonzero(is_gap | (rows["status"] == "fixed").to_numpy()).tolist():
         note = GAPS.get(rows["status"].iloc[place], "fixed")
-        ax.text(
-            0.02, place, note, color=RED, va="center", fontsize="small", transform=ax.get_yaxis_transform()
-        )
+        ax.text(0.02, place, note, color=RED, va="center", fontsize="small", transform=ax.get_yaxis_transform())
     ax.set(xlim=limits, ylim=(len(rows) - 0.4, -0.6))
     ax.grid(axis="y", alpha=0.25, linewidth=0.5)
     ax.spines["left"].set_visible(False)

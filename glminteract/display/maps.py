@@ -59,9 +59,7 @@ def _faces(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
         return [
             (
                 "",
-                pd.concat(
-                    [table[factors], pd.Series("", table.index, name=""), table[["n", "status"]]], axis=1
-                ),
+                pd.concat([table[factors], pd.Series("", table.index, name=""), table[["n", "status"]]], axis=1),
             )
         ]
     if len(factors) == 2:
@@ -71,9 +69,7 @@ def _faces(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 
 def _cells(ax: Axes, face: pd.DataFrame, most: float) -> None:
-    rows, columns = (
-        [phrases.level(level) for level in face[name].unique().tolist()] for name in face.columns[:2]
-    )
+    rows, columns = ([phrases.level(level) for level in face[name].unique().tolist()] for name in face.columns[:2])
     counts, status = (face[name].to_numpy().reshape(len(rows), -1) for name in ("n", "status"))
     _tiles(ax, np.where(status == "ok", counts, np.nan), counts, COUNTS, Normalize(0, most or 1))
     for row, column in np.argwhere(status != "ok")[:2000]:

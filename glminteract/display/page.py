@@ -31,9 +31,7 @@ class Heading:
         return f"{self.title}\n{('=' if self.rank == 1 else '-') * min(len(self.title), 100)}"
 
     def html(self) -> str:
-        style = (
-            f"font-size:{1.5 if self.rank == 1 else 1.2}em;margin:1.4em 0 .4em;border-bottom:1px solid #8886"
-        )
+        style = f"font-size:{1.5 if self.rank == 1 else 1.2}em;margin:1.4em 0 .4em;border-bottom:1px solid #8886"
         return boxed(f'<h{self.rank} style="{style}">{html.escape(self.title)}</h{self.rank}>')
 
 

@@ -80,11 +80,7 @@ def contrast_of(description: Description, axis: Axis, place: int, subject: str) 
     if axis.method == "planned":
         return f'contrast "{label}"{", as a ratio," * is_ratio} in the {subject}'
     name = "" if axis.name == "contrast" else f"{axis.name} "
-    return (
-        f"{name}ratio ({label}) of the {subject}"
-        if is_ratio
-        else f"{name}difference ({label}) in the {subject}"
-    )
+    return f"{name}ratio ({label}) of the {subject}" if is_ratio else f"{name}difference ({label}) in the {subject}"
 
 
 def axis_label(description: Description, scale: str) -> str:

@@ -101,12 +101,8 @@ def _dress(ax: Axes, chart: Chart, title: str, *, as_curves: bool) -> None:
 
 def _legend(sheet: Canvas, chart: Chart, *, as_curves: bool) -> None:
     if chart.series:
-        styles = [
-            {"linestyle": DASHES[i]} if as_curves else {"marker": MARKERS[i]} for i in range(chart.n_series)
-        ]
-        handles = [
-            Line2D([], [], color=colour, **style) for colour, style in zip(COLOURS, styles, strict=False)
-        ]
+        styles = [{"linestyle": DASHES[i]} if as_curves else {"marker": MARKERS[i]} for i in range(chart.n_series)]
+        handles = [Line2D([], [], color=colour, **style) for colour, style in zip(COLOURS, styles, strict=False)]
         sheet.legend(handles, chart.names(chart.series), chart.series.name)
 
 
@@ -148,9 +144,7 @@ def _curve(
     least, greatest = chart.range_of(series, panel)
     inside, is_gap = (x >= least) & (x <= greatest), np.isin(status, list(GAPS))
     shown = np.where(is_gap, np.nan, estimate)
-    ax.fill_between(
-        x[inside], low[inside], high[inside], color=colour, alpha=0.18, linewidth=0, gid="interval"
-    )
+    ax.fill_between(x[inside], low[inside], high[inside], color=colour, alpha=0.18, linewidth=0, gid="interval")
     is_point = np.isfinite(shown[inside]).sum() == 1  # as where x is constant within the level
     style: dict[str, Any] = {"linestyle": DASHES[series], "marker": "o" if is_point else "", "linewidth": 1.8}
     ax.plot(x[inside], shown[inside], color=colour, gid="estimate", zorder=3, **style)
@@ -159,9 +153,7 @@ def _curve(
     if is_gap[inside].any() or not inside.any():
         name = f"{chart.names(chart.series)[series]}: " if chart.series else ""
         note = canvas.literal(name + (GAPS[status[inside & is_gap][0]] if inside.any() else "no rows"))
-        ax.text(
-            0.02, 0.98 - 0.06 * series, note, color=colour, va="top", fontsize="small", transform=ax.transAxes
-        )
+        ax.text(0.02, 0.98 - 0.06 * series, note, color=colour, va="top", fontsize="small", transform=ax.transAxes)
 
 
 def _is_summarised(chart: Chart) -> bool:
@@ -201,10 +193,6 @@ def _data_note(chart: Chart, as_curves: bool) -> str:
     if not chart.observed:
         return ""
     groups = f"bins of {chart.axis.name}" if as_curves else "each cell"
-    note = (
-        f"Open points: raw means of the data in {groups}."
-        if _is_summarised(chart)
-        else "Small points: the data."
-    )
+    note = f"Open points: raw means of the data in {groups}." if _is_summarised(chart) else "Small points: the data."
     numbers = [axis.name for axis in chart.others if axis.is_numeric]
     return note + "".join(f" Rows go with the nearest value of {name}." for name in numbers)

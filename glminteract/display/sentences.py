@@ -236,9 +236,7 @@ class Scale:
         description, tested = self.description, ~np.isnan(self.p)
         rule = f"{'adjusted ' * _is_adjusted(description)}p < {1 - description.level:.3g}"
         if self.n_responses > 1 and len(self.table) <= MOST_SENTENCES * self.n_responses:
-            counts = [
-                self._across_responses(each, rule) for each in range(len(self.table) // self.n_responses)
-            ]
+            counts = [self._across_responses(each, rule) for each in range(len(self.table) // self.n_responses)]
         else:
             counts = [
                 f"For {self.is_clear.sum():,} of {count(tested.sum(), 'tested row')}, the data show that the "
@@ -301,9 +299,7 @@ def _disagreement(link: Scale, response: Scale) -> list[str]:
         f"clear on {first} but not on {second}": link.is_clear & response.is_open,
         f"clear on {second} but not on {first}": link.is_open & response.is_clear,
     }
-    found = [
-        f"{_which(link, np.flatnonzero(mask))} is {words}" for words, mask in kinds.items() if mask.any()
-    ]
+    found = [f"{_which(link, np.flatnonzero(mask))} is {words}" for words, mask in kinds.items() if mask.any()]
     lesson = "An interaction belongs to a scale, so say which one you mean."
     return [f"The two scales disagree: {'; '.join(found)}.", lesson] if found else []
 
@@ -322,9 +318,7 @@ def crossing_sentences(crossings: Sequence[Crossing]) -> list[str]:
         higher, lower = map(phrases.level, each.levels)
         where = f"with {phrases.cell(each.within)}, " if each.within else ""
         value = number(each.value, each.margin)
-        meet = (
-            f"{where}the fitted curves for {each.factor} = {higher} and {lower} cross at {each.x} = {value}"
-        )
+        meet = f"{where}the fitted curves for {each.factor} = {higher} and {lower} cross at {each.x} = {value}"
         sentences.append(capital(f"{meet}: {higher} is higher just before that, and {lower} just after."))
     more = f"There {'are' if crossings[4:] else 'is'} {count(len(crossings) - 3, 'more crossing')}."
     return [
@@ -376,6 +370,4 @@ def explain(
     paragraphs = [scale.sentences() for scale in scales]
     paragraphs[0].append(_scale_change(description))
     remarks = [*(_disagreement(*scales) if scales[1:] else ()), *crossing_sentences(crossings)]
-    return Prose.of(
-        *paragraphs, [*remarks, *_cautions(description, scales)], [*context(description), *cautions]
-    )
+    return Prose.of(*paragraphs, [*remarks, *_cautions(description, scales)], [*context(description), *cautions])

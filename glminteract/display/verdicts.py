@@ -78,8 +78,7 @@ def _region(subject: Row, region: Mapping[str, Any], moderator: str, margin: flo
     low, high = (number(region[end], margin) for end in ("low", "high"))
     share = "under 1%" if 0 < region["share"] < 0.01 else f"{region['share']:.0%}"
     return capital(
-        f"{subject.where}for {moderator} from {low} to {high} ({share} of the rows), "
-        f"the {subject.subject} {verdict}."
+        f"{subject.where}for {moderator} from {low} to {high} ({share} of the rows), the {subject.subject} {verdict}."
     )
 
 

@@ -64,7 +64,8 @@ def additive_interaction(
     link = model.family.link.name
     if link not in ("log", "logit"):
         raise GlmInteractError(
-            f'Additive interaction needs a log or logit link, not {link}. Use gi.interaction(fit, a, b, scale="response").'
+            f"Additive interaction needs a log or logit link, not {link}. "
+            'Use gi.interaction(fit, a, b, scale="response").'
         )
     names = read_names(model, [*read_names(model, by, "by"), a, b], "additive_interaction")
     means = estimate(model, names, (), at, "link", "balanced", 0, level)
@@ -79,14 +80,9 @@ def additive_interaction(
     # The log ratio of every cell to its group's first.
     _, weights = contrast_axis([first, second], "reference")
     ratios = Rows(
-        model,
-        means._quantities[0],
-        within_others(weights, shape, [len(groups), len(groups) + 1]),
-        means._locate,
+        model, means._quantities[0], within_others(weights, shape, [len(groups), len(groups) + 1]), means._locate
     )
-    cells = np.insert(np.arange(len(ratios)).reshape(-1, weights.shape[0]), 0, -1, axis=1).reshape(
-        -1, *shape[-2:]
-    )
+    cells = np.insert(np.arange(len(ratios)).reshape(-1, weights.shape[0]), 0, -1, axis=1).reshape(-1, *shape[-2:])
     # Axes: the ratio (10, 01, 11), then the rows.
     picks = np.stack(np.broadcast_arrays(cells[:, 1:, :1], cells[:, :1, 1:], cells[:, 1:, 1:])).reshape(3, -1)
     status = ratios.evaluated.status[picks, 0]
@@ -101,9 +97,7 @@ def additive_interaction(
                 np.array([-values[:, 2] * r10, -values[:, 2] * r01, r11]) / excess,
             ]
         )
-    jacobian = np.einsum(
-        "mkr,krp->rmp", np.nan_to_num(gradients, nan=0, posinf=0, neginf=0), ratios.jacobian()[picks]
-    )
+    jacobian = np.einsum("mkr,krp->rmp", np.nan_to_num(gradients, nan=0, posinf=0, neginf=0), ratios.jacobian()[picks])
     verdicts = np.repeat(np.where(status >= SEPARATED, status, 0).max(axis=0), 3)
     causes = np.repeat(ratios.evaluated.reason[picks[status.argmax(axis=0), np.arange(picks.shape[1])], 0], 3)
     undefined = (verdicts == 0) & ~np.isfinite(values.ravel())
@@ -125,13 +119,10 @@ def additive_interaction(
         is_index,
     )
 
-    axes = [
-        *groups,
-        *(contrast_axis([axis], "reference")[0] for axis in (first, second)),
-        Axis("measure", MEASURES),
-    ]
+    axes = [*groups, *(contrast_axis([axis], "reference")[0] for axis in (first, second)), Axis("measure", MEASURES)]
     notes = [
-        "No additive interaction gives 0 for reri and attributable_proportion, and 1 for synergy_index, whose interval and test are on the log scale."
+        "No additive interaction gives 0 for reri and attributable_proportion, and 1 for synergy_index, "
+        "whose interval and test are on the log scale."
     ]
     if link == "logit":
         notes.append("Odds ratios stand in for risk ratios, which holds only if the outcome is rare.")
@@ -139,7 +130,8 @@ def additive_interaction(
     if protective:
         references = listing(f"{axis.name} = {spell(axis.levels[0])}" for axis in (first, second))
         notes.append(
-            f"{listing(protective)} is protective against the reference ({references}), which makes these measures hard to read, and "
+            f"{listing(protective)} is protective against the reference ({references}), "
+            "which makes these measures hard to read, and "
             "leaves a negative synergy index without an interval. Order the levels so that the lowest risk comes first."
         )
     return Estimates(

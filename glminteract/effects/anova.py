@@ -19,9 +19,7 @@ from glminteract.formulas.pieces import FactorPiece, Piece
 from glminteract.formulas.terms import Term
 
 
-def anova(
-    fit: Any, *, type: int = 2, test: str | None = None, df: float | None = None, cov: Any = None
-) -> Tests:
+def anova(fit: Any, *, type: int = 2, test: str | None = None, df: float | None = None, cov: Any = None) -> Tests:
     """Test each term of the model. The answers do not depend on the coding, and df counts what is estimable.
 
     Parameters
@@ -81,24 +79,19 @@ def anova(
 
 
 def _choose_test(fit: Fit, test: str | None, *, overridden: bool) -> str:
-    why_wald = fit.no_likelihood or (
-        f"the covariance is {fit.covariance.label}, which a comparison of deviances ignores"
-        if fit.covariance.model_root is not None
-        else ""
-    )
-    why_wald = "df= and cov= describe a Wald test" if overridden else why_wald
+    why_wald = fit.no_likelihood
+    if overridden:
+        why_wald = "df= and cov= describe a Wald test"
+    elif fit.covariance.model_root is not None and not why_wald:
+        why_wald = f"the covariance is {fit.covariance.label}, which a comparison of deviances ignores"
     if test is None:
         return "wald" if why_wald else "lr" if np.all(np.isinf(fit.covariance.df)) and not fit.many else "f"
     test = str(test).lower()
     choose("test", test, ("lr", "f", "wald"))
     if test == "lr" and fit.many:
-        raise GlmInteractError(
-            'Many responses are tested by the moderated F, not the likelihood ratio. Use test="f".'
-        )
+        raise GlmInteractError('Many responses are tested by the moderated F, not the likelihood ratio. Use test="f".')
     if test != "wald" and why_wald:
-        raise GlmInteractError(
-            f'The {"likelihood-ratio" if test == "lr" else "F"} test does not suit this fit: {why_wald}. Use test="wald".'
-        )
+        raise GlmInteractError(f'test="{test}" does not suit this fit: {why_wald}. Use test="wald".')
     return test
 
 
@@ -106,8 +99,7 @@ def _balanced_rows(fit: Fit, term: Term) -> Array:
     """Return the type 3 hypothesis: the contrasts that the term adds to its margins, at the others' centres."""
     design = fit.design
     centre = {
-        name: np.array([0 if variable.is_factor else variable.mean])
-        for name, variable in design.variables.items()
+        name: np.array([0 if variable.is_factor else variable.mean]) for name, variable in design.variables.items()
     }
 
     def elsewhere(piece: Piece) -> Array:
@@ -117,14 +109,11 @@ def _balanced_rows(fit: Fit, term: Term) -> Array:
 
     differences = {factor.key: np.diff(np.eye(len(factor.levels)), axis=0) for factor in term.factors}
     margins = [
-        other.keys
-        for other in design.terms
-        if other.keys < term.keys and set(other.numbers) == set(term.numbers)
+        other.keys for other in design.terms if other.keys < term.keys and set(other.numbers) == set(term.numbers)
     ]
-    spanned = {frozenset(piece.key for piece in part) for block in design.blocks for part in block.parts()}
     own = [
         keys
-        for keys in spanned
+        for keys in design.spanned
         if keys and set(term.numbers) <= keys <= term.keys and not any(keys <= margin for margin in margins)
     ]
     rows = [
@@ -146,11 +135,7 @@ def _notes(fit: Fit, type: int, test: str, refits: bool, comparison: Any) -> Seq
         if type == 2
         else "balanced means, with numbers at their means"
     )
-    scale = (
-        f"{model.outcome} itself"
-        if model.link == "identity"
-        else f"{model.scale_name('link')} of {model.outcome}"
-    )
+    scale = f"{model.outcome} itself" if model.link == "identity" else f"{model.scale_name('link')} of {model.outcome}"
     notes = [
         f"{'F' if fit.many else names[test]}: {how}; df counts what is estimable.",
         f"Scale: {scale}. These tests have no direction.",

@@ -57,43 +57,27 @@ class _BlockSums:
     def add(self, chunk: Chunk, multipliers: dict[Variables, Array]) -> None:
         """Add each multiplier times that derivative of the columns."""
         block = self.block
-        numerics = [
-            (weights, block.numeric(chunk.points, wrt))
-            for wrt, weights in multipliers.items()
-            if block.numbers or not wrt
-        ]
-        numerics = [(weights, numeric) for weights, numeric in numerics if numeric is not None]
-        if numerics:
-            index = chunk.group * self._n_cells + block.cells(chunk.points) if block.factors else chunk.group
-            for column, sums in enumerate(self._sums):
-                values = reduce(
-                    add,
-                    (
-                        weights * numeric[column] if block.numbers else weights
-                        for weights, numeric in numerics
-                    ),
-                )
-                sums += _sum_by(index, values, self.size)
+        addends = [[multipliers[()]]] if not block.numbers and () in multipliers else []
+        for wrt, weights in multipliers.items() if block.numbers else ():
+            if (numeric := block.numeric(chunk.points, wrt)) is not None:
+                addends.append([weights * column for column in numeric])
+        index = chunk.group * self._n_cells + block.cells(chunk.points) if block.factors else chunk.group
+        for sums, *values in zip(self._sums, *addends, strict=True) if addends else ():
+            sums += _sum_by(index, reduce(add, values), self.size)
 
     def means(self, totals: Array) -> Array:
         sums = self._sums.reshape(len(self._sums), self._n_groups, self._n_cells).transpose(1, 0, 2)
-        return self.block.by_column(sums / np.where(totals > 0, totals, 1)[:, None, None]).reshape(
-            self._n_groups, -1
-        )
+        return self.block.by_column(sums / np.where(totals > 0, totals, 1)[:, None, None]).reshape(self._n_groups, -1)
 
 
 def _spread(values: Array, part: Grid, grid: Grid) -> Array:
     """Repeat the rows of a restricted grid over the axes that it lacks."""
     shape = [len(axis) if name in part.by else 1 for name, axis in grid.by.items()]
-    return np.broadcast_to(values.reshape(*shape, -1), (*grid.shape, values.size // part.size)).reshape(
-        grid.size, -1
-    )
+    return np.broadcast_to(values.reshape(*shape, -1), (*grid.shape, values.size // part.size)).reshape(grid.size, -1)
 
 
 def _precision(fit: Fit, wrt: Variables) -> float:
-    transformed = any(
-        set(wrt) & set(piece.names) and not piece.expression.is_column for piece in fit.design.pieces
-    )
+    transformed = any(set(wrt) & set(piece.names) and not piece.expression.is_column for piece in fit.design.pieces)
     return PRECISION * transformed
 
 
@@ -111,9 +95,7 @@ def on_link_scale(grid: Grid, wrt: Variables, scale: str = "link") -> Quantities
         if set(wrt) <= {name for piece in block.numbers for name in piece.names}:
             groups.setdefault(frozenset(block.names), []).append(block)
     for place, (names, blocks) in enumerate(groups.items()):
-        part = grid.restricted(
-            names if place else {*names, *(nesting.inner.name for nesting in grid.nestings)}
-        )
+        part = grid.restricted(names if place else {*names, *(nesting.inner.name for nesting in grid.nestings)})
         part.check_size()
         sums, totals, offsets = (
             [_BlockSums(block, part.size) for block in blocks],
@@ -155,9 +137,7 @@ def _chain_rule(
         value.append(reduce(mul, [etas[group] for group in groups], means[len(groups)]))
         changes[()].append(reduce(mul, [etas[group] for group in groups], means[len(groups) + 1]))
         for own in groups:
-            changes[own].append(
-                reduce(mul, [etas[group] for group in groups if group != own], means[len(groups)])
-            )
+            changes[own].append(reduce(mul, [etas[group] for group in groups if group != own], means[len(groups)]))
     return reduce(add, value), {key: reduce(add, terms) for key, terms in changes.items()}
 
 
@@ -168,12 +148,7 @@ def on_response_scale(grid: Grid, wrt: Variables) -> Quantities:
     predict = fit.design.predictor(fit.coefficients)
     orders = [subset for count in range(len(wrt) + 1) for subset in itertools.combinations(wrt, count)]
     sums = [_BlockSums(block, size) for block in fit.design.blocks]
-    values, totals, status, undefined = (
-        np.zeros(size),
-        np.zeros(size),
-        np.zeros(size, np.int8),
-        np.zeros(size, bool),
-    )
+    values, totals, status, undefined = (np.zeros(size), np.zeros(size), np.zeros(size, np.int8), np.zeros(size, bool))
     for chunk in grid.chunks(max(each.size for each in sums) // 2):
         etas = {order: predict(chunk.points, order) for order in orders}
         etas[()] = etas[()] + chunk.points.values[OFFSET]
@@ -182,8 +157,7 @@ def on_response_scale(grid: Grid, wrt: Variables) -> Quantities:
             if fit.span or fit.separation or not np.isfinite(value.sum() + changes[()].sum()):
                 verdicts, value, out_of_range = _screen(fit, chunk, orders, value, changes[()])
                 changes = {
-                    order: np.where(verdicts | (chunk.weights == 0), 0, change)
-                    for order, change in changes.items()
+                    order: np.where(verdicts | (chunk.weights == 0), 0, change) for order, change in changes.items()
                 }
                 group = np.broadcast_to(chunk.group, verdicts.shape)
                 np.maximum.at(status, group[verdicts > 0], verdicts[verdicts > 0])
@@ -208,9 +182,7 @@ def on_response_scale(grid: Grid, wrt: Variables) -> Quantities:
     )
 
 
-def _screen(
-    fit: Fit, chunk: Chunk, orders: list[Variables], value: Array, change: Array
-) -> tuple[Array, Array, Array]:
+def _screen(fit: Fit, chunk: Chunk, orders: list[Variables], value: Array, change: Array) -> tuple[Array, Array, Array]:
     """Return each point's status, its value or limit, and whether it lies outside the link's range."""
     shape = np.broadcast_shapes(value.shape, chunk.weights.shape, chunk.group.shape)
     each = [np.broadcast_to(fit.screen(chunk.points, order), shape) * (chunk.weights > 0) for order in orders]

@@ -41,9 +41,7 @@ def make_grid(fit: Fit, by: Sequence[str], at: Any, average: str, offset: Any) -
         average,
         over_levels=[variable.name for variable in free if is_balanced and variable.is_factor],
         over_rows=[variable.name for variable in free if not is_balanced],
-        at_means={
-            variable.name: variable.mean for variable in free if is_balanced and not variable.is_factor
-        },
+        at_means={variable.name: variable.mean for variable in free if is_balanced and not variable.is_factor},
         at={name: shown(variables[name], values) for name, values in held.items()},
         offset=offset if offsets is not None or offset not in (0, "observed") else None,
     )
@@ -56,9 +54,7 @@ def make_grid(fit: Fit, by: Sequence[str], at: Any, average: str, offset: Any) -
     layers = [Layer({name: values}, len(values)) for name, values in held.items()]
     if is_balanced:
         return Grid(fit, axes, [], layers, _declared_nestings(fit, by), averaging)
-    grouping = [
-        v for v in map(variables.__getitem__, by) if v.is_factor or (v.name not in given and v.is_binary)
-    ]
+    grouping = [v for v in map(variables.__getitem__, by) if v.is_factor or (v.name not in given and v.is_binary)]
     selecting = grouping if average == "observed" else []
     layers += _rows([*free, *selecting], given, offsets, weights)
     return Grid(fit, axes, [variable.name for variable in selecting], layers, [], averaging)
@@ -74,9 +70,7 @@ def _read_at(fit: Fit, at: Any) -> dict[str, Array]:
         is_list = pd.api.types.is_list_like(given) and not is_level
         values = fit.design.encode(variable, given if is_list else [given])
         if not len(values) or not (values >= 0 if variable.is_factor else np.isfinite(values)).all():
-            raise GlmInteractError(
-                f"at gives {name} as {given!r}. Give one or more values, none missing or infinite."
-            )
+            raise GlmInteractError(f"at gives {name} as {given!r}. Give one or more values, none missing or infinite.")
         # Levels keep the model's order, so that "later minus earlier" means one thing.
         found[variable.name] = np.unique(values) if variable.is_factor else values
     return found
@@ -86,9 +80,7 @@ def _rows(
     variables: Sequence[Variable], given: Mapping[str, Array], offsets: Array | None, weights: Array | None
 ) -> list[Layer]:
     """Return the training rows as a layer, without those whose group `at` leaves out."""
-    chosen = [
-        np.isin(variable.values, given[variable.name]) for variable in variables if variable.name in given
-    ]
+    chosen = [np.isin(variable.values, given[variable.name]) for variable in variables if variable.name in given]
     rows = np.flatnonzero(np.all(chosen, axis=0)) if chosen else slice(None)
     columns = {variable.name: variable.values[rows] for variable in variables}
     columns |= {} if offsets is None else {OFFSET: offsets[rows]}

@@ -67,9 +67,7 @@ class Search:
             step = np.argmax(np.diff(gaps > 0), axis=1)
             low, high = points[each, step], points[each, step + 1]
         before, after = gaps[each, step], gaps[each, step + 1]
-        return curve, low + (high - low) * np.clip(
-            before / np.where(before == after, 1, before - after), 0, 1
-        )
+        return curve, low + (high - low) * np.clip(before / np.where(before == after, 1, before - after), 0, 1)
 
     def rows_of(self, curve: int) -> tuple[Array, Array | None]:
         """Return the moderator and the weights in a curve's group, or in all rows if it has none."""
@@ -97,13 +95,9 @@ class Search:
     def regions(self) -> pd.DataFrame:
         """Return the intervals between boundaries, indexed by their curves."""
         owners, values = self._boundaries()
-        table = pd.concat(
-            [self._intervals(curve, values[owners == curve]) for curve in range(len(self._critical))]
-        )
+        table = pd.concat([self._intervals(curve, values[owners == curve]) for curve in range(len(self._critical))])
         curves = table.index.to_numpy()
-        middle = self._statistics((table["low"] + table["high"]).to_numpy() / 2)[
-            curves, np.arange(len(table))
-        ]
+        middle = self._statistics((table["low"] + table["high"]).to_numpy() / 2)[curves, np.arange(len(table))]
         table.insert(2, "sign", np.sign(middle) * (np.abs(middle) > self._critical[curves]) + 0.0)
         status, reason = (
             self.by_curve(self._rows.evaluated.status),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from glminteract.arrays import Matrix
+from glminteract.arrays import Array, Matrix, slices
 from glminteract.display.description import Axis
 from glminteract.errors import GlmInteractError, choose, is_number, listing, spell
 from glminteract.formulas.codings import find_level
@@ -51,21 +51,13 @@ def contrast_axis(axes: Sequence[Axis], method: Any, reference: Any = None) -> t
     ratios = [_label(level) for level in axes[0].ratios] if single and axes[0].method else labels
     if method == "polynomial":
         if not single:
-            raise GlmInteractError(
-                f"Polynomial contrasts need one ordered variable, not {over}. Choose it with over=."
-            )
+            raise GlmInteractError(f"Polynomial contrasts need one ordered variable, not {over}. Choose it with over=.")
         weights = _polynomials(count)
-        return Axis(
-            name, _DEGREES[: len(weights)], False, method, _DEGREES[: len(weights)]
-        ), sparse.csr_array(weights)
+        return Axis(name, _DEGREES[: len(weights)], False, method, _DEGREES[: len(weights)]), sparse.csr_array(weights)
     if method == "effect":
         check_limit("matrix entries", count**2, f"The effect contrast of {over}", "Use fewer levels.")
         axis = Axis(
-            name,
-            [f"{label} - mean" for label in labels],
-            False,
-            method,
-            [f"{label} / mean" for label in ratios],
+            name, [f"{label} - mean" for label in labels], False, method, [f"{label} / mean" for label in ratios]
         )
         return axis, sparse.csr_array(np.eye(count) - 1 / count)
     if method == "pairwise":
@@ -101,10 +93,7 @@ def _position(axes: Sequence[Axis], key: Any) -> int:
             f"{key!r} must be a tuple with one level for each of {listing(axis.name for axis in axes)}, "
             "or over= must name the one variable that it is a level of."
         )
-    places = [
-        find_level(axis.levels, level, f"level of {axis.name}")
-        for axis, level in zip(axes, levels, strict=True)
-    ]
+    places = [find_level(axis.levels, level, f"level of {axis.name}") for axis, level in zip(axes, levels, strict=True)]
     return int(np.ravel_multi_index(places, [len(axis.levels) for axis in axes]))
 
 
@@ -123,29 +112,21 @@ def _planned(axes: Sequence[Axis], plans: Mapping[Any, Any]) -> Matrix:
     return sparse.csr_array(weights)
 
 
-def _polynomials(count: int) -> np.ndarray:
+def _polynomials(count: int) -> Array:
     """Return the orthogonal polynomials of equally spaced levels, in their smallest whole numbers."""
     centred = [Fraction(2 * place - count + 1, 2) for place in range(count)]
     previous, current, rows = [Fraction(0)] * count, [Fraction(1)] * count, []
     for degree in range(min(count - 1, len(_DEGREES))):
         shrink = Fraction(degree**2 * (count**2 - degree**2), 4 * (4 * degree**2 - 1))
-        previous, current = (
-            current,
-            [x * a - shrink * b for x, a, b in zip(centred, current, previous, strict=True)],
-        )
-        unit = Fraction(
-            math.gcd(*(v.numerator for v in current)), math.lcm(*(v.denominator for v in current))
-        )
+        previous, current = (current, [x * a - shrink * b for x, a, b in zip(centred, current, previous, strict=True)])
+        unit = Fraction(math.gcd(*(v.numerator for v in current)), math.lcm(*(v.denominator for v in current)))
         rows.append([float(value / unit) for value in current])
     return np.array(rows)
 
 
 def within_others(weights: Matrix, shape: Sequence[int], places: Sequence[int]) -> Matrix:
     """Apply weights over some axes within each combination of the others, which come first in the result."""
-    others = [place for place in range(len(shape)) if place not in places]
-    rows = (
-        np.arange(math.prod(shape)).reshape(shape).transpose([*others, *places]).reshape(-1, weights.shape[1])
-    )
+    rows = slices(shape, places)
     check_limit(
         "estimates",
         len(rows) * weights.shape[0],

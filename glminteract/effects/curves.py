@@ -83,11 +83,7 @@ def trace(fit: Fit, description: Description, x: int, scale: str) -> tuple["Esti
     if len(axis.levels) > 1 and not _is_default(fit, axis):
         ranges = np.tile([min(axis.levels), max(axis.levels)], (n_curves, 1))
     else:
-        ranges = (
-            observed_ranges(fit, description, x)
-            if fit.design.n_rows
-            else np.tile(_STATED_RANGE, (n_curves, 1))
-        )
+        ranges = observed_ranges(fit, description, x) if fit.design.n_rows else np.tile(_STATED_RANGE, (n_curves, 1))
     ends = np.unique(ranges[np.isfinite(ranges)])
     ends = ends if len(ends) else np.array(fit.design.variables[axis.name].bounds)
     is_costly = averaging.kind != "balanced" and fit.design.n_rows > 20_000
@@ -117,9 +113,7 @@ def _outcome(fit: Fit, offset: Any) -> tuple[Array, Array] | None:
 def observe(fit: Fit, description: Description, x: int, *, as_curves: bool) -> Observed | None:
     """Return the rows that belong beside a table of means, if one of its scales is that of the data."""
     link, averaging = fit.family.link.name, description.averaging
-    is_own_scale = (
-        link == "log" if description.base else link == "identity" or "response" in description.scales
-    )
+    is_own_scale = link == "log" if description.base else link == "identity" or "response" in description.scales
     outcome = _outcome(fit, averaging.offset) if averaging and is_own_scale else None
     if outcome is None or description.is_comparison:
         return None
@@ -156,9 +150,7 @@ def find_crossings(fit: Fit, description: Description, along: str | None = None)
     factor = _uncontrasted(fit, factor)
     if math.prod(len(axis.levels) for axis in groups) * math.comb(len(factor.levels), 2) > _MOST_PAIRS:
         return []
-    averaging = replace(
-        description.averaging, at={k: v for k, v in description.averaging.at.items() if k != x}
-    )
+    averaging = replace(description.averaging, at={k: v for k, v in description.averaging.at.items() if k != x})
     means = replace(description, axes=[*groups, factor, Axis(x, [0.0])], wrt=(), averaging=averaging)
     try:
         curves, ranges = trace(fit, means, len(groups) + 1, description.scales[0])
@@ -166,22 +158,16 @@ def find_crossings(fit: Fit, description: Description, along: str | None = None)
         return []
     grid = np.array(curves._description.axes[-1].levels)
     heights = curves._rows[0].evaluated.estimate.reshape(-1, len(grid))
-    heights = np.where(
-        (grid >= ranges[:, :1]) & (grid <= ranges[:, 1:]) & np.isfinite(heights), heights, np.nan
-    )
+    heights = np.where((grid >= ranges[:, :1]) & (grid <= ranges[:, 1:]) & np.isfinite(heights), heights, np.nan)
     cells = itertools.product(*(axis.levels for axis in groups))
     return [
         crossing
         for cell, own in zip(cells, heights.reshape(-1, len(factor.levels), len(grid)), strict=True)
-        for crossing in _crossings(
-            factor, x, grid, own, {a.name: v for a, v in zip(groups, cell, strict=True)}
-        )
+        for crossing in _crossings(factor, x, grid, own, {a.name: v for a, v in zip(groups, cell, strict=True)})
     ]
 
 
-def _crossings(
-    factor: Axis, x: str, grid: Array, heights: Array, within: Mapping[str, Any]
-) -> list[Crossing]:
+def _crossings(factor: Axis, x: str, grid: Array, heights: Array, within: Mapping[str, Any]) -> list[Crossing]:
     found = []
     for one, other in itertools.combinations(range(len(heights)), 2):
         gap = heights[one] - heights[other]

@@ -114,9 +114,7 @@ class Estimates(Shown):
         """
         axes = list(self._description.axes)
         if self._description.quantity == "additive" or not axes:
-            raise GlmInteractError(
-                "These rows have no variable to contrast. Ask for means or slopes with by=."
-            )
+            raise GlmInteractError("These rows have no variable to contrast. Ask for means or slopes with by=.")
         plain = [place for place, axis in enumerate(axes) if not axis.method] or list(range(len(axes)))
         places = (self._places(over, "over") if over is not None else None) or plain
         axis, weights = contrast_axis([axes[place] for place in places], method, reference)
@@ -161,12 +159,8 @@ class Estimates(Shown):
         """
         linear = [quantities for quantities in self._quantities if quantities.is_linear]
         if self._description.base is not None or not linear:
-            raise GlmInteractError(
-                'exp() needs rows on the link scale, and these are not. Ask for scale="link".'
-            )
-        return replace(self, _quantities=linear)._with(
-            base=_read_base(base, self._fit), scales=[linear[0].scale]
-        )
+            raise GlmInteractError('exp() needs rows on the link scale, and these are not. Ask for scale="link".')
+        return replace(self, _quantities=linear)._with(base=_read_base(base, self._fit), scales=[linear[0].scale])
 
     def test(
         self,
@@ -209,14 +203,10 @@ class Estimates(Shown):
             )
         if description.base is not None:
             if null < 0 or 0 < threshold < 1:
-                raise GlmInteractError(
-                    "After exp(), null is a ratio above 0, and threshold a factor of 1 or more."
-                )
+                raise GlmInteractError("After exp(), null is a ratio above 0, and threshold a factor of 1 or more.")
             null, threshold = (math.log(value or 1, description.base) for value in (null, threshold))
         tested = self._with(hypothesis=Hypothesis(float(null), float(threshold), alternative))
-        return tested._adjusted(
-            adjust or (None if self._adjust_is_default else description.adjust), description.adjust
-        )
+        return tested._adjusted(adjust or (None if self._adjust_is_default else description.adjust), description.adjust)
 
     def joint_test(self, *, by: str | Sequence[str] | None = None) -> Tests:
         """Test that all rows are zero, by one Wald test of their estimable part, for each scale and group.
@@ -240,9 +230,7 @@ class Estimates(Shown):
         """
         description = self._description
         plain = [
-            place
-            for place, axis in enumerate(description.axes)
-            if not axis.method and axis.name in description.groups
+            place for place, axis in enumerate(description.axes) if not axis.method and axis.name in description.groups
         ]
         return joint_test(self._rows, description, plain if by is None else self._places(by, "by"))
 
@@ -265,9 +253,7 @@ class Estimates(Shown):
         0  10.0
         """
         many, place = self._fit.many, 0
-        check_limit(
-            "matrix entries", float(sum(map(len, self._rows))) ** 2, "This covariance", "Ask for fewer rows."
-        )
+        check_limit("matrix entries", float(sum(map(len, self._rows))) ** 2, "This covariance", "Ask for fewer rows.")
         spread = np.concatenate([rows.spread() for rows in self._rows])
         if many:
             place = pictures.find_response(self._fit, response)
@@ -293,9 +279,7 @@ class Estimates(Shown):
         """
         return strongest(self.table, n)
 
-    def plot(
-        self, ax: Any = None, *, x: str | None = None, data: bool = True, response: Any = None
-    ) -> "Figure":
+    def plot(self, ax: Any = None, *, x: str | None = None, data: bool = True, response: Any = None) -> "Figure":
         """Draw the picture that suits these rows.
 
         Means over factors are points with intervals. Means and slopes over a number are curves with bands,
@@ -328,9 +312,7 @@ class Estimates(Shown):
         shown = self
         if response is not None:
             fit = pictures.one_response(self._fit, response)
-            shown = replace(self, _fit=fit)._with(
-                model=replace(self._description.model, response=fit.response)
-            )
+            shown = replace(self, _fit=fit)._with(model=replace(self._description.model, response=fit.response))
         return pictures.draw(shown, ax, None if x is None else self._places(x, "x")[0], data=data)
 
     def explain(self, *, response: Any = None) -> Prose:
@@ -359,9 +341,7 @@ class Estimates(Shown):
         if response is not None:
             first = pictures.find_response(fit, response)
             table = table.iloc[first :: len(table) // len(self._rows[0])]
-        return sentences.explain(
-            self._description, table, find_crossings(fit, self._description), fit.cautions
-        )
+        return sentences.explain(self._description, table, find_crossings(fit, self._description), fit.cautions)
 
     def sheets(self) -> list[Sheet]:
         description = self._description
@@ -399,9 +379,7 @@ def _read_base(base: Any, fit: Fit) -> float:
     if logged or link in ("log", "logit"):
         known = {"2": 2.0, "10": 10.0}.get(logged[1], math.e) if logged else math.e
         if base and not math.isclose(base, known):
-            raise GlmInteractError(
-                f"These estimates are logarithms to the base {known:.4g}. Leave out base=."
-            )
+            raise GlmInteractError(f"These estimates are logarithms to the base {known:.4g}. Leave out base=.")
         return known
     if base is None or link != "identity":
         raise GlmInteractError(

@@ -14,6 +14,9 @@ from glminteract.errors import spell_cell
 from glminteract.fitting.fit import FIXED, NOT_ESTIMABLE, OK, SEPARATED, Fit
 
 Locator = Callable[[int], Mapping[str, list[Any]]]
+# Why a row that the design determines has no standard error after all.
+_BLIND, _NO_VARIANCE, _NO_VALUES, _CONSTANT = range(1, 5)
+NO_VALUES, CONSTANT = "the response has no values in the samples that it needs", "the response is constant"
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,7 @@ class Rows:
     def _weigh(self, base: Array, rows: Array | slice) -> Array:
         if self.weights is None:
             return base[rows]
-        return (
-            self.weights
-            if isinstance(rows, slice) and rows.indices(len(self))[:2] == (0, len(self))
-            else self.weights[rows]
-        ) @ base
+        return self.weights[rows] @ base
 
     def jacobian(self, rows: Array | slice = slice(None)) -> Array:
         """Return the Jacobian, with exact zeros where the model's form makes terms cancel."""
@@ -72,10 +71,9 @@ class Rows:
         step = max(CHUNK * 32 // widest, 1)
         parts = [self._evaluate(slice(start, start + step)) for start in range(0, len(self), step)]
         estimate, error, status, why = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        reason = np.array(
-            ["", self.fit.covariance.why_blind, self.fit.covariance.why_none, *_MANY_REASONS], dtype=object
-        )[why]
-        shared = status[:, 0] if not many else np.where(why == 0, status, 0).max(axis=1)
+        covariance = self.fit.covariance
+        reason = np.array(["", covariance.why_blind, covariance.why_none, NO_VALUES, CONSTANT], dtype=object)[why]
+        shared = np.where(why == 0, status, OK).max(axis=1)
         for row, text in self._reasons(shared).items():
             reason[row] = text
         return Evaluated(estimate, error, status, reason)
@@ -95,16 +93,14 @@ class Rows:
             if (marked := quantities.status == verdict).any():
                 touched = marked[rows] if self.weights is None else abs(self.weights[rows]) @ marked > 0
                 status[touched] = np.maximum(status[touched], verdict)
-        if fit.many:
-            error, status, why = _for_many(fit, spread, status)
-        else:
-            error = np.sqrt(np.einsum("ij,ij->i", spread, spread))
-            why = (fit.is_blind(jacobian, error) + 2 * np.isnan(error) * ~fit.is_blind(jacobian, error)) * (
-                status == OK
-            )
-            error, status, why = error[:, None], status[:, None], why[:, None]
+        error, status, why = _for_many(fit, spread, status) if fit.many else _for_one(fit, jacobian, spread, status)
         error[(status != OK) | (why > 0)] = np.nan
-        return np.where(status == NOT_ESTIMABLE, np.nan, estimate), error, status, why.astype(np.int8)
+        return np.where(status == NOT_ESTIMABLE, np.nan, estimate), error, status, why
+
+    def _behind(self, row: int) -> list[int]:
+        """List the quantities that a row weighs."""
+        weights = self.weights
+        return [row] if weights is None else weights.indices[weights.indptr[row] : weights.indptr[row + 1]].tolist()
 
     def _reasons(self, status: Array) -> dict[int, str]:
         """Name the causes of each row that is not ok, from the undetermined quantities behind it."""
@@ -119,11 +115,7 @@ class Rows:
             base = np.maximum(base, self.fit.assess(quantities.jacobian, quantities.precision)[0])
         causes = {row: self._causes(row, base[row]) for row in np.flatnonzero(base >= SEPARATED).tolist()}
         for row in np.flatnonzero(status >= SEPARATED).tolist():
-            behind = (
-                [row]
-                if self.weights is None
-                else self.weights.indices[self.weights.indptr[row] : self.weights.indptr[row + 1]].tolist()
-            )
+            behind = self._behind(row)
             worst = [each for each in behind if base[each] == status[row]] or behind
             texts = list(dict.fromkeys(text for each in worst for text in causes.get(each, ())))
             reasons[row] = summarize(texts, 3) or "the data do not determine it; see gi.audit(fit)"
@@ -149,7 +141,10 @@ def causes_within(fit: Fit, levels: Mapping[str, list[Any]], status: int) -> lis
     return [text for is_local, text in found if is_local] or [text for _, text in found]
 
 
-_MANY_REASONS = ("the response has no values in the samples that it needs", "the response is constant")
+def _for_one(fit: Fit, jacobian: Array, spread: Array, status: Array) -> tuple[Array, Array, Array]:
+    error = np.sqrt(np.einsum("ij,ij->i", spread, spread))
+    why = np.select([status != OK, np.isnan(error), fit.is_blind(jacobian, error)], [0, _NO_VARIANCE, _BLIND], 0)
+    return error[:, None], status[:, None], why[:, None].astype(np.int8)
 
 
 def _for_many(fit: Fit, spread: Array, shared: Array) -> tuple[Array, Array, Array]:
@@ -159,13 +154,12 @@ def _for_many(fit: Fit, spread: Array, shared: Array) -> tuple[Array, Array, Arr
     own = np.tensordot(spread, batch.root, 1)
     error = np.sqrt(np.einsum("ikg,ikg->ig", own, own) * many.variance)
     status = np.repeat(shared[:, None], len(many.names), axis=1)
-    why = np.where((status == OK) & np.isnan(error), np.int8(2), np.int8(0))
+    why = np.where((status == OK) & np.isnan(error), np.int8(_NO_VARIANCE), np.int8(0))
     constant = (status == OK) & many.constant
-    status[constant], why[constant] = FIXED, 4
+    status[constant], why[constant] = FIXED, _CONSTANT
     lost = np.zeros(status.shape, bool)
-    lost[:, batch.deficient] = np.linalg.norm(
-        np.tensordot(spread, batch.null, 1), axis=1
-    ) > 1e-7 * np.linalg.norm(spread, axis=1, keepdims=True)
+    outside = np.linalg.norm(np.tensordot(spread, batch.null, 1), axis=1)
+    lost[:, batch.deficient] = outside > 1e-7 * np.linalg.norm(spread, axis=1, keepdims=True)
     lost &= shared[:, None] == OK
-    status[lost], why[lost] = NOT_ESTIMABLE, 3
+    status[lost], why[lost] = NOT_ESTIMABLE, _NO_VALUES
     return error, status, why

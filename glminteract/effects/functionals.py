@@ -11,30 +11,21 @@ from glminteract.formulas.pieces import FactorPiece, Piece
 
 
 def functionals(
-    design: DesignSpec,
-    pieces: Sequence[Piece],
-    operators: Mapping[object, Array],
-    elsewhere: Callable[[Piece], Array],
+    design: DesignSpec, pieces: Sequence[Piece], operators: Mapping[object, Array], elsewhere: Callable[[Piece], Array]
 ) -> Array:
     """Return the rows that apply an operator along each of `pieces`, the first varying fastest.
 
     A factor's operator, found by the piece's key, weighs its levels; a number's picks each of its columns.
     `elsewhere` gives the one row of weights for any other piece.
     """
-    matrices = {
-        p.key: operators[p.key] if isinstance(p, FactorPiece) else np.eye(len(p.values)) for p in pieces
-    }
+    matrices = {p.key: operators[p.key] if isinstance(p, FactorPiece) else np.eye(len(p.values)) for p in pieces}
     rows = np.zeros((int(np.prod([len(matrix) for matrix in matrices.values()])), len(design.columns)))
     for block in design.blocks:
         if any(not isinstance(piece, FactorPiece) and piece not in block.numbers for piece in pieces):
             continue
-        codings = {
-            piece.key: coding.matrix for piece, coding in zip(block.factors, block.codings, strict=True)
-        }
+        codings = {piece.key: coding.matrix for piece, coding in zip(block.factors, block.codings, strict=True)}
         own = [piece.key for piece in block.pieces]
-        weights = matrices | {
-            piece.key: elsewhere(piece)[None] for piece in block.pieces if piece.key not in matrices
-        }
+        weights = matrices | {piece.key: elsewhere(piece)[None] for piece in block.pieces if piece.key not in matrices}
         # A block without a factor is constant over its levels.
         parts = {
             key: matrix
@@ -46,5 +37,5 @@ def functionals(
             [parts[key].shape[1] for key in own], order="F"
         )
         columns = columns.transpose([own.index(key) for key in parts if key in own]).ravel(order="F")
-        rows[:, columns] = reduce(np.kron, reversed(parts.values()), np.ones((1, 1)))
+        rows[:, columns] = reduce(lambda slow, fast: np.kron(slow, fast), [np.ones((1, 1)), *reversed(parts.values())])
     return rows

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import CHUNK, Array, distinct, joint_code
+from glminteract.arrays import CHUNK, Array, combinations, distinct, joint_code
 from glminteract.diagnostics.cells import Nesting, shape_of
 from glminteract.display.description import Averaging, Axis
 from glminteract.errors import GlmInteractError, listing
@@ -68,10 +68,7 @@ class Grid:
         for nesting in self.nestings:
             if kept & nesting.names:
                 kept |= nesting.names
-        layers = [
-            replace(layer, values={k: v for k, v in layer.values.items() if k in kept})
-            for layer in self.layers
-        ]
+        layers = [replace(layer, values={k: v for k, v in layer.values.items() if k in kept}) for layer in self.layers]
         nestings = [nesting for nesting in self.nestings if nesting.inner.name in kept]
         by = {name: values for name, values in self.by.items() if name in kept}
         return replace(self, by=by, layers=[layer for layer in layers if layer.values], nestings=nestings)
@@ -95,8 +92,7 @@ class Grid:
     def _setting(self) -> dict[str, Array]:
         """Each combination of the variables that are set, as a column of places on their axes."""
         sizes = {name: len(values) for name, values in self.by.items() if name not in self.selecting}
-        places = np.indices(list(sizes.values())).reshape(len(sizes), math.prod(sizes.values()), 1)
-        return dict(zip(sizes, places, strict=True))
+        return dict(zip(sizes, combinations(list(sizes.values()))[..., None], strict=True))
 
     def check_size(self) -> None:
         sizes = [len(self.by[name]) for name in self._setting] + [layer.size for layer in self._background]

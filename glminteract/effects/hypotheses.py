@@ -10,7 +10,7 @@ from scipy import linalg
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
-from glminteract.effects.evaluation import causes_within
+from glminteract.effects.evaluation import CONSTANT, NO_VALUES, causes_within
 from glminteract.effects.tabulation import stack
 from glminteract.fitting.fit import FIXED, NOT_ESTIMABLE, OK, SEPARATED, STATUSES, Fit
 from glminteract.inference import multiplicity
@@ -43,9 +43,7 @@ def _yardstick(fit: Fit) -> Array:
     return np.diag(np.linalg.norm(np.nan_to_num(fit.covariance.root, nan=1.0), axis=1))
 
 
-def independent_rows(
-    fit: Fit, jacobian: Array, precision: float = 0.0, unknown: Array | None = None
-) -> Array:
+def independent_rows(fit: Fit, jacobian: Array, precision: float = 0.0, unknown: Array | None = None) -> Array:
     """Return the weights of orthonormal combinations of the rows that span their estimable part.
 
     `unknown` holds further null components, beside those of the design.
@@ -78,9 +76,7 @@ def wald_test(fit: Fit, rows: Array, values: Array | None = None) -> Joint:
     untested = np.full(1, np.nan)
     if fit.separation and fit.separation.span.outside(rows).any():
         cause = summarize(causes_within(fit, {}, SEPARATED), 3)
-        return Joint(
-            untested, df, SEPARATED, f"{cause}, so a Wald test is not valid; use the likelihood-ratio test"
-        )
+        return Joint(untested, df, SEPARATED, f"{cause}, so a Wald test is not valid; use the likelihood-ratio test")
     if np.isnan(spread).any():
         return Joint(untested, df, OK, covariance.why_none)
     if covariance.blind is not None and fit.is_blind(rows, np.linalg.norm(spread, axis=1)).any():
@@ -89,13 +85,9 @@ def wald_test(fit: Fit, rows: Array, values: Array | None = None) -> Joint:
     reference = spread if covariance.model_root is None else rows @ covariance.model_root
     units = np.linalg.norm(reference, axis=1, keepdims=True)
     units[units == 0] = 1
-    chi2, rank = wald(
-        (values / units).T, (spread / units)[None], 1e-9 if covariance.model_root is None else 1e-6
-    )
+    chi2, rank = wald((values / units).T, (spread / units)[None], 1e-9 if covariance.model_root is None else 1e-6)
     if rank[0] < len(rows):
-        return Joint(
-            untested, df, OK, f"the {covariance.label} covariance has too low a rank to test {len(rows)} df"
-        )
+        return Joint(untested, df, OK, f"the {covariance.label} covariance has too low a rank to test {len(rows)} df")
     return Joint(chi2, df)
 
 
@@ -126,13 +118,10 @@ def tabulate_tests(fit: Fit, keys: dict[str, Any], results: Sequence[Joint], df_
     empty = (df == 0) & (status == OK)
     if empty.any():
         status[empty] = NOT_ESTIMABLE
-        reason[empty] = (
-            summarize(causes_within(fit, {}, NOT_ESTIMABLE), 3)
-            or "the response has no values in the samples that it needs"
-        )
+        reason[empty] = summarize(causes_within(fit, {}, NOT_ESTIMABLE), 3) or NO_VALUES
     if fit.many:
         constant = fit.many.constant & (status == OK)
-        status[constant], reason[constant] = FIXED, "the response is constant"
+        status[constant], reason[constant] = FIXED, CONSTANT
     reason[(status == OK) & np.isnan(chi2) & (reason == "")] = fit.covariance.why_none
     with np.errstate(all="ignore"):
         ratio = np.where(status == OK, chi2 / df, np.nan)
@@ -144,7 +133,5 @@ def tabulate_tests(fit: Fit, keys: dict[str, Any], results: Sequence[Joint], df_
         "p_value": p_value,
     }
     if fit.many:
-        columns["p_adjusted"] = np.array([multiplicity.adjust_p("bh", row) for row in p_value]).reshape(
-            p_value.shape
-        )
+        columns["p_adjusted"] = np.array([multiplicity.adjust_p("bh", row) for row in p_value]).reshape(p_value.shape)
     return stack(fit, keys, columns | {"status": STATUSES[status], "reason": reason}, len(results))

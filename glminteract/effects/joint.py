@@ -38,9 +38,7 @@ def joint_test(scales: Sequence[Rows], description: Description, by: Sequence[in
     )
     results = [_test(rows, members, null) for rows in scales for members in groups]
     if all(result.status == NOT_ESTIMABLE for result in results):
-        raise GlmInteractError(
-            f"Nothing in this hypothesis is estimable: {results[0].reason}. See gi.audit(fit)."
-        )
+        raise GlmInteractError(f"Nothing in this hypothesis is estimable: {results[0].reason}. See gi.audit(fit).")
     keys = {
         name: np.tile(column, len(scales))
         for name, column in key_columns(axes, [description.columns[place] for place in by]).items()
@@ -54,9 +52,7 @@ def joint_test(scales: Sequence[Rows], description: Description, by: Sequence[in
     ]
     notes += footnotes.averaging_notes(description.averaging) if description.averaging else []
     notes += [footnotes.covariance_note(description.model), *fit.cautions]
-    return Tests(
-        tabulate_tests(fit, keys, results, fit.covariance.df), f"Joint test: {footnotes.title(plain)}", notes
-    )
+    return Tests(tabulate_tests(fit, keys, results, fit.covariance.df), f"Joint test: {footnotes.title(plain)}", notes)
 
 
 def _test(rows: Rows, members: Array, null: float) -> Joint:
@@ -73,10 +69,7 @@ def _test(rows: Rows, members: Array, null: float) -> Joint:
     status, reasons = rows.evaluated.status[members].min(axis=1), rows.evaluated.reason[members, 0]
     if not quantities.is_linear and (status == SEPARATED).any():
         return Joint(
-            np.full(1, np.nan),
-            np.array([len(combinations)]),
-            SEPARATED,
-            reasons[np.argmax(status == SEPARATED)],
+            np.full(1, np.nan), np.array([len(combinations)]), SEPARATED, reasons[np.argmax(status == SEPARATED)]
         )
     if not len(combinations):
         worst = int(np.argmax(status))

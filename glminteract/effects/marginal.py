@@ -17,14 +17,7 @@ At = Mapping[str, Any] | None
 
 
 def estimate(
-    fit: Fit,
-    by: Sequence[str],
-    wrt: Sequence[str],
-    at: At,
-    scale: str,
-    average: str,
-    offset: Any,
-    level: float,
+    fit: Fit, by: Sequence[str], wrt: Sequence[str], at: At, scale: str, average: str, offset: Any, level: float
 ) -> Estimates:
     """Average the mean, or its derivative by the variables `wrt`, within each combination of `by`."""
     choose("scale", scale, ("both", "link", "response"))
@@ -35,15 +28,14 @@ def estimate(
             or fit.design.variables[name].is_factor
         ):
             raise GlmInteractError(
-                f"{name} enters the model as a factor, so it has no slope. Compare its levels with gi.means(fit, {name!r}).contrast()."
+                f"{name} enters the model as a factor, so it has no slope. "
+                f"Compare its levels with gi.means(fit, {name!r}).contrast()."
             )
     grid = make_grid(fit, by, at, average, offset)
     if fit.family.link.name == "identity":
         quantities = [on_link_scale(grid, orders, "response" if scale == "response" else "link")]
     else:
-        quantities = (
-            [on_response_scale(grid, orders)] if scale != "link" else []
-        )  # first, as it may be refused
+        quantities = [on_response_scale(grid, orders)] if scale != "link" else []  # first, as it may be refused
         quantities = [on_link_scale(grid, orders), *quantities] if scale != "response" else quantities
     scales = [each.scale for each in quantities]
     description = Description(
@@ -202,9 +194,7 @@ def interaction(
     names = read_names(model, variables[0] if len(variables) == 1 else variables, "The interaction")
     groups = read_names(model, by, "by")
     if len(names) < 2:
-        raise GlmInteractError(
-            'An interaction needs two or more variables, as in gi.interaction(fit, "A", "x").'
-        )
+        raise GlmInteractError('An interaction needs two or more variables, as in gi.interaction(fit, "A", "x").')
     factors = [name for name in names if model.design.variables[name].is_factor]
     if both := [name for name in factors if name in groups]:
         raise GlmInteractError(f"{listing(both)} cannot be both contrasted and in by. Choose one.")

@@ -45,11 +45,5 @@ def describe(fit: Fit) -> Model:
     event, family = fit.sample.event if fit.sample else None, fit.family
     shared_df = float(np.max(df)) if np.min(df) == np.max(df) else None
     return Model(
-        fit.response,
-        event,
-        family.name,
-        family.link.name,
-        fit.covariance.label,
-        shared_df,
-        fit.many is not None,
+        fit.response, event, family.name, family.link.name, fit.covariance.label, shared_df, fit.many is not None
     )

@@ -35,10 +35,7 @@ def one_response(fit: Fit, response: Any) -> Fit:
     is_lost = batch.deficient == own[0]
     batch = replace(
         batch,
-        **{
-            name: getattr(batch, name)[..., own]
-            for name in ("coefficients", "variance", "df", "mean", "constant")
-        },
+        **{name: getattr(batch, name)[..., own] for name in ("coefficients", "variance", "df", "mean", "constant")},
         root=batch.root[..., [own[0] % batch.root.shape[2]]],
         deficient=np.zeros(is_lost.sum(), np.intp),
         null=batch.null[..., is_lost],

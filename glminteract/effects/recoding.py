@@ -19,7 +19,15 @@ from glminteract.formulas.learning import code_terms
 from glminteract.formulas.pieces import FactorPiece, Piece
 from glminteract.formulas.terms import Term
 
-_CODINGS = {"treatment": patsy.Treatment, "sum": patsy.Sum, "helmert": patsy.Helmert, "polynomial": patsy.Poly, "poly": patsy.Poly, "successive": contr.diff, "diff": contr.diff}  # fmt: skip
+_CODINGS = {
+    "treatment": patsy.Treatment,
+    "sum": patsy.Sum,
+    "helmert": patsy.Helmert,
+    "polynomial": patsy.Poly,
+    "poly": patsy.Poly,
+    "successive": contr.diff,
+    "diff": contr.diff,
+}
 
 
 def recode(
@@ -81,9 +89,7 @@ def recode(
         }
         rows.append(functionals(design, block.pieces, operators, elsewhere))
     names = [name for block in blocks for name in block.column_names]
-    quantities = Quantities(
-        "link", True, np.zeros(len(names)), np.concatenate(rows), np.zeros(len(names), np.int8)
-    )
+    quantities = Quantities("link", True, np.zeros(len(names)), np.concatenate(rows), np.zeros(len(names), np.int8))
     description = Description(
         describe(model), "coefficient", [Axis("coefficient", names)], ["link"], level=check_level(level)
     )
@@ -102,9 +108,7 @@ def _scheme(coding: Any) -> Scheme:
 def _recoded(piece: Piece, schemes: Mapping[Any, Scheme]) -> Piece:
     if not isinstance(piece, FactorPiece) or piece.variable not in schemes:
         return piece
-    return replace(
-        piece, expression=piece.expression.named(piece.variable.name), scheme=schemes[piece.variable]
-    )
+    return replace(piece, expression=piece.expression.named(piece.variable.name), scheme=schemes[piece.variable])
 
 
 def _inverse(factor: FactorPiece) -> Array:
@@ -112,7 +116,8 @@ def _inverse(factor: FactorPiece) -> Array:
     matrix = np.column_stack([np.ones(len(factor.levels)), factor.reduced.matrix])
     if matrix.shape[1] != len(matrix) or np.linalg.matrix_rank(matrix) < len(matrix):
         raise GlmInteractError(
-            f"The coding of {factor.label} needs {len(matrix) - 1} columns that, with a constant, tell all its levels apart. "
+            f"The coding of {factor.label} needs {len(matrix) - 1} columns that, with a constant, "
+            "tell all its levels apart. "
             "A smaller one is another model: fit it."
         )
     inverse = np.linalg.inv(matrix)

@@ -85,9 +85,7 @@ class Regions(Shown):
         from glminteract.display.bands import draw_bands
 
         search = self._search
-        columns = [
-            search.by_curve(self.curve[name].to_numpy()) for name in ("estimate", "conf_low", "conf_high")
-        ]
+        columns = [search.by_curve(self.curve[name].to_numpy()) for name in ("estimate", "conf_low", "conf_high")]
         curves = [np.array([search.grid, *own]) for own in zip(*columns, strict=True)]
         regions = [own for _, own in self._regions.groupby(level=0)]
         histograms = [_histogram(*search.rows_of(curve)) for curve in range(len(curves))]
@@ -110,9 +108,7 @@ class Regions(Shown):
         description = self._search.estimates._description
         crossings = find_crossings(self._fit, description, self._moderator) if description.contrasted else []
         curves = self._regions.index.tolist()
-        return explain_regions(
-            self._description, self.table, curves, self._moderator, crossings, self._fit.cautions
-        )
+        return explain_regions(self._description, self.table, curves, self._moderator, crossings, self._fit.cautions)
 
     def sheets(self) -> list[Sheet]:
         description, name = self._description, self._moderator
@@ -203,9 +199,7 @@ def johnson_neyman(
 def _read_at(fit: Fit, effect: Variable, along: Variable, groups: list[str], at: Any) -> dict[str, Any]:
     """Return ``at`` by the variables' own names, once the request is known to have regions."""
     if fit.many or not fit.design.n_rows:
-        raise GlmInteractError(
-            "Johnson-Neyman regions need one response and its data. Use gi.slopes with at= instead."
-        )
+        raise GlmInteractError("Johnson-Neyman regions need one response and its data. Use gi.slopes with at= instead.")
     if along.is_factor or along.bounds[0] == along.bounds[1]:
         raise GlmInteractError(
             f"The moderator {along.name} must be a number that varies. "

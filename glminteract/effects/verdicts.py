@@ -66,9 +66,7 @@ class Tests(Shown):
     def sheets(self) -> list[Sheet]:
         hide = [] if np.isfinite(self.table["df_resid"]).any() else ["df_resid"]
         is_many = "p_adjusted" in self.table
-        return [
-            results_sheet(self._title, self.table, self._notes, hide, is_many=is_many, withheld="No test")
-        ]
+        return [results_sheet(self._title, self.table, self._notes, hide, is_many=is_many, withheld="No test")]
 
 
 def results_sheet(

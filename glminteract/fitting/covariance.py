@@ -3,12 +3,12 @@
 A root loses half as many digits as a covariance when a variable has a large offset.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 
 from glminteract.arrays import CHUNK, Array, dense
 from glminteract.diagnostics.rank import pivoted_cholesky
@@ -29,9 +29,7 @@ class Covariance:
     df: float | Array  # of the reference distribution: inf for the normal
     model_root: Array | None = None  # the model-based root, if this one is robust
     blind: Array | None = None  # directions, in model-based errors, whose variance the data do not show
-    why_blind: str = (
-        "the residuals behind it cancel, as they do within one cluster, so it has no robust standard error"
-    )
+    why_blind: str = "the residuals behind it cancel, as they do within one cluster, so it has no robust standard error"
     why_none: str = "no residual variation is left to estimate a standard error from"  # if the root is NaN
 
 
@@ -95,62 +93,55 @@ def covariance(
     solution: Solution, sample: Sample, dispersion: float, cov_type: str, clusters: Array | None
 ) -> Covariance:
     """Return the model-based covariance, or a sandwich with the expected information as its bread."""
-    df = sample.size - solution.basis.rank
-    root = solution.to_columns(solution.whitener)
-    model_root = root * np.sqrt(dispersion)
-    use_t = not solution.problem.family.fixes_dispersion
+    root, df = solution.to_columns(solution.whitener), sample.size - solution.basis.rank
     if not solution.converged:
         return Covariance(root * np.nan, "none", np.inf, why_none="the fit did not converge")
-    pinned = _pinned_slots(solution)
-    reason = "a fitted mean lies on the edge of its range, where no standard error is valid"
+    fixed, pinned = solution.problem.family.fixes_dispersion, _pinned_slots(solution)
+    model = Covariance(root * np.sqrt(dispersion), "model-based", np.inf if fixed else df)
+    model = _blinded(model, solution, pinned, "a fitted mean lies on the edge of its range, where no error is valid")
     if cov_type == "nonrobust" and clusters is None:
-        blind = _directions(solution, model_root, pinned)
-        return Covariance(model_root, "model-based", df if use_t else np.inf, None, blind, reason)
-
-    problem, layout = solution.problem, solution.problem.layout
-    reason = reason if len(pinned) else Covariance.why_blind
-    eta, rows = solution.by_row()
-    weights = np.zeros(len(eta))
-    weights[rows] = 1 if sample.weights is None else sample.weights[rows]
-    information, score, *_ = problem.family.working(eta, sample.y, weights)
-    working = solution.active.working
+        return model
+    robust = replace(model, label=f"robust ({cov_type})", model_root=model.root)
+    correction = (sample.size if clusters is None else sample.size - 1) / df if df > 0 else np.nan
     if clusters is None:
-        repeats = 1 if sample.freq_weights is None else sample.freq_weights
-        leverage = information / repeats * _unit_leverage(solution)[layout.slot_of_row]
-        alone = leverage > 1 - 1e-8
-        inflation = np.where(alone, 1, 1 - leverage) ** -{"HC2": 1, "HC3": 2}.get(cov_type, 0)
-        meat = cross(working, layout.moments(layout.total(score**2 / repeats * inflation)), working)
-        factor, label = sample.size / max(df, 1e-300) if cov_type == "HC1" else 1, f"robust ({cov_type})"
-        if alone.any():
-            pinned = np.union1d(pinned, layout.slot_of_row[alone])
-            reason = "it rests on a row that the model fits exactly, whose variance a robust covariance cannot estimate"
+        meat, alone = _row_meat(solution, sample, {"HC2": 1, "HC3": 2}.get(cov_type, 0))
+        reason = "it rests on a row that the model fits exactly, whose variance a robust covariance cannot estimate"
+        robust = _blinded(robust, solution, np.union1d(pinned, alone), reason) if len(alone) else robust
+        correction = correction if cov_type == "HC1" or df <= 0 else 1
     else:
         count = int(clusters.max()) + 1
         if count < 2:
-            raise GlmInteractError(
-                "cluster has only one value. A cluster-robust covariance needs two or more."
-            )
-        by_cluster = (
-            sparse.csr_array((score, (clusters, layout.slot_of_row)), (count, len(problem.y))) @ layout.rows()
-        )
-        scores = by_cluster @ working
-        meat = dense(scores.T @ scores)
-        factor = count / (count - 1) * (sample.size - 1) / max(df, 1e-300)
-        label, df = f"cluster-robust ({count:,} clusters)", count - 1
+            raise GlmInteractError("cluster has only one value. A cluster-robust covariance needs two or more.")
+        meat, correction = _cluster_meat(solution, sample, clusters), correction * count / (count - 1)
+        robust = replace(robust, label=f"cluster-robust ({count:,} clusters)", df=np.inf if fixed else count - 1)
     upper, order = pivoted_cholesky(solution.whitener.T @ meat @ solution.whitener, -1)
-    sandwich = (
-        root[:, order]
-        @ upper.T
-        * np.sqrt(factor if np.isfinite(dispersion) and sample.size > solution.basis.rank else np.nan)
-    )
-    return Covariance(
-        sandwich,
-        label,
-        df if use_t else np.inf,
-        model_root,
-        _directions(solution, model_root, pinned),
-        reason,
-    )
+    sandwich = root[:, order] @ upper.T * np.sqrt(correction) if len(upper) else np.zeros((len(root), 1))
+    return replace(robust, root=sandwich * (np.nan if np.isnan(dispersion) else 1))
+
+
+def _scores(solution: Solution, sample: Sample) -> tuple[Array, Array]:
+    """Return each row's information and score; both are zero for a separated row."""
+    eta, rows = solution.by_row()
+    weights = np.zeros(len(eta))
+    weights[rows] = 1 if sample.weights is None else sample.weights[rows]
+    return solution.problem.family.working(eta, sample.y, weights)[:2]
+
+
+def _row_meat(solution: Solution, sample: Sample, power: int) -> tuple[Array, Array]:
+    """Sum the rows' squared scores, each over (1 - leverage) to a power. Also return the slots of leverage 1."""
+    layout, working = solution.problem.layout, solution.active.working
+    (information, score), repeats = _scores(solution, sample), 1 if sample.freq_weights is None else sample.freq_weights
+    leverage = information / repeats * _unit_leverage(solution)[layout.slot_of_row]
+    alone = leverage > 1 - 1e-8
+    squares = score**2 / repeats / np.where(alone, 1, 1 - leverage) ** power
+    return cross(working, layout.moments(layout.total(squares)), working), layout.slot_of_row[alone]
+
+
+def _cluster_meat(solution: Solution, sample: Sample, clusters: Array) -> Array:
+    layout, score = solution.problem.layout, _scores(solution, sample)[1]
+    by_slot = sparse.csr_array((score, (layout.slot_of_row, clusters)), (len(layout.weights), int(clusters.max()) + 1))
+    totals = by_slot.T.tocsr() @ layout.rows() @ solution.active.working
+    return dense(totals.T @ totals)
 
 
 def _unit_leverage(solution: Solution) -> Array:
@@ -158,9 +149,7 @@ def _unit_leverage(solution: Solution) -> Array:
     layout = solution.problem.layout
     whitened = solution.active.working @ solution.whitener
     step = max(CHUNK * 8 // (whitened.shape[1] + 1), 256)
-    chunks = (
-        layout.rows(slice(start, start + step)) @ whitened for start in range(0, len(layout.weights), step)
-    )
+    chunks = (layout.rows(slice(start, start + step)) @ whitened for start in range(0, len(layout.weights), step))
     return np.concatenate([np.einsum("ij,ij->i", chunk, chunk) for chunk in chunks])
 
 
@@ -174,10 +163,12 @@ def _pinned_slots(solution: Solution) -> Array:
     return np.flatnonzero((distance < 1e-7 * problem.centre) & (problem.weights > 0))
 
 
-def _directions(solution: Solution, model_root: Array, slots: Array) -> Array | None:
-    """Return how these slots move the coefficients, in units of the model-based errors."""
+def _blinded(covariance: Covariance, solution: Solution, slots: Array, reason: str) -> Covariance:
+    """Record how these slots move the coefficients, in units of the model-based errors."""
     if not len(slots):
-        return None
+        return covariance
     rows = dense(solution.problem.layout.rows(slots) @ solution.active.working) @ solution.whitener
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    return model_root @ (np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows).T
+    if len(rows) > rows.shape[1]:
+        rows = linalg.qr(rows, mode="r")[0][: rows.shape[1]]
+    return replace(covariance, blind=covariance.root @ rows.T, why_blind=reason)

@@ -24,9 +24,7 @@ def read_sample(formula: str, data: Any, family: Family, **sides: Any) -> tuple[
     table = Table(data)
     frame = model_frame(formula, table, **sides)
     if frame.response is None:
-        raise GlmInteractError(
-            f'The formula {formula!r} has no response. Put one on the left, as in "y ~ A * x".'
-        )
+        raise GlmInteractError(f'The formula {formula!r} has no response. Put one on the left, as in "y ~ A * x".')
     sample = read_response(frame.response, family)
     if sample.trials is not None and not sample.trials.all():  # rows without trials count for nothing
         trials = np.ones(len(table))

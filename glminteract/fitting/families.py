@@ -23,7 +23,13 @@ _FAMILIES = {
     "quasipoisson": (families.Poisson, "log", "log"),
     "quasibinomial": (families.Binomial, "logit", "logit"),
 }
-_SPELLINGS = {"normal": "gaussian", "inversegaussian": "inverse_gaussian", "negative_binomial": "negativebinomial", "1/mu^2": "inverse_squared", "cauchy": "cauchit"}  # fmt: skip
+_SPELLINGS = {
+    "normal": "gaussian",
+    "inversegaussian": "inverse_gaussian",
+    "negative_binomial": "negativebinomial",
+    "1/mu^2": "inverse_squared",
+    "cauchy": "cauchit",
+}
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -66,9 +72,7 @@ class Family:
     def escapes(self) -> tuple[int, int]:
         """The infinities at which the mean reaches each bound that the response can take; 0 for none."""
         takes_zero = self.is_discrete or 0 < getattr(self.source, "var_power", 0) < 2
-        return self.link.infinity_at(0) if takes_zero else 0, self.link.infinity_at(
-            1
-        ) if self.kind == "binomial" else 0
+        return self.link.infinity_at(0) if takes_zero else 0, self.link.infinity_at(1) if self.kind == "binomial" else 0
 
     @cached_property
     def finite_bounds(self) -> list[float]:
@@ -101,9 +105,7 @@ class Family:
     def allows(self, least: float, greatest: float) -> bool:
         """Tell whether means are in range. One that only underflowed to its bound is."""
         (low, high), (below, above) = self.bounds, self.escapes
-        return bool(
-            (least >= low if below else least > low) and (greatest <= high if above else greatest < high)
-        )
+        return bool((least >= low if below else least > low) and (greatest <= high if above else greatest < high))
 
     def pearson(self, eta: Array, y: Array, weights: Array | None) -> Array:
         """Return each row's squared Pearson residual."""
@@ -118,14 +120,10 @@ class Family:
     def deviance(self, eta: Array, y: Array, weights: Array) -> float:
         with np.errstate(all="ignore"):
             mean = self.link.inverse(eta)[0]
-            return float(
-                self.source.deviance(y, np.maximum(mean, 1e-300) if self.escapes[0] else mean, weights)
-            )
+            return float(self.source.deviance(y, np.maximum(mean, 1e-300) if self.escapes[0] else mean, weights))
 
     def with_shape(self, alpha: float) -> "Family":
-        return Family(
-            families.NegativeBinomial(self.source.link, alpha, check_link=False), estimates_shape=True
-        )
+        return Family(families.NegativeBinomial(self.source.link, alpha, check_link=False), estimates_shape=True)
 
 
 def _spelled(name: str) -> str:

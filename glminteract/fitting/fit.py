@@ -81,17 +81,12 @@ class Fit:
         """The notes that belong under every table."""
         trusts_family = self.diagnosis is not None and self.covariance.model_root is None
         findings = overdispersion(self.diagnosis) if self.diagnosis and trusts_family else []
-        dropped = [f"Rows dropped for missing values: {self.design.n_dropped:,}."] * bool(
-            self.design.n_dropped
-        )
+        dropped = [f"Rows dropped for missing values: {self.design.n_dropped:,}."] * bool(self.design.n_dropped)
         return [*self.notes, *(f"{finding.message} {finding.remedy}" for finding in findings), *dropped]
 
     def assess(self, rows: Matrix, precision: float = 0.0) -> tuple[Array, Array]:
         """Return the status of linear functions of the coefficients, and the limits of those separated."""
-        status, limits = (
-            np.where((rows != 0).sum(axis=1), OK, FIXED).astype(np.int8),
-            np.full(rows.shape[0], np.nan),
-        )
+        status, limits = (np.where((rows != 0).sum(axis=1), OK, FIXED).astype(np.int8), np.full(rows.shape[0], np.nan))
         if self.span:
             status[self.span.outside(rows, precision).any(axis=1)] = NOT_ESTIMABLE
         if self.separation:
@@ -103,23 +98,15 @@ class Fit:
     @cached_property
     def _probes(self) -> list[tuple[int, list[Callable[..., Array]]]]:
         spans = ((SEPARATED, self.separation and self.separation.span), (NOT_ESTIMABLE, self.span))
-        return [
-            (status, [self.design.predictor(probe) for probe in span.probes])
-            for status, span in spans
-            if span
-        ]
+        return [(status, [self.design.predictor(probe) for probe in span.probes]) for status, span in spans if span]
 
     def screen(self, points: Points, wrt: tuple[str, ...] = ()) -> Array:
         """Return the status of the linear predictor, or of its derivative, at points that may be many."""
         status = np.zeros((), np.int8)
         for verdict, probes in self._probes:
             probed = [probe(points, wrt) for probe in probes]
-            if any(
-                not piece.expression.is_column for piece in self.design.pieces if set(wrt) & set(piece.names)
-            ):
-                probed[2:] = [
-                    1e5 * values for values in probed[2:]
-                ]  # differences are less exact than rounding
+            if any(not piece.expression.is_column for piece in self.design.pieces if set(wrt) & set(piece.names)):
+                probed[2:] = [1e5 * values for values in probed[2:]]  # differences are less exact than rounding
             status = np.where(Span.is_outside(probed), np.int8(verdict), status)
         return status
 
@@ -128,9 +115,7 @@ class Fit:
         chosen = {}
         for piece in self.design.pieces:
             values = points.of(piece)
-            chosen[piece] = np.broadcast_to(values, values.shape[: values.ndim - where.ndim] + where.shape)[
-                ..., where
-            ]
+            chosen[piece] = np.broadcast_to(values, values.shape[: values.ndim - where.ndim] + where.shape)[..., where]
         chunks = self.design.dense_chunks(Points({}, chosen), int(where.sum()))
         return np.concatenate([np.zeros(0), *(self.assess(matrix)[1] for _, matrix in chunks)])
 
@@ -139,9 +124,7 @@ class Fit:
         covariance = self.covariance
         if covariance.model_root is None and covariance.blind is None:
             return np.zeros(len(errors), bool)
-        expected = (
-            errors if covariance.model_root is None else np.linalg.norm(rows @ covariance.model_root, axis=1)
-        )
+        expected = errors if covariance.model_root is None else np.linalg.norm(rows @ covariance.model_root, axis=1)
         blind = errors < 1e-6 * expected
         if covariance.blind is not None:
             blind |= np.linalg.norm(rows @ covariance.blind, axis=1) > 1e-6 * expected
@@ -155,15 +138,11 @@ class Fit:
         return np.where(status >= SEPARATED, limits, rows @ self.coefficients), errors
 
 
-def diagnose(
-    design: DesignSpec, problem: Problem, solution: Solution, sample: Sample, *, robust: bool
-) -> Diagnosis:
+def diagnose(design: DesignSpec, problem: Problem, solution: Solution, sample: Sample, *, robust: bool) -> Diagnosis:
     """Gather what the audit needs from a solved problem."""
     family, outcome = problem.family, None
     if family.is_discrete or solution.separation:
-        is_binary = (
-            family.kind == "binomial" and np.isin(sample.y[:1000], (0, 1)).all() and sample.trials is None
-        )
+        is_binary = family.kind == "binomial" and np.isin(sample.y[:1000], (0, 1)).all() and sample.trials is None
         judged = family.fixes_dispersion and not family.estimates_shape and not is_binary
         pearson = partial(pearson_chi2, solution, sample) if judged else None
         outcome = Outcome(
@@ -176,10 +155,5 @@ def diagnose(
             pearson,
         )
     return Diagnosis(
-        design,
-        problem.layout,
-        solution.basis,
-        sample.freq_weights,
-        outcome,
-        robust or not family.fixes_dispersion,
+        design, problem.layout, solution.basis, sample.freq_weights, outcome, robust or not family.fixes_dispersion
     )

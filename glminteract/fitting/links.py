@@ -27,9 +27,7 @@ LINKS = {
 }
 
 
-def _chain(
-    mean: Array, slope: Array, t: Array, growth: list[float], drift: list[float], order: int
-) -> list[Array]:
+def _chain(mean: Array, slope: Array, t: Array, growth: list[float], drift: list[float], order: int) -> list[Array]:
     """Continue the derivatives, given ``slope' / slope`` and ``t'`` as polynomials in t."""
     derivatives, factor = [mean, slope], np.array([1.0])
     for _ in range(order - 1):
@@ -113,9 +111,7 @@ class Link:
         with np.errstate(all="ignore"):
             if self.name in _KERNELS:
                 return _KERNELS[self.name](eta, order)
-            return (
-                self._power(eta, order) if isinstance(self.source, links.Power) else self._custom(eta, order)
-            )
+            return self._power(eta, order) if isinstance(self.source, links.Power) else self._custom(eta, order)
 
     def _power(self, eta: Array, order: int) -> list[Array]:
         if self.name == "identity":
@@ -132,6 +128,11 @@ class Link:
         above, below = self._custom(eta + step, order - 1)[-1], self._custom(eta - step, order - 1)[-1]
         return [*self._custom(eta, order - 1), (above - below) / (2 * step)]
 
+    @cached_property
+    def direction(self) -> float:
+        """1 if the mean rises with the linear predictor, and -1 if it falls."""
+        return float(np.sign(self.inverse(self(np.array([0.5])))[1][0]))
+
     def ends(self, eta: Array) -> Array:
         """Map the ends of intervals to means. A power link's range stops at 0."""
         if not isinstance(self.source, links.Power):
@@ -142,6 +143,4 @@ class Link:
     def infinity_at(self, mean: float) -> int:
         """Return -1 or 1 if the linear predictor runs to that infinity as the mean nears `mean`, else 0."""
         limits = self.inverse(np.array([-1e12, 1e12]))[0]
-        return next(
-            (side for side, limit in zip((-1, 1), limits, strict=True) if abs(limit - mean) < 1e-5), 0
-        )
+        return next((side for side, limit in zip((-1, 1), limits, strict=True) if abs(limit - mean) < 1e-5), 0)

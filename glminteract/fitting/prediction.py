@@ -41,9 +41,7 @@ class NewData:
                 raise GlmInteractError(
                     f"The matrix has {rows.shape[1]} columns, and the model {len(design.columns)}. Pass a data frame."
                 )
-            table = Table(
-                pd.DataFrame(index=data.index if isinstance(data, pd.DataFrame) else range(len(rows)))
-            )
+            table = Table(pd.DataFrame(index=data.index if isinstance(data, pd.DataFrame) else range(len(rows))))
             complete, total = np.ones(len(rows), bool), None
         else:
             if isinstance(data, pd.Series):  # one variable, or one row
@@ -51,9 +49,7 @@ class NewData:
             table = Table(data)
             rows, complete = design.read(table)
             columns = {
-                name: as_column(table.series(name))
-                for expression in design.offsets
-                for name in expression.inputs
+                name: as_column(table.series(name)) for expression in design.offsets for name in expression.inputs
             }
             total = design.offset(columns, len(table))
         total = np.zeros(len(table)) + (0 if total is None else total)
@@ -71,14 +67,9 @@ class NewData:
 
     def _matrices(self) -> Iterator[Array]:
         if isinstance(self.rows, Points):
-            yield from (
-                matrix for _, matrix in self.fit.design.dense_chunks(self.rows, int(self.complete.sum()))
-            )
+            yield from (matrix for _, matrix in self.fit.design.dense_chunks(self.rows, int(self.complete.sum())))
         else:
             yield self.rows
-
-    def matrix(self) -> Array:
-        return self._in_place(np.concatenate([np.zeros((0, len(self.fit.coefficients))), *self._matrices()]))
 
     def predictor(self) -> Array:
         fit, count = self.fit, int(self.complete.sum())
@@ -95,6 +86,15 @@ class NewData:
         return self._in_place(
             np.concatenate([np.zeros(0), *(self.fit.linear(matrix)[1] for matrix in self._matrices())])
         )
+
+    def average(self, weights: Any, *, on_link_scale: bool) -> tuple[Array, Array]:
+        """Return the weighted average prediction and its error, each as an array of one value."""
+        shares = np.ones(len(self.complete)) if weights is None else np.asarray(weights, dtype=float)
+        shares, eta = shares / shares.sum(), self.predictor()
+        values, slopes = (eta, 1) if on_link_scale else self.fit.family.link.inverse(eta)
+        rows = np.concatenate([np.zeros((0, len(self.fit.coefficients))), *self._matrices()])
+        error = self.fit.linear((shares * slopes)[None, self.complete] @ rows)[1] if np.isfinite(eta).all() else np.nan
+        return np.atleast_1d(shares @ values), np.atleast_1d(error)
 
 
 def finite_coefficients(fit: Fit) -> Array:

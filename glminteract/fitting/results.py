@@ -28,12 +28,9 @@ class CellGLM(GLM):
     def __init__(self, fit: Fit, exposure: Array | None) -> None:
         sample, design = fit.sample, fit.design
         assert sample and fit.diagnosis
-        self._fit, self._exog, self._is_ready = fit, None, False
-        y = (
-            sample.y
-            if sample.trials is None
-            else np.column_stack([sample.y, 1 - sample.y]) * sample.trials[:, None]
-        )
+        self._fit, self._is_ready = fit, False
+        self._exog: Array | None = None
+        y = sample.y if sample.trials is None else np.column_stack([sample.y, 1 - sample.y]) * sample.trials[:, None]
         endog = pd.DataFrame(y, design.index, copy=False)
         offset = sample.offset if exposure is None else sample.offset - np.log(exposure)
         # Weights of 1 are broadcast, and the family is set last, so that statsmodels makes no pass over the rows.
@@ -60,9 +57,7 @@ class CellGLM(GLM):
             self.family.n = 1 if sample.trials is None else sample.trials
             self._init_keys.append("n_trials")
         self.scaletype = "x2" if fit.family.quasi else None
-        self.k_constant = self.data.k_constant = int(
-            any(not part for block in design.blocks for part in block.parts())
-        )
+        self.k_constant = self.data.k_constant = int(frozenset() in design.spanned)
         self.data.const_idx = design.columns.index("Intercept") if "Intercept" in design.columns else None
         self.formula, self._is_ready = design.formula, True
 
@@ -146,21 +141,14 @@ class CellResults(GLMResults):
         return _withhold(root @ root.T, self.bse, self.bse)
 
     def cov_params(
-        self,
-        r_matrix: Any = None,
-        column: Any = None,
-        scale: Any = None,
-        cov_p: Any = None,
-        other: Any = None,
+        self, r_matrix: Any = None, column: Any = None, scale: Any = None, cov_p: Any = None, other: Any = None
     ) -> Array:
         """Return the covariance, or that of `r_matrix`'s rows, which may be determined where coefficients are not."""
         if r_matrix is None or cov_p is not None:
             return super().cov_params(r_matrix, column, scale, cov_p, other)
         fit = self.glminteract_fit
         root = fit.covariance.root
-        left, right = (
-            np.atleast_2d(rows).astype(float) for rows in (r_matrix, r_matrix if other is None else other)
-        )
+        left, right = (np.atleast_2d(rows).astype(float) for rows in (r_matrix, r_matrix if other is None else other))
         covariance = _withhold((left @ root) @ (right @ root).T, fit.linear(left)[1], fit.linear(right)[1])
         return covariance if np.ndim(r_matrix) == 2 else covariance.squeeze()
 
@@ -176,22 +164,16 @@ class CellResults(GLMResults):
     def wald_test(self, r_matrix: Any, *args: Any, **options: Any) -> Any:
         if np.isnan(self.glminteract_fit.linear(self._constraints(r_matrix))[1]).any():
             raise GlmInteractError(
-                "The data do not determine all of this hypothesis. gi.anova(fit) and joint_test() test the part that they do."
+                "The data do not determine all of this hypothesis. "
+                "gi.anova(fit) and joint_test() test the part that they do."
             )
         return super().wald_test(r_matrix, *args, **options)
 
     def wald_test_terms(self, *args: Any, **options: Any) -> Any:
-        raise GlmInteractError(
-            'Use gi.anova(fit, type=3, test="wald"), whose tests do not depend on the coding.'
-        )
+        raise GlmInteractError('Use gi.anova(fit, type=3, test="wald"), whose tests do not depend on the coding.')
 
     def predict(
-        self,
-        exog: Any = None,
-        transform: bool = True,
-        exposure: Any = None,
-        offset: Any = None,
-        which: str = "mean",
+        self, exog: Any = None, transform: bool = True, exposure: Any = None, offset: Any = None, which: str = "mean"
     ) -> Any:
         """Predict means, or with ``which="linear"`` the linear predictor. What is not estimable is NaN."""
         choose("which", which, ("mean", "linear", "var_unscaled"))
@@ -217,10 +199,7 @@ class CellResults(GLMResults):
         """Predict with standard errors and intervals, which are NaN for what is not determined."""
         fit = self.glminteract_fit
         new = NewData.read(fit, exog, transform, offset, exposure, self._named)
-        if average or which not in (None, "mean", "linear"):
-            return super().get_prediction(
-                new.matrix(), None, new.offset, False, which, average, agg_weights, row_labels
-            )
+        choose("which", which or "mean", ("mean", "linear"))
         eta, errors = new.predictor(), new.errors()
         mean, slope = fit.family.link.inverse(eta)
         shared = {
@@ -228,6 +207,9 @@ class CellResults(GLMResults):
             "dist": "t" if self.use_t else "norm",
             "row_labels": new.index if row_labels is None else row_labels,
         }
+        if average:
+            value, error = new.average(agg_weights, on_link_scale=which == "linear")
+            return predictions.PredictionResultsBase(value, error**2, **shared | {"row_labels": None})
         if which == "linear":
             return predictions.PredictionResultsBase(eta, errors**2, **shared)
         if which == "mean":

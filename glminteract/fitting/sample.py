@@ -32,9 +32,7 @@ class Sample:
     @cached_property
     def weights(self) -> Array | None:
         """The prior weights, or None if all are 1."""
-        given = [
-            weights for weights in (self.trials, self.freq_weights, self.var_weights) if weights is not None
-        ]
+        given = [weights for weights in (self.trials, self.freq_weights, self.var_weights) if weights is not None]
         return np.prod(given, axis=0) if given else None
 
     @cached_property
@@ -51,9 +49,7 @@ def read_response(response: Response, family: Family) -> Sample:
     if len(values) == 1:
         return Sample(label, values[0])
     if family.kind != "binomial" or len(values) != 2:
-        remedy = (
-            f"Write I({label}) for the sum." if response.is_sum else "For many responses, use gi.fit_many."
-        )
+        remedy = f"Write I({label}) for the sum." if response.is_sum else "For many responses, use gi.fit_many."
         raise GlmInteractError(
             f"The response {label} has {len(values)} columns; only a binomial response may have two, "
             f"cbind(successes, failures). {remedy}"
@@ -80,11 +76,12 @@ def _from_levels(label: str, values: pd.Categorical, family: Family) -> Sample:
     remedy = (
         f"A binomial response needs two; choose the event, as in I({label} == {levels[-1]!r})."
         if family.kind == "binomial"
-        else f'The {family.name} family needs numbers: convert them with pd.to_numeric, or use family="binomial" for two levels.'
+        else (
+            f"The {family.name} family needs numbers: convert them with pd.to_numeric, "
+            'or use family="binomial" for two levels.'
+        )
     )
-    raise GlmInteractError(
-        f"The response {label} has the levels {listing(map(repr, levels), most=5)}. {remedy}"
-    )
+    raise GlmInteractError(f"The response {label} has the levels {listing(map(repr, levels), most=5)}. {remedy}")
 
 
 def check_range(sample: Sample, family: Family) -> None:

@@ -31,9 +31,7 @@ class Point:
     converged: bool = False
 
 
-def _newton(
-    working: Matrix, moments: Matrix, sums: Array, refine: bool = True
-) -> tuple[Array, Array, float, bool]:
+def _newton(working: Matrix, moments: Matrix, sums: Array, refine: bool = True) -> tuple[Array, Array, float, bool]:
     """Solve the scoring equations. Return the information's factor, the step, its decrement, and if it is exact."""
     gram = cross(working, moments, working)
     diagonal = gram.diagonal().copy()

@@ -45,9 +45,7 @@ def _best_alpha(y: Array, mean: Array, weights: Array, near: float) -> float:
         gammas = frequency @ (special.digamma(counts + size) - special.digamma(size))
         return float(gammas + weights @ ((mean - y) / (size + mean) - np.log1p(mean / size)))
 
-    centre, width = (
-        (np.log(near), 0.01) if near > LEAST_ALPHA else (np.log(excess / (weights @ mean**2)), 0.5)
-    )
+    centre, width = (np.log(near), 0.01) if near > LEAST_ALPHA else (np.log(excess / (weights @ mean**2)), 0.5)
     while score(centre - width) * score(centre + width) > 0:
         if width > 20:
             return LEAST_ALPHA

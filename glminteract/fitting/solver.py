@@ -27,11 +27,7 @@ class Solution:
     @cached_property
     def separation(self) -> Separation | None:
         sides = self.problem.sides
-        return (
-            None
-            if sides is None
-            else describe_separation(self.problem.layout, self.basis, self.active, sides)
-        )
+        return None if sides is None else describe_separation(self.problem.layout, self.basis, self.active, sides)
 
     def to_columns(self, values: Array) -> Array:
         return self.basis.to_columns(values if self.active is self.basis else self.active.to_columns(values))
@@ -68,9 +64,7 @@ def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solut
         iterations += more
     # The last step is far inside the tolerance, but could cross a bound that a mean is pressed against.
     gamma = point.gamma + point.step * (point.converged and not problem.family.finite_bounds)
-    return Solution(
-        problem, whole, active, gamma, point.cholesky, point.converged and point.is_exact, iterations
-    )
+    return Solution(problem, whole, active, gamma, point.cholesky, point.converged and point.is_exact, iterations)
 
 
 def _climb(problem: Problem, basis: Basis, start: Array | None) -> tuple[Point, int, Array | None]:

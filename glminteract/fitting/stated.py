@@ -58,16 +58,12 @@ def from_coefficients(
     try:
         given = pd.Series(coefficients, index=None if labelled else design.columns, dtype=float)
     except (TypeError, ValueError):
-        raise GlmInteractError(
-            f"Give one number for each of the columns {listing(design.columns, most=40)}."
-        ) from None
+        raise GlmInteractError(f"Give one number for each of the columns {listing(design.columns, most=40)}.") from None
     places = pd.Index([_canonical(name) for name in given.index.astype(str)])
     wanted = [_canonical(name) for name in design.columns]
     if sorted(places) != sorted(wanted) or not np.isfinite(given).all():
         absent = [
-            name
-            for name, key in zip(design.columns, wanted, strict=True)
-            if key not in places[np.isfinite(given)]
+            name for name, key in zip(design.columns, wanted, strict=True) if key not in places[np.isfinite(given)]
         ]
         spare = [name for name, key in zip(given.index, places, strict=True) if key not in wanted]
         faults = [
@@ -76,16 +72,13 @@ def from_coefficients(
             if names
         ]
         raise GlmInteractError(
-            f"{' '.join(faults)} Give one number for each of {listing(design.columns, most=40)}, and each factor's levels=."
+            f"{' '.join(faults)} Give one number for each of {listing(design.columns, most=40)}, "
+            "and each factor's levels=."
         )
     order = places.get_indexer(wanted)
-    covariance = Covariance(
-        np.full((len(order), 1), np.nan), "none given", np.inf, why_none="no covariance was given"
-    )
+    covariance = Covariance(np.full((len(order), 1), np.nan), "none given", np.inf, why_none="no covariance was given")
     if cov is not None:
-        covariance = replace(
-            covariance, root=read_covariance(cov, list(given.index))[order], label="as stated"
-        )
+        covariance = replace(covariance, root=read_covariance(cov, list(given.index))[order], label="as stated")
     return Fit(
         design,
         read_family(family, link),

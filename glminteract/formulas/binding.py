@@ -99,9 +99,7 @@ class Binder(ast.NodeTransformer):
         value = None if name in table else self._lookup(name, called=False)
         if value is None and name in ("int", "float", "str", "bool"):
             return node
-        if isinstance(value, pd.Series | pd.Categorical | np.ndarray | list) and np.shape(value) == (
-            len(table),
-        ):
+        if isinstance(value, pd.Series | pd.Categorical | np.ndarray | list) and np.shape(value) == (len(table),):
             table.add(name, value)
         return self._column(name, as_factor) if value is None or name in table else self._value(name, value)
 

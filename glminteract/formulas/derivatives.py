@@ -38,8 +38,7 @@ def derivative(piece: NumberPiece, values: Mapping[str, Array], wrt: tuple[str, 
         second = np.where((here >= low) & (here - step < low), here + 2 * step, here - step)
         others = {name: column[rows] for name, column in flat.items()}
         rises = [
-            derivative(piece, others | {variable.name: there}, wrt[1:]) - centre[:, rows]
-            for there in (first, second)
+            derivative(piece, others | {variable.name: there}, wrt[1:]) - centre[:, rows] for there in (first, second)
         ]
         a, b = first - here, second - here
         return (rises[0] * (b / a) - rises[1] * (a / b)) / (b - a)
@@ -54,10 +53,7 @@ def derivative(piece: NumberPiece, values: Mapping[str, Array], wrt: tuple[str, 
         result[:, rows] = fine
         size = np.abs(fine).max(axis=0)
         rounding = (
-            20
-            * noise
-            * (np.abs(centre[:, rows]).max(axis=0) + np.abs(x[rows]) * size + np.abs(centre).mean())
-            / step
+            20 * noise * (np.abs(centre[:, rows]).max(axis=0) + np.abs(x[rows]) * size + np.abs(centre).mean()) / step
         )
         rows = rows[np.abs(fine - coarse).max(axis=0) > 1e-6 * size + rounding]
         if not len(rows):

@@ -30,9 +30,7 @@ class DesignSpec:
     index: pd.Index  # of the training rows
     n_dropped: int = 0
     offsets: Sequence[Expression] = ()
-    unused: Mapping[str, list[Any]] = field(
-        default_factory=dict
-    )  # levels without rows that another engine kept
+    unused: Mapping[str, list[Any]] = field(default_factory=dict)  # levels without rows that another engine kept
 
     @property
     def n_rows(self) -> int:
@@ -48,6 +46,12 @@ class DesignSpec:
     def pieces(self) -> list[Piece]:
         return list(dict.fromkeys(piece for block in self.blocks for piece in block.term.pieces))
 
+    @cached_property
+    def spanned(self) -> dict[frozenset[Any], tuple[Term, tuple[Piece, ...]]]:
+        """The contrast spaces that the columns span, by their keys, each with its term and its pieces."""
+        parts = ((block.term, part) for block in self.blocks for part in block.parts())
+        return {frozenset(piece.key for piece in part): (term, part) for term, part in parts}
+
     @property
     def training(self) -> Points:
         return self.training_rows(slice(None))
@@ -59,21 +63,15 @@ class DesignSpec:
     def variable(self, name: Any) -> Variable:
         """Find a variable by its name in the data, or by the expression that wraps it."""
         labels = {
-            piece.label: piece.variable
-            for piece in self.pieces
-            if isinstance(piece, FactorPiece) and piece.is_variable
+            piece.label: piece.variable for piece in self.pieces if isinstance(piece, FactorPiece) and piece.is_variable
         }
         found = (labels | self.variables).get(name) if isinstance(name, str) else None
         if found is None:
-            raise GlmInteractError(
-                f"{unknown('variable', name, self.variables)} Only these are in the model."
-            )
+            raise GlmInteractError(f"{unknown('variable', name, self.variables)} Only these are in the model.")
         return found
 
     def columns_of(self, terms: Sequence[Term]) -> Array:
-        spans = [
-            np.arange(block.start, block.start + block.width) for block in self.blocks if block.term in terms
-        ]
+        spans = [np.arange(block.start, block.start + block.width) for block in self.blocks if block.term in terms]
         return np.concatenate([np.zeros(0, np.intp), *spans])
 
     def submodel(self, terms: Sequence[Term]) -> list[Block]:
@@ -81,17 +79,11 @@ class DesignSpec:
 
         Dropping columns would not do: without an intercept, which columns a term has depends on the others.
         """
-        parts = {
-            frozenset(piece.key for piece in part): (part, block)
-            for block in self.blocks
-            for part in block.parts()
-        }
-        kept = [
-            (block.term, part, [piece.reduced for piece in part if isinstance(piece, FactorPiece)])
-            for key, (part, block) in parts.items()
-            if not key or any(key <= term.keys and set(block.numbers) == set(term.numbers) for term in terms)
-        ]
-        return lay_out(kept)
+        return lay_out(
+            (owner, part, [piece.reduced for piece in part if isinstance(piece, FactorPiece)])
+            for keys, (owner, part) in self.spanned.items()
+            if not keys or any(set(term.numbers) <= keys <= term.keys for term in terms)
+        )
 
     def matrix(self, points: Points, n_rows: int) -> Array:
         """Form the dense design, which only users who ask for it pay for."""
@@ -147,9 +139,7 @@ class DesignSpec:
         values = {name: column if complete.all() else column[complete] for name, column in values.items()}
         for name, column in values.items():
             require_finite(column, name, "Remove those rows, or set them to NaN.")
-        return Points(
-            values | {name: piece.from_inputs(values) for name, piece in self._derived.items()}
-        ), complete
+        return Points(values | {name: piece.from_inputs(values) for name, piece in self._derived.items()}), complete
 
     def offset(self, columns: Mapping[str, Any], n_rows: int) -> Array | None:
         """Sum the formula's ``offset()`` terms."""

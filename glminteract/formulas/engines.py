@@ -61,21 +61,17 @@ def rebuild(
     specifications, unused = [], {}
     for label, blocks in structure:
         parents = [
-            [(use, pieces[_plain(code)]) for use in block for code in product_parents(use.code)]
-            for block in blocks
+            [(use, pieces[_plain(code)]) for use in block for code in product_parents(use.code)] for block in blocks
         ]
         term = Term(
-            label,
-            tuple(dict.fromkeys(piece for block in sorted(parents, key=len)[::-1] for _, piece in block)),
+            label, tuple(dict.fromkeys(piece for block in sorted(parents, key=len)[::-1] for _, piece in block))
         )
         for block in parents:
             codings = [_coding(use, piece, columns) for use, piece in block if isinstance(piece, FactorPiece)]
             specifications.append((term, [piece for _, piece in block], codings))
             for use, piece in block:
                 if isinstance(piece, FactorPiece) and len(use.levels or ()) > len(piece.levels):
-                    unused[piece.variable.name] = [
-                        level for level in use.levels or () if level not in piece.levels
-                    ]
+                    unused[piece.variable.name] = [level for level in use.levels or () if level not in piece.levels]
     index = table.index[rows]
     return DesignSpec(
         formula, variables, lay_out(specifications), list(spec.column_names), index, n_dropped, unused=unused
@@ -109,9 +105,7 @@ def _coding(use: _Use, piece: Piece, columns: Mapping[str, Column]) -> Coding:
 def _from_patsy(spec: patsy.DesignInfo) -> _Structure:
     def use(factor: Any, subterm: Any) -> _Use:
         info = spec.factor_infos[factor]
-        code = re.sub(
-            r"_patsy_stobj\d+__product_block__\.transform", "product_block", _normal(info.state["eval_code"])
-        )
+        code = re.sub(r"_patsy_stobj\d+__product_block__\.transform", "product_block", _normal(info.state["eval_code"]))
         names = ChainMap(info.state["transforms"], info.state["eval_env"].namespace)
         if info.type == "numerical":
             return _Use(code, names)
@@ -130,11 +124,7 @@ def _from_formulaic(spec: Any, aliases: Aliases) -> _Structure:
     def use(scoped: Any) -> _Use:
         factor = scoped.factor.factor
         is_name = factor.eval_method.value == "lookup"
-        code = (
-            aliases.for_column(factor.expr)
-            if is_name
-            else _normal(aliases.hide(factor.expr, r_operators=False))
-        )
+        code = aliases.for_column(factor.expr) if is_name else _normal(aliases.hide(factor.expr, r_operators=False))
         state = spec.encoder_state.get(factor.expr, (None, {}))[1].get("contrasts")
         if state is None:
             return _Use(code, names)
@@ -142,9 +132,6 @@ def _from_formulaic(spec: Any, aliases: Aliases) -> _Structure:
         return _Use(code, names, levels, from_formulaic(state.contrasts, levels, full=not scoped.reduced))
 
     return [
-        (
-            str(term) if term.degree else "Intercept",
-            [[use(scoped) for scoped in block.factors] for block in blocks],
-        )
+        (str(term) if term.degree else "Intercept", [[use(scoped) for scoped in block.factors] for block in blocks])
         for term, blocks, _ in spec.structure
     ]

@@ -56,8 +56,7 @@ class Expression:
     def has_learned(self) -> bool:
         """Whether it took any constant from the training rows."""
         return (
-            any(not isinstance(value, dict) or value for value in self._learned.values())
-            and not self.is_coded_column
+            any(not isinstance(value, dict) or value for value in self._learned.values()) and not self.is_coded_column
         )
 
     def named(self, label: str) -> "Expression":
@@ -75,9 +74,7 @@ class Expression:
         if place in self._learned:
             return self._learned[place]
         result = call(None)
-        summary = np.isscalar(result) or (
-            isinstance(result, np.ndarray | pd.Series) and result.shape[:1] != (n_rows,)
-        )
+        summary = np.isscalar(result) or (isinstance(result, np.ndarray | pd.Series) and result.shape[:1] != (n_rows,))
         if summary and not self._trained:
             self._learned[place] = result
         return result

@@ -69,9 +69,7 @@ def _plan(blocks: Sequence[Block], n_rows: int, n_columns: int) -> list[_Plan]:
     for block in sorted(blocks, key=lambda block: (not block.numbers, -math.prod(block.shape))):
         options = [place for place, plan in enumerate(plans) if fits(plan, block)]
         place = min(
-            options,
-            key=lambda place: plans[place].adding(block).cells / plans[place].cells,
-            default=len(plans),
+            options, key=lambda place: plans[place].adding(block).cells / plans[place].cells, default=len(plans)
         )
         plans[place : place + 1] = [(plans[place] if options else _Plan()).adding(block)]
     return sorted(plans, key=lambda plan: -sum(plan.widths))
@@ -93,12 +91,9 @@ class Layout:
             self._merged, levels = distinct(list(codes.values()), whole.sizes, count)
             codes, count = dict(zip(whole.factors, levels, strict=True)), len(levels[0]) if levels else 1
         self._plans = _plan(design.blocks, count, len(design.columns))
-        cells = [
-            distinct([codes[factor] for factor in plan.factors], plan.sizes, count) for plan in self._plans
-        ]
+        cells = [distinct([codes[factor] for factor in plan.factors], plan.sizes, count) for plan in self._plans]
         self._levels = [
-            dict(zip(plan.factors, levels, strict=True))
-            for plan, (_, levels) in zip(self._plans, cells, strict=True)
+            dict(zip(plan.factors, levels, strict=True)) for plan, (_, levels) in zip(self._plans, cells, strict=True)
         ]
         self._source, self._padding, panel_cells = panel_order(cells[0][0])
         self._count, self.is_weighted = count, weights is not None
@@ -114,11 +109,7 @@ class Layout:
     def _numeric(self, plan: _Plan) -> Array:
         columns = np.empty((sum(plan.widths), len(self._source)))
         columns[0] = 1
-        products = (
-            column
-            for product in plan.products[1:]
-            for column in multiply([piece.values for piece in product])
-        )
+        products = (column for product in plan.products[1:] for column in multiply([piece.values for piece in product]))
         for target, column in zip(columns[1:], products, strict=True):
             np.take(column, self._source, out=target, mode="clip")  # "clip" writes without a buffer
         return columns
@@ -147,9 +138,7 @@ class Layout:
         """Sum the slots' values for each combination of some factors, by cells if one part has them all."""
         shape = _Plan(list(factors)).sizes
         owners = {
-            factor: (part, levels)
-            for part, levels in zip(self.parts, self._levels, strict=True)
-            for factor in levels
+            factor: (part, levels) for part, levels in zip(self.parts, self._levels, strict=True) for factor in levels
         }
         for part, levels in zip(self.parts, self._levels, strict=True):
             if set(factors) <= levels.keys():

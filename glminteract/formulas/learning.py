@@ -69,9 +69,7 @@ def model_frame(
     table = data if isinstance(data, Table) else Table(data)
     parsed = parse(formula, table.names)
     scope = Scope(table, parsed.aliases, caller_names())
-    expressions = {
-        code: Expression(code, scope) for code in dict.fromkeys(c for t in parsed.terms for c in t)
-    }
+    expressions = {code: Expression(code, scope) for code in dict.fromkeys(c for t in parsed.terms for c in t)}
     offsets = [Expression(code, scope) for code in parsed.offsets]
     left, is_sum = _response(parsed.response, scope) if parsed.response and with_response else (None, False)
 
@@ -92,9 +90,7 @@ def model_frame(
 
     variables, pieces = learn_pieces(expressions, columns, rows=keep, weights=given.get("freq_weights"))
     terms = [
-        Term(
-            ":".join(pieces[code].label for code in term) or "Intercept", tuple(pieces[code] for code in term)
-        )
+        Term(":".join(pieces[code].label for code in term) or "Intercept", tuple(pieces[code] for code in term))
         for term in parsed.terms
     ]
     blocks = code_terms(terms)
@@ -104,9 +100,8 @@ def model_frame(
     if offset is not None:
         source = {name: columns[name] for expression in offsets for name in expression.inputs}
         require_finite(offset, "The offset", "Remove those rows.", source)
-    return ModelFrame(
-        design, left and _evaluate_response(left, is_sum, columns, len(index)), offset, given, rows
-    )
+    response = None if left is None else _evaluate_response(left, is_sum, columns, len(index))
+    return ModelFrame(design, response, offset, given, rows)
 
 
 def take(column: Column, rows: Array | slice) -> Column:
@@ -135,9 +130,7 @@ def _response(code: str, scope: Scope) -> tuple[Expression, bool]:
     return Expression(code, scope), False
 
 
-def _evaluate_response(
-    left: Expression, is_sum: bool, columns: Mapping[str, Column], n_rows: int
-) -> Response:
+def _evaluate_response(left: Expression, is_sum: bool, columns: Mapping[str, Column], n_rows: int) -> Response:
     result = interpret(left(columns), left.label, n_rows)
     if isinstance(result, Factor):
         return Response(left.label, result.values, is_sum)
@@ -150,9 +143,7 @@ def _complete_rows(
     columns: Mapping[str, Column], sides: Mapping[str, Any], expressions: Iterable[Expression], n_rows: int
 ) -> tuple[Array | slice, int]:
     """Find the rows with no gap and some weight, and count those with a gap."""
-    gaps = {
-        name: gap for name, column in [*columns.items(), *sides.items()] if (gap := missing(column)).any()
-    }
+    gaps = {name: gap for name, column in [*columns.items(), *sides.items()] if (gap := missing(column)).any()}
     for expression in expressions:
         if _HANDLES_GAPS.search(expression.label) and (names := gaps.keys() & expression.inputs):
             raise GlmInteractError(
@@ -165,9 +156,7 @@ def _complete_rows(
         if name in sides:
             bad = sides[name][(sides[name] < 0) | np.isinf(sides[name])]
             if len(bad):
-                raise GlmInteractError(
-                    f"{name} must be finite and not negative, but holds {listing(bad, most=3)}."
-                )
+                raise GlmInteractError(f"{name} must be finite and not negative, but holds {listing(bad, most=3)}.")
             dropped |= sides[name] == 0
     if dropped.all():
         counts = listing(f"{name} is missing in {gap.sum():,}" for name, gap in gaps.items())
@@ -195,9 +184,7 @@ def learn_pieces(
         result, inputs = results[key], tuple(variables[name] for name in expression.inputs)
         if not isinstance(result, Factor):
             source = {} if expression.is_column else {v.name: v.column(v.values) for v in inputs}
-            require_finite(
-                result[0][:, rows], expression.label, "Remove those rows, or set them to NaN.", source
-            )
+            require_finite(result[0][:, rows], expression.label, "Remove those rows, or set them to NaN.", source)
             pieces[key] = NumberPiece(expression, inputs, result[0][:, rows], result[1])
             continue
         variable = inputs[0]
@@ -219,9 +206,7 @@ def learn_pieces(
 
 def _train(expression: Expression, columns: dict[str, Column]) -> Factor | tuple[Array, list[str]]:
     if not expression.inputs:
-        raise GlmInteractError(
-            f"{expression.label} uses no column of the data. Make it a column, and name that."
-        )
+        raise GlmInteractError(f"{expression.label} uses no column of the data. Make it a column, and name that.")
     name = expression.inputs[0]
     column = columns[name]
     if expression.is_column:
@@ -257,9 +242,7 @@ def code_terms(terms: Sequence[Term]) -> list[Block]:
             keys = SimpleNamespace(factors=[piece.key for piece in term.pieces])
             for is_full in pick_contrasts_for_term(keys, numbers, spanned):
                 pieces = [piece for piece in term.pieces if piece.key in is_full or piece in numbers]
-                codings = [
-                    f.coding(full=True) if is_full[f.key] else f.reduced for f in term.factors if f in pieces
-                ]
+                codings = [f.coding(full=True) if is_full[f.key] else f.reduced for f in term.factors if f in pieces]
                 specifications.append((term, pieces, codings))
     blocks = lay_out(specifications)
     width = sum(block.width for block in blocks)

@@ -111,9 +111,7 @@ def parse(text: str, columns: Sequence[str]) -> Formula:
         ) from None
     plain = [term for term in terms if not any(arguments(code, "offset") for code in term)]
     if any(len(term) > 1 for term in terms if term not in plain) or any(len(a) > 1 for a in offsets):
-        raise GlmInteractError(
-            "offset() takes one expression and cannot be part of a product. Add it with +."
-        )
+        raise GlmInteractError("offset() takes one expression and cannot be part of a product. Add it with +.")
     return Formula(response, plain, [found[0] for found in offsets if found], aliases)
 
 
@@ -169,6 +167,4 @@ def arguments(code: str, function: str) -> tuple[str, ...]:
 
 def product_parents(code: str) -> list[str]:
     """Expand ``product_block(A, B)`` into A and B; any other expression is its own parent."""
-    return [parent for inner in arguments(code, "product_block") for parent in product_parents(inner)] or [
-        code
-    ]
+    return [parent for inner in arguments(code, "product_block") for parent in product_parents(inner)] or [code]

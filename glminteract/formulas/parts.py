@@ -77,10 +77,7 @@ class Part:
     def cross(self, other: "Part", weights: Array) -> Array:
         """Sum the weighted products of this part's columns and another's, per pair of cells."""
         pair, n_pairs = self.cell * other.n_cells + other.cell, self.n_cells * other.n_cells
-        sums = [
-            [np.bincount(pair, both, n_pairs) for both in self._weighted(one)]
-            for one in other._weighted(weights)
-        ]
+        sums = [[np.bincount(pair, both, n_pairs) for both in self._weighted(one)] for one in other._weighted(weights)]
         table = np.reshape(sums, (other.width, self.width, self.n_cells, other.n_cells))
         return table.transpose(2, 1, 3, 0).reshape(self.n_cells * self.width, -1)
 
@@ -152,9 +149,7 @@ def panel_order(cell: Array) -> tuple[Array, Array, Array]:
     panels = -(-counts // heights[:, None])
     best = np.argmin(panels.sum(axis=1) * (heights + 12))  # a panel costs about as much as 12 rows
     height, panel_cells = heights[best], np.repeat(np.arange(len(counts)), panels[best])
-    order = np.argsort(
-        cell.astype(np.min_scalar_type(len(counts))), kind="stable"
-    )  # small integers sort fast
+    order = np.argsort(cell.astype(np.min_scalar_type(len(counts))), kind="stable")  # small integers sort fast
     ends, taken = np.cumsum(counts), np.cumsum(panels[best]) - panels[best]
     starts = (ends - counts - taken * height)[panel_cells] + np.arange(len(panel_cells)) * height
     # Panels that start near one another in the data follow one another, so that moving rows hits the cache.

@@ -37,9 +37,7 @@ def interpret(result: Any, label: str, n_rows: int) -> Factor | tuple[Array, lis
     try:
         columns = np.asarray(values, dtype=float).reshape(n_rows, -1).T
     except (TypeError, ValueError):
-        raise GlmInteractError(
-            f"{label} gives several columns that are not all numbers. Make each a term."
-        ) from None
+        raise GlmInteractError(f"{label} gives several columns that are not all numbers. Make each a term.") from None
     single = len(columns) == 1 and not names
     return columns, [""] if single else [f"[{name}]" for name in names or range(len(columns))]
 
@@ -154,9 +152,7 @@ class FactorPiece(Piece):
         result = self._evaluate(values)
         codes = self.variable.encode(pd.Series(result.values if isinstance(result, Factor) else result[0][0]))
         if (codes < 0).any():
-            raise GlmInteractError(
-                f"{self.label} has no level for some of the values given. Stay within its levels."
-            )
+            raise GlmInteractError(f"{self.label} has no level for some of the values given. Stay within its levels.")
         return codes
 
     def at(self, values: Mapping[str, Array]) -> Array:
@@ -172,9 +168,7 @@ class NumberPiece(Piece):
     def _compute(self, values: Mapping[str, Array]) -> Array:
         result = self._evaluate(values)
         numbers = np.asarray(result.values, dtype=float)[None] if isinstance(result, Factor) else result[0]
-        require_finite(
-            numbers, self.label, "Choose values where it is defined, with at=.", self._columns(values)
-        )
+        require_finite(numbers, self.label, "Choose values where it is defined, with at=.", self._columns(values))
         return numbers
 
     def _stand_in(self) -> Callable[[Mapping[str, Array]], Array] | None:

@@ -93,9 +93,7 @@ def _code(parent: Any, state: dict[str, Any]) -> tuple[Array, list[str]]:
             state["coding"] = result.scheme.code(state["levels"])
     if "coding" not in state:
         if isinstance(result, Factor):
-            raise GlmInteractError(
-                f"{label} held numbers when the model was fitted. Convert it with pd.to_numeric."
-            )
+            raise GlmInteractError(f"{label} held numbers when the model was fitted. Convert it with pd.to_numeric.")
         return result[0], [state["label"] + suffix for suffix in result[1]]
     values = pd.Series(result.values if isinstance(result, Factor) else result[0][0])
     codes = Variable(state["label"], np.zeros(0), state["levels"]).encode(values)
@@ -113,13 +111,7 @@ def _as_factor(parent: Any, data: Any) -> Any:
     # formulaic's C hides its coding in a closure, and reveals it only by encoding something.
     learned: dict[str, Any] = {}
     present = pd.Series(parent.__wrapped__).dropna().drop_duplicates()
-    encoder(
-        present,
-        reduced_rank=True,
-        drop_rows=[],
-        encoder_state=learned,
-        model_spec=ModelSpec([], output="numpy"),
-    )
+    encoder(present, reduced_rank=True, drop_rows=[], encoder_state=learned, model_spec=ModelSpec([], output="numpy"))
     return C(parent.__wrapped__, learned["contrasts"].contrasts, learned["categories"])
 
 

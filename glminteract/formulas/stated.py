@@ -19,9 +19,7 @@ from glminteract.formulas.parsing import parse
 def stated_design(formula: str, levels: Mapping[str, Sequence[Any]]) -> tuple[DesignSpec, str]:
     """Learn a design on stand-in rows, and keep none of them. Also return the response's name."""
     parsed = parse(formula, list(levels))
-    names = [
-        parsed.aliases.names.get(name, name) for name in _names([*sum(parsed.terms, ()), *parsed.offsets])
-    ]
+    names = [parsed.aliases.names.get(name, name) for name in _names([*sum(parsed.terms, ()), *parsed.offsets])]
     for name, values in levels.items():
         if name not in names:
             raise unknown("variable in levels", name, names)
@@ -60,9 +58,7 @@ def _names(codes: Sequence[str]) -> list[str]:
         ]
         for node in nodes:
             if isinstance(node, ast.Name) and node not in heads:
-                constant = node.id in DEFAULTS | KEYWORDS or isinstance(
-                    caller_names().get(node.id), int | float
-                )
+                constant = node.id in DEFAULTS | KEYWORDS or isinstance(caller_names().get(node.id), int | float)
                 if node is root or not constant or node.id in found:
                     found.append(node.id)
     return list(dict.fromkeys(found))

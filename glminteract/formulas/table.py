@@ -110,9 +110,7 @@ def _to_pandas(column: Any) -> pd.Series:
 def is_numeric(series: pd.Series) -> bool:
     """Tell numbers, however they are stored, from text, booleans, dates and categories."""
     if series.dtype == object:
-        return all(
-            pd.api.types.infer_dtype(part) in _NUMBERS_AS_OBJECTS for part in (series.iloc[:9], series)
-        )
+        return all(pd.api.types.infer_dtype(part) in _NUMBERS_AS_OBJECTS for part in (series.iloc[:9], series))
     real = pd.api.types.is_numeric_dtype(series) and not pd.api.types.is_complex_dtype(series)
     return real and not pd.api.types.is_bool_dtype(series)
 

@@ -26,10 +26,8 @@ class Points:
 
     def of(self, piece: Piece, wrt: tuple[str, ...] = ()) -> Array:
         if (piece, wrt) not in self._known:
-            numeric = isinstance(piece, NumberPiece)
-            self._known[piece, wrt] = (
-                derivative(piece, self.values, wrt) if numeric else piece.at(self.values)
-            )
+            values = derivative(piece, self.values, wrt) if isinstance(piece, NumberPiece) else piece.at(self.values)
+            self._known[piece, wrt] = values
         return self._known[piece, wrt]
 
 
@@ -105,9 +103,7 @@ class Block(Term):
         """Return each piece's columns at the points, columns first."""
         codings = dict(zip(self.factors, self.codings, strict=True))
         return [
-            codings[piece].matrix.T[:, points.of(piece)]
-            if isinstance(piece, FactorPiece)
-            else points.of(piece)
+            codings[piece].matrix.T[:, points.of(piece)] if isinstance(piece, FactorPiece) else points.of(piece)
             for piece in self.pieces
         ]
 
@@ -118,13 +114,8 @@ class Block(Term):
         """Return the numeric products, or their derivative by the product rule; None if that is zero."""
         total = None
         for owners in itertools.product(*([p for p in self.numbers if name in p.names] for name in wrt)):
-            shares = [
-                tuple(name for name, owner in zip(wrt, owners, strict=True) if owner is p)
-                for p in self.numbers
-            ]
-            product = multiply(
-                [points.of(piece, share) for piece, share in zip(self.numbers, shares, strict=True)]
-            )
+            shares = [tuple(name for name, owner in zip(wrt, owners, strict=True) if owner is p) for p in self.numbers]
+            product = multiply([points.of(piece, share) for piece, share in zip(self.numbers, shares, strict=True)])
             total = product if total is None else total + product
         return total
 
@@ -146,9 +137,7 @@ class Block(Term):
 
     def parts(self) -> Iterable[tuple[Piece, ...]]:
         """List the contrast spaces in the block: a factor coded in full also spans the term without it."""
-        full = [
-            f for f, c in zip(self.factors, self.codings, strict=True) if len(c.suffixes) >= len(f.levels)
-        ]
+        full = [f for f, c in zip(self.factors, self.codings, strict=True) if len(c.suffixes) >= len(f.levels)]
         for size in range(len(full), -1, -1):
             for dropped in itertools.combinations(full, size):
                 yield tuple(piece for piece in self.pieces if piece not in dropped)
@@ -173,7 +162,5 @@ def linear_predictor(
             addends.append(table[0][block.cells(points)])
         elif (numeric := block.numeric(points, wrt)) is not None:
             cells = block.cells(points)
-            addends += [
-                multipliers[cells] * column for multipliers, column in zip(table, numeric, strict=True)
-            ]
+            addends += [multipliers[cells] * column for multipliers, column in zip(table, numeric, strict=True)]
     return sum(sorted(addends, key=np.size), np.zeros(()))  # small ones first, before they broadcast

@@ -79,9 +79,7 @@ class Variable:
     @cached_property
     def is_binary(self) -> bool:
         low, high = self.bounds
-        return (
-            len(self.values) > 0 and low < high and bool(((self.values == low) | (self.values == high)).all())
-        )
+        return len(self.values) > 0 and low < high and bool(((self.values == low) | (self.values == high)).all())
 
 
 def refuse_numbers_as_text(name: str, factor: pd.Categorical) -> None:

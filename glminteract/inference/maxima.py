@@ -54,9 +54,7 @@ def _studentized_range(sizes: Array, n_means: int, df: float) -> Array:
     log_scale = offsets - np.log1p(sizes[:, None] ** 2 / df) / 2  # centred on the mode
     normal_sizes = sizes[:, None] * np.exp(log_scale)
     log_density = df * (log_scale - np.expm1(2 * log_scale) / 2) + special.log_ndtr(-normal_sizes)
-    return (special.softmax(log_density, axis=1) * range_multiplier(n_means, np.inf)(normal_sizes)).sum(
-        axis=1
-    )
+    return (special.softmax(log_density, axis=1) * range_multiplier(n_means, np.inf)(normal_sizes)).sum(axis=1)
 
 
 def correlation_factor(spread: Array) -> Array:

@@ -75,9 +75,7 @@ class Audit(Shown):
     def missing_cells(self) -> pd.DataFrame:
         """Each combination of a term's factors that has no data: ``term``, then the factors."""
         masks = {
-            frozenset(factors): (factors, empty)
-            for factors, empty in self._diagnosis.missing.items()
-            if empty.any()
+            frozenset(factors): (factors, empty) for factors, empty in self._diagnosis.missing.items() if empty.any()
         }
         records = [
             {"term": term.label} | {column_for(name, ["term"]): level for name, level in cell.items()}
@@ -86,18 +84,13 @@ class Audit(Shown):
             for cell in cells_where(*masks[key])
         ]
         table = pd.DataFrame(records, columns=None if records else ["term"], dtype=object)
-        return table.astype(
-            {name: table[name].infer_objects().dtype for name in table if table[name].notna().all()}
-        )
+        return table.astype({name: table[name].infer_objects().dtype for name in table if table[name].notna().all()})
 
     @cached_property
     def terms(self) -> pd.DataFrame:
         """Each ``term``, its ``df`` (columns), and its ``estimable_df`` after the terms without it."""
         diagnosis, design = self._diagnosis, self._diagnosis.design
-        rows = [
-            (term.label, len(design.columns_of([term])), diagnosis.estimable_df(term))
-            for term in design.terms
-        ]
+        rows = [(term.label, len(design.columns_of([term])), diagnosis.estimable_df(term)) for term in design.terms]
         return pd.DataFrame(rows, columns=["term", "df", "estimable_df"])
 
     @cached_property
@@ -161,9 +154,7 @@ class Audit(Shown):
         counts = diagnosis.counts(factors).ravel()
         separated = (diagnosis.separated(factors, -1) | diagnosis.separated(factors, 1)).ravel()
         names = [column_for(factor.name, ["n", "status"]) for factor in factors]
-        table = pd.MultiIndex.from_product([factor.levels for factor in factors], names=names).to_frame(
-            index=False
-        )
+        table = pd.MultiIndex.from_product([factor.levels for factor in factors], names=names).to_frame(index=False)
         status = np.where(counts == 0, "empty", np.where(separated, "separated", "ok"))
         return table.assign(n=counts if (counts % 1).any() else counts.astype(int), status=status)
 
@@ -200,9 +191,7 @@ class Audit(Shown):
         is_sound = [bool((table["status"] == "ok").all()) for table in tables]
         # A lone factor is worth a map beside a crossing only if it is at fault.
         shown = [
-            (ok, t)
-            for ok, t in zip(is_sound, tables, strict=True)
-            if not ok or t.shape[1] > 3 or len(sets[-1]) == 1
+            (ok, t) for ok, t in zip(is_sound, tables, strict=True) if not ok or t.shape[1] > 3 or len(sets[-1]) == 1
         ]
         return [table for _, table in sorted(shown, key=lambda pair: pair[0])[:_MOST_MAPS]]
 
@@ -218,9 +207,7 @@ class Audit(Shown):
         return sheets + [Sheet(f"The other {rest:,} findings are in .findings.")] * (rest > 0)
 
 
-def audit(
-    fit: Any, data: Any = None, *, family: Any = None, link: Any = None, freq_weights: Any = None
-) -> Audit:
+def audit(fit: Any, data: Any = None, *, family: Any = None, link: Any = None, freq_weights: Any = None) -> Audit:
     """Find what a design cannot determine, and say why. Works before or after fitting.
 
     Parameters
@@ -245,9 +232,7 @@ def audit(
     """
     if not isinstance(fit, str):
         if any(option is not None for option in (data, family, link, freq_weights)):
-            raise GlmInteractError(
-                "A fit brings its own data and family. Pass the fit alone, or a formula with data."
-            )
+            raise GlmInteractError("A fit brings its own data and family. Pass the fit alone, or a formula with data.")
         model = as_fit(fit)
         if model.diagnosis is None:
             raise GlmInteractError("A stated model has no data to audit.")
@@ -257,16 +242,12 @@ def audit(
     chosen = None if family is None else read_family(family, link)
     if chosen and not fit.strip().startswith("~") and "~" in fit:
         frame, sample = read_sample(fit, data, chosen, freq_weights=freq_weights)
-        return Audit(
-            diagnose(frame.design, *solve_sample(frame.design, chosen, sample), sample, robust=False), []
-        )
+        return Audit(diagnose(frame.design, *solve_sample(frame.design, chosen, sample), sample, robust=False), [])
     frame = model_frame(fit, data, freq_weights=freq_weights)
     weights = frame.sides.get("freq_weights")
     layout = Layout(frame.design, weights)
     basis = find_basis(layout, layout.matrix(frame.design.blocks), layout.weights)
     return Audit(
-        Diagnosis(
-            frame.design, layout, basis, weights, needs_residuals=not (chosen and chosen.fixes_dispersion)
-        ),
+        Diagnosis(frame.design, layout, basis, weights, needs_residuals=not (chosen and chosen.fixes_dispersion)),
         [],
     )

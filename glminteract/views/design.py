@@ -76,9 +76,7 @@ class ProductBlock(Shown):
             f.variable.name: pd.Index(f.levels, tupleize_cols=False)[code] for f, code in codes.items()
         }
         for factor, code in codes.items():
-            table |= {
-                name: column.to_numpy()[code] for name, column in self.codings[factor.variable.name].items()
-            }
+            table |= {name: column.to_numpy()[code] for name, column in self.codings[factor.variable.name].items()}
         table |= {piece.label + suffix: np.ones(count) for piece in term.numbers for suffix in piece.suffixes}
         for block in self._blocks:
             products = np.broadcast_to(multiply(block.parents(points)), (block.width, count)) + 0.0
@@ -108,9 +106,7 @@ class ProductBlock(Shown):
 
         term, table = self._term, self.table
         parents = {name: list(coding.columns) for name, coding in self.codings.items()}
-        parents |= {
-            piece.label: [piece.label + suffix for suffix in piece.suffixes] for piece in term.numbers
-        }
+        parents |= {piece.label: [piece.label + suffix for suffix in piece.suffixes] for piece in term.numbers}
         groups = (parents if len(term.pieces) > 1 else {}) | {term.label: self.columns}
         cells = itertools.product(*(factor.levels for factor in term.factors))
         rows = [", ".join(map(phrases.level, cell)) for cell in cells]
@@ -167,10 +163,7 @@ class Design(Shown):
         """Each term's `ProductBlock`."""
         spec = self._spec
         return _Blocks(
-            {
-                t.label: ProductBlock(t, [block for block in spec.blocks if block.term is t])
-                for t in spec.terms
-            }
+            {t.label: ProductBlock(t, [block for block in spec.blocks if block.term is t]) for t in spec.terms}
         )
 
     def transform(self, new_data: Any) -> pd.DataFrame:
@@ -232,10 +225,7 @@ class Design(Shown):
 
     def sheets(self) -> list[Sheet]:
         spec = self._spec
-        rows = [
-            (label, len(block.columns), listing(block.columns, most=3))
-            for label, block in self.blocks.items()
-        ]
+        rows = [(label, len(block.columns), listing(block.columns, most=3)) for label, block in self.blocks.items()]
         rows = [("Intercept", 1, "Intercept")] * ("Intercept" in spec.columns) + rows
         dropped = [f"Rows dropped for missing values: {spec.n_dropped:,}."] * bool(spec.n_dropped)
         overview = Sheet(
@@ -243,9 +233,7 @@ class Design(Shown):
             pd.DataFrame(rows, columns=["term", "columns", "names"]),
             dropped,
         )
-        products = [
-            block for block in self.blocks.values() if len(block._term.pieces) > 1 and block._term.factors
-        ]
+        products = [block for block in self.blocks.values() if len(block._term.pieces) > 1 and block._term.factors]
         return [overview, *(sheet for block in products[:4] for sheet in block.sheets())]
 
 

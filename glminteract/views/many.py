@@ -167,9 +167,7 @@ def _weights_of(fit: Fit, samples: Any, weights: Any, block: Any) -> Array:
         return np.ones(1)
     if fit.design.n_rows < len(table):
         per_sample = given if given.ndim == 1 else None
-        frame = model_frame(
-            fit.design.formula, table, with_response=False, block=block, var_weights=per_sample
-        )
+        frame = model_frame(fit.design.formula, table, with_response=False, block=block, var_weights=per_sample)
         given = given[..., frame.rows]
     np.copyto(fit.many.values, np.nan, where=given == 0)
     return given

@@ -175,15 +175,11 @@ class _Section:
         """Choose an average that is quick on the response scale, with a note if it is not the default."""
         design = self.fit.design
         cells = math.prod(self.sizes) * 3 ** len(self.numbers[1:]) * (30 if self.numbers else 1)
-        others = [
-            each for name, each in design.variables.items() if each.is_factor and name not in self.names
-        ]
+        others = [each for name, each in design.variables.items() if each.is_factor and name not in self.names]
         background = math.prod(len(default_values(each)) for each in others)
         if self.fit.family.link.name == "identity" or background == 1 or cells * background <= _MOST_POINTS:
             return {}, ""
-        why = (
-            "The other factors have too many combinations for a quick balanced average on the response scale"
-        )
+        why = "The other factors have too many combinations for a quick balanced average on the response scale"
         if 0 < cells * design.n_rows <= 5 * _MOST_POINTS:
             return {"average": "counterfactual"}, f"{why}, so this section averages over the rows."
         return {"scale": "link"}, f'{why}, so this section gives the link scale. Try average="observed".'
@@ -218,9 +214,7 @@ class _Section:
         method = "pairwise" if is_short else "reference"
         n_rows = n_responses * (n_pairs if is_short else math.prod(size - 1 for size in self.sizes))
         if n_rows > _MOST_ROWS:
-            raise GlmInteractError(
-                f"Its {n_rows:,} rows would be slow. Ask gi.interaction for those you need."
-            )
+            raise GlmInteractError(f"Its {n_rows:,} rows would be slow. Ask gi.interaction for those you need.")
         if self.names[1:]:
             return self._conclusion(
                 interaction(self.fit, *self.factors, *self.numbers, contrast=method, **self.options)

@@ -12,12 +12,7 @@ from tests.data import assert_same, glm, make_data, without_cell, zero_cell
     ("formula", "change", "kind", "message"),
     [
         ("A * B * x", without_cell, "missing_cell", "no rows with A = c and B = v. "),
-        (
-            "A * x",
-            lambda d: d.assign(x=d.x.mask(d.A == "a", 0)),
-            "constant_in_level",
-            "x is constant where A = a",
-        ),
+        ("A * x", lambda d: d.assign(x=d.x.mask(d.A == "a", 0)), "constant_in_level", "x is constant where A = a"),
         (
             "A * poly(x, 2)",
             lambda d: d.assign(x=d.x.mask(d.A == "b", d.z + 1)),
@@ -27,26 +22,11 @@ from tests.data import assert_same, glm, make_data, without_cell, zero_cell
         ("A + S", lambda d: d.assign(S=d.A + d.B), "nested", "S is nested in A"),
         ("A + S", lambda d: d.assign(S=d.A.str.upper()), "confounded", "A and S are confounded"),
         ("C(g) + age", lambda d: d.assign(age=d.g**1.5), "confounded", "C(g) and age are confounded (age = "),
-        (
-            "S + T",
-            lambda d: d.assign(S=d.B + d.A, T=d.B + d.f.astype(str)),
-            "confounded",
-            "S and T are confounded",
-        ),
-        (
-            "x + w + total",
-            lambda d: d.eval("total = 2 * x - w + 1"),
-            "collinear",
-            "(total = Intercept + 2 * x - w)",
-        ),
+        ("S + T", lambda d: d.assign(S=d.B + d.A, T=d.B + d.f.astype(str)), "confounded", "S and T are confounded"),
+        ("x + w + total", lambda d: d.eval("total = 2 * x - w + 1"), "collinear", "(total = Intercept + 2 * x - w)"),
         ("A + x", lambda d: d.assign(x=0.1), "collinear", "x is 0.1 in every row"),
         ("bs(f, df=5)", lambda d: d, "collinear", "the columns of bs(f, df=5) are collinear"),
-        (
-            "A * B",
-            lambda d: d.drop_duplicates(["A", "B"]),
-            "no_residual_df",
-            "as many parameters as observations (6)",
-        ),
+        ("A * B", lambda d: d.drop_duplicates(["A", "B"]), "no_residual_df", "as many parameters as observations (6)"),
     ],
 )
 def test_a_fault_is_named_before_and_after_fitting(data, formula, change, kind, message):
@@ -71,12 +51,7 @@ def test_a_fault_is_named_before_and_after_fitting(data, formula, change, kind, 
             lambda d: d.assign(z=np.where(d.z * (d.A != "a"), "yes", "no")),
             "z is never yes where A = a. ",
         ),
-        (
-            "k ~ A + x",
-            "negativebinomial",
-            lambda d: d.assign(k=d.spread * (d.A != "b")),
-            "k is all zeros where A = b",
-        ),
+        ("k ~ A + x", "negativebinomial", lambda d: d.assign(k=d.spread * (d.A != "b")), "k is all zeros where A = b"),
         ("k ~ A", "poisson", lambda d: d.assign(k=0), "k is all zeros. "),
         ("z ~ x", "binomial", lambda d: d.assign(z=d.x > 3), "z is predicted perfectly by x in 240 rows"),
         ("z ~ x + w", "binomial", lambda d: d.assign(z=d.x + d.w > 3), "by x and w in 240 rows"),
@@ -91,12 +66,7 @@ def test_a_fault_is_named_before_and_after_fitting(data, formula, change, kind, 
 def test_separation_is_named(data, formula, family, change, message):
     audit = gi.audit(formula, change(data), family=family)
     (fault,) = [finding for finding in audit.findings if not finding.is_advice]
-    assert (
-        not audit.ok
-        and audit.rank == audit.n_columns
-        and fault.kind == "separation"
-        and message in fault.message
-    )
+    assert not audit.ok and audit.rank == audit.n_columns and fault.kind == "separation" and message in fault.message
 
 
 def test_separation_by_a_number_spares_the_other_levels(data):
@@ -104,10 +74,7 @@ def test_separation_by_a_number_spares_the_other_levels(data):
     fit = glm("z ~ A * x", data, "binomial")
     slopes = gi.slopes(fit, "x", by="A", scale="link").table
     assert slopes["estimate"][1] == np.inf and slopes["status"][1] == "separated"
-    assert_same(
-        slopes.drop(1),
-        gi.slopes(glm("z ~ A * x", data[data.A != "b"], "binomial"), "x", by="A", scale="link"),
-    )
+    assert_same(slopes.drop(1), gi.slopes(glm("z ~ A * x", data[data.A != "b"], "binomial"), "x", by="A", scale="link"))
     below, above = (data.x[(data.A == "b") & (data.z == side)] for side in (0, 1))
     limits = gi.means(fit, "x", at={"A": "b", "x": [0, (below.max() + above.min()) / 2, 9]}, scale="response")
     np.testing.assert_array_equal(limits.table["estimate"], [0, np.nan, 1])
@@ -123,9 +90,7 @@ def test_complete_separation_of_many_rows_is_found():
     data = make_data(n=20_000).assign(z=lambda d: d.x + d.w + d.t > 5)
     fit = glm("z ~ A + x + w + t", data, "binomial")
     assert fit.bse.isna().all() and fit.deviance < 1e-6
-    assert gi.means(fit, scale="response", average="observed").table["estimate"][0] == pytest.approx(
-        data.z.mean()
-    )
+    assert gi.means(fit, scale="response", average="observed").table["estimate"][0] == pytest.approx(data.z.mean())
 
 
 @pytest.mark.parametrize(
@@ -141,11 +106,7 @@ def test_complete_separation_of_many_rows_is_found():
 )
 def test_advice_leaves_the_audit_ok(data, formula, family, rows, kind, message):
     audit = gi.audit(formula, data[:rows], family=family)
-    assert (
-        audit.ok
-        and [finding.kind for finding in audit.findings] == [kind]
-        and message in audit.findings[0].message
-    )
+    assert audit.ok and [finding.kind for finding in audit.findings] == [kind] and message in audit.findings[0].message
 
 
 def test_a_sound_design_has_no_findings(data):

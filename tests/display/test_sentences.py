@@ -38,9 +38,7 @@ def rounds_to(value, text):
 def assert_reads_as(prose, table):
     claims = CLAIM.findall(prose)
     assert len(claims) == len(table)
-    for (size, word, low, spans_zero, high, relation, p), row in zip(
-        claims, table.to_dict("records"), strict=True
-    ):
+    for (size, word, low, spans_zero, high, relation, p), row in zip(claims, table.to_dict("records"), strict=True):
         if spans_zero:
             low = f"-{low}"
         elif word == "lower":
@@ -84,20 +82,13 @@ def test_a_log_odds_slope_is_kept_apart_from_probability():
     prose, b = gi.interaction(fit, "colour", "age").explain(), fit.params
     assert prose.startswith("The log-odds slope of age is 0.037 lower for colour = White than for Black")
     assert "are not changes in probability.\n\nWith age = 23.847, the probability slope of age is" in prose
-    assert (
-        f"White and Black cross at age = {-b.iloc[1] / b.iloc[3]:.1f}: White is higher just before" in prose
-    )
+    assert f"White and Black cross at age = {-b.iloc[1] / b.iloc[3]:.1f}: White is higher just before" in prose
     assert "released = Yes" in prose and "disagree" not in prose
 
 
 def test_scales_that_disagree_in_sign():
-    fit = gi.from_coefficients(
-        "y ~ A * B", [0, 1, 1, -0.1], levels={"A": [0, 1], "B": [0, 1]}, family="poisson"
-    )
-    assert (
-        "is negative on the log scale but positive on the response scale"
-        in gi.interaction(fit, "A", "B").explain()
-    )
+    fit = gi.from_coefficients("y ~ A * B", [0, 1, 1, -0.1], levels={"A": [0, 1], "B": [0, 1]}, family="poisson")
+    assert "is negative on the log scale but positive on the response scale" in gi.interaction(fit, "A", "B").explain()
 
 
 def test_opposite_signs_agree_under_a_falling_link():
@@ -122,9 +113,7 @@ def test_curves_cross_only_where_both_levels_have_rows():
     data["y"] = np.where(data.A == "a", (x - 2) * (x - 7), 0) + np.resize([1e-3, -1e-3], 42)
 
     def crossings(rows, formula="y ~ A * poly(x, 2)"):
-        return re.findall(
-            r"cross at x = (\S+): (\w) is higher", gi.means(glm(formula, rows), ["A", "x"]).explain()
-        )
+        return re.findall(r"cross at x = (\S+): (\w) is higher", gi.means(glm(formula, rows), ["A", "x"]).explain())
 
     assert crossings(data) == [("2.00", "a"), ("7.00", "b")]
     assert crossings(data[(data.A == "a") | (data.x < 6)]) == [("2.00", "a")]
@@ -153,9 +142,7 @@ def test_rows_without_an_answer(data):
     assert "log-odds of z runs to its limit of -infinity" in prose and "of z runs to its limit of 0," in prose
     assert "5 rows are separated." in gi.means(fit, ["A", "B"]).contrast().explain()
     stated = gi.from_coefficients("~ x", [1, -2])
-    assert (
-        "2.00 lower per unit of x (no interval: no covariance was given)" in gi.slopes(stated, "x").explain()
-    )
+    assert "2.00 lower per unit of x (no interval: no covariance was given)" in gi.slopes(stated, "x").explain()
 
 
 def test_threshold_and_one_sided_tests():
@@ -165,8 +152,7 @@ def test_threshold_and_one_sided_tests():
         in slope.exp().test(threshold=1.05).explain()
     )
     assert (
-        "do not settle whether the signed estimate differs from 0 by more than 1"
-        in slope.test(threshold=1).explain()
+        "do not settle whether the signed estimate differs from 0 by more than 1" in slope.test(threshold=1).explain()
     )
     for alternative, end, way in (("greater", "conf_low", "upward"), ("less", "conf_high", "downward")):
         tested = slope.test(alternative=alternative)

@@ -48,9 +48,7 @@ def test_a_long_table_is_shortened_before_it_is_formatted():
 
 def test_many_responses_show_their_strongest_rows():
     result = gi.interaction(gi.fit_many("~ A * B", *expression(100)), "A", "B")
-    assert [line.split()[0] for line in repr(result).splitlines()[2:12]] == result.top(10)[
-        "response"
-    ].tolist()
+    assert [line.split()[0] for line in repr(result).splitlines()[2:12]] == result.top(10)["response"].tolist()
 
 
 @pytest.mark.parametrize(

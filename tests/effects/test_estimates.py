@@ -39,9 +39,7 @@ def test_the_table_has_its_columns_in_order(logistic):
 
 def test_a_number_in_by_takes_its_default_values(data):
     fit = gi.glm("y ~ x * z", data)
-    assert gi.means(fit, "x").table["x"].tolist() == pytest.approx(
-        data.x.mean() + data.x.std() * np.array([-1, 0, 1])
-    )
+    assert gi.means(fit, "x").table["x"].tolist() == pytest.approx(data.x.mean() + data.x.std() * np.array([-1, 0, 1]))
     observed = gi.means(fit, "z", average="observed").table
     assert observed["z"].tolist() == [0, 1] and observed["estimate"].tolist() == pytest.approx(
         data.groupby("z")["y"].mean().tolist()
@@ -52,26 +50,21 @@ def test_a_number_in_by_takes_its_default_values(data):
 def test_values_in_at_are_averaged_or_chosen(logistic, average):
     each = estimates(gi.means(logistic, ["A", "x"], at={"x": [1, 4]}, average=average))
     np.testing.assert_allclose(
-        estimates(gi.means(logistic, "A", at={"x": [1, 4]}, average=average)),
-        each.reshape(-1, 2).mean(axis=1),
+        estimates(gi.means(logistic, "A", at={"x": [1, 4]}, average=average)), each.reshape(-1, 2).mean(axis=1)
     )
     chosen = gi.means(logistic, "A", at={"A": ["c", "a"]}, average=average)
     assert_same(chosen, gi.means(logistic, "A", average=average).table.query("A != 'b'"))
 
 
 def test_an_observed_group_without_rows_is_not_estimable(data):
-    table = gi.means(
-        gi.glm("z ~ A + B", without_cell(data), "binomial"), ["A", "B"], average="observed"
-    ).table
+    table = gi.means(gi.glm("z ~ A + B", without_cell(data), "binomial"), ["A", "B"], average="observed").table
     assert table["reason"].tolist() == ([""] * 5 + ["no rows with A = c and B = v"]) * 2
 
 
 def test_an_offset_can_be_set(data):
     fit = gi.glm("k ~ A", data, "poisson", exposure="t")
     rates = estimates(gi.means(fit, "A", scale="response"))
-    np.testing.assert_allclose(
-        estimates(gi.means(fit, "A", scale="response", offset=np.log(1000))), 1000 * rates
-    )
+    np.testing.assert_allclose(estimates(gi.means(fit, "A", scale="response", offset=np.log(1000))), 1000 * rates)
     np.testing.assert_allclose(
         estimates(gi.means(fit, "A", scale="link", offset="observed")), np.log(rates) + np.log(data.t).mean()
     )
@@ -95,12 +88,8 @@ def test_an_interval_for_a_mean_stays_in_range(link):
 
 
 def test_a_point_outside_the_links_range_is_not_estimable(data):
-    table = gi.means(
-        gi.glm("k ~ x", data, "poisson", link="sqrt"), "x", at={"x": [-99, 3]}, scale="response"
-    ).table
-    assert (
-        table["status"].tolist() == ["not_estimable", "ok"] and "range of the sqrt link" in table["reason"][0]
-    )
+    table = gi.means(gi.glm("k ~ x", data, "poisson", link="sqrt"), "x", at={"x": [-99, 3]}, scale="response").table
+    assert table["status"].tolist() == ["not_estimable", "ok"] and "range of the sqrt link" in table["reason"][0]
 
 
 def test_two_undetermined_means_never_cancel(data):
@@ -154,10 +143,7 @@ def test_contrasts_chain_and_take_any_reference(logistic):
     assert twice.table["A"].tolist() == ["(c - b) - (b - a)"] and twice.exp().table["A"].tolist() == [
         "(c / b) / (b / a)"
     ]
-    assert gi.means(logistic, "A").contrast("reference", reference="b").table["A"][:2].tolist() == [
-        "a - b",
-        "c - b",
-    ]
+    assert gi.means(logistic, "A").contrast("reference", reference="b").table["A"][:2].tolist() == ["a - b", "c - b"]
     assert gi.means(logistic, ["A", "B"]).contrast().table["contrast"][0] == "(a, v) - (a, u)"
     planned = gi.interaction(logistic, "A", "x", contrast={"late": {"c": 1, "b": -1}})
     assert_same(planned, gi.interaction(logistic, "A", "x").table[2::3])
@@ -183,9 +169,7 @@ def test_exp_knows_a_logged_response(data):
     ratio = np.exp(np.log(data.positive).groupby(data.B).mean().diff().iloc[1])
     for formula in ("log(positive) ~ B", "log2(positive) ~ B", "np.log10(positive) ~ B"):
         assert estimates(gi.means(gi.glm(formula, data), "B").contrast().exp()) == pytest.approx([ratio])
-    result = (
-        gi.means(gi.glm("logged ~ B", data.assign(logged=np.log2(data.positive))), "B").contrast().exp(base=2)
-    )
+    result = gi.means(gi.glm("logged ~ B", data.assign(logged=np.log2(data.positive))), "B").contrast().exp(base=2)
     assert estimates(result) == pytest.approx([ratio]) and result.table["B"][0] == "v / u"
     assert result.cov().iloc[0, 0] == pytest.approx(result.table["std_error"][0] ** 2)
 
@@ -198,18 +182,12 @@ def test_tests_against_a_value_a_side_and_a_threshold(data):
         stats.norm.sf((b - 0.1) / se) + stats.norm.sf((b + 0.1) / se)
     )
     greater, less = (slope.test(null=0.1, alternative=side).table.iloc[0] for side in ("greater", "less"))
-    assert (
-        greater["p_value"]
-        == pytest.approx(stats.norm.sf((b - 0.1) / se))
-        == pytest.approx(1 - less["p_value"])
-    )
+    assert greater["p_value"] == pytest.approx(stats.norm.sf((b - 0.1) / se)) == pytest.approx(1 - less["p_value"])
     assert (
         greater[["conf_low", "conf_high"]].tolist() == pytest.approx([b - 1.6448536 * se, np.inf])
         and less["conf_low"] == -np.inf
     )
-    assert_same(
-        slope.exp().test(null=1.2, threshold=1.1), slope.test(null=np.log(1.2), threshold=np.log(1.1)).exp()
-    )
+    assert_same(slope.exp().test(null=1.2, threshold=1.1), slope.test(null=np.log(1.2), threshold=np.log(1.1)).exp())
 
 
 @pytest.mark.parametrize(("response", "family"), [("z", "binomial"), ("positive", "gamma")])
@@ -237,12 +215,13 @@ def test_a_joint_test_has_its_true_df(data, logistic):
     assert gi.slopes(logistic, "x", by="A", scale="link").joint_test()["df"].tolist() == [3]
     gap = gi.means(glm("z ~ A * B", without_cell(data), "binomial"), ["A", "B"]).contrast("effect", over="A")
     assert gap.joint_test()["df"].tolist() == [2, 1, 2, 1]
-    assert gi.interaction(gi.glm("z ~ A + B", data, "binomial"), "A", "B").joint_test()[
-        "status"
-    ].tolist() == ["fixed", "ok"]
-    assert gi.slopes(logistic, "x", by="A").test(null=0.1).joint_test(by="A")[
-        "p_value"
-    ].tolist() == pytest.approx(gi.slopes(logistic, "x", by="A").test(null=0.1).table["p_value"].tolist())
+    assert gi.interaction(gi.glm("z ~ A + B", data, "binomial"), "A", "B").joint_test()["status"].tolist() == [
+        "fixed",
+        "ok",
+    ]
+    assert gi.slopes(logistic, "x", by="A").test(null=0.1).joint_test(by="A")["p_value"].tolist() == pytest.approx(
+        gi.slopes(logistic, "x", by="A").test(null=0.1).table["p_value"].tolist()
+    )
 
 
 @pytest.mark.parametrize(
@@ -261,14 +240,8 @@ def test_recoding_gives_the_coefficients_of_a_refit(data, codings, terms, interc
 
 
 def test_recoding_around_an_empty_cell(data):
-    table = gi.recode(glm("y ~ A * B", without_cell(data)), {"A": {"reference": "c"}}).table.set_index(
-        "coefficient"
-    )
-    assert table.index[table["status"] == "not_estimable"].tolist() == [
-        "B[T.v]",
-        "A[T.a]:B[T.v]",
-        "A[T.b]:B[T.v]",
-    ]
+    table = gi.recode(glm("y ~ A * B", without_cell(data)), {"A": {"reference": "c"}}).table.set_index("coefficient")
+    assert table.index[table["status"] == "not_estimable"].tolist() == ["B[T.v]", "A[T.a]:B[T.v]", "A[T.b]:B[T.v]"]
 
 
 def test_additive_interaction_follows_its_definitions(data):
@@ -279,18 +252,14 @@ def test_additive_interaction_follows_its_definitions(data):
     assert table["estimate"].tolist() == pytest.approx(
         [r11 - r10 - r01 + 1, (r11 - r10 - r01 + 1) / r11, (r11 - 1) / (r10 + r01 - 2)]
     )
-    births = gi.additive_interaction(
-        gi.glm("low ~ smoke * ui + lwt", public("birthwt"), "binomial"), "smoke", "ui"
-    )
+    births = gi.additive_interaction(gi.glm("low ~ smoke * ui + lwt", public("birthwt"), "binomial"), "smoke", "ui")
     index = births.table.iloc[2]
     assert index["conf_low"] == pytest.approx(
         index["estimate"] * np.exp(-1.959964 * index["std_error"] / index["estimate"])
     )
     assert "Odds ratios stand in" in repr(births) and "protective" not in repr(births)
     assert "protective" in repr(
-        gi.additive_interaction(
-            gi.glm("low ~ I(smoke < 1) * ui", public("birthwt"), "binomial"), "smoke", "ui"
-        )
+        gi.additive_interaction(gi.glm("low ~ I(smoke < 1) * ui", public("birthwt"), "binomial"), "smoke", "ui")
     )
 
 

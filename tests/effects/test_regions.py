@@ -20,9 +20,7 @@ def test_boundaries_solve_the_classical_quadratic(crossing, cov_type, adjust):
     fit = gi.glm("y ~ w * x", crossing, cov_type=cov_type)
     (b, c), v = fit.params[["w", "w:x"]], fit.cov_params().loc[["w", "w:x"], ["w", "w:x"]].to_numpy()
     square = stats.t.isf(0.025, 396) ** 2 if adjust == "none" else 2 * stats.f.isf(0.05, 2, 396)
-    roots = np.sort(
-        np.roots([c * c - square * v[1, 1], 2 * (b * c - square * v[0, 1]), b * b - square * v[0, 0]])
-    )
+    roots = np.sort(np.roots([c * c - square * v[1, 1], 2 * (b * c - square * v[0, 1]), b * b - square * v[0, 0]]))
     regions = gi.johnson_neyman(fit, "w", "x", adjust=adjust)
     np.testing.assert_allclose(regions.boundaries["value"], roots, rtol=1e-8)
     assert regions.table["sign"].tolist() == [-1, 0, 1]
@@ -43,14 +41,11 @@ def test_each_pair_has_p_of_five_percent_at_its_boundaries_through_a_spline(cros
 def test_a_pair_that_is_not_estimable_has_no_region(crossing):
     crossing.loc[crossing.A == "b", "x"] = 2.345
     table = gi.johnson_neyman(glm("y ~ A * x", crossing), "A", "x").table.set_index("A")
-    assert table.loc["b - a", "reason"] == "x is constant where A = b" and np.isnan(
-        table.loc["b - a", "sign"]
-    )
+    assert table.loc["b - a", "reason"] == "x is constant where A = b" and np.isnan(table.loc["b - a", "sign"])
 
 
 @pytest.mark.parametrize(
-    ("arguments", "options"),
-    [(("x", "A"), {}), (("A", "x"), {"at": {"x": 1}}), (("A", "x"), {"adjust": "holm"})],
+    ("arguments", "options"), [(("x", "A"), {}), (("A", "x"), {"at": {"x": 1}}), (("A", "x"), {"adjust": "holm"})]
 )
 def test_a_bad_request_is_refused(crossing, arguments, options):
     with pytest.raises(gi.GlmInteractError):

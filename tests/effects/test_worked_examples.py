@@ -38,20 +38,14 @@ def test_slopes_under_the_identity_link():
     assert estimates(gi.slopes(model, "x", by="z")) == pytest.approx([2, 1.25])
     assert estimates(gi.interaction(model, "z", "x")) == pytest.approx([-0.75])
     means = gi.means(model, "z", at={"x": 2})
-    assert estimates(means) == pytest.approx([14, 15.5]) and estimates(means.contrast()) == pytest.approx(
-        [1.5]
-    )
+    assert estimates(means) == pytest.approx([14, 15.5]) and estimates(means.contrast()) == pytest.approx([1.5])
 
 
 def test_slopes_under_the_log_link():
     model = two_groups([np.log(4), 0.12, np.log(1.5), -0.05], "poisson")
     assert estimates(gi.slopes(model, "x", by="z", scale="link")) == pytest.approx([0.12, 0.07])
-    assert estimates(gi.means(model, "z", at={"x": 2}, scale="response")) == pytest.approx(
-        [5.085, 6.902], abs=5e-4
-    )
-    assert estimates(gi.means(model, "z", at={"x": 2}).contrast().exp()) == pytest.approx(
-        [1.5 * np.exp(-0.1)]
-    )
+    assert estimates(gi.means(model, "z", at={"x": 2}, scale="response")) == pytest.approx([5.085, 6.902], abs=5e-4)
+    assert estimates(gi.means(model, "z", at={"x": 2}).contrast().exp()) == pytest.approx([1.5 * np.exp(-0.1)])
 
 
 def test_slopes_under_the_logit_link():
@@ -78,9 +72,7 @@ def test_a_slope_difference_is_the_product_coefficient(seed):
 def test_a_two_by_two_has_one_test_and_a_known_variance():
     data = make_data(n=40).assign(A=list("aabb") * 10, B=list("uv") * 20)
     fit = gi.glm("y ~ A * B", data)
-    planned = gi.means(fit, ["A", "B"]).contrast(
-        {"AB": {("b", "v"): 1, ("b", "u"): -1, ("a", "v"): -1, ("a", "u"): 1}}
-    )
+    planned = gi.means(fit, ["A", "B"]).contrast({"AB": {("b", "v"): 1, ("b", "u"): -1, ("a", "v"): -1, ("a", "u"): 1}})
     results = [
         planned,
         gi.interaction(fit, "A", "B"),
@@ -88,17 +80,15 @@ def test_a_two_by_two_has_one_test_and_a_known_variance():
         gi.anova(fit, test="wald"),
         gi.anova(fit, type=3),
     ]
-    assert [result.table["p_value"].iloc[-1] for result in results] == pytest.approx(
-        [fit.pvalues.iloc[-1]] * 5
-    )
+    assert [result.table["p_value"].iloc[-1] for result in results] == pytest.approx([fit.pvalues.iloc[-1]] * 5)
     assert planned.table["std_error"][0] ** 2 == pytest.approx(4 * fit.scale / 10)
 
 
 def test_a_published_table_gives_what_its_fit_gives(data):
     fit = gi.glm("z ~ A * log(x) + I(w^2)", data, "binomial")
-    params = fit.params.rename(
-        {"Intercept": "(Intercept)", "A[T.b]:log(x)": "log(x):A[T.b]", "I(w ** 2)": "I(w^2)"}
-    )[::-1]
+    params = fit.params.rename({"Intercept": "(Intercept)", "A[T.b]:log(x)": "log(x):A[T.b]", "I(w ** 2)": "I(w^2)"})[
+        ::-1
+    ]
     for coefficients, cov in (
         (params, fit.cov_params().to_numpy()[::-1, ::-1]),
         (fit.params, fit.cov_params().iloc[::-1]),

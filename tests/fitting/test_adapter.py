@@ -23,18 +23,14 @@ FITS = {
     "poisson": lambda d: smf.poisson("k ~ A * x", d, exposure=d.t).fit(disp=0),
     "glm deviance scale": lambda d: smf.glm("k ~ A * x", d, family=F.Poisson()).fit(scale="dev"),
     "glm fixed scale": lambda d: smf.glm("y ~ A * x", d).fit(scale=2.0),
-    "glm subset": lambda d: smf.glm(
-        "positive ~ A * x", d, subset=d.w > -1, family=F.Gamma(F.links.Log())
-    ).fit(),
+    "glm subset": lambda d: smf.glm("positive ~ A * x", d, subset=d.w > -1, family=F.Gamma(F.links.Log())).fit(),
     "nb2": lambda d: smf.negativebinomial("spread ~ A * x", d, exposure=d.t).fit(disp=0),
     "nb1": lambda d: smf.negativebinomial("spread ~ A * x", d, loglike_method="nb1").fit(disp=0),
     "gee": lambda d: smf.gee(
         "k ~ A * x", "g", d, family=F.Poisson(), cov_struct=sm.cov_struct.Exchangeable(), exposure=d.t
     ).fit(),
     "gee gaussian": lambda d: smf.gee("y ~ A * x", "g", d).fit(cov_type="naive"),
-    "mixedlm": lambda d: smf.mixedlm(
-        "y ~ A * x", d.assign(y=d.y + np.sin(d.g)), groups="g", missing="drop"
-    ).fit(),
+    "mixedlm": lambda d: smf.mixedlm("y ~ A * x", d.assign(y=d.y + np.sin(d.g)), groups="g", missing="drop").fit(),
 }
 
 
@@ -44,10 +40,7 @@ def test_estimates_are_those_of_the_fits_own_t_test(engine, data, name):
     with using(engine):
         result = FITS[name](data)
     rows = np.eye(len(result.params))[[4, 5], : 6 if name == "mixedlm" else None]
-    expected, table = (
-        result.t_test(rows),
-        gi.interaction(result, "A", "x", scale="link", contrast="reference").table,
-    )
+    expected, table = (result.t_test(rows), gi.interaction(result, "A", "x", scale="link", contrast="reference").table)
     np.testing.assert_allclose(table[["estimate", "std_error"]].T, [expected.effect, expected.sd], rtol=1e-9)
     if name.startswith(("gee", "mixed", "nb", "logit", "glm fixed")):
         np.testing.assert_allclose(table["p_value"], expected.pvalue, rtol=1e-8)
@@ -66,8 +59,7 @@ def test_observed_means_with_the_offset_are_the_mean_prediction(engine, data, na
 
 
 @pytest.mark.parametrize(
-    ("name", "reason"),
-    [("gee", "no likelihood"), ("mixedlm", "random effects"), ("nb1", "not a GLM"), ("wls", "HC1")],
+    ("name", "reason"), [("gee", "no likelihood"), ("mixedlm", "random effects"), ("nb1", "not a GLM"), ("wls", "HC1")]
 )
 def test_a_likelihood_ratio_that_does_not_suit_is_refused(data, name, reason):
     with using("patsy"):

@@ -96,9 +96,7 @@ def test_a_large_offset_leaves_the_variance(rng):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_constant_and_perfectly_fitted_responses_are_flagged(rng, weighted):
     noise = rng.normal(size=18)
-    values = np.array(
-        [np.zeros(18), np.full(18, 1e9 / 7), DESIGN @ [1, 2, 3, 4], 1e-30 * noise, 1e10 + noise]
-    )
+    values = np.array([np.zeros(18), np.full(18, 1e9 / 7), DESIGN @ [1, 2, 3, 4], 1e-30 * noise, 1e10 + noise])
     batch = fit_batch(BASIS, values, 10 ** rng.uniform(-4, 4, values.shape) if weighted else None)
     assert list(batch.constant) == [True, True, True, False, False]
     assert_array_equal(batch.variance[:3], 0)

@@ -32,9 +32,7 @@ MODELS = [
 
 def oracle(formula, data, family, **options):
     with quiet():
-        return smf.glm(formula, data, family=family, **options).fit(
-            atol=1e-13, tol_criterion="params", maxiter=300
-        )
+        return smf.glm(formula, data, family=family, **options).fit(atol=1e-13, tol_criterion="params", maxiter=300)
 
 
 @pytest.mark.parametrize("terms", ["A * B", "A * x + B + w"])
@@ -55,11 +53,7 @@ def test_agrees_with_statsmodels(data, response, family, link, terms):
 @pytest.mark.parametrize("family", [F.Poisson, lambda: F.Gamma(L.Log())])
 @pytest.mark.parametrize(
     "sides",
-    [
-        {"exposure": "t"},
-        {"offset": "w", "exposure": "t"},
-        {"freq_weights": "f", "var_weights": "t", "offset": "w"},
-    ],
+    [{"exposure": "t"}, {"offset": "w", "exposure": "t"}, {"freq_weights": "f", "var_weights": "t", "offset": "w"}],
 )
 def test_offsets_and_weights_agree_with_statsmodels(data, terms, family, sides):
     formula = f"I(k + 1) ~ {terms}"
@@ -86,9 +80,7 @@ def test_designs_split_into_parts_agree_with_statsmodels(terms, options):
     data = make_data(n=6000)
     data = data.assign(**{f"F{i}": np.random.default_rng(i).choice(list("pqrst"), 6000) for i in range(8)})
     options = {"cluster": "trials"} if "cluster" in options else options
-    keywords = (
-        {"cov_type": "cluster", "cov_kwds": {"groups": data.trials}} if "cluster" in options else options
-    )
+    keywords = {"cov_type": "cluster", "cov_kwds": {"groups": data.trials}} if "cluster" in options else options
     fit, expected = gi.glm(f"y ~ {terms}", data, **options), smf.ols(f"y ~ {terms}", data).fit(**keywords)
     np.testing.assert_allclose(fit.params, expected.params, atol=1e-9)
     np.testing.assert_allclose(fit.bse, expected.bse, rtol=1e-7)
@@ -97,9 +89,7 @@ def test_designs_split_into_parts_agree_with_statsmodels(terms, options):
 def test_the_sandwich_uses_the_expected_information(data):
     fit = gi.glm("z ~ A * x", data, "binomial", link="probit", cov_type="HC2")
     plain = oracle("z ~ A * x", data, F.Binomial(L.Probit()))
-    scores = (
-        plain.model.score_obs(plain.params) / np.sqrt(1 - plain.get_hat_matrix_diag(observed=False))[:, None]
-    )
+    scores = plain.model.score_obs(plain.params) / np.sqrt(1 - plain.get_hat_matrix_diag(observed=False))[:, None]
     bread = plain.cov_params().to_numpy()
     np.testing.assert_allclose(fit.cov_params(), bread @ scores.T @ scores @ bread, rtol=1e-7)
 
@@ -120,9 +110,7 @@ def test_the_dense_design_waits_until_it_is_read(data):
     np.testing.assert_allclose(
         fit.get_influence().cooks_distance[0], expected.get_influence().cooks_distance[0], rtol=1e-7
     )
-    np.testing.assert_allclose(
-        fit.model.hessian(fit.params), expected.model.hessian(expected.params), rtol=1e-7
-    )
+    np.testing.assert_allclose(fit.model.hessian(fit.params), expected.model.hessian(expected.params), rtol=1e-7)
     np.testing.assert_allclose(fit.get_margeff().margeff, expected.get_margeff().margeff, rtol=1e-7)
     np.testing.assert_allclose(fit.model.fit().params, fit.params, rtol=1e-6)
 
@@ -155,9 +143,7 @@ def test_prediction_keeps_the_rows_and_the_index(data):
     fit = gi.glm("k ~ A * log(x) + offset(log(t))", data, "poisson")
     new = data[:4].set_axis(list("wxyz")).assign(x=[1, np.nan, 2, 3], A=["a", "b", None, "c"])
     assert fit.predict(new).isna().to_dict() == {"w": False, "x": True, "y": True, "z": False}
-    assert (
-        fit.predict(new[1:3]).isna().all() and fit.get_prediction(new[1:3]).summary_frame().isna().all().all()
-    )
+    assert fit.predict(new[1:3]).isna().all() and fit.get_prediction(new[1:3]).summary_frame().isna().all().all()
     pd.testing.assert_series_equal(fit.predict(data), fit.fittedvalues)
     assert fit.predict(data.iloc[3]).tolist() == pytest.approx([fit.fittedvalues[3]])
     np.testing.assert_allclose(gi.glm("y ~ x", data).predict(data.x), gi.glm("y ~ x", data).fittedvalues)
@@ -188,20 +174,15 @@ def test_a_result_withholds_what_an_empty_cell_leaves_undetermined(data):
 
 
 @pytest.mark.parametrize(
-    ("value", "link"),
-    [(0, "logit"), (1, "logit"), (1, "probit"), (0, "cloglog"), (1, "cloglog"), (0, "cauchit")],
+    ("value", "link"), [(0, "logit"), (1, "logit"), (1, "probit"), (0, "cloglog"), (1, "cloglog"), (0, "cauchit")]
 )
 def test_a_separated_result_has_limits_and_no_errors(data, value, link):
     data = zero_cell(data, "z", value)
-    with pytest.warns(
-        gi.DesignWarning, match=f"z is all {'ones' if value else 'zeros'} where A = c and B = v"
-    ):
+    with pytest.warns(gi.DesignWarning, match=f"z is all {'ones' if value else 'zeros'} where A = c and B = v"):
         fit = gi.glm("z ~ A * B + x", data, "binomial", link=link)
     rest = glm("z ~ A * B + x", without_cell(data), "binomial", link=link)
     np.testing.assert_allclose(fit.bse, rest.bse, rtol=1e-7)
-    assert (
-        fit.converged and fit.deviance == pytest.approx(rest.deviance) and fit.llf == pytest.approx(rest.llf)
-    )
+    assert fit.converged and fit.deviance == pytest.approx(rest.deviance) and fit.llf == pytest.approx(rest.llf)
     assert "inf" in fit.summary().tables[1].data[6][1]
     prediction = fit.get_prediction({"A": ["c"], "B": ["v"], "x": [2]}).summary_frame()
     assert prediction["mean"][0] == value and prediction.iloc[0, 1:].isna().all()
@@ -224,16 +205,10 @@ def test_a_result_survives_pickling(data):
     "convert", [pl.from_pandas, pa.Table.from_pandas, lambda d: {k: list(v) for k, v in d.items()}]
 )
 def test_other_tables_give_the_same_fit(data, convert):
-    data = data.assign(
-        A=data.A.mask(data.index == 4), f=data.f.astype("Int64").mask(data.index == 9), flag=data.w > 0
-    )
-    data = data.assign(
-        f=data.f.astype(object).where(data.f.notna(), None), A=data.A.where(data.A.notna(), None)
-    )
+    data = data.assign(A=data.A.mask(data.index == 4), f=data.f.astype("Int64").mask(data.index == 9), flag=data.w > 0)
+    data = data.assign(f=data.f.astype(object).where(data.f.notna(), None), A=data.A.where(data.A.notna(), None))
     formula = "y ~ A * x + factor(f) + flag"
-    np.testing.assert_allclose(
-        gi.glm(formula, convert(data), cluster="g").bse, gi.glm(formula, data, cluster="g").bse
-    )
+    np.testing.assert_allclose(gi.glm(formula, convert(data), cluster="g").bse, gi.glm(formula, data, cluster="g").bse)
 
 
 def test_other_tables_keep_an_order_of_levels(data):
@@ -245,9 +220,11 @@ def test_other_tables_keep_an_order_of_levels(data):
         pl.from_pandas(data).cast({"A": pl.Enum(["c", "a", "b"])}),
     ):
         assert gi.means(gi.glm("y ~ A", table), "A").table["A"].tolist() == ["c", "a", "b"]
-    assert gi.means(gi.glm("y ~ A", pl.from_pandas(data).cast({"A": pl.Categorical})), "A").table[
-        "A"
-    ].tolist() == ["a", "b", "c"]
+    assert gi.means(gi.glm("y ~ A", pl.from_pandas(data).cast({"A": pl.Categorical})), "A").table["A"].tolist() == [
+        "a",
+        "b",
+        "c",
+    ]
 
 
 def test_steps_that_leave_the_domain_are_halved():
@@ -262,9 +239,7 @@ def test_steps_that_leave_the_domain_are_halved():
 def test_a_mean_on_the_edge_of_its_range_has_no_error(data):
     fit = glm("k ~ A * B", zero_cell(data, "k"), "poisson", link="identity")
     table = gi.means(fit, ["A", "B"]).table
-    np.testing.assert_allclose(
-        table["estimate"], zero_cell(data, "k").groupby(["A", "B"])["k"].mean(), atol=1e-6
-    )
+    np.testing.assert_allclose(table["estimate"], zero_cell(data, "k").groupby(["A", "B"])["k"].mean(), atol=1e-6)
     assert table["std_error"].isna().tolist() == [False] * 5 + [True] and "edge" in table["reason"][5]
 
 
@@ -298,9 +273,7 @@ def test_a_robust_error_never_rests_on_one_row_or_one_cluster(data):
 def test_rows_without_trials_count_for_nothing(data):
     data.loc[data.A == "c", ["hits", "misses"]] = 0
     fit = gi.glm("cbind(hits, misses) ~ A", data, "quasibinomial")
-    pd.testing.assert_series_equal(
-        fit.bse, gi.glm("cbind(hits, misses) ~ A", data[data.A != "c"], "quasibinomial").bse
-    )
+    pd.testing.assert_series_equal(fit.bse, gi.glm("cbind(hits, misses) ~ A", data[data.A != "c"], "quasibinomial").bse)
 
 
 @pytest.mark.parametrize(
@@ -313,9 +286,7 @@ def test_link_derivatives_are_derivatives(link):
     eta = ours(np.array([0.05, 0.4, 0.9]))
     np.testing.assert_allclose(ours.inverse(eta)[0], link.inverse(eta), rtol=1e-12)
     step, order = 1e-4 * (np.abs(eta) + 0.01), 2 if isinstance(link, L.NegativeBinomial) else 4
-    differences = (np.array(ours.inverse(eta + step, order)) - ours.inverse(eta - step, order))[:-1] / (
-        2 * step
-    )
+    differences = (np.array(ours.inverse(eta + step, order)) - ours.inverse(eta - step, order))[:-1] / (2 * step)
     np.testing.assert_allclose(ours.inverse(eta, order)[1:], differences, rtol=1e-5, atol=1e-9)
 
 

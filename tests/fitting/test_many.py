@@ -48,7 +48,7 @@ def test_without_moderation_each_response_is_its_own_glm(values, terms):
         alone = glm(f"y ~ {terms}", SAMPLES.assign(y=row), var_weights=weights[place])
         # With gaps, the mean age differs between a response and the whole design.
         for call, columns in calls[: 3 - (other == "age")]:
-            assert_same(call(fit).table.query("response == @name"), call(alone), columns)
+            assert_same(call(fit).table.set_index("response").loc[[name]], call(alone), columns)
 
 
 def test_for_one_contrast_f_is_t_squared(values):
@@ -65,8 +65,7 @@ def test_the_table_has_bh_within_each_contrast_and_the_variances(values):
     np.testing.assert_allclose(table["p_adjusted"], multipletests(table["p_value"], method="fdr_bh")[1])
     np.testing.assert_allclose(table["mean"], values.mean(axis=1))
     np.testing.assert_allclose(
-        table["variance_moderated"],
-        (fit.prior.df * fit.prior.variance + 9 * table["variance"]) / (fit.prior.df + 9),
+        table["variance_moderated"], (fit.prior.df * fit.prior.variance + 9 * table["variance"]) / (fit.prior.df + 9)
     )
     np.testing.assert_allclose(table["std_error"] ** 2, table["variance_moderated"] / 2)
     np.testing.assert_allclose(pairs(fit).exp(base=2).table["estimate"], 2 ** pairs(fit).table["estimate"])
@@ -79,9 +78,7 @@ def test_a_blank_group_loses_only_its_own_contrasts(values):
     values.iloc[0, :4], values.iloc[1] = np.nan, np.nan
     table = pairs(gi.fit_many("~ group", SAMPLES, values)).table.set_index("response")
     assert table.loc["g0", "status"].tolist() == ["not_estimable", "not_estimable", "ok"]
-    assert table.loc["g0", "estimate"].iloc[2] == pytest.approx(
-        values.iloc[0, 8:].mean() - values.iloc[0, 4:8].mean()
-    )
+    assert table.loc["g0", "estimate"].iloc[2] == pytest.approx(values.iloc[0, 8:].mean() - values.iloc[0, 4:8].mean())
     assert table.loc["g1", "estimate"].isna().all() and "no values" in table.loc["g1", "reason"].iloc[0]
     assert gi.anova(gi.fit_many("~ group", SAMPLES, values))["df"][:3].tolist() == [1, 0, 2]
 
@@ -134,17 +131,13 @@ def test_samples_are_matched_by_label_in_any_container(values):
         result = pairs(gi.fit_many("~ group", *arguments, weights=backwards, **options))
         assert_same(result, expected)
         assert result.table["response"].tolist() == expected.table["response"].tolist()
-    assert_same(
-        pairs(gi.fit_many("~ group", SAMPLES, values.to_numpy(), weights=values.abs().to_numpy())), expected
-    )
+    assert_same(pairs(gi.fit_many("~ group", SAMPLES, values.to_numpy(), weights=values.abs().to_numpy())), expected)
 
 
 def test_a_sample_without_weight_or_covariate_is_left_out(values):
     expected = pairs(gi.fit_many("~ group + age", SAMPLES[1:], values))
     assert_same(pairs(gi.fit_many("~ group + age", SAMPLES, values, weights=[np.nan] + [1] * 11)), expected)
-    assert_same(
-        pairs(gi.fit_many("~ group + age", SAMPLES.assign(age=SAMPLES.age.iloc[1:]), values)), expected
-    )
+    assert_same(pairs(gi.fit_many("~ group + age", SAMPLES.assign(age=SAMPLES.age.iloc[1:]), values)), expected)
 
 
 def test_raw_counts_draw_a_note(values):
@@ -171,14 +164,8 @@ def test_raw_counts_draw_a_note(values):
         (lambda y: gi.fit_many("~ group", SAMPLES, y, weights=-y), "not negative"),
         (lambda y: gi.fit_many("~ group", SAMPLES, y, weights=y[:5]), "responses' labels"),
         (lambda y: gi.fit_many("~ group", SAMPLES, y, weights=y[:5].to_numpy()), "one row to each"),
-        (
-            lambda y: gi.fit_many("~ group", anndata.AnnData(y.T.to_numpy(), SAMPLES), layer="log"),
-            "Unknown layer",
-        ),
-        (
-            lambda y: gi.means(gi.fit_many("~ group", SAMPLES, y), "group").contrast(adjust="tukey"),
-            "across responses",
-        ),
+        (lambda y: gi.fit_many("~ group", anndata.AnnData(y.T.to_numpy(), SAMPLES), layer="log"), "Unknown layer"),
+        (lambda y: gi.means(gi.fit_many("~ group", SAMPLES, y), "group").contrast(adjust="tukey"), "across responses"),
         (lambda y: gi.means(gi.fit_many("~ group", SAMPLES, y), cov=np.eye(3)), "own covariance"),
         (lambda y: gi.means(gi.fit_many("~ group", SAMPLES, y)).cov(), "Unknown response"),
         (lambda y: gi.anova(gi.fit_many("~ group", SAMPLES, y), test="lr"), "moderated F"),

@@ -49,10 +49,7 @@ def test_columns_and_names_are_patsys(data, formula):
         ("factor(f, ordered=TRUE)", "C(f, Poly)"),
         ("C(A, contr.sum) + C(f, contr.helmert(3))", "C(A, Sum) + C(f, Helmert)"),
         ("C(A, contr.sdif) + C(f, contr.poly)", "C(A, Diff) + C(f, Poly)"),
-        (
-            "C(A, contr.treatment(3, base=2)) + 0 + C(f, contr.treatment(3, base=3))",
-            "0 + A + C(f, Treatment(3))",
-        ),
+        ("C(A, contr.treatment(3, base=2)) + 0 + C(f, contr.treatment(3, base=3))", "0 + A + C(f, Treatment(3))"),
         ("C(A, contr.treatment('b'))", "C(A, Treatment('b'))"),
         ('relevel(A, ref="b") * relevel(factor(f), ref="2")', "C(A, Treatment('b')) * C(f, Treatment(2))"),
         ("log(x) + sqrt(x) + exp(w) + log(t, 2)", "np.log(x) + np.sqrt(x) + np.exp(w) + np.log2(t)"),
@@ -88,9 +85,7 @@ def test_ns_and_poly_are_rs():
     design = gi.design("0 + ns(x, df=2)", data)
     np.testing.assert_allclose(design.matrix.iloc[2], [0.4681127695, -0.22241927618], rtol=1e-9)
     np.testing.assert_allclose(design.transform({"x": 13}).iloc[0], [0.11787368155, 1.2836037167], rtol=1e-9)
-    np.testing.assert_allclose(
-        matrix("0 + poly(x, 2)", data).iloc[4], [0.73854894588, 0.47599729681], rtol=1e-9
-    )
+    np.testing.assert_allclose(matrix("0 + poly(x, 2)", data).iloc[4], [0.73854894588, 0.47599729681], rtol=1e-9)
 
 
 def test_the_callers_names_are_found_and_do_not_hide_the_dialect(data):
@@ -101,9 +96,7 @@ def test_the_callers_names_are_found_and_do_not_hide_the_dialect(data):
     coding = pd.DataFrame({"up": [1, 0, -1], "mid": [0, 1, 0]}, list("cba"))  # noqa: F841
     design = gi.design("double(x) + log(Q(name)) + bs(t, df=knots) + outside + C(A, coding)", data)
     assert design.columns[1:3] == ["C(A, coding)[up]", "C(A, coding)[mid]"]
-    np.testing.assert_allclose(
-        design.matrix.iloc[:, [3, 4, -1]], np.column_stack([2 * data.x, np.log(data.t), data.w])
-    )
+    np.testing.assert_allclose(design.matrix.iloc[:, [3, 4, -1]], np.column_stack([2 * data.x, np.log(data.t), data.w]))
     assert design.blocks["A"].codings["A"].to_numpy().tolist() == [[-1, 0], [0, 1], [1, 0]]
 
 
@@ -120,14 +113,11 @@ def test_a_cut_number_acts_as_a_factor(data):
 def test_a_step_beside_its_number_follows_the_number(data):
     fit = glm("y ~ x * I(x > 3)", data)
     slopes = gi.slopes(fit, "x", by="x", at={"x": [2, 4]}).table["estimate"]
-    assert slopes.tolist() == pytest.approx(
-        [np.polyfit(part.x, part.y, 1)[0] for _, part in data.groupby(data.x > 3)]
-    )
+    assert slopes.tolist() == pytest.approx([np.polyfit(part.x, part.y, 1)[0] for _, part in data.groupby(data.x > 3)])
 
 
 @pytest.mark.parametrize(
-    "term",
-    ["x.rank()", "x.cumsum()", "I(x - x.groupby(g).transform('mean'))", "C(pd.qcut(x, 3, labels=False))"],
+    "term", ["x.rank()", "x.cumsum()", "I(x - x.groupby(g).transform('mean'))", "C(pd.qcut(x, 3, labels=False))"]
 )
 def test_a_term_that_depends_on_other_rows_is_not_replayed(data, term):
     fit = glm(f"y ~ {term}", data)
@@ -176,10 +166,7 @@ def test_a_slope_is_right_where_a_transform_bends_sharply(data):
 )
 def test_a_bad_formula_is_explained(data, formula, message):
     data = data.assign(
-        one="only",
-        text=data.x.astype(str).mask(data.index == 5, "n/a"),
-        gap=data.x.shift(),
-        lists=[[1]] * 240,
+        one="only", text=data.x.astype(str).mask(data.index == 5, "n/a"), gap=data.x.shift(), lists=[[1]] * 240
     )
     with pytest.raises(gi.GlmInteractError, match=message):
         gi.design(formula, data)
@@ -206,11 +193,6 @@ def test_levels_are_found_however_they_are_spelled(data):
         day=pd.Timestamp("2020") + pd.to_timedelta(data.z, "D"),
     )
     fit = glm("y ~ factor(dose) + mixed + day", data)
-    table = gi.means(
-        fit, ["dose", "mixed", "day"], at={"dose": "0.2", "mixed": 3.0, "day": "2020-01-02"}
-    ).table
+    table = gi.means(fit, ["dose", "mixed", "day"], at={"dose": "0.2", "mixed": 3.0, "day": "2020-01-02"}).table
     assert table.iloc[0, :3].tolist() == [0.2, 3, pd.Timestamp("2020-01-02")]
-    assert gi.design("y ~ x", data).transform({"x": [2, None]}).isna().to_numpy().tolist() == [
-        [False] * 2,
-        [True] * 2,
-    ]
+    assert gi.design("y ~ x", data).transform({"x": [2, None]}).isna().to_numpy().tolist() == [[False] * 2, [True] * 2]

@@ -17,10 +17,7 @@ BLOCKS = [
     ("A + B + product_block(A, B)", "A * B"),
     ("A + x + product_block(A, x)", "A * x"),
     ("C(A, Sum) + B + product_block(C(A, Sum), B)", "C(A, Sum) * B"),
-    (
-        "C(A, Treatment('c')) + C(f) + product_block(C(A, Treatment('c')), C(f))",
-        "C(A, Treatment('c')) * C(f)",
-    ),
+    ("C(A, Treatment('c')) + C(f) + product_block(C(A, Treatment('c')), C(f))", "C(A, Treatment('c')) * C(f)"),
     ("A + bs(x, df=4) + product_block(bs(x, df=4), A)", "A + bs(x, df=4) + bs(x, df=4):A"),
     ("(A + B + x)**2 + product_block(A, B, x)", "A * B * x"),
 ]
@@ -49,9 +46,7 @@ def test_a_statsmodels_fit_with_it_is_understood(engine, data, explicit, plain):
             gi.anova(expected, type=kind).table.sort_values("p_value"),
             ["statistic", "df"],
         )
-    assert gi.audit(fit).findings == [] or [finding.kind for finding in gi.audit(fit).findings] == [
-        "sparse_cell"
-    ]
+    assert gi.audit(fit).findings == [] or [finding.kind for finding in gi.audit(fit).findings] == ["sparse_cell"]
     assert_same(gi.means(glm(f"y ~ {explicit}", data), "A"), gi.means(expected, "A"))
 
 

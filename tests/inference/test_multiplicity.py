@@ -112,10 +112,7 @@ def test_one_sided_scheffe_finds_no_evidence_in_the_wrong_direction():
 
 @pytest.mark.parametrize(
     ("one_sided", "expected"),  # from R's mvtnorm::pmvt
-    [
-        (False, [0.94512, 0.58618, 0.21802, 0.09009, 0.02660]),
-        (True, [0.80587, 0.41927, 0.13976, 0.05521, 0.01574]),
-    ],
+    [(False, [0.94512, 0.58618, 0.21802, 0.09009, 0.02660]), (True, [0.80587, 0.41927, 0.13976, 0.05521, 0.01574])],
 )
 def test_mvt_matches_r_on_a_singular_correlation(one_sided, expected):
     p, _ = adjust("mvt", family([0.5, 1.2, 2, 2.6, 3.4], 9, SINGULAR, one_sided=one_sided), 0.95)

@@ -12,9 +12,7 @@ from glminteract.inference.prior import Prior, estimate_prior, moderate
 from glminteract.inference.smoothers import lowess
 
 REFERENCE = Path(__file__).parents[1] / "reference"
-each_method = pytest.mark.parametrize(
-    ("trend", "robust"), [(False, False), (True, False), (False, True), (True, True)]
-)
+each_method = pytest.mark.parametrize(("trend", "robust"), [(False, False), (True, False), (False, True), (True, True)])
 
 
 def simulate(size, prior_df=6.0, dfs=(4,)):
@@ -44,11 +42,7 @@ def test_moderated_t_matches_limma(case, values, trend, robust, rtol):
     covariate = batch.mean if trend else None
     prior = estimate_prior(batch.variance, batch.df, usable, covariate=covariate, robust=robust)
     posterior, _ = moderate(batch.variance, batch.df, usable, prior)
-    t = (
-        np.sign(triangle[3, 3])
-        * batch.coefficients[3]
-        / np.sqrt(posterior * (batch.root[3] ** 2).sum(axis=0))
-    )
+    t = np.sign(triangle[3, 3]) * batch.coefficients[3] / np.sqrt(posterior * (batch.root[3] ** 2).sum(axis=0))
     rows = pd.DataFrame(json.loads((REFERENCE / "cases" / f"{case}.json").read_text())["checks"][0]["rows"])
     assert_allclose(t[responses.index.get_indexer(rows["response"])], rows["statistic"], rtol=rtol)
 

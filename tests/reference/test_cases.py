@@ -27,9 +27,7 @@ def namespace(name):
     case = CASES[name]
     dtypes = {column: pd.CategoricalDtype(levels) for column, levels in dict(case["levels"]).items()}
     data = pd.read_csv(HERE / "data" / f"{name}.csv", dtype=dtypes, keep_default_na=False, na_values=[""])
-    matrices = {
-        key: pd.read_csv(HERE / "data" / file, index_col=0) for key, file in dict(case["matrices"]).items()
-    }
+    matrices = {key: pd.read_csv(HERE / "data" / file, index_col=0) for key, file in dict(case["matrices"]).items()}
     return {
         "gi": gi,
         "np": np,

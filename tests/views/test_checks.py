@@ -61,9 +61,7 @@ def test_spreads_are_near_one_under_correlated_blocks():
     samples, values = expression(2000)
     block = np.arange(12) % 6
     values += np.random.default_rng(2).normal(0, 0.35, (2000, 6))[:, block]
-    np.testing.assert_allclose(
-        gi.fit_many("~ A * B", samples, values, block=block).samples["spread"], 1, atol=0.06
-    )
+    np.testing.assert_allclose(gi.fit_many("~ A * B", samples, values, block=block).samples["spread"], 1, atol=0.06)
 
 
 def test_a_sample_alone_in_its_cell_cannot_be_judged():

@@ -104,9 +104,7 @@ def test_at_sets_the_range_or_holds_the_number(data):
     x = marks(drawn(gi.plot, fit, "x", "A", at={"x": [0, 9], "w": 0.5}).axes[0], "estimate")[0].get_xdata()
     assert (x[0], x[-1]) == (0, 9)
     held = gi.means(fit, ["A", "x"], at={"x": 3})
-    np.testing.assert_allclose(
-        marks(drawn(held.plot).axes[0], "estimate")[0].get_ydata(), held.table.estimate
-    )
+    np.testing.assert_allclose(marks(drawn(held.plot).axes[0], "estimate")[0].get_ydata(), held.table.estimate)
     assert [len(each) for each in points(drawn(gi.plot, fit, "x", "w").axes[0])] == [
         sum(data.w <= 0),
         sum(data.w > 0),
@@ -138,9 +136,7 @@ def test_ratios_along_a_number_are_curves_on_a_log_axis():
 @pytest.mark.parametrize("link", LINKS)
 def test_forests(link):
     result = gi.means(fit_for(link, "A * B"), ["A", "B"]).contrast(over="A")
-    for ax, ((level, _), rows) in zip(
-        drawn(result.plot).axes, result.table.groupby(["B", "scale"]), strict=True
-    ):
+    for ax, ((level, _), rows) in zip(drawn(result.plot).axes, result.table.groupby(["B", "scale"]), strict=True):
         np.testing.assert_allclose(marks(ax, "estimate")[0].get_xdata(), rows["estimate"])
         np.testing.assert_allclose(bars(ax, 0), rows[["conf_low", "conf_high"]])
         assert ax.get_title("left") == f"B = {level}" and ax.yaxis_inverted()
@@ -177,9 +173,7 @@ def test_volcano():
     result = gi.interaction(gi.fit_many("~ A * B", *expression()), "A", "B")
     for table, (ax,) in ((each.table, drawn(each.plot).axes) for each in (result, result.exp(base=2))):
         is_up, is_clear = result.table.estimate > 0, table.p_adjusted < 0.05
-        for mark, rows in zip(
-            marks(ax, "estimate"), (~is_clear, is_clear & is_up, is_clear & ~is_up), strict=True
-        ):
+        for mark, rows in zip(marks(ax, "estimate"), (~is_clear, is_clear & is_up, is_clear & ~is_up), strict=True):
             expected = np.column_stack([table.estimate[rows], -np.log10(table.p_value[rows])])
             np.testing.assert_allclose(mark.get_offsets(), expected)
         assert ax.texts[0].get_text() == result.top(1)["response"].item()
@@ -254,9 +248,7 @@ def test_names_stay_text():
 def test_the_audit_maps_counts_and_faults(data):
     data = zero_cell(data, "z")[lambda rows: (rows.A != "a") | (rows.B != "u")]
     (ax,) = drawn(gi.audit("z ~ A * B + factor(f)", data, family="binomial").plot).axes
-    assert [int(text.get_text()) for text in ax.texts] == pd.crosstab(
-        data.A, data.B
-    ).to_numpy().ravel().tolist()
+    assert [int(text.get_text()) for text in ax.texts] == pd.crosstab(data.A, data.B).to_numpy().ravel().tolist()
     assert [marks(ax, status)[0].get_xy() for status in ("empty", "separated")] == [(-0.5, -0.5), (0.5, 1.5)]
 
 
@@ -276,9 +268,7 @@ def test_designs_and_blocks(data):
     (ax,) = drawn(design.plot).axes
     expected = design.matrix.groupby([data.A, data.B]).first()
     np.testing.assert_array_equal(ax.images[0].get_array(), expected)
-    assert [label.get_text() for label in ax.get_yticklabels()] == [
-        ", ".join(cell) for cell in expected.index
-    ]
+    assert [label.get_text() for label in ax.get_yticklabels()] == [", ".join(cell) for cell in expected.index]
     (ax,) = drawn(design.blocks["A:B"].plot).axes
     shown = np.array([float(text.get_text()) for text in ax.texts]).reshape(6, 5)
     np.testing.assert_array_equal(shown, design.blocks["A:B"].table.iloc[:, 2:])

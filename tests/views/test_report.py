@@ -100,9 +100,7 @@ def test_large_models_take_quicker_routes(data, monkeypatch):
     monkeypatch.setattr(reports, "_MOST_POINTS", 100)
     monkeypatch.setattr(reports, "_MOST_REFIT_WORK", 100)
     text = str(gi.report(fit))
-    assert (
-        repr(gi.interaction(fit, "A", "B", scale="link")) in text and repr(gi.anova(fit, test="wald")) in text
-    )
+    assert repr(gi.interaction(fit, "A", "B", scale="link")) in text and repr(gi.anova(fit, test="wald")) in text
     assert "Left out for length: F8, F9" in flat(gi.report(fit_for("identity", others, data)))
     assert "each level minus 0" in flat(gi.report(fit_for("identity", "factor(g) * B")))
 
@@ -111,9 +109,7 @@ def test_a_refused_part_is_explained(monkeypatch):
     fit = fit_for("log", "A * x")
     monkeypatch.setitem(limits.LIMITS, "estimates", 20)
     report = gi.report(fit)
-    assert (
-        "log-scale slope of x" in flat(report) and "The plot is left out. A table by" in report._repr_html_()
-    )
+    assert "log-scale slope of x" in flat(report) and "The plot is left out. A table by" in report._repr_html_()
     monkeypatch.setitem(limits.LIMITS, "estimates", 2)
     assert "This part is left out. A table by A" in flat(gi.report(fit))
 

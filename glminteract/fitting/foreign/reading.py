@@ -92,8 +92,9 @@ def rows_of(model: Any, kind: str, family: Family) -> tuple[DesignSpec, Sample, 
 def _sample(model: Any, kind: str, table: Table) -> Sample:
     def side(name: str, idle: float) -> Array | None:
         values = getattr(model, name, None)
-        is_idle = values is None or np.all(values == idle)
-        return None if is_idle else np.broadcast_to(values, len(model.endog)).astype(float)
+        if values is None or np.all(values == idle):
+            return None
+        return np.broadcast_to(values, len(model.endog)).astype(float)
 
     label, event, trials = model.endog_names, None, side("n_trials", 1)
     if not isinstance(label, str):  # two columns: successes and failures, or the levels of a factor
@@ -106,9 +107,7 @@ def _sample(model: Any, kind: str, table: Table) -> Sample:
     offsets = [values for name in ("offset", "exposure") if (values := side(name, 0)) is not None]
     offset = np.sum(offsets, axis=0) if offsets else None  # the exposure is already logged
     weights = side("weights" if kind in ("WLS", "GEE") else "var_weights", 1)
-    return Sample(
-        label, np.array(model.endog, dtype=float), event, trials, side("freq_weights", 1), weights, offset
-    )
+    return Sample(label, np.array(model.endog, dtype=float), event, trials, side("freq_weights", 1), weights, offset)
 
 
 def _design(model: Any, table: Table, kept: Array | slice, sample: Sample) -> DesignSpec:
@@ -150,7 +149,5 @@ def _used_rows(model: Any, table: Table) -> Array:
     if len(dropped := getattr(model.data, "missing_row_idx", [])):
         return np.delete(np.arange(len(table)), dropped)
     # A GEE does not record its dropped rows.
-    used = [
-        name for name in table.names if re.search(rf"(?<![\w.]){re.escape(name)}(?!\w)", str(model.formula))
-    ]
+    used = [name for name in table.names if re.search(rf"(?<![\w.]){re.escape(name)}(?!\w)", str(model.formula))]
     return np.flatnonzero(np.all([table.series(name).notna() for name in used], axis=0))

@@ -82,9 +82,7 @@ def adopt(fit: Fit, result: Any, theirs: Array, kind: str = "") -> Fit:
     matrix = np.asarray(result.cov_params(), dtype=float)[: len(theirs), : len(theirs)]
     condition = (diagnosis.basis.size @ np.abs(diagnosis.basis.extra)).max(initial=0)
     if not np.isfinite(matrix).all() or condition > 1e6:
-        causes = (
-            " ".join(finding.message for finding in fit.faults) or "Centre any variable with a large offset."
-        )
+        causes = " ".join(finding.message for finding in fit.faults) or "Centre any variable with a large offset."
         raise GlmInteractError(f"statsmodels' covariance of this fit is not sound. {causes} Or use gi.glm.")
     root = square_root(matrix)
     uses_t = getattr(result, "use_t", False) if kind else np.isfinite(fit.covariance.df)
@@ -109,7 +107,6 @@ def _cautions(result: Any, kind: str, is_semidefinite: bool) -> list[str]:
     notes = {
         "statsmodels reports that THIS FIT DID NOT CONVERGE, so these numbers may be unreliable.": not converged,
         "The covariance is not positive semidefinite, so its negative eigenvalues are set to 0.": not is_semidefinite,
-        "Only the fixed effects are used. Normal tests are too liberal when groups are few.": kind
-        == "MixedLM",
+        "Only the fixed effects are used. Normal tests are too liberal when groups are few.": kind == "MixedLM",
     }
     return [note for note, applies in notes.items() if applies]

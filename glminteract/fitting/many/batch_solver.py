@@ -107,9 +107,7 @@ class Responses:
 
 def apply(matrices: Array, vectors: Array) -> Array:
     """Multiply each response's vector by its matrix, or by the one that they share."""
-    return (
-        matrices[:, :, 0] @ vectors if matrices.shape[2] == 1 else np.einsum("ijg,jg->ig", matrices, vectors)
-    )
+    return matrices[:, :, 0] @ vectors if matrices.shape[2] == 1 else np.einsum("ijg,jg->ig", matrices, vectors)
 
 
 def block_products(sums: Array, weights: Array) -> Array:

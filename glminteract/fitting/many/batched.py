@@ -25,11 +25,7 @@ class Batch:
 
 
 def fit_batch(
-    basis: Array,
-    values: Array,
-    weights: Array | None = None,
-    blocks: Array | None = None,
-    correlation: float = 0.0,
+    basis: Array, values: Array, weights: Array | None = None, blocks: Array | None = None, correlation: float = 0.0
 ) -> Batch:
     """Fit each row of ``values`` on the orthonormal columns of ``basis``, by generalized least squares.
 
@@ -37,9 +33,7 @@ def fit_batch(
     """
     if blocks is not None:
         _check_correlation(correlation, largest_block(blocks))
-    responses = Responses(
-        basis, values, weights, None if blocks is None else block_members(blocks), correlation
-    )
+    responses = Responses(basis, values, weights, None if blocks is None else block_members(blocks), correlation)
     rank, n_responses = basis.shape[1], len(values)
     coefficients = np.empty((rank, n_responses))
     squares, totals, n_observed, n_lost = np.empty((4, n_responses))

@@ -84,9 +84,7 @@ def _deviances(solver: Solver, values: Array, members: Matrix, correlations: Arr
         root = inverse_root(np.eye(rank)[:, :, None] - block_products(design_sums, discount))
         discounted = discount * residual_sums
         scores = apply(root.swapaxes(0, 1), apply(np.moveaxis(design_sums, 0, -1), discounted))
-        remaining = (
-            1 - np.einsum("bg,bg->g", discounted, residual_sums) - np.einsum("rg,rg->g", scores, scores)
-        )
+        remaining = 1 - np.einsum("bg,bg->g", discounted, residual_sums) - np.einsum("rg,rg->g", scores, scores)
         log_blocks = -np.log1p(-noise.block_sizes * discount).sum(axis=0)
         deviances.append(df * np.log(remaining) + log_blocks - 2 * np.log(root.diagonal()).sum(axis=1))
     return np.transpose(deviances)

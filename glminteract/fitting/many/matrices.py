@@ -20,10 +20,7 @@ def from_anndata(data: Any, layer: str | None) -> tuple[pd.DataFrame, pd.DataFra
     if matrix is None:
         raise GlmInteractError(f"The AnnData has no X. Choose a layer= from {listing(data.layers)}.")
     check_limit(
-        "matrix entries",
-        float(np.prod(matrix.shape)),
-        "The response matrix",
-        "Aggregate cells to samples first.",
+        "matrix entries", float(np.prod(matrix.shape)), "The response matrix", "Aggregate cells to samples first."
     )
     values = dense(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
     return data.obs, pd.DataFrame(values.T, data.var_names, data.obs_names, copy=False)
@@ -37,9 +34,7 @@ def read_matrix(matrix: Any, samples: Table, what: str) -> tuple[Array, pd.Index
     if not isinstance(matrix, pd.DataFrame):
         array = dense(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
         if array.ndim != 2:
-            raise GlmInteractError(
-                f"The {what} must be a matrix of responses by samples, not of shape {array.shape}."
-            )
+            raise GlmInteractError(f"The {what} must be a matrix of responses by samples, not of shape {array.shape}.")
         matrix = pd.DataFrame(array, copy=False)
     if (
         isinstance(matrix.index, pd.RangeIndex)
@@ -94,7 +89,8 @@ def _match(matrix: pd.DataFrame, samples: Table, what: str) -> Array:
             wanted = np.flatnonzero(columns.isin(labels))
             if len(wanted) > len(labels):
                 raise GlmInteractError(
-                    f"The {what} have several columns named {columns[wanted][columns[wanted].duplicated()][0]!r}. Give each sample one."
+                    f"The {what} have several columns named {columns[wanted][columns[wanted].duplicated()][0]!r}. "
+                    "Give each sample one."
                 )
             return wanted[columns[wanted].get_indexer(labels)]
     labels = candidates[0]
@@ -102,13 +98,13 @@ def _match(matrix: pd.DataFrame, samples: Table, what: str) -> Array:
         raise GlmInteractError(
             f"The sample {labels[labels.duplicated()][0]!r} is listed twice. Give each sample one row."
         )
-    if any(labels.isin(matrix.index.astype(str)).all() for labels in candidates) and len(matrix) == len(
-        samples
-    ):
+    if any(labels.isin(matrix.index.astype(str)).all() for labels in candidates) and len(matrix) == len(samples):
         raise GlmInteractError(f"The matrix of {what} has the samples in its rows. {transposed}")
     raise GlmInteractError(
-        f"The {what} have no column for the samples {listing(map(repr, labels[~labels.isin(columns)]), most=4)}; their columns are "
-        f"{listing(map(repr, columns), most=4)}. Index the sample sheet by these labels, or pass an array to match by position."
+        f"The {what} have no column for the samples {listing(map(repr, labels[~labels.isin(columns)]), most=4)}; "
+        "their columns are "
+        f"{listing(map(repr, columns), most=4)}. Index the sample sheet by these labels, "
+        "or pass an array to match by position."
     )
 
 

@@ -78,11 +78,12 @@ def fit_responses(
             batch.variance, batch.df, usable, covariate=batch.mean if trend else None, robust=robust
         )
         variance, df = priors.moderate(batch.variance, batch.df, usable, prior)
-        label = f"moderated by empirical Bayes ({'robust ' * robust}prior df {np.max(prior.df):.3g}{', with a trend in the mean' * trend})"
-    elif moderate:
-        notes.append(
-            f"No moderation: a variance prior needs at least {FEWEST_FOR_PRIOR} responses that vary."
+        label = (
+            f"moderated by empirical Bayes ({'robust ' * robust}prior df "
+            f"{np.max(prior.df):.3g}{', with a trend in the mean' * trend})"
         )
+    elif moderate:
+        notes.append(f"No moderation: a variance prior needs at least {FEWEST_FOR_PRIOR} responses that vary.")
     covariance = Covariance(
         root, label, df, why_none="the response has no residual variation to estimate a variance from"
     )
