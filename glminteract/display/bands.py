@@ -10,11 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from glminteract.arrays import Array
-from glminteract.display import canvas, footnotes, phrases
-from glminteract.display.canvas import BLUE, GREY, MOST_PANELS, RED, Canvas
+from glminteract.display import canvas, labels, phrases
+from glminteract.display.canvas import BLUE, GREY, RED, Canvas
+from glminteract.display.captions import MOST_PANELS, interval_note, panels_note
 from glminteract.display.description import Description
-from glminteract.display.forests import combinations
-from glminteract.display.profiles import interval_note, panels_note
 
 _SIGNS = {1.0: ("positive", RED), -1.0: ("negative", BLUE), 0.0: ("unclear", GREY)}
 _STRIP = 0.13  # the histogram's share of the height
@@ -29,19 +28,20 @@ def draw_bands(
     ax: Any,
 ) -> Figure:
     """Draw a panel for each curve, whose rows are the moderator, the estimate and its interval's ends."""
-    titles = combinations(description, description.axes, named=True, most=MOST_PANELS)
+    titles = phrases.titles(description, description.axes, MOST_PANELS)
     sheet = Canvas(ax, len(titles), (4.8, 3.5) if len(titles) == 1 else (3.4, 2.8))
     for each, title, curve, table in zip(sheet.axes, titles, curves, regions, strict=False):
         _band(each, curve, table)
-        canvas.set_title(each, title)
+        labels.set_title(each, title)
     canvas.share(sheet.axes, "y")
     canvas.share(sheet.axes, "x")
     for each, (counts, edges) in zip(sheet.axes, histograms, strict=False):
         low, high = each.get_ylim()
         heights, where = counts / counts.max() * _STRIP, each.get_xaxis_transform()
         each.stairs(heights, edges, fill=True, color=GREY, alpha=0.55, transform=where, gid="data")
+        each.set_yticks([tick for tick in each.get_yticks() if low <= tick <= high])  # none beside the histogram
         each.set_ylim(low - (high - low) * _STRIP / (1 - _STRIP), high)
-    sheet.label(moderator, footnotes.capital(phrases.axis_label(description, description.scales[0])))
+    sheet.label(moderator, phrases.capital(phrases.axis_label(description, description.scales[0])))
     seen = [_SIGNS[sign] for sign in _SIGNS if any((table["sign"] == sign).any() for table in regions)]
     if seen:
         sheet.legend([Patch(color=c, alpha=0.3, linewidth=0) for _, c in seen], [name for name, _ in seen])

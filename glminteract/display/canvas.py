@@ -1,4 +1,4 @@
-"""What all plots share: figures and panels, colours, legends, and text that stays text."""
+"""What all plots share: figures and panels, colours, legends and scales."""
 
 import math
 import textwrap
@@ -14,6 +14,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from glminteract.arrays import Array
+from glminteract.display.captions import MOST_PANELS
+from glminteract.display.labels import literal
 from glminteract.errors import GlmInteractError
 
 # Okabe and Ito's palette, without its yellow. Markers and dashes repeat the distinction, for print in grey.
@@ -22,21 +24,14 @@ MARKERS = "os^Dvp"
 DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.2)), (0, (9, 2)), (0, (5, 1, 1, 1, 1, 1)))
 BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#8A8A8A"
 COUNTS = LinearSegmentedColormap.from_list("counts", ["#DCE9F6", "#6BAED6", "#0A549E"])
-MOST_PANELS = 30
 
 
-def literal(text: Any, width: int = 0) -> str:
-    """Keep matplotlib from reading dollar signs as mathematics, and wrap to three lines of `width`."""
-    text = str(text)
-    if width:
-        whole = text.replace(" = ", "\0=\0") if len(text) > width > 15 else text  # keep a level with its name
-        lines = textwrap.fill(whole, width, max_lines=3, placeholder="…", break_on_hyphens=False)
-        text = lines.replace("\0", " ")
-    return text.replace("$", r"\$")
-
-
-def is_one_axes(ax: Any) -> bool:
-    return isinstance(ax, Axes)
+def choose_panels(ax: Any, scales: list[str], n_panels: int) -> list[tuple[int, int]]:
+    """List the scale and the panel of each Axes. Two scales go side by side only where there is room."""
+    n_panels = min(n_panels, MOST_PANELS)
+    has_room = n_panels <= 4 if ax is None or isinstance(ax, Figure) else np.size(ax) == 2 * n_panels
+    shown = range(len(scales)) if has_room else [len(scales) - 1]
+    return [(scale, panel) for panel in range(n_panels) for scale in shown]
 
 
 def grid_of(n_panels: int) -> tuple[int, int]:
@@ -62,7 +57,7 @@ class Canvas:
         self._is_ours = ax is None or isinstance(ax, Figure)
         if self._is_ours:
             figure = ax or _new_figure()
-            figure.set_layout_engine("constrained")
+            figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.06)
             figure.set_size_inches(size[0] * columns + 0.6, size[1] * rows + 0.5)
             self.axes = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
         else:
@@ -75,7 +70,7 @@ class Canvas:
 
     def _given(self, ax: Any, count: int) -> list[Axes]:
         axes = list(np.ravel(ax))
-        if not all(map(is_one_axes, axes)):
+        if not all(isinstance(each, Axes) for each in axes):
             raise GlmInteractError(f"ax must be a matplotlib Axes, several of them or a Figure, not {ax!r}.")
         if len(axes) == 1 < count and (spec := axes[0].get_subplotspec()):
             figure, grid = axes[0].figure, spec.subgridspec(*self.shape)
@@ -102,15 +97,8 @@ class Canvas:
         place = "outside right upper" if self._is_ours else "best"
         # Legends leave out labels that begin with an underscore, so the labels are set afterwards.
         blanks = ["label"] * len(handles)
-        legend = owner.legend(
-            handles,
-            blanks,
-            loc=place,
-            title=literal(title, 20),
-            frameon=False,
-            fontsize="small",
-            alignment="left",
-        )
+        style = {"fontsize": "small", "title_fontsize": "small", "alignment": "left", "edgecolor": "none"}
+        legend = owner.legend(handles, blanks, loc=place, title=literal(title, 22), **style)
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set_text(literal(label, 22))
         if self._is_ours:
@@ -131,20 +119,6 @@ def _new_figure() -> Figure:
     return pyplot.figure()
 
 
-def set_title(ax: Axes, text: str, width: int = 40) -> None:
-    ax.set_title(literal(text, width), fontsize=9.5, loc="left")
-
-
-def name_ticks(axis: Any, names: Sequence[str], room: int = 45) -> None:
-    """Name the positions 0, 1, ... of an axis, turning names that exceed the `room` in characters."""
-    step = math.ceil(len(names) / 60) or 1
-    is_across = axis.axis_name == "x"
-    is_crowded = is_across and max(map(len, names), default=0) * len(names) > room
-    texts = [literal(name, 44) for name in names[::step]]
-    style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    axis.set_ticks(range(0, len(names), step), texts, **style)
-
-
 class _PlainLog(ticker.Locator):
     """Round numbers on a log axis, however few or many decades it spans."""
 
@@ -152,7 +126,7 @@ class _PlainLog(ticker.Locator):
         assert self.axis
         low, high = sorted(self.axis.get_view_interval())
         if high < 4 * low:
-            return np.maximum(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high), low / 2)
+            return np.maximum(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high), low / 2)
         return ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=7).tick_values(low, high)
 
 

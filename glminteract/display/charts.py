@@ -1,6 +1,5 @@
 """A table of estimates, and the data behind it, arranged into scales, panels, series and positions."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -49,18 +48,20 @@ class Chart:
         return next((axis for axis in self.others[:1] if len(axis.levels) <= MOST_SERIES), None)
 
     def names(self, axis: Axis) -> list[str]:
-        return [phrases.level(level) for level in phrases.labels(self.description, axis)]
+        return phrases.names(self.description, axis)
 
     @cached_property
     def titles(self) -> list[str]:
         """Name each panel."""
-        axes = self.others[bool(self.series) :]
-        cells = [[f"{axis.name}{':' if axis.method else ' ='} {name}" for name in self.names(axis)] for axis in axes]
-        return [", ".join(cell) for cell in itertools.product(*cells)]
+        return phrases.titles(self.description, self.others[bool(self.series) :])
 
     @property
     def n_series(self) -> int:
         return len(self.series.levels) if self.series else 1
+
+    def dodge(self, series: int) -> float:
+        """Return how far beside a level's position a series stands."""
+        return (series - (self.n_series - 1) / 2) * min(0.2, 0.7 / self.n_series)
 
     def values(self, column: str) -> Array:
         """Return a column by scale, series, panel and position."""

@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from glminteract.arrays import Array
-from glminteract.display import canvas
+from glminteract.display import canvas, labels
 from glminteract.display.canvas import BLUE, COUNTS, GREY, RED, Canvas
+from glminteract.display.labels import Ticks
 
 
 def draw_residuals(fitted: Array, residuals: Array, note: str, ax: Any) -> Figure:
@@ -19,7 +20,9 @@ def draw_residuals(fitted: Array, residuals: Array, note: str, ax: Any) -> Figur
         each.scatter(x, y, s=7, color=BLUE, alpha=0.35, linewidths=0, gid="data")
     else:
         bins = each.hexbin(x, y, gridsize=55, bins="log", cmap=COUNTS, linewidths=0.2, gid="data")
-        each.figure.colorbar(bins, ax=each, label="Values")
+        each.figure.colorbar(bins, ax=each, label="Residuals in each bin", format="{x:g}").ax.tick_params(
+            labelsize="small"
+        )
     each.axhline(0, color=GREY, linewidth=0.8)
     sheet.label("Fitted value", "Standardised residual")
     return sheet.finish(note)
@@ -43,16 +46,18 @@ def draw_variances(responses: pd.DataFrame, ax: Any) -> Figure:
 
 
 def draw_samples(samples: pd.DataFrame, limit: float, ax: Any) -> Figure:
-    sheet = Canvas(ax, 1, (float(np.clip(0.16 * len(samples), 4.8, 11)), 3.2))
+    width = float(np.clip(0.16 * len(samples), 4.8, 11))
+    ticks = Ticks.across([str(name) for name in samples.index], width)
+    sheet = Canvas(ax, 1, (width, 2.9 + ticks.height))
     (each,), x = sheet.axes, np.arange(len(samples))
     colours = np.where(samples["stands_out"], RED, BLUE).tolist()
     each.vlines(x, 0, samples["spread"], colors=colours, linewidth=1, alpha=0.6)
     each.scatter(x, samples["spread"], s=22, c=colours, gid="data", zorder=3)
     each.axhline(limit, color=GREY, linestyle="--", linewidth=0.9, gid="limit")
     for place in np.flatnonzero(samples["stands_out"])[:10]:
-        name, point = canvas.literal(samples.index[place], 20), (place, samples["spread"].iloc[place])
+        name, point = labels.literal(samples.index[place], 20), (place, samples["spread"].iloc[place])
         each.annotate(name, point, (5, 0), textcoords="offset points", va="center", fontsize="small")
-    canvas.name_ticks(each.xaxis, [str(name) for name in samples.index])
+    ticks.put(each.xaxis, width + 0.2)
     each.tick_params(axis="x", labelsize="x-small")
     each.set_ylim(0, each.get_ylim()[1] * 1.05)
     sheet.label("Sample", "Spread of standardised residuals")

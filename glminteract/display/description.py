@@ -22,6 +22,7 @@ RESERVED = frozenset(
         "reason",
     ]
 )
+_COUNTED = re.compile(r"cbind\(\s*([\w.]+)\s*,.*\)")
 LOGGED = re.compile(r"(?:\w+\.)?log(2|10|1p)?\(([^,]*)\)")
 
 
@@ -74,7 +75,9 @@ class Model:
 
     @property
     def outcome(self) -> str:
-        name = self.response or "the response"
+        """What the mean is of; for successes and failures, the successes."""
+        counted = _COUNTED.fullmatch(self.response)
+        name = counted[1] if counted else self.response or "the response"
         return name if self.event is None else f"{name} = {self.event}"
 
 
@@ -122,6 +125,18 @@ class Description:
     def is_comparison(self) -> bool:
         """Whether a row is a slope, a contrast or a coefficient, which zero means something for."""
         return bool(self.contrasted) or self.quantity != "mean"
+
+    @property
+    def is_interaction(self) -> bool:
+        return len(self.contrasted) + len(self.wrt) > 1
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether p-values are adjusted, over a family of more than one."""
+        if self.adjust == "scheffe":  # a Johnson-Neyman band's family runs along an axis that its table lacks
+            return True
+        varying = (axis for axis in self.axes if axis.name not in self.groups and axis.levels[1:])
+        return self.adjust not in (None, "none") and (self.model.is_many or any(varying))
 
     @property
     def no_effect(self) -> float:

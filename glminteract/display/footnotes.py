@@ -2,6 +2,7 @@
 
 import math
 
+from glminteract.display import phrases
 from glminteract.display.description import Averaging, Axis, Description, Model
 from glminteract.errors import listing, spell
 
@@ -9,12 +10,8 @@ ADJUSTMENTS = {
     "holm": "Holm", "bonferroni": "Bonferroni", "sidak": "Sidak", "bh": "Benjamini-Hochberg",
     "by": "Benjamini-Yekutieli", "tukey": "Tukey", "scheffe": "Scheffé", "mvt": "multivariate t",
 }  # fmt: skip
-_POINTWISE = (None, "none", "holm", "bh", "by")
+_POINTWISE = ("holm", "bh", "by")
 _RELATIONS = {"two-sided": "differs from", "greater": "is above", "less": "is below"}
-
-
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def title(description: Description) -> str:
@@ -23,7 +20,7 @@ def title(description: Description) -> str:
         return f"Additive interaction of {across} on {description.outcome}"
     by = listing(axis.name for axis in description.axes if not axis.method and axis.name != "coefficient")
     subject = _differences(description) if description.base is None else _ratios(description)
-    return capital(subject) + f", across {across}" * bool(across) + f", by {by}" * bool(by)
+    return phrases.capital(subject) + f", across {across}" * bool(across) + f", by {by}" * bool(by)
 
 
 def _differences(description: Description) -> str:
@@ -37,12 +34,8 @@ def _differences(description: Description) -> str:
 
 
 def _ratios(description: Description) -> str:
-    wrt, measured = description.wrt, description.measured("link")
-    order = len(wrt) + len(description.contrasted) + (description.quantity == "coefficient")
-    plural = {"odds": "odds", "probability": "probabilities"}.get(measured, f"{measured}s")
-    first = "odds ratios" if measured == "odds" else f"ratios of {plural}"
-    subject = f"{'ratios of ' * (order - 1)}{first}" if order else plural
-    return f"{subject} of {description.outcome}" + (f" per unit of {listing(wrt)}" if wrt else "")
+    per = f" per unit of {listing(description.wrt)}" * bool(description.wrt)
+    return f"{phrases.ratios(description, plural=True)} of {description.outcome}{per}"
 
 
 def footnotes(description: Description) -> list[str]:
@@ -63,9 +56,8 @@ def scale_note(description: Description) -> str:
     if description.quantity == "additive":
         return f"Scale: excess relative risk of {outcome}, each level against the first."
     if description.base is not None:
-        measured = "ratio of the " * description.is_comparison + description.measured("link")
         power = "e" if description.base == math.e else spell(float(description.base))
-        return f"Scale: {measured} of {outcome}{per}, as {power} to the power of the log-scale estimate."
+        return f"Scale: {phrases.axis_label(description, 'link')}, as {power} to the power of the log-scale estimate."
     if model.link == "identity":
         return f"Scale: {outcome} itself{per}; the link is the identity."
     scales = "; ".join(f"{scale} = {model.scale_name(scale)}" for scale in description.scales)
@@ -74,7 +66,7 @@ def scale_note(description: Description) -> str:
 
 def _direction(axis: Axis, minus: str) -> str:
     if axis.method == "reference":
-        return f"each level {minus} {spell(axis.pairs[0][1])}"
+        return f"each level {minus} level {spell(axis.pairs[0][1])}"
     words = {
         "effect": f"each level {minus} the mean of all",
         "polynomial": "trends rising with the order of the levels, taken as equally spaced",
@@ -89,11 +81,14 @@ def direction_notes(description: Description) -> list[str]:
         up = "above 1" if is_ratio else "positive"
         return [f"Direction: {up} means rising with {name}." for name in description.wrt[-1:]]
     minus = "over" if is_ratio else "minus"
-    note = f"Direction: {'; '.join(f'{axis.name}, {_direction(axis, minus)}' for axis in contrasted)}."
+    ways: dict[str, list[str]] = {}
+    for axis in contrasted:
+        ways.setdefault(_direction(axis, minus), []).append(axis.name)
+    note = f"Direction: {'; '.join(f'for {listing(names)}, {way}' for way, names in ways.items())}."
     if len(contrasted) == 2 and all(axis.pairs for axis in contrasted):
         first, second = contrasted
-        label = (second.ratios if is_ratio else second.levels)[0]
-        later, earlier = (f"({label} at {first.name} = {spell(level)})" for level in first.pairs[0])
+        label = f"{first.name}: {phrases.labels(description, first)[0]}"
+        later, earlier = (f"({label}, at {second.name} = {spell(level)})" for level in second.pairs[0])
         note += f" So the first comparison is {later} {minus} {earlier}."
     return [note]
 
@@ -132,18 +127,20 @@ def percent(description: Description) -> str:
 
 
 def interval_kind(description: Description) -> str:
-    return "pointwise" if description.adjust in _POINTWISE or description.model.is_many else "simultaneous"
+    is_joint = description.is_adjusted and description.adjust not in _POINTWISE and not description.model.is_many
+    return "simultaneous" if is_joint else "pointwise"
 
 
 def _adjustment_note(description: Description) -> str:
     intervals = f"{percent(description)} intervals are {interval_kind(description)}"
     if description.adjust not in ADJUSTMENTS:
         return f"Adjustment: none; {intervals}."
+    groups = [*description.groups, *["scale"] * (len(description.scales) > 1)]
+    if not description.is_adjusted:
+        return f"Adjustment: none for one comparison{f' within each {listing(groups)}' * bool(groups)}; {intervals}."
+    family = f"within each {listing(groups)}" if groups else "over all estimable rows"
     if description.model.is_many:
         family = "across responses, within each comparison"
-    else:
-        family = f"within each {listing(description.groups)}" if description.groups else "over all estimable rows"
-        family += " of one scale" * (len(description.scales) > 1)
     return f"Adjustment: {ADJUSTMENTS[description.adjust]}, {family}; {intervals}."
 
 

@@ -1,5 +1,6 @@
 """The names and numbers that sentences and axis labels are made of."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,6 +22,10 @@ def number(value: float, margin: float = math.nan) -> str:
 
 def p_value(value: float) -> str:
     return "p < 0.0001" if value < 1e-4 else f"p = {value:#.2g}"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def count(n: float, noun: str) -> str:
@@ -45,6 +50,32 @@ def labels(description: Description, axis: Axis) -> Sequence[Any]:
     return axis.ratios if axis.method and description.base is not None else axis.levels
 
 
+def names(description: Description, axis: Axis) -> list[str]:
+    """Write an axis's entries for a plot. Computed values, such as a mean and an SD, get only the digits they need."""
+    entries = labels(description, axis)
+    if axis.is_numeric and entries[1:] and any(float(level(value)) != value for value in entries):
+        gap = min(high - low for low, high in itertools.pairwise(sorted(entries)))
+        return [number(value, gap) for value in entries]
+    return [level(entry) for entry in entries]
+
+
+def titles(description: Description, axes: Sequence[Axis], most: int | None = None) -> list[str]:
+    """Name each combination of the axes' entries, as in "wool = A, tension: M - L"."""
+    parts = [[f"{a.name}{':' if a.method else ' ='} {name}" for name in names(description, a)] for a in axes]
+    return [", ".join(each) for each in itertools.islice(itertools.product(*parts), most)]
+
+
+def ratios(description: Description, *, plural: bool = False) -> str:
+    """Name a row after exp(), as in "ratio of odds ratios" or "ratio of means"."""
+    order = len(description.wrt) + len(description.contrasted) + (description.quantity == "coefficient")
+    measured = description.measured("link")
+    several = {"odds": "odds", "probability": "probabilities"}.get(measured, f"{measured}s")
+    if not order:
+        return several if plural else measured
+    words = "ratios of " * (order - 1) + ("odds ratios" if measured == "odds" else f"ratios of {several}")
+    return words if plural else words.replace("ratios", "ratio", 1)
+
+
 def scale_adjective(description: Description, scale: str) -> str:
     """Name a scale in a word, as in "the log-odds slope"."""
     model = description.model
@@ -53,14 +84,10 @@ def scale_adjective(description: Description, scale: str) -> str:
     return "log-odds" if model.link == "logit" else model.link
 
 
-def mean_of(description: Description, scale: str, outcome: str | None = None) -> str:
-    return f"{description.measured(scale)} of {outcome or description.outcome}"
-
-
 def slope_of(description: Description, scale: str, wrt: Sequence[str], outcome: str | None = None) -> str:
     """Name the mean, or its derivative by each of `wrt` in turn."""
     if not wrt:
-        return mean_of(description, scale, outcome)
+        return f"{description.measured(scale)} of {outcome or description.outcome}"
     if description.base is not None:
         ratio = "odds ratio" if description.model.link == "logit" else "ratio"
         return f"{ratio} per unit of {listing(wrt, last='and of')}"
@@ -86,11 +113,10 @@ def contrast_of(description: Description, axis: Axis, place: int, subject: str) 
 def axis_label(description: Description, scale: str) -> str:
     """Name what all of a table's rows are, on one scale."""
     order = len(description.contrasted)
-    if description.quantity == "additive":
-        return f"additive interaction on {description.outcome}"
+    if description.base is not None:
+        per = f" per unit of {listing(description.wrt, last='and of')}" * bool(description.wrt)
+        return f"{ratios(description)} of {description.outcome}{per}"
     subject = slope_of(description, scale, description.wrt)
     if description.quantity == "coefficient":
-        return f"coefficient ({'ratio of ' * (description.base is not None)}{subject})"
-    if description.base is not None:
-        return "ratio of " * min(order, 1) + "ratios of " * (order - 1) + subject
+        return f"coefficient ({subject})"
     return f"difference{' of differences' * (order - 1)} in {subject}" if order else subject

@@ -1,4 +1,4 @@
-"""Interaction plots: cell means over a factor, and curves over a number, with the data."""
+"""Interaction plots: cell means over a factor, and curves over a number."""
 
 import math
 from typing import Any
@@ -9,88 +9,73 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glminteract.arrays import Array
-from glminteract.display import canvas, footnotes, phrases
-from glminteract.display.canvas import COLOURS, DASHES, GREY, MARKERS, MOST_PANELS, Canvas
-from glminteract.display.charts import Chart, Observed
-
-_MOST_POINTS = 3000  # more rows than this are shown as group means
-_BINS = 12
-GAPS = {"not_estimable": "not estimable", "separated": "separated"}
-
-
-def choose_panels(ax: Any, scales: list[str], n_panels: int) -> list[tuple[int, int]]:
-    """List the scale and the panel of each Axes. Two scales go side by side only where there is room."""
-    n_panels = min(n_panels, MOST_PANELS)
-    has_room = n_panels <= 4 if ax is None or isinstance(ax, Figure) else np.size(ax) == 2 * n_panels
-    shown = range(len(scales)) if has_room else [len(scales) - 1]
-    return [(scale, panel) for panel in range(n_panels) for scale in shown]
-
-
-def panels_note(n_panels: int) -> str:
-    return f"The first {MOST_PANELS} of {n_panels:,} panels." * (n_panels > MOST_PANELS)
-
-
-def interval_note(description: Any, marks: str) -> str:
-    """Say what the intervals are, and what was averaged."""
-    intervals = f"{marks}: {footnotes.interval_kind(description)} {footnotes.percent(description)} intervals."
-    return " ".join([intervals, *footnotes.averaging_notes(description.averaging)])
+from glminteract.display import canvas, labels, phrases, points
+from glminteract.display.canvas import COLOURS, DASHES, GREY, MARKERS, Canvas
+from glminteract.display.captions import GAPS, interval_note, panels_note
+from glminteract.display.charts import Chart
+from glminteract.display.labels import Ticks
 
 
 def draw_profiles(chart: Chart, ax: Any, *, as_curves: bool) -> Figure:
     description = chart.description
-    cells = choose_panels(ax, list(description.scales), len(chart.titles))
-
-    size, shape = _layout(chart, len(cells), len(dict(cells)), as_curves=as_curves)
+    cells = canvas.choose_panels(ax, list(description.scales), len(chart.titles))
+    size, shape, ticks = _layout(chart, len(cells), len(dict(cells)), as_curves=as_curves)
     sheet = Canvas(ax, len(cells), size, shape)
     values = [chart.values(name) for name in ("estimate", "conf_low", "conf_high", "status")]
     for each, (scale, panel) in zip(sheet.axes, cells, strict=True):
         for series in range(chart.n_series):
             own = [column[scale, series, panel] for column in values]
-            (_curve if as_curves else _means)(each, chart, series, panel, *own)
+            if as_curves:
+                _curve(each, chart, series, panel, *own)
+            else:
+                _means(each, chart, series, *own)
             if scale == len(description.scales) - 1 and (data := chart.data_of(series, panel)):
-                _data(each, chart, series, data, as_curves=as_curves)
+                points.draw_data(each, chart, series, data, as_curves=as_curves)
         _dress(each, chart, chart.titles[panel], as_curves=as_curves)
-    for each in () if as_curves else sheet.axes[-sheet.shape[1] :]:
-        canvas.name_ticks(each.xaxis, chart.names(chart.axis), max(36, 2 * len(chart.axis.levels)))
+    if ticks:
+        for each in sheet.axes[-sheet.shape[1] :]:
+            ticks.put(each.xaxis, size[0])
     _label(sheet, chart, [scale for scale, _ in cells])
     _legend(sheet, chart, as_curves=as_curves)
     intervals = interval_note(description, "Bands" if as_curves else "Bars")
     return sheet.finish(
         intervals * bool(np.isfinite(values[1]).any()),
-        _data_note(chart, as_curves),
+        points.data_note(chart, as_curves=as_curves),
         panels_note(len(chart.titles)),
     )
 
 
-def _layout(chart: Chart, count: int, n_scales: int, *, as_curves: bool) -> tuple[tuple[float, float], Any]:
-    """Return each panel's size, and the grid. Panels with many levels are wide, so fewer fit across."""
-    width, height = (4.2, 3.3) if count <= 2 else (3.4 if count <= 8 else 2.6, 2.5)
+def _layout(
+    chart: Chart, count: int, n_scales: int, *, as_curves: bool
+) -> tuple[tuple[float, float], tuple[int, int], Ticks | None]:
+    """Return each panel's size, the grid, and the levels' names. Panels with many levels are wide, so fewer fit."""
+    width, height = (4.2, 3.3) if count <= 2 else (3.4, 2.5) if count <= 8 else (2.5, 2.0)
     rows, columns = (count // 2, 2) if n_scales > 1 else canvas.grid_of(count)
-    if not as_curves:
-        names = chart.names(chart.axis)
-        width = max(width, min(len(names) * (0.05 + 0.1 * chart.n_series), 11))
-        columns = min(columns, max(int(13.5 // width), 1))
-        rows = math.ceil(count / columns)
-        height += 0.05 * min(max(map(len, names)), 44) * (sum(map(len, names)) > 36) / rows
-    return (width, height), (rows, columns)
+    if as_curves:
+        return (width, height), (rows, columns), None
+    names = chart.names(chart.axis)
+    width = max(width, min(len(names) * (0.05 + 0.1 * chart.n_series), 11))
+    columns = min(columns, max(int(13.5 // width), 1))
+    rows, ticks = math.ceil(count / columns), Ticks.across(names, width - 0.4)
+    return (width, height + (ticks.height - labels.LINE) / rows), (rows, columns), ticks
 
 
 def _label(sheet: Canvas, chart: Chart, scales: list[int]) -> None:
     """Give panels of one scale the same limits, and name their axes."""
     description, has_two = chart.description, len(set(scales)) > 1
     for scale in set(scales):
-        label = footnotes.capital(phrases.axis_label(description, description.scales[scale]))
+        label = phrases.capital(phrases.axis_label(description, description.scales[scale]))
         axes = [each for each, own in zip(sheet.axes, scales, strict=True) if own == scale]
         canvas.share(axes, "y")
         for each in axes if has_two else ():
-            each.set_ylabel(canvas.literal(label, 33 if len(scales) == 2 else 24))
+            each.set_ylabel(labels.literal(label, 33 if len(scales) == 2 else 24))
     canvas.share(sheet.axes, "x")
     sheet.label(chart.axis.name, "" if has_two else label)
 
 
 def _dress(ax: Axes, chart: Chart, title: str, *, as_curves: bool) -> None:
     description = chart.description
-    canvas.set_title(ax, title, 32)
+    labels.set_title(ax, title, 32)
     if description.is_comparison:
         ax.axhline(description.no_effect, color=GREY, linewidth=0.8, zorder=0)
         if description.base is not None:
@@ -106,29 +91,15 @@ def _legend(sheet: Canvas, chart: Chart, *, as_curves: bool) -> None:
         sheet.legend(handles, chart.names(chart.series), chart.series.name)
 
 
-def _dodge(chart: Chart, series: int) -> float:
-    return (series - (chart.n_series - 1) / 2) * min(0.2, 0.7 / chart.n_series)
-
-
-def _means(
-    ax: Axes, chart: Chart, series: int, _: int, estimate: Array, low: Array, high: Array, status: Array
-) -> None:
-    x, colour = np.arange(len(estimate)) + _dodge(chart, series), COLOURS[series]
+def _means(ax: Axes, chart: Chart, series: int, estimate: Array, low: Array, high: Array, status: Array) -> None:
+    x, colour = np.arange(len(estimate)) + chart.dodge(series), COLOURS[series]
     is_gap = np.isin(status, list(GAPS))
     shown = np.where(is_gap, np.nan, estimate)
     if chart.n_series > 1:  # a line is there to show that profiles are not parallel
         ax.plot(x, shown, color=colour, linewidth=1, alpha=0.7)
     ax.vlines(x, low, high, color=colour, linewidth=1.6, gid="interval")
-    ax.plot(
-        x,
-        shown,
-        MARKERS[series],
-        color=colour,
-        markeredgecolor="white",
-        markersize=7,
-        gid="estimate",
-        zorder=3,
-    )
+    rim = ax.get_facecolor()
+    ax.plot(x, shown, MARKERS[series], color=colour, markeredgecolor=rim, markersize=7, gid="estimate", zorder=3)
     for place in np.flatnonzero(is_gap):
         ax.axvspan(x[place] - 0.07, x[place] + 0.07, color=colour, alpha=0.1, linewidth=0)
         style: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "center", "fontsize": "x-small"}
@@ -152,47 +123,5 @@ def _curve(
         ax.vlines(x[inside], low[inside], high[inside], color=colour)
     if is_gap[inside].any() or not inside.any():
         name = f"{chart.names(chart.series)[series]}: " if chart.series else ""
-        note = canvas.literal(name + (GAPS[status[inside & is_gap][0]] if inside.any() else "no rows"))
+        note = labels.literal(name + (GAPS[status[inside & is_gap][0]] if inside.any() else "no rows"))
         ax.text(0.02, 0.98 - 0.06 * series, note, color=colour, va="top", fontsize="small", transform=ax.transAxes)
-
-
-def _is_summarised(chart: Chart) -> bool:
-    """Tell whether single rows would say little, because they are all 0 or 1, or too many."""
-    assert chart.observed
-    y = chart.observed.y
-    return len(y) > _MOST_POINTS or bool(np.isin(y, (0, 1)).all())
-
-
-def _group_means(data: Observed, n_bins: int | None) -> tuple[Array, Array]:
-    """Average the rows at each value of x, or in bins with equally many rows."""
-    some = data.x[:: len(data.x) // 20_000 + 1]
-    edges = np.unique(data.x if n_bins is None else np.quantile(some, np.arange(n_bins) / n_bins))
-    bins = np.searchsorted(edges[1:], data.x, side="right")
-    totals, x, y = (np.bincount(bins, data.weights * values) for values in (1, data.x, data.y))
-    return x[totals > 0] / totals[totals > 0], y[totals > 0] / totals[totals > 0]
-
-
-def _data(ax: Axes, chart: Chart, series: int, data: Observed, *, as_curves: bool) -> None:
-    colour, marker = COLOURS[series], MARKERS[series]
-    shift = 0 if as_curves else _dodge(chart, series)
-    if _is_summarised(chart):
-        x, y = _group_means(data, int(np.clip(len(data.x) // 15, 3, _BINS)) if as_curves else None)
-        style: dict[str, Any] = {"s": 20, "facecolors": "none", "edgecolors": colour, "linewidths": 0.9}
-        x = x + (0 if as_curves else 0.07)
-    else:
-        x, y = (
-            data.x + (0 if as_curves else np.random.default_rng(series).uniform(-0.06, 0.06, len(data.x))),
-            data.y,
-        )
-        size, alpha = (18, 0.5) if len(x) < 100 else (12, 0.22)
-        style = {"s": size, "color": colour, "linewidths": 0, "alpha": alpha}
-    ax.scatter(x + shift, y, marker=marker, gid="data", zorder=2, **style)
-
-
-def _data_note(chart: Chart, as_curves: bool) -> str:
-    if not chart.observed:
-        return ""
-    groups = f"bins of {chart.axis.name}" if as_curves else "each cell"
-    note = f"Open points: raw means of the data in {groups}." if _is_summarised(chart) else "Small points: the data."
-    numbers = [axis.name for axis in chart.others if axis.is_numeric]
-    return note + "".join(f" Rows go with the nearest value of {name}." for name in numbers)

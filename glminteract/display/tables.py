@@ -146,10 +146,15 @@ class Sheet:
 class Prose(str):
     """Paragraphs of plain text, which a notebook shows as prose rather than as a quoted string."""
 
+    brief: "Prose"  # set by `of`: without the context, to stand beneath a table whose footnotes give it
+
     @classmethod
-    def of(cls, *paragraphs: Sequence[str]) -> "Prose":
-        """Join sentences into paragraphs, leaving out what is empty."""
-        return cls("\n\n".join(filter(None, (" ".join(filter(None, each)) for each in paragraphs))))
+    def of(cls, *paragraphs: Sequence[str], context: Sequence[str] = ()) -> "Prose":
+        """Join sentences into paragraphs, leaving out what is empty. The context comes last."""
+        *findings, last = (" ".join(filter(None, each)) for each in (*paragraphs, context))
+        whole = cls("\n\n".join(filter(None, [*findings, last])))
+        whole.brief = cls("\n\n".join(filter(None, findings)))
+        return whole
 
     def text(self) -> str:
         return "\n\n".join(map(wrap, self.split("\n\n")))
@@ -177,6 +182,11 @@ class Shown:
 
     def _repr_html_(self) -> str:
         return "".join(sheet.html() for sheet in self.sheets())
+
+
+def by_strength(table: pd.DataFrame) -> Any:
+    """Order a result table's rows by p-value, and by statistic where p-values underflow."""
+    return np.lexsort([-np.abs(table["statistic"].to_numpy()), table["p_value"].to_numpy()])
 
 
 def tidy(

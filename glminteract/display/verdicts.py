@@ -7,10 +7,13 @@ from typing import Any
 import pandas as pd
 
 from glminteract.display import phrases
+from glminteract.display.crossings import Crossing, crossing_sentences
 from glminteract.display.description import Description
-from glminteract.display.footnotes import capital, percent
-from glminteract.display.phrases import count, number
-from glminteract.display.sentences import MOST_SENTENCES, OPEN, Crossing, Row, context, crossing_sentences
+from glminteract.display.footnotes import percent
+from glminteract.display.phrases import capital, count, number
+from glminteract.display.rows import Row
+from glminteract.display.sentences import OPEN, context
+from glminteract.display.summaries import MOST_SENTENCES
 from glminteract.display.tables import Prose
 
 ALPHA = 0.05
@@ -50,10 +53,14 @@ def _of_one_response(table: pd.DataFrame, keys: list[str]) -> list[str]:
     ]
 
 
+def _how_many(found: pd.Series) -> str:
+    return f"{found.sum():,}" if found.any() else "none"
+
+
 def _of_many(table: pd.DataFrame, keys: list[str]) -> list[str]:
     groups = table.groupby(keys, sort=False, observed=True)["p_adjusted"]
     sentences = [
-        f"There is evidence for {_hypothesis(dict(zip(keys, levels, strict=True)))} in {(p < ALPHA).sum():,} "
+        f"There is evidence for {_hypothesis(dict(zip(keys, levels, strict=True)))} in {_how_many(p < ALPHA)} "
         f"of {count(p.count(), 'tested response')}, at a false discovery rate of {ALPHA:.0%}."
         for levels, p in groups
     ]
@@ -64,13 +71,12 @@ def _of_many(table: pd.DataFrame, keys: list[str]) -> list[str]:
 def explain_tests(table: pd.DataFrame, notes: Sequence[str]) -> Prose:
     """Put a table of term tests or joint tests into words."""
     if not len(table):
-        return Prose("The model has no terms to test.")
+        return Prose.of(["The model has no terms to test."])
     is_many = "p_adjusted" in table
     keys = list(table.columns[is_many : table.columns.get_loc("statistic")])
     is_open = (table["p_adjusted" if is_many else "p_value"] >= ALPHA).any()
     verdicts = _of_many(table, keys) if is_many else _of_one_response(table, keys)
-    test, scale = notes[:2]
-    return Prose.of(verdicts, [OPEN.format("effect") * bool(is_open)], [test, scale])
+    return Prose.of(verdicts, [OPEN.format("effect") * bool(is_open)], context=notes[:2])
 
 
 def _region(subject: Row, region: Mapping[str, Any], moderator: str, margin: float) -> str:
@@ -105,5 +111,5 @@ def explain_regions(
     return Prose.of(
         [*sentences, more * (max(curves) >= MOST_SENTENCES)],
         [*crossing_sentences(crossings), meaning],
-        [*context(description), *cautions],
+        context=[*context(description), *cautions],
     )

@@ -11,8 +11,8 @@ import pandas as pd
 
 from glminteract.arrays import Array, joint_code
 from glminteract.display.charts import Observed
+from glminteract.display.crossings import Crossing
 from glminteract.display.description import Axis, Description
-from glminteract.display.sentences import Crossing
 from glminteract.effects.grid import default_values, shown
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.fit import Fit

@@ -75,8 +75,9 @@ def _horizontal(estimates: "Estimates") -> int | None:
 
 
 def draw(estimates: "Estimates", ax: Any, x: int | None, *, data: bool) -> "Figure":
-    from glminteract.display.forests import draw_forest, draw_volcano
+    from glminteract.display.forests import draw_forest
     from glminteract.display.profiles import draw_profiles
+    from glminteract.display.volcanoes import draw_volcano
 
     fit, description = estimates._fit, estimates._description
     if fit.many and len(fit.many.names) > 1:

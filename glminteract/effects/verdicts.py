@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.display.tables import MOST_ROWS, Prose, Sheet, Shown, tidy
+from glminteract.display.tables import MOST_ROWS, Prose, Sheet, Shown, by_strength, tidy
 from glminteract.display.verdicts import explain_tests
 from glminteract.errors import GlmInteractError
 
@@ -40,6 +40,14 @@ class Tests(Shown):
 
     def top(self, n: int = 10) -> pd.DataFrame:
         """Return the `n` rows with the smallest p-values.
+
+        Parameters
+        ----------
+        n : int
+
+        Returns
+        -------
+        DataFrame
 
         Examples
         --------
@@ -80,6 +88,8 @@ def results_sheet(
 ) -> Sheet:
     """Show a table with its reasons. Of many responses, the first few say little, so show the strongest."""
     hide = [*hide, "variance", "variance_moderated"] if is_many else hide
+    if not is_many and "p_adjusted" in table and table["p_adjusted"].equals(table["p_value"]):
+        hide = [*hide, "p_adjusted"]
     frame, reasons = tidy(table, hide, withheld)
     if is_many and len(frame) > MOST_ROWS and "p_value" in frame:
         reasons.insert(0, f"The 10 smallest p-values of {len(frame):,} rows; .table has them all.")
@@ -90,5 +100,4 @@ def results_sheet(
 def strongest(table: pd.DataFrame, n: int) -> pd.DataFrame:
     if not isinstance(n, int | np.integer) or n < 1:
         raise GlmInteractError(f"n must be a whole number of rows, 1 or more, not {n!r}.")
-    order = np.lexsort([-np.abs(table["statistic"].to_numpy()), table["p_value"].to_numpy()])
-    return table.iloc[order[:n]]
+    return table.iloc[by_strength(table)[:n]]

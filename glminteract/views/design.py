@@ -177,6 +177,11 @@ class Design(Shown):
         -------
         DataFrame
             One row per row given; NaN where a variable is missing.
+
+        Examples
+        --------
+        >>> gi.design("~ wool", warpbreaks).transform({"wool": ["B", "A"]})["wool[T.B]"].tolist()
+        [1.0, 0.0]
         """
         table, spec = Table(new_data), self._spec
         points, complete = spec.read(table)

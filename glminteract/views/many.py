@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import CHUNK, Array
+from glminteract.arrays import Array
 from glminteract.display.tables import Sheet, Shown
 from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.fit import Fit
 from glminteract.fitting.glm import warn_of_faults
-from glminteract.fitting.many.matrices import from_anndata, read_weights
+from glminteract.fitting.many.matrices import from_anndata
 from glminteract.fitting.many.model import fit_responses
-from glminteract.formulas.learning import model_frame
-from glminteract.formulas.table import Table
 from glminteract.inference.prior import Prior
+from glminteract.views.residuals import Residuals, kept_weights
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +43,7 @@ class ManyFit(Shown):
     def __init__(self, fit: Fit, prior: Prior | None, correlation: float | None, weights: Array) -> None:
         assert fit.many
         self.glminteract_fit, self._many, self.prior, self.correlation = fit, fit.many, prior, correlation
-        self._weights = np.broadcast_to(weights, fit.many.values.shape)
+        self._weights = weights
 
     @property
     def notes(self) -> list[str]:
@@ -71,29 +70,13 @@ class ManyFit(Shown):
         return pd.DataFrame(columns, many.names, copy=True)
 
     @cached_property
-    def _basis(self) -> Array:
-        """The design, in the coordinates of the batch."""
-        design = self.glminteract_fit.design
-        return design.matrix(design.training, design.n_rows) @ self.glminteract_fit.covariance.root
-
-    def _fitted(self, rows: slice) -> Array:
-        return self._many.batch.coefficients[:, rows].T @ self._basis.T
-
-    def _standardised(self, rows: slice) -> Array:
-        """Divide residuals by their own standard errors, which allow for weight and leverage."""
-        many, root = self._many, self._many.batch.root
-        spread = np.tensordot(self._basis, root if root.shape[2] == 1 else root[..., rows], 1)
-        with np.errstate(all="ignore"):
-            total = 1 / self._weights[rows]
-            left = total - np.einsum("ikg,ikg->gi", spread, spread)
-            errors = np.sqrt(np.where(left > 1e-8 * total, left, np.nan) * many.variance[rows, None])
-            errors[many.constant[rows]] = np.nan
-            return (many.values[rows] - self._fitted(rows)) / errors
+    def _residuals(self) -> Residuals:
+        return Residuals(self.glminteract_fit, self._weights)
 
     @cached_property
     def residuals(self) -> pd.DataFrame:
         """Observed minus fitted values, responses by samples; NaN for a missing value or a weight of 0."""
-        residuals = self._many.values - self._fitted(slice(None))
+        residuals = self._residuals.raw(slice(None))
         return pd.DataFrame(residuals, self._many.names, self.glminteract_fit.design.index, copy=False)
 
     @cached_property
@@ -104,14 +87,7 @@ class ManyFit(Shown):
         model holds. A sample ``stands_out`` when its spread is over 1.5 times the median sample's. One that
         the model fits exactly, such as the only one in its cell, cannot be judged.
         """
-        sums = np.zeros((3, len(self._basis)))
-        step = 8 * CHUNK // self._basis.size + 1
-        for start in range(0, len(self._many.names), step):
-            scores = self._standardised(slice(start, start + step))
-            sums += [np.isfinite(scores).sum(axis=0), np.nansum(scores, axis=0), np.nansum(scores**2, axis=0)]
-        shift, square = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
-        columns = {"n": sums[0].astype(int), "shift": shift, "spread": np.sqrt(square)}
-        table = pd.DataFrame(columns, self.glminteract_fit.design.index)
+        table = pd.DataFrame(self._residuals.by_sample(), self.glminteract_fit.design.index)
         return table.assign(stands_out=table["spread"] > _limit(table))
 
     def plot(self, kind: str = "variance", *, ax: Any = None) -> "Figure":
@@ -145,7 +121,7 @@ class ManyFit(Shown):
             return checks.draw_samples(self.samples, _limit(self.samples), ax)
         step = self._many.values.size // _MOST_RESIDUALS + 1
         rows, note = slice(None, None, step), f"One response in {step:,} is shown." * (step > 1)
-        return checks.draw_residuals(self._fitted(rows), self._standardised(rows), note, ax)
+        return checks.draw_residuals(self._residuals.fitted(rows), self._residuals.standardised(rows), note, ax)
 
     def sheets(self) -> list[Sheet]:
         fit = self.glminteract_fit
@@ -156,21 +132,6 @@ class ManyFit(Shown):
 
 def _limit(samples: pd.DataFrame) -> float:
     return _STANDS_OUT * samples["spread"].dropna().median()
-
-
-def _weights_of(fit: Fit, samples: Any, weights: Any, block: Any) -> Array:
-    """Return the weights of the samples that the fit kept, and mark values of weight 0 as missing."""
-    assert fit.many
-    table = Table(samples)
-    given = read_weights(weights, table, fit.many.names)
-    if given is None:
-        return np.ones(1)
-    if fit.design.n_rows < len(table):
-        per_sample = given if given.ndim == 1 else None
-        frame = model_frame(fit.design.formula, table, with_response=False, block=block, var_weights=per_sample)
-        given = given[..., frame.rows]
-    np.copyto(fit.many.values, np.nan, where=given == 0)
-    return given
 
 
 def fit_many(
@@ -242,4 +203,4 @@ def fit_many(
         moderate=moderate,
     )
     warn_of_faults(fit)
-    return ManyFit(fit, prior, correlation, _weights_of(fit, samples, weights, block))
+    return ManyFit(fit, prior, correlation, kept_weights(fit, samples, weights, block))

@@ -41,7 +41,7 @@ def plot(
     scale, at, average, offset, level
         As in `means`.
     data : bool
-        Whether to draw the data. Binary data, and more than 3,000 rows, are drawn as group means.
+        Whether to draw the data. Binary data, and over 500 rows a panel, are drawn as group means.
     ax : Axes, sequence of Axes or Figure, optional
         Where to draw. One Axes gets the response scale alone, and is divided if there are panels.
 

@@ -147,7 +147,7 @@ def _tests(fit: Fit) -> list[Block]:
     # Under separation only refits give a valid test, whatever they cost.
     test = "wald" if work > _MOST_REFIT_WORK and not fit.separation else None
     tests = anova(fit, type=2 if fit.diagnosis else 3, test=test)
-    return [*tests.sheets(), tests.explain()]
+    return [*tests.sheets(), tests.explain().brief]
 
 
 def _subjects(fit: Fit) -> list[tuple[str, ...]]:
@@ -223,4 +223,4 @@ class _Section:
 
     def _conclusion(self, result: Estimates) -> list[Block]:
         has_volcano = bool(self.fit.many and self.names)
-        return [*result.sheets(), *[Picture(result.plot, "Volcano plot")] * has_volcano, result.explain()]
+        return [*result.sheets(), *[Picture(result.plot, "Volcano plot")] * has_volcano, result.explain().brief]

@@ -12,7 +12,8 @@ from tests.display.marks import LINKS, expression, fit_for
 
 NUMBER = r"-?\d+(?:\.\d+)?(?:e-?\d+)?"
 CLAIM = re.compile(
-    rf"is ({NUMBER}) ?(higher|lower|times as high)?(?:[^()]|\(\w, \w\))*\(95% CI ({NUMBER}) ?(lower)? to ({NUMBER})"
+    rf"(?:is|are) ({NUMBER}) ?(higher|lower|times as high)?(?:[^()]|\(\w, \w\))*"
+    rf"\(95% CI ({NUMBER}) ?(lower)? to ({NUMBER})"
     rf"(?: higher)?(?:; (?:adjusted )?p ([=<]) ({NUMBER}))?\)"
 )
 ASKS = {
@@ -134,12 +135,22 @@ def test_a_large_p_value_is_not_read_as_no_effect(data):
     assert "does not show" not in gi.slopes(glm("y ~ x", data), "x").explain()
 
 
+def test_an_unclear_product_is_called_an_interaction(data):
+    result = gi.interaction(glm("y ~ x * w", data), "x", "w")
+    assert result.table["p_value"][0] > 0.05 and "does not show that there is no interaction" in result.explain()
+
+
+def test_successes_name_the_outcome(data):
+    odds = gi.means(glm("cbind(k, f) ~ B", data, "binomial"), "B").contrast().exp()
+    assert odds.explain().startswith("The odds of k are") and repr(odds).startswith("Odds ratios of k, across B")
+
+
 def test_rows_without_an_answer(data):
     prose = gi.means(glm("y ~ A * B", without_cell(data)), ["A", "B"]).explain()
     assert "With A = c and B = v, the mean of y cannot be estimated: no rows with A = c and B = v." in prose
     fit = glm("z ~ A * B", zero_cell(data, "z"), "binomial")
     prose = gi.means(fit, ["A", "B"]).explain()
-    assert "log-odds of z runs to its limit of -infinity" in prose and "of z runs to its limit of 0," in prose
+    assert "log-odds of z are at a limit of -infinity" in prose and "probability of z is at a limit of 0," in prose
     assert "5 rows are separated." in gi.means(fit, ["A", "B"]).contrast().explain()
     stated = gi.from_coefficients("~ x", [1, -2])
     assert "2.00 lower per unit of x (no interval: no covariance was given)" in gi.slopes(stated, "x").explain()
@@ -196,6 +207,7 @@ def test_many_responses():
     assert_reads_as(simple.explain(response="g6"), simple.table.query("response == 'g6'"))
     count = (gi.anova(fit).table.query("term == 'A:B'").p_adjusted < 0.05).sum()
     assert f"the term A:B in {count} of 60 tested responses" in gi.anova(fit).explain()
+    assert "the term A:B in none of 40 tested" in gi.anova(gi.fit_many("~ A * B", samples, values[20:])).explain()
     slopes = gi.slopes(gi.fit_many("~ x", samples.assign(x=range(12)), values), "x").exp(base=2)
     assert_reads_as(slopes.explain(response="g0"), slopes.table.head(1))
 

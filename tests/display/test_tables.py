@@ -63,6 +63,7 @@ def test_many_responses_show_their_strongest_rows():
             lambda f: gi.interaction(f, "A", "B").exp(),
             "Ratios of ratios of means of k, across A and B",
         ),
+        ("log", lambda f: gi.additive_interaction(f, "A", "B"), "Additive interaction of A and B on k"),
         ("log", lambda f: gi.interaction(f, "A", "x"), "Differences in slopes of k on x, across A"),
         ("logit", lambda f: gi.slopes(f, "x", "A").exp(), "Odds ratios of z per unit of x, by A"),
         ("log", lambda f: gi.interaction(f, "x", "w"), "Change in the slopes of k on x per unit of w"),
@@ -78,8 +79,37 @@ def test_footnotes_say_everything_and_start_in_upper_case(data):
     notes = result.test(alternative="less", null=1).sheets()[0]._notes()
     heads = ["Not estimable", "Scale", "Direction", "Average", "Offset", "Covariance", "Adjustment", "Test"]
     assert [note.split(":")[0] for note in notes] == heads
-    assert "each level minus a" in notes[2] and "over w = 0 and 1" in notes[3] and "is below 1" in notes[7]
+    assert "for A, each level minus level a" in notes[2] and "over w = 0 and 1" in notes[3] and "is below 1" in notes[7]
     assert "Note: no rows with A = c" in repr(gi.anova(fit))
+
+
+def test_a_lone_comparison_claims_no_adjustment():
+    cells = gi.means(fit_for("log", "A * B"), ["A", "B"])
+    lone, several = (" ".join(repr(cells.contrast(over=name)).split()) for name in "BA")
+    assert "none for one comparison within each A and scale; 95% intervals are pointwise" in lone
+    assert "Tukey, within each B and scale; 95% intervals are simultaneous" in several
+    assert "The intervals are simultaneous." in cells.contrast(over="A").explain()
+    assert "and the intervals are not." in cells.contrast(over="A", adjust="holm").explain()
+    assert "intervals are" not in cells.contrast(over="B").explain()
+    assert "p_adjusted" in several and "p_adjusted" not in lone
+
+
+def test_the_scale_of_a_ratio_of_ratios_is_named_in_full():
+    text = repr(gi.interaction(fit_for("logit", "A * B"), "A", "B").exp())
+    assert "Scale: ratio of odds ratios of z," in text and "for A and B, later level over earlier" in text
+    assert "is (A: b / a, at B = v) over (A: b / a, at B = u)." in " ".join(text.split())
+
+
+def test_a_variable_named_like_a_column_keeps_both(data):
+    table = gi.means(glm("y ~ status", data.rename(columns={"A": "status"})), "status").table
+    assert (table["status_"].tolist(), table["status"].tolist()) == (["a", "b", "c"], ["ok"] * 3)
+
+
+def test_responses_with_their_own_df_show_them():
+    samples, values = expression(5)
+    values.iloc[0, 0] = np.nan
+    lines = repr(gi.interaction(gi.fit_many("~ A * B", samples, values, moderate=False), "A", "B")).splitlines()
+    assert [line.split()[10] for line in lines[2:4]] == ["7", "8"] and "t on each response's df" in " ".join(lines)
 
 
 def test_only_the_first_reasons_are_listed(data):
@@ -98,6 +128,8 @@ def test_prose_is_a_string_that_shows_without_quotes():
     prose = Prose.of(["One.", "", "Two."], [], ["Three."])
     assert isinstance(prose, str) and prose == repr(prose) == "One. Two.\n\nThree."
     assert prose._repr_html_().count("<p ") == 2
+    prose = Prose.of(["One."], context=["Two."])
+    assert (prose, prose.brief) == ("One.\n\nTwo.", "One.")
 
 
 def test_numbers_in_sentences_follow_their_margin():

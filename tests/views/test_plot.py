@@ -115,6 +115,10 @@ def test_a_numeric_moderator_takes_the_nearest_rows(data):
     figure = drawn(gi.plot, glm("y ~ x * w", data), "x", "w")
     assert len(points(figure.axes[0])[0]) == (data.w < data.w.mean() - data.w.std() / 2).sum()
     assert "nearest value of w" in caption(figure)
+    values = data.w.mean() + data.w.std() * np.array([-1, 0, 1])
+    entries = [text.get_text() for text in figure.legends[0].get_texts()]
+    np.testing.assert_allclose(list(map(float, entries)), values, atol=0.05)
+    assert max(len(entry.strip("-0.").replace(".", "")) for entry in entries) <= 3
 
 
 def test_slopes_against_x_and_a_stated_model():
@@ -147,13 +151,22 @@ def test_forests_of_ratios_indices_and_one_sided_tests():
     fit = fit_for("log", "A * B")
     (ax,) = drawn(gi.interaction(fit, "A", "B").exp().plot).axes
     assert ax.get_xscale() == "log" and marks(ax, "null")[0].get_xdata()[0] == 1
-    assert ax.get_xlabel() == "Ratio of ratios of mean of k" and 1 in ax.get_xticks()
+    assert ax.get_xlabel() == "Ratio of ratios of means of k" and 1 in ax.get_xticks()
     figure = drawn(gi.additive_interaction(fit, "A", "B").plot)
     assert [marks(ax, "null")[0].get_xdata()[0] for ax in figure.axes] == [0, 0, 1]
+    assert [ax.get_xlabel() for ax in figure.axes] == ["RERI", "Attributable proportion", "Synergy index"]
     (ax,) = drawn(gi.recode(fit, {"A": "sum"}).test(alternative="greater").plot).axes
     assert (bars(ax, 0)[:, 1] == ax.get_xlim()[1]).all()
     overall = gi.means(fit, scale="response")
     assert marks(drawn(overall.plot).axes[0], "estimate")[0].get_xdata() == overall.table.estimate[0]
+
+
+def test_forest_rows_name_what_varies():
+    fit = fit_for("identity", "A * B")
+    (ax,) = drawn(gi.means(fit, ["A", "B"]).contrast(over="B").plot).axes
+    assert (ax.get_title("left"), texts(ax.yaxis)[:2]) == ("B: v - u", ["A", "a"])
+    (ax,) = drawn(gi.interaction(fit, "A", "B").plot).axes
+    assert ax.get_yticklabels()[0].get_text() == "(b - a) by (v - u)"
 
 
 def test_long_forests_keep_the_strongest_rows(data):
@@ -177,6 +190,13 @@ def test_volcano():
             expected = np.column_stack([table.estimate[rows], -np.log10(table.p_value[rows])])
             np.testing.assert_allclose(mark.get_offsets(), expected)
         assert ax.texts[0].get_text() == result.top(1)["response"].item()
+
+
+def test_a_volcano_says_what_it_lacks():
+    samples, values = expression()
+    values.iloc[:8, :3] = np.nan
+    text = caption(drawn(gi.interaction(gi.fit_many("~ A * B", samples, values), "A", "B").plot))
+    assert text.startswith("No response has p < 0.05") and text.endswith("left out: 8.")
 
 
 def test_a_large_volcano_is_thinned_but_keeps_its_extremes():
@@ -270,7 +290,7 @@ def test_designs_and_blocks(data):
     np.testing.assert_array_equal(ax.images[0].get_array(), expected)
     assert [label.get_text() for label in ax.get_yticklabels()] == [", ".join(cell) for cell in expected.index]
     (ax,) = drawn(design.blocks["A:B"].plot).axes
-    shown = np.array([float(text.get_text()) for text in ax.texts]).reshape(6, 5)
+    shown = np.array([float(text.get_text().replace("−", "-")) for text in ax.texts]).reshape(6, 5)
     np.testing.assert_array_equal(shown, design.blocks["A:B"].table.iloc[:, 2:])
     np.testing.assert_array_equal(shown[:, 3:], shown[:, :2] * shown[:, 2:3])
     design = gi.design("~ 0 + A:x", data)

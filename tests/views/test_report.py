@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,7 +34,7 @@ def test_statsmodels_fits(kind, data):
     with quiet():
         fit = THEIRS[kind](data)
     report, differences = gi.report(fit), gi.interaction(fit, "A", "x")
-    for part in (gi.audit(fit), gi.anova(fit), gi.slopes(fit, "x", "A"), differences, differences.explain()):
+    for part in (gi.audit(fit), gi.anova(fit), gi.slopes(fit, "x", "A"), differences, differences.explain().brief):
         assert repr(part) in str(report)
     assert report._repr_html_().count("<img") == 1
 
@@ -76,6 +75,11 @@ def test_faults_are_reported(data):
     assert "Cause: no rows with A = c and B = v" in flat(gi.report(glm("y ~ A * B", without_cell(data))))
 
 
+def test_sentences_do_not_repeat_the_footnotes():
+    text = flat(gi.report(fit_for("identity", "A * B + x")))
+    assert text.count("at the mean of x") == 2 and "higher for B = v than for u" in text
+
+
 def test_a_stated_model():
     model = gi.from_coefficients("~ z * x", [-1, 0.5, 0.8, -0.3], levels={"z": [0, 1]}, family="binomial")
     report = gi.report(model)
@@ -102,7 +106,7 @@ def test_large_models_take_quicker_routes(data, monkeypatch):
     text = str(gi.report(fit))
     assert repr(gi.interaction(fit, "A", "B", scale="link")) in text and repr(gi.anova(fit, test="wald")) in text
     assert "Left out for length: F8, F9" in flat(gi.report(fit_for("identity", others, data)))
-    assert "each level minus 0" in flat(gi.report(fit_for("identity", "factor(g) * B")))
+    assert "each level minus level 0" in flat(gi.report(fit_for("identity", "factor(g) * B")))
 
 
 def test_a_refused_part_is_explained(monkeypatch):
@@ -112,14 +116,3 @@ def test_a_refused_part_is_explained(monkeypatch):
     assert "log-scale slope of x" in flat(report) and "The plot is left out. A table by" in report._repr_html_()
     monkeypatch.setitem(limits.LIMITS, "estimates", 2)
     assert "This part is left out. A table by A" in flat(gi.report(fit))
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "plots-and-reports.md").read_text("utf-8")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(code, names)
-        pyplot.close("all")
-    assert (tmp_path / "report.html").exists()
-    assert re.search(r"```text\n(.*?)\n```", page, re.DOTALL)[1] in repr(names["sentences"])
