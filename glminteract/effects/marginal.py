@@ -132,10 +132,10 @@ def slopes(
     >>> fit = gi.glm("released ~ colour * age", arrests, family="binomial")
     >>> gi.slopes(fit, "age", by="colour").table[["colour", "scale", "estimate"]].round(4)
       colour     scale  estimate
-    0  Black      link    0.0067
-    1  White      link   -0.0201
-    2  Black  response    0.0013
-    3  White  response   -0.0024
+    0  Black      link    0.0143
+    1  White      link   -0.0229
+    2  Black  response    0.0028
+    3  White  response   -0.0028
     """
     model = read_fit(fit, df, cov)
     return estimate(

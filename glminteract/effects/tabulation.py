@@ -17,6 +17,9 @@ from glminteract.fitting.links import Link
 from glminteract.inference import multiplicity
 from glminteract.inference.distributions import t_quantile, t_tail
 
+# The ends of an interval, in critical values.
+_REACH = {"two-sided": (-1.0, 1.0), "greater": (-1.0, np.inf), "less": (-np.inf, 1.0)}
+
 
 def key_columns(axes: Sequence[Axis], columns: Sequence[str], *, ratios: bool = False) -> dict[str, pd.Index]:
     """List every combination of the axes' levels."""
@@ -132,8 +135,7 @@ def infer(rows: Rows, description: Description) -> dict[str, Any]:
         else:  # the link has no value for such a null
             statistic, p_value = _test(estimate - hypothesis.null, error, df, hypothesis)
         adjusted, critical = critical_values(rows, description, statistic, p_value)
-        reach = {"two-sided": [-1, 1], "greater": [-1, np.inf], "less": [-np.inf, 1]}[hypothesis.alternative]
-        ends = working.back(centre + np.multiply.outer(reach, critical * width))
+        ends = working.back(centre + np.multiply.outer(_REACH[hypothesis.alternative], critical * width))
         if description.base is not None:
             estimate, ends = description.base**estimate, description.base**ends
             error = error * estimate * math.log(description.base)

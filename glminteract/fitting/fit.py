@@ -106,7 +106,8 @@ class Fit:
         for verdict, probes in self._probes:
             probed = [probe(points, wrt) for probe in probes]
             if any(not piece.expression.is_column for piece in self.design.pieces if set(wrt) & set(piece.names)):
-                probed[2:] = [1e5 * values for values in probed[2:]]  # differences are less exact than rounding
+                # Each order of differences loses about two more digits than the noise allows for.
+                probed[2:] = [100.0 ** len(wrt) * values for values in probed[2:]]
             status = np.where(Span.is_outside(probed), np.int8(verdict), status)
         return status
 

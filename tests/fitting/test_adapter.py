@@ -7,7 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import glminteract as gi
-from tests.data import assert_same, glm, using, without_cell, zero_cell
+from tests.data import assert_same, glm, quiet, using, without_cell, zero_cell
 
 F = sm.families
 FITS = {
@@ -100,7 +100,8 @@ def test_a_frame_sorted_since_the_fit_or_held_in_float32_still_serves(engine, da
     expected = gi.slopes(glm("y ~ A * log(x)", data), "x", by="A")
     with using(engine):
         result = smf.ols("y ~ A * np.log(x)", data).fit()
-    data.sort_values("w", inplace=True)
+    with quiet():  # pandas is retiring inplace=, but users' code has it
+        data.sort_values("w", inplace=True)
     assert_same(gi.slopes(result, "x", by="A"), expected, ["estimate", "std_error"], 1e-5)
 
 
