@@ -130,9 +130,9 @@ def additive_interaction(
     if protective:
         references = listing(f"{axis.name} = {spell(axis.levels[0])}" for axis in (first, second))
         notes.append(
-            f"{listing(protective)} is protective against the reference ({references}), "
-            "which makes these measures hard to read, and "
-            "leaves a negative synergy index without an interval. Order the levels so that the lowest risk comes first."
+            f"{listing(protective)} {'are' if protective[1:] else 'is'} protective against the reference "
+            f"({references}), which makes these measures hard to read, and leaves a negative synergy index "
+            "without an interval. Order the levels so that the lowest risk comes first."
         )
     return Estimates(
         model,

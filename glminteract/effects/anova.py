@@ -4,19 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm  # tqdm.auto warns on import in a notebook without ipywidgets
 
-from glminteract.arrays import Array
 from glminteract.display import footnotes
+from glminteract.effects.balanced import balanced_hypothesis, curved_numbers
 from glminteract.effects.comparisons import Refits, Walds
-from glminteract.effects.functionals import functionals
-from glminteract.effects.hypotheses import independent_rows, tabulate_tests
+from glminteract.effects.hypotheses import tabulate_tests
 from glminteract.effects.models import describe, read_fit
 from glminteract.effects.verdicts import Tests
-from glminteract.errors import GlmInteractError, choose
+from glminteract.errors import GlmInteractError, choose, listing
 from glminteract.fitting.fit import Fit
-from glminteract.formulas.pieces import FactorPiece, Piece
-from glminteract.formulas.terms import Term
 
 
 def anova(fit: Any, *, type: int = 2, test: str | None = None, df: float | None = None, cov: Any = None) -> Tests:
@@ -64,8 +61,7 @@ def anova(fit: Any, *, type: int = 2, test: str | None = None, df: float | None 
             peers = model.diagnosis.peers(term)
             results.append(comparison.given(frozenset(peers)) - comparison.given(frozenset([*peers, term])))
         else:
-            rows = _balanced_rows(model, term)
-            results.append(comparison.of_rows(independent_rows(model, rows) @ rows))
+            results.append(comparison.of_rows(balanced_hypothesis(model, term)))
     df_resid = model.covariance.df
     if refits:
         assert model.diagnosis
@@ -95,34 +91,6 @@ def _choose_test(fit: Fit, test: str | None, *, overridden: bool) -> str:
     return test
 
 
-def _balanced_rows(fit: Fit, term: Term) -> Array:
-    """Return the type 3 hypothesis: the contrasts that the term adds to its margins, at the others' centres."""
-    design = fit.design
-    centre = {
-        name: np.array([0 if variable.is_factor else variable.mean]) for name, variable in design.variables.items()
-    }
-
-    def elsewhere(piece: Piece) -> Array:
-        if isinstance(piece, FactorPiece):
-            return np.full(len(piece.levels), 1 / len(piece.levels))
-        return piece.at(centre)[:, 0]
-
-    differences = {factor.key: np.diff(np.eye(len(factor.levels)), axis=0) for factor in term.factors}
-    margins = [
-        other.keys for other in design.terms if other.keys < term.keys and set(other.numbers) == set(term.numbers)
-    ]
-    own = [
-        keys
-        for keys in design.spanned
-        if keys and set(term.numbers) <= keys <= term.keys and not any(keys <= margin for margin in margins)
-    ]
-    rows = [
-        functionals(design, [piece for piece in term.pieces if piece.key in keys], differences, elsewhere)
-        for keys in own
-    ]
-    return np.concatenate([np.zeros((0, len(design.columns))), *rows])
-
-
 def _notes(fit: Fit, type: int, test: str, refits: bool, comparison: Any) -> Sequence[str]:
     model = describe(fit)
     names = {
@@ -144,6 +112,10 @@ def _notes(fit: Fit, type: int, test: str, refits: bool, comparison: Any) -> Seq
         notes.append(footnotes.covariance_note(model))
     elif comparison.dispersion != 1:
         notes.append(f"Dispersion: {comparison.dispersion:.4g}.")
+    if type == 3 and (curved := curved_numbers(fit.design)):
+        notes.append(
+            f"Of the terms in {listing(curved)}, the first tests the slope at the mean; the others, their coefficients."
+        )
     if fit.many:
         notes.append("Adjustment: Benjamini-Hochberg across responses, within each term.")
     return [*notes, *(finding.message for finding in fit.faults), *fit.cautions]

@@ -28,7 +28,7 @@ def make_grid(fit: Fit, by: Sequence[str], at: Any, average: str, offset: Any) -
     variables, given = fit.design.variables, _read_at(fit, at)
     if not fit.design.n_rows:
         given = {n: np.zeros(1) for n, v in variables.items() if not v.is_factor and n not in by} | given
-    axes = {name: pd.unique(given[name]) if name in given else default_values(variables[name]) for name in by}
+    axes = {name: pd.unique(given[name]) if name in given else _default_axis(fit, variables[name]) for name in by}
     count = math.prod([len(values) for values in axes.values()], start=1.0)
     for limit, size in (("estimates", count), ("matrix entries", count * len(fit.design.columns))):
         check_limit(limit, size, f"A table by {listing(by)}", "Use fewer variables or values.")
@@ -58,6 +58,18 @@ def make_grid(fit: Fit, by: Sequence[str], at: Any, average: str, offset: Any) -
     selecting = grouping if average == "observed" else []
     layers += _rows([*free, *selecting], given, offsets, weights)
     return Grid(fit, axes, [variable.name for variable in selecting], layers, [], averaging)
+
+
+def _default_axis(fit: Fit, variable: Variable) -> Array:
+    """Keep the default values within the data, where a transform such as a log or a spline ends before them."""
+    values = default_values(variable)
+    try:
+        for piece in fit.design.pieces:
+            if piece.names == (variable.name,):
+                piece.at({variable.name: values})
+    except GlmInteractError:
+        return np.unique(np.clip(values, *variable.bounds))
+    return values
 
 
 def _read_at(fit: Fit, at: Any) -> dict[str, Array]:

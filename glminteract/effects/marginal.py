@@ -11,6 +11,7 @@ from glminteract.effects.grid import read_names
 from glminteract.effects.models import check_level, describe, read_fit
 from glminteract.errors import GlmInteractError, choose, listing
 from glminteract.fitting.fit import Fit
+from glminteract.formulas.pieces import FactorPiece
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None
@@ -39,9 +40,33 @@ def estimate(
         quantities = [on_link_scale(grid, orders), *quantities] if scale != "response" else quantities
     scales = [each.scale for each in quantities]
     description = Description(
-        describe(fit), "slope" if wrt else "mean", grid.axes, scales, orders, grid.averaging, level
+        describe(fit),
+        "slope" if wrt else "mean",
+        grid.axes,
+        scales,
+        orders,
+        grid.averaging,
+        level,
+        notes=_notes(fit, wrt, average, scales),
     )
     return Estimates(fit, quantities, grid.levels_at, description)._adjusted(None, None)
+
+
+def _notes(fit: Fit, wrt: Sequence[str], average: str, scales: Sequence[str]) -> list[str]:
+    """Warn of the wrong readings that a table invites."""
+    steps = [piece for piece in fit.design.pieces if isinstance(piece, FactorPiece) and set(wrt) & set(piece.names)]
+    notes = [
+        f"The jumps of {piece.label} are no part of a slope. To see them, compare means with at=." for piece in steps
+    ]
+    if "response" in scales and fit.family.link.name != "identity":
+        notes += [
+            f"{name} has two values, and its slope is not the difference between them: for that, write factor({name})."
+            for name in wrt
+            if fit.design.variables[name].is_binary
+        ]
+    if average != "balanced" and fit.sample and fit.sample.trials is not None:
+        notes.append("Each row counts once in the average, however many trials it holds.")
+    return notes
 
 
 def means(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
+from glminteract.diagnostics.finding import summarize
 from glminteract.display import footnotes
 from glminteract.display.description import column_for
 from glminteract.display.tables import Prose, Sheet, Shown, tidy
@@ -19,7 +20,7 @@ from glminteract.effects.grid import read_names
 from glminteract.effects.marginal import At, Names, estimate
 from glminteract.effects.models import read_fit
 from glminteract.effects.tabulation import key_columns
-from glminteract.errors import GlmInteractError, choose
+from glminteract.errors import GlmInteractError, choose, spell_cell
 from glminteract.fitting.fit import Fit
 from glminteract.formulas.variables import Variable
 
@@ -54,7 +55,7 @@ class Regions(Shown):
         self._search, self._fit, self._moderator = search, search.estimates._fit, search.moderator.name
         description = search.estimates._description
         axes = [axis for axis in description.axes if axis.name != self._moderator]
-        self._description = replace(description, axes=axes)
+        self._description = replace(description, axes=axes, notes=[*description.notes, *_short_levels(search)])
         self._regions = search.regions()
         keys = key_columns(axes, [column_for(axis.name, _OWN_COLUMNS) for axis in axes])
         keys = {name: column[self._regions.index] for name, column in keys.items()}
@@ -122,6 +123,21 @@ class Regions(Shown):
         )
         notes = [*reasons, note, *footnotes.footnotes(description), *self._fit.cautions]
         return [Sheet(f"Where along {name} the {focal} can be told from zero", frame, notes)]
+
+
+def _short_levels(search: Search) -> list[str]:
+    """Name the compared levels whose own rows cover little of the moderator's range."""
+    along, variables = search.moderator, search.estimates._fit.design.variables
+    short = []
+    for focal in (variables[axis.name] for axis in search.estimates._description.contrasted):
+        ends = pd.Series(along.values).groupby(focal.values).agg(["min", "max"])
+        short += [
+            f"{low:.5g} to {high:.5g} where {spell_cell({focal.name: (focal.levels or [])[code]})}"
+            for code, low, high in ends.itertuples()
+            if high - low < 0.75 * np.ptp(along.bounds)
+        ]
+    note = f"{along.name} runs only from {summarize(short, 4)}. Beyond that, comparisons rest on the model's form."
+    return [note] * bool(short)
 
 
 def _histogram(values: Array, weights: Array | None) -> tuple[Array, Array]:

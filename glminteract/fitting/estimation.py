@@ -83,12 +83,11 @@ def assemble(
         )
     if family.estimates_shape:
         alpha = family.source.alpha
-        shape = (
-            "0, the Poisson limit: the counts are not overdispersed"
-            if alpha <= LEAST_ALPHA
-            else f"{alpha:.4g} (theta = {1 / alpha:.4g})"
+        notes.append(
+            f"The negative binomial's alpha is estimated as {alpha:.4g} (theta = {1 / alpha:.4g}), and taken as known."
+            if alpha > LEAST_ALPHA
+            else "The counts are not overdispersed, so the negative binomial's alpha is 0: the Poisson limit."
         )
-        notes.append(f"The negative binomial's alpha is estimated as {shape}, and then taken as known.")
     return Fit(
         design,
         family,

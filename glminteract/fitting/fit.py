@@ -35,7 +35,8 @@ class Responses:
     batch: Batch
     variance: Array  # moderated, unless moderation is off
     constant: Array
-    values: Array  # responses by samples
+    values: Array  # responses by samples, NaN where missing or of weight 0
+    weights: Array | float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,8 +82,15 @@ class Fit:
         """The notes that belong under every table."""
         trusts_family = self.diagnosis is not None and self.covariance.model_root is None
         findings = overdispersion(self.diagnosis) if self.diagnosis and trusts_family else []
-        dropped = [f"Rows dropped for missing values: {self.design.n_dropped:,}."] * bool(self.design.n_dropped)
-        return [*self.notes, *(f"{finding.message} {finding.remedy}" for finding in findings), *dropped]
+        notes = [*self.notes, *(f"{finding.message} {finding.remedy}" for finding in findings)]
+        if trusts_family and self.sample and self.family.name == "binomial" and self.sample.lacks_trials:
+            notes.append(
+                f"{self.response} holds proportions, and each is taken as one trial, which makes the errors too large. "
+                'Write cbind(successes, failures), or use family="quasibinomial".'
+            )
+        conditions = {name: p.label for name, p in self.design.derived.items() if p.levels == [False, True]}
+        notes += [f"{name} stands for {label}." for name, label in conditions.items() if name != label]
+        return notes + [f"Rows dropped for missing values: {self.design.n_dropped:,}."] * bool(self.design.n_dropped)
 
     def assess(self, rows: Matrix, precision: float = 0.0) -> tuple[Array, Array]:
         """Return the status of linear functions of the coefficients, and the limits of those separated."""

@@ -35,6 +35,11 @@ class Sample:
         given = [weights for weights in (self.trials, self.freq_weights, self.var_weights) if weights is not None]
         return np.prod(given, axis=0) if given else None
 
+    @property
+    def lacks_trials(self) -> bool:
+        """Whether a binomial response is proportions of unknown totals."""
+        return self.weights is None and bool(((self.y > 0) & (self.y < 1)).any())
+
     @cached_property
     def size(self) -> float:
         """The number of observations."""
@@ -91,7 +96,7 @@ def check_range(sample: Sample, family: Family) -> None:
     if (y.min() >= low if takes_low else y.min() > low) and y.max() <= high:
         return
     if family.kind == "binomial":
-        remedy = f"Write I({label} == {spell(float(y.max()))}) for an event, or cbind(successes, failures) for counts."
+        remedy = f"For counts, write cbind(successes, failures); for an event, I({label} == {spell(float(y.max()))})."
         _refuse(label, y, (y < 0) | (y > 1), "0 and 1, or proportions", remedy)
     needs = "0 or more" if takes_low else "above 0"
     _refuse(

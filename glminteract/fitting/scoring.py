@@ -1,6 +1,7 @@
 """Fisher scoring with step halving."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from glminteract.fitting.problem import Problem
 from glminteract.formulas.layout import cross
 
 MAX_ITERATIONS = 200
+_PATIENCE = 16  # plain steps, in which separation shows itself
 # In units of the problem's energy: the means would change by about the square root of these, relatively.
 _TOLERANCE, _ROUNDING = 1e-19, 1e-14
 
@@ -29,6 +31,10 @@ class Point:
     slack: float  # how near any mean comes to a bound at which it could be separated
     is_exact: bool  # false if the information was too singular to factor
     converged: bool = False
+
+    @property
+    def gradient(self) -> Array:
+        return self.cholesky.T @ (self.cholesky @ self.step)
 
 
 def _newton(working: Matrix, moments: Matrix, sums: Array, refine: bool = True) -> tuple[Array, Array, float, bool]:
@@ -84,6 +90,20 @@ def _descend(problem: Problem, basis: Basis, point: Point, step: Array) -> Point
     return None
 
 
+def _quasi_newton(point: Point, recent: Sequence[tuple[Array, Array]]) -> Array:
+    """Correct the scoring step by the curvature that recent coefficients and gradients show, as L-BFGS does."""
+    moves = np.diff([*recent, (point.gamma, point.gradient)], axis=0)
+    pairs = [(move, -change) for move, change in moves if move @ change < 0]
+    gradient, shares = point.gradient, []
+    for move, change in reversed(pairs):
+        shares.append(move @ gradient / (move @ change))
+        gradient = gradient - shares[-1] * change
+    step = solve_cholesky(point.cholesky, gradient)
+    for (move, change), share in zip(pairs, reversed(shares), strict=True):
+        step += (share - change @ step / (move @ change)) * move
+    return step
+
+
 def _start(problem: Problem, basis: Basis, guess: Array) -> Point:
     """Start from the guess, or if that is far off, walk toward it from a constant mean."""
     with np.errstate(all="ignore"):
@@ -109,13 +129,17 @@ def iterate(problem: Problem, basis: Basis, start: Array | None) -> Iterator[Poi
     goal, rounding = _TOLERANCE * problem.energy, _ROUNDING * problem.energy
     if problem.family.is_discrete:  # small counts must converge too, beside huge ones
         goal = min(goal, 1e-12 * problem.lightest)
-    previous = np.inf
-    for _ in range(MAX_ITERATIONS):
+    previous, recent = np.inf, deque[tuple[Array, Array]](maxlen=8)
+    for count in range(MAX_ITERATIONS):
         if point.decrement <= goal or previous / 1.05 < point.decrement <= rounding:
             yield replace(point, converged=True)
             return
         yield point
-        following = _descend(problem, basis, point, point.step)
+        # Scoring crawls where the expected information is far from the observed, as in a poorly fitting model.
+        leap = _descend(problem, basis, point, _quasi_newton(point, recent)) if recent else None
+        following = leap or _descend(problem, basis, point, point.step)
+        if count >= _PATIENCE:
+            recent.append((point.gamma, point.gradient))
         if following is None and point.decrement > rounding:
             return
         previous, point = point.decrement, following or point

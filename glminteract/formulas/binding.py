@@ -7,6 +7,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from types import ModuleType
 from typing import Any
 
@@ -125,6 +126,17 @@ class Binder(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if isinstance(node.ops[0], ast.In) and not self._local:
             return self.visit(ast.Call(ast.Name("is_in"), [node.left, node.comparators[0]], []))
+        return self.generic_visit(node)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        function = self._value(
+            type(node.op).__name__, np.logical_and if isinstance(node.op, ast.And) else np.logical_or
+        )
+        return reduce(lambda left, right: ast.Call(function, [left, right], []), map(self.visit, node.values))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.Not):
+            return ast.Call(self._value("Not", np.logical_not), [self.visit(node.operand)], [])
         return self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:

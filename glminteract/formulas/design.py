@@ -115,14 +115,14 @@ class DesignSpec:
         return result
 
     @cached_property
-    def _derived(self) -> dict[str, FactorPiece]:
+    def derived(self) -> dict[str, FactorPiece]:
         """The factors that stand for a numeric column, as in ``pd.cut(x, bins)``."""
         factors = (piece for piece in self.pieces if isinstance(piece, FactorPiece) and piece.is_variable)
         return {piece.variable.name: piece for piece in factors if not piece.expression.is_coded_column}
 
     def encode(self, variable: Variable, given: Sequence[Any]) -> Array:
         """Turn values in the data's own units into a variable's codes or numbers."""
-        series, piece = pd.Series(list(given), dtype=object), self._derived.get(variable.name)
+        series, piece = pd.Series(list(given), dtype=object), self.derived.get(variable.name)
         if piece and len(piece.inputs) == 1 and is_numeric(series):
             return piece.from_inputs({piece.inputs[0].name: piece.inputs[0].encode(series)})
         return variable.encode(series)
@@ -139,7 +139,7 @@ class DesignSpec:
         values = {name: column if complete.all() else column[complete] for name, column in values.items()}
         for name, column in values.items():
             require_finite(column, name, "Remove those rows, or set them to NaN.")
-        return Points(values | {name: piece.from_inputs(values) for name, piece in self._derived.items()}), complete
+        return Points(values | {name: piece.from_inputs(values) for name, piece in self.derived.items()}), complete
 
     def offset(self, columns: Mapping[str, Any], n_rows: int) -> Array | None:
         """Sum the formula's ``offset()`` terms."""

@@ -1,5 +1,6 @@
 """The functions and constants that a formula may use without importing them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,24 @@ def ns(
     return spline(inside) + (x - inside)[:, None] * spline(ends, nu=1)[(x > ends[1]).astype(np.intp)]
 
 
+@stateful_transform
+def cut(
+    x: Any, breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True, _state: Any = None
+) -> Any:
+    """Bin numbers as R does, keeping the training rows' breaks."""
+    bins = _state.get("breaks", breaks)
+    binned, _state["breaks"] = pd.cut(x, bins, right, labels, retbins=True, include_lowest=include_lowest)
+    return binned.cat.rename_categories(str)
+
+
+def _as_numeric(x: Any) -> Array:
+    """Read levels as the numbers that they spell, or else number them from 1."""
+    if not isinstance(x.dtype, pd.CategoricalDtype):
+        return np.asarray(x, dtype=float)
+    spelled = np.asarray(pd.to_numeric(x.cat.categories.astype(str), errors="coerce"), dtype=float)
+    return x.cat.codes.to_numpy() + 1.0 if np.isnan(spelled).any() else spelled[x.cat.codes]
+
+
 def _columns(*columns: Any) -> Array:
     return np.column_stack(columns)
 
@@ -91,6 +110,7 @@ KEYWORDS: dict[str, Any] = {
     "C": C,
     "factor": factor,
     "as_factor": factor,
+    "ordered": partial(factor, ordered=True),
     "relevel": relevel,
     "contr": contr,
     "I": transforms.identity,
@@ -98,7 +118,7 @@ KEYWORDS: dict[str, Any] = {
     "is_in": np.isin,
 }
 
-FACTOR_CALLS = ("C", "factor", "as_factor", "relevel")
+FACTOR_CALLS = ("C", "factor", "as_factor", "ordered", "relevel")
 
 DEFAULTS: dict[str, Any] = {
     **{name: getattr(patsy, name) for name in ("Treatment", "Sum", "Helmert", "Poly", "Diff")},
@@ -110,6 +130,8 @@ DEFAULTS: dict[str, Any] = {
     "log": _log,
     "bs": bs,
     "ns": ns,
+    "cut": cut,
+    "as_numeric": _as_numeric,
     "c": _vector,
     "sd": pd.Series.std,
     "ifelse": np.where,
@@ -117,4 +139,5 @@ DEFAULTS: dict[str, Any] = {
     "pmax": np.maximum,
     "TRUE": True,
     "FALSE": False,
+    "Inf": np.inf,
 }

@@ -27,12 +27,13 @@ from glminteract.formulas.table import (
     as_column,
     as_factor,
     as_numbers,
+    is_numeric,
     missing,
     require_finite,
     used_levels,
 )
 from glminteract.formulas.terms import Block, Term, lay_out
-from glminteract.formulas.variables import Variable, refuse_numbers_as_text
+from glminteract.formulas.variables import Variable, refuse_measurements
 from glminteract.limits import check_limit
 
 _HANDLES_GAPS = re.compile(r"\b(fillna|isna|isnan|isnull|notna|notnull|nan_to_num)\(")
@@ -111,14 +112,17 @@ def take(column: Column, rows: Array | slice) -> Column:
 
 
 def read_columns(table: Table, expressions: Sequence[Expression]) -> dict[str, Column]:
-    """Read the expressions' inputs. A number that any of them wraps in ``factor()`` is a factor."""
+    """Read the expressions' inputs. A number that any of them wraps in ``factor()`` is held by its levels."""
     factors = {name for expression in expressions for name in expression.factors}
     columns = {}
     for name in dict.fromkeys(name for expression in expressions for name in expression.inputs):
         series = table.series(name)
         columns[name] = column = as_factor(series) if name in factors else as_column(series)
         if name not in factors and isinstance(column, pd.Categorical) and series.dtype != "category":
-            refuse_numbers_as_text(name, column)
+            refuse_measurements(name, column)
+    for expression in expressions:  # in factor(x) + A:x, the bare x is still a number, computed from its level
+        if expression.is_column and expression.inputs[0] in factors and is_numeric(table.series(expression.inputs[0])):
+            expression.is_column = expression.is_coded_column = False
     return columns
 
 

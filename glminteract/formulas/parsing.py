@@ -14,9 +14,15 @@ from formulaic.parser import DefaultFormulaParser
 from glminteract.errors import GlmInteractError
 from glminteract.limits import check_limit
 
-_TOKEN = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[\w.]+(?P<call>\s*\()?|%in%|[\^()]""")
+_TOKEN = re.compile(
+    r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+    r"|(?:splines|stats|base|MASS)::|[\w.]+(?P<call>\s*\()?|%in%|%/?%|!(?!=)|[&|^()]"
+)
 _ALIAS = re.compile(r"_gi\d+_")
-_R_NAMES = {"as.factor": "as_factor", "Boundary.knots": "Boundary_knots"}
+_R_NAMES = {name: name.replace(".", "_") for name in ("as.factor", "as.numeric", "Boundary.knots", "include.lowest")}
+# Python's words bind as R's signs do, so that ``a == 1 & b == 2`` compares first.
+_R_OPERATORS = {"%in%": " in ", "%%": "%", "%/%": "//", "&": " and ", "|": " or ", "!": " not "}
+_SHOWN = {" and ": " & ", " or ": " | ", r"(?<!is )\bnot (?!in\b)": "!"}
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 
 
@@ -50,14 +56,18 @@ class Aliases:
                 return self.for_column(token[1:-1], token)
             if token[0] in "'\"":
                 return self._alias(self.strings, ast.literal_eval(token), token)
+            if token.endswith("::"):  # R's package prefix
+                return ""
             if token[-1] == "(":
                 brackets.append(bool(match["call"]))
                 name = token[:-1].strip()
                 return f"{_R_NAMES.get(name, name)}("
             if token == ")":
                 del brackets[-1:]
+            elif token in _R_OPERATORS and any(brackets) and r_operators:
+                return _R_OPERATORS[token]
             elif token == "%in%":
-                return " in " if any(brackets) else ":"
+                return ":"
             elif token == "^" and r_operators:
                 return "**"
             elif token in self._columns and not re.fullmatch(r"[\d.]+", token):
@@ -72,6 +82,8 @@ class Aliases:
             return self.names[code]
         for name, python_name in _R_NAMES.items():
             code = re.sub(rf"\b{python_name}\b", name, code)
+        for word, sign in _SHOWN.items():
+            code = re.sub(word, sign, code)
         return _ALIAS.sub(lambda match: self._typed.get(match[0], match[0]), code)
 
 
@@ -107,7 +119,7 @@ def parse(text: str, columns: Sequence[str]) -> Formula:
         hint = " Random effects are not part of a GLM: fit those with smf.mixedlm." if "|" in text else ""
         raise GlmInteractError(
             f"Cannot read the formula {text!r}: {cause}. Write it like y ~ A * x + log(z), "
-            f"with `backticks` around a name that holds spaces or signs.{hint}"
+            f"with I() around arithmetic or a comparison, and `backticks` around a name with spaces or signs.{hint}"
         ) from None
     plain = [term for term in terms if not any(arguments(code, "offset") for code in term)]
     if any(len(term) > 1 for term in terms if term not in plain) or any(len(a) > 1 for a in offsets):

@@ -82,9 +82,14 @@ class Variable:
         return len(self.values) > 0 and low < high and bool(((self.values == low) | (self.values == high)).all())
 
 
-def refuse_numbers_as_text(name: str, factor: pd.Categorical) -> None:
-    """Refuse a text column of measurements, which would silently become a factor with a level per value."""
+def refuse_measurements(name: str, factor: pd.Categorical) -> None:
+    """Refuse measurements held as text or as times, which would silently become a factor with a level per value."""
     levels = factor.categories
+    if levels.dtype.kind in "Mm" and len(levels) > max(20, len(factor) / 2):
+        raise GlmInteractError(
+            f"{name} holds {len(levels):,} different times. For a trend, make it a number, such as days since the "
+            f"start; write factor({name}) if they are levels."
+        )
     if len(levels) <= 20 or levels.dtype.kind not in "OU":
         return
     numbers = pd.to_numeric(levels.astype(str).str.replace(",", "."), errors="coerce").to_numpy(dtype=float)

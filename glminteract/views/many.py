@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array
 from glminteract.display.tables import Sheet, Shown
 from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.fit import Fit
@@ -14,7 +13,7 @@ from glminteract.fitting.glm import warn_of_faults
 from glminteract.fitting.many.matrices import from_anndata
 from glminteract.fitting.many.model import fit_responses
 from glminteract.inference.prior import Prior
-from glminteract.views.residuals import Residuals, kept_weights
+from glminteract.views.residuals import Residuals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,10 +39,9 @@ class ManyFit(Shown):
     2.59
     """
 
-    def __init__(self, fit: Fit, prior: Prior | None, correlation: float | None, weights: Array) -> None:
+    def __init__(self, fit: Fit, prior: Prior | None, correlation: float | None) -> None:
         assert fit.many
         self.glminteract_fit, self._many, self.prior, self.correlation = fit, fit.many, prior, correlation
-        self._weights = weights
 
     @property
     def notes(self) -> list[str]:
@@ -71,7 +69,7 @@ class ManyFit(Shown):
 
     @cached_property
     def _residuals(self) -> Residuals:
-        return Residuals(self.glminteract_fit, self._weights)
+        return Residuals(self.glminteract_fit)
 
     @cached_property
     def residuals(self) -> pd.DataFrame:
@@ -203,4 +201,4 @@ def fit_many(
         moderate=moderate,
     )
     warn_of_faults(fit)
-    return ManyFit(fit, prior, correlation, kept_weights(fit, samples, weights, block))
+    return ManyFit(fit, prior, correlation)

@@ -168,6 +168,9 @@ class _Section:
         numbers = [name for name in names if name not in self.factors]
         self.numbers = sorted(numbers, key=lambda name: not is_continuous(variables[name]))
         self.sizes = [len(default_values(variables[name])) for name in self.factors]
+        # One slope says little of a curve, so that is shown at several values.
+        bent = {name for piece in fit.design.pieces if not piece.expression.is_column for name in piece.names}
+        self.along = [name for name in self.numbers[:1] if name in bent and fit.design.n_rows and not fit.many]
         self.options, self.note = self._averaging()
         self.options["level"] = level
 
@@ -196,7 +199,7 @@ class _Section:
 
     def _estimates(self, is_last: bool) -> list[Block]:
         if self.numbers:
-            result = slopes(self.fit, self.numbers[0], [*self.factors, *self.numbers[1:]], **self.options)
+            result = slopes(self.fit, self.numbers[0], [*self.factors, *self.numbers[1:], *self.along], **self.options)
         else:
             result = means(self.fit, self.factors, **self.options)
         return self._conclusion(result) if is_last else [*result.sheets()]
@@ -217,7 +220,7 @@ class _Section:
             raise GlmInteractError(f"Its {n_rows:,} rows would be slow. Ask gi.interaction for those you need.")
         if self.names[1:]:
             return self._conclusion(
-                interaction(self.fit, *self.factors, *self.numbers, contrast=method, **self.options)
+                interaction(self.fit, *self.factors, *self.numbers, by=self.along, contrast=method, **self.options)
             )
         return self._conclusion(means(self.fit, self.factors, **self.options).contrast(method))
 

@@ -1,22 +1,17 @@
 """Fitted values and residuals of many responses, for their design checks."""
 
-from typing import Any
-
 import numpy as np
 
 from glminteract.arrays import CHUNK, Array
 from glminteract.fitting.fit import Fit
-from glminteract.fitting.many.matrices import read_weights
-from glminteract.formulas.learning import model_frame
-from glminteract.formulas.table import Table
 
 
 class Residuals:
     """Responses by samples, computed for a slice of the responses at a time."""
 
-    def __init__(self, fit: Fit, weights: Array) -> None:
+    def __init__(self, fit: Fit) -> None:
         assert fit.many
-        self._many, self._weights = fit.many, np.broadcast_to(weights, fit.many.values.shape)
+        self._many, self._weights = fit.many, np.broadcast_to(fit.many.weights, fit.many.values.shape)
         # The design, in the coordinates of the batch.
         self._basis = fit.design.matrix(fit.design.training, fit.design.n_rows) @ fit.covariance.root
 
@@ -46,18 +41,3 @@ class Residuals:
             sums += [np.isfinite(scores).sum(axis=0), np.nansum(scores, axis=0), np.nansum(scores**2, axis=0)]
         shift, square = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
         return {"n": sums[0].astype(int), "shift": shift, "spread": np.sqrt(square)}
-
-
-def kept_weights(fit: Fit, samples: Any, weights: Any, block: Any) -> Array:
-    """Return the weights of the samples that the fit kept, and mark values of weight 0 as missing."""
-    assert fit.many
-    table = Table(samples)
-    given = read_weights(weights, table, fit.many.names)
-    if given is None:
-        return np.ones(1)
-    if fit.design.n_rows < len(table):
-        per_sample = given if given.ndim == 1 else None
-        frame = model_frame(fit.design.formula, table, with_response=False, block=block, var_weights=per_sample)
-        given = given[..., frame.rows]
-    np.copyto(fit.many.values, np.nan, where=given == 0)
-    return given

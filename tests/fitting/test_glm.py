@@ -326,3 +326,12 @@ def test_link_derivatives_hold_far_in_the_tails():
 def test_bad_input_is_named(data, formula, options, message):
     with pytest.raises(gi.GlmInteractError, match=message):
         gi.glm(formula, data.assign(nothing=np.nan), **options)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_poorly_fitting_model_still_reaches_its_maximum(seed):
+    data = make_data(seed, 60).assign(wild=lambda d: np.exp(2 * d.w + d.y))
+    fit = gi.glm("wild ~ A * x + t", data, "gamma", link="log")
+    score = fit.model.exog.T @ (data.wild / fit.mu - 1)
+    assert fit.converged
+    np.testing.assert_allclose(score, 0, atol=1e-6)

@@ -196,3 +196,39 @@ def test_levels_are_found_however_they_are_spelled(data):
     table = gi.means(fit, ["dose", "mixed", "day"], at={"dose": "0.2", "mixed": 3.0, "day": "2020-01-02"}).table
     assert table.iloc[0, :3].tolist() == [0.2, 3, pd.Timestamp("2020-01-02")]
     assert gi.design("y ~ x", data).transform({"x": [2, None]}).isna().to_numpy().tolist() == [[False] * 2, [True] * 2]
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("I(A == 'a' & f == 1)", lambda d: (d.A == "a") & (d.f == 1)),
+        ("I((A == 'a') & (f == 1))", lambda d: (d.A == "a") & (d.f == 1)),
+        ("I(f == 1 | x > 4 & w < 0)", lambda d: (d.f == 1) | ((d.x > 4) & (d.w < 0))),
+        ("I(!(x > 2) & f != 2)", lambda d: ~(d.x > 2) & (d.f != 2)),
+        ("I(!A %in% c('a', 'b'))", lambda d: d.A == "c"),
+        ("I(g %% 4 + g %/% 4)", lambda d: d.g % 4 + d.g // 4),
+        ("cut(x, c(-Inf, 2, Inf))", lambda d: d.x > 2),
+        ("cut(x, 2, labels=c('lo', 'hi'))", lambda d: d.x > (d.x.min() + d.x.max()) / 2),
+        ("as.numeric(A)", lambda d: d.A.map({"a": 1, "b": 2, "c": 3})),
+        ("as.numeric(x > 2)", lambda d: d.x > 2),
+        ("as.numeric(g.astype(str).astype('category'))", lambda d: d.g),
+        ("base::log(x)", lambda d: np.log(d.x)),
+        ("ordered(B)", lambda d: ((d.B == "v") - 0.5) * np.sqrt(2)),
+    ],
+)
+def test_operators_and_conversions_mean_what_they_do_in_r(data, term, expected):
+    design = gi.design(f"~ {term}", data)
+    np.testing.assert_allclose(design.matrix.iloc[:, 1], expected(data).astype(float))
+    np.testing.assert_allclose(design.transform(data[:5]), design.matrix[:5])
+
+
+def test_logic_is_shown_with_its_signs(data):
+    assert gi.design("~ I(!f == 1 & x > 2 | w > 0)", data).columns[1] == "I(!f == 1 & x > 2 | w > 0)[T.True]"
+
+
+def test_times_that_are_measurements_are_not_taken_for_levels(data):
+    daily = data.assign(day=pd.date_range("2020", periods=len(data)))
+    with pytest.raises(gi.GlmInteractError, match="day holds 240 different times"):
+        gi.design("~ day", daily)
+    monthly = daily.assign(day=pd.date_range("2020", periods=30, freq="MS")[data.g])
+    assert len(gi.design("~ day", monthly).columns) == 30

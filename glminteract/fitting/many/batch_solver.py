@@ -45,7 +45,7 @@ class Solver:
 
 
 @dataclass(frozen=True)
-class Responses:
+class Observations:
     """Many responses on one basis, to be solved a chunk at a time."""
 
     basis: Array

@@ -6,7 +6,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many.batch_solver import Responses
+from glminteract.fitting.many.batch_solver import Observations
 from glminteract.fitting.many.noise import block_members, largest_block
 
 
@@ -33,7 +33,7 @@ def fit_batch(
     """
     if blocks is not None:
         _check_correlation(correlation, largest_block(blocks))
-    responses = Responses(basis, values, weights, None if blocks is None else block_members(blocks), correlation)
+    responses = Observations(basis, values, weights, None if blocks is None else block_members(blocks), correlation)
     rank, n_responses = basis.shape[1], len(values)
     coefficients = np.empty((rank, n_responses))
     squares, totals, n_observed, n_lost = np.empty((4, n_responses))

@@ -13,7 +13,7 @@ from scipy import stats
 
 from glminteract.arrays import Array, Matrix
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many.batch_solver import Responses, Solver, apply, block_products, inverse_root
+from glminteract.fitting.many.batch_solver import Observations, Solver, apply, block_products, inverse_root
 from glminteract.fitting.many.noise import Noise, block_members, largest_block
 
 _TRIM = 0.15
@@ -41,7 +41,7 @@ def response_correlations(basis: Array, values: Array, weights: Array | None, bl
     to_grid = chebyshev.chebval(_GRID, chebyshev.chebfit(_NODES, np.eye(len(_NODES)), len(_NODES) - 1))
     uncorrelated = int(np.abs(_correlation_at(_GRID, size)).argmin())
     positions = []
-    for _, chunk, solver in Responses(basis, values, weights).chunks():
+    for _, chunk, solver in Observations(basis, values, weights).chunks():
         deviance = _deviances(solver, chunk, members, _correlation_at(_NODES, size))
         informative = np.ptp(deviance, axis=1) > 1e-6  # false for NaN too
         positions.append(_descend(deviance[informative] @ to_grid, uncorrelated))

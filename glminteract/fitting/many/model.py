@@ -45,6 +45,8 @@ def fit_responses(
     frame = model_frame(formula, table, with_response=False, block=block, var_weights=per_sample)
     design, values = frame.design, values[:, frame.rows]
     weights = None if weights is None else weights[..., frame.rows]
+    if weights is not None and not weights.all():
+        values = np.where(weights > 0, values, np.nan)
     if frame.offset is not None:
         raise GlmInteractError("gi.fit_many takes no offset(). Subtract it from the responses.")
     layout = Layout(design, None)
@@ -87,7 +89,7 @@ def fit_responses(
     covariance = Covariance(
         root, label, df, why_none="the response has no residual variation to estimate a variance from"
     )
-    many = Responses(names, batch, variance, constant, values)
+    many = Responses(names, batch, variance, constant, values, 1.0 if weights is None else weights)
     fit = Fit(
         design,
         read_family("gaussian"),
