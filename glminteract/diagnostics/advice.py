@@ -26,7 +26,7 @@ def _sparse_cells(diagnosis: Diagnosis) -> Iterator[Finding]:
     outcome, tabulate = diagnosis.outcome, diagnosis.layout.tabulate
     for factors in (own for own in sets if not any(set(own) < set(other) for other in sets)):
         counts, unit, few = diagnosis.counts(factors), "row{}", FEW_ROWS
-        if outcome:
+        if outcome and outcome.is_counted:
             counts, unit, few = tabulate(outcome.y * outcome.weights, factors), "event{}", FEW_EVENTS
         if outcome and outcome.is_binomial:
             counts, unit = (

@@ -15,10 +15,11 @@ from glminteract.formulas.terms import Term
 
 @dataclass(frozen=True)
 class Outcome:
-    """What the audit needs to know of a count or binomial response, by slot."""
+    """What the audit needs to know of a response that can be separated, by slot."""
 
     label: str
     event: str | None
+    is_counted: bool
     is_binomial: bool
     y: Array
     weights: Array

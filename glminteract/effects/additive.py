@@ -76,6 +76,7 @@ def additive_interaction(
                 f"{name} is a number. Give its unexposed and exposed values, as in at={{{name!r}: [0, 1]}}."
             )
     *groups, first, second = means._description.axes
+    exposures = [contrast_axis([axis], "reference")[0] for axis in (first, second)]
     shape = [len(axis.levels) for axis in means._description.axes]
     # The log ratio of every cell to its group's first.
     _, weights = contrast_axis([first, second], "reference")
@@ -119,7 +120,7 @@ def additive_interaction(
         is_index,
     )
 
-    axes = [*groups, *(contrast_axis([axis], "reference")[0] for axis in (first, second)), Axis("measure", MEASURES)]
+    axes = [*groups, *exposures, Axis("measure", MEASURES)]
     notes = [
         "No additive interaction gives 0 for reri and attributable_proportion, and 1 for synergy_index, "
         "whose interval and test are on the log scale."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,7 @@ def _read_at(fit: Fit, at: Any) -> dict[str, Array]:
         variable = fit.design.variable(name)
         is_level = isinstance(given, tuple) and given in (variable.levels or ())
         is_list = pd.api.types.is_list_like(given) and not is_level
+        check_limit("estimates", length_hint(given), f"The grid of {name}", "Give fewer values.")
         values = fit.design.encode(variable, given if is_list else [given])
         if not len(values) or not (values >= 0 if variable.is_factor else np.isfinite(values)).all():
             raise GlmInteractError(f"at gives {name} as {given!r}. Give one or more values, none missing or infinite.")

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, Matrix, dense
-from glminteract.diagnostics.rank import invert_upper
+from glminteract.diagnostics.rank import find_basis, invert_upper
 from glminteract.effects.hypotheses import Joint, wald_test
+from glminteract.errors import GlmInteractError
 from glminteract.fitting.covariance import estimate_dispersion
 from glminteract.fitting.fit import OK, Fit
 from glminteract.fitting.solver import solve
@@ -55,7 +56,12 @@ class Refits:
             self.dispersion = estimate_dispersion(fit.solution, fit.sample)
 
     def _refit(self, matrix: Matrix) -> Joint:
-        solution = solve(self.problem, matrix, None if self.full.separation else self.full.eta)
+        try:
+            solution = solve(self.problem, matrix, None if self.full.separation else self.full.eta)
+        except GlmInteractError:
+            rank = find_basis(self.problem.layout, matrix, self.problem.weights).rank
+            reason = "no fit of the smaller model keeps the means in range"
+            return Joint(np.full(1, np.nan), np.array([self.full.basis.rank - rank]), OK, reason)
         df = np.array([self.full.basis.rank - solution.basis.rank])
         if not (solution.converged and self.full.converged):
             return Joint(np.full(1, np.nan), df, OK, "a fit behind this test did not converge")

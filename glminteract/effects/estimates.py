@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from glminteract.effects.evaluation import Locator, Rows
 from glminteract.effects.joint import joint_test
 from glminteract.effects.tabulation import tabulate
 from glminteract.effects.verdicts import Tests, results_sheet, strongest
-from glminteract.errors import GlmInteractError, choose
+from glminteract.errors import GlmInteractError, choose, is_number
 from glminteract.fitting.fit import Fit
 from glminteract.inference import multiplicity
 from glminteract.limits import check_limit
@@ -196,8 +195,7 @@ class Estimates(Shown):
         description = self._description
         alternative = str(alternative).replace(".", "-").replace("_", "-")
         choose("alternative", alternative, ("two-sided", "greater", "less"))
-        are_numbers = all(isinstance(value, Real) and math.isfinite(value) for value in (null, threshold))
-        if not are_numbers or threshold < 0:
+        if not (is_number(null) and is_number(threshold)) or threshold < 0:
             raise GlmInteractError(
                 f"null must be a number and threshold a number of 0 or more, not {null!r} and {threshold!r}."
             )
@@ -313,7 +311,7 @@ class Estimates(Shown):
         if response is not None:
             fit = pictures.one_response(self._fit, response)
             shown = replace(self, _fit=fit)._with(model=replace(self._description.model, response=fit.response))
-        return pictures.draw(shown, ax, None if x is None else self._places(x, "x")[0], data=data)
+        return pictures.draw(shown, ax, None if x is None else self._places([x], "x")[0], data=data)
 
     def explain(self, *, response: Any = None) -> Prose:
         """Put the rows into plain sentences, with size, direction, reference level, scale and uncertainty.
@@ -372,7 +370,7 @@ def _read_adjustment(adjust: Any, description: Description) -> str:
 
 def _read_base(base: Any, fit: Fit) -> float:
     """Return the base of the logarithms that link-scale rows are, from the model or else from the user."""
-    if base is not None and (not isinstance(base, Real) or not 1 < float(base) < math.inf):
+    if base is not None and not (is_number(base) and base > 1):
         raise GlmInteractError(f"base must be a number above 1, such as 2, not {base!r}.")
     link = fit.family.link.name
     logged = LOGGED.fullmatch(fit.response) if link == "identity" else None

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from glminteract.display.charts import Chart
 from glminteract.effects import curves
@@ -22,7 +23,7 @@ def find_response(fit: Fit, response: Any) -> int:
     """Return the position of one of many responses."""
     if not fit.many:
         raise GlmInteractError("response= chooses among the responses of gi.fit_many, and this fit has one.")
-    if response not in fit.many.names:
+    if not pd.api.types.is_hashable(response) or response not in fit.many.names:
         raise unknown("response", response, fit.many.names[:1000].tolist())
     return int(fit.many.names.get_indexer_for([response])[0])
 

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from glminteract.fitting.estimation import assemble, solve_sample
+from glminteract.fitting.families import read_family
 from glminteract.fitting.fit import Fit
 from glminteract.fitting.foreign import reading
-from glminteract.fitting.foreign.reconciling import adopt, reconcile
+from glminteract.fitting.foreign.reconciling import adopt, is_sound, reconcile
+from glminteract.fitting.sample import Sample
+from glminteract.formulas.design import DesignSpec
 
 _ADAPTED: "weakref.WeakKeyDictionary[Any, Fit]" = weakref.WeakKeyDictionary()
 
@@ -33,7 +36,11 @@ def _adapt(result: Any, kind: str) -> Fit:
     theirs = np.array(result.params, dtype=float)[: len(design.columns)]
     problem, solution = solve_sample(design, family, sample, theirs)
     if kind in reading.BEYOND_GLM:
-        return adopt(assemble(design, problem, solution, sample), result, theirs, kind)
+        fit = assemble(design, problem, solution, sample)
+        is_plain_nb2 = getattr(result.model, "loglike_method", "") == "nb2" and result.cov_type == "nonrobust"
+        if is_plain_nb2 and (fit.faults or not is_sound(fit, result)):
+            return _refit_negative_binomial(design, sample)
+        return adopt(fit, result, theirs, kind)
     cov_type, clusters = reading.covariance_of(result, kept)
     scale = getattr(result.model, "scaletype", None)
     dispersion = None if scale is None or str(scale).lower() == "x2" else float(result.scale)
@@ -41,3 +48,9 @@ def _adapt(result: Any, kind: str) -> Fit:
     if isinstance(scale, float):
         fit = replace(fit, covariance=replace(fit.covariance, df=np.inf))
     return reconcile(fit, result, theirs, cov_type)
+
+
+def _refit_negative_binomial(design: DesignSpec, sample: Sample) -> Fit:
+    fit = assemble(design, *solve_sample(design, read_family("negativebinomial"), sample), sample)
+    note = "statsmodels' covariance of this fit is not sound, so these numbers are from a refit."
+    return replace(fit, notes=[*fit.notes, note])

@@ -16,6 +16,7 @@ from glminteract.errors import GlmInteractError, listing
 from glminteract.fitting.sample import Sample
 from glminteract.fitting.solver import Solution
 from glminteract.formulas.layout import cross
+from glminteract.formulas.table import as_array
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3")
 
@@ -50,7 +51,7 @@ def read_covariance(matrix: Any, names: list[str]) -> Array:
                 f"cov has no row and column for {listing(map(repr, absent))}. Label it by the coefficients' names."
             )
         matrix = matrix.loc[names, names]
-    values = np.asarray(matrix)
+    values = as_array(matrix, "cov")
     if values.shape != (len(names),) * 2 or values.dtype.kind not in "fiu" or not np.isfinite(values).all():
         raise GlmInteractError(
             f"cov must be a {len(names)} by {len(names)} matrix of finite numbers, one row per coefficient."

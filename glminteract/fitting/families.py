@@ -71,7 +71,8 @@ class Family:
     @cached_property
     def escapes(self) -> tuple[int, int]:
         """The infinities at which the mean reaches each bound that the response can take; 0 for none."""
-        takes_zero = self.is_discrete or 0 < getattr(self.source, "var_power", 0) < 2
+        is_log_gaussian = (self.kind, self.link.name) == ("gaussian", "log")
+        takes_zero = self.is_discrete or is_log_gaussian or 0 < getattr(self.source, "var_power", 0) < 2
         return self.link.infinity_at(0) if takes_zero else 0, self.link.infinity_at(1) if self.kind == "binomial" else 0
 
     @cached_property

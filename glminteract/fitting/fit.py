@@ -157,6 +157,7 @@ def diagnose(design: DesignSpec, problem: Problem, solution: Solution, sample: S
         outcome = Outcome(
             sample.label,
             sample.event,
+            family.is_discrete,
             family.kind == "binomial",
             problem.y,
             problem.weights,

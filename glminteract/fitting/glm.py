@@ -10,6 +10,7 @@ from glminteract.fitting.covariance import COV_TYPES
 from glminteract.fitting.estimation import assemble, read_sample, solve_sample
 from glminteract.fitting.families import read_family
 from glminteract.fitting.fit import Fit
+from glminteract.fitting.prediction import Sides
 from glminteract.fitting.results import wrap
 
 
@@ -81,8 +82,9 @@ def glm(
     if not solution.converged:
         warn(fit.notes[0], ConvergenceWarning)
     warn_of_faults(fit)
-    named = {role: name for role, name in sides.items() if isinstance(name, str)}
-    return wrap(fit, cov_type if cluster is None else "cluster", frame.sides.get("exposure"), named)
+    values = {role: frame.sides[role] for role in sides if role in frame.sides}
+    names = {role: name for role, name in sides.items() if isinstance(name, str)}
+    return wrap(fit, cov_type if cluster is None else "cluster", Sides(frame.offset, values, names))
 
 
 def warn_of_faults(fit: Fit) -> None:

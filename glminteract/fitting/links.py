@@ -41,7 +41,7 @@ def _chain(mean: Array, slope: Array, t: Array, growth: list[float], drift: list
 def _logit(eta: Array, order: int) -> list[Array]:
     odds_against = np.exp(-eta)
     mean = 1 / (1 + odds_against)
-    slope = np.fmax(odds_against * mean, 0) * mean  # fmax turns the NaN of inf * 0 into 0
+    slope = odds_against.clip(0, 1e308) * mean * mean  # clipped, or inf * 0 would be NaN
     return _chain(mean, slope, mean, [1, -2], [0, 1, -1], order)
 
 

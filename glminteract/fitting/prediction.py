@@ -11,8 +11,17 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.estimation import log_exposure
 from glminteract.fitting.fit import NOT_ESTIMABLE, SEPARATED, Fit
-from glminteract.formulas.table import Table, as_column, as_numbers
+from glminteract.formulas.table import Table, as_array, as_column, as_numbers
 from glminteract.formulas.terms import Points
+
+
+@dataclass(frozen=True)
+class Sides:
+    """A fit's offsets, by the way that each was given, so that a prediction can replace one and keep the others."""
+
+    of_formula: Array | None
+    values: Mapping[str, Array]  # of offset= and exposure=
+    names: Mapping[str, str]  # of those that were given as columns
 
 
 @dataclass(frozen=True)
@@ -26,21 +35,18 @@ class NewData:
     index: pd.Index | None
 
     @classmethod
-    def read(
-        cls, fit: Fit, data: Any, transform: bool, offset: Any, exposure: Any, named: Mapping[str, str]
-    ) -> "NewData":
+    def read(cls, fit: Fit, data: Any, transform: bool, offset: Any, exposure: Any, sides: Sides) -> "NewData":
         """Read new rows. Their offset comes from the formula, and from the columns that the fit named."""
         design = fit.design
         rows: Points | Array = design.training
+        defaults: Mapping[str, Any] = {}
         if data is None:
-            table, own = Table(pd.DataFrame(index=design.index)), fit.sample.offset if fit.sample else None
-            complete, total = np.ones(len(table), bool), own if offset is None and exposure is None else None
+            table = Table(pd.DataFrame(index=design.index))
+            complete, total, defaults = np.ones(len(table), bool), sides.of_formula, sides.values
         elif not transform or isinstance(data, np.ndarray):
-            rows = np.atleast_2d(np.asarray(data, dtype=float))
-            if rows.shape[1] != len(design.columns):
-                raise GlmInteractError(
-                    f"The matrix has {rows.shape[1]} columns, and the model {len(design.columns)}. Pass a data frame."
-                )
+            rows = np.atleast_2d(as_array(data, "The matrix"))
+            if rows.shape[1:] != (len(design.columns),) or rows.dtype.kind not in "biuf":
+                raise GlmInteractError(f"A matrix needs {len(design.columns)} columns of numbers. Pass a data frame.")
             table = Table(pd.DataFrame(index=data.index if isinstance(data, pd.DataFrame) else range(len(rows))))
             complete, total = np.ones(len(rows), bool), None
         else:
@@ -51,10 +57,15 @@ class NewData:
             columns = {
                 name: as_column(table.series(name)) for expression in design.offsets for name in expression.inputs
             }
-            total = design.offset(columns, len(table))
+            total, defaults = design.offset(columns, len(table)), sides.names
         total = np.zeros(len(table)) + (0 if total is None else total)
         for role, given in (("offset", offset), ("exposure", exposure)):
-            given = named[role] if given is None and named.get(role) in table else given
+            given = defaults.get(role) if given is None else given
+            if isinstance(given, str) and given not in table:
+                raise GlmInteractError(
+                    f"The new data have no column {given!r}, the {role}. Add it, "
+                    f"or pass {role}={int(role == 'exposure')} for predictions per unit."
+                )
             if given is not None:
                 values = as_numbers(table.align(given, role), role)
                 total += values if role == "offset" else log_exposure(values, fit.family)
@@ -89,7 +100,10 @@ class NewData:
 
     def average(self, weights: Any, *, on_link_scale: bool) -> tuple[Array, Array]:
         """Return the weighted average prediction and its error, each as an array of one value."""
-        shares = np.ones(len(self.complete)) if weights is None else np.asarray(weights, dtype=float)
+        table = Table(pd.DataFrame(index=range(len(self.complete)) if self.index is None else self.index))
+        shares = as_numbers(table.align(1 if weights is None else weights, "agg_weights"), "agg_weights")
+        if not (np.isfinite(shares).all() and shares.sum() > 0):
+            raise GlmInteractError("agg_weights must be finite, with a sum above 0.")
         shares, eta = shares / shares.sum(), self.predictor()
         values, slopes = (eta, 1) if on_link_scale else self.fit.family.link.inverse(eta)
         rows = np.concatenate([np.zeros((0, len(self.fit.coefficients))), *self._matrices()])

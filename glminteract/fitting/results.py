@@ -3,7 +3,6 @@
 import copy
 import html
 import textwrap
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -19,11 +18,15 @@ from statsmodels.regression._prediction import PredictionResults
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.fit import Fit
-from glminteract.fitting.prediction import NewData, finite_coefficients
+from glminteract.fitting.prediction import NewData, Sides, finite_coefficients
 
 
 class CellGLM(GLM):
     """A GLM whose `exog` is built when it is first read."""
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        """Give a plain GLM to statsmodels, which builds its submodels by calling a model's class with arrays."""
+        return GLM(*args, **options) if args and not isinstance(args[0], Fit) else super().__new__(cls)
 
     def __init__(self, fit: Fit, exposure: Array | None) -> None:
         sample, design = fit.sample, fit.design
@@ -103,7 +106,7 @@ class CellGLM(GLM):
 class CellResults(GLMResults):
     """GLM results that withhold inference for what the data do not determine."""
 
-    def __init__(self, model: CellGLM, cov_type: str, named: Mapping[str, str]) -> None:
+    def __init__(self, model: CellGLM, cov_type: str, sides: Sides) -> None:
         self.glminteract_fit = fit = model._fit
         solution = fit.solution
         assert solution
@@ -111,7 +114,7 @@ class CellResults(GLMResults):
             model, finite_coefficients(fit), None, fit.dispersion, use_t=bool(np.isfinite(fit.covariance.df))
         )
         del self.normalized_cov_params  # so that it is computed when first read
-        self._named = named
+        self._sides = sides
         self.method, self.converged = "IRLS", solution.converged
         self.fit_history = {"iteration": solution.iterations}
         self.mle_settings = {"optimizer": "IRLS"}
@@ -153,12 +156,16 @@ class CellResults(GLMResults):
         return covariance if np.ndim(r_matrix) == 2 else covariance.squeeze()
 
     def _constraints(self, r_matrix: Any) -> Array:
-        return patsy.DesignInfo(self.model.data.xnames).linear_constraint(r_matrix).coefs
+        try:
+            return patsy.DesignInfo(self.model.data.xnames).linear_constraint(r_matrix).coefs
+        except (patsy.PatsyError, ValueError) as fault:
+            raise GlmInteractError(f"Cannot read the hypothesis: {fault}\nThe coefficients are in params.") from None
 
     def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: Any = None) -> Any:
+        effect = self.glminteract_fit.linear(self._constraints(r_matrix))[0]
         with np.errstate(invalid="ignore"):
             test = super().t_test(r_matrix, cov_p, use_t)
-        test.effect = self.glminteract_fit.linear(self._constraints(r_matrix))[0]
+        test.effect = effect
         return test
 
     def wald_test(self, r_matrix: Any, *args: Any, **options: Any) -> Any:
@@ -172,12 +179,28 @@ class CellResults(GLMResults):
     def wald_test_terms(self, *args: Any, **options: Any) -> Any:
         raise GlmInteractError('Use gi.anova(fit, type=3, test="wald"), whose tests do not depend on the coding.')
 
+    def t_test_pairwise(self, *args: Any, **options: Any) -> Any:
+        raise GlmInteractError("Use gi.means(fit, factor).contrast(), which also holds when the factor interacts.")
+
+    def get_margeff(self, *args: Any, **options: Any) -> Any:
+        fit = self.glminteract_fit
+        uses = [name for term in fit.design.terms for name in term.names]
+        if fit.faults or len(set(uses)) < len(uses):
+            raise GlmInteractError(
+                "get_margeff moves one column at a time, which is wrong for this model. "
+                'Use gi.slopes(fit, x, average="observed").'
+            )
+        return super().get_margeff(*args, **options)
+
+    def remove_data(self) -> None:
+        raise GlmInteractError("This fit cannot do without its rows. Store its params, cov_params() or tables instead.")
+
     def predict(
         self, exog: Any = None, transform: bool = True, exposure: Any = None, offset: Any = None, which: str = "mean"
     ) -> Any:
         """Predict means, or with ``which="linear"`` the linear predictor. What is not estimable is NaN."""
         choose("which", which, ("mean", "linear", "var_unscaled"))
-        new = NewData.read(self.glminteract_fit, exog, transform, offset, exposure, self._named)
+        new = NewData.read(self.glminteract_fit, exog, transform, offset, exposure, self._sides)
         values = new.predictor()
         if which != "linear":
             values = self.glminteract_fit.family.link.inverse(values)[0]
@@ -198,7 +221,7 @@ class CellResults(GLMResults):
     ) -> Any:
         """Predict with standard errors and intervals, which are NaN for what is not determined."""
         fit = self.glminteract_fit
-        new = NewData.read(fit, exog, transform, offset, exposure, self._named)
+        new = NewData.read(fit, exog, transform, offset, exposure, self._sides)
         choose("which", which or "mean", ("mean", "linear"))
         eta, errors = new.predictor(), new.errors()
         mean, slope = fit.family.link.inverse(eta)
@@ -260,6 +283,6 @@ def _withhold(covariance: Array, row_errors: Array, column_errors: Array) -> Arr
     return np.where(np.isnan(row_errors)[:, None] | np.isnan(column_errors), np.nan, covariance)
 
 
-def wrap(fit: Fit, cov_type: str, exposure: Array | None, named: Mapping[str, str]) -> GLMResultsWrapper:
-    """Dress a fit as a statsmodels result. `named` gives the columns that hold the offset and the exposure."""
-    return GLMResultsWrapper(CellResults(CellGLM(fit, exposure), cov_type, named))
+def wrap(fit: Fit, cov_type: str, sides: Sides) -> GLMResultsWrapper:
+    """Dress a fit as a statsmodels result."""
+    return GLMResultsWrapper(CellResults(CellGLM(fit, sides.values.get("exposure")), cov_type, sides))

@@ -28,7 +28,7 @@ class Point:
     cholesky: Array  # of the information
     step: Array
     decrement: float  # the fall in deviance that the step promises
-    slack: float  # how near any mean comes to a bound at which it could be separated
+    slack: float  # a bound on the squared Pearson residual of any row that could be separated
     is_exact: bool  # false if the information was too singular to factor
     converged: bool = False
 
@@ -67,7 +67,8 @@ def _evaluate(problem: Problem, basis: Basis, gamma: Array) -> Point | None:
         if not np.isfinite(moments.diagonal()).all():
             return None
         cholesky, step, decrement, is_exact = _newton(basis.working, moments, layout.sums(score))
-    slack = min(least if family.escapes[0] else np.inf, 1 - greatest if family.escapes[1] else np.inf)
+    power = 2 if family.kind == "gaussian" else 1  # of a mean, in the squared Pearson residual of a zero
+    slack = min(min(least, 1) ** power if family.escapes[0] else np.inf, 1 - greatest if family.escapes[1] else np.inf)
     return Point(gamma, eta, cholesky, step, decrement, slack, is_exact) if np.isfinite(decrement) else None
 
 

@@ -53,10 +53,10 @@ def from_coefficients(
     >>> gi.slopes(model, "x", by="z").table["estimate"].round(5).tolist()
     [0.8, 0.5, 0.15729, 0.1175]
     """
-    design, response = stated_design(formula, levels or {})
+    design, response = stated_design(formula, {} if levels is None else levels)
     labelled = isinstance(coefficients, Mapping | pd.Series)
     try:
-        given = pd.Series(coefficients, index=None if labelled else design.columns, dtype=float)
+        given = pd.Series(coefficients, index=None if labelled else design.columns).astype(float)
     except (TypeError, ValueError):
         raise GlmInteractError(f"Give one number for each of the columns {listing(design.columns, most=40)}.") from None
     places = pd.Index([_canonical(name) for name in given.index.astype(str)])

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import copy
 import importlib
 import sys
 from collections import ChainMap
@@ -56,6 +57,11 @@ def resolve(value: Any) -> Any:
     return importlib.import_module(value.name) if value.is_module else (DEFAULTS | KEYWORDS)[value.name]
 
 
+def _counted(values: Any) -> Any:
+    """Let booleans add up as 0 and 1."""
+    return values * 1 if pd.api.types.is_bool_dtype(getattr(values, "dtype", None)) else values
+
+
 class Binder(ast.NodeTransformer):
     """Bind each name to a column or a value. A called name is never a column, so the two cannot collide."""
 
@@ -63,6 +69,7 @@ class Binder(ast.NodeTransformer):
         self.scope = scope
         self.columns: dict[str, tuple[str, bool]] = {}
         self.values: dict[str, Any] = {}
+        self.calls_own_code = False
         self._places = 0
         self._local: set[str] = set()
 
@@ -87,7 +94,7 @@ class Binder(ast.NodeTransformer):
         return _ByName(name) if name in DEFAULTS else getattr(builtins, name, None) if called else None
 
     def _value(self, name: str, value: Any) -> ast.Name:
-        self.values[f"_value_{name}"] = value
+        self.values[f"_value_{name}"] = copy.copy(value) if isinstance(value, dict | set | pd.Series) else value
         return ast.Name(f"_value_{name}")
 
     def visit_Name(self, node: ast.Name, as_factor: bool = False) -> ast.expr:
@@ -139,6 +146,12 @@ class Binder(ast.NodeTransformer):
             return ast.Call(self._value("Not", np.logical_not), [self.visit(node.operand)], [])
         return self.generic_visit(node)
 
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add | ast.Sub) and self.scope.defaults is None:  # other engines keep numpy's "or"
+            node.left = ast.Call(self._value("Count", _counted), [node.left], [])
+        return node
+
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         return self._remembered(self.generic_visit(node), stateful=False)
 
@@ -165,6 +178,7 @@ class Binder(ast.NodeTransformer):
         if function is None:
             error = unknown("function", node.id, [name for name in KEYWORDS | DEFAULTS if "_" not in name])
             raise GlmInteractError(f"{error} Your own functions must be defined where you make this call.")
+        self.calls_own_code |= not isinstance(function, _ByName)
         return self._value(f"{node.id}_function", function)
 
     def _peek(self, node: ast.expr) -> Any:

@@ -11,7 +11,7 @@ import patsy
 from formulaic.transforms import contrasts as formulaic_contrasts
 
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError, listing, spell, unknown
+from glminteract.errors import GlmInteractError, choose, listing, spell, unknown
 from glminteract.formulas.table import as_factor
 
 
@@ -129,12 +129,22 @@ def C(data: Any, contrast: Any = None, levels: Any = None, *, contrasts: Any = N
             )
         coded = replace(coded, values=coded.values.set_categories([present[i] for i in np.argsort(places)]))
     contrast = contrasts if contrast is None else contrast
+    if isinstance(contrast, str):
+        choose("coding", contrast.removeprefix("contr."), vars(contr))
+        contrast = getattr(contr, contrast.removeprefix("contr."))
     contrast = contrast() if callable(contrast) else contrast
     return coded if contrast is None else replace(coded, scheme=replace(coded.scheme, contrast=contrast))
 
 
-def factor(data: Any, levels: Any = None, ordered: bool = False) -> Factor:
-    return C(data, contr.poly if ordered else None, levels)
+def factor(data: Any, levels: Any = None, *, labels: Any = None, ordered: bool = False) -> Factor:
+    coded = C(data, contr.poly if ordered else None, levels)
+    if labels is None:
+        return coded
+    own = coded.values.categories
+    places = range(len(own)) if levels is None else [locate_level(list(levels), level) for level in own]
+    if len(labels) != len(own if levels is None else levels):
+        raise GlmInteractError("labels= needs one label for each level.")
+    return replace(coded, values=coded.values.rename_categories([labels[place] for place in places]))
 
 
 def relevel(data: Any, ref: Any) -> Factor:

@@ -1,6 +1,7 @@
 """The functions and constants that a formula may use without importing them."""
 
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from scipy.interpolate import BSpline
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.formulas.codings import C, contr, factor, relevel
+from glminteract.limits import check_limit
+
+_MOST_DEGREE = 50
 
 
 def _knots(x: Array, count: int, knots: Any, bounds: Any) -> Array:
@@ -20,6 +24,7 @@ def _knots(x: Array, count: int, knots: Any, bounds: Any) -> Array:
     ends = [x.min() if bounds[0] is None else bounds[0], x.max() if bounds[1] is None else bounds[1]]
     if count < 0 or ends[0] >= ends[1]:
         raise GlmInteractError("A spline needs a larger df and a variable that varies.")
+    check_limit("columns", count, "This spline", "Use a smaller df.")
     if knots is None:
         knots = np.quantile(x[(x >= ends[0]) & (x <= ends[1])], np.linspace(0, 1, count + 2)[1:-1])
     return np.sort(np.concatenate([ends, np.atleast_1d(knots)]))
@@ -76,6 +81,13 @@ def ns(
 
 
 @stateful_transform
+def poly(x: Any, degree: int = 1, raw: bool = False, _state: Any = None) -> Any:
+    if not isinstance(degree, Real) or not 1 <= degree <= _MOST_DEGREE:
+        raise GlmInteractError(f"poly takes one variable and a degree from 1 to {_MOST_DEGREE}. Or use ns(x, df).")
+    return transforms.poly(x, degree, raw, _state=_state)
+
+
+@stateful_transform
 def cut(
     x: Any, breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True, _state: Any = None
 ) -> Any:
@@ -122,7 +134,7 @@ FACTOR_CALLS = ("C", "factor", "as_factor", "ordered", "relevel")
 
 DEFAULTS: dict[str, Any] = {
     **{name: getattr(patsy, name) for name in ("Treatment", "Sum", "Helmert", "Poly", "Diff")},
-    **{name: transforms.TRANSFORMS[name] for name in ("poly", "scale", "center", "standardize", "cr", "cc")},
+    **{name: transforms.TRANSFORMS[name] for name in ("scale", "center", "standardize", "cr", "cc")},
     **{name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs")},
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "floor", "round", "mean", "median", "pi")},
     "np": np,
@@ -130,6 +142,7 @@ DEFAULTS: dict[str, Any] = {
     "log": _log,
     "bs": bs,
     "ns": ns,
+    "poly": poly,
     "cut": cut,
     "as_numeric": _as_numeric,
     "c": _vector,

@@ -31,6 +31,7 @@ class Expression:
         self.factors = {name for name, as_factor in binder.columns.values() if as_factor}
         self.is_column = isinstance(tree, ast.Name) and tree.id in binder.columns
         self.is_coded_column = self.is_column or _only_codes(ast.parse(code, mode="eval").body, self.inputs)
+        self.calls_own_code = binder.calls_own_code
         self._source = ast.unparse(tree)
         self._columns, self._values = binder.columns, binder.values
         self._learned: dict[int, Any] = {}
@@ -95,5 +96,7 @@ def _only_codes(node: ast.expr, inputs: tuple[str, ...]) -> bool:
     """Tell ``C(relevel(A, "b"), Sum)``, which only codes a column, from ``C(x > 0)``."""
     calls = 0
     while isinstance(node, ast.Call) and ast.unparse(node.func) in FACTOR_CALLS and node.args:
+        if any(keyword.arg == "labels" for keyword in node.keywords):
+            return False
         node, calls = node.args[0], calls + 1
     return calls > 0 and len(inputs) == 1 and (isinstance(node, ast.Name) or is_quoted(node))

@@ -121,6 +121,8 @@ def parse(text: str, columns: Sequence[str]) -> Formula:
             f"Cannot read the formula {text!r}: {cause}. Write it like y ~ A * x + log(z), "
             f"with I() around arithmetic or a comparison, and `backticks` around a name with spaces or signs.{hint}"
         ) from None
+    if (response,) in terms:
+        raise GlmInteractError(f"The response {aliases.show(left)} is also a term. Take it off the right side.")
     plain = [term for term in terms if not any(arguments(code, "offset") for code in term)]
     if any(len(term) > 1 for term in terms if term not in plain) or any(len(a) > 1 for a in offsets):
         raise GlmInteractError("offset() takes one expression and cannot be part of a product. Add it with +.")

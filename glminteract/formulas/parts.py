@@ -89,7 +89,7 @@ class PanelPart(Part):
         self._height = columns.shape[1] // len(panel_cells)
         self._by_cell = np.argsort(panel_cells, kind="stable")
         self._first = np.flatnonzero(np.diff(panel_cells[self._by_cell], prepend=-1))
-        step = max(4 * CHUNK // (self._height * len(columns)), 1)
+        step = max(2 * CHUNK // (self._height * len(columns)), 1)
         self._chunks = [slice(start, start + step) for start in range(0, len(panel_cells), step)]
         super().__init__(panel_cells, columns, weights)
 

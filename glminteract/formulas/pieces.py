@@ -93,8 +93,8 @@ class Piece:
         if stand_in := self._stand_in():
             return stand_in
         raise GlmInteractError(
-            f"The value of {self.label} in one row depends on the other rows, so it cannot be evaluated "
-            "at new points. Compute it as a column of the data, and fit again."
+            f"The value of {self.label} in one row depends on the other rows, or on something that has changed since "
+            "the fit, so it cannot be evaluated at new points. Compute it as a column of the data, and fit again."
         )
 
     def at(self, values: Mapping[str, Array]) -> Array:
@@ -105,6 +105,8 @@ class Piece:
         """Evaluate the piece where its inputs have these values, which broadcast together."""
         arrays = np.broadcast_arrays(*(values[variable.name] for variable in self.inputs))
         flat = {variable.name: array.ravel() for variable, array in zip(self.inputs, arrays, strict=True)}
+        if self.expression.calls_own_code and self.__dict__.get("_replay") == self._compute:
+            del self.__dict__["_replay"]  # check it again: the user's function may read a name that has changed
         result = self._replay(flat) if self.values.size else self._compute(flat)
         return result.reshape(*result.shape[:-1], *arrays[0].shape)
 

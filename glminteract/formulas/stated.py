@@ -18,12 +18,14 @@ from glminteract.formulas.parsing import parse
 
 def stated_design(formula: str, levels: Mapping[str, Sequence[Any]]) -> tuple[DesignSpec, str]:
     """Learn a design on stand-in rows, and keep none of them. Also return the response's name."""
+    if not isinstance(levels, Mapping):
+        raise GlmInteractError(f'levels must be a dict, such as {{"A": ["a", "b"]}}, not {levels!r}.')
     parsed = parse(formula, list(levels))
     names = [parsed.aliases.names.get(name, name) for name in _names([*sum(parsed.terms, ()), *parsed.offsets])]
     for name, values in levels.items():
         if name not in names:
             raise unknown("variable in levels", name, names)
-        if isinstance(values, str) or len(set(values)) != len(values) or len(values) < 2:
+        if not pd.api.types.is_list_like(values) or not 2 <= len(set(map(str, values))) == len(values):
             raise GlmInteractError(
                 f"The levels of {name} must be a list of two or more different values, not {values!r}."
             )

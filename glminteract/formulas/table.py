@@ -1,6 +1,8 @@
 """Read any data frame into two kinds of column: float64 arrays and Categoricals."""
 
 from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -75,13 +77,21 @@ class Table:
                 )
             return values.reindex(self.index)
         if not isinstance(values, pd.Categorical):
-            values = np.full(len(self), values) if np.ndim(values) == 0 else np.asarray(values)
+            values = as_array(values, what)
+            values = np.full(len(self), values) if values.ndim == 0 else values
             values = values[:, 0] if values.shape[1:] == (1,) else values
         if values.shape != (len(self),):
             raise GlmInteractError(
                 f"{what} has shape {values.shape}, but the data have {len(self):,} rows. Give one value per row."
             )
         return pd.Series(values, copy=False)
+
+
+def as_array(values: Any, what: str) -> Array:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise GlmInteractError(f"{what} has rows of different lengths. Give a rectangular array.") from None
 
 
 def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
@@ -98,21 +108,35 @@ def _to_pandas(column: Any) -> pd.Series:
         return pd.Series(column.to_numpy()).astype("Int64")
     if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return pd.Series(column.to_numpy(), copy=False)
+    if column.dtype == nw.Categorical and column.implementation.is_pyarrow():
+        return pd.Series(_from_dictionary(column.to_native()))
     text = column.cast(nw.String)
-    levels = sorted(text.drop_nulls().unique().to_list())
-    # A polars Categorical has no order of its own; an Enum and an Arrow dictionary do.
-    if column.dtype == nw.Enum or (column.dtype == nw.Categorical and column.implementation.is_pyarrow()):
-        levels = column.cat.get_categories().to_list()
+    # A polars Categorical has no order of its own; an Enum does.
+    levels = (column.cat.get_categories() if column.dtype == nw.Enum else text.drop_nulls().unique().sort()).to_list()
     codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32).fill_null(-1)
     return pd.Series(pd.Categorical.from_codes(codes.to_numpy(), levels))
+
+
+def _from_dictionary(chunks: Any) -> pd.Categorical:
+    """Convert an Arrow dictionary column. Intervals come out of Arrow as dicts, which cannot be levels."""
+    column = chunks.unify_dictionaries().combine_chunks()
+    levels = [tuple(level.values()) if isinstance(level, dict) else level for level in column.dictionary.to_pylist()]
+    return pd.Categorical.from_codes(column.indices.cast("int64").fill_null(-1), pd.Index(levels, tupleize_cols=False))
 
 
 def is_numeric(series: pd.Series) -> bool:
     """Tell numbers, however they are stored, from text, booleans, dates and categories."""
     if series.dtype == object:
-        return all(pd.api.types.infer_dtype(part) in _NUMBERS_AS_OBJECTS for part in (series.iloc[:9], series))
+        return all(_holds_numbers(part) for part in (series.iloc[:9], series))
     real = pd.api.types.is_numeric_dtype(series) and not pd.api.types.is_complex_dtype(series)
     return real and not pd.api.types.is_bool_dtype(series)
+
+
+def _holds_numbers(objects: pd.Series) -> bool:
+    kind = pd.api.types.infer_dtype(objects)
+    if kind in ("mixed", "mixed-integer", "datetime"):  # pandas' word for gaps of NaT, or for unusual numbers
+        return all(isinstance(value, Real | Decimal) and not isinstance(value, bool) for value in objects.dropna())
+    return kind in _NUMBERS_AS_OBJECTS
 
 
 def as_column(series: pd.Series) -> Column:
@@ -137,7 +161,7 @@ def _floats(series: pd.Series) -> Array:
 def as_factor(series: pd.Series) -> pd.Categorical:
     """Copy a Series into a Categorical, in its own order or else sorted."""
     if isinstance(series.dtype, pd.ArrowDtype) and hasattr(series.dtype.pyarrow_dtype, "ordered"):
-        series = series.array.__arrow_array__().to_pandas()
+        return _from_dictionary(series.array.__arrow_array__())
     if isinstance(series.dtype, pd.CategoricalDtype):
         return series.array.copy()
     try:

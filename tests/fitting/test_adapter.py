@@ -135,3 +135,21 @@ def test_what_cannot_be_adapted_is_explained(data, make, message):
         result = make(data)
     with pytest.raises(gi.GlmInteractError, match=message):
         gi.means(result)
+
+
+def test_a_negative_binomial_without_a_sound_covariance_is_refitted(data, engine):
+    data = data.assign(A=pd.Categorical(data.A, list("qabc")))
+    with using(engine):
+        result = smf.negativebinomial("spread ~ A * B", data).fit(disp=0)
+    means = gi.means(result, ["A", "B"])
+    assert_same(means, gi.means(glm("spread ~ A * B", data, "negativebinomial"), ["A", "B"]), rtol=1e-6)
+    assert "from a refit" in " ".join(str(means).split())
+
+
+def test_a_covariance_that_its_null_space_drowns_is_refused(data, monkeypatch):
+    with quiet():
+        result = smf.gee("y ~ A + x + I(2 * x)", "g", data).fit()
+    drowned = result.cov_params().to_numpy() + 1e13 * np.outer([0, 0, 0, 2, -1], [0, 0, 0, 2, -1])
+    monkeypatch.setattr(result._results, "cov_params", lambda: drowned)
+    with pytest.raises(gi.GlmInteractError, match="not sound. x and I"):
+        gi.means(result, "A")

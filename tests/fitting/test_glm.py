@@ -1,6 +1,8 @@
 """gi.glm against statsmodels' own fit, and as a statsmodels result."""
 
 import pickle
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -111,7 +113,6 @@ def test_the_dense_design_waits_until_it_is_read(data):
         fit.get_influence().cooks_distance[0], expected.get_influence().cooks_distance[0], rtol=1e-7
     )
     np.testing.assert_allclose(fit.model.hessian(fit.params), expected.model.hessian(expected.params), rtol=1e-7)
-    np.testing.assert_allclose(fit.get_margeff().margeff, expected.get_margeff().margeff, rtol=1e-7)
     np.testing.assert_allclose(fit.model.fit().params, fit.params, rtol=1e-6)
 
 
@@ -335,3 +336,78 @@ def test_a_poorly_fitting_model_still_reaches_its_maximum(seed):
     score = fit.model.exog.T @ (data.wild / fit.mu - 1)
     assert fit.converged
     np.testing.assert_allclose(score, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("terms", ["A", "A * x"])
+def test_a_cell_of_zeros_is_separated_under_a_gaussian_log_link(data, terms, unit):
+    data = data.assign(y=data.positive.where(data.A != "c", 0) * unit)
+    table, rest = (
+        gi.means(glm(f"y ~ {terms}", rows, link="log"), "A", at={"x": 3} if "x" in terms else None, scale="link").table
+        for rows in (data, data[data.A != "c"])
+    )
+    assert table["status"].tolist() == ["ok", "ok", "separated"]
+    np.testing.assert_allclose(table["estimate"], [*rest["estimate"], -np.inf])
+
+
+def test_a_prediction_replaces_one_offset_and_keeps_the_others(data):
+    fit = gi.glm("k ~ A + offset(w / 9)", data, "poisson", exposure="t", offset=data.x / 9)
+    np.testing.assert_allclose(fit.predict(offset=0), fit.mu / np.exp(data.x / 9))
+    np.testing.assert_allclose(fit.predict(exposure=1), fit.mu / data.t)
+    with pytest.raises(gi.GlmInteractError, match="no column 't', the exposure. Add it, or pass exposure=1"):
+        fit.predict(data[["A", "w"]])
+
+
+def test_statsmodels_can_build_its_own_submodels(data):
+    ours = gi.glm("k ~ A + x", data, "poisson", exposure="t")
+    theirs = smf.glm("k ~ A + x", data, family=sm.families.Poisson(), exposure=data.t).fit()
+    constraint = ([[0, 1, -1, 0]], [0])
+    np.testing.assert_allclose(*(fit.model.fit_constrained(constraint).params for fit in (ours, theirs)), 1e-6)
+    plain = gi.glm("z ~ A + x", data, "binomial").get_margeff().margeff
+    np.testing.assert_allclose(plain, smf.logit("z ~ A + x", data).fit(disp=0).get_margeff().margeff, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda fit: fit.get_margeff(), "Use gi.slopes"),
+        (lambda fit: fit.t_test_pairwise("A"), "Use gi.means"),
+        (lambda fit: fit.remove_data(), "cannot do without its rows"),
+        (lambda fit: fit.t_test("foo = 0"), "Cannot read the hypothesis"),
+        (lambda fit: fit.predict(np.array([["a"] * 6])), "needs 6 columns of numbers"),
+        (lambda fit: fit.predict(offset=[[1], [1, 2]]), "rows of different lengths"),
+        (lambda fit: fit.get_prediction(average=True, agg_weights=[1, 2]), "one value per row"),
+        (lambda fit: fit.get_prediction(average=True, agg_weights=0), "a sum above 0"),
+        (lambda fit: gi.means(fit, "x", at={"x": range(10**9)}), "the limit is 1,000,000"),
+        (lambda fit: gi.additive_interaction(fit, "A", "x", at={"A": "a", "x": [1, 2]}), "two or more of its values"),
+    ],
+)
+def test_what_a_fit_cannot_answer_is_refused_with_a_remedy(data, call, message):
+    with pytest.raises(gi.GlmInteractError, match=message):
+        call(gi.glm("z ~ A * x", data, "binomial"))
+
+
+def test_nothing_that_the_caller_changes_later_changes_a_result_silently(data):
+    doses, shift = {"a": 0.0, "b": 1.0, "c": 4.0}, [2.0]
+
+    def bent(x):
+        return np.log(x + shift[0])
+
+    mapped, own = gi.glm("y ~ I(A.map(doses).astype(float))", data), gi.glm("y ~ bent(x)", data)
+    before = gi.means(mapped, "A").table, gi.means(own, "x").table
+    doses["c"], shift[0] = 9.0, 5.0
+    assert_same(gi.means(mapped, "A"), before[0])
+    with pytest.raises(gi.GlmInteractError, match="changed since the fit"):
+        gi.means(own, "x")
+
+
+@pytest.mark.parametrize("number", [float, Fraction, Decimal])
+def test_numbers_held_as_objects_with_gaps_of_any_kind_are_numbers(data, number):
+    held = pd.Series([pd.NaT, None, *map(number, data.x[2:])], dtype=object)
+    np.testing.assert_allclose(gi.glm("y ~ x", data.assign(x=held)).params, gi.glm("y ~ x", data[2:]).params)
+
+
+@pytest.mark.parametrize("make", [lambda d: pd.Categorical(d.f * 1.5, [4.5, 3, 1.5]), lambda d: pd.cut(d.x, 3)])
+def test_an_arrow_dictionary_of_any_type_is_a_factor(data, make):
+    data = data.assign(S=make(data))
+    np.testing.assert_allclose(gi.glm("y ~ S", pa.table(data)).params, gi.glm("y ~ S", data).params)

@@ -212,6 +212,9 @@ def test_levels_are_found_however_they_are_spelled(data):
         ("as.numeric(A)", lambda d: d.A.map({"a": 1, "b": 2, "c": 3})),
         ("as.numeric(x > 2)", lambda d: d.x > 2),
         ("as.numeric(g.astype(str).astype('category'))", lambda d: d.g),
+        ("I((x > 2) + (w > 0) - (f == 1))", lambda d: 1 * (d.x > 2) + (d.w > 0) - (d.f == 1)),
+        ("factor(z, levels=c(1, 0), labels=c('yes', 'no'))", lambda d: 1 - d.z),
+        ("C(B, 'contr.sum')", lambda d: 1 - 2 * (d.B == "v")),
         ("base::log(x)", lambda d: np.log(d.x)),
         ("ordered(B)", lambda d: ((d.B == "v") - 0.5) * np.sqrt(2)),
     ],
@@ -220,6 +223,21 @@ def test_operators_and_conversions_mean_what_they_do_in_r(data, term, expected):
     design = gi.design(f"~ {term}", data)
     np.testing.assert_allclose(design.matrix.iloc[:, 1], expected(data).astype(float))
     np.testing.assert_allclose(design.transform(data[:5]), design.matrix[:5])
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ A + y", "y is also a term"),
+        ("y ~ A * (x > 2)", r"I\(\) around arithmetic or a comparison"),
+        ("y ~ poly(x, 10**6)", "degree from 1 to 50"),
+        ("y ~ bs(x, df=10**7)", "the limit is 10,000"),
+        ("y ~ factor(f, labels=c('lo', 'hi'))", "one label for each level"),
+    ],
+)
+def test_a_slip_in_a_formula_is_named(data, formula, message):
+    with pytest.raises(gi.GlmInteractError, match=message):
+        gi.glm(formula, data)
 
 
 def test_logic_is_shown_with_its_signs(data):

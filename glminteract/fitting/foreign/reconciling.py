@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, warn
@@ -75,15 +76,37 @@ def _fault_of_covariance(fit: Fit, result: Any, cov_type: str, is_regular: bool)
     return ""
 
 
+def _covariance_of(result: Any, size: int) -> Array:
+    """Leave out the parameters that follow the coefficients, such as a shape or the random effects' variances."""
+    try:
+        return np.asarray(result.cov_params(), dtype=float)[:size, :size]
+    except ValueError:  # statsmodels could not invert the Hessian
+        return np.full((size, size), np.nan)
+
+
+def is_sound(fit: Fit, result: Any) -> bool:
+    """Tell whether statsmodels' covariance has digits left for what is estimable."""
+    assert fit.diagnosis
+    basis = fit.diagnosis.basis
+    matrix = _covariance_of(result, len(basis.size))
+    if not np.isfinite(matrix).all() or (basis.size @ np.abs(basis.extra)).max(initial=0) > 1e6:
+        return False
+    # Inverting a singular Hessian puts huge variances along the null space, and they drown the rest.
+    scaled = matrix * np.outer(basis.size, basis.size)
+    null = linalg.orth(basis.null * basis.size[:, None]) if fit.span else basis.null
+    estimable = scaled - null @ (null.T @ scaled)
+    estimable -= estimable @ null @ null.T
+    return bool(np.abs(estimable).max() >= 1e-6 * np.abs(scaled).max())
+
+
 def adopt(fit: Fit, result: Any, theirs: Array, kind: str = "") -> Fit:
     """Take the coefficients and covariance as they stand, for a model `kind` or a covariance that is not ours."""
     assert fit.diagnosis
     diagnosis, name = fit.diagnosis, str(getattr(result, "cov_type", "nonrobust"))
-    matrix = np.asarray(result.cov_params(), dtype=float)[: len(theirs), : len(theirs)]
-    condition = (diagnosis.basis.size @ np.abs(diagnosis.basis.extra)).max(initial=0)
-    if not np.isfinite(matrix).all() or condition > 1e6:
+    if not is_sound(fit, result):
         causes = " ".join(finding.message for finding in fit.faults) or "Centre any variable with a large offset."
         raise GlmInteractError(f"statsmodels' covariance of this fit is not sound. {causes} Or use gi.glm.")
+    matrix = _covariance_of(result, len(theirs))
     root = square_root(matrix)
     uses_t = getattr(result, "use_t", False) if kind else np.isfinite(fit.covariance.df)
     df = (getattr(result, "df_resid_inference", None) or result.df_resid) if uses_t else np.inf

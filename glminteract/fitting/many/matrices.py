@@ -8,7 +8,7 @@ from scipy import sparse
 
 from glminteract.arrays import Array, dense
 from glminteract.errors import GlmInteractError, listing, unknown
-from glminteract.formulas.table import Table, as_numbers, is_numeric
+from glminteract.formulas.table import Table, as_array, as_numbers, is_numeric
 from glminteract.limits import check_limit
 
 
@@ -32,7 +32,7 @@ def read_matrix(matrix: Any, samples: Table, what: str) -> tuple[Array, pd.Index
         table = Table(matrix)
         matrix = pd.DataFrame({name: table.series(name) for name in table.names})
     if not isinstance(matrix, pd.DataFrame):
-        array = dense(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
+        array = dense(matrix) if sparse.issparse(matrix) else as_array(matrix, f"The matrix of {what}")
         if array.ndim != 2:
             raise GlmInteractError(f"The {what} must be a matrix of responses by samples, not of shape {array.shape}.")
         matrix = pd.DataFrame(array, copy=False)
