@@ -135,7 +135,7 @@ def _response(code: str, scope: Scope) -> tuple[Expression, bool]:
 
 
 def _evaluate_response(left: Expression, is_sum: bool, columns: Mapping[str, Column], n_rows: int) -> Response:
-    result = interpret(left(columns), left.label, n_rows)
+    result = _train(left, dict(columns)) if left.is_column else interpret(left(columns), left.label, n_rows)
     if isinstance(result, Factor):
         return Response(left.label, result.values, is_sum)
     source = {} if left.is_column else {name: columns[name] for name in left.inputs}

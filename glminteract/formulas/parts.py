@@ -1,4 +1,4 @@
-"""Sums over the cells of one group of terms, whose numeric columns are made orthogonal within each cell."""
+"""Sums over the cells of one group of terms, whose numeric columns are made orthogonal within each cell if need be."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -32,10 +32,13 @@ class Part:
         inner = np.arange(1, self.width)
         correlations[:, inner, inner] = 1 + 1e-13 * self.width
         triangle = np.linalg.cholesky(correlations)
-        self.triangle = triangle * units[:, :, None]
-        self._substitute()
-        is_orthonormal = size.all() and (triangle[:, inner, inner] > 0.1).all()
-        self.own_moments = totals * np.eye(self.width) if is_orthonormal else self.moments(weights)
+        # The determinant bounds the condition number. Well-conditioned columns lose no digits as they are.
+        if size.all() and (triangle[:, inner, inner].prod(axis=1) > 0.05).all():
+            self.triangle, self.own_moments = np.broadcast_to(np.eye(self.width), moments.shape), moments
+        else:
+            self.triangle = triangle * units[:, :, None]
+            self._substitute()
+            self.own_moments = self.moments(weights)
 
     @property
     def cell(self) -> Array:
