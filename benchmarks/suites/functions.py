@@ -61,6 +61,7 @@ WORKLOADS = [
         partial(rows, family="poisson", factors={"A": 40, "B": 25}),
         [
             Call("gi.audit('y ~ A * B', data, family='poisson').findings"),
+            Call("gi.audit('y ~ A * B', data).findings", "glminteract, without a family"),
             Call("data.groupby(['A', 'B'], observed=True)['y'].agg(['size', 'sum'])", "pandas groupby"),
         ],
         {"pandas groupby": 1},

@@ -87,9 +87,13 @@ class Problem:
 
     @cached_property
     def _cell_means(self) -> Array:
-        """Each cell's mean, shrunk a little toward the centre, and so off the bounds."""
+        """Each cell's mean, kept off the bounds by shrinking it toward the centre."""
         (weights, totals), prior = self._cell_sums, 0.1 * (self.weights.max() or 1)
-        return (totals + prior * self.centre) / (weights + prior)
+        shrunk = (totals + prior * self.centre) / (weights + prior)
+        if self.family.kind == "gaussian":
+            return shrunk
+        # A mean that is well inside its range stays exact, so that a saturated model starts at its maximum.
+        return np.clip(totals / np.maximum(weights, 1e-300), shrunk / 2, (shrunk + self.family.bounds[1]) / 2)
 
     @cached_property
     def energy(self) -> float:

@@ -42,9 +42,11 @@ class CellGLM(GLM):
         self.data.xnames, self.data.ynames = list(design.columns), sample.label
         ones = np.broadcast_to(1.0, len(y))
         self.nobs, self.family = len(y), copy.copy(fit.family.source)
-        self.offset = offset if offset is not None and np.any(offset) else None
-        self.exposure = None if exposure is None else np.log(exposure)
-        self._has_offset, self._has_exposure = self.offset is not None, exposure is not None
+        self._has_offset, self._has_exposure = offset is not None and bool(np.any(offset)), exposure is not None
+        if self._has_offset:  # without one, statsmodels 0.14 expects no attribute, and 0.15 None
+            self.offset = offset
+        if exposure is not None:
+            self.exposure = np.log(exposure)
         self._offset_exposure = 0.0 if sample.offset is None else sample.offset
         self._has_freq_weights, self._has_var_weights = (
             sample.freq_weights is not None,

@@ -110,10 +110,10 @@ def _to_pandas(column: Any) -> pd.Series:
         return pd.Series(column.to_numpy(), copy=False)
     if column.dtype == nw.Categorical and column.implementation.is_pyarrow():
         return pd.Series(_from_dictionary(column.to_native()))
-    text = column.cast(nw.String)
     # A polars Categorical has no order of its own; an Enum does.
-    levels = (column.cat.get_categories() if column.dtype == nw.Enum else text.drop_nulls().unique().sort()).to_list()
-    codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32).fill_null(-1)
+    is_ordered = column.dtype == nw.Enum
+    levels = column.cat.get_categories().to_list() if is_ordered else sorted(column.drop_nulls().unique().to_list())
+    codes = column.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32).fill_null(-1)
     return pd.Series(pd.Categorical.from_codes(codes.to_numpy(), levels))
 
 
@@ -187,9 +187,11 @@ def missing(column: Column) -> Array:
 def used_levels(factor: pd.Categorical) -> pd.Categorical:
     """Drop the levels without rows."""
     codes, size = factor.codes, len(factor.categories)
-    if np.bincount(codes[:: len(codes) // 10_000 + 1].astype(np.intp) + 1, minlength=size + 1)[1:].all():
-        return factor  # a sample of the rows nearly always shows every level
-    return factor.remove_unused_categories()
+    for step in (len(codes) // 10_000 + 1, 1):  # a sample of the rows nearly always shows every level
+        is_used = np.bincount(codes[::step].astype(np.intp) + 1, minlength=size + 1)[1:] > 0
+        if is_used.all():
+            return factor
+    return factor.set_categories(factor.categories[is_used])
 
 
 def require_finite(values: Array, what: str, remedy: str, source: Mapping[str, Any] | None = None) -> None:
