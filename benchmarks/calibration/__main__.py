@@ -12,26 +12,32 @@ from tqdm import trange
 
 import glminteract as gi
 from benchmarks.calibration import glms, many
-from benchmarks.calibration.truth import LINKS, Truth
+from benchmarks.calibration.truth import CELL_ROWS, LINKS, Truth
 from benchmarks.markdown import table
 
-REPLICATES = {"coverage": 200, "errors": 200, "many": 100}
+REPLICATES = {"coverage": 500, "errors": 500, "many": 100}
 DESIGNS = {"unbalanced": False, "empty cell": True}
+# Family, multiple of the rows, and design. Gaussian intervals are exact at any size.
+SETTINGS = [each for each in product(LINKS, (1, 10), DESIGNS) if each[:2] != ("gaussian", 10)]
 
 
 def glm_rows(replicate: Callable, n: int, nominal: float, seed: int) -> list[dict[str, str]]:
     """Tabulate the percentage of true outcomes. Bold is worse than nominal by over two standard errors."""
     rows = defaultdict(dict)
-    for number, (family, design) in enumerate(product(LINKS, DESIGNS)):
+    for number, (family, multiple, design) in enumerate(SETTINGS):
         rng = np.random.default_rng([seed, number])
-        truth = Truth.create(family, DESIGNS[design], rng)
+        truth = Truth.create(family, DESIGNS[design], multiple, rng)
         runs = [replicate(truth, rng) for _ in trange(n, desc=f"{family}, {design}", disable=None)]
         for name, scale in runs[0]:
             mean, error = mean_and_error([100 * run[name, scale].mean() for run in runs])
             shortfall = nominal - mean if nominal > 50 else mean - nominal
             figure = f"{mean:.1f} ({error:.1f})"
-            rows[family, design, scale][name] = f"**{figure}**" if shortfall > 2 * error else figure
-    return [dict(zip(["family", "design", "scale"], key, strict=True)) | row for key, row in rows.items()]
+            rows[family, f"{CELL_ROWS.min() * multiple}", design, scale][name] = (
+                f"**{figure}**" if shortfall > 2 * error else figure
+            )
+    return [
+        dict(zip(["family", "smallest cell", "design", "scale"], key, strict=True)) | row for key, row in rows.items()
+    ]
 
 
 def many_rows(n: int, seed: int) -> list[dict[str, str]]:

@@ -40,8 +40,8 @@ class Truth:
     x: np.ndarray
 
     @classmethod
-    def create(cls, family: str, empty_cell: bool, rng: np.random.Generator) -> "Truth":
-        counts = CELL_ROWS.copy()
+    def create(cls, family: str, empty_cell: bool, multiple: int, rng: np.random.Generator) -> "Truth":
+        counts = CELL_ROWS * multiple
         if empty_cell:
             counts[-1, -1] = 0
         a, b = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), 3)

@@ -52,20 +52,17 @@ def at_size(label: str) -> list[Workload]:
     ]
 
 
+def thousand_cells(name: str, code: str) -> Workload:
+    one_pass = Call("data.groupby(['A', 'B'], observed=True)['y'].agg(['size', 'sum'])", "pandas groupby")
+    make = partial(rows, family="poisson", factors={"A": 40, "B": 25})
+    return Workload(name, 1_000_000, make, [Call(code), one_pass], {one_pass.name: 1})
+
+
 WORKLOADS = [
     *at_size("small"),
     *at_size("large"),
-    Workload(
-        "audit of a thousand cells",
-        1_000_000,
-        partial(rows, family="poisson", factors={"A": 40, "B": 25}),
-        [
-            Call("gi.audit('y ~ A * B', data, family='poisson').findings"),
-            Call("gi.audit('y ~ A * B', data).findings", "glminteract, without a family"),
-            Call("data.groupby(['A', 'B'], observed=True)['y'].agg(['size', 'sum'])", "pandas groupby"),
-        ],
-        {"pandas groupby": 1},
-    ),
+    thousand_cells("audit of a thousand cells", "gi.audit('y ~ A * B', data).findings"),
+    thousand_cells("audit of a thousand cells, Poisson", "gi.audit('y ~ A * B', data, family='poisson').findings"),
     Workload(  # once, because later runs would reuse the range distribution
         "Tukey for 50 means",
         5_000,
