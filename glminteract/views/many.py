@@ -157,7 +157,8 @@ def fit_many(
         Responses by samples, on a log scale for expression. Labelled columns are matched to the index of
         `samples`. NaN is missing; each response gets its own covariance, df and estimability.
     weights : str, Series, DataFrame or array, optional
-        Precision weights, per sample or per observation.
+        Precision weights: a vector in the order of `samples`, or a matrix laid out as `responses`. With an
+        AnnData, a matrix is laid out as ``X``, and may be named as a layer.
     block : str, Series or array, optional
         Labels of samples that share a correlation, such as a subject's.
     correlation : float, optional
@@ -184,7 +185,7 @@ def fit_many(
     160    276_at     2.515       0.376
     """
     if responses is None and hasattr(samples, "obs_names"):
-        samples, responses = from_anndata(samples, layer)
+        samples, responses, weights = from_anndata(samples, layer, weights)
     elif responses is None or layer is not None or hasattr(samples, "obs_names"):
         raise GlmInteractError(
             "Pass a sample sheet with a matrix of responses, or an AnnData alone (with layer=, if need be)."

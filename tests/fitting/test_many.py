@@ -134,6 +134,31 @@ def test_samples_are_matched_by_label_in_any_container(values):
     assert_same(pairs(gi.fit_many("~ group", SAMPLES, values.to_numpy(), weights=values.abs().to_numpy())), expected)
 
 
+def test_an_array_of_weights_is_laid_out_as_the_responses(values):
+    values, weights = values[:12], np.random.default_rng(2).uniform(0.1, 9, (12, 12))
+    expected = pairs(gi.fit_many("~ group", SAMPLES, values, weights=weights))
+    data = anndata.AnnData(values.T.to_numpy(), SAMPLES, layers={"precision": weights.T})
+    assert_same(pairs(gi.fit_many("~ group", SAMPLES[::-1], values, weights=weights)), expected)
+    assert_same(pairs(gi.fit_many("~ group", data, weights="precision")), expected)
+    assert_same(pairs(gi.fit_many("~ group", data, weights=data.layers["precision"])), expected)
+
+
+def test_numbered_samples_are_matched_only_where_there_is_one_way(values):
+    expected = pairs(gi.fit_many("~ group", SAMPLES[1:], values))
+    sheet, numbered = SAMPLES.reset_index(drop=True).assign(id=range(1, 13)), values.set_axis(range(1, 13), axis=1)
+    assert gi.fit_many("~ group", sheet, numbered).notes == ["Samples were matched by the column id."]
+    assert_same(
+        pairs(gi.fit_many("~ group", sheet.assign(run=range(12, 0, -1))[1:].set_index("id"), numbered)), expected
+    )
+    for samples, responses, message in [
+        (sheet[1:], numbered, "its index and its column 'id', which disagree"),
+        (sheet.assign(run=range(12, 0, -1)), numbered, "its column 'id' and its column 'run'"),
+        (sheet.sort_values("side"), pd.DataFrame(values.to_numpy()), "sort_index"),
+    ]:
+        with pytest.raises(gi.GlmInteractError, match=message):
+            gi.fit_many("~ group", samples, responses)
+
+
 def test_a_sample_without_weight_or_covariate_is_left_out(values):
     expected = pairs(gi.fit_many("~ group + age", SAMPLES[1:], values))
     assert_same(pairs(gi.fit_many("~ group + age", SAMPLES, values, weights=[np.nan] + [1] * 11)), expected)
@@ -164,6 +189,7 @@ def test_raw_counts_draw_a_note(values):
         (lambda y: gi.fit_many("~ group", SAMPLES, y, weights=-y), "not negative"),
         (lambda y: gi.fit_many("~ group", SAMPLES, y, weights=y[:5]), "responses' labels"),
         (lambda y: gi.fit_many("~ group", SAMPLES, y, weights=y[:5].to_numpy()), "one row to each"),
+        (lambda y: gi.fit_many("~ group", SAMPLES[1:], y, weights=np.ones((200, 11))), r"responses', \(200, 12"),
         (lambda y: gi.fit_many("~ group", anndata.AnnData(y.T.to_numpy(), SAMPLES), layer="log"), "Unknown layer"),
         (lambda y: gi.means(gi.fit_many("~ group", SAMPLES, y), "group").contrast(adjust="tukey"), "across responses"),
         (lambda y: gi.means(gi.fit_many("~ group", SAMPLES, y), cov=np.eye(3)), "own covariance"),

@@ -14,7 +14,7 @@ from glminteract.fitting.families import read_family
 from glminteract.fitting.fit import Fit, Responses
 from glminteract.fitting.many import blocks as blocking
 from glminteract.fitting.many.batched import fit_batch
-from glminteract.fitting.many.matrices import read_matrix, read_weights
+from glminteract.fitting.many.matrices import read_matrices
 from glminteract.formulas.layout import Layout
 from glminteract.formulas.learning import model_frame
 from glminteract.formulas.table import Table
@@ -39,8 +39,7 @@ def fit_responses(
     if correlation is not None and block is None:
         raise GlmInteractError("correlation= is that of samples in one block. Pass block= too.")
     table = Table(samples)
-    values, names = read_matrix(responses, table, "responses")
-    weights = read_weights(weights, table, names)
+    values, names, weights, notes = read_matrices(responses, weights, table)
     per_sample = weights if weights is not None and weights.ndim == 1 else None
     frame = model_frame(formula, table, with_response=False, block=block, var_weights=per_sample)
     design, values = frame.design, values[:, frame.rows]
@@ -68,7 +67,7 @@ def fit_responses(
 
     usable = (batch.df > 0) & ~batch.constant
     constant = _constant(values, batch.constant)
-    notes = _notes(values, constant, correlation)
+    notes += _notes(values, constant, correlation)
     prior, variance, df, label = (
         None,
         np.where(usable, batch.variance, np.nan),
