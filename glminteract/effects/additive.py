@@ -10,7 +10,7 @@ from glminteract.display.description import Axis
 from glminteract.effects.averaging import Quantities
 from glminteract.effects.contrasts import contrast_axis, within_others
 from glminteract.effects.estimates import Estimates
-from glminteract.effects.evaluation import Rows
+from glminteract.effects.evaluation import Rows, anywhere
 from glminteract.effects.grid import read_names
 from glminteract.effects.marginal import At, Names, estimate
 from glminteract.effects.models import read_fit
@@ -138,6 +138,6 @@ def additive_interaction(
     return Estimates(
         model,
         [quantities],
-        lambda row: {},
+        anywhere,
         replace(means._description, quantity="additive", axes=axes, scales=["response"], notes=notes),
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,9 @@ class Search:
         self._groups = self._description.axes[: len(self._description.groups)]
         self._shape = [len(axis.levels) for axis in self._groups]
         self._per_group = len(self._rows) // (len(self.grid) * math.prod(self._shape))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_effects_at": None}  # a closure, which a finished search does not call
 
     def by_curve(self, column: Array) -> Array:
         """Give each curve a row, with the moderator along it."""

@@ -11,6 +11,7 @@ from glminteract.arrays import Array
 from glminteract.display.description import Axis, Description
 from glminteract.effects.averaging import Quantities
 from glminteract.effects.estimates import Estimates
+from glminteract.effects.evaluation import anywhere
 from glminteract.effects.functionals import functionals
 from glminteract.effects.models import check_level, describe, read_fit
 from glminteract.errors import GlmInteractError, choose
@@ -93,7 +94,7 @@ def recode(
     description = Description(
         describe(model), "coefficient", [Axis("coefficient", names)], ["link"], level=check_level(level)
     )
-    return Estimates(model, [quantities], lambda row: {}, description)._adjusted(None, None)
+    return Estimates(model, [quantities], anywhere, description)._adjusted(None, None)
 
 
 def _scheme(coding: Any) -> Scheme:

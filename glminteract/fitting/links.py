@@ -135,7 +135,7 @@ class Link:
 
     def ends(self, eta: Array) -> Array:
         """Map the ends of intervals to means. A power link's range stops at 0."""
-        if not isinstance(self.source, links.Power):
+        if self.name == "identity" or not isinstance(self.source, links.Power):
             return self.inverse(eta)[0]
         with np.errstate(divide="ignore"):
             return np.maximum(eta, 0.0) ** (1 / self.source.power)

@@ -1,6 +1,6 @@
 """Predictions for rows of data, with NaN or a limit wherever the fit does not determine them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,11 +17,16 @@ from glminteract.formulas.terms import Points
 
 @dataclass(frozen=True)
 class Sides:
-    """A fit's offsets, by the way that each was given, so that a prediction can replace one and keep the others."""
+    """A fit's offsets, by the way that each was given, so that a prediction can replace them."""
 
     of_formula: Array | None
     values: Mapping[str, Array]  # of offset= and exposure=
     names: Mapping[str, str]  # of those that were given as columns
+
+    def replaced_by(self, given: Set[str]) -> Set[str]:
+        """Return the kinds that arguments replace: each its own, or the other kind if the fit has only that."""
+        own = {*self.values, *["offset"] * (self.of_formula is not None)}
+        return given if given <= own else given | own
 
 
 @dataclass(frozen=True)
@@ -40,35 +45,35 @@ class NewData:
         design = fit.design
         rows: Points | Array = design.training
         defaults: Mapping[str, Any] = {}
+        given = {role: values for role, values in (("offset", offset), ("exposure", exposure)) if values is not None}
+        replaced, total = sides.replaced_by(given.keys()), None
         if data is None:
             table = Table(pd.DataFrame(index=design.index))
-            complete, total, defaults = np.ones(len(table), bool), sides.of_formula, sides.values
+            complete, defaults = np.ones(len(table), bool), sides.values
+            total = None if "offset" in replaced else sides.of_formula
         elif not transform or isinstance(data, np.ndarray):
             rows = np.atleast_2d(as_array(data, "The matrix"))
             if rows.shape[1:] != (len(design.columns),) or rows.dtype.kind not in "biuf":
                 raise GlmInteractError(f"A matrix needs {len(design.columns)} columns of numbers. Pass a data frame.")
             table = Table(pd.DataFrame(index=data.index if isinstance(data, pd.DataFrame) else range(len(rows))))
-            complete, total = np.ones(len(rows), bool), None
+            complete = np.ones(len(rows), bool)
         else:
             if isinstance(data, pd.Series):  # one variable, or one row
                 data = data.to_frame() if data.name in design.variables else data.to_frame().T
             table = Table(data)
-            rows, complete = design.read(table)
-            columns = {
-                name: as_column(table.series(name)) for expression in design.offsets for name in expression.inputs
-            }
-            total, defaults = design.offset(columns, len(table)), sides.names
+            (rows, complete), defaults = design.read(table), sides.names
+            if "offset" not in replaced:
+                inputs = (name for expression in design.offsets for name in expression.inputs)
+                total = design.offset({name: as_column(table.series(name)) for name in inputs}, len(table))
         total = np.zeros(len(table)) + (0 if total is None else total)
-        for role, given in (("offset", offset), ("exposure", exposure)):
-            given = defaults.get(role) if given is None else given
-            if isinstance(given, str) and given not in table:
+        for role, side in ({role: side for role, side in defaults.items() if role not in replaced} | given).items():
+            if isinstance(side, str) and side not in table:
                 raise GlmInteractError(
-                    f"The new data have no column {given!r}, the {role}. Add it, "
+                    f"The new data have no column {side!r}, the {role}. Add it, "
                     f"or pass {role}={int(role == 'exposure')} for predictions per unit."
                 )
-            if given is not None:
-                values = as_numbers(table.align(given, role), role)
-                total += values if role == "offset" else log_exposure(values, fit.family)
+            values = as_numbers(table.align(side, role), role)
+            total += values if role == "offset" else log_exposure(values, fit.family)
         return cls(fit, rows, complete, total, None if isinstance(data, np.ndarray) else table.index)
 
     def _in_place(self, values: Array) -> Array:

@@ -3,7 +3,7 @@
 import copy
 import html
 import textwrap
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from statsmodels.regression._prediction import PredictionResults
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.fit import Fit
+from glminteract.fitting.links import Link
 from glminteract.fitting.prediction import NewData, Sides, finite_coefficients
 
 
@@ -237,14 +238,16 @@ class CellResults(GLMResults):
             return predictions.PredictionResultsBase(value, error**2, **shared | {"row_labels": None})
         if which == "linear":
             return predictions.PredictionResultsBase(eta, errors**2, **shared)
+        # statsmodels maps an interval's ends as they come, which turns it round under a falling link.
+        link = copy.copy(self.family.link)
+        link.inverse = partial(_interval, fit.family.link)
         if which == "mean":
-            link = self.family.link
             return predictions.PredictionResultsMonotonic(
                 mean, (slope * errors) ** 2, eta, errors, link.inverse, link.inverse_deriv, **shared
             )
         linear = PredictionResults(eta, errors**2, self.scale, **shared)
         return predictions.PredictionResultsMean(
-            mean, (slope * errors) ** 2, self.scale, linpred=linear, link=self.family.link, **shared
+            mean, (slope * errors) ** 2, self.scale, linpred=linear, link=link, **shared
         )
 
     def _shown(self) -> "CellResults":
@@ -279,6 +282,10 @@ class _Summary(Summary):
 
     def as_html(self) -> str:
         return f"<pre>{html.escape(self.as_text())}</pre>"
+
+
+def _interval(link: Link, ends: Array) -> Array:
+    return np.sort(link.ends(ends)) if np.ndim(ends) == 2 else link.inverse(np.asarray(ends))[0]
 
 
 def _withhold(covariance: Array, row_errors: Array, column_errors: Array) -> Array:

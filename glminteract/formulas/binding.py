@@ -58,7 +58,7 @@ def resolve(value: Any) -> Any:
 
 
 def _counted(values: Any) -> Any:
-    """Let booleans add up as 0 and 1."""
+    """Let booleans compute as 0 and 1."""
     return values * 1 if pd.api.types.is_bool_dtype(getattr(values, "dtype", None)) else values
 
 
@@ -144,13 +144,16 @@ class Binder(ast.NodeTransformer):
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if isinstance(node.op, ast.Not):
             return ast.Call(self._value("Not", np.logical_not), [self.visit(node.operand)], [])
-        return self.generic_visit(node)
+        operand = self.visit(node.operand)
+        return ast.UnaryOp(node.op, operand if isinstance(node.op, ast.Invert) else self._as_number(operand))
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Add | ast.Sub) and self.scope.defaults is None:  # other engines keep numpy's "or"
-            node.left = ast.Call(self._value("Count", _counted), [node.left], [])
-        return node
+        return ast.BinOp(self._as_number(self.visit(node.left)), node.op, self.visit(node.right))
+
+    def _as_number(self, node: ast.expr) -> ast.expr:
+        if self.scope.defaults is not None:  # other engines keep numpy's logic
+            return node
+        return ast.Call(self._value("Count", _counted), [node], [])
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         return self._remembered(self.generic_visit(node), stateful=False)

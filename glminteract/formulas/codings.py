@@ -114,6 +114,7 @@ class Factor:
 
     values: pd.Categorical
     scheme: Scheme = Scheme()
+    places: Sequence[int] = ()  # of its levels among ``levels=``, which may also list levels without rows
 
 
 def C(data: Any, contrast: Any = None, levels: Any = None, *, contrasts: Any = None) -> Factor:
@@ -124,10 +125,12 @@ def C(data: Any, contrast: Any = None, levels: Any = None, *, contrasts: Any = N
         places = [locate_level(list(levels), level) for level in present]
         if -1 in places:
             raise GlmInteractError(
-                f"The level {present[places.index(-1)]!r} is not among levels={list(levels)}. "
+                f"The level {present[places.index(-1)]!r} is not among levels= ({listing(map(spell, levels))}). "
                 "List it, or filter out its rows."
             )
-        coded = replace(coded, values=coded.values.set_categories([present[i] for i in np.argsort(places)]))
+        coded = Factor(
+            coded.values.set_categories([present[i] for i in np.argsort(places)]), coded.scheme, sorted(places)
+        )
     contrast = contrasts if contrast is None else contrast
     if isinstance(contrast, str):
         choose("coding", contrast.removeprefix("contr."), vars(contr))
@@ -136,15 +139,17 @@ def C(data: Any, contrast: Any = None, levels: Any = None, *, contrasts: Any = N
     return coded if contrast is None else replace(coded, scheme=replace(coded.scheme, contrast=contrast))
 
 
-def factor(data: Any, levels: Any = None, *, labels: Any = None, ordered: bool = False) -> Factor:
+def factor(data: Any, levels: Any = None, labels: Any = None, *, ordered: bool = False) -> Factor:
     coded = C(data, contr.poly if ordered else None, levels)
     if labels is None:
         return coded
-    own = coded.values.categories
-    places = range(len(own)) if levels is None else [locate_level(list(levels), level) for level in own]
-    if len(labels) != len(own if levels is None else levels):
+    if len(labels) != len(coded.values.categories if levels is None else levels):
         raise GlmInteractError("labels= needs one label for each level.")
-    return replace(coded, values=coded.values.rename_categories([labels[place] for place in places]))
+    places, distinct = pd.factorize(pd.Series(list(labels)))  # levels with one label merge
+    places = places[list(coded.places or range(len(labels)))]
+    used, codes = np.unique(places, return_inverse=True)
+    values = pd.Categorical.from_codes(np.append(codes, -1)[coded.values.codes], distinct[used])
+    return Factor(values, coded.scheme, used.tolist())
 
 
 def relevel(data: Any, ref: Any) -> Factor:

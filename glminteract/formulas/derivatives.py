@@ -44,12 +44,15 @@ def derivative(piece: NumberPiece, values: Mapping[str, Array], wrt: tuple[str, 
         return (rises[0] * (b / a) - rises[1] * (a / b)) / (b - a)
 
     result = estimate(slice(None), step)
-    rows = np.arange(len(x))
+    rows, falls = np.arange(len(x)), np.zeros(result.shape, np.int8)
     for _ in range(10):
         step /= 8
         if (x[rows] + step == x[rows]).any():
             break
         coarse, fine = result[:, rows], estimate(rows, step)
+        # Estimates of a zero slope, as of x^3 at 0, never agree: they keep falling with the step.
+        falls[:, rows] = (falls[:, rows] + 1) * (np.abs(fine) < np.abs(coarse) / 2)
+        coarse, fine = (np.where(falls[:, rows] < 4, each, 0) for each in (coarse, fine))
         result[:, rows] = fine
         size = np.abs(fine).max(axis=0)
         rounding = (

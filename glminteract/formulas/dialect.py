@@ -1,6 +1,6 @@
 """The functions and constants that a formula may use without importing them."""
 
-from functools import partial
+from functools import partial, reduce
 from numbers import Real
 from typing import Any
 
@@ -13,7 +13,7 @@ from scipy.interpolate import BSpline
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.formulas.codings import C, contr, factor, relevel
+from glminteract.formulas.codings import C, Factor, contr, factor, relevel
 from glminteract.limits import check_limit
 
 _MOST_DEGREE = 50
@@ -93,16 +93,33 @@ def cut(
 ) -> Any:
     """Bin numbers as R does, keeping the training rows' breaks."""
     bins = _state.get("breaks", breaks)
-    binned, _state["breaks"] = pd.cut(x, bins, right, labels, retbins=True, include_lowest=include_lowest)
-    return binned.cat.rename_categories(str)
+    if include_lowest and not right and np.ndim(breaks):  # R then includes the highest break
+        x = x.mask(x == max(breaks), np.nextafter(max(breaks), -np.inf))
+    binned, _state["breaks"] = pd.cut(x, bins, right, labels, retbins=True, include_lowest=include_lowest and right)
+    return binned + 1 if labels is False else binned.cat.rename_categories(str)
 
 
-def _as_numeric(x: Any) -> Array:
-    """Read levels as the numbers that they spell, or else number them from 1."""
+@stateful_transform
+def as_numeric(x: Any, _state: Any = None) -> Array:
+    """Number the levels from 1. Outside ``factor()``, levels that spell numbers are read as those numbers."""
+    if isinstance(x, Factor):
+        levels = x.values.categories
+        places = _state.setdefault("places", pd.Series(x.places or range(len(levels)), levels))
+        return places.reindex(levels).to_numpy()[x.values.codes] + 1.0
     if not isinstance(x.dtype, pd.CategoricalDtype):
         return np.asarray(x, dtype=float)
     spelled = np.asarray(pd.to_numeric(x.cat.categories.astype(str), errors="coerce"), dtype=float)
     return x.cat.codes.to_numpy() + 1.0 if np.isnan(spelled).any() else spelled[x.cat.codes]
+
+
+@stateful_transform
+def as_integer(x: Any, _state: Any = None) -> Array:
+    return np.trunc(as_numeric(x, _state=_state))
+
+
+def _across(function: np.ufunc, *columns: Any) -> Any:
+    """Take any number of columns: numpy would write its result into the third."""
+    return reduce(function, columns)
 
 
 def _columns(*columns: Any) -> Array:
@@ -122,7 +139,7 @@ KEYWORDS: dict[str, Any] = {
     "C": C,
     "factor": factor,
     "as_factor": factor,
-    "ordered": partial(factor, ordered=True),
+    **dict.fromkeys(("ordered", "as_ordered"), partial(factor, ordered=True)),
     "relevel": relevel,
     "contr": contr,
     "I": transforms.identity,
@@ -130,13 +147,13 @@ KEYWORDS: dict[str, Any] = {
     "is_in": np.isin,
 }
 
-FACTOR_CALLS = ("C", "factor", "as_factor", "ordered", "relevel")
+FACTOR_CALLS = ("C", "factor", "as_factor", "ordered", "as_ordered", "relevel")
 
 DEFAULTS: dict[str, Any] = {
     **{name: getattr(patsy, name) for name in ("Treatment", "Sum", "Helmert", "Poly", "Diff")},
     **{name: transforms.TRANSFORMS[name] for name in ("scale", "center", "standardize", "cr", "cc")},
     **{name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs")},
-    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "floor", "round", "mean", "median", "pi")},
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sign", "floor", "round", "mean", "median", "pi")},
     "np": np,
     "pd": pd,
     "log": _log,
@@ -144,12 +161,16 @@ DEFAULTS: dict[str, Any] = {
     "ns": ns,
     "poly": poly,
     "cut": cut,
-    "as_numeric": _as_numeric,
+    "as_numeric": as_numeric,
+    "as_integer": as_integer,
+    "is_na": pd.isna,
+    "ceiling": np.ceil,
     "c": _vector,
+    "quantile": lambda x, probs=(0, 0.25, 0.5, 0.75, 1): np.quantile(x, probs),
     "sd": pd.Series.std,
     "ifelse": np.where,
-    "pmin": np.minimum,
-    "pmax": np.maximum,
+    "pmin": partial(_across, np.minimum),
+    "pmax": partial(_across, np.maximum),
     "TRUE": True,
     "FALSE": False,
     "Inf": np.inf,

@@ -30,10 +30,14 @@ class Expression:
         self.inputs = tuple(dict.fromkeys(name for name, _ in binder.columns.values()))
         self.factors = {name for name, as_factor in binder.columns.values() if as_factor}
         self.is_column = isinstance(tree, ast.Name) and tree.id in binder.columns
-        self.is_coded_column = self.is_column or _only_codes(ast.parse(code, mode="eval").body, self.inputs)
+        wrappers = _wrappers(ast.parse(code, mode="eval").body) if len(self.inputs) == 1 else []
+        self.wraps_column = bool(wrappers)
+        self.is_coded_column = self.is_column or (self.wraps_column and not any(map(_relabels, wrappers)))
         self.calls_own_code = binder.calls_own_code
         self._source = ast.unparse(tree)
         self._columns, self._values = binder.columns, binder.values
+        computed = [name for name, as_factor in binder.columns.values() if not (as_factor or self.is_column)]
+        self._dtypes = {name: scope.table.series(name).dtype for name in computed}
         self._learned: dict[int, Any] = {}
         self._trained = False
 
@@ -41,7 +45,9 @@ class Expression:
         n_rows = len(columns[self.inputs[0]]) if self.inputs else 0
         names = {key: resolve(value) for key, value in self._values.items()}
         for key, (name, as_factor) in self._columns.items():
-            names[key] = _as_series(columns[name], as_factor or self.is_column)
+            is_computed = not (as_factor or self.is_column)
+            column = _as_given(columns[name], self._dtypes.get(name)) if is_computed else columns[name].copy()
+            names[key] = pd.Series(column, copy=False)
         names["_call_"] = partial(self._call, n_rows)
         try:
             with np.errstate(all="ignore"):
@@ -86,17 +92,26 @@ def _compile(source: str) -> CodeType:
     return compile(source, "<formula>", "eval")
 
 
-def _as_series(column: Column, as_factor: bool) -> pd.Series:
-    """Numbers and booleans that are levels elsewhere in the formula still compute as themselves."""
-    computes = isinstance(column, pd.Categorical) and column.categories.dtype.kind in "biuf" and not as_factor
-    return pd.Series(np.asarray(column) if computes else column.copy(), copy=False)
+def _as_given(column: Column, dtype: Any) -> Column:
+    """Copy a column as the data held it: levels that are numbers as numbers, and others with their full order."""
+    if not isinstance(column, pd.Categorical):
+        return column.copy()
+    if column.categories.dtype.kind in "biuf":
+        return np.asarray(column)
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return column.copy()
+    return column.set_categories(dtype.categories.union(column.categories, sort=False), bool(dtype.ordered))
 
 
-def _only_codes(node: ast.expr, inputs: tuple[str, ...]) -> bool:
-    """Tell ``C(relevel(A, "b"), Sum)``, which only codes a column, from ``C(x > 0)``."""
-    calls = 0
+def _wrappers(node: ast.expr) -> list[ast.Call]:
+    """Return the calls of ``C(relevel(A, "b"), Sum)``, which wrap a column, and none for ``C(x > 0)``."""
+    calls = []
     while isinstance(node, ast.Call) and ast.unparse(node.func) in FACTOR_CALLS and node.args:
-        if any(keyword.arg == "labels" for keyword in node.keywords):
-            return False
-        node, calls = node.args[0], calls + 1
-    return calls > 0 and len(inputs) == 1 and (isinstance(node, ast.Name) or is_quoted(node))
+        calls.append(node)
+        node = node.args[0]
+    return calls if isinstance(node, ast.Name) or is_quoted(node) else []
+
+
+def _relabels(call: ast.Call) -> bool:
+    by_position = len(call.args) > 2 and ast.unparse(call.func) != "C"
+    return by_position or any(keyword.arg == "labels" for keyword in call.keywords)

@@ -36,7 +36,7 @@ from glminteract.formulas.terms import Block, Term, lay_out
 from glminteract.formulas.variables import Variable, refuse_measurements
 from glminteract.limits import check_limit
 
-_HANDLES_GAPS = re.compile(r"\b(fillna|isna|isnan|isnull|notna|notnull|nan_to_num)\(")
+_HANDLES_GAPS = re.compile(r"\b(fillna|is\.?na|isnan|isnull|notna|notnull|nan_to_num)\(")
 _GROUPINGS = ("cluster", "block")
 
 
@@ -215,13 +215,14 @@ def _train(expression: Expression, columns: dict[str, Column]) -> Factor | tuple
     column = columns[name]
     if expression.is_column:
         return Factor(column) if isinstance(column, pd.Categorical) else (column[None], [""])
-    if not expression.is_coded_column:
-        return interpret(expression(columns), expression.label, len(column))
-    # Coding a column needs only its levels. levels= may reorder them, which the variable then follows.
-    factor = used_levels(column)
-    result = expression({name: pd.Categorical(factor.categories, factor.categories)})
-    columns[name] = factor.reorder_categories(result.values.categories)
-    return result
+    if expression.wraps_column:
+        # Coding a column needs only its levels. levels= may reorder them, which the variable then follows.
+        factor = used_levels(column)
+        result = expression({name: pd.Categorical(factor.categories, factor.categories)})
+        columns[name] = factor.reorder_categories(factor.categories[np.argsort(result.values.codes, kind="stable")])
+        if expression.is_coded_column:
+            return result
+    return interpret(expression(columns), expression.label, len(column))
 
 
 def code_terms(terms: Sequence[Term]) -> list[Block]:

@@ -12,6 +12,7 @@ from typing import Any
 from formulaic.parser import DefaultFormulaParser
 
 from glminteract.errors import GlmInteractError
+from glminteract.formulas.operators import MARKS, replace_marks
 from glminteract.limits import check_limit
 
 _TOKEN = re.compile(
@@ -19,9 +20,12 @@ _TOKEN = re.compile(
     r"|(?:splines|stats|base|MASS)::|[\w.]+(?P<call>\s*\()?|%in%|%/?%|!(?!=)|[&|^()]"
 )
 _ALIAS = re.compile(r"_gi\d+_")
-_R_NAMES = {name: name.replace(".", "_") for name in ("as.factor", "as.numeric", "Boundary.knots", "include.lowest")}
+_R_NAMES = {
+    name: name.replace(".", "_")
+    for name in ("as.factor", "as.ordered", "as.numeric", "as.integer", "is.na", "Boundary.knots", "include.lowest")
+}
 # Python's words bind as R's signs do, so that ``a == 1 & b == 2`` compares first.
-_R_OPERATORS = {"%in%": " in ", "%%": "%", "%/%": "//", "&": " and ", "|": " or ", "!": " not "}
+_R_OPERATORS = {"&": " and ", "|": " or ", "!": " not "} | MARKS
 _SHOWN = {" and ": " & ", " or ": " | ", r"(?<!is )\bnot (?!in\b)": "!"}
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 
@@ -74,7 +78,7 @@ class Aliases:
                 return self.for_column(token)
             return _R_NAMES.get(token, token)
 
-        return _TOKEN.sub(replace, text)
+        return replace_marks(_TOKEN.sub(replace, text))
 
     def show(self, code: str) -> str:
         """Put back what the user typed."""

@@ -64,9 +64,11 @@ class Variable:
 
     @cached_property
     def mean(self) -> float:
-        """The mean, which is exact for a constant, and 0 in a model without data."""
+        """The mean, which is exact for a constant, and 0 for a centred number or in a model without data."""
         values, weights = self._observed
-        return float(np.clip(np.average(values, weights=weights), *self.bounds)) if len(values) else 0.0
+        mean = float(np.clip(np.average(values, weights=weights), *self.bounds)) if len(values) else 0.0
+        low, high = self.bounds
+        return 0.0 if abs(mean) < 1e-15 * min(-low, high) else mean
 
     @cached_property
     def sd(self) -> float:

@@ -350,9 +350,39 @@ def test_a_cell_of_zeros_is_separated_under_a_gaussian_log_link(data, terms, uni
     np.testing.assert_allclose(table["estimate"], [*rest["estimate"], -np.inf])
 
 
-def test_a_prediction_replaces_one_offset_and_keeps_the_others(data):
+@pytest.mark.parametrize(
+    ("term", "options"), [("+ offset(log(t))", {}), ("", {"offset": "log_t"}), ("", {"exposure": "t"})]
+)
+def test_a_prediction_replaces_the_exposure_however_it_was_written(data, term, options):
+    data = data.assign(log_t=np.log(data.t))
+    fit = gi.glm(f"k ~ A {term}", data, "poisson", **options)
+    rates = data.groupby("A").k.transform("sum") / data.groupby("A").t.transform("sum")
+    for rows in (None, data[["A"]]):
+        np.testing.assert_allclose(fit.predict(rows, exposure=1), rates)
+        np.testing.assert_allclose(fit.predict(rows, offset=0), rates)
+        np.testing.assert_allclose(fit.predict(rows, exposure=data.t), rates * data.t)
+
+
+@pytest.mark.parametrize("which", [None, "mean"])
+def test_a_prediction_interval_runs_upward_under_a_falling_link(data, which):
+    fit = gi.glm("t ~ A", data, "gamma")
+    intervals = fit.get_prediction({"A": ["a", "b", "c"]}, which=which).conf_int()
+    np.testing.assert_allclose(intervals, gi.means(fit, "A", scale="response").table[["conf_low", "conf_high"]])
+
+
+def test_results_can_be_pickled(data):
+    fit = gi.glm("k ~ A * (B + x)", data, "poisson")
+    for result in (
+        gi.johnson_neyman(fit, "A", "x"),
+        gi.additive_interaction(fit, "A", "B"),
+        gi.recode(fit, {"A": "sum"}),
+    ):
+        assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+def test_a_prediction_replaces_one_kind_of_offset_and_keeps_the_other(data):
     fit = gi.glm("k ~ A + offset(w / 9)", data, "poisson", exposure="t", offset=data.x / 9)
-    np.testing.assert_allclose(fit.predict(offset=0), fit.mu / np.exp(data.x / 9))
+    np.testing.assert_allclose(fit.predict(offset=0), fit.mu / np.exp((data.x + data.w) / 9))
     np.testing.assert_allclose(fit.predict(exposure=1), fit.mu / data.t)
     with pytest.raises(gi.GlmInteractError, match="no column 't', the exposure. Add it, or pass exposure=1"):
         fit.predict(data[["A", "w"]])

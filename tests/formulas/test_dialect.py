@@ -207,6 +207,22 @@ def test_levels_are_found_however_they_are_spelled(data):
         ("I(!(x > 2) & f != 2)", lambda d: ~(d.x > 2) & (d.f != 2)),
         ("I(!A %in% c('a', 'b'))", lambda d: d.A == "c"),
         ("I(g %% 4 + g %/% 4)", lambda d: d.g % 4 + d.g // 4),
+        ("I(2 * g %% 3)", lambda d: 2 * (d.g % 3)),
+        ("I(2 * g % 3)", lambda d: 2 * d.g % 3),
+        ("I((2 * g) %% 3)", lambda d: 2 * d.g % 3),
+        ("I(10 / (g + 1) * g %% 7 %/% 2 * 3)", lambda d: 10 / (d.g + 1) * (d.g % 7 // 2) * 3),
+        ("I(-g^2 %% 5 + (3 * g %% 4) %/% 2)", lambda d: -(d.g**2) % 5 + 3 * (d.g % 4) // 2),
+        ("log(1 + x * A %in% c('a', 'b'))", lambda d: np.log(1 + d.x * (d.A != "c"))),
+        ("ifelse(g %% 2 == 0, 2 * g %/% 4, -1)", lambda d: (2 * (d.g // 4)).where(d.g % 2 == 0, -1)),
+        ("pmax(x, 2, w + 3)", lambda d: np.maximum(d.x.clip(2), d.w + 3)),
+        ("pmin(x, 2, w + 3)", lambda d: np.minimum(d.x.clip(None, 2), d.w + 3)),
+        ("I(-(x > 2))", lambda d: -1 * (d.x > 2)),
+        ("as.integer(3 * w)", lambda d: np.trunc(3 * d.w)),
+        ("as.numeric(factor(10 * f))", lambda d: d.f.rank(method="dense")),
+        ("as.numeric(factor(A, c('c', 'none', 'a', 'b')))", lambda d: d.A.map({"c": 1, "a": 3, "b": 4})),
+        ("factor(A, c('a', 'b', 'c'), c('lo', 'hi', 'lo'))", lambda d: d.A == "b"),
+        ("cut(g, c(0, 10, 29), labels=FALSE, right=FALSE, include.lowest=TRUE)", lambda d: 1 + (d.g >= 10)),
+        ("cut(x, quantile(x), labels=FALSE, include.lowest=TRUE)", lambda d: 1 + pd.qcut(d.x, 4, labels=False)),
         ("cut(x, c(-Inf, 2, Inf))", lambda d: d.x > 2),
         ("cut(x, 2, labels=c('lo', 'hi'))", lambda d: d.x > (d.x.min() + d.x.max()) / 2),
         ("as.numeric(A)", lambda d: d.A.map({"a": 1, "b": 2, "c": 3})),
@@ -228,6 +244,7 @@ def test_operators_and_conversions_mean_what_they_do_in_r(data, term, expected):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
+        ("y ~ I(x %% )", "Cannot read the formula"),
         ("y ~ A + y", "y is also a term"),
         ("y ~ A * (x > 2)", r"I\(\) around arithmetic or a comparison"),
         ("y ~ poly(x, 10**6)", "degree from 1 to 50"),
@@ -238,6 +255,37 @@ def test_operators_and_conversions_mean_what_they_do_in_r(data, term, expected):
 def test_a_slip_in_a_formula_is_named(data, formula, message):
     with pytest.raises(gi.GlmInteractError, match=message):
         gi.glm(formula, data)
+
+
+def test_a_product_of_booleans_is_a_number(data):
+    assert gi.design("~ w:I((x > 2) * (f == 1))", data).matrix.shape[1] == 2
+
+
+def test_an_expression_sees_a_categorical_with_its_order_and_all_its_levels(data):
+    data = data.assign(o=pd.Categorical(data.A, ["c", "unused", "a", "b"], ordered=True))
+    for term in ("as.numeric(o)", "I(o.cat.codes + 1)"):
+        np.testing.assert_array_equal(matrix(f"~ {term}", data).iloc[:, 1], data.A.map({"c": 1, "a": 3, "b": 4}))
+    fit, plain = glm("y ~ I(o > 'unused')", data), glm("y ~ I(A != 'c')", data)
+    np.testing.assert_allclose(fit.predict(data[:3]), plain.mu[:3])
+    np.testing.assert_allclose(gi.means(fit, "o").table["estimate"], gi.means(plain, "A").table["estimate"][[2, 0, 1]])
+
+
+@pytest.mark.parametrize("wrapper", ["factor", "ordered"])
+def test_labels_leave_the_order_that_levels_gave(data, wrapper):
+    labelled, plain = (
+        gi.slopes(glm(f"y ~ {wrapper}(A, levels=c('c', 'a', 'b'){labels}) * x", data), "x", by="A")
+        for labels in (", labels=c('lo', 'mid', 'hi')", "")
+    )
+    assert labelled.table["A"].tolist() == ["c", "a", "b"]
+    assert_same(labelled.contrast("polynomial"), plain.contrast("polynomial"))
+
+
+@pytest.mark.parametrize("term", ["I(u^3)", "I(u^4)", "I(scale(u)^3)", "I(pmax(u, 0)^2)"])
+def test_a_term_that_is_flat_at_zero_adds_no_slope_there(data, term):
+    fit = glm(f"y ~ u + {term}", data.assign(u=(data.g - data.g.mean()) / 7))
+    slope = gi.slopes(fit, "u")
+    assert slope.table["estimate"][0] == pytest.approx(fit.params["u"], rel=1e-12)
+    assert "u (0)" in repr(slope)
 
 
 def test_logic_is_shown_with_its_signs(data):
