@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -41,10 +40,11 @@ def slices(shape: Sequence[int], inner: Sequence[int]) -> Array:
 
 def joint_code(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
     """Number the combinations of several codes, the first varying slowest."""
-    joint = np.asarray(codes[0] if codes else 0, dtype=np.intp)
+    narrowest = np.min_scalar_type(-math.prod(sizes) - 1)  # a fraction of the memory to pass over
+    joint = np.asarray(codes[0] if codes else 0, dtype=narrowest)
     for code, size in zip(codes[1:], sizes[1:], strict=True):
         joint = joint * size + code
-    return joint
+    return joint.astype(np.intp, copy=False)
 
 
 def distinct(codes: Sequence[Array], sizes: Sequence[int], n_rows: int) -> tuple[Array, list[Array]]:
@@ -53,12 +53,21 @@ def distinct(codes: Sequence[Array], sizes: Sequence[int], n_rows: int) -> tuple
     if size <= 4 * n_rows + 1024:
         joint = joint_code(codes, sizes) if codes else np.zeros(n_rows, np.intp)
         seen = np.zeros(int(size), bool)
-        seen[joint] = True
+        seen[joint[:: max(n_rows // (64 * len(seen)), 1)]] = True
+        if not seen.all():  # a sample of the rows usually shows every combination
+            seen[joint] = True
         combinations = np.unravel_index(np.flatnonzero(seen), sizes) if codes else ()
         return joint if seen.all() else (np.cumsum(seen) - 1)[joint], list(combinations)
-    joint = np.zeros(n_rows, np.intp)
-    for code, levels in zip(codes, sizes, strict=True):  # one at a time, or the product overflows
-        joint = pd.factorize(joint * levels + code, sort=True)[0]
+    joint, count = np.zeros(n_rows, np.intp), 1
+    for code, levels in zip(codes, sizes, strict=True):
+        if count * levels >= 2**62:  # renumber, or the product overflows
+            joint, count = _ranks(joint), n_rows
+        joint, count = joint * levels + code, count * levels
+    joint = _ranks(joint)
     example = np.zeros(joint.max(initial=-1) + 1, np.intp)
     example[joint] = np.arange(n_rows)
     return joint, [code[example] for code in codes]
+
+
+def _ranks(values: Array) -> Array:
+    return np.unique(values, return_inverse=True)[1]
