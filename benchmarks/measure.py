@@ -20,7 +20,6 @@ from benchmarks.workload import Contestant
 THREAD_VARIABLES = ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"]
 ENVIRONMENT = dict.fromkeys(THREAD_VARIABLES, "1") | {"MPLBACKEND": "agg"}
 POLL_SECONDS = 0.05
-NOT_INSTALLED = "skipped: not installed"
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def measure(contestant: Contestant, data: Any, settings: Settings) -> Measuremen
     if contestant.slow and settings.skip_slow:
         return Measurement(contestant.name, absence="skipped: slow")
     if not contestant.installed():
-        return Measurement(contestant.name, absence=NOT_INSTALLED)
+        return Measurement(contestant.name, absence="skipped: not installed")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         runs = 1 if contestant.once or contestant.slow else 1 + settings.runs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from benchmarks.measure import NOT_INSTALLED, Measurement, Settings, measure
+from benchmarks.measure import Measurement, Settings, measure
 from benchmarks.workload import Workload
 
 TOLERANCE = 1e-3  # of a standard error, for estimates and for standard errors
@@ -27,7 +27,7 @@ class Race:
         return gaps.fillna(math.inf).max()  # a row that only one side has is a disagreement
 
     def problems(self) -> list[str]:
-        finished = self.ours.times or self.ours.absence == NOT_INSTALLED
+        finished = self.ours.times or self.ours.absence.startswith("skipped")
         found = [] if finished else [f"{self.ours.name}: {self.ours.absence}"]
         for peer in self.peers:
             gaps = self.differences(peer)

@@ -24,6 +24,10 @@ class Glm(Contestant):
         return coefficient_table(params, bse, params.index)
 
 
+class GlmOnce(Glm):
+    slow = True
+
+
 class GlmOnPolars(Glm):
     modules = ("polars", "pyarrow")
 

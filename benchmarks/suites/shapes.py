@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.contestants.ours import Glm, GlmOnPolars
+from benchmarks.contestants.ours import Glm, GlmOnce, GlmOnPolars
 from benchmarks.contestants.peers import Glum, Statsmodels
 from benchmarks.data import exposed_rows, rows
 from benchmarks.suites.targets import CROSSED, FACTORIAL, SLOPES, factorial_rows, slopes_rows
@@ -51,6 +51,13 @@ WORKLOADS = [
         200_000,
         partial(rows, family="poisson", factors={"A": 2000, "B": 3}, numbers=("x",)),
         Model("y ~ A + B * x", "poisson"),
+    ),
+    Workload(
+        "9,981 columns",
+        100_000,
+        partial(rows, family="gaussian", factors={"A": 4990, "B": 2}, numbers=("x",)),
+        [GlmOnce(Model("y ~ A * x + B", "gaussian"))],
+        smallest=100_000,
     ),
     shape(
         "gamma, log link",
