@@ -128,8 +128,8 @@ class Row:
         p = values.get("p_adjusted", values["p_value"])
         test = "adjusted " * description.is_adjusted + phrases.p_value(p)
         if description.hypothesis:
-            shows = "show" if p < 1 - description.level else "do not settle whether"
-            what = "that " * (shows == "show") + ("the signed estimate" if worded else "it")
+            shows = "show that" if p < 1 - description.level else "do not show that"
+            what = "the signed estimate" if worded else "it"
             return f" ({interval}); the data {shows} {what} {footnotes.claim(description)} ({test})"
         return f" ({interval}; {test})" if description.is_comparison else f" ({interval})"
 

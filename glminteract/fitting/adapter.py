@@ -31,7 +31,8 @@ def as_fit(result: Any) -> Fit:
 
 def _adapt(result: Any, kind: str) -> Fit:
     """Run our solver from the fit's own coefficients: one pass finds its rank, any separation, and any error."""
-    family = reading.family_of(result, kind)
+    scale = reading.scale_of(result) if kind == "GLM" else None
+    family = reading.family_of(result, kind, scale)
     design, sample, kept = reading.rows_of(result.model, kind, family)
     theirs = np.array(result.params, dtype=float)[: len(design.columns)]
     problem, solution = solve_sample(design, family, sample, theirs)
@@ -42,7 +43,6 @@ def _adapt(result: Any, kind: str) -> Fit:
             return _refit_negative_binomial(design, sample)
         return adopt(fit, result, theirs, kind)
     cov_type, clusters = reading.covariance_of(result, kept)
-    scale = getattr(result.model, "scaletype", None)
     dispersion = None if scale is None or str(scale).lower() == "x2" else float(result.scale)
     fit = assemble(design, problem, solution, sample, cov_type or "nonrobust", clusters, dispersion)
     if isinstance(scale, float):

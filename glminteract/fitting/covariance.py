@@ -45,6 +45,10 @@ def square_root(covariance: Array) -> Array:
 
 def read_covariance(matrix: Any, names: list[str]) -> Array:
     """Return the root of a covariance that the user gave, by its labels or in the order of `names`."""
+    labels = list(getattr(matrix, "columns", ()))
+    if set(labels) & set(names) and np.shape(matrix) == (len(labels),) * 2:
+        rows = getattr(matrix, "index", None)  # rows without labels are in the order of the columns
+        matrix = pd.DataFrame(np.asarray(matrix), labels if rows is None or rows.dtype.kind == "i" else rows, labels)
     if isinstance(matrix, pd.DataFrame) and matrix.index.dtype.kind != "i":
         if absent := [name for name in names if name not in matrix.index or name not in matrix.columns]:
             raise GlmInteractError(

@@ -7,7 +7,7 @@ import importlib
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from types import ModuleType
 from typing import Any
@@ -37,6 +37,7 @@ class Scope:
     aliases: Aliases
     caller: Mapping[str, Any]
     defaults: Mapping[str, Any] | None = None  # another engine's functions, in place of ours
+    states: Mapping[str, Any] = field(default_factory=dict)  # what that engine's transforms learned, by their code
 
 
 def is_quoted(node: ast.expr) -> bool:
@@ -69,6 +70,7 @@ class Binder(ast.NodeTransformer):
         self.scope = scope
         self.columns: dict[str, tuple[str, bool]] = {}
         self.values: dict[str, Any] = {}
+        self.states: dict[int, Any] = {}
         self.calls_own_code = False
         self._places = 0
         self._local: set[str] = set()
@@ -165,13 +167,18 @@ class Binder(ast.NodeTransformer):
             if isinstance(quoted, ast.Name):
                 name = self.scope.aliases.strings.get(quoted.id, self.scope.caller.get(quoted.id))
             return self._column(str(name), as_factor)
-        wraps = ast.unparse(node.func) in FACTOR_CALLS
+        wraps, code = ast.unparse(node.func) in FACTOR_CALLS, self.scope.aliases.show(ast.unparse(node))
         function = self._function(node.func)
         arguments = [self._argument(argument, wraps, position) for position, argument in enumerate(node.args)]
         keywords = [self.visit(keyword) for keyword in node.keywords]
-        stateful = getattr(self._peek(function), "__is_stateful_transform__", False)
+        called = self._peek(function)
+        if isinstance(called, np.ufunc) and not any(kinds[0] == "?" for kinds in called.types):
+            arguments = list(map(self._as_number, arguments))  # or numpy computes booleans in float16
+        stateful = getattr(called, "__is_stateful_transform__", False)
         if stateful:
             keywords.append(ast.keyword("_state", ast.Name("_state_")))
+        if stateful and code in self.scope.states:
+            self.states[self._places + 1] = copy.deepcopy(self.scope.states[code])
         return self._remembered(ast.Call(function, arguments, keywords), stateful)
 
     def _function(self, node: ast.expr) -> ast.expr:

@@ -75,9 +75,11 @@ def from_formulaic(contrast: Any, levels: list[Any], full: bool) -> Coding:
 def _from_matrix(matrix: Any, levels: list[Any]) -> Coding:
     if isinstance(matrix, patsy.ContrastMatrix):
         values, suffixes = matrix.matrix, matrix.column_suffixes
-    elif isinstance(matrix, pd.DataFrame | dict):
+    elif isinstance(matrix, pd.DataFrame | pd.Series | dict):
         frame = pd.DataFrame(matrix)
-        values = frame.loc[levels] if set(levels) <= set(frame.index) else frame
+        rows = [locate_level(frame.index.tolist(), level) for level in levels]
+        is_numbered = frame.index.equals(pd.RangeIndex(len(frame)))
+        values = frame.iloc[rows] if -1 not in rows else frame if is_numbered else frame[:0]
         suffixes = [f"[{name}]" for name in frame.columns]
     else:
         values = np.column_stack([matrix])
@@ -146,7 +148,7 @@ def factor(data: Any, levels: Any = None, labels: Any = None, *, ordered: bool =
     if len(labels) != len(coded.values.categories if levels is None else levels):
         raise GlmInteractError("labels= needs one label for each level.")
     places, distinct = pd.factorize(pd.Series(list(labels)))  # levels with one label merge
-    places = places[list(coded.places or range(len(labels)))]
+    places = places if levels is None else places[list(coded.places)]
     used, codes = np.unique(places, return_inverse=True)
     values = pd.Categorical.from_codes(np.append(codes, -1)[coded.values.codes], distinct[used])
     return Factor(values, coded.scheme, used.tolist())
@@ -161,6 +163,8 @@ def _treatment(n: Any = None, base: Any = None) -> Any:
     """R's ``contr.treatment(3, base=2)`` counts from 1; formulaic's ``contr.treatment("b")`` names a level."""
     if isinstance(n, int) and base is not None:
         return _ByPosition(base - 1)
+    if isinstance(base, int):  # patsy would take it for a position
+        return formulaic_contrasts.TreatmentContrasts(base)
     return patsy.Treatment(n if isinstance(n, str) else base)
 
 
@@ -177,7 +181,7 @@ class _ByPosition:
 
 def _ignoring_size(contrast: type) -> Any:
     """Accept R's number of levels, as in ``contr.sum(3)``."""
-    return lambda n=None, **options: contrast(**options)
+    return lambda n=None, **options: contrast(**{name: np.asarray(value).tolist() for name, value in options.items()})
 
 
 contr = SimpleNamespace(

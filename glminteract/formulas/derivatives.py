@@ -25,15 +25,20 @@ def derivative(piece: NumberPiece, values: Mapping[str, Array], wrt: tuple[str, 
     variable = next(variable for variable in piece.inputs if variable.name == wrt[0])
     arrays = np.broadcast_arrays(*(values[name] for name in piece.names))
     flat = {name: array.ravel() for name, array in zip(piece.names, arrays, strict=True)}
-    x, (low, high) = flat[variable.name], variable.bounds
-    noise = 1e-15 if len(wrt) == 1 else 1e-10
-    step = noise**0.27 * (variable.sd or max(abs(variable.mean), 1e-3))
-    step = max(step, 1e3 * np.spacing(np.abs(x).max()))
+    x, noise = flat[variable.name], 1e-15 if len(wrt) == 1 else 1e-10
+    # The first step follows the variable's spread. It grows with the value where there is none, and where a
+    # second difference may magnify the rounding of a large product.
+    reach = np.abs(x) if len(piece.inputs) > 1 or not variable.sd else 0
+    step = np.minimum(noise**0.27 * np.maximum(reach, variable.sd or 1), variable.sd / 10 or np.inf)
+    step = np.maximum(step, 1e3 * np.spacing(np.abs(x)))
+    # Without data there is no range, but a log or a root may end at 0.
+    ends = variable.bounds if variable.sd else (np.where(x > 0, x / 2, -np.inf), np.where(x < 0, x / 2, np.inf))
+    lows, highs = (np.broadcast_to(end, x.shape) for end in ends)
     centre = derivative(piece, flat, wrt[1:])
 
-    def estimate(rows: Array | slice, step: float) -> Array:
+    def estimate(rows: Array | slice, step: Array) -> Array:
         """Differentiate the parabola through each point and two neighbours."""
-        here = x[rows]
+        here, low, high = x[rows], lows[rows], highs[rows]
         first = np.where((here <= high) & (here + step > high), here - 2 * step, here + step)
         second = np.where((here >= low) & (here - step < low), here + 2 * step, here - step)
         others = {name: column[rows] for name, column in flat.items()}
@@ -45,18 +50,21 @@ def derivative(piece: NumberPiece, values: Mapping[str, Array], wrt: tuple[str, 
 
     result = estimate(slice(None), step)
     rows, falls = np.arange(len(x)), np.zeros(result.shape, np.int8)
-    for _ in range(10):
+    for _ in range(13):
         step /= 8
-        if (x[rows] + step == x[rows]).any():
+        if (x[rows] + step[rows] == x[rows]).any():
             break
-        coarse, fine = result[:, rows], estimate(rows, step)
+        coarse, fine = result[:, rows], estimate(rows, step[rows])
         # Estimates of a zero slope, as of x^3 at 0, never agree: they keep falling with the step.
         falls[:, rows] = (falls[:, rows] + 1) * (np.abs(fine) < np.abs(coarse) / 2)
         coarse, fine = (np.where(falls[:, rows] < 4, each, 0) for each in (coarse, fine))
         result[:, rows] = fine
         size = np.abs(fine).max(axis=0)
         rounding = (
-            20 * noise * (np.abs(centre[:, rows]).max(axis=0) + np.abs(x[rows]) * size + np.abs(centre).mean()) / step
+            20
+            * noise
+            * (np.abs(centre[:, rows]).max(axis=0) + np.abs(x[rows]) * size + np.abs(centre).mean())
+            / step[rows]
         )
         rows = rows[np.abs(fine - coarse).max(axis=0) > 1e-6 * size + rounding]
         if not len(rows):

@@ -167,7 +167,7 @@ DEFAULTS: dict[str, Any] = {
     "ceiling": np.ceil,
     "c": _vector,
     "quantile": lambda x, probs=(0, 0.25, 0.5, 0.75, 1): np.quantile(x, probs),
-    "sd": pd.Series.std,
+    "sd": partial(np.std, ddof=1),
     "ifelse": np.where,
     "pmin": partial(_across, np.minimum),
     "pmax": partial(_across, np.maximum),

@@ -49,7 +49,7 @@ def rebuild(
     structure = _from_patsy(spec) if is_patsy else _from_formulaic(spec, aliases)
     expressions: dict[str, Expression] = {}
     for use in (use for _, blocks in structure for block in blocks for use in block):
-        scope = Scope(table, aliases, use.names, {} if is_patsy else TRANSFORMS)
+        scope = Scope(table, aliases, use.names, *(({},) if is_patsy else (TRANSFORMS, spec.transform_state)))
         for code in product_parents(use.code):
             if _plain(code) not in expressions or use.levels is not None:
                 # The engine decides what is a factor: patsy makes one of numbers stored as objects.

@@ -36,18 +36,18 @@ class Expression:
         self.calls_own_code = binder.calls_own_code
         self._source = ast.unparse(tree)
         self._columns, self._values = binder.columns, binder.values
-        computed = [name for name, as_factor in binder.columns.values() if not (as_factor or self.is_column)]
-        self._dtypes = {name: scope.table.series(name).dtype for name in computed}
-        self._learned: dict[int, Any] = {}
+        computed = {key for key, (_, as_factor) in binder.columns.items() if not (as_factor or self.is_column)}
+        dtypes = {key: scope.table.series(binder.columns[key][0]).dtype for key in computed}
+        self._dtypes = {key: dtype for key, dtype in dtypes.items() if isinstance(dtype, pd.CategoricalDtype)}
+        self._learned: dict[int, Any] = binder.states
         self._trained = False
 
     def __call__(self, columns: Mapping[str, Column]) -> Any:
         n_rows = len(columns[self.inputs[0]]) if self.inputs else 0
         names = {key: resolve(value) for key, value in self._values.items()}
-        for key, (name, as_factor) in self._columns.items():
-            is_computed = not (as_factor or self.is_column)
-            column = _as_given(columns[name], self._dtypes.get(name)) if is_computed else columns[name].copy()
-            names[key] = pd.Series(column, copy=False)
+        names |= {
+            key: pd.Series(self._input(key, columns[name]), copy=False) for key, (name, _) in self._columns.items()
+        }
         names["_call_"] = partial(self._call, n_rows)
         try:
             with np.errstate(all="ignore"):
@@ -75,6 +75,15 @@ class Expression:
         # A coded column is never evaluated again, and its coding may be a patsy object, which cannot be pickled.
         return self.__dict__ | ({"_values": {}} if self.is_coded_column else {})
 
+    def _input(self, key: str, column: Column) -> Column:
+        """Copy a column. Its levels are in the data's order, however another term has ordered them since."""
+        if not isinstance(column, pd.Categorical):
+            return column.copy()
+        if not (self._columns[key][1] or self.is_column) and column.categories.dtype.kind in "biuf":
+            return np.asarray(column)  # numbers that are levels elsewhere still compute as themselves
+        dtype = self._dtypes.setdefault(key, column.dtype)
+        return column.set_categories(dtype.categories.union(column.categories, sort=False), bool(dtype.ordered))
+
     def _call(self, n_rows: int, place: int, call: Callable[..., Any], stateful: bool) -> Any:
         if stateful:
             return call(self._learned.setdefault(place, {}))
@@ -90,17 +99,6 @@ class Expression:
 @lru_cache(maxsize=1024)
 def _compile(source: str) -> CodeType:
     return compile(source, "<formula>", "eval")
-
-
-def _as_given(column: Column, dtype: Any) -> Column:
-    """Copy a column as the data held it: levels that are numbers as numbers, and others with their full order."""
-    if not isinstance(column, pd.Categorical):
-        return column.copy()
-    if column.categories.dtype.kind in "biuf":
-        return np.asarray(column)
-    if not isinstance(dtype, pd.CategoricalDtype):
-        return column.copy()
-    return column.set_categories(dtype.categories.union(column.categories, sort=False), bool(dtype.ordered))
 
 
 def _wrappers(node: ast.expr) -> list[ast.Call]:

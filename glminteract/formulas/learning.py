@@ -135,7 +135,7 @@ def _response(code: str, scope: Scope) -> tuple[Expression, bool]:
 
 
 def _evaluate_response(left: Expression, is_sum: bool, columns: Mapping[str, Column], n_rows: int) -> Response:
-    result = _train(left, dict(columns)) if left.is_column else interpret(left(columns), left.label, n_rows)
+    result = _train(left, columns) if left.is_column else interpret(left(columns), left.label, n_rows)
     if isinstance(result, Factor):
         return Response(left.label, result.values, is_sum)
     source = {} if left.is_column else {name: columns[name] for name in left.inputs}
@@ -179,8 +179,8 @@ def learn_pieces(
     weights: Array | None = None,
 ) -> tuple[dict[str, Variable], dict[Any, Piece]]:
     """Train each expression on the columns, and keep its values on `rows`."""
-    columns = dict(columns)
     results = {key: _train(expression, columns) for key, expression in expressions.items()}
+    columns = {**columns, **dict(filter(None, (_reordered(each, columns) for each in expressions.values())))}
     uses = Counter(name for expression in expressions.values() for name in expression.inputs)
     variables = {name: Variable.of(name, take(columns[name], rows), weights) for name in uses}
     pieces: dict[Any, Piece] = {}
@@ -208,21 +208,31 @@ def learn_pieces(
     return variables, pieces
 
 
-def _train(expression: Expression, columns: dict[str, Column]) -> Factor | tuple[Array, list[str]]:
+def _train(expression: Expression, columns: Mapping[str, Column]) -> Factor | tuple[Array, list[str]]:
     if not expression.inputs:
         raise GlmInteractError(f"{expression.label} uses no column of the data. Make it a column, and name that.")
-    name = expression.inputs[0]
-    column = columns[name]
+    column = columns[expression.inputs[0]]
     if expression.is_column:
         return Factor(column) if isinstance(column, pd.Categorical) else (column[None], [""])
-    if expression.wraps_column:
-        # Coding a column needs only its levels. levels= may reorder them, which the variable then follows.
-        factor = used_levels(column)
-        result = expression({name: pd.Categorical(factor.categories, factor.categories)})
-        columns[name] = factor.reorder_categories(factor.categories[np.argsort(result.values.codes, kind="stable")])
-        if expression.is_coded_column:
-            return result
+    if expression.is_coded_column:
+        return _on_levels(expression, used_levels(column))
     return interpret(expression(columns), expression.label, len(column))
+
+
+def _on_levels(wrapper: Expression, factor: pd.Categorical) -> Factor:
+    """Evaluate a wrapper on one row for each level, which is all that it needs."""
+    return wrapper({wrapper.inputs[0]: pd.Categorical(factor.categories, factor.categories)})
+
+
+def _reordered(expression: Expression, columns: Mapping[str, Column]) -> tuple[str, Column] | None:
+    """Return the column that the expression's ``levels=`` puts in another order, which the variable then follows."""
+    if not expression.wraps_column:
+        return None
+    factor = used_levels(columns[expression.inputs[0]])
+    places = pd.Index(_on_levels(expression, factor).values.codes)
+    if places.is_monotonic_increasing or not places.is_unique:  # labels= may merge levels
+        return None
+    return expression.inputs[0], factor.reorder_categories(factor.categories[places.argsort()])
 
 
 def code_terms(terms: Sequence[Term]) -> list[Block]:

@@ -1,6 +1,7 @@
 """A design from a formula and levels alone."""
 
 import ast
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,7 +22,8 @@ def stated_design(formula: str, levels: Mapping[str, Sequence[Any]]) -> tuple[De
     if not isinstance(levels, Mapping):
         raise GlmInteractError(f'levels must be a dict, such as {{"A": ["a", "b"]}}, not {levels!r}.')
     parsed = parse(formula, list(levels))
-    names = [parsed.aliases.names.get(name, name) for name in _names([*sum(parsed.terms, ()), *parsed.offsets])]
+    codes = [*sum(parsed.terms, ()), *parsed.offsets]
+    names = [parsed.aliases.names.get(name, name) for name in _names(codes)]
     for name, values in levels.items():
         if name not in names:
             raise unknown("variable in levels", name, names)
@@ -31,6 +33,8 @@ def stated_design(formula: str, levels: Mapping[str, Sequence[Any]]) -> tuple[De
             )
     n_rows = max([20, *map(len, levels.values())])
     stand_ins: dict[str, Any] = {name: np.linspace(0.01, 0.99, n_rows) for name in names}
+    for name, values in _around_thresholds(codes).items():
+        stand_ins[parsed.aliases.names.get(name, name)] = np.resize(values, n_rows)
     for name, values in levels.items():
         stand_ins[name] = pd.Categorical.from_codes(np.arange(n_rows) % len(values), list(values))
     design = model_frame(formula, stand_ins, with_response=False, keep=slice(0)).design
@@ -47,6 +51,17 @@ def stated_design(formula: str, levels: Mapping[str, Sequence[Any]]) -> tuple[De
     return replace(design, offsets=()), parsed.aliases.show(parsed.response or "the response")
 
 
+def _around_thresholds(codes: Sequence[str]) -> dict[str, list[float]]:
+    """Give a number that is compared, as in ``I(age > 65)``, values on each side of its thresholds."""
+    found: dict[str, list[float]] = {}
+    for name, number in re.findall(r"(\w+) (?:[<>]=?|[=!]=) (-?\d[\d.]*(?:e[+-]\d+)?)", " ".join(codes)):
+        if name.isidentifier():
+            found.setdefault(name, []).extend(
+                float(number) + shift * (abs(float(number)) or 1) for shift in (-1e-6, 0, 1e-6)
+            )
+    return found
+
+
 def _names(codes: Sequence[str]) -> list[str]:
     """List the names that stand for variables, not for functions, codings or the caller's constants."""
     found = []
@@ -58,9 +73,8 @@ def _names(codes: Sequence[str]) -> list[str]:
             for node in nodes
             if isinstance(node, ast.Call | ast.Attribute)
         ]
-        for node in nodes:
-            if isinstance(node, ast.Name) and node not in heads:
-                constant = node.id in DEFAULTS | KEYWORDS or isinstance(caller_names().get(node.id), int | float)
-                if node is root or not constant or node.id in found:
-                    found.append(node.id)
+        names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in heads]
+        names = [name for name in names if name not in DEFAULTS | KEYWORDS or isinstance(root, ast.Name)]
+        # A term has a variable, even if the caller holds a number of that name.
+        found += [name for name in names if not isinstance(caller_names().get(name), int | float)] or names
     return list(dict.fromkeys(found))

@@ -21,6 +21,8 @@ class Table:
     """A pandas, polars or pyarrow table, or a dict of columns, read one column at a time."""
 
     def __init__(self, data: Any) -> None:
+        parts = data.values() if isinstance(data, Mapping) else [data]
+        self._has_index = any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
         if isinstance(data, Mapping):
             data = _from_columns(data)
         if not isinstance(data, pd.DataFrame):
@@ -70,7 +72,7 @@ class Table:
         if isinstance(values, pd.Series):
             if values.index.equals(self.index):
                 return values
-            if not values.index.is_unique or not self.index.isin(values.index).all():
+            if not (self._has_index and values.index.is_unique and self.index.isin(values.index).all()):
                 raise GlmInteractError(
                     f"The index of {what} does not match the rows of the data. "
                     "Pass a column name, a Series with the data's index, or an array in row order."

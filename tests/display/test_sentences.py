@@ -162,9 +162,7 @@ def test_threshold_and_one_sided_tests():
         "the data show that it differs from 1 by more than a factor of 1.05"
         in slope.exp().test(threshold=1.05).explain()
     )
-    assert (
-        "do not settle whether the signed estimate differs from 0 by more than 1" in slope.test(threshold=1).explain()
-    )
+    assert "do not show that the signed estimate differs from 0 by more than 1" in slope.test(threshold=1).explain()
     for alternative, end, way in (("greater", "conf_low", "upward"), ("less", "conf_high", "downward")):
         tested = slope.test(alternative=alternative)
         bound = re.search(rf"one-sided 95% CI from ({NUMBER}) higher {way}", tested.explain())[1]

@@ -105,6 +105,27 @@ def test_a_frame_sorted_since_the_fit_or_held_in_float32_still_serves(engine, da
     assert_same(gi.slopes(result, "x", by="A"), expected, ["estimate", "std_error"], 1e-5)
 
 
+@pytest.mark.parametrize("family", [F.Poisson(), F.Gaussian()])
+@pytest.mark.parametrize("method", ["IRLS", "newton"])
+def test_a_model_fitted_several_times_keeps_each_results_dispersion(data, family, method):
+    scales = [None, "X2", "dev", 2.5, None]
+    model = smf.glm("k ~ A * x", data, family=family)
+    for scale, result in [(scale, model.fit(scale=scale, method=method)) for scale in scales]:
+        slopes = gi.slopes(result, "x", by="A", scale="link")
+        alone = smf.glm("k ~ A * x", data, family=family).fit(scale=scale, method=method)
+        assert slopes.table["std_error"][0] == pytest.approx(result.bse["x"])
+        assert_same(slopes, gi.slopes(alone, "x", by="A", scale="link"))
+
+
+@pytest.mark.parametrize("term", ["scale(x)", "center(x)", "bs(x, df=4)"])
+def test_a_frame_rescaled_since_the_fit_is_refused(engine, data, term):
+    with using(engine):
+        result = smf.ols(f"y ~ B * {term}", data).fit()
+    data["x"] = data.x / 2 + 1
+    with pytest.raises(gi.GlmInteractError, match="frame has changed"):
+        gi.slopes(result, "x")
+
+
 def removed(result):
     result.remove_data()
     return result
@@ -120,6 +141,11 @@ def removed(result):
         (lambda d: pd.DataFrame(d), "DataFrame is not a supported fit"),
         (lambda d: smf.logit("z ~ x", d).fit_regularized(alpha=1, disp=0), "penalized"),
         (lambda d: smf.glm("y ~ x + w", d).fit_constrained("x = w"), "constrained"),
+        (lambda d: smf.ols("y ~ x + w", d).fit_regularized(alpha=0.2, refit=True), "penalized"),
+        (
+            lambda d: smf.gee("y ~ x + w", "g", d, constraint=(np.array([[0.0, 1, -1]]), np.zeros(1))).fit(),
+            "constrained",
+        ),
         (lambda d: removed(smf.ols("y ~ x", d).fit()), "remove_data"),
         (lambda d: smf.gee("y ~ x", "g", d.assign(x=d.x + 1e9)).fit(), "large offset"),
         (

@@ -370,6 +370,22 @@ def test_a_prediction_interval_runs_upward_under_a_falling_link(data, which):
     np.testing.assert_allclose(intervals, gi.means(fit, "A", scale="response").table[["conf_low", "conf_high"]])
 
 
+def test_a_covariance_is_read_by_its_columns_where_its_rows_have_no_labels(data):
+    fit = gi.glm("y ~ B * x", data)
+    backwards = fit.cov_params().iloc[::-1, ::-1].reset_index(drop=True)
+    for cov in (backwards, pl.from_pandas(backwards)):
+        np.testing.assert_allclose(gi.slopes(fit, "x", by="B", cov=cov).table["std_error"][0], fit.bse["x"])
+
+
+def test_a_shuffled_series_is_not_aligned_to_data_without_an_index(data):
+    rows = data.sample(frac=1, random_state=0)
+    for table in (pl.from_pandas(rows[["x", "y"]]), {name: rows[name].to_numpy() for name in "xy"}):
+        with pytest.raises(gi.GlmInteractError, match="an array in row order"):
+            gi.glm("y ~ x", table, var_weights=rows.t)
+    fit = gi.glm("y ~ x", {name: rows[name] for name in "xy"}, var_weights=data.t)
+    np.testing.assert_allclose(fit.params, gi.glm("y ~ x", data, var_weights="t").params)
+
+
 def test_results_can_be_pickled(data):
     fit = gi.glm("k ~ A * (B + x)", data, "poisson")
     for result in (

@@ -143,6 +143,22 @@ def test_an_array_of_weights_is_laid_out_as_the_responses(values):
     assert_same(pairs(gi.fit_many("~ group", data, weights=data.layers["precision"])), expected)
 
 
+@pytest.mark.parametrize("ids", [[f"g{number}" for number in range(200)], range(700, 900)])
+def test_a_column_of_ids_names_the_responses_and_their_weights(values, ids):
+    values = values.set_axis(ids)
+    expected = pairs(gi.fit_many("~ group", SAMPLES, values[::3], weights=values.abs()))
+    responses, weights = (each.assign(gene=each.index).reset_index(drop=True) for each in (values, values.abs()[::-1]))
+    result = pairs(gi.fit_many("~ group", SAMPLES, responses.iloc[list(range(0, 200, 3))], weights=weights))
+    assert_same(result, expected)
+    assert result.table["response"].tolist() == expected.table["response"].tolist()
+
+
+def test_numbered_weights_are_not_guessed_onto_reordered_responses(values):
+    numbered = values.reset_index(drop=True)
+    with pytest.raises(gi.GlmInteractError, match=r"weights.to_numpy\(\)"):
+        gi.fit_many("~ group", SAMPLES, numbered.sort_values("s0"), weights=numbered.abs())
+
+
 def test_numbered_samples_are_matched_only_where_there_is_one_way(values):
     expected = pairs(gi.fit_many("~ group", SAMPLES[1:], values))
     sheet, numbered = SAMPLES.reset_index(drop=True).assign(id=range(1, 13)), values.set_axis(range(1, 13), axis=1)

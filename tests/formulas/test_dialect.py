@@ -223,6 +223,14 @@ def test_levels_are_found_however_they_are_spelled(data):
         ("factor(A, c('a', 'b', 'c'), c('lo', 'hi', 'lo'))", lambda d: d.A == "b"),
         ("cut(g, c(0, 10, 29), labels=FALSE, right=FALSE, include.lowest=TRUE)", lambda d: 1 + (d.g >= 10)),
         ("cut(x, quantile(x), labels=FALSE, include.lowest=TRUE)", lambda d: 1 + pd.qcut(d.x, 4, labels=False)),
+        ("factor(f, labels=c('out', 'mid', 'out'))", lambda d: d.f == 2),
+        ("factor(factor(B, levels=c('v', 'none', 'u')), labels=c('V', 'U'))", lambda d: d.B == "u"),
+        ("exp(x > 2)", lambda d: np.e ** (d.x > 2)),
+        ("I(x / sd(ifelse(w > 0, 1, 0)))", lambda d: d.x / (d.w > 0).std()),
+        ("C(A, pd.Series({'c': 1, 'b': 0, 'a': -1}))", lambda d: d.A.map({"c": 1, "b": 0, "a": -1})),
+        ("C(f, pd.DataFrame([5, 0, 1], ['3', '2', '1']))", lambda d: d.f.map({3: 5, 2: 0, 1: 1})),
+        ("C(f, contr.poly(3, scores=c(0, 1, 5)))", lambda d: d.f.map({1: -2, 2: -1, 3: 3}) / np.sqrt(14)),
+        ("C(f, contr.treatment(base=1))", lambda d: d.f == 2),
         ("cut(x, c(-Inf, 2, Inf))", lambda d: d.x > 2),
         ("cut(x, 2, labels=c('lo', 'hi'))", lambda d: d.x > (d.x.min() + d.x.max()) / 2),
         ("as.numeric(A)", lambda d: d.A.map({"a": 1, "b": 2, "c": 3})),
@@ -245,6 +253,8 @@ def test_operators_and_conversions_mean_what_they_do_in_r(data, term, expected):
     ("formula", "message"),
     [
         ("y ~ I(x %% )", "Cannot read the formula"),
+        ("y ~ C(A, pd.Series({'p': 1, 'q': 0, 'r': -1}))", "one row of numbers for each of the levels"),
+        ("y ~ C(A, contr.treatment(base=2))", "Cannot code"),
         ("y ~ A + y", "y is also a term"),
         ("y ~ A * (x > 2)", r"I\(\) around arithmetic or a comparison"),
         ("y ~ poly(x, 10**6)", "degree from 1 to 50"),
@@ -255,6 +265,32 @@ def test_operators_and_conversions_mean_what_they_do_in_r(data, term, expected):
 def test_a_slip_in_a_formula_is_named(data, formula, message):
     with pytest.raises(gi.GlmInteractError, match=message):
         gi.glm(formula, data)
+
+
+@pytest.mark.parametrize("term", ["as.numeric(A)", "as.numeric(factor(A))"])
+def test_levels_in_one_term_leave_the_values_of_another(data, term):
+    design = gi.design(f"~ factor(A, levels=c('c', 'a', 'b')) + {term}:x", data)
+    for values in (design.matrix, design.transform(data)):
+        np.testing.assert_allclose(values.iloc[:, -1], data.A.map({"a": 1, "b": 2, "c": 3}) * data.x)
+
+
+@pytest.mark.parametrize("x", [1e-9, 0.3, 50, 1e6, 1e12])
+def test_a_stated_model_has_its_slopes_at_any_size(x):
+    for term, slope in (("log(x)", 1 / x), ("I(x^2)", 2 * x), ("sqrt(x)", 0.5 / np.sqrt(x))):
+        table = gi.slopes(gi.from_coefficients(f"~ {term}", [0, 1]), "x", at={"x": x}).table
+        assert table["estimate"][0] == pytest.approx(slope, rel=1e-6, abs=0)
+    product = gi.interaction(gi.from_coefficients("~ I(u * v)", [0, 1]), "u", "v", at={"u": x, "v": 50})
+    assert product.table["estimate"][0] == pytest.approx(1, rel=1e-6)
+
+
+def test_a_product_inside_i_has_its_cross_derivative_far_from_zero(data):
+    fit = glm("y ~ u + v + I(u * v)", data.assign(u=2000 + data.x, v=37 + data.w / 2))
+    assert gi.interaction(fit, "u", "v").table["estimate"][0] == pytest.approx(fit.params.iloc[-1], rel=1e-6)
+
+
+def test_a_stated_model_may_have_a_threshold():
+    model = gi.from_coefficients("~ I(age > 65) * x", [0, 1, 2, 3])
+    assert gi.slopes(model, "x", by="age", at={"age": [40, 70]}).table["estimate"].tolist() == [2, 5]
 
 
 def test_a_product_of_booleans_is_a_number(data):

@@ -41,7 +41,8 @@ def kind_of(result: Any) -> str:
             + "Pass a result of gi.glm, gi.fit_many or gi.from_coefficients, or of smf.glm, ols, wls, "
             "logit, probit, poisson, negativebinomial, gee or mixedlm."
         )
-    if hasattr(result, "constraints") or type(result).__name__.startswith("L1"):
+    is_penalized = getattr(result, "regularized", False) or type(result).__name__.startswith("L1")
+    if is_penalized or hasattr(result, "constraints") or getattr(model, "constraint", None) is not None:
         raise GlmInteractError("A penalized or constrained fit has no ordinary covariance. Use .fit().")
     if getattr(model.data, "frame", None) is None or _spec(model) is None:
         raise GlmInteractError(
@@ -58,7 +59,24 @@ def _spec(model: Any) -> Any:
     return getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
 
 
-def family_of(result: Any, kind: str) -> Family:
+def scale_of(result: Any) -> str | float | None:
+    """Return the ``scale=`` that a GLM was fitted with. The model keeps only that of its latest fit."""
+    model, scale = result.model, float(result.scale)
+    if getattr(model, "scale", None) == scale or not np.isfinite(scale):
+        return model.scaletype
+    if scale == 1 and read_family(model.family).is_discrete:
+        return None
+    pearson = np.sum(model.iweights * (model.endog - result.mu) ** 2 / model.family.variance(result.mu))
+    estimates = {
+        "X2": pearson,
+        "dev": model.family.deviance(model.endog, result.mu, model.var_weights, model.freq_weights),
+    }
+    return next(
+        (name for name, total in estimates.items() if np.isclose(total, scale * result.df_resid, 1e-6, 0)), scale
+    )
+
+
+def family_of(result: Any, kind: str, scale: str | float | None) -> Family:
     model = result.model
     if kind in _FAMILIES:
         return read_family(*_FAMILIES[kind])
@@ -66,7 +84,7 @@ def family_of(result: Any, kind: str) -> Family:
         alpha = 1.0 if model.loglike_method == "geometric" else float(result.params[-1])
         return Family(families.NegativeBinomial(alpha=alpha if alpha > 0 else 1e-8))
     family = read_family(model.family)
-    return replace(family, quasi=kind == "GLM" and family.is_discrete and isinstance(model.scaletype, str))
+    return replace(family, quasi=family.is_discrete and isinstance(scale, str))
 
 
 def covariance_of(result: Any, kept: Array | slice) -> tuple[str | None, Array | None]:

@@ -36,7 +36,7 @@ def read_matrices(responses: Any, weights: Any, samples: Table) -> tuple[Array, 
     """Return the responses with a column for each row of `samples`, their labels, the weights, and any notes."""
     matrix = _as_frame(responses, samples, "responses")
     if isinstance(responses, pd.DataFrame) and _is_unlabelled(matrix.columns):
-        _refuse_reordered(samples.index)
+        _refuse_reordered(samples.index, "responses", "the sample sheet")
     places, notes = _match(matrix, samples, "responses")
     values = _values(matrix, places, "responses")
     return values, matrix.index, None if weights is None else _weights(weights, samples, matrix, places), notes
@@ -51,14 +51,21 @@ def _as_frame(matrix: Any, samples: Table, what: str) -> pd.DataFrame:
         if array.ndim != 2:
             raise GlmInteractError(f"The {what} must be a matrix of responses by samples, not of shape {array.shape}.")
         matrix = pd.DataFrame(array, copy=False)
-    if (
-        isinstance(matrix.index, pd.RangeIndex)
-        and matrix.shape[1]
-        and not is_numeric(matrix.iloc[:, 0])
-        and str(matrix.columns[0]) not in samples.index.astype(str)
-    ):
-        return matrix.set_index(matrix.columns[0])
-    return matrix
+    place = _id_column(matrix, samples) if matrix.index.dtype.kind == "i" and matrix.index.name is None else None
+    return matrix if place is None else matrix.set_index(matrix.columns[place])
+
+
+def _id_column(matrix: pd.DataFrame, samples: Table) -> int | None:
+    """Find the column that names the responses: text, or else distinct whole numbers among decimals."""
+    kinds = np.array([dtype.kind for dtype in matrix.dtypes])
+    if _is_unlabelled(matrix.columns) or (kinds == "f").all():
+        return None
+    labels = [label for each in _candidates(samples).values() for label in each]
+    is_spare = ~matrix.columns.astype(str).isin(labels)
+    spare = {int(place): matrix.iloc[:, place] for place in np.flatnonzero(is_spare & (kinds != "f"))}
+    texts = [place for place, column in spare.items() if not is_numeric(column)]
+    numbers = [place for place, column in spare.items() if (kinds[~is_spare] == "f").all() and column.is_unique]
+    return next(iter(texts or numbers), None)
 
 
 def _values(matrix: pd.DataFrame, places: Array, what: str) -> Array:
@@ -87,11 +94,16 @@ def _is_unlabelled(index: pd.Index) -> bool:
     return isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
 
 
-def _refuse_reordered(index: pd.Index) -> None:
-    if not index.is_monotonic_increasing and index.is_unique and index.isin(range(len(index))).all():
+def _refuse_reordered(index: pd.Index, numbered: str, other: str) -> None:
+    """Refuse to guess whether a frame's default numbers are labels or positions."""
+    if (
+        index.dtype.kind == "i"
+        and not index.is_monotonic_increasing
+        and np.array_equal(np.sort(index), range(len(index)))
+    ):
         raise GlmInteractError(
-            "The columns of the responses are numbered from 0, and so is the sample sheet, in another order. "
-            "Pass samples.sort_index() to match by these numbers, or responses.to_numpy() to match by position."
+            f"The {numbered} are numbered from 0, with the same numbers in another order in {other}. "
+            f"Sort that with sort_index() to match by number, or pass {numbered}.to_numpy() to match by position."
         )
 
 
@@ -152,7 +164,11 @@ def _weights(weights: Any, samples: Table, responses: pd.DataFrame, places: Arra
     if np.ndim(weights) < 2:
         values = as_numbers(samples.align(weights, "weights"), "weights")
     else:
-        values = _weights_beside(responses, places, _as_frame(weights, samples, "weights"), samples)
+        matrix = _as_frame(weights, samples, "weights")
+        for own, other in zip(matrix.axes, responses.axes, strict=True):
+            if isinstance(weights, pd.DataFrame) and _is_unlabelled(own):
+                _refuse_reordered(other, "weights", "the responses")
+        values = _weights_beside(responses, places, matrix, samples)
     if not values.min() >= 0 or values.max() == np.inf:
         values[np.isnan(values)] = 0
         if values.min() < 0 or values.max() == np.inf:
