@@ -47,15 +47,22 @@ def joint_code(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
     return joint.astype(np.intp, copy=False)
 
 
+def occurring(codes: Array, size: int) -> Array:
+    """Mark the codes below `size` that occur. A code of -1 marks nothing."""
+    seen = np.zeros(size + 1, bool)
+    sample = codes[:: len(codes) // max(64 * size, 10_000) + 1]
+    seen[sample] = True
+    if len(sample) < len(codes) and not seen[:size].all():  # the sample nearly always shows every code
+        seen[codes] = True
+    return seen[:size]
+
+
 def distinct(codes: Sequence[Array], sizes: Sequence[int], n_rows: int) -> tuple[Array, list[Array]]:
     """Number the combinations that occur, and return each row's number and each one's codes."""
     size = np.prod(sizes, dtype=float)
     if size <= 4 * n_rows + 1024:
         joint = joint_code(codes, sizes) if codes else np.zeros(n_rows, np.intp)
-        seen = np.zeros(int(size), bool)
-        seen[joint[:: max(n_rows // (64 * len(seen)), 1)]] = True
-        if not seen.all():  # a sample of the rows usually shows every combination
-            seen[joint] = True
+        seen = occurring(joint, int(size))
         combinations = np.unravel_index(np.flatnonzero(seen), sizes) if codes else ()
         return joint if seen.all() else (np.cumsum(seen) - 1)[joint], list(combinations)
     joint, count = np.zeros(n_rows, np.intp), 1

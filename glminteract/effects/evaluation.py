@@ -14,16 +14,14 @@ from glminteract.errors import spell_cell
 from glminteract.fitting.fit import FIXED, NOT_ESTIMABLE, OK, SEPARATED, Fit
 
 Locator = Callable[[int], Mapping[str, list[Any]]]
+# Why a row that the design determines has no standard error after all.
+_BLIND, _NO_VARIANCE, _NO_VALUES, _CONSTANT = range(1, 5)
+NO_VALUES, CONSTANT = "the response has no values in the samples that it needs", "the response is constant"
 
 
 def anywhere(row: int) -> Mapping[str, list[Any]]:
     """Locate a quantity that is confined to no levels."""
     return {}
-
-
-# Why a row that the design determines has no standard error after all.
-_BLIND, _NO_VARIANCE, _NO_VALUES, _CONSTANT = range(1, 5)
-NO_VALUES, CONSTANT = "the response has no values in the samples that it needs", "the response is constant"
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,8 @@ class NewData:
                 inputs = (name for expression in design.offsets for name in expression.inputs)
                 total = design.offset({name: as_column(table.series(name)) for name in inputs}, len(table))
         total = np.zeros(len(table)) + (0 if total is None else total)
-        for role, side in ({role: side for role, side in defaults.items() if role not in replaced} | given).items():
+        kept = {role: side for role, side in defaults.items() if role not in replaced}
+        for role, side in (kept | given).items():
             if isinstance(side, str) and side not in table:
                 raise GlmInteractError(
                     f"The new data have no column {side!r}, the {role}. Add it, "

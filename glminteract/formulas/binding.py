@@ -167,7 +167,9 @@ class Binder(ast.NodeTransformer):
             if isinstance(quoted, ast.Name):
                 name = self.scope.aliases.strings.get(quoted.id, self.scope.caller.get(quoted.id))
             return self._column(str(name), as_factor)
-        wraps, code = ast.unparse(node.func) in FACTOR_CALLS, self.scope.aliases.show(ast.unparse(node))
+        wraps = ast.unparse(node.func) in FACTOR_CALLS
+        states = self.scope.states
+        state = states.get(self.scope.aliases.show(ast.unparse(node))) if states else None  # before visits rewrite it
         function = self._function(node.func)
         arguments = [self._argument(argument, wraps, position) for position, argument in enumerate(node.args)]
         keywords = [self.visit(keyword) for keyword in node.keywords]
@@ -177,9 +179,7 @@ class Binder(ast.NodeTransformer):
         stateful = getattr(called, "__is_stateful_transform__", False)
         if stateful:
             keywords.append(ast.keyword("_state", ast.Name("_state_")))
-        if stateful and code in self.scope.states:
-            self.states[self._places + 1] = copy.deepcopy(self.scope.states[code])
-        return self._remembered(ast.Call(function, arguments, keywords), stateful)
+        return self._remembered(ast.Call(function, arguments, keywords), stateful, state)
 
     def _function(self, node: ast.expr) -> ast.expr:
         if not isinstance(node, ast.Name):
@@ -203,9 +203,11 @@ class Binder(ast.NodeTransformer):
         value = self._lookup(node.id, called=False) if wraps and isinstance(node, ast.Name) else None
         return self.visit(node) if value is None else self._value(ast.unparse(node), value)
 
-    def _remembered(self, node: ast.AST, stateful: bool) -> ast.AST:
+    def _remembered(self, node: ast.AST, stateful: bool, state: Any = None) -> ast.AST:
         if self._local:  # inside a loop, one place has many results
             return node
         self._places += 1
+        if stateful and state is not None:
+            self.states[self._places] = copy.deepcopy(state)
         source = f"_call_({self._places}, lambda _state_: {ast.unparse(node)}, {stateful})"
         return ast.parse(source, mode="eval").body

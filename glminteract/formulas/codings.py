@@ -1,7 +1,8 @@
 """Factors with their codings: R's and patsy's spellings give one kind of matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,10 +31,10 @@ class Coding:
 
     def for_levels(self, own: Sequence[Any], wanted: Sequence[Any]) -> "Coding":
         """Pick and order the rows, which stand for the levels `own`."""
-        rows = {level: row for row, level in enumerate(own)}
-        return replace(
-            self, matrix=self.matrix[[rows[v] if v in rows else find_level(own, v, "level") for v in wanted]]
-        )
+        rows = list(locate_levels(own, wanted))
+        if -1 in rows:
+            raise unknown("level", wanted[rows.index(-1)], own)
+        return replace(self, matrix=self.matrix[rows])
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,9 @@ def _from_matrix(matrix: Any, levels: list[Any]) -> Coding:
         values, suffixes = matrix.matrix, matrix.column_suffixes
     elif isinstance(matrix, pd.DataFrame | pd.Series | dict):
         frame = pd.DataFrame(matrix)
-        rows = [locate_level(frame.index.tolist(), level) for level in levels]
-        is_numbered = frame.index.equals(pd.RangeIndex(len(frame)))
-        values = frame.iloc[rows] if -1 not in rows else frame if is_numbered else frame[:0]
+        rows = list(takewhile(lambda row: row >= 0, locate_levels(frame.index.tolist(), levels)))
+        by_position = len(rows) < len(levels) and frame.index.equals(pd.RangeIndex(len(frame)))
+        values = frame if by_position else frame.iloc[rows]
         suffixes = [f"[{name}]" for name in frame.columns]
     else:
         values = np.column_stack([matrix])
@@ -101,6 +102,12 @@ def locate_level(levels: Sequence[Any], value: Any) -> int:
             if np.array_equal(key(level) == key(value), True):
                 return position
     return -1
+
+
+def locate_levels(levels: Sequence[Any], values: Iterable[Any]) -> Iterator[int]:
+    """Locate many values, searching only for those that are spelled otherwise."""
+    known = {level: position for position, level in reversed(list(enumerate(levels)))}
+    return (known[value] if value in known else locate_level(levels, value) for value in values)
 
 
 def find_level(levels: Sequence[Any], value: Any, what: str) -> int:

@@ -60,12 +60,8 @@ def derivative(piece: NumberPiece, values: Mapping[str, Array], wrt: tuple[str, 
         coarse, fine = (np.where(falls[:, rows] < 4, each, 0) for each in (coarse, fine))
         result[:, rows] = fine
         size = np.abs(fine).max(axis=0)
-        rounding = (
-            20
-            * noise
-            * (np.abs(centre[:, rows]).max(axis=0) + np.abs(x[rows]) * size + np.abs(centre).mean())
-            / step[rows]
-        )
+        magnitude = np.abs(centre[:, rows]).max(axis=0) + np.abs(x[rows]) * size + np.abs(centre).mean()
+        rounding = 20 * noise * magnitude / step[rows]
         rows = rows[np.abs(fine - coarse).max(axis=0) > 1e-6 * size + rounding]
         if not len(rows):
             return result.reshape(len(result), *arrays[0].shape)

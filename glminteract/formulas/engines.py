@@ -47,9 +47,10 @@ def rebuild(
     aliases = Aliases(set(table.names))
     is_patsy = isinstance(spec, patsy.DesignInfo)
     structure = _from_patsy(spec) if is_patsy else _from_formulaic(spec, aliases)
+    defaults, states = ({}, {}) if is_patsy else (TRANSFORMS, spec.transform_state)
     expressions: dict[str, Expression] = {}
     for use in (use for _, blocks in structure for block in blocks for use in block):
-        scope = Scope(table, aliases, use.names, *(({},) if is_patsy else (TRANSFORMS, spec.transform_state)))
+        scope = Scope(table, aliases, use.names, defaults, states)
         for code in product_parents(use.code):
             if _plain(code) not in expressions or use.levels is not None:
                 # The engine decides what is a factor: patsy makes one of numbers stored as objects.

@@ -4,7 +4,7 @@ import ast
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -180,7 +180,7 @@ def learn_pieces(
 ) -> tuple[dict[str, Variable], dict[Any, Piece]]:
     """Train each expression on the columns, and keep its values on `rows`."""
     results = {key: _train(expression, columns) for key, expression in expressions.items()}
-    columns = {**columns, **dict(filter(None, (_reordered(each, columns) for each in expressions.values())))}
+    columns = {**columns, **dict(_reordered(expressions, results, columns))}
     uses = Counter(name for expression in expressions.values() for name in expression.inputs)
     variables = {name: Variable.of(name, take(columns[name], rows), weights) for name in uses}
     pieces: dict[Any, Piece] = {}
@@ -224,15 +224,18 @@ def _on_levels(wrapper: Expression, factor: pd.Categorical) -> Factor:
     return wrapper({wrapper.inputs[0]: pd.Categorical(factor.categories, factor.categories)})
 
 
-def _reordered(expression: Expression, columns: Mapping[str, Column]) -> tuple[str, Column] | None:
-    """Return the column that the expression's ``levels=`` puts in another order, which the variable then follows."""
-    if not expression.wraps_column:
-        return None
-    factor = used_levels(columns[expression.inputs[0]])
-    places = pd.Index(_on_levels(expression, factor).values.codes)
-    if places.is_monotonic_increasing or not places.is_unique:  # labels= may merge levels
-        return None
-    return expression.inputs[0], factor.reorder_categories(factor.categories[places.argsort()])
+def _reordered(
+    expressions: Mapping[Any, Expression], results: Mapping[Any, Any], columns: Mapping[str, Column]
+) -> Iterator[tuple[str, Column]]:
+    """Yield the columns that a ``levels=`` puts in another order, which their variables then follow."""
+    for key, expression in expressions.items():
+        if expression.wraps_column:
+            name = expression.inputs[0]
+            factor = used_levels(columns[name])
+            coded = results[key] if expression.is_coded_column else _on_levels(expression, factor)
+            places = pd.Index(coded.values.codes)
+            if places.is_unique and not places.is_monotonic_increasing:  # labels= may merge levels
+                yield name, factor.reorder_categories(factor.categories[places.argsort()])
 
 
 def code_terms(terms: Sequence[Term]) -> list[Block]:

@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, occurring
 from glminteract.errors import GlmInteractError, listing, unknown
 
 Column: TypeAlias = Array | pd.Categorical
@@ -188,12 +188,8 @@ def missing(column: Column) -> Array:
 
 def used_levels(factor: pd.Categorical) -> pd.Categorical:
     """Drop the levels without rows."""
-    codes, size = factor.codes, len(factor.categories)
-    for step in (len(codes) // 10_000 + 1, 1):  # a sample of the rows nearly always shows every level
-        is_used = np.bincount(codes[::step].astype(np.intp) + 1, minlength=size + 1)[1:] > 0
-        if is_used.all():
-            return factor
-    return factor.set_categories(factor.categories[is_used])
+    is_used = occurring(factor.codes, len(factor.categories))
+    return factor if is_used.all() else factor.set_categories(factor.categories[is_used])
 
 
 def require_finite(values: Array, what: str, remedy: str, source: Mapping[str, Any] | None = None) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, spell, unknown
-from glminteract.formulas.codings import locate_level
+from glminteract.formulas.codings import locate_levels
 from glminteract.formulas.table import Column, as_factor, as_numbers
 
 
@@ -43,8 +43,7 @@ class Variable:
         if self.levels is None:
             return as_numbers(series, self.name)
         given = as_factor(series).remove_unused_categories()
-        known = {level: code for code, level in enumerate(self.levels)}
-        codes = [known[v] if v in known else locate_level(self.levels, v) for v in given.categories.tolist()]
+        codes = list(locate_levels(self.levels, given.categories.tolist()))
         if -1 in codes:
             raise unknown(f"level of {self.name}", given.categories.tolist()[codes.index(-1)], self.levels)
         return np.array([*codes, -1], dtype=np.intp)[given.codes]
