@@ -33,8 +33,9 @@ def stated_design(formula: str, levels: Mapping[str, Sequence[Any]]) -> tuple[De
             )
     n_rows = max([20, *map(len, levels.values())])
     stand_ins: dict[str, Any] = {name: np.linspace(0.01, 0.99, n_rows) for name in names}
-    for name, values in _around_thresholds(codes).items():
-        stand_ins[parsed.aliases.names.get(name, name)] = np.resize(values, n_rows)
+    for alias, values in _around_thresholds(codes).items():
+        if (name := parsed.aliases.names.get(alias, alias)) in stand_ins:
+            stand_ins[name] = np.resize(values, n_rows)
     for name, values in levels.items():
         stand_ins[name] = pd.Categorical.from_codes(np.arange(n_rows) % len(values), list(values))
     design = model_frame(formula, stand_ins, with_response=False, keep=slice(0)).design
@@ -55,16 +56,14 @@ def _around_thresholds(codes: Sequence[str]) -> dict[str, list[float]]:
     """Give a number that is compared, as in ``I(age > 65)``, values on each side of its thresholds."""
     found: dict[str, list[float]] = {}
     for name, number in re.findall(r"(\w+) (?:[<>]=?|[=!]=) (-?\d[\d.]*(?:e[+-]\d+)?)", " ".join(codes)):
-        if name.isidentifier():
-            found.setdefault(name, []).extend(
-                float(number) + shift * (abs(float(number)) or 1) for shift in (-1e-6, 0, 1e-6)
-            )
+        threshold = float(number)
+        found.setdefault(name, []).extend(threshold + shift * (abs(threshold) or 1) for shift in (-1e-6, 0, 1e-6))
     return found
 
 
 def _names(codes: Sequence[str]) -> list[str]:
     """List the names that stand for variables, not for functions, codings or the caller's constants."""
-    found = []
+    found: list[str] = []
     for code in codes:
         root = ast.parse(code, mode="eval").body
         nodes = list(ast.walk(root))
@@ -76,5 +75,5 @@ def _names(codes: Sequence[str]) -> list[str]:
         names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in heads]
         names = [name for name in names if name not in DEFAULTS | KEYWORDS or isinstance(root, ast.Name)]
         # A term has a variable, even if the caller holds a number of that name.
-        found += [name for name in names if not isinstance(caller_names().get(name), int | float)] or names
+        found += [n for n in names if n in found or not isinstance(caller_names().get(n), int | float)] or names
     return list(dict.fromkeys(found))

@@ -293,6 +293,13 @@ def test_a_stated_model_may_have_a_threshold():
     assert gi.slopes(model, "x", by="age", at={"age": [40, 70]}).table["estimate"].tolist() == [2, 5]
 
 
+def test_a_stated_model_keeps_the_callers_constants():
+    x, k = 3, 2
+    for term, slope in (("I(x * k)", k), ("I(x * (k > 1))", 1)):
+        table = gi.slopes(gi.from_coefficients(f"~ x + {term}", [0, 0, 1]), "x", at={"x": x}).table
+        assert table["estimate"][0] == pytest.approx(slope)
+
+
 def test_a_product_of_booleans_is_a_number(data):
     assert gi.design("~ w:I((x > 2) * (f == 1))", data).matrix.shape[1] == 2
 
