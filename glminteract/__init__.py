@@ -1,5 +1,11 @@
 """Interactions in generalized linear models."""
 
+from glminteract.api.audit import Audit, audit
+from glminteract.api.design import Design, ProductBlock, design
+from glminteract.api.glm import glm
+from glminteract.api.many import ManyFit, fit_many
+from glminteract.api.plot import plot
+from glminteract.api.report import Report, report
 from glminteract.diagnostics.finding import Finding
 from glminteract.effects.additive import additive_interaction
 from glminteract.effects.anova import anova
@@ -9,14 +15,8 @@ from glminteract.effects.recoding import recode
 from glminteract.effects.regions import Regions, johnson_neyman
 from glminteract.effects.verdicts import Tests
 from glminteract.errors import DesignWarning, GlmInteractError
-from glminteract.fitting.glm import glm
-from glminteract.fitting.stated import from_coefficients
-from glminteract.formulas.product_block import product_block
-from glminteract.views.audit import Audit, audit
-from glminteract.views.design import Design, ProductBlock, design
-from glminteract.views.many import ManyFit, fit_many
-from glminteract.views.plot import plot
-from glminteract.views.report import Report, report
+from glminteract.formula.product_block import product_block
+from glminteract.models.stated import from_coefficients
 
 __version__ = "0.1.0"
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from glminteract.diagnostics.cells import cells_where, factor_sets
 from glminteract.diagnostics.diagnosis import Diagnosis
+from glminteract.diagnostics.factors import cells_where, factor_sets
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import listing, spell, spell_cell
 
@@ -22,8 +22,8 @@ def find_advice(diagnosis: Diagnosis) -> list[Finding]:
 
 
 def _sparse_cells(diagnosis: Diagnosis) -> Iterator[Finding]:
-    sets = factor_sets(term for term in diagnosis.design.terms if len(term.pieces) > 1)
-    outcome, tabulate = diagnosis.outcome, diagnosis.layout.tabulate
+    sets = factor_sets(term for term in diagnosis.design.terms if len(term.operands) > 1)
+    outcome, tabulate = diagnosis.outcome, diagnosis.cells.tabulate
     for factors in (own for own in sets if not any(set(own) < set(other) for other in sets)):
         counts, unit, few = diagnosis.counts(factors), "row{}", FEW_ROWS
         if outcome and outcome.is_counted:
@@ -43,9 +43,11 @@ def _sparse_cells(diagnosis: Diagnosis) -> Iterator[Finding]:
 
 
 def _numeric_codes(diagnosis: Diagnosis) -> Iterator[Finding]:
-    products = (term for term in diagnosis.design.terms if len(term.pieces) > 1)
-    for piece in dict.fromkeys(piece for term in products for piece in term.numbers if piece.expression.is_column):
-        variable = piece.inputs[0]
+    products = (term for term in diagnosis.design.terms if len(term.operands) > 1)
+    for operand in dict.fromkeys(
+        operand for term in products for operand in term.numbers if operand.expression.is_column
+    ):
+        variable = operand.inputs[0]
         if not np.isin(variable.values[:100], np.arange(7)).all():
             continue
         values = np.unique(variable.values).tolist()
@@ -62,7 +64,7 @@ def _missing_margins(diagnosis: Diagnosis) -> Iterator[Finding]:
     present = {term.keys for term in design.terms}
     nested = [{nesting.outer, nesting.inner} for nesting in diagnosis.nestings]
     for term in design.terms:
-        parents = filter(None, itertools.combinations(term.pieces, len(term.pieces) - 1))
+        parents = filter(None, itertools.combinations(term.operands, len(term.operands) - 1))
         labels = {frozenset(p.key for p in parent): ":".join(p.label for p in parent) for parent in parents}
         absent = {keys: label for keys, label in labels.items() if keys not in present}
         if absent and not any(pair <= term.keys for pair in nested):
@@ -75,7 +77,7 @@ def _missing_margins(diagnosis: Diagnosis) -> Iterator[Finding]:
                     "so results depend on the coding or the origin."
                 )
             )
-            remedy = f"Unless that is intended, write {' * '.join(piece.label for piece in term.pieces)}."
+            remedy = f"Unless that is intended, write {' * '.join(operand.label for operand in term.operands)}."
             yield Finding(
                 "missing_margin",
                 [({}, f"{term.label} is in the model without {listing(absent.values())}")],

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.cells import Factors, Nesting, factor_sets, factors_of, find_nestings, widen
-from glminteract.diagnostics.rank import Basis, dependencies, find_basis
+from glminteract.cells.basis import Basis, dependencies, find_basis
+from glminteract.cells.cells import Cells
+from glminteract.diagnostics.factors import Factors, Nesting, factor_sets, factors_of, find_nestings, widen
 from glminteract.diagnostics.separation import Separation
-from glminteract.formulas.design import DesignSpec
-from glminteract.formulas.layout import Layout
-from glminteract.formulas.terms import Term
+from glminteract.formula.spec import DesignSpec
+from glminteract.formula.terms import Term
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Outcome:
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
     design: DesignSpec
-    layout: Layout
+    cells: Cells
     basis: Basis
     repeats: Array | None = None  # frequency weights
     outcome: Outcome | None = None
@@ -47,19 +47,19 @@ class Diagnosis:
 
     @cached_property
     def _counts(self) -> Array:
-        return self.layout.counts(self.repeats)
+        return self.cells.counts(self.repeats)
 
     @property
     def df_resid(self) -> float:
         return float(self._counts.sum()) - self.basis.rank
 
     def counts(self, factors: Factors) -> Array:
-        return self.layout.tabulate(self._counts, factors)
+        return self.cells.tabulate(self._counts, factors)
 
     def separated(self, factors: Factors, side: int) -> Array:
         """Mark the cells whose rows all run to one infinity."""
         sides = 0 if self.separation is None else self.separation.sides
-        others = self.layout.tabulate(self._counts * (sides != side), factors)
+        others = self.cells.tabulate(self._counts * (sides != side), factors)
         return (others == 0) & (self.counts(factors) > 0)
 
     @cached_property
@@ -98,7 +98,7 @@ class Diagnosis:
         return [other for other in self.design.terms if not term.keys <= other.keys]
 
     def basis_of(self, terms: list[Term]) -> Basis:
-        return find_basis(self.layout, self.layout.matrix(self.design.submodel(terms)), self.layout.weights)
+        return find_basis(self.cells, self.cells.matrix(self.design.submodel(terms)), self.cells.weights)
 
     def estimable_df(self, term: Term) -> int:
         """Count what the term adds to the terms that do not contain it."""

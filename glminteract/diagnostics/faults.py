@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.cells import beyond_margins, cell_of_rows, cells_where, factor_sets, factors_of, shape_of
 from glminteract.diagnostics.diagnosis import Diagnosis
+from glminteract.diagnostics.factors import beyond_margins, cell_of_rows, cells_where, factor_sets, factors_of, shape_of
 from glminteract.diagnostics.finding import Finding
-from glminteract.diagnostics.separated import explain_separation
+from glminteract.diagnostics.separation_causes import explain_separation
 from glminteract.errors import listing, spell, spell_cell
-from glminteract.formulas.terms import Term
-from glminteract.formulas.variables import Variable
+from glminteract.formula.terms import Term
+from glminteract.formula.variables import Variable
 
 _OTHERS_STAND = "All other estimates stand."
 
@@ -90,7 +90,7 @@ def _missing_cells(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]
 
 def _constants(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]:
     for name, variable in diagnosis.design.variables.items():
-        terms = [term for term in diagnosis.tangled if any(name in piece.names for piece in term.numbers)]
+        terms = [term for term in diagnosis.tangled if any(name in operand.names for operand in term.numbers)]
         if variable.is_factor or not terms:
             continue
         if variable.bounds[0] < variable.bounds[1]:
@@ -104,8 +104,8 @@ def _constant_in_levels(variable: Variable, terms: list[Term]) -> Iterator[tuple
     """Find cells in which a number takes too few values for its slope or its curve."""
     name, distinct, scarce = variable.name, {}, {}
     for factors in factor_sets(terms):
-        pieces = {piece for term in terms if set(factors_of(term)) == set(factors) for piece in term.numbers}
-        needed = 1 + sum(len(piece.suffixes) for piece in pieces if piece.names == (name,))
+        operands = {operand for term in terms if set(factors_of(term)) == set(factors) for operand in term.numbers}
+        needed = 1 + sum(len(operand.suffixes) for operand in operands if operand.names == (name,))
         distinct[factors] = _count_distinct(variable.values, cell_of_rows(factors), shape_of(factors), needed)
         scarce[factors] = (distinct[factors] > 0) & (distinct[factors] < needed)
     for factors, mask in beyond_margins(scarce).items():

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import optimize
 
 from glminteract.arrays import CHUNK, Array
-from glminteract.diagnostics.rank import Basis, Span, invert_upper, restrict
-from glminteract.formulas.layout import Layout
+from glminteract.cells.basis import Basis, Span, invert_upper, restrict
+from glminteract.cells.cells import Cells
 
 _MARGIN = 1e-8  # of a row of unit length along a direction in the unit box
 
@@ -46,28 +46,28 @@ def _yardstick(whole: Basis, rest: Basis) -> Array:
     return np.column_stack([rest.span.root, invert_upper(whole.cholesky) @ np.linalg.qr(whole.cholesky @ rest.null)[0]])
 
 
-def _components(layout: Layout, whole: Basis, rest: Basis, sides: Array) -> tuple[Array, Array]:
+def _components(cells: Cells, whole: Basis, rest: Basis, sides: Array) -> tuple[Array, Array]:
     """Return the signed null components of the marked slots, scaled to order 1, and the scales."""
     slots = np.flatnonzero(sides)
     # In the coordinates (root, null), the same test of estimability runs on rows of S.
     span = Span(whole.working @ _yardstick(whole, rest), whole.working @ rest.null, rest.noise)
     step = max(CHUNK * 32 // (whole.rank + 1), 1)
-    chunks = [span.outside(layout.rows(slots[start : start + step])) for start in range(0, len(slots), step)]
+    chunks = [span.outside(cells.rows(slots[start : start + step])) for start in range(0, len(slots), step)]
     components = np.concatenate(chunks) * sides[slots, None]
     largest = np.abs(components).max(axis=0)
     units = 1 / np.where(largest > 0, largest, 1)
     return components * units, units
 
 
-def find_separated(layout: Layout, basis: Basis, weights: Array, suspects: Array) -> Array:
+def find_separated(cells: Cells, basis: Basis, weights: Array, suspects: Array) -> Array:
     """Return `suspects` (-1, 0 or 1 per slot) with zeros but for the slots that some direction separates."""
     found = np.zeros_like(suspects)
     if not suspects.any():
         return found
-    rest = restrict(layout, basis, weights * (suspects == 0))
+    rest = restrict(cells, basis, weights * (suspects == 0))
     if not rest.null.size:
         return found
-    rays, inverse = _unique_directions(_components(layout, basis, rest, suspects)[0])
+    rays, inverse = _unique_directions(_components(cells, basis, rest, suspects)[0])
     separated = np.zeros(len(rays), bool)
     # A row that one direction separates puts no constraint on the next: a long step along the first makes up.
     while (open_ := np.flatnonzero(~separated & rays.any(axis=1))).size:
@@ -80,9 +80,9 @@ def find_separated(layout: Layout, basis: Basis, weights: Array, suspects: Array
     return found
 
 
-def describe_separation(layout: Layout, whole: Basis, rest: Basis, sides: Array) -> Separation:
+def describe_separation(cells: Cells, whole: Basis, rest: Basis, sides: Array) -> Separation:
     """Combine the design's basis with `rest`, the basis that the other rows give its working columns."""
-    components, units = _components(layout, whole, rest, sides)
+    components, units = _components(cells, whole, rest, sides)
     span = Span(whole.to_columns(_yardstick(whole, rest)), whole.to_columns(rest.null), rest.noise)
     return Separation(sides, span, _unique_directions(components)[0], units)
 

@@ -1,1 +1,1 @@
-"""Means, slopes, contrasts, term tests and regions, from any `Fit`."""
+"""Means, slopes, contrasts, term tests and regions, from any `Model`."""

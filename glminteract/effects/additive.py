@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from statsmodels.genmod.families import links
 
-from glminteract.display.description import Axis
 from glminteract.effects.averaging import Quantities
 from glminteract.effects.contrasts import contrast_axis, within_others
+from glminteract.effects.description import Axis
 from glminteract.effects.estimates import Estimates
 from glminteract.effects.evaluation import Rows, anywhere
 from glminteract.effects.grid import read_names
 from glminteract.effects.marginal import At, Names, estimate
 from glminteract.effects.models import read_fit
 from glminteract.errors import GlmInteractError, listing, spell
-from glminteract.fitting.fit import NOT_ESTIMABLE, SEPARATED
 from glminteract.fitting.links import Link
+from glminteract.models.model import NOT_ESTIMABLE, SEPARATED
 
 MEASURES = ("reri", "attributable_proportion", "synergy_index")
 

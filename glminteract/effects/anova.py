@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm  # tqdm.auto warns on import in a notebook without ipywidgets
 
-from glminteract.display import footnotes
 from glminteract.effects.balanced import balanced_hypothesis, curved_numbers
 from glminteract.effects.comparisons import Refits, Walds
 from glminteract.effects.hypotheses import tabulate_tests
 from glminteract.effects.models import describe, read_fit
 from glminteract.effects.verdicts import Tests
 from glminteract.errors import GlmInteractError, choose, listing
-from glminteract.fitting.fit import Fit
+from glminteract.models.model import Fit
+from glminteract.output.text import footnotes
 
 
 def anova(fit: Any, *, type: int = 2, test: str | None = None, df: float | None = None, cov: Any = None) -> Tests:

@@ -11,10 +11,10 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.effects.grid import OFFSET, Chunk, Grid
-from glminteract.fitting.fit import NOT_ESTIMABLE, SEPARATED, Fit
 from glminteract.fitting.links import Link
-from glminteract.formulas.derivatives import PRECISION
-from glminteract.formulas.terms import Block
+from glminteract.formula.derivatives import PRECISION
+from glminteract.formula.terms import Block
+from glminteract.models.model import NOT_ESTIMABLE, SEPARATED, Fit
 
 Variables = tuple[str, ...]
 
@@ -77,7 +77,9 @@ def _spread(values: Array, part: Grid, grid: Grid) -> Array:
 
 
 def _precision(fit: Fit, wrt: Variables) -> float:
-    transformed = any(set(wrt) & set(piece.names) and not piece.expression.is_column for piece in fit.design.pieces)
+    transformed = any(
+        set(wrt) & set(operand.names) and not operand.expression.is_column for operand in fit.design.operands
+    )
     return PRECISION * transformed
 
 
@@ -92,7 +94,7 @@ def on_link_scale(grid: Grid, wrt: Variables, scale: str = "link") -> Quantities
     jacobian = np.zeros((grid.size, len(design.columns)))
     groups: dict[frozenset[str], list[Block]] = {frozenset([OFFSET] * (not wrt)): []}
     for block in design.blocks:
-        if set(wrt) <= {name for piece in block.numbers for name in piece.names}:
+        if set(wrt) <= {name for operand in block.numbers for name in operand.names}:
             groups.setdefault(frozenset(block.names), []).append(block)
     for place, (names, blocks) in enumerate(groups.items()):
         part = grid.restricted(names if place else {*names, *(nesting.inner.name for nesting in grid.nestings)})

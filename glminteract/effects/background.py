@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.cells import Nesting
-from glminteract.display.description import Averaging
+from glminteract.diagnostics.factors import Nesting
+from glminteract.effects.description import Averaging
 from glminteract.effects.grid import OFFSET, Grid, Layer, default_values, shown
 from glminteract.errors import GlmInteractError, choose, is_number, listing
-from glminteract.fitting.fit import Fit
-from glminteract.formulas.variables import Variable
+from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
+from glminteract.models.model import Fit
 
 AVERAGES = ("balanced", "observed", "counterfactual")
 
@@ -65,9 +65,9 @@ def _default_axis(fit: Fit, variable: Variable) -> Array:
     """Keep the default values within the data, where a transform such as a log or a spline ends before them."""
     values = default_values(variable)
     try:
-        for piece in fit.design.pieces:
-            if piece.names == (variable.name,):
-                piece.at({variable.name: values})
+        for operand in fit.design.operands:
+            if operand.names == (variable.name,):
+                operand.at({variable.name: values})
     except GlmInteractError:
         return np.unique(np.clip(values, *variable.bounds))
     return values

@@ -11,8 +11,8 @@ import pandas as pd
 from glminteract.arrays import Array
 from glminteract.effects.estimates import Estimates
 from glminteract.effects.tabulation import critical_values
-from glminteract.fitting.fit import OK, STATUSES
-from glminteract.formulas.variables import Variable
+from glminteract.formula.variables import Variable
+from glminteract.models.model import OK, STATUSES
 
 _POINTS = 161
 _REFINEMENTS = 3  # each cuts a bracket into eight

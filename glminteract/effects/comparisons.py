@@ -6,14 +6,14 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, Matrix, dense
-from glminteract.diagnostics.rank import find_basis, invert_upper
+from glminteract.cells.basis import find_basis, invert_upper
+from glminteract.cells.cells import cross
 from glminteract.effects.hypotheses import Joint, wald_test
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.covariance import estimate_dispersion
-from glminteract.fitting.fit import OK, Fit
 from glminteract.fitting.solver import solve
-from glminteract.formulas.layout import cross
-from glminteract.formulas.terms import Term
+from glminteract.formula.terms import Term
+from glminteract.inference.covariance import estimate_dispersion
+from glminteract.models.model import OK, Fit
 
 
 class Walds:
@@ -30,9 +30,9 @@ class Walds:
         """Return the moments, orthonormal columns of the design, and the design's coordinates in them."""
         diagnosis = self.fit.diagnosis
         assert diagnosis
-        layout, basis = diagnosis.layout, diagnosis.basis
-        moments, orthonormal = layout.moments(layout.weights), basis.working @ invert_upper(basis.cholesky)
-        return moments, orthonormal, cross(orthonormal, moments, layout.matrix(self.fit.design.blocks))
+        cells, basis = diagnosis.cells, diagnosis.basis
+        moments, orthonormal = cells.moments(cells.weights), basis.working @ invert_upper(basis.cholesky)
+        return moments, orthonormal, cross(orthonormal, moments, cells.matrix(self.fit.design.blocks))
 
     def _given(self, terms: frozenset[Term]) -> Joint:
         """Test that the linear predictor lies in the span of these terms."""
@@ -59,7 +59,7 @@ class Refits:
         try:
             solution = solve(self.problem, matrix, None if self.full.separation else self.full.eta)
         except GlmInteractError:
-            rank = find_basis(self.problem.layout, matrix, self.problem.weights).rank
+            rank = find_basis(self.problem.cells, matrix, self.problem.weights).rank
             reason = "no fit of the smaller model keeps the means in range"
             return Joint(np.full(1, np.nan), np.array([self.full.basis.rank - rank]), OK, reason)
         df = np.array([self.full.basis.rank - solution.basis.rank])
@@ -70,7 +70,7 @@ class Refits:
     def _given(self, terms: frozenset[Term]) -> Joint:
         if len(terms) == len(self.fit.design.terms):
             return Joint(np.zeros(1), np.zeros(1, int))
-        return self._refit(self.problem.layout.matrix(self.fit.design.submodel(list(terms))))
+        return self._refit(self.problem.cells.matrix(self.fit.design.submodel(list(terms))))
 
     def of_rows(self, rows: Array) -> Joint:
         """Refit under the constraint that independent rows are zero, by eliminating one working column each."""

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, slices
-from glminteract.display.description import Axis
+from glminteract.effects.description import Axis
 from glminteract.errors import GlmInteractError, choose, is_number, listing, spell
-from glminteract.formulas.codings import find_level
+from glminteract.formula.syntax.codings import find_level
 from glminteract.limits import check_limit
 
 METHODS = ("pairwise", "reference", "consecutive", "polynomial", "effect")

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array, joint_code
-from glminteract.display.charts import Observed
-from glminteract.display.crossings import Crossing
-from glminteract.display.description import Axis, Description
+from glminteract.effects.description import Axis, Description
 from glminteract.effects.grid import default_values, shown
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.fit import Fit
-from glminteract.formulas.variables import Variable
+from glminteract.formula.variables import Variable
+from glminteract.models.model import Fit
+from glminteract.output.plots.arrangement import Observed
+from glminteract.output.text.crossings import Crossing
 
 if TYPE_CHECKING:
     from glminteract.effects.estimates import Estimates

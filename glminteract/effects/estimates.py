@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Matrix
-from glminteract.display import footnotes, sentences
-from glminteract.display.description import LOGGED, Description, Hypothesis
-from glminteract.display.tables import Prose, Sheet, Shown
 from glminteract.effects import pictures
 from glminteract.effects.averaging import Quantities
 from glminteract.effects.contrasts import contrast_axis, within_others
 from glminteract.effects.curves import find_crossings
+from glminteract.effects.description import LOGGED, Description, Hypothesis
 from glminteract.effects.evaluation import Locator, Rows
 from glminteract.effects.joint import joint_test
 from glminteract.effects.tabulation import tabulate
 from glminteract.effects.verdicts import Tests, results_sheet, strongest
 from glminteract.errors import GlmInteractError, choose, is_number
-from glminteract.fitting.fit import Fit
 from glminteract.inference import multiplicity
 from glminteract.limits import check_limit
+from glminteract.models.model import Fit
+from glminteract.output.tables.sheets import Prose, Sheet, Shown
+from glminteract.output.text import footnotes, sentences
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,7 +11,7 @@ from glminteract.arrays import CHUNK, Array, Matrix
 from glminteract.diagnostics.finding import summarize
 from glminteract.effects.averaging import Quantities
 from glminteract.errors import spell_cell
-from glminteract.fitting.fit import FIXED, NOT_ESTIMABLE, OK, SEPARATED, Fit
+from glminteract.models.model import FIXED, NOT_ESTIMABLE, OK, SEPARATED, Fit
 
 Locator = Callable[[int], Mapping[str, list[Any]]]
 # Why a row that the design determines has no standard error after all.

@@ -6,26 +6,31 @@ from functools import reduce
 import numpy as np
 
 from glminteract.arrays import Array, exact_product
-from glminteract.formulas.design import DesignSpec
-from glminteract.formulas.pieces import FactorPiece, Piece
+from glminteract.formula.operands import FactorOperand, Operand
+from glminteract.formula.spec import DesignSpec
 
 
 def functionals(
-    design: DesignSpec, pieces: Sequence[Piece], operators: Mapping[object, Array], elsewhere: Callable[[Piece], Array]
+    design: DesignSpec,
+    operands: Sequence[Operand],
+    operators: Mapping[object, Array],
+    elsewhere: Callable[[Operand], Array],
 ) -> Array:
-    """Return the rows that apply an operator along each of `pieces`, the first varying fastest.
+    """Return the rows that apply an operator along each of `operands`, the first varying fastest.
 
-    A factor's operator, found by the piece's key, weighs its levels; a number's picks each of its columns.
-    `elsewhere` gives the one row of weights for any other piece.
+    A factor's operator, found by the operand's key, weighs its levels; a number's picks each of its columns.
+    `elsewhere` gives the one row of weights for any other operand.
     """
-    matrices = {p.key: operators[p.key] if isinstance(p, FactorPiece) else np.eye(len(p.values)) for p in pieces}
+    matrices = {p.key: operators[p.key] if isinstance(p, FactorOperand) else np.eye(len(p.values)) for p in operands}
     rows = np.zeros((int(np.prod([len(matrix) for matrix in matrices.values()])), len(design.columns)))
     for block in design.blocks:
-        if any(not isinstance(piece, FactorPiece) and piece not in block.numbers for piece in pieces):
+        if any(not isinstance(operand, FactorOperand) and operand not in block.numbers for operand in operands):
             continue
-        codings = {piece.key: coding.matrix for piece, coding in zip(block.factors, block.codings, strict=True)}
-        own = [piece.key for piece in block.pieces]
-        weights = matrices | {piece.key: elsewhere(piece)[None] for piece in block.pieces if piece.key not in matrices}
+        codings = {operand.key: coding.matrix for operand, coding in zip(block.factors, block.codings, strict=True)}
+        own = [operand.key for operand in block.operands]
+        weights = matrices | {
+            operand.key: elsewhere(operand)[None] for operand in block.operands if operand.key not in matrices
+        }
         # A block without a factor is constant over its levels.
         parts = {
             key: matrix

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import CHUNK, Array, combinations, distinct, joint_code
-from glminteract.diagnostics.cells import Nesting, shape_of
-from glminteract.display.description import Averaging, Axis
+from glminteract.diagnostics.factors import Nesting, shape_of
+from glminteract.effects.description import Averaging, Axis
 from glminteract.errors import GlmInteractError, listing
-from glminteract.fitting.fit import Fit
-from glminteract.formulas.terms import Points
-from glminteract.formulas.variables import Variable
+from glminteract.formula.terms import Points
+from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
+from glminteract.models.model import Fit
 
 OFFSET = "\0offset"  # no column can have this name
 
@@ -123,10 +123,10 @@ class Grid:
         for layer, pick in picks:
             values |= {name: column[None, pick] for name, column in layer.values.items()}
             weights = weights if layer.weights is None else weights * layer.weights[pick]
-            if layer.rows is not None:  # the pieces that are left as observed need no evaluation
+            if layer.rows is not None:  # the operands that are left as observed need no evaluation
                 rows = pick if isinstance(layer.rows, slice) else layer.rows[pick]
-                observed = (p for p in self.fit.design.pieces if set(p.names) <= layer.values.keys())
-                known = {piece: piece.values[..., None, rows] for piece in observed}
+                observed = (p for p in self.fit.design.operands if set(p.names) <= layer.values.keys())
+                known = {operand: operand.values[..., None, rows] for operand in observed}
         for nesting in self.nestings:
             weights = weights * nesting.shares[values[nesting.outer.name], values[nesting.inner.name]]
         places = self._setting | {name: self._positions(name, values[name]) for name in self.selecting}

@@ -10,12 +10,12 @@ from scipy import linalg
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
+from glminteract.distributions import f_tail
 from glminteract.effects.evaluation import CONSTANT, NO_VALUES, causes_within
 from glminteract.effects.tabulation import stack
-from glminteract.fitting.fit import FIXED, NOT_ESTIMABLE, OK, SEPARATED, STATUSES, Fit
 from glminteract.inference import multiplicity
-from glminteract.inference.distributions import f_tail
 from glminteract.inference.wald import estimable_part, wald
+from glminteract.models.model import FIXED, NOT_ESTIMABLE, OK, SEPARATED, STATUSES, Fit
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from glminteract.arrays import Array, dense
-from glminteract.display import footnotes
-from glminteract.display.description import Description
+from glminteract.effects.description import Description
 from glminteract.effects.evaluation import Rows
 from glminteract.effects.hypotheses import Joint, independent_rows, tabulate_tests, wald_test
 from glminteract.effects.tabulation import families, key_columns
 from glminteract.effects.verdicts import Tests
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.fit import FIXED, NOT_ESTIMABLE, SEPARATED
 from glminteract.limits import check_limit
+from glminteract.models.model import FIXED, NOT_ESTIMABLE, SEPARATED
+from glminteract.output.text import footnotes
 
 
 def joint_test(scales: Sequence[Rows], description: Description, by: Sequence[int]) -> Tests:

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from glminteract.display.description import Description
 from glminteract.effects.averaging import on_link_scale, on_response_scale
 from glminteract.effects.background import make_grid
+from glminteract.effects.description import Description
 from glminteract.effects.estimates import Estimates
 from glminteract.effects.grid import read_names
 from glminteract.effects.models import check_level, describe, read_fit
 from glminteract.errors import GlmInteractError, choose, listing
-from glminteract.fitting.fit import Fit
-from glminteract.formulas.pieces import FactorPiece
+from glminteract.formula.operands import FactorOperand
+from glminteract.models.model import Fit
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None
@@ -25,7 +25,7 @@ def estimate(
     level, orders = check_level(level), tuple(wrt)
     for name in wrt:
         if (
-            not any(name in piece.names for term in fit.design.terms for piece in term.numbers)
+            not any(name in operand.names for term in fit.design.terms for operand in term.numbers)
             or fit.design.variables[name].is_factor
         ):
             raise GlmInteractError(
@@ -54,9 +54,14 @@ def estimate(
 
 def _notes(fit: Fit, wrt: Sequence[str], average: str, scales: Sequence[str]) -> list[str]:
     """Warn of the wrong readings that a table invites."""
-    steps = [piece for piece in fit.design.pieces if isinstance(piece, FactorPiece) and set(wrt) & set(piece.names)]
+    steps = [
+        operand
+        for operand in fit.design.operands
+        if isinstance(operand, FactorOperand) and set(wrt) & set(operand.names)
+    ]
     notes = [
-        f"The jumps of {piece.label} are no part of a slope. To see them, compare means with at=." for piece in steps
+        f"The jumps of {operand.label} are no part of a slope. To see them, compare means with at=."
+        for operand in steps
     ]
     if "response" in scales and fit.family.link.name != "identity":
         notes += [

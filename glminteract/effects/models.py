@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from glminteract.display.description import Model
+from glminteract.effects.description import Model
 from glminteract.errors import GlmInteractError, is_number
-from glminteract.fitting.adapter import as_fit
-from glminteract.fitting.covariance import Covariance, read_covariance
-from glminteract.fitting.fit import Fit
+from glminteract.inference.covariance import Covariance, read_covariance
+from glminteract.models.adapters import as_fit
+from glminteract.models.model import Fit
 
 
 def read_fit(result: Any, df: float | None = None, cov: Any = None) -> Fit:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glminteract.display.charts import Chart
 from glminteract.effects import curves
 from glminteract.errors import GlmInteractError, unknown
-from glminteract.fitting.fit import Fit
+from glminteract.models.model import Fit
+from glminteract.output.plots.arrangement import Chart
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,9 +76,9 @@ def _horizontal(estimates: "Estimates") -> int | None:
 
 
 def draw(estimates: "Estimates", ax: Any, x: int | None, *, data: bool) -> "Figure":
-    from glminteract.display.forests import draw_forest
-    from glminteract.display.profiles import draw_profiles
-    from glminteract.display.volcanoes import draw_volcano
+    from glminteract.output.plots.forests import draw_forest
+    from glminteract.output.plots.profiles import draw_profiles
+    from glminteract.output.plots.volcanoes import draw_volcano
 
     fit, description = estimates._fit, estimates._description
     if fit.many and len(fit.many.names) > 1:

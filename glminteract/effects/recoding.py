@@ -8,17 +8,17 @@ import numpy as np
 import patsy
 
 from glminteract.arrays import Array
-from glminteract.display.description import Axis, Description
 from glminteract.effects.averaging import Quantities
+from glminteract.effects.description import Axis, Description
 from glminteract.effects.estimates import Estimates
 from glminteract.effects.evaluation import anywhere
 from glminteract.effects.functionals import functionals
 from glminteract.effects.models import check_level, describe, read_fit
 from glminteract.errors import GlmInteractError, choose
-from glminteract.formulas.codings import Scheme, contr
-from glminteract.formulas.learning import code_terms
-from glminteract.formulas.pieces import FactorPiece, Piece
-from glminteract.formulas.terms import Term
+from glminteract.formula.learning import code_terms
+from glminteract.formula.operands import FactorOperand, Operand
+from glminteract.formula.syntax.codings import Scheme, contr
+from glminteract.formula.terms import Term
 
 _CODINGS = {
     "treatment": patsy.Treatment,
@@ -69,16 +69,16 @@ def recode(
     schemes = {design.variable(name): _scheme(coding) for name, coding in codings.items()}
     if number := next((variable for variable in schemes if not variable.is_factor), None):
         raise GlmInteractError(f"{number.name} is a number, and only a factor has a coding.")
-    pieces = {piece: _recoded(piece, schemes) for piece in design.pieces}
+    operands = {operand: _recoded(operand, schemes) for operand in design.operands}
     terms = [
-        Term(term.label, tuple(pieces[piece] for piece in term.pieces))
+        Term(term.label, tuple(operands[operand] for operand in term.operands))
         for term in dict.fromkeys(block.term for block in design.blocks)
     ]
     blocks = code_terms(terms)
-    inverses = {piece.key: _inverse(piece) for piece in pieces.values() if isinstance(piece, FactorPiece)}
+    inverses = {operand.key: _inverse(operand) for operand in operands.values() if isinstance(operand, FactorOperand)}
 
-    def elsewhere(piece: Piece) -> Array:
-        return inverses[piece.key][0] if isinstance(piece, FactorPiece) else np.zeros(len(piece.values))
+    def elsewhere(operand: Operand) -> Array:
+        return inverses[operand.key][0] if isinstance(operand, FactorOperand) else np.zeros(len(operand.values))
 
     rows = []
     for block in blocks:
@@ -88,7 +88,7 @@ def recode(
             else inverses[factor.key][1:]
             for factor, coding in zip(block.factors, block.codings, strict=True)
         }
-        rows.append(functionals(design, block.pieces, operators, elsewhere))
+        rows.append(functionals(design, block.operands, operators, elsewhere))
     names = [name for block in blocks for name in block.column_names]
     quantities = Quantities("link", True, np.zeros(len(names)), np.concatenate(rows), np.zeros(len(names), np.int8))
     description = Description(
@@ -106,13 +106,15 @@ def _scheme(coding: Any) -> Scheme:
     return Scheme(coding() if callable(coding) else coding)
 
 
-def _recoded(piece: Piece, schemes: Mapping[Any, Scheme]) -> Piece:
-    if not isinstance(piece, FactorPiece) or piece.variable not in schemes:
-        return piece
-    return replace(piece, expression=piece.expression.named(piece.variable.name), scheme=schemes[piece.variable])
+def _recoded(operand: Operand, schemes: Mapping[Any, Scheme]) -> Operand:
+    if not isinstance(operand, FactorOperand) or operand.variable not in schemes:
+        return operand
+    return replace(
+        operand, expression=operand.expression.named(operand.variable.name), scheme=schemes[operand.variable]
+    )
 
 
-def _inverse(factor: FactorPiece) -> Array:
+def _inverse(factor: FactorOperand) -> Array:
     """Return the weights on the levels that give the constant, and then each coding column's coefficient."""
     matrix = np.column_stack([np.ones(len(factor.levels)), factor.reduced.matrix])
     if matrix.shape[1] != len(matrix) or np.linalg.matrix_rank(matrix) < len(matrix):

@@ -9,20 +9,20 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
-from glminteract.display import footnotes
-from glminteract.display.description import column_for
-from glminteract.display.tables import Prose, Sheet, Shown, tidy
-from glminteract.display.verdicts import explain_regions
 from glminteract.effects.boundaries import Search
 from glminteract.effects.curves import find_crossings
+from glminteract.effects.description import column_for
 from glminteract.effects.estimates import Estimates
 from glminteract.effects.grid import read_names
 from glminteract.effects.marginal import At, Names, estimate
 from glminteract.effects.models import read_fit
 from glminteract.effects.tabulation import key_columns
 from glminteract.errors import GlmInteractError, choose, spell_cell
-from glminteract.fitting.fit import Fit
-from glminteract.formulas.variables import Variable
+from glminteract.formula.variables import Variable
+from glminteract.models.model import Fit
+from glminteract.output.tables.sheets import Prose, Sheet, Shown, tidy
+from glminteract.output.text import footnotes
+from glminteract.output.text.test_sentences import explain_regions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -83,7 +83,7 @@ class Regions(Shown):
         >>> gi.johnson_neyman(fit, "colour", "age").plot(Figure()).axes[0].get_xlabel()
         'age'
         """
-        from glminteract.display.bands import draw_bands
+        from glminteract.output.plots.bands import draw_bands
 
         search = self._search
         columns = [search.by_curve(self.curve[name].to_numpy()) for name in ("estimate", "conf_low", "conf_high")]

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array, combinations, slices
-from glminteract.display.description import Axis, Description, Hypothesis
+from glminteract.distributions import t_quantile, t_tail
+from glminteract.effects.description import Axis, Description, Hypothesis
 from glminteract.effects.evaluation import Rows
-from glminteract.fitting.fit import STATUSES, Fit
 from glminteract.fitting.links import Link
 from glminteract.inference import multiplicity
-from glminteract.inference.distributions import t_quantile, t_tail
+from glminteract.models.model import STATUSES, Fit
 
 # The ends of an interval, in critical values.
 _REACH = {"two-sided": (-1.0, 1.0), "greater": (-1.0, np.inf), "less": (-np.inf, 1.0)}
@@ -79,7 +79,9 @@ def critical_values(rows: Rows, description: Description, statistic: Array, p_va
         if len(tested):
             n_means = _means_compared(np.isin(members, tested)) if method == "tukey" else None
             spread = partial(rows.spread, tested)
-            family = multiplicity.Family(evidence[tested], p_value[tested, 0], float(df), one_sided, spread, n_means)
+            family = multiplicity.Comparisons(
+                evidence[tested], p_value[tested, 0], float(df), one_sided, spread, n_means
+            )
             adjusted[tested, 0], critical[tested] = multiplicity.adjust(method, family, description.level)
     return adjusted, critical
 

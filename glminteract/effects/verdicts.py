@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.display.tables import MOST_ROWS, Prose, Sheet, Shown, by_strength, tidy
-from glminteract.display.verdicts import explain_tests
 from glminteract.errors import GlmInteractError
+from glminteract.output.tables.sheets import MOST_ROWS, Prose, Sheet, Shown, by_strength, tidy
+from glminteract.output.text.test_sentences import explain_tests
 
 
 class Tests(Shown):

@@ -1,1 +1,1 @@
-"""The plain `Fit` record, and the ways to get one."""
+"""Families, links and the solver, for one response or many."""

@@ -7,37 +7,37 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing, spell
-from glminteract.fitting.covariance import covariance, estimate_dispersion
 from glminteract.fitting.families import Family
-from glminteract.fitting.fit import Fit, diagnose
 from glminteract.fitting.problem import Problem
 from glminteract.fitting.sample import Sample, check_range, read_response
 from glminteract.fitting.shape import LEAST_ALPHA, solve_with_shape
 from glminteract.fitting.solver import Solution, solve
-from glminteract.formulas.design import DesignSpec
-from glminteract.formulas.learning import ModelFrame, model_frame
-from glminteract.formulas.table import Table, require_finite
+from glminteract.formula.learning import ModelFrame, model_frame
+from glminteract.formula.spec import DesignSpec
+from glminteract.formula.table import Table, require_finite
+from glminteract.inference.covariance import covariance, estimate_dispersion
+from glminteract.models.model import Fit, diagnose
 
 
-def read_sample(formula: str, data: Any, family: Family, **sides: Any) -> tuple[ModelFrame, Sample]:
+def read_sample(formula: str, data: Any, family: Family, **extras: Any) -> tuple[ModelFrame, Sample]:
     """Read the design, the response and the side arrays of a model."""
     table = Table(data)
-    frame = model_frame(formula, table, **sides)
+    frame = model_frame(formula, table, **extras)
     if frame.response is None:
         raise GlmInteractError(f'The formula {formula!r} has no response. Put one on the left, as in "y ~ A * x".')
     sample = read_response(frame.response, family)
     if sample.trials is not None and not sample.trials.all():  # rows without trials count for nothing
         trials = np.ones(len(table))
         trials[frame.rows] = sample.trials
-        return read_sample(formula, data, family, **sides, trials=trials)
+        return read_sample(formula, data, family, **extras, trials=trials)
     check_range(sample, family)
-    logged = log_exposure(frame.sides["exposure"], family) if "exposure" in frame.sides else None
-    offsets = [frame.offset, frame.sides.get("offset"), logged]
+    logged = log_exposure(frame.extras["exposure"], family) if "exposure" in frame.extras else None
+    offsets = [frame.offset, frame.extras.get("offset"), logged]
     given = [offset for offset in offsets if offset is not None]
     offset = sum(given[1:], given[0]) if given else None
     if offset is not None:
         require_finite(offset, "The offset", "Remove those rows.")
-    repeats, precisions = frame.sides.get("freq_weights"), frame.sides.get("var_weights")
+    repeats, precisions = frame.extras.get("freq_weights"), frame.extras.get("var_weights")
     return frame, replace(sample, offset=offset, freq_weights=repeats, var_weights=precisions)
 
 
@@ -55,7 +55,7 @@ def solve_sample(
 ) -> tuple[Problem, Solution]:
     """Maximize the likelihood, from the coefficients `start` if they are given."""
     problem = Problem.of(design, family, sample)
-    matrix = problem.layout.matrix(design.blocks)
+    matrix = problem.cells.matrix(design.blocks)
     if family.estimates_shape:
         solution = solve_with_shape(problem, matrix, sample)
         return replace(problem, family=solution.problem.family), solution

@@ -6,18 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array, Matrix
-from glminteract.diagnostics.rank import Basis, solve_cholesky
+from glminteract.cells.basis import Basis, solve_cholesky
+from glminteract.cells.cells import Cells
 from glminteract.fitting.families import Family
 from glminteract.fitting.sample import Sample
-from glminteract.formulas.design import DesignSpec
-from glminteract.formulas.layout import Layout
+from glminteract.formula.spec import DesignSpec
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A sample, moved into the slots of a layout."""
+    """A sample, moved into the slots of a cells."""
 
-    layout: Layout
+    cells: Cells
     family: Family
     y: Array
     weights: Array
@@ -32,15 +32,15 @@ class Problem:
             y = np.where(y == bound, bound + 1e-9 * (y.mean() - bound), y)
         # An exposure is a weight on a Poisson rate, so such rows can still be merged by cell.
         is_rate = (family.kind, family.link.name) == ("poisson", "log")
-        layout = Layout(design, weights, collapse=offset is None or (is_rate and bool(np.ptp(offset) < 20)))
-        if not layout.is_collapsed:
-            offset = None if offset is None else layout.pick(offset)
-            return cls(layout, family, layout.pick(y), layout.weights, offset)
-        totals, exposure, folded = layout.total(y if weights is None else y * weights), layout.weights, None
+        cells = Cells(design, weights, collapse=offset is None or (is_rate and bool(np.ptp(offset) < 20)))
+        if not cells.is_collapsed:
+            offset = None if offset is None else cells.pick(offset)
+            return cls(cells, family, cells.pick(y), cells.weights, offset)
+        totals, exposure, folded = cells.total(y if weights is None else y * weights), cells.weights, None
         if offset is not None:
             folded, offset = offset - offset.max(), np.full(len(totals), offset.max())
-            exposure = layout.total(np.exp(folded) * (1 if weights is None else weights))
-        return cls(layout, family, totals / np.where(exposure > 0, exposure, 1), exposure, offset, folded)
+            exposure = cells.total(np.exp(folded) * (1 if weights is None else weights))
+        return cls(cells, family, totals / np.where(exposure > 0, exposure, 1), exposure, offset, folded)
 
     def without(self, separated: Array) -> "Problem":
         """Set more slots aside."""
@@ -48,7 +48,7 @@ class Problem:
         return replace(self, weights=self.weights * (sides == 0), sides=sides)
 
     def predictor(self, matrix: Matrix, coefficients: Array) -> Array:
-        eta = self.layout.times(matrix @ coefficients)
+        eta = self.cells.times(matrix @ coefficients)
         if self.offset is not None:
             eta += self.offset
         if self.sides is not None:  # any value in range will do for a slot without weight
@@ -58,7 +58,7 @@ class Problem:
     def project(self, basis: Basis, eta: Array) -> Array:
         """Return the coefficients that come closest to a linear predictor."""
         target = self.weights * (eta if self.offset is None else eta - self.offset)
-        return solve_cholesky(basis.cholesky, basis.working.T @ self.layout.sums(target))
+        return solve_cholesky(basis.cholesky, basis.working.T @ self.cells.sums(target))
 
     def deviance(self, eta: Array) -> float:
         """Return the deviance, up to a constant that all models of one problem share."""
@@ -67,13 +67,13 @@ class Problem:
     @cached_property
     def lightest(self) -> float:
         """A bound on the least weight of any slot that has one."""
-        if not self.layout.is_weighted and self.folded is None:
+        if not self.cells.is_weighted and self.folded is None:
             return 1.0
         return float(self.weights[self.weights > 0].min(initial=np.inf))
 
     @cached_property
     def _cell_sums(self) -> tuple[Array, Array]:
-        return self.layout.panels.totals(self.weights), self.layout.panels.totals(self.weights * self.y)
+        return self.cells.panels.totals(self.weights), self.cells.panels.totals(self.weights * self.y)
 
     @cached_property
     def centre(self) -> float:
@@ -106,7 +106,7 @@ class Problem:
 
     def first_guess(self) -> Array:
         """Return the working response around each cell's mean."""
-        cells, means = self.layout.panels, self._cell_means
+        cells, means = self.cells.panels, self._cell_means
         with np.errstate(all="ignore"):
             eta = self.family.link(means)
             slope = self.family.link.inverse(eta)[1]

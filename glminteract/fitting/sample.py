@@ -10,7 +10,7 @@ import pandas as pd
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing, spell
 from glminteract.fitting.families import Family
-from glminteract.formulas.learning import Response
+from glminteract.formula.learning import Response
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, Matrix
-from glminteract.diagnostics.rank import Basis, invert_upper, solve_cholesky
+from glminteract.cells.basis import Basis, invert_upper, solve_cholesky
+from glminteract.cells.cells import cross
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.problem import Problem
-from glminteract.formulas.layout import cross
 
 MAX_ITERATIONS = 200
 _PATIENCE = 16  # plain steps, in which separation shows itself
@@ -57,16 +57,16 @@ def _newton(working: Matrix, moments: Matrix, sums: Array, refine: bool = True) 
 
 def _evaluate(problem: Problem, basis: Basis, gamma: Array) -> Point | None:
     """Return None where a mean is out of range."""
-    family, layout = problem.family, problem.layout
+    family, cells = problem.family, problem.cells
     with np.errstate(all="ignore"):
         eta = problem.predictor(basis.working, gamma)
         information, score, least, greatest = family.working(eta, problem.y, problem.weights)
         if not family.allows(least, greatest):
             return None
-        moments = layout.moments(information)
+        moments = cells.moments(information)
         if not np.isfinite(moments.diagonal()).all():
             return None
-        cholesky, step, decrement, is_exact = _newton(basis.working, moments, layout.sums(score))
+        cholesky, step, decrement, is_exact = _newton(basis.working, moments, cells.sums(score))
     power = 2 if family.kind == "gaussian" else 1  # of a mean, in the squared Pearson residual of a zero
     slack = min(min(least, 1) ** power if family.escapes[0] else np.inf, 1 - greatest if family.escapes[1] else np.inf)
     return Point(gamma, eta, cholesky, step, decrement, slack, is_exact) if np.isfinite(decrement) else None

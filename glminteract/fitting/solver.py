@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array, Matrix
-from glminteract.diagnostics.rank import Basis, find_basis, invert_upper, restrict
+from glminteract.cells.basis import Basis, find_basis, invert_upper, restrict
 from glminteract.diagnostics.separation import Separation, describe_separation, find_separated
 from glminteract.fitting.problem import Problem
 from glminteract.fitting.scoring import Point, iterate
@@ -27,7 +27,7 @@ class Solution:
     @cached_property
     def separation(self) -> Separation | None:
         sides = self.problem.sides
-        return None if sides is None else describe_separation(self.problem.layout, self.basis, self.active, sides)
+        return None if sides is None else describe_separation(self.problem.cells, self.basis, self.active, sides)
 
     def to_columns(self, values: Array) -> Array:
         return self.basis.to_columns(values if self.active is self.basis else self.active.to_columns(values))
@@ -44,7 +44,7 @@ class Solution:
 
     def by_row(self) -> tuple[Array, Array | slice]:
         """Return the linear predictor of each row, and the rows that are not separated."""
-        problem, slots = self.problem, self.problem.layout.slot_of_row
+        problem, slots = self.problem, self.problem.cells.slot_of_row
         eta = self.eta[slots] if problem.folded is None else self.eta[slots] + problem.folded
         return eta, slice(None) if problem.sides is None else problem.sides[slots] == 0
 
@@ -55,11 +55,11 @@ class Solution:
 
 def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solution:
     """Fit the columns S `matrix`, from the linear predictor `start` if one is given."""
-    whole = active = find_basis(problem.layout, matrix, problem.weights)
+    whole = active = find_basis(problem.cells, matrix, problem.weights)
     point, iterations, separated = _climb(problem, active, start)
     while separated is not None:
         problem = problem.without(separated)
-        active = restrict(problem.layout, whole, problem.weights)
+        active = restrict(problem.cells, whole, problem.weights)
         point, more, separated = _climb(problem, active, point.eta)
         iterations += more
     # The last step is far inside the tolerance, but could cross a bound that a mean is pressed against.
@@ -85,5 +85,5 @@ def _separated(problem: Problem, basis: Basis, point: Point) -> Array | None:
     sides = (below * (problem.y == 0) + above * (problem.y == 1)).astype(np.int8)
     residuals = problem.family.pearson(point.eta, problem.y, problem.weights)
     vanished = (problem.weights > 0) & (residuals <= max(100 * point.decrement, 1e-6 * problem.lightest))
-    found = find_separated(problem.layout, basis, problem.weights, sides * vanished)
+    found = find_separated(problem.cells, basis, problem.weights, sides * vanished)
     return found if found.any() else None

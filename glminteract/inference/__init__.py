@@ -1,1 +1,1 @@
-"""Tests, multiplicity and the variance prior: arrays in, arrays out."""
+"""How uncertain a function of the parameters is: errors, tests and intervals."""

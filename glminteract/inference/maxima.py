@@ -15,7 +15,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.stats import qmc
 
 from glminteract.arrays import Array
-from glminteract.inference.distributions import f_tail, t_tail
+from glminteract.distributions import f_tail, t_tail
 
 Multiplier: TypeAlias = Callable[[Array], Array]
 

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import optimize, special
 
 from glminteract.arrays import Array
+from glminteract.distributions import f_tail, t_quantile, t_tail
 from glminteract.errors import GlmInteractError, choose
-from glminteract.inference.distributions import f_tail, t_quantile, t_tail
 from glminteract.inference.maxima import Multiplier, correlation_factor, mvt_multiplier, range_multiplier
 
 METHODS = ("none", "holm", "bonferroni", "sidak", "bh", "by", "tukey", "scheffe", "mvt")
@@ -25,7 +25,7 @@ Curve: TypeAlias = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
-class Family:
+class Comparisons:
     """Tests that are adjusted together: at least one, all estimable, with no NaN."""
 
     statistic: Array  # t or z, signed so that large is evidence when one-sided
@@ -36,18 +36,18 @@ class Family:
     n_means: int | None  # how many means the rows are all pairs of
 
     @property
-    def sides(self) -> int:
+    def tails(self) -> int:
         """Count the tails that make up a p-value."""
         return 1 if self.one_sided else 2
 
 
-def adjust(method: str, family: Family, level: float) -> tuple[Array, float]:
+def adjust(method: str, family: Comparisons, level: float) -> tuple[Array, float]:
     """Return the adjusted p-values and the intervals' critical value."""
     choose("adjustment", method, METHODS)
     alpha = 1 - level
     if method in _FROM_P_VALUES:
         each = _alpha_of_each(method, alpha, len(family.p_value))
-        return adjust_p(method, family.p_value), float(t_quantile(each / family.sides, family.df))
+        return adjust_p(method, family.p_value), float(t_quantile(each / family.tails, family.df))
     curve, critical = _FROM_STATISTICS[method](family, alpha)
     return curve(family.statistic if family.one_sided else np.abs(family.statistic)), critical
 
@@ -86,7 +86,7 @@ def _benjamini_hochberg(p_value: Array) -> Array:
     return adjusted
 
 
-def _scheffe(family: Family, alpha: float) -> tuple[Curve, float]:
+def _scheffe(family: Comparisons, alpha: float) -> tuple[Curve, float]:
     rank = correlation_factor(family.spread()).shape[1]
 
     def curve(size: Array) -> Array:
@@ -95,7 +95,7 @@ def _scheffe(family: Family, alpha: float) -> tuple[Curve, float]:
     return curve, _critical_value(curve, alpha)
 
 
-def _tukey(family: Family, alpha: float) -> tuple[Curve, float]:
+def _tukey(family: Comparisons, alpha: float) -> tuple[Curve, float]:
     if family.n_means is None or family.one_sided:
         raise GlmInteractError(
             "adjust='tukey' holds only for two-sided tests of all pairs of one set of means. "
@@ -110,7 +110,7 @@ def _all_pairs(n_means: int, df: float, alpha: float) -> tuple[Curve, float]:
     return curve, _critical_value(curve, alpha)
 
 
-def _mvt(family: Family, alpha: float) -> tuple[Curve, float]:
+def _mvt(family: Comparisons, alpha: float) -> tuple[Curve, float]:
     n_tests = len(family.statistic)
     if n_tests > MOST_MVT_ROWS:
         raise GlmInteractError(
@@ -118,12 +118,12 @@ def _mvt(family: Family, alpha: float) -> tuple[Curve, float]:
             "Use adjust='holm', or adjust='sidak' for simultaneous intervals."
         )
     multiplier = mvt_multiplier(correlation_factor(family.spread()), family.df, family.one_sided)
-    curve = partial(_tail_of_largest, multiplier, n_tests, family.sides, family.df)
+    curve = partial(_tail_of_largest, multiplier, n_tests, family.tails, family.df)
     return curve, _critical_value(curve, alpha)
 
 
-def _tail_of_largest(multiplier: Multiplier, n_tests: int, sides: int, df: float, size: Array) -> Array:
-    return np.minimum(sides * t_tail(size, df) * np.clip(multiplier(size), 1, n_tests), 1)
+def _tail_of_largest(multiplier: Multiplier, n_tests: int, tails: int, df: float, size: Array) -> Array:
+    return np.minimum(tails * t_tail(size, df) * np.clip(multiplier(size), 1, n_tests), 1)
 
 
 def _critical_value(curve: Curve, alpha: float) -> float:

@@ -8,7 +8,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from glminteract.errors import GlmInteractError
-from glminteract.inference.multiplicity import METHODS, MOST_MVT_ROWS, SIMULTANEOUS, Family, adjust, adjust_p
+from glminteract.inference.multiplicity import METHODS, MOST_MVT_ROWS, SIMULTANEOUS, Comparisons, adjust, adjust_p
 
 SINGULAR = np.array([[1.0, -1, 0, 0], [2, 0, -1, -1], [0, 1, -1, 0], [1, 0, -1, 0], [0, 0, 3, -1]])
 
@@ -16,7 +16,7 @@ SINGULAR = np.array([[1.0, -1, 0, 0], [2, 0, -1, -1], [0, 1, -1, 0], [1, 0, -1, 
 def family(statistic, df, spread=None, *, n_means=None, one_sided=False):
     statistic = np.asarray(statistic, dtype=float)
     p_value = stats.t.sf(statistic, df) if one_sided else 2 * stats.t.sf(np.abs(statistic), df)
-    return Family(statistic, p_value, df, one_sided, lambda: spread, n_means)
+    return Comparisons(statistic, p_value, df, one_sided, lambda: spread, n_means)
 
 
 def all_pairs(n_means):

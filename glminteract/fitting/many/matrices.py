@@ -8,7 +8,7 @@ from scipy import sparse
 
 from glminteract.arrays import Array, dense
 from glminteract.errors import GlmInteractError, listing, unknown
-from glminteract.formulas.table import Table, as_array, as_numbers, is_numeric
+from glminteract.formula.table import Table, as_array, as_numbers, is_numeric
 from glminteract.limits import check_limit
 
 _TRANSPOSE = "Put responses in rows and samples in columns: pass its transpose, .T."

@@ -1,0 +1,1 @@
+"""The public functions and results, which join a computation to its output."""

@@ -1,0 +1,1 @@
+"""The statsmodels result that `glm` returns."""

@@ -1,0 +1,95 @@
+"""The cells of each term: how many rows they hold, which are empty, and which cannot exist."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glminteract.arrays import Array, joint_code
+from glminteract.formula.terms import Term
+from glminteract.formula.variables import Variable
+
+Factors = tuple[Variable, ...]
+
+
+def factors_of(term: Term) -> Factors:
+    return tuple(dict.fromkeys(operand.variable for operand in term.factors))
+
+
+def factor_sets(terms: Iterable[Term]) -> list[Factors]:
+    """List each set of factors that a term crosses, once, smallest first."""
+    sets = {frozenset(factors): factors for term in terms if (factors := factors_of(term))}
+    return sorted(sets.values(), key=len)
+
+
+def shape_of(factors: Sequence[Variable]) -> tuple[int, ...]:
+    return tuple(len(factor.levels or []) for factor in factors)
+
+
+def cell_of_rows(factors: Sequence[Variable]) -> Array:
+    return joint_code([factor.values for factor in factors], shape_of(factors))
+
+
+def cells_where(factors: Factors, mask: Array) -> list[dict[str, Any]]:
+    """Name the cells that a mask of the factors' shape marks."""
+    return [
+        {factor.name: (factor.levels or [])[code] for factor, code in zip(factors, codes, strict=True)}
+        for codes in np.argwhere(mask).tolist()
+    ]
+
+
+def widen(table: Array, own: Factors, factors: Factors) -> Array:
+    """Align a table over some factors with a table over more, for broadcasting."""
+    order = [own.index(factor) for factor in factors if factor in own]
+    return table.transpose(order).reshape([len(f.levels or []) if f in own else 1 for f in factors])
+
+
+def beyond_margins(masks: dict[Factors, Array]) -> dict[Factors, Array]:
+    """Clear the cells that a mask over fewer factors already explains."""
+    fresh = dict(masks)
+    for small, large in itertools.permutations(masks, 2):
+        if set(small) < set(large):
+            fresh[large] = fresh[large] & ~widen(masks[small], small, large)
+    return fresh
+
+
+@dataclass(frozen=True, eq=False)
+class Nesting:
+    """Each level of `inner` occurs with one level of `outer`."""
+
+    outer: Variable
+    inner: Variable
+    occurs: Array  # outer levels by inner levels
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether `inner` is finer, rather than the same factor under other names."""
+        return self.occurs.shape[1] > self.occurs.shape[0]
+
+    @property
+    def names(self) -> set[str]:
+        return {self.outer.name, self.inner.name}
+
+    @property
+    def shares(self) -> Array:
+        """Weights that let each outer level count equally, through the inner levels that it has."""
+        return self.occurs / self.occurs.sum(axis=1, keepdims=True)
+
+    def is_declared(self, terms: Iterable[Term]) -> bool:
+        """Tell whether the formula states the nesting, as ``outer / inner`` does."""
+        return self.is_strict and all(self.outer.name in t.names for t in terms if self.inner.name in t.names)
+
+
+def find_nestings(factors: Sequence[Variable]) -> list[Nesting]:
+    found = []
+    for outer, inner in itertools.combinations(sorted(factors, key=lambda factor: shape_of([factor])), 2):
+        owner = np.zeros(shape_of([inner]), outer.values.dtype)
+        owner[inner.values[:1000]] = outer.values[:1000]
+        if (owner[inner.values[:1000]] != outer.values[:1000]).any():
+            continue  # crossed factors give themselves away in a few rows
+        owner[inner.values] = outer.values
+        if (owner[inner.values] == outer.values).all():
+            found.append(Nesting(outer, inner, owner == np.arange(shape_of([outer])[0])[:, None]))
+    return found

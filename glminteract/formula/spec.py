@@ -1,0 +1,154 @@
+"""A design: its variables, terms and blocks, learned once from the training rows."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import CHUNK, Array
+from glminteract.errors import GlmInteractError, unknown
+from glminteract.formula.expansion import multiply
+from glminteract.formula.operands import FactorOperand, Operand, interpret
+from glminteract.formula.syntax.expressions import Expression
+from glminteract.formula.table import Table, is_numeric, require_finite
+from glminteract.formula.terms import Block, Points, Term, lay_out, linear_predictor
+from glminteract.formula.variables import Variable
+from glminteract.limits import check_limit
+
+
+@dataclass(frozen=True, eq=False)
+class DesignSpec:
+    """Everything needed to evaluate a model's columns, on the training rows or at new points."""
+
+    formula: str
+    variables: dict[str, Variable]
+    blocks: list[Block]
+    columns: list[str]
+    index: pd.Index  # of the training rows
+    n_dropped: int = 0
+    offsets: Sequence[Expression] = ()
+    unused: Mapping[str, list[Any]] = field(default_factory=dict)  # levels without rows that another engine kept
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """The terms without the intercept, by their order of interaction."""
+        terms = dict.fromkeys(block.term for block in self.blocks if block.term.operands)
+        return sorted(terms, key=lambda term: len(term.operands))
+
+    @cached_property
+    def operands(self) -> list[Operand]:
+        return list(dict.fromkeys(operand for block in self.blocks for operand in block.term.operands))
+
+    @cached_property
+    def spanned(self) -> dict[frozenset[Any], tuple[Term, tuple[Operand, ...]]]:
+        """The contrast spaces that the columns span, by their keys, each with its term and its operands."""
+        parts = ((block.term, part) for block in self.blocks for part in block.subspaces())
+        return {frozenset(operand.key for operand in part): (term, part) for term, part in parts}
+
+    @property
+    def training(self) -> Points:
+        return self.training_rows(slice(None))
+
+    def training_rows(self, rows: Array | slice) -> Points:
+        values = {name: variable.values[rows] for name, variable in self.variables.items()}
+        return Points(values, {operand: operand.values[..., rows] for operand in self.operands})
+
+    def variable(self, name: Any) -> Variable:
+        """Find a variable by its name in the data, or by the expression that wraps it."""
+        labels = {
+            operand.label: operand.variable
+            for operand in self.operands
+            if isinstance(operand, FactorOperand) and operand.is_variable
+        }
+        found = (labels | self.variables).get(name) if isinstance(name, str) else None
+        if found is None:
+            raise GlmInteractError(f"{unknown('variable', name, self.variables)} Only these are in the model.")
+        return found
+
+    def columns_of(self, terms: Sequence[Term]) -> Array:
+        spans = [np.arange(block.start, block.start + block.width) for block in self.blocks if block.term in terms]
+        return np.concatenate([np.zeros(0, np.intp), *spans])
+
+    def submodel(self, terms: Sequence[Term]) -> list[Block]:
+        """Return blocks that span the intercept, these terms and their margins, as far as the design does.
+
+        Dropping columns would not do: without an intercept, which columns a term has depends on the others.
+        """
+        return lay_out(
+            (owner, part, [operand.reduced for operand in part if isinstance(operand, FactorOperand)])
+            for keys, (owner, part) in self.spanned.items()
+            if not keys or any(set(term.numbers) <= keys <= term.keys for term in terms)
+        )
+
+    def matrix(self, points: Points, n_rows: int) -> Array:
+        """Form the dense design, which only users who ask for it pay for."""
+        remedy = "Work with the fit's tables, which never form it."
+        check_limit("matrix entries", n_rows * len(self.columns), "The dense design matrix", remedy)
+        matrix = np.empty((len(self.columns), n_rows))
+        for block in self.blocks:
+            matrix[block.columns] = multiply(block.parents(points))
+        return matrix.T
+
+    def chunks(self, points: Points, n_rows: int, size: int = CHUNK) -> Iterator[tuple[slice, Points]]:
+        for start in range(0, n_rows, size):
+            rows = slice(start, min(start + size, n_rows))
+            yield rows, Points({}, {operand: points.of(operand)[..., rows] for operand in self.operands})
+
+    def dense_chunks(self, points: Points, n_rows: int) -> Iterator[tuple[slice, Array]]:
+        """Yield the dense design a few megabytes at a time."""
+        for rows, chunk in self.chunks(points, n_rows, max(CHUNK * 16 // len(self.columns), 64)):
+            yield rows, self.matrix(chunk, rows.stop - rows.start)
+
+    def predictor(self, coefficients: Array) -> Callable[..., Array]:
+        """Return a function of points (and `wrt`) that multiplies the design by coefficients without forming it."""
+        return partial(linear_predictor, self.blocks, [block.by_cell(coefficients) for block in self.blocks])
+
+    def times(self, coefficients: Array, points: Points, n_rows: int) -> Array:
+        predict, result = self.predictor(coefficients), np.empty(n_rows)
+        for rows, chunk in self.chunks(points, n_rows):
+            result[rows] = predict(chunk)
+        return result
+
+    @cached_property
+    def derived(self) -> dict[str, FactorOperand]:
+        """The factors that stand for a numeric column, as in ``pd.cut(x, bins)``."""
+        factors = (operand for operand in self.operands if isinstance(operand, FactorOperand) and operand.is_variable)
+        return {operand.variable.name: operand for operand in factors if not operand.expression.is_coded_column}
+
+    def encode(self, variable: Variable, given: Sequence[Any]) -> Array:
+        """Turn values in the data's own units into a variable's codes or numbers."""
+        series, operand = pd.Series(list(given), dtype=object), self.derived.get(variable.name)
+        if operand and len(operand.inputs) == 1 and is_numeric(series):
+            return operand.from_inputs({operand.inputs[0].name: operand.inputs[0].encode(series)})
+        return variable.encode(series)
+
+    def read(self, table: Table) -> tuple[Points, Array]:
+        """Return the complete rows of new data as points, and which rows those are."""
+        inputs = {variable.name: variable for operand in self.operands for variable in operand.inputs}
+        values = {name: variable.encode(table.series(name)) for name, variable in inputs.items()}
+        complete = np.ones(len(table), bool)
+        for name, column in values.items():
+            complete &= column >= 0 if inputs[name].is_factor else ~np.isnan(column)
+        if not complete.any():
+            return self.training_rows(slice(0)), complete
+        values = {name: column if complete.all() else column[complete] for name, column in values.items()}
+        for name, column in values.items():
+            require_finite(column, name, "Remove those rows, or set them to NaN.")
+        return Points(values | {name: operand.from_inputs(values) for name, operand in self.derived.items()}), complete
+
+    def offset(self, columns: Mapping[str, Any], n_rows: int) -> Array | None:
+        """Sum the formula's ``offset()`` terms."""
+        total = None
+        for expression in self.offsets:
+            result = interpret(expression(columns), f"offset({expression.label})", n_rows)
+            if not isinstance(result, tuple) or len(result[0]) != 1:
+                raise GlmInteractError(f"offset({expression.label}) must be one column of numbers.")
+            total = result[0][0] if total is None else total + result[0][0]
+        return total

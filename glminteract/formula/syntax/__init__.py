@@ -1,0 +1,1 @@
+"""The formula language: R's spelling and Python's, turned into expressions of columns."""

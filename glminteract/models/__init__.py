@@ -1,0 +1,1 @@
+"""`Model`, and an adapter for each kind of fit."""

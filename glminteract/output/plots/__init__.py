@@ -1,0 +1,1 @@
+"""Figures. matplotlib loads with the first of them."""

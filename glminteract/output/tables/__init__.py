@@ -1,0 +1,1 @@
+"""Tables with their footnotes, on screen and in files."""

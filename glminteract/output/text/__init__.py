@@ -1,0 +1,1 @@
+"""Titles, footnotes and sentences."""

@@ -1,1 +1,0 @@
-"""Public objects that join a computation to its display."""

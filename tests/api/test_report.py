@@ -1,0 +1,120 @@
+import re
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from matplotlib import figure, pyplot
+
+import glminteract as gi
+from glminteract import limits
+from glminteract.api import report as reports
+from tests.data import glm, quiet, without_cell
+from tests.output.plots.marks import expression, fit_for, odd_data
+
+THEIRS = {
+    "ols": lambda d: smf.ols("y ~ A * x", d).fit(),
+    "wls": lambda d: smf.wls("y ~ A * x", d, weights=d.t).fit(),
+    "glm": lambda d: smf.glm("k ~ A * x", d, family=sm.families.Poisson(), exposure=d.t).fit(),
+    "logit": lambda d: smf.logit("z ~ A * x", d).fit(disp=0),
+    "probit": lambda d: smf.probit("z ~ A * x", d).fit(disp=0),
+    "poisson": lambda d: smf.poisson("k ~ A * x", d).fit(disp=0),
+    "negativebinomial": lambda d: smf.negativebinomial("spread ~ A * x", d).fit(disp=0, maxiter=200),
+    "gee": lambda d: smf.gee("z ~ A * x", "g", d, family=sm.families.Binomial()).fit(),
+    "mixedlm": lambda d: smf.mixedlm("y ~ A * x", d.assign(y=d.y + d.g / 10), groups="g").fit(),
+}
+
+
+def flat(report):
+    return " ".join(str(report).split())
+
+
+@pytest.mark.parametrize("kind", THEIRS)
+def test_statsmodels_fits(kind, data):
+    with quiet():
+        fit = THEIRS[kind](data)
+    report, differences = gi.report(fit), gi.interaction(fit, "A", "x")
+    for part in (gi.audit(fit), gi.anova(fit), gi.slopes(fit, "x", "A"), differences, differences.explain().brief):
+        assert repr(part) in str(report)
+    assert report._repr_html_().count("<img") == 1
+
+
+def test_text_draws_nothing(monkeypatch):
+    monkeypatch.delattr(figure.Figure, "__init__")
+    fit = fit_for("logit", "A * B")
+    assert repr(gi.means(fit, ["A", "B"], level=0.9)) in str(gi.report(fit, level=0.9))
+
+
+def test_the_page_is_self_contained_and_leaks_no_figures(tmp_path):
+    data = odd_data()
+    before = pyplot.get_fignums()
+    report = gi.report(fit_for("log", "A * B", data[(data.A != "<b>") | (data.B == "u")]))
+    page = report.save(str(tmp_path / "report.html")).read_bytes().decode("utf-8")
+    assert pyplot.get_fignums() == before
+    assert re.findall(r'(?:src|href)="(.{22})', page) == ["data:image/png;base64,"] * 2
+    assert "é" in page and "&lt;b&gt;" in page and "<b>" not in page and "color-scheme: light dark" in page
+
+
+@pytest.mark.parametrize(
+    ("terms", "headings"),
+    [
+        ("1", ["Overall mean"]),
+        ("A + x", ["A", "x"]),
+        ("A * B * x + w", ["Interaction of A, B and x"]),
+        ("A * B + x * w", ["Interaction of A and B", "Interaction of x and w"]),
+    ],
+)
+def test_sections(terms, headings):
+    text = str(gi.report(fit_for("log", terms)))
+    found = re.findall(r"^(.+)\n-+$", text, re.MULTILINE)
+    assert [name for name in found if name not in ("Design", "Tests of terms")] == headings
+    assert "left out" not in text
+
+
+def test_faults_are_reported(data):
+    assert "Cause: no rows with A = c and B = v" in flat(gi.report(glm("y ~ A * B", without_cell(data))))
+
+
+def test_sentences_do_not_repeat_the_footnotes():
+    text = flat(gi.report(fit_for("identity", "A * B + x")))
+    assert text.count("at the mean of x") == 2 and "higher for B = v than for u" in text
+
+
+def test_a_stated_model():
+    model = gi.from_coefficients("~ z * x", [-1, 0.5, 0.8, -0.3], levels={"z": [0, 1]}, family="binomial")
+    report = gi.report(model)
+    assert "cross at x = 1.67" in flat(report) and "Audit" not in flat(report)
+    assert report._repr_html_().count("<img") == 1
+
+
+def test_many_responses(monkeypatch):
+    fit = gi.fit_many("~ A * B", *expression())
+    report = gi.report(fit)
+    assert repr(gi.interaction(fit, "A", "B")) in str(report) and report._repr_html_().count("<img") == 3
+    monkeypatch.setattr(reports, "_MOST_ROWS", 50)
+    assert "Its 60 rows would be slow" in flat(gi.report(fit))
+
+
+def test_large_models_take_quicker_routes(data, monkeypatch):
+    rng = np.random.default_rng(0)
+    data = data.assign(**{f"F{i}": rng.choice(["p", "q"], len(data)) for i in range(30)})
+    others = " + ".join(f"F{i}" for i in range(30))
+    fit = fit_for("log", f"A * B + {others}", data)
+    assert repr(gi.interaction(fit, "A", "B", average="counterfactual")) in str(gi.report(fit))
+    monkeypatch.setattr(reports, "_MOST_POINTS", 100)
+    monkeypatch.setattr(reports, "_MOST_REFIT_WORK", 100)
+    text = str(gi.report(fit))
+    assert repr(gi.interaction(fit, "A", "B", scale="link")) in text and repr(gi.anova(fit, test="wald")) in text
+    assert "Left out for length: F8, F9" in flat(gi.report(fit_for("identity", others, data)))
+    assert "each level minus level 0" in flat(gi.report(fit_for("identity", "factor(g) * B")))
+
+
+def test_a_refused_part_is_explained(monkeypatch):
+    fit = fit_for("log", "A * x")
+    monkeypatch.setitem(limits.LIMITS, "estimates", 20)
+    report = gi.report(fit)
+    assert (
+        "log-scale slope of x" in flat(report) and "The plot is left out. The grid of x needs" in report._repr_html_()
+    )
+    monkeypatch.setitem(limits.LIMITS, "estimates", 2)
+    assert "This part is left out. A table by A" in flat(gi.report(fit))
