@@ -1,8 +1,19 @@
-"""Fisher scoring with step halving."""
+"""Fisher scoring: climb a likelihood by Newton steps that use the expected information.
+
+With score g and information I, the step is I^-1 g, and the *decrement* g' I^-1 g is the fall in deviance
+that it promises. The decrement depends on neither the coding nor the units of the columns, and it comes free
+with the step. So it decides when to stop, and nearly always whether a step helped; the deviance, which costs a
+logarithm for each slot, is computed only in doubt.
+
+A step that leaves the mean's range, or does not help, is halved. Where the expected information is a poor guide
+to the curvature, scoring crawls, and the steps are then corrected by the curvature that recent ones showed.
+"""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy import linalg
@@ -14,108 +25,111 @@ from glminteract.errors import GlmInteractError
 from glminteract.fitting.problem import Problem
 
 MAX_ITERATIONS = 200
-_PATIENCE = 16  # plain steps, in which separation shows itself
-# In units of the problem's energy: the means would change by about the square root of these, relatively.
-_TOLERANCE, _ROUNDING = 1e-19, 1e-14
+_MAX_HALVINGS = 60  # more than a float has bits
+_MEMORY = 8  # recent points whose curvature corrects a step
+
+# Decrements, in units of the problem's energy. The means would change by about their square roots, relatively.
+_CONVERGED = 1e-19  # nine digits, before the last step adds more
+_ROUNDING = 1e-14  # below this, a decrement that has stopped falling is rounding error
+_STALLED = 1.05  # it has stopped falling if it falls by less than this factor
+# The same in units of the lightest slot, so that small counts converge beside huge ones.
+_CONVERGED_COUNT = 1e-12
+_FLAT = 1e-13  # a relative change in deviance that the rounding of its sum could make
+
+_LOST_DIGITS = 1e-7  # a column with a smaller share of its information unexplained has lost half its digits
+_RIDGE = 1e-12  # the share of its diagonal that outweighs rounding, and lets a singular information be factored
+_TINY = 1e-300  # keeps a zero on that diagonal positive
 
 
 @dataclass(frozen=True)
 class Point:
-    """The coefficients of one iteration, with the scoring step from them."""
+    """Coefficients of the working columns, with the scoring step from them."""
 
     gamma: Array
-    eta: Array
-    cholesky: Array  # of the information
-    step: Array
-    decrement: float  # the fall in deviance that the step promises
-    slack: float  # a bound on the squared Pearson residual of any row that could be separated
+    eta: Array  # the linear predictor of each slot
+    gradient: Array  # the score
+    cholesky: Array  # the information is cholesky.T @ cholesky
+    mean_range: tuple[float, float]  # the least and the greatest mean
     is_exact: bool  # false if the information was too singular to factor
     converged: bool = False
 
-    @property
-    def gradient(self) -> Array:
-        return self.cholesky.T @ (self.cholesky @ self.step)
+    @cached_property
+    def step(self) -> Array:
+        return solve_cholesky(self.cholesky, self.gradient)
+
+    @cached_property
+    def decrement(self) -> float:
+        """The fall in deviance that the step promises. As a sum of squares, rounding cannot make it negative."""
+        if not len(self.gradient):
+            return 0.0
+        whitened = linalg.blas.dtrsv(self.cholesky, self.gradient, trans=1)
+        return linalg.blas.ddot(whitened, whitened)
 
 
-def _newton(working: Matrix, moments: Matrix, sums: Array, refine: bool = True) -> tuple[Array, Array, float, bool]:
-    """Solve the scoring equations. Return the information's factor, the step, its decrement, and if it is exact."""
-    gram = cross(working, moments, working)
-    diagonal = gram.diagonal().copy()
-    cholesky, failed = linalg.lapack.dpotrf(gram.T, clean=True) if len(gram) else (gram, 0)
+@dataclass(frozen=True)
+class Likelihood:
+    """The likelihood of a problem, as a function of the coefficients of a basis's working columns."""
+
+    problem: Problem
+    basis: Basis
+
+    plain_steps: ClassVar[int] = 16  # before any is corrected; separation shows itself in these
+    trusts_decrement: ClassVar[bool] = True  # whether a step that halves the decrement has surely helped
+
+    def at(self, gamma: Array) -> Point | None:
+        """Return the score, the information and the step at some coefficients; None if a mean is out of range."""
+        problem, working = self.problem, self.basis.working
+        with np.errstate(all="ignore"):
+            eta = problem.predictor(working, gamma)
+            information, score, least, greatest = problem.family.working(eta, problem.y, problem.weights)
+            if not problem.family.allows(least, greatest):
+                return None
+            moments = problem.cells.moments(information)
+            if not np.isfinite(moments.diagonal()).all():
+                return None
+            cholesky, is_exact = factor_information(working, moments)
+            gradient = working.T @ problem.cells.sums(score)
+        point = Point(gamma, eta, gradient, cholesky, (least, greatest), is_exact)
+        return point if np.isfinite(point.decrement) else None
+
+    def deviance(self, point: Point) -> float:
+        """Return -2 times the log-likelihood, up to a constant."""
+        return self.problem.deviance(point.eta)
+
+
+def factor_information(working: Matrix, moments: Matrix, refine: bool = True) -> tuple[Array, bool]:
+    """Return the upper Cholesky factor of the columns' cross-products, and whether it needed no ridge."""
+    information = cross(working, moments, working)
+    if not len(information):
+        return information, True
+    diagonal = information.diagonal().copy()
+    cholesky, failed = linalg.lapack.dpotrf(information.T, clean=True)
     if failed:
-        gram[np.diag_indices_from(gram)] += 1e-12 * diagonal + 1e-300
-        cholesky = linalg.lapack.dpotrf(gram.T, clean=True)[0]
-    if refine and (cholesky.diagonal() ** 2 < 1e-7 * diagonal).any():
+        information[np.diag_indices_from(information)] += _RIDGE * diagonal + _TINY
+        cholesky = linalg.lapack.dpotrf(information.T, clean=True)[0]
+    if refine and (cholesky.diagonal() ** 2 < _LOST_DIGITS * diagonal).any():
         # Weights of very different sizes cost digits. Columns that are nearly orthonormal win them back.
-        whitener = invert_upper(cholesky)
-        second, step, decrement, is_exact = _newton(working @ whitener, moments, sums, refine=False)
-        return second @ cholesky, whitener @ step, decrement, is_exact
-    gradient = working.T @ sums
-    step = solve_cholesky(cholesky, gradient)
-    return cholesky, step, float(step @ gradient), not failed
+        second, is_exact = factor_information(working @ invert_upper(cholesky), moments, refine=False)
+        return second @ cholesky, is_exact
+    return cholesky, not failed
 
 
-def _evaluate(problem: Problem, basis: Basis, gamma: Array) -> Point | None:
-    """Return None where a mean is out of range."""
-    family, cells = problem.family, problem.cells
+def first_point(likelihood: Likelihood, guess: Array | None) -> Point:
+    """Start from a guess at the linear predictor, or if that is far off, walk toward it from a constant mean."""
+    problem, basis = likelihood.problem, likelihood.basis
+    if guess is None:
+        guess = problem.first_guess()
     with np.errstate(all="ignore"):
-        eta = problem.predictor(basis.working, gamma)
-        information, score, least, greatest = family.working(eta, problem.y, problem.weights)
-        if not family.allows(least, greatest):
-            return None
-        moments = cells.moments(information)
-        if not np.isfinite(moments.diagonal()).all():
-            return None
-        cholesky, step, decrement, is_exact = _newton(basis.working, moments, cells.sums(score))
-    power = 2 if family.kind == "gaussian" else 1  # of a mean, in the squared Pearson residual of a zero
-    slack = min(min(least, 1) ** power if family.escapes[0] else np.inf, 1 - greatest if family.escapes[1] else np.inf)
-    return Point(gamma, eta, cholesky, step, decrement, slack, is_exact) if np.isfinite(decrement) else None
-
-
-def _descend(problem: Problem, basis: Basis, point: Point, step: Array) -> Point | None:
-    """Halve a step until it stays in range and helps. The deviance is computed only when in doubt."""
-    before = None
-    for halvings in range(60):
-        trial = _evaluate(problem, basis, point.gamma + step / 2**halvings)
-        if trial is None:
-            continue
-        if trial.decrement < point.decrement / 2:
-            return trial
-        before = before or problem.deviance(point.eta)
-        rise = problem.deviance(trial.eta) - before
-        is_flat = abs(rise) <= 1e-13 * abs(before)  # to rounding, so the decrement must decide
-        if trial.decrement < point.decrement if is_flat else rise < 0:
-            return trial
-        if is_flat and halvings > 3:
-            break
-    return None
-
-
-def _quasi_newton(point: Point, recent: Sequence[tuple[Array, Array]]) -> Array:
-    """Correct the scoring step by the curvature that recent coefficients and gradients show, as L-BFGS does."""
-    moves = np.diff([*recent, (point.gamma, point.gradient)], axis=0)
-    pairs = [(move, -change) for move, change in moves if move @ change < 0]
-    gradient, shares = point.gradient, []
-    for move, change in reversed(pairs):
-        shares.append(move @ gradient / (move @ change))
-        gradient = gradient - shares[-1] * change
-    step = solve_cholesky(point.cholesky, gradient)
-    for (move, change), share in zip(pairs, reversed(shares), strict=True):
-        step += (share - change @ step / (move @ change)) * move
-    return step
-
-
-def _start(problem: Problem, basis: Basis, guess: Array) -> Point:
-    """Start from the guess, or if that is far off, walk toward it from a constant mean."""
-    with np.errstate(all="ignore"):
-        gamma, level = problem.project(basis, guess), problem.family.link(np.array(problem.centre))
-    point = _evaluate(problem, basis, gamma)
+        gamma = problem.project(basis, guess)
+        level = problem.family.link(np.array(problem.centre))
+    point = likelihood.at(gamma)
     if point and point.is_exact and point.decrement <= problem.energy:
         return point
     offset = np.zeros(len(guess)) if problem.offset is None else problem.offset
     for shift in dict.fromkeys((offset.mean(), offset.max(), offset.min())):
-        if safe := _evaluate(problem, basis, problem.project(basis, np.nan_to_num(level + offset - shift))):
-            return _descend(problem, basis, safe, gamma - safe.gamma) or safe
+        constant = likelihood.at(problem.project(basis, np.nan_to_num(level + offset - shift)))
+        if constant:
+            return _advance(likelihood, constant, gamma - constant.gamma) or constant
     if point is None:
         raise GlmInteractError(
             f"No coefficients were found that keep the {problem.family.name} mean in range under the "
@@ -124,23 +138,63 @@ def _start(problem: Problem, basis: Basis, guess: Array) -> Point:
     return point
 
 
-def iterate(problem: Problem, basis: Basis, start: Array | None) -> Iterator[Point]:
-    """Yield each iteration's point, from the linear predictor `start` if one is given."""
-    point = _start(problem, basis, problem.first_guess() if start is None else start)
-    goal, rounding = _TOLERANCE * problem.energy, _ROUNDING * problem.energy
-    if problem.family.is_discrete:  # small counts must converge too, beside huge ones
-        goal = min(goal, 1e-12 * problem.lightest)
-    previous, recent = np.inf, deque[tuple[Array, Array]](maxlen=8)
+def iterate(likelihood: Likelihood, point: Point) -> Iterator[Point]:
+    """Yield each iteration's point, beginning with the one given. Only the last can be `converged`."""
+    problem = likelihood.problem
+    goal, rounding = _CONVERGED * problem.energy, _ROUNDING * problem.energy
+    if problem.family.is_discrete:
+        goal = min(goal, _CONVERGED_COUNT * problem.lightest)
+    previous = np.inf
+    recent: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
     for count in range(MAX_ITERATIONS):
-        if point.decrement <= goal or previous / 1.05 < point.decrement <= rounding:
+        if point.decrement <= goal or previous / _STALLED < point.decrement <= rounding:
             yield replace(point, converged=True)
             return
         yield point
-        # Scoring crawls where the expected information is far from the observed, as in a poorly fitting model.
-        leap = _descend(problem, basis, point, _quasi_newton(point, recent)) if recent else None
-        following = leap or _descend(problem, basis, point, point.step)
-        if count >= _PATIENCE:
-            recent.append((point.gamma, point.gradient))
+        following = None
+        if recent:
+            following = _advance(likelihood, point, _corrected_step(point, recent))
+        if following is None:
+            following = _advance(likelihood, point, point.step)
         if following is None and point.decrement > rounding:
             return
-        previous, point = point.decrement, following or point
+        if count >= likelihood.plain_steps:
+            recent.append((point.gamma, point.gradient))
+        previous = point.decrement
+        point = following or point
+
+
+def _advance(likelihood: Likelihood, point: Point, step: Array) -> Point | None:
+    """Halve a step until it stays in range and helps. Return None if it never does."""
+    before = None
+    for halvings in range(_MAX_HALVINGS):
+        trial = likelihood.at(point.gamma + step / 2**halvings)
+        if trial is None:
+            continue
+        if likelihood.trusts_decrement and trial.decrement < point.decrement / 2:
+            return trial
+        if before is None:
+            before = likelihood.deviance(point)
+        rise = likelihood.deviance(trial) - before
+        if abs(rise) <= _FLAT * abs(before):  # the deviance cannot tell, so the decrement must
+            if trial.decrement < point.decrement:
+                return trial
+            if halvings > 3:
+                break
+        elif rise < 0:
+            return trial
+    return None
+
+
+def _corrected_step(point: Point, recent: Sequence[tuple[Array, Array]]) -> Array:
+    """Correct the scoring step by the curvature that recent coefficients and scores show, as L-BFGS does."""
+    differences = np.diff([*recent, (point.gamma, point.gradient)], axis=0)
+    pairs = [(move, -change) for move, change in differences if move @ change < 0]
+    gradient, shares = point.gradient, []
+    for move, fall in reversed(pairs):
+        shares.append(move @ gradient / (move @ fall))
+        gradient = gradient - shares[-1] * fall
+    step = solve_cholesky(point.cholesky, gradient)
+    for (move, fall), share in zip(pairs, reversed(shares), strict=True):
+        step += (share - fall @ step / (move @ fall)) * move
+    return step

@@ -1,4 +1,11 @@
-"""The one solver behind every fit and refit. It sets separated rows aside as they show themselves."""
+"""The one solver behind every fit and refit. It sets separated slots aside as they show themselves.
+
+Under separation, scoring drives some slots' residuals toward zero for ever. Those slots are the suspects, and
+`find_separated` proves which of them are separated. They lose their weight, and scoring goes on with the others.
+
+Most fits never search. Along a separating direction the score test gives at least the smallest squared Pearson
+residual of a separated slot, and the decrement is the largest such test. So a smaller decrement rules separation out.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +16,13 @@ from glminteract.arrays import Array, Matrix
 from glminteract.cells.basis import Basis, find_basis, invert_upper, restrict
 from glminteract.diagnostics.separation import Separation, describe_separation, find_separated
 from glminteract.fitting.problem import Problem
-from glminteract.fitting.scoring import Point, iterate
+from glminteract.fitting.scoring import Likelihood, Point, first_point, iterate
+
+_SEARCH_EVERY = 8  # iterations, in which a separated residual shrinks by about e^8
+_PROOF_MARGIN = 1e-3  # the decrement must be this far below its bound, to allow for rounding
+# A slot is suspect if its squared Pearson residual is below either of these. A false suspect costs only time.
+_SUSPECT_DECREMENTS = 100
+_SUSPECT_WEIGHTS = 1e-6  # in units of the lightest slot
 
 
 @dataclass(frozen=True)
@@ -23,14 +36,26 @@ class Solution:
     cholesky: Array  # of the information about them
     converged: bool
     iterations: int
+    is_penalised: bool = False  # by Jeffreys' prior, which leaves no slot separated
 
     @cached_property
     def separation(self) -> Separation | None:
-        sides = self.problem.sides
-        return None if sides is None else describe_separation(self.problem.cells, self.basis, self.active, sides)
+        if self.problem.sides is None:
+            return None
+        return describe_separation(self.problem.cells, self.basis, self.active, self.problem.sides)
+
+    @cached_property
+    def unpenalised(self) -> "Solution":
+        """The maximum of the likelihood alone, which shows what is separated."""
+        if self.is_penalised:
+            return _solve_in(self.problem, self.basis, self.eta)
+        return self
 
     def to_columns(self, values: Array) -> Array:
-        return self.basis.to_columns(values if self.active is self.basis else self.active.to_columns(values))
+        """Turn coefficients of the active columns (along the first axis) into those of the design."""
+        if self.active is not self.basis:
+            values = self.active.to_columns(values)
+        return self.basis.to_columns(values)
 
     @cached_property
     def whitener(self) -> Array:
@@ -45,8 +70,12 @@ class Solution:
     def by_row(self) -> tuple[Array, Array | slice]:
         """Return the linear predictor of each row, and the rows that are not separated."""
         problem, slots = self.problem, self.problem.cells.slot_of_row
-        eta = self.eta[slots] if problem.folded is None else self.eta[slots] + problem.folded
-        return eta, slice(None) if problem.sides is None else problem.sides[slots] == 0
+        eta = self.eta[slots]
+        if problem.folded is not None:
+            eta += problem.folded
+        if problem.sides is None:
+            return eta, slice(None)
+        return eta, problem.sides[slots] == 0
 
     @cached_property
     def deviance(self) -> float:
@@ -55,35 +84,62 @@ class Solution:
 
 def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solution:
     """Fit the columns S `matrix`, from the linear predictor `start` if one is given."""
-    whole = active = find_basis(problem.cells, matrix, problem.weights)
-    point, iterations, separated = _climb(problem, active, start)
+    return _solve_in(problem, find_basis(problem.cells, matrix, problem.weights), start)
+
+
+def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
+    active = basis
+    point, iterations, separated = _climb(Likelihood(problem, active), start)
     while separated is not None:
         problem = problem.without(separated)
-        active = restrict(problem.cells, whole, problem.weights)
-        point, more, separated = _climb(problem, active, point.eta)
+        active = restrict(problem.cells, basis, problem.weights)
+        point, more, separated = _climb(Likelihood(problem, active), point.eta)
         iterations += more
+    gamma = point.gamma
     # The last step is far inside the tolerance, but could cross a bound that a mean is pressed against.
-    gamma = point.gamma + point.step * (point.converged and not problem.family.finite_bounds)
-    return Solution(problem, whole, active, gamma, point.cholesky, point.converged and point.is_exact, iterations)
+    if point.converged and not problem.family.finite_bounds:
+        gamma = gamma + point.step
+    return Solution(problem, basis, active, gamma, point.cholesky, point.converged and point.is_exact, iterations)
 
 
-def _climb(problem: Problem, basis: Basis, start: Array | None) -> tuple[Point, int, Array | None]:
+def _climb(likelihood: Likelihood, start: Array | None) -> tuple[Point, int, Array | None]:
     """Iterate to the end, or until some slots prove separated. Return the last point, its number, and those."""
-    is_cleared = not any(problem.family.escapes)
-    for count, point in enumerate(iterate(problem, basis, start), start=1):
-        # Under separation the decrement is at least the smallest squared Pearson residual. So any smaller
-        # decrement proves that there is none, and most fits never search.
-        is_cleared |= point.is_exact and point.decrement < 1e-3 * problem.lightest * min(point.slack, 1)
-        if not is_cleared and count % 8 == 0 and (found := _separated(problem, basis, point)) is not None:
-            return point, count, found
-    return point, count, None if is_cleared else _separated(problem, basis, point)
+    may_be_separated = any(likelihood.problem.family.escapes)
+    for count, point in enumerate(iterate(likelihood, first_point(likelihood, start)), start=1):
+        if may_be_separated and _rules_out_separation(likelihood.problem, point):
+            may_be_separated = False
+        if may_be_separated and count % _SEARCH_EVERY == 0:
+            separated = _search(likelihood, point)
+            if separated is not None:
+                return point, count, separated
+    if may_be_separated:
+        return point, count, _search(likelihood, point)
+    return point, count, None
 
 
-def _separated(problem: Problem, basis: Basis, point: Point) -> Array | None:
-    """Test the slots at a bound whose residual has all but vanished."""
+def _rules_out_separation(problem: Problem, point: Point) -> bool:
+    """Tell whether the decrement is below the squared Pearson residual of any slot at a bound."""
     below, above = problem.family.escapes
-    sides = (below * (problem.y == 0) + above * (problem.y == 1)).astype(np.int8)
+    least, greatest = point.mean_range
+    residual = 1.0
+    if below:
+        residual = min(residual, least)
+        if problem.family.kind == "gaussian":  # whose variance does not shrink with the mean
+            residual **= 2
+    if above:
+        residual = min(residual, 1 - greatest)
+    return point.is_exact and point.decrement < _PROOF_MARGIN * problem.lightest * residual
+
+
+def _search(likelihood: Likelihood, point: Point) -> Array | None:
+    """Test the slots at a bound whose residual has all but vanished. Return each slot's side, if any is separated."""
+    problem = likelihood.problem
+    below, above = problem.family.escapes
     residuals = problem.family.pearson(point.eta, problem.y, problem.weights)
-    vanished = (problem.weights > 0) & (residuals <= max(100 * point.decrement, 1e-6 * problem.lightest))
-    found = find_separated(problem.cells, basis, problem.weights, sides * vanished)
+    small = max(_SUSPECT_DECREMENTS * point.decrement, _SUSPECT_WEIGHTS * problem.lightest)
+    vanished = (problem.weights > 0) & (residuals <= small)
+    suspects = np.zeros(len(residuals), np.int8)
+    suspects[vanished & (problem.y == 0)] = below
+    suspects[vanished & (problem.y == 1)] = above
+    found = find_separated(problem.cells, likelihood.basis, problem.weights, suspects)
     return found if found.any() else None
