@@ -1,10 +1,8 @@
 """`report`: the audit, the term tests and every interaction of a fit, in one call."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from glminteract.api.audit import audit
@@ -18,7 +16,7 @@ from glminteract.effects.marginal import interaction, means, slopes
 from glminteract.effects.models import check_level, describe, read_fit
 from glminteract.errors import GlmInteractError, listing
 from glminteract.models.model import Fit
-from glminteract.output.page import Heading, Picture, page
+from glminteract.output.page import Heading, Picture
 from glminteract.output.tables.sheets import Element, Prose, Shown
 from glminteract.output.text import footnotes
 from glminteract.output.text.phrases import count
@@ -40,32 +38,13 @@ class Report(Shown):
     True
     """
 
+    _ENDINGS = (".html", ".md", ".docx")
+
     def __init__(self, title: str, blocks: Sequence[Element]) -> None:
-        self._title, self._blocks = title, blocks
+        self._title, self._parts = title, blocks
 
     def sheets(self) -> list[Element]:
-        return [Heading(self._title, 1), *self._blocks]
-
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write one self-contained HTML page, plots included.
-
-        Parameters
-        ----------
-        path : str or Path
-            The file, such as ``"report.html"``.
-
-        Returns
-        -------
-        Path
-
-        Examples
-        --------
-        >>> path = getfixture("tmp_path") / "report.html"
-        >>> gi.report(gi.glm("breaks ~ wool", warpbreaks)).save(path).read_text("utf-8")[:15]
-        '<!DOCTYPE html>'
-        """
-        Path(path).write_text(page(self._title, self._repr_html_()), encoding="utf-8")
-        return Path(path)
+        return [Heading(self._title, 1), *self._parts]
 
 
 def report(fit: Any, *, level: float = 0.95) -> Report:

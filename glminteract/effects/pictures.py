@@ -95,4 +95,6 @@ def draw(estimates: "Estimates", ax: Any, x: int | None, *, data: bool) -> "Figu
         estimates = estimates._with(base=description.base)
     description = estimates._description
     observed = curves.observe(fit, description, x, as_curves=as_curves) if data else None
-    return draw_profiles(Chart(description, estimates.table, x, observed, ranges), ax, as_curves=as_curves)
+    return draw_profiles(
+        Chart(description, estimates.table, x, "curves" if as_curves else "levels", observed, ranges), ax
+    )

@@ -4,13 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array, joint_code
 from glminteract.effects.description import Axis, Description
+from glminteract.output.plots.captions import MOST_PANELS
+from glminteract.output.plots.look import Look
 from glminteract.output.text import phrases
 
 MOST_SERIES = 6  # more levels than this are easier to tell apart as panels
@@ -20,7 +22,7 @@ MOST_SERIES = 6  # more levels than this are easier to tell apart as panels
 class Observed:
     """The rows of the data, on the scale of the mean."""
 
-    x: Array  # a number, or a position on the horizontal axis
+    x: Array  # a number, or a position among the horizontal axis's levels
     y: Array
     weights: Array
     places: Sequence[Array]  # each row's position on each of the other axes
@@ -31,12 +33,32 @@ class Chart:
     description: Description
     table: pd.DataFrame
     x: int  # which of the axes is horizontal
+    kind: Literal["levels", "curves", "events"]  # events are points at levels that are numbers or dates
     observed: Observed | None = None
     ranges: Array | None = None  # the least and the greatest x, for each combination of the other axes
+    look: Look = Look()
 
     @property
     def axis(self) -> Axis:
         return self.description.axes[self.x]
+
+    @property
+    def along(self) -> Sequence[Any]:
+        """The number or date at which each row stands. A contrast stands at its later level."""
+        if self.axis.method:
+            return [later for later, _ in self.axis.pairs]
+        return self.axis.levels
+
+    @property
+    def reference(self) -> Any:
+        """The level that an event study compares the others with, or None."""
+        if self.kind == "events" and self.axis.method == "reference":
+            return self.axis.pairs[0][1]
+        return None
+
+    @property
+    def is_log(self) -> bool:
+        return self.description.is_comparison and self.description.base is not None
 
     @property
     def others(self) -> list[Axis]:
@@ -44,20 +66,34 @@ class Chart:
 
     @cached_property
     def series(self) -> Axis | None:
-        """The axis whose levels share a panel."""
-        return next((axis for axis in self.others[:1] if len(axis.levels) <= MOST_SERIES), None)
+        """The axis whose levels share a panel. A lone level or contrast is better said in the title."""
+        several = [axis for axis in self.others if len(axis.levels) > 1]
+        if several and len(several[0].levels) <= MOST_SERIES:
+            return several[0]
+        return None
+
+    @property
+    def n_series(self) -> int:
+        return len(self.series.levels) if self.series else 1
+
+    @cached_property
+    def colours(self) -> list[Any]:
+        if self.series:
+            return self.look.palette(phrases.labels(self.description, self.series))
+        return self.look.palette()
+
+    @property
+    def n_panels(self) -> int:
+        return math.prod(len(axis.levels) for axis in self.others) // self.n_series
 
     def names(self, axis: Axis) -> list[str]:
         return phrases.names(self.description, axis)
 
     @cached_property
     def titles(self) -> list[str]:
-        """Name each panel."""
-        return phrases.titles(self.description, self.others[bool(self.series) :])
-
-    @property
-    def n_series(self) -> int:
-        return len(self.series.levels) if self.series else 1
+        """Name each panel that can be shown."""
+        axes = [axis for axis in self.others if axis is not self.series]
+        return phrases.titles(self.description, axes, MOST_PANELS)
 
     def dodge(self, series: int) -> float:
         """Return how far beside a level's position a series stands."""
@@ -69,20 +105,23 @@ class Chart:
         cube = np.moveaxis(self.table[column].to_numpy().reshape(-1, *shape), self.x + 1, -1)
         return cube.reshape(len(cube), self.n_series, -1, shape[self.x])
 
-    def range_of(self, series: int, panel: int) -> Any:
+    def is_inside(self, series: int, panel: int) -> Array:
+        """Mark the positions that lie within a curve's own range."""
         if self.ranges is None:
-            return -math.inf, math.inf
-        return self.ranges.reshape(self.n_series, -1, 2)[series, panel]
+            return np.ones(len(self.axis.levels), bool)
+        least, greatest = self.ranges.reshape(self.n_series, -1, 2)[series, panel]
+        x = np.asarray(self.axis.levels)
+        return (x >= least) & (x <= greatest)
 
     @cached_property
     def _groups(self) -> dict[int, Array]:
-        assert self.observed
+        if not self.observed:
+            return {}
         codes = joint_code(self.observed.places, [len(axis.levels) for axis in self.others])
         return pd.Series(self.observed.y).groupby(np.broadcast_to(codes, self.observed.y.shape)).indices
 
     def data_of(self, series: int, panel: int) -> Observed | None:
-        rows = self._groups.get(series * len(self.titles) + panel) if self.observed else None
-        if rows is None or self.observed is None:
+        data, rows = self.observed, self._groups.get(series * self.n_panels + panel)
+        if data is None or rows is None:
             return None
-        data = self.observed
         return replace(data, x=data.x[rows], y=data.y[rows], weights=data.weights[rows], places=())

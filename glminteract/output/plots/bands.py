@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, StepPatch
 
 from glminteract.arrays import Array
 from glminteract.effects.description import Description
-from glminteract.output.plots import canvas, labels
+from glminteract.output.plots import labels, scales
 from glminteract.output.plots.canvas import BLUE, GREY, RED, Canvas
 from glminteract.output.plots.captions import MOST_PANELS, interval_note, panels_note
 from glminteract.output.text import phrases
@@ -34,24 +34,30 @@ def draw_bands(
     for each, title, curve, table in zip(sheet.axes, titles, curves, regions, strict=False):
         _band(each, curve, table)
         labels.set_title(each, title)
-    canvas.share(sheet.axes, "y")
-    canvas.share(sheet.axes, "x")
+    scales.share(sheet.axes, "y")
+    scales.share(sheet.axes, "x")
     for each, (counts, edges) in zip(sheet.axes, histograms, strict=False):
-        low, high = each.get_ylim()
-        heights, where = counts / counts.max() * _STRIP, each.get_xaxis_transform()
-        each.stairs(heights, edges, fill=True, color=GREY, alpha=0.55, transform=where, gid="data")
-        each.set_yticks([tick for tick in each.get_yticks() if low <= tick <= high])  # none beside the histogram
-        each.set_ylim(low - (high - low) * _STRIP / (1 - _STRIP), high)
+        _histogram(each, counts, edges)
     sheet.label(moderator, phrases.capital(phrases.axis_label(description, description.scales[0])))
-    seen = [_SIGNS[sign] for sign in _SIGNS if any((table["sign"] == sign).any() for table in regions)]
+    signs = set(pd.concat(regions)["sign"])
+    seen = dict(_SIGNS[sign] for sign in _SIGNS if sign in signs)
     if seen:
-        sheet.legend([Patch(color=c, alpha=0.3, linewidth=0) for _, c in seen], [name for name, _ in seen])
+        sheet.legend([Patch(color=colour, alpha=0.3, linewidth=0) for colour in seen.values()], list(seen))
     notes = interval_note(description, "Band"), f"Below: the distribution of {moderator}."
     return sheet.finish(*notes, panels_note(len(regions)))
 
 
+def _histogram(ax: Axes, counts: Array, edges: Array) -> None:
+    """Make room below the band, and draw the moderator's distribution there."""
+    low, high = ax.yaxis.get_data_interval()
+    heights = counts / counts.max() * _STRIP
+    ax.add_artist(StepPatch(heights, edges, color=GREY, alpha=0.55, transform=ax.get_xaxis_transform(), gid="data"))
+    scales.include(ax, "y", [low - (high - low) * _STRIP / (1 - _STRIP)])
+
+
 def _band(ax: Axes, curve: Array, regions: pd.DataFrame) -> None:
     ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+    scales.include(ax, "y", [0])
     for start, stop, sign, status in regions[["low", "high", "sign", "status"]].itertuples(index=False):
         if sign not in _SIGNS:
             note = "no test" if status == "ok" else status.replace("_", " ")

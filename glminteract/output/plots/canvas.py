@@ -1,4 +1,4 @@
-"""What all plots share: figures and panels, colours, legends and scales."""
+"""What all plots share: figures and panels, colours and legends."""
 
 import math
 import textwrap
@@ -8,7 +8,6 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
@@ -17,19 +16,25 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.output.plots.captions import MOST_PANELS
 from glminteract.output.plots.labels import literal
+from glminteract.output.plots.look import COLOURS
+from glminteract.output.plots.scales import reveal, share, use_log  # noqa: F401
 
-# Okabe and Ito's palette, without its yellow. Markers and dashes repeat the distinction, for print in grey.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+# Markers and dashes repeat what colours distinguish, for print in grey.
 MARKERS = "os^Dvp"
-DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.2)), (0, (9, 2)), (0, (5, 1, 1, 1, 1, 1)))
+DASHES: Any = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.2)), (0, (9, 2)), (0, (5, 1, 1, 1, 1, 1)))
 BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#8A8A8A"
 COUNTS = LinearSegmentedColormap.from_list("counts", ["#DCE9F6", "#6BAED6", "#0A549E"])
+_MOST_PAIRED = 4  # panels that are drawn on both scales
+_MOST_POINTS, _SPOTS = 20_000, 300  # past so many points, one is kept for each of 300 by 300 spots
 
 
 def choose_panels(ax: Any, scales: list[str], n_panels: int) -> list[tuple[int, int]]:
     """List the scale and the panel of each Axes. Two scales go side by side only where there is room."""
     n_panels = min(n_panels, MOST_PANELS)
-    has_room = n_panels <= 4 if ax is None or isinstance(ax, Figure) else np.size(ax) == 2 * n_panels
+    if ax is None or isinstance(ax, Figure):
+        has_room = n_panels <= _MOST_PAIRED
+    else:
+        has_room = np.size(ax) == 2 * n_panels
     shown = range(len(scales)) if has_room else [len(scales) - 1]
     return [(scale, panel) for panel in range(n_panels) for scale in shown]
 
@@ -38,6 +43,13 @@ def grid_of(n_panels: int) -> tuple[int, int]:
     """Choose rows and columns for panels that wrap."""
     columns = n_panels if n_panels <= 3 else min(math.ceil(math.sqrt(n_panels)), 5)
     return math.ceil(n_panels / columns), columns
+
+
+def grid_for(cells: Sequence[tuple[int, int]]) -> tuple[int, int]:
+    """Choose rows and columns for the panels of `choose_panels`: a column for each scale, if there are two."""
+    if len({scale for scale, _ in cells}) == 2:
+        return len(cells) // 2, 2
+    return grid_of(len(cells))
 
 
 def _show_once(figure: Figure, **_: Any) -> dict[str, Any]:
@@ -72,13 +84,21 @@ class Canvas:
         axes = list(np.ravel(ax))
         if not all(isinstance(each, Axes) for each in axes):
             raise GlmInteractError(f"ax must be a matplotlib Axes, several of them or a Figure, not {ax!r}.")
-        if len(axes) == 1 < count and (spec := axes[0].get_subplotspec()):
+        spec = axes[0].get_subplotspec() if axes else None
+        if len(axes) == 1 and count > 1 and spec:
             figure, grid = axes[0].figure, spec.subgridspec(*self.shape)
             axes[0].remove()
             return [figure.add_subplot(grid[place]) for place in range(count)]
         if len(axes) != count:
             raise GlmInteractError(f"This plot has {count} panels, and ax has {len(axes)}. Give one Axes for each.")
         return axes
+
+    def by_scale(self, cells: Sequence[tuple[int, int]]) -> dict[int, list[Axes]]:
+        """Group the panels of `choose_panels` by their scale."""
+        groups: dict[int, list[Axes]] = {}
+        for ax, (scale, _) in zip(self.axes, cells, strict=True):
+            groups.setdefault(scale, []).append(ax)
+        return groups
 
     def label(self, x: str, y: str) -> None:
         """Label panels that all show the same variables, along the outer edges."""
@@ -93,8 +113,10 @@ class Canvas:
                 ax.set_ylabel(literal(y, 36))
 
     def legend(self, handles: Sequence[Any], labels: Sequence[str], title: str = "") -> None:
-        owner: Any = self.figure if self._is_ours else self.axes[-1]
-        place = "outside right upper" if self._is_ours else "best"
+        owner: Any = self.axes[-1]
+        place = "best"
+        if self._is_ours:
+            owner, place = self.figure, "outside right upper"
         # Legends leave out labels that begin with an underscore, so the labels are set afterwards.
         blanks = ["label"] * len(handles)
         style = {"fontsize": "small", "title_fontsize": "small", "alignment": "left", "edgecolor": "none"}
@@ -105,9 +127,13 @@ class Canvas:
             self.figure.set_figwidth(self.figure.get_figwidth() + 0.6 + 0.06 * min(max(map(len, labels)), 22))
 
     def finish(self, *caption: str) -> Figure:
-        """Say under a figure of our own what its marks are."""
+        """Bring all marks into view, and say under a figure of our own what they are."""
+        for ax in self.axes:
+            reveal(ax)
         if self._is_ours and any(caption):
-            text = textwrap.fill(" ".join(filter(None, caption)), int(self.figure.get_figwidth() * 16))
+            text = textwrap.fill(
+                " ".join(filter(None, caption)), int(self.figure.get_figwidth() * 16), break_long_words=False
+            )
             self.figure.supxlabel(literal(text), x=0.01, ha="left", fontsize=7.5, alpha=0.75)
             self.figure.set_figheight(self.figure.get_figheight() + 0.13 * text.count("\n"))
         return self.figure
@@ -119,39 +145,16 @@ def _new_figure() -> Figure:
     return pyplot.figure()
 
 
-class _PlainLog(ticker.Locator):
-    """Round numbers on a log axis, however few or many decades it spans."""
-
-    def __call__(self) -> Any:
-        assert self.axis
-        low, high = sorted(self.axis.get_view_interval())
-        if high < 4 * low:
-            return np.maximum(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high), low / 2)
-        return ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=7).tick_values(low, high)
-
-
-def use_log(ax: Axes, which: str) -> None:
-    """Give an axis a log scale with plain numbers."""
-    ax.set(**{f"{which}scale": "log"})
-    axis = getattr(ax, f"{which}axis")
-    axis.set_major_locator(_PlainLog())
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-    axis.set_minor_locator(ticker.NullLocator())
-
-
-def share(axes: Sequence[Axes], which: str) -> None:
-    """Give panels the same limits."""
-    limits = [getattr(ax, f"get_{which}lim")() for ax in axes if np.isfinite(ax.dataLim.bounds).all()]
-    for ax in axes if limits else ():
-        ax.set(**{f"{which}lim": (np.min(limits), np.max(limits))})
+def _spots(values: Array) -> Array:
+    shares = (values - values.min()) / (np.ptp(values) or 1)
+    return (shares * (_SPOTS - 1)).astype(np.intp)
 
 
 def thin(x: Array, y: Array) -> Array:
     """Pick finite points; of very many, one for each spot of the picture, which keeps every outlier."""
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
-    if len(rows) <= 20_000:
+    if len(rows) <= _MOST_POINTS:
         return rows
-    across, up = (((v - v.min()) / (np.ptp(v) or 1) * 299).astype(np.intp) for v in (x[rows], y[rows]))
-    chosen = np.full(300 * 300, -1)
-    chosen[across * 300 + up] = rows
+    chosen = np.full(_SPOTS * _SPOTS, -1)
+    chosen[_spots(x[rows]) * _SPOTS + _spots(y[rows])] = rows
     return np.sort(chosen[chosen >= 0])

@@ -5,10 +5,13 @@ from glminteract.output.text import footnotes
 
 MOST_PANELS = 30
 GAPS = {"not_estimable": "not estimable", "separated": "separated"}
+ARROWS = "An arrow marks an interval without an end, and a filled one an estimate beyond the axis."
 
 
 def panels_note(n_panels: int) -> str:
-    return f"The first {MOST_PANELS} of {n_panels:,} panels." * (n_panels > MOST_PANELS)
+    if n_panels <= MOST_PANELS:
+        return ""
+    return f"The first {MOST_PANELS} of {n_panels:,} panels."
 
 
 def interval_note(description: Description, marks: str) -> str:

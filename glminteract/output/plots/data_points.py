@@ -7,47 +7,67 @@ from matplotlib.axes import Axes
 
 from glminteract.arrays import Array
 from glminteract.output.plots.arrangement import Chart, Observed
-from glminteract.output.plots.canvas import COLOURS, MARKERS
+from glminteract.output.plots.canvas import MARKERS
 
 _MOST_POINTS = 500  # in an average panel; more would bury the estimates
-_BINS = 12
+_FEWEST_BINS, _MOST_BINS, _ROWS_IN_A_BIN = 3, 12, 15
+_ROWS_FOR_QUANTILES = 20_000
+_JITTER = 0.06  # of the distance between levels
 
 
 def _is_summarised(chart: Chart) -> bool:
     """Tell whether single rows would say little, because they are all 0 or 1, or too many."""
     assert chart.observed
     y = chart.observed.y
-    return len(y) > _MOST_POINTS * len(chart.titles) or bool(np.isin(y, (0, 1)).all())
+    return len(y) > _MOST_POINTS * chart.n_panels or bool(np.isin(y, (0, 1)).all())
 
 
-def _group_means(data: Observed, n_bins: int | None) -> tuple[Array, Array]:
-    """Average the rows at each value of x, or in bins with equally many rows."""
-    some = data.x[:: len(data.x) // 20_000 + 1]
-    edges = np.unique(data.x if n_bins is None else np.quantile(some, np.arange(n_bins) / n_bins))
-    bins = np.searchsorted(edges[1:], data.x, side="right")
-    totals, x, y = (np.bincount(bins, data.weights * values) for values in (1, data.x, data.y))
-    return x[totals > 0] / totals[totals > 0], y[totals > 0] / totals[totals > 0]
+def _bins(x: Array) -> Array:
+    """Cut a number into bins with equally many rows."""
+    count = int(np.clip(len(x) // _ROWS_IN_A_BIN, _FEWEST_BINS, _MOST_BINS))
+    some = x[:: len(x) // _ROWS_FOR_QUANTILES + 1]
+    edges = np.unique(np.quantile(some, np.arange(count) / count))
+    return np.searchsorted(edges[1:], x, side="right")
 
 
-def draw_data(ax: Axes, chart: Chart, series: int, data: Observed, *, as_curves: bool) -> None:
-    colour, marker = COLOURS[series], MARKERS[series]
-    shift = 0 if as_curves else chart.dodge(series)
+def _group_means(x: Array, data: Observed, groups: Array) -> tuple[Array, Array]:
+    totals = np.bincount(groups, data.weights)
+    used = totals > 0
+    x_sums, y_sums = np.bincount(groups, data.weights * x), np.bincount(groups, data.weights * data.y)
+    return x_sums[used] / totals[used], y_sums[used] / totals[used]
+
+
+def draw_data(ax: Axes, chart: Chart, series: int, data: Observed, positions: Array) -> None:
+    """Draw the rows of one series. `positions` are those of a factor's levels."""
+    colour, is_curve = chart.colours[series], chart.kind == "curves"
+    x, y = data.x, data.y
+    if not is_curve:
+        x = positions[data.x] + chart.dodge(series)
+    style: dict[str, Any]
     if _is_summarised(chart):
-        x, y = _group_means(data, int(np.clip(len(data.x) // 15, 3, _BINS)) if as_curves else None)
-        style: dict[str, Any] = {"s": 20, "facecolors": "none", "edgecolors": colour, "linewidths": 0.9}
-        x = x + (0 if as_curves else 0.07)
+        style = {"s": 20, "facecolors": "none", "edgecolors": colour, "linewidths": 0.9}
+        if is_curve:
+            x, y = _group_means(x, data, _bins(x))
+        else:
+            x, y = _group_means(x + _JITTER, data, data.x)  # beside the estimate, which is often the same
     else:
-        jitter = 0 if as_curves else np.random.default_rng(series).uniform(-0.06, 0.06, len(data.x))
-        x, y = data.x + jitter, data.y
         size, alpha = (18, 0.5) if len(x) < 100 else (12, 0.22)
         style = {"s": size, "color": colour, "linewidths": 0, "alpha": alpha}
-    ax.scatter(x + shift, y, marker=marker, gid="data", zorder=2, **style)
+        if not is_curve:
+            x = x + np.random.default_rng(series).uniform(-_JITTER, _JITTER, len(x))
+    ax.scatter(x, y, marker=MARKERS[series], gid="data", zorder=2, **style)
 
 
-def data_note(chart: Chart, *, as_curves: bool) -> str:
+def data_note(chart: Chart) -> str:
     if not chart.observed:
         return ""
-    groups = f"bins of {chart.axis.name}" if as_curves else "each cell"
-    note = f"Open points: raw means of the data in {groups}." if _is_summarised(chart) else "Small points: the data."
-    numbers = [axis.name for axis in chart.others if axis.is_numeric]
-    return note + "".join(f" Rows go with the nearest value of {name}." for name in numbers)
+    if not _is_summarised(chart):
+        notes = ["Small points: the data."]
+    elif chart.kind == "curves":
+        notes = [f"Open points: raw means of the data in bins of {chart.axis.name}."]
+    else:
+        notes = ["Open points: raw means of the data in each cell."]
+    for axis in chart.others:
+        if axis.is_numeric:
+            notes.append(f"Rows go with the nearest value of {axis.name}.")
+    return " ".join(notes)

@@ -1,6 +1,6 @@
 """Forest plots of slopes, contrasts and coefficients."""
 
-import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,98 +9,139 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from glminteract.arrays import Array
 from glminteract.effects.description import Axis, Description
-from glminteract.output.plots import canvas, labels
+from glminteract.output.plots import canvas, intervals, labels, scales
 from glminteract.output.plots.canvas import BLUE, GREY, RED, Canvas
-from glminteract.output.plots.captions import GAPS, interval_note, panels_note
+from glminteract.output.plots.captions import ARROWS, GAPS, interval_note, panels_note
 from glminteract.output.plots.labels import Ticks
 from glminteract.output.text import phrases
 
 MOST_ROWS = 50
 _MEASURES = {"reri": "RERI", "attributable_proportion": "Attributable proportion", "synergy_index": "Synergy index"}
+_REMARKS = GAPS | {"fixed": "fixed"}
 
 
 def _split(description: Description) -> tuple[list[int], list[int]]:
     """Choose the axes that make panels, and those that make rows."""
-    places = list(range(len(description.axes)))
+    axes = description.axes
+    places = list(range(len(axes)))
     if description.quantity == "additive":
         return places[-1:], places[:-1]
-    rows = [place for place in places if description.axes[place].method] or places[:1]
-    if np.prod([len(description.axes[place].levels) for place in rows]) == 1:
-        rows = [place for place in places if place not in rows] or rows  # a lone contrast becomes the title
-    return [place for place in places if place not in rows], rows
+    rows = [place for place in places if axes[place].method]
+    if not rows:
+        rows = places[:1]
+    others = [place for place in places if place not in rows]
+    if others and math.prod(len(axes[place].levels) for place in rows) == 1:
+        return rows, others  # a lone contrast becomes the title
+    return others, rows
 
 
-def _row_names(description: Description, axes: Sequence[Axis], rows: Sequence[int]) -> list[str]:
+def _row_names(description: Description, axes: Sequence[Axis], rows: Array) -> list[str]:
     """Name some combinations of the axes. Long names get a line for each axis, so that none is cut off."""
-    is_crossed = len(axes) > 1 and all(axis.method for axis in axes)
-    entries = [[f"({name})" if is_crossed else name for name in phrases.names(description, axis)] for axis in axes]
-    cells = list(itertools.product(*entries))
-    is_long = sum(max(map(len, each)) + 4 for each in entries) > labels.WIDEST
-    joint = (" by" if is_crossed else ",") + ("\n" if is_long else " ")
-    return [joint.join(cells[row]) for row in rows]
+    if not axes:
+        return [""]
+    places = np.unravel_index(rows, [len(axis.levels) for axis in axes])
+    columns = []
+    for axis, own in zip(axes, places, strict=True):
+        names = phrases.names(description, axis)
+        columns.append([names[place] for place in own])
+    joint = ","
+    if len(axes) > 1 and all(axis.method for axis in axes):
+        joint = " by"
+        columns = [[f"({name})" for name in column] for column in columns]
+    is_long = sum(max(map(len, column)) + 4 for column in columns) > labels.WIDEST
+    joint += "\n" if is_long else " "
+    return [joint.join(names) for names in zip(*columns, strict=True)]
 
 
-def draw_forest(description: Description, table: pd.DataFrame, ax: Any) -> Figure:
-    outer, inner = _split(description)
-    panel_axes, row_axes = ([description.axes[place] for place in places] for places in (outer, inner))
-    is_additive = description.quantity == "additive"
-    titles = (
-        [_MEASURES[name] for name in panel_axes[0].levels] if is_additive else phrases.titles(description, panel_axes)
-    )
-    shape = [len(axis.levels) for axis in description.axes]
-    rows = np.arange(len(table)).reshape(-1, *shape).transpose(0, *(place + 1 for place in [*outer, *inner]))
-    rows = rows.reshape(len(description.scales), len(titles), -1)
-    # Every panel keeps the same rows, so that they can be read across.
+def _strongest(table: pd.DataFrame, rows: Array) -> Array:
+    """Choose the same rows for every panel, so that they can be read across."""
     strength = table["statistic"].abs().fillna(-1).to_numpy()[rows].max(axis=(0, 1))
-    kept = np.sort(np.argsort(-strength, kind="stable")[:MOST_ROWS])
-    ticks = Ticks.down(_row_names(description, row_axes, kept.tolist()))
+    return np.sort(np.argsort(-strength, kind="stable")[:MOST_ROWS])
+
+
+def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: Any = BLUE) -> Figure:
+    outer, inner = _split(description)
+    panel_axes = [description.axes[place] for place in outer]
+    row_axes = [description.axes[place] for place in inner]
+    is_additive = description.quantity == "additive"
+    if is_additive:
+        titles = [_MEASURES[name] for name in panel_axes[0].levels]
+    else:
+        titles = phrases.titles(description, panel_axes)
+
+    # The table's rows, by scale, panel and row of the panel.
+    rows = np.arange(len(table)).reshape(-1, *(len(axis.levels) for axis in description.axes))
+    rows = rows.transpose(0, *(place + 1 for place in [*outer, *inner]))
+    rows = rows.reshape(len(description.scales), len(titles), -1)
+    kept = _strongest(table, rows)
+    ticks = Ticks.down(_row_names(description, row_axes, kept))
+
     cells = canvas.choose_panels(ax, list(description.scales), len(titles))
-    scales = sorted({scale for scale, _ in cells})
-    grid = (len(cells) // 2, 2) if scales[1:] else canvas.grid_of(len(cells))
-    width = (3.8 if len(cells) == 1 else 3.1) + ticks.width / grid[1]
+    grid = canvas.grid_for(cells)
+    width, characters = (3.8, 46) if len(cells) == 1 else (3.1, 35)
     height = 1.0 + len(kept) * (0.1 + ticks.height)
-    sheet = Canvas(ax, len(cells), (width, height), grid)
+    sheet = Canvas(ax, len(cells), (width + ticks.width / grid[1], height), grid)
+    has_arrows = False
     for place, (each, (scale, panel)) in enumerate(zip(sheet.axes, cells, strict=True)):
-        null = 1.0 if titles[panel] == _MEASURES["synergy_index"] else description.no_effect
-        _forest(each, description, table.iloc[rows[scale, panel, kept]], null)
-        ticks.put(each.yaxis)
-        each.tick_params(axis="y", length=0, labelleft=not place % grid[1])
-        labels.set_title(each, "" if is_additive else titles[panel], 44 if len(cells) == 1 else 34)
-        if not place % grid[1]:
+        null = description.no_effect if description.is_comparison else None
+        if is_additive and titles[panel] == _MEASURES["synergy_index"]:
+            null = 1.0
+        shown = table.iloc[rows[scale, panel, kept]]
+        is_log = description.is_comparison and description.base is not None
+        has_arrows |= draw_rows(each, shown, ticks.put(each.yaxis), null, colour, is_log=is_log)
+        is_first = place % grid[1] == 0
+        each.tick_params(axis="y", labelleft=is_first)
+        if is_first:
             each.set_ylabel(labels.literal(", ".join(axis.name for axis in row_axes), int(height * 10)))
-        if is_additive or place >= len(cells) - grid[1]:
-            label = titles[panel] if is_additive else phrases.axis_label(description, description.scales[scale])
-            each.set_xlabel(labels.literal(phrases.capital(label), 48 if len(cells) == 1 else 36))
-    for scale in () if is_additive else scales:
-        canvas.share([each for each, cell in zip(sheet.axes, cells, strict=True) if cell[0] == scale], "x")
-    strongest = f"The {MOST_ROWS} strongest of {len(strength):,} rows." * (len(strength) > MOST_ROWS)
-    intervals = interval_note(description, "Bars") * bool(table["conf_low"].notna().any())
-    return sheet.finish(intervals, strongest, panels_note(len(titles)))
+        if is_additive:
+            each.set_xlabel(titles[panel])
+            continue
+        labels.set_title(each, titles[panel], characters)
+        if place >= len(cells) - grid[1]:
+            label = phrases.axis_label(description, description.scales[scale])
+            each.set_xlabel(labels.literal(phrases.capital(label), characters))
+    if not is_additive:
+        for axes in sheet.by_scale(cells).values():
+            scales.share(axes, "x")
+
+    notes = []
+    if table["conf_low"].notna().any():
+        notes.append(interval_note(description, "Bars"))
+    if has_arrows:
+        notes.append(ARROWS)
+    if rows.shape[2] > MOST_ROWS:
+        notes.append(f"The {MOST_ROWS} strongest of {rows.shape[2]:,} rows.")
+    return sheet.finish(*notes, panels_note(len(titles)))
 
 
-def _forest(ax: Axes, description: Description, rows: pd.DataFrame, null: float) -> None:
-    y, is_gap = np.arange(len(rows)), rows["status"].isin(GAPS).to_numpy()
-    estimate, low, high = (rows[name].to_numpy() for name in ("estimate", "conf_low", "conf_high"))
-    ax.plot(np.where(is_gap, np.nan, estimate), y, "o", color=BLUE, markersize=5.5, gid="estimate")
-    if description.is_comparison:
-        ax.plot([null, null], [-0.6, len(rows) - 0.4], color=GREY, linewidth=0.8, zorder=0, gid="null")
-    is_log = description.is_comparison and description.base is not None
-    ends = np.concatenate([low, high])
-    ends = ends[np.isfinite(ends) & ((ends > 0) | (not is_log))]
-    ax.update_datalim(np.column_stack([ends, 0 * ends]))
-    ax.autoscale_view()
+def draw_rows(ax: Axes, rows: pd.DataFrame, y: Array, null: float | None, colour: Any, *, is_log: bool) -> bool:
+    """Draw a result table's rows at heights that run downward. Tell whether any needed an arrow."""
     if is_log:
-        canvas.use_log(ax, "x")
-    limits = ax.get_xlim()  # one-sided intervals run to the edge
-    ax.hlines(y, np.clip(low, *limits), np.clip(high, *limits), color=BLUE, linewidth=1.6, gid="interval")
-    for place in np.flatnonzero(is_gap | (rows["status"] == "fixed").to_numpy()).tolist():
-        note = GAPS.get(rows["status"].iloc[place], "fixed")
-        style: dict[str, Any] = {"color": RED, "va": "center", "fontsize": "small"}
-        box = {"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 1.5}
-        ax.text(0.02, place, note, bbox=box, transform=ax.get_yaxis_transform(), **style)
-    ax.set(xlim=limits, ylim=(len(rows) - 0.4, -0.6))
+        scales.use_log(ax, "x")
+    elif ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", nbins=5)
+    numbers = rows[["estimate", "conf_low", "conf_high"]].to_numpy(float).T
+    has_arrows = intervals.draw(ax, "x", y, numbers, colour, is_log=is_log)
+    if null is not None:
+        ax.axvline(null, color=GREY, linewidth=0.8, zorder=0, gid="null")
+        scales.include(ax, "x", [null])
+    for height, status, estimate, low in zip(y, rows["status"], *numbers[:2], strict=True):
+        if status in _REMARKS:
+            is_drawn = not (np.isnan(estimate) and np.isnan(low))
+            _remark(ax, height, _REMARKS[status], is_drawn=is_drawn)
+    scales.include(ax, "y", [y.min() - 0.6, y.max() + 0.6])
+    ax.set_ymargin(0)
+    ax.yaxis.set_inverted(True)
+    ax.tick_params(axis="y", length=0)
     ax.grid(axis="y", alpha=0.25, linewidth=0.5)
     ax.spines["left"].set_visible(False)
-    if not is_log:
-        ax.locator_params(axis="x", nbins=5)
+    return has_arrows
+
+
+def _remark(ax: Axes, height: float, text: str, *, is_drawn: bool) -> None:
+    """Write a row's status at the left: on its line if that is empty, and otherwise just above."""
+    style: dict[str, Any] = {"color": RED, "fontsize": "x-small", "textcoords": "offset points", "va": "center"}
+    offset = (12, 7 if is_drawn else 0)
+    ax.annotate(text, (0, height), offset, xycoords=ax.get_yaxis_transform(), annotation_clip=False, **style)

@@ -21,6 +21,17 @@ from glminteract.output.text import phrases
 _SIGNED = LinearSegmentedColormap.from_list("signed", [RED, "white", BLUE])
 _MARKS = {"empty": (GREY, "////"), "separated": (RED, "\\\\\\\\")}
 _MOST_WRITTEN = (36, 26)  # with more rows or columns, the cells are too small for their numbers
+_MOST_HATCHED = 2000
+_DARK = 1.6  # a sum of red, green and blue below which black text is hard to read
+_NOISE_DECIMALS = 8  # a polynomial coding's zero is 1e-17
+
+
+def _entry(value: float) -> str:
+    if abs(value) >= 100:
+        text = f"{value:z.0f}"
+    else:
+        text = f"{round(value, _NOISE_DECIMALS):z.2g}"
+    return text.replace("-", "\N{MINUS SIGN}")
 
 
 def _tiles(ax: Axes, shades: Array, values: Array, colours: Any, norm: Normalize) -> None:
@@ -34,31 +45,35 @@ def _tiles(ax: Axes, shades: Array, values: Array, colours: Any, norm: Normalize
     ax.hlines(np.arange(len(values) + 1) - 0.5, -0.5, values.shape[1] - 0.5, color="#DDDDDD", linewidth=0.6)
     ax.vlines(np.arange(values.shape[1] + 1) - 0.5, -0.5, len(values) - 0.5, color="#DDDDDD", linewidth=0.6)
     for (row, column), value in np.ndenumerate(values):
-        is_dark = not np.isnan(shade := shades[row, column]) and sum(colours(norm(shade))[:3]) < 1.6
-        text = f"{value:z.0f}" if abs(value) >= 100 else f"{round(value, 8):z.2g}".replace("-", "\N{MINUS SIGN}")
-        ink = "white" if is_dark else "black"
-        ax.text(column, row, text, color=ink, ha="center", va="center", fontsize="small")
+        shade, ink = shades[row, column], "black"
+        if not np.isnan(shade) and sum(colours(norm(shade))[:3]) < _DARK:
+            ink = "white"
+        ax.text(column, row, _entry(value), color=ink, ha="center", va="center", fontsize="small")
 
 
 def draw_cells(tables: Sequence[pd.DataFrame], ax: Any) -> Figure:
     """Map tables of factors, ``n`` and ``status``. Factors after the first two make panels."""
     panels = list(itertools.chain.from_iterable(map(_faces, tables)))
     shown = panels[:MOST_PANELS]
-    down, across = ([_levels(face, place) for _, face in shown] for place in (0, 1))
-    sides = [Ticks.down(names) for names in down]
+    sides = [Ticks.down(_levels(face, 0)) for _, face in shown]
+    across = [_levels(face, 1) for _, face in shown]
     width = min(0.5 * max(map(len, across)) + 0.6, 10)
     bottoms = [Ticks.across(names, width) for names in across]
     height = min(max(len(side.texts) * (0.16 + side.height) for side in sides), 9)
     size = width + 0.5 + max(side.width for side in sides), height + 0.7 + max(each.height for each in bottoms)
     sheet = Canvas(ax, len(shown), size)
     for each, (title, face), side, bottom in zip(sheet.axes, shown, sides, bottoms, strict=True):
-        _cells(each, face, len(side.texts), (tables[0] if len(tables) == 1 else face)["n"].max())
+        whole = tables[0] if len(tables) == 1 else face  # the faces of one table share their shades
+        _cells(each, face, len(side.texts), whole["n"].max())
         side.put(each.yaxis, height)
         bottom.put(each.xaxis, width)
         labels.set_title(each, title, 30)
-    seen = [status for status in _MARKS if any((face["status"] == status).any() for _, face in shown)]
+    seen = {}
+    for status, (colour, hatch) in _MARKS.items():
+        if any((face["status"] == status).any() for _, face in shown):
+            seen[status] = Patch(fill=False, edgecolor=colour, hatch=hatch)
     if seen:
-        sheet.legend([Patch(fill=False, edgecolor=_MARKS[s][0], hatch=_MARKS[s][1]) for s in seen], seen)
+        sheet.legend(list(seen.values()), list(seen))
     return sheet.finish("Rows in each cell.", panels_note(len(panels)))
 
 
@@ -80,12 +95,13 @@ def _levels(face: pd.DataFrame, place: int) -> list[str]:
 def _cells(ax: Axes, face: pd.DataFrame, n_rows: int, most: float) -> None:
     counts, status = (face[name].to_numpy().reshape(n_rows, -1) for name in ("n", "status"))
     _tiles(ax, np.where(status == "ok", counts, np.nan), counts, COUNTS, Normalize(0, most or 1))
-    for row, column in np.argwhere(status != "ok")[:2000]:
+    for row, column in np.argwhere(status != "ok")[:_MOST_HATCHED]:
         colour, hatch = _MARKS[status[row, column]]
         style: dict[str, Any] = {"fill": False, "edgecolor": colour, "hatch": hatch, "alpha": 0.6}
         ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, gid=status[row, column], **style))
-    for text in (text for text in ax.texts if status[text.get_position()[::-1]] != "ok"):
-        text.set_bbox({"facecolor": "white", "linewidth": 0, "pad": 1.5})
+    for text in ax.texts:
+        if status[text.get_position()[::-1]] != "ok":
+            text.set_bbox({"facecolor": "white", "linewidth": 0, "pad": 1.5})
     if not ax.texts:
         ax.figure.colorbar(ax.images[0], ax=ax, label="Rows", shrink=0.4)
     ax.set(ylabel=labels.literal(face.columns[0], 30), xlabel=labels.literal(face.columns[1], 30))
@@ -99,10 +115,15 @@ def draw_columns(
     values = np.hstack([group.to_numpy(float) for group in groups.values()])
     width = min(max(0.5 * len(names), 2.5), 13)
     side, bottom = Ticks.down(rows), Ticks.across(names, width)
-    height = min(len(rows) * (0.14 + side.height) if rows else 0.25 * len(values), 8 if rows else 4)
+    if rows:
+        height = min(len(rows) * (0.14 + side.height), 8)
+    else:
+        height = min(0.25 * len(values), 4)
     edges = np.cumsum([0, *(group.shape[1] for group in groups.values())]) - 0.5
     titles = _group_titles(list(groups), np.diff(edges) / len(names) * width)
-    left = max(side.width, 0.6 * bottom.width * bottom.is_turned - 0.5)  # turned names reach out to the left
+    left = side.width
+    if bottom.is_turned:
+        left = max(left, 0.6 * bottom.width - 0.5)  # turned names reach out to the left
     sheet = Canvas(ax, 1, (width + left + 0.3, height + bottom.height + titles.height + 0.1))
     (each,) = sheet.axes
     largest = np.abs(values).max(axis=0)
@@ -112,7 +133,7 @@ def draw_columns(
     each.set_ylabel(labels.literal(row_title, 40))
     each.vlines(edges[1:-1], -0.5, len(values) - 0.5, color="black", linewidth=1.2)
     top = each.secondary_xaxis("top")
-    top.set_ticks((edges[1:] + edges[:-1]) / 2, titles.texts, rotation=90 * titles.is_turned)
+    top.set_ticks((edges[1:] + edges[:-1]) / 2, titles.texts, rotation=90 if titles.is_turned else 0)
     top.tick_params(length=0, labelsize="small")
     top.spines[:].set_visible(False)
     return sheet.finish(caption)

@@ -1,4 +1,4 @@
-"""Interaction plots: cell means over a factor, and curves over a number."""
+"""Estimates along a horizontal axis: cell means over a factor, curves over a number, and event studies."""
 
 import math
 from typing import Any
@@ -9,120 +9,156 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glminteract.arrays import Array
-from glminteract.output.plots import canvas, data_points, labels
+from glminteract.output.plots import canvas, data_points, intervals, labels, scales
 from glminteract.output.plots.arrangement import Chart
-from glminteract.output.plots.canvas import COLOURS, DASHES, GREY, MARKERS, Canvas
-from glminteract.output.plots.captions import GAPS, interval_note, panels_note
+from glminteract.output.plots.canvas import DASHES, GREY, MARKERS, Canvas
+from glminteract.output.plots.captions import ARROWS, GAPS, interval_note, panels_note
 from glminteract.output.plots.labels import Ticks
 from glminteract.output.text import phrases
 
+_WIDEST_PANEL, _WIDEST_FIGURE = 11, 13.5  # inches
+_MOST_REMARKS = 40  # in one series; more would cover the panel
 
-def draw_profiles(chart: Chart, ax: Any, *, as_curves: bool) -> Figure:
+
+def draw_profiles(chart: Chart, ax: Any) -> Figure:
     description = chart.description
-    cells = canvas.choose_panels(ax, list(description.scales), len(chart.titles))
-    size, shape, ticks = _layout(chart, len(cells), len(dict(cells)), as_curves=as_curves)
+    cells = canvas.choose_panels(ax, list(description.scales), chart.n_panels)
+    size, shape, ticks = _layout(chart, cells)
     sheet = Canvas(ax, len(cells), size, shape)
-    values = [chart.values(name) for name in ("estimate", "conf_low", "conf_high", "status")]
-    for each, (scale, panel) in zip(sheet.axes, cells, strict=True):
+    numbers = np.array([chart.values(name) for name in ("estimate", "conf_low", "conf_high")], dtype=float)
+    statuses = chart.values("status")
+    has_arrows = False
+    for place, (each, (scale, panel)) in enumerate(zip(sheet.axes, cells, strict=True)):
+        labels.set_title(each, chart.titles[panel], int(size[0] * 11))
+        x = _horizontal(each, chart, ticks, size[0])
+        if ticks and place < len(cells) - shape[1]:
+            each.tick_params(labelbottom=False)
+        _vertical(each, chart)
         for series in range(chart.n_series):
-            own = [column[scale, series, panel] for column in values]
-            if as_curves:
-                _curve(each, chart, series, panel, *own)
+            own, status = numbers[:, scale, series, panel], statuses[scale, series, panel]
+            if chart.kind == "curves":
+                has_arrows |= _curve(each, chart, series, panel, own, status)
             else:
-                _means(each, chart, series, *own)
-            if scale == len(description.scales) - 1 and (data := chart.data_of(series, panel)):
-                data_points.draw_data(each, chart, series, data, as_curves=as_curves)
-        _dress(each, chart, chart.titles[panel], as_curves=as_curves)
-    if ticks:
-        for each in sheet.axes[-sheet.shape[1] :]:
-            ticks.put(each.xaxis, size[0])
-    _label(sheet, chart, [scale for scale, _ in cells])
-    _legend(sheet, chart, as_curves=as_curves)
-    intervals = interval_note(description, "Bands" if as_curves else "Bars")
-    return sheet.finish(
-        intervals * bool(np.isfinite(values[1]).any()),
-        data_points.data_note(chart, as_curves=as_curves),
-        panels_note(len(chart.titles)),
-    )
+                has_arrows |= _points(each, chart, series, x, own, status)
+            data = chart.data_of(series, panel)
+            if data and scale == len(description.scales) - 1:
+                data_points.draw_data(each, chart, series, data, x)
+    _label(sheet, chart, cells)
+    _legend(sheet, chart)
+
+    notes = []
+    if np.isfinite(numbers[1:]).any():
+        notes.append(interval_note(description, "Bands" if chart.kind == "curves" else "Bars"))
+    if has_arrows:
+        notes.append(ARROWS)
+    if chart.reference is not None:
+        notes.append(f"Open point: the reference, {phrases.cell({chart.axis.name: chart.reference})}.")
+    return sheet.finish(*notes, data_points.data_note(chart), panels_note(chart.n_panels))
 
 
-def _layout(
-    chart: Chart, count: int, n_scales: int, *, as_curves: bool
-) -> tuple[tuple[float, float], tuple[int, int], Ticks | None]:
+def _layout(chart: Chart, cells: list[tuple[int, int]]) -> tuple[tuple[float, float], tuple[int, int], Ticks | None]:
     """Return each panel's size, the grid, and the levels' names. Panels with many levels are wide, so fewer fit."""
-    width, height = (4.2, 3.3) if count <= 2 else (3.4, 2.5) if count <= 8 else (2.5, 2.0)
-    rows, columns = (count // 2, 2) if n_scales > 1 else canvas.grid_of(count)
-    if as_curves:
+    if len(cells) <= 2:
+        width, height = 4.2, 3.3
+    elif len(cells) <= 8:
+        width, height = 3.4, 2.5
+    else:
+        width, height = 2.5, 2.0
+    rows, columns = canvas.grid_for(cells)
+    if chart.kind == "curves":
         return (width, height), (rows, columns), None
-    names = chart.names(chart.axis)
-    width = max(width, min(len(names) * (0.05 + 0.1 * chart.n_series), 11))
-    columns = min(columns, max(int(13.5 // width), 1))
-    rows, ticks = math.ceil(count / columns), Ticks.across(names, width - 0.4)
+    width = max(width, min(len(chart.axis.levels) * (0.05 + 0.1 * chart.n_series), _WIDEST_PANEL))
+    columns = min(columns, int(_WIDEST_FIGURE // width))
+    rows = math.ceil(len(cells) / columns)
+    if chart.kind == "events":
+        return (width, height), (rows, columns), None
+    ticks = Ticks.across(chart.names(chart.axis), width - 0.4)
     return (width, height + (ticks.height - labels.LINE) / rows), (rows, columns), ticks
 
 
-def _label(sheet: Canvas, chart: Chart, scales: list[int]) -> None:
+def _horizontal(ax: Axes, chart: Chart, ticks: Ticks | None, inches: float) -> Array:
+    """Set up the horizontal axis, and return each row's position on it."""
+    if ticks:
+        x = ticks.put(ax.xaxis, inches)
+        scales.include(ax, "x", [x.min() - 0.5, x.max() + 0.5])
+        ax.set_xmargin(0)
+        return x
+    x = scales.positions(ax, chart.along)
+    if chart.kind == "curves":
+        return x
+    scales.include(ax, "x", [x.min(), x.max()])
+    if chart.reference is not None:
+        (reference,) = scales.positions(ax, [chart.reference])
+        ax.axvline(reference, color=GREY, linestyle=":", linewidth=1, zorder=0)
+        style: dict[str, Any] = {"markerfacecolor": ax.get_facecolor(), "markersize": 6, "zorder": 4}
+        colour = GREY if chart.series else chart.colours[0]
+        ax.plot(reference, chart.description.no_effect, "o", color=colour, gid="reference", **style)
+    scales.prefer_whole_numbers(ax, x)
+    return x
+
+
+def _vertical(ax: Axes, chart: Chart) -> None:
+    if chart.is_log:
+        scales.use_log(ax, "y")
+    if chart.description.is_comparison:
+        ax.axhline(chart.description.no_effect, color=GREY, linewidth=0.8, zorder=0, gid="null")
+        scales.include(ax, "y", [chart.description.no_effect])
+
+
+def _label(sheet: Canvas, chart: Chart, cells: list[tuple[int, int]]) -> None:
     """Give panels of one scale the same limits, and name their axes."""
-    description, has_two = chart.description, len(set(scales)) > 1
-    for scale in set(scales):
+    description, by_scale = chart.description, sheet.by_scale(cells)
+    scales.share(sheet.axes, "x")
+    for scale, axes in by_scale.items():
+        scales.share(axes, "y")
         label = phrases.capital(phrases.axis_label(description, description.scales[scale]))
-        axes = [each for each, own in zip(sheet.axes, scales, strict=True) if own == scale]
-        canvas.share(axes, "y")
-        for each in axes if has_two else ():
-            each.set_ylabel(labels.literal(label, 33 if len(scales) == 2 else 24))
-    canvas.share(sheet.axes, "x")
-    sheet.label(chart.axis.name, "" if has_two else label)
+        if len(by_scale) == 1:
+            sheet.label(chart.axis.name, label)
+            return
+        for each in axes:
+            each.set_ylabel(labels.literal(label, 33 if len(cells) == 2 else 24))
+    sheet.label(chart.axis.name, "")
 
 
-def _dress(ax: Axes, chart: Chart, title: str, *, as_curves: bool) -> None:
-    description = chart.description
-    labels.set_title(ax, title, 32)
-    if description.is_comparison:
-        ax.axhline(description.no_effect, color=GREY, linewidth=0.8, zorder=0)
-        if description.base is not None:
-            canvas.use_log(ax, "y")
-    if not as_curves:
-        ax.set(xticks=[], xlim=(-0.5, len(chart.axis.levels) - 0.5))
+def _legend(sheet: Canvas, chart: Chart) -> None:
+    if not chart.series:
+        return
+    handles = []
+    for series, colour in enumerate(chart.colours):
+        if chart.kind == "curves":
+            handles.append(Line2D([], [], color=colour, linestyle=DASHES[series]))
+        else:
+            handles.append(Line2D([], [], color=colour, marker=MARKERS[series]))
+    sheet.legend(handles, chart.names(chart.series), chart.series.name)
 
 
-def _legend(sheet: Canvas, chart: Chart, *, as_curves: bool) -> None:
-    if chart.series:
-        styles = [{"linestyle": DASHES[i]} if as_curves else {"marker": MARKERS[i]} for i in range(chart.n_series)]
-        handles = [Line2D([], [], color=colour, **style) for colour, style in zip(COLOURS, styles, strict=False)]
-        sheet.legend(handles, chart.names(chart.series), chart.series.name)
+def _points(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, status: Array) -> bool:
+    """Draw one series as points with bars. Tell whether any needed an arrow."""
+    colour, step = chart.colours[series], 1.0
+    if chart.kind == "events":
+        step = np.diff(np.unique(x)).min()
+    x = x + step * chart.dodge(series)
+    if chart.kind == "levels" and chart.n_series > 1:  # a line is there to show that profiles are not parallel
+        ax.plot(x, intervals.off_scale(numbers[0], is_log=chart.is_log), color=colour, linewidth=1, alpha=0.7)
+    style: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "center", "fontsize": "x-small", "color": colour}
+    for place in np.flatnonzero(np.isin(status, list(GAPS)))[:_MOST_REMARKS]:
+        ax.text(x[place] - 0.02 * step, 0.5, GAPS[status[place]], transform=ax.get_xaxis_transform(), **style)
+    return intervals.draw(ax, "y", x, numbers, colour, MARKERS[series], is_log=chart.is_log)
 
 
-def _means(ax: Axes, chart: Chart, series: int, estimate: Array, low: Array, high: Array, status: Array) -> None:
-    x, colour = np.arange(len(estimate)) + chart.dodge(series), COLOURS[series]
-    is_gap = np.isin(status, list(GAPS))
-    shown = np.where(is_gap, np.nan, estimate)
-    if chart.n_series > 1:  # a line is there to show that profiles are not parallel
-        ax.plot(x, shown, color=colour, linewidth=1, alpha=0.7)
-    ax.vlines(x, low, high, color=colour, linewidth=1.6, gid="interval")
-    rim = ax.get_facecolor()
-    ax.plot(x, shown, MARKERS[series], color=colour, markeredgecolor=rim, markersize=7, gid="estimate", zorder=3)
-    for place in np.flatnonzero(is_gap):
-        ax.axvspan(x[place] - 0.07, x[place] + 0.07, color=colour, alpha=0.1, linewidth=0)
-        style: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "center", "fontsize": "x-small"}
-        ax.text(x[place], 0.5, GAPS[status[place]], color=colour, transform=ax.get_xaxis_transform(), **style)
-
-
-def _curve(
-    ax: Axes, chart: Chart, series: int, panel: int, estimate: Array, low: Array, high: Array, status: Array
-) -> None:
-    x, colour = np.asarray(chart.axis.levels, dtype=float), COLOURS[series]
+def _curve(ax: Axes, chart: Chart, series: int, panel: int, numbers: Array, status: Array) -> bool:
+    """Draw one series as a curve with its band, over its own range. Tell whether it needed arrows."""
+    x, colour = scales.positions(ax, chart.along), chart.colours[series]
     order = np.argsort(x)
-    x, estimate, low, high, status = (values[order] for values in (x, estimate, low, high, status))
-    least, greatest = chart.range_of(series, panel)
-    inside, is_gap = (x >= least) & (x <= greatest), np.isin(status, list(GAPS))
-    shown = np.where(is_gap, np.nan, estimate)
-    ax.fill_between(x[inside], low[inside], high[inside], color=colour, alpha=0.18, linewidth=0, gid="interval")
-    is_point = np.isfinite(shown[inside]).sum() == 1  # as where x is constant within the level
-    style: dict[str, Any] = {"linestyle": DASHES[series], "marker": "o" if is_point else "", "linewidth": 1.8}
-    ax.plot(x[inside], shown[inside], color=colour, gid="estimate", zorder=3, **style)
-    if is_point:
-        ax.vlines(x[inside], low[inside], high[inside], color=colour)
-    if is_gap[inside].any() or not inside.any():
-        name = f"{chart.names(chart.series)[series]}: " if chart.series else ""
-        note = labels.literal(name + (GAPS[status[inside & is_gap][0]] if inside.any() else "no rows"))
-        ax.text(0.02, 0.98 - 0.06 * series, note, color=colour, va="top", fontsize="small", transform=ax.transAxes)
+    inside = order[chart.is_inside(series, panel)[order]]
+    x, numbers, status = x[inside], numbers[:, inside], status[inside]
+    gaps = [GAPS[each] for each in status if each in GAPS]
+    if gaps or not len(x):
+        note = gaps[0] if gaps else "no rows"
+        if chart.series:
+            note = f"{chart.names(chart.series)[series]}: {note}"
+        style: dict[str, Any] = {"color": colour, "va": "top", "fontsize": "small", "transform": ax.transAxes}
+        ax.text(0.02, 0.98 - 0.06 * series, labels.literal(note), **style)
+    if np.isfinite(numbers[0]).sum() == 1:  # as where x is constant within the level
+        return intervals.draw(ax, "y", x, numbers, colour, is_log=chart.is_log)
+    return intervals.draw_band(ax, x, numbers, colour, DASHES[series], is_log=chart.is_log)

@@ -1,80 +1,29 @@
-"""Tables as text and as HTML. Long ones are shortened before anything is formatted."""
+"""What results show of themselves: sheets and prose, on a screen and in a paper.
 
-import html
-import math
+A result lists its elements in `Shown.sheets`, and gets every format from that.
+"""
+
+import os
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from html import escape
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from glminteract.errors import spell
+from glminteract.output.formats import files, html, latex, markdown
+from glminteract.output.formats.blocks import Block, Paragraph, Table
+from glminteract.output.formats.html import boxed
+from glminteract.output.tables import paper, screen
 
 MOST_ROWS = 60
 MOST_COLUMNS = 24
 MOST_REASONS = 6
-_HEAD, _TAIL = 15, 5
-_ESTIMATES = ("estimate", "std_error", "conf_low", "conf_high")
-_ENDS = ("low", "high")
+_HEAD, _TAIL, _STRONGEST = 15, 5, 10
 _STATUSES = {"fixed": "Fixed", "separated": "Separated", "not_estimable": "Not estimable"}
-
-
-def magnitude(value: float) -> int:
-    """Return the power of ten of a number's first digit."""
-    return math.floor(math.log10(abs(value)))
-
-
-def _sizes(values: Any) -> Any:
-    sizes = np.abs(np.asarray(values, dtype=float))
-    return sizes[np.isfinite(sizes) & (sizes > 0)]
-
-
-def _estimate_format(frame: pd.DataFrame) -> str:
-    """Give estimates, errors and intervals the decimals that show three digits of the smallest error."""
-    errors, estimates = _sizes(frame["std_error"]), _sizes(frame["estimate"])
-    unit = errors.min() if len(errors) else np.median(estimates) / 10 if len(estimates) else 100
-    decimals = max(2 - magnitude(unit), 0)
-    return f".{decimals}f" if decimals <= 7 and estimates.max(initial=0) < 1e9 else ".3e"
-
-
-def _plain_format(values: Any) -> str:
-    """Show four digits of a typical value and of the range, without trailing zeros that all values share."""
-    sizes = _sizes(values)
-    if not len(sizes):
-        return ".0f"
-    spread = np.ptp(sizes) if np.ptp(sizes) > 1e-9 * sizes.max() else np.inf
-    most = max(3 - magnitude(min(np.median(sizes), 10 * spread)), 0)
-    if most > 8:
-        return ".3e"
-    shown = np.round(sizes, most)
-    return f".{next(d for d in range(most + 1) if np.allclose(np.round(shown, d), shown, 1e-14, 0))}f"
-
-
-def _format_of(name: str, frame: pd.DataFrame) -> str:
-    """Choose one format for a whole column, so that its decimal points line up."""
-    if name in _ESTIMATES and set(_ESTIMATES) <= set(frame):
-        return _estimate_format(frame)
-    if name == "statistic":
-        return ".2f" if _sizes(frame[name]).max(initial=0) < 1e9 else ".3e"
-    if name == "share" and "sign" in frame:
-        return ".1%"
-    return _plain_format(frame.filter(_ENDS if name in _ENDS else [name]).select_dtypes(float))
-
-
-def _p_value(value: float) -> str:
-    return "<1e-300" if value < 1e-300 else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
-
-
-def _column(name: str, frame: pd.DataFrame) -> list[str]:
-    values = frame[name].tolist()
-    if frame[name].dtype.kind != "f":
-        return ["" if value is None else "-" if pd.isna(value) is True else spell(value) for value in values]
-    if name in ("p_value", "p_adjusted"):
-        return ["-" if math.isnan(value) else _p_value(value) for value in values]
-    spec = _format_of(name, frame)
-    return ["-" if math.isnan(value) else format(value, f"z{spec}") for value in values]
 
 
 def wrap(text: str, indent: str = "") -> str:
@@ -82,65 +31,96 @@ def wrap(text: str, indent: str = "") -> str:
     return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
 
 
-def boxed(markup: str) -> str:
-    """Wrap HTML so that MathJax leaves it alone."""
-    # JupyterLab looks for dollar signs in spite of the classes, but not across elements.
-    markup = markup.replace("$", "<span>$</span>")
-    return f'<div class="glminteract tex2jax_ignore mathjax_ignore">{markup}</div>'
-
-
 class Element(Protocol):
-    """A part of what an object shows."""
+    """A part of what an object shows: in a terminal, in a notebook and in a document."""
 
     def text(self) -> str: ...
 
     def html(self) -> str: ...
 
+    def blocks(self) -> Sequence[Block]: ...
+
 
 @dataclass(frozen=True)
 class Sheet:
-    """A titled table with its footnotes. Either may be absent."""
+    """A titled table with its footnotes. Either may be absent.
+
+    Give it every row. A screen shows part of a long table and says so, and a document gets all of it.
+    """
 
     title: str
     frame: pd.DataFrame | None = None
     notes: Sequence[str] = ()
+    headings: Mapping[str, str] = field(default_factory=dict)  # a paper's words for columns, such as "Odds ratio"
+    level: float | None = None  # of the intervals
+    is_ranked: bool = False  # whether the rows to show of a long table are those with the smallest p-values
 
-    def _cells(self) -> pd.DataFrame | None:
-        if self.frame is None or not len(self.frame):
-            return None
-        frame = self.frame.iloc[:, :MOST_COLUMNS].rename(columns=str)
-        is_long = len(frame) > MOST_ROWS
-        frame = pd.concat([frame.head(_HEAD), frame.tail(_TAIL)]) if is_long else frame
-        columns = {name: _column(name, frame) for name in frame.columns}
-        if is_long:
-            columns = {name: [*cells[:_HEAD], "...", *cells[_HEAD:]] for name, cells in columns.items()}
-        return pd.DataFrame(columns)
+    def excerpt(self) -> "Sheet":
+        """Keep the rows of a long table that a reader would look at first."""
+        if self.frame is None or len(self.frame) <= MOST_ROWS:
+            return self
+        if self.is_ranked:
+            rows, which = by_strength(self.frame)[:_STRONGEST], f"The {_STRONGEST} smallest p-values"
+        else:
+            rows, which = np.arange(MOST_ROWS), f"The first {MOST_ROWS}"
+        note = f"{which} of {len(self.frame):,} rows; .table has them all."
+        return replace(self, frame=self.frame.iloc[rows], notes=[note, *self.notes])
 
     def _notes(self) -> list[str]:
         # A note may begin with one of the user's names, whose case must stay.
-        notes = [f"Note: {note}" if note[:1].islower() else note for note in self.notes]
-        rows, columns = (0, 0) if self.frame is None else self.frame.shape
-        if rows > MOST_ROWS or columns > MOST_COLUMNS:
-            return [f"Shortened from {rows:,} rows and {columns:,} columns.", *notes]
-        return notes
+        return [f"Note: {note}" if note[:1].islower() else note for note in self.notes]
+
+    def _on_screen(self) -> tuple[pd.DataFrame | None, list[str]]:
+        """Return the cells and the notes. A long table is shortened before anything is formatted."""
+        sheet = self.excerpt() if self.is_ranked else self
+        frame, notes = sheet.frame, sheet._notes()
+        if frame is None or not len(frame):
+            return None, notes
+        if "status" in frame:
+            frame = frame.drop(columns="reason", errors="ignore")  # too wide for a screen
+        n_rows, n_columns = frame.shape
+        if n_rows > MOST_ROWS or n_columns > MOST_COLUMNS:
+            notes.insert(0, f"Shortened from {n_rows:,} rows and {n_columns:,} columns.")
+        frame = frame.iloc[:, :MOST_COLUMNS].rename(columns=str)
+        if n_rows <= MOST_ROWS:
+            return pd.DataFrame({name: screen.cells(name, frame) for name in frame}), notes
+        ends = pd.concat([frame.head(_HEAD), frame.tail(_TAIL)])
+        columns = {name: screen.cells(name, ends) for name in ends}
+        return pd.DataFrame({name: [*each[:_HEAD], "...", *each[_HEAD:]] for name, each in columns.items()}), notes
 
     def text(self) -> str:
-        cells = self._cells()
-        with pd.option_context("display.max_colwidth", None):
-            table = "" if cells is None else cells.to_string(index=False)
-        return "\n".join(filter(None, [self.title, table, *(wrap(note, "  ") for note in self._notes())]))
+        cells, notes = self._on_screen()
+        lines = [self.title]
+        if cells is not None:
+            with pd.option_context("display.max_colwidth", None):
+                lines.append(cells.to_string(index=False))
+        lines.extend(wrap(note, "  ") for note in notes)
+        return "\n".join(filter(None, lines))
 
     def html(self) -> str:
         """Return HTML that takes its colours from the page."""
-        cells = self._cells()
-        with pd.option_context("display.max_colwidth", None):
-            table = "" if cells is None else cells.to_html(index=False, border=0, justify="right")
-        notes = "".join(f"<div>{html.escape(note)}</div>" for note in self._notes())
+        cells, notes = self._on_screen()
+        table = ""
+        if cells is not None:
+            with pd.option_context("display.max_colwidth", None):
+                table = cells.to_html(index=False, border=0, justify="right")
+        footer = "".join(f"<div>{escape(note)}</div>" for note in notes)
         return boxed(
-            f'<div style="font-weight:600;margin:.9em 0 .3em">{html.escape(self.title)}</div>'
+            f'<div style="font-weight:600;margin:.9em 0 .3em">{escape(self.title)}</div>'
             f'<div style="overflow-x:auto;white-space:nowrap;font-variant-numeric:tabular-nums">{table}</div>'
-            f'<div style="font-size:.88em;opacity:.8;margin:.3em 0 .8em;max-width:66em">{notes}</div>'
+            f'<div style="font-size:.88em;opacity:.8;margin:.3em 0 .8em;max-width:66em">{footer}</div>'
         )
+
+    def blocks(self) -> list[Block]:
+        columns = []
+        if self.frame is not None and len(self.frame):
+            columns = paper.columns(self.frame.rename(columns=str), self.headings, self.level)
+        return [Table(self.title, columns, self._notes())]
+
+
+def _paragraphs(*paragraphs: Sequence[str]) -> str:
+    joined = (" ".join(filter(None, sentences)) for sentences in paragraphs)
+    return "\n\n".join(filter(None, joined))
 
 
 class Prose(str):
@@ -151,17 +131,18 @@ class Prose(str):
     @classmethod
     def of(cls, *paragraphs: Sequence[str], context: Sequence[str] = ()) -> "Prose":
         """Join sentences into paragraphs, leaving out what is empty. The context comes last."""
-        *findings, last = (" ".join(filter(None, each)) for each in (*paragraphs, context))
-        whole = cls("\n\n".join(filter(None, [*findings, last])))
-        whole.brief = cls("\n\n".join(filter(None, findings)))
+        whole = cls(_paragraphs(*paragraphs, context))
+        whole.brief = cls(_paragraphs(*paragraphs))
         return whole
 
     def text(self) -> str:
         return "\n\n".join(map(wrap, self.split("\n\n")))
 
     def html(self) -> str:
-        paragraphs = map(html.escape, self.split("\n\n"))
-        return boxed("".join(f'<p style="max-width:58em;margin:.6em 0">{each}</p>' for each in paragraphs))
+        return html.write(self.blocks())
+
+    def blocks(self) -> list[Block]:
+        return [Paragraph(paragraph) for paragraph in self.split("\n\n")]
 
     def __repr__(self) -> str:
         return self.text()
@@ -171,7 +152,9 @@ class Prose(str):
 
 
 class Shown:
-    """An object that prints, and shows itself in a notebook, as its sheets."""
+    """An object that prints, shows itself in a notebook, and goes into a paper, as its sheets."""
+
+    _ENDINGS: Sequence[str] = (".md", ".tex", ".html", ".docx", ".csv")
 
     def sheets(self) -> Sequence[Element]:
         """Return the titled tables and footnotes that are displayed."""
@@ -182,6 +165,79 @@ class Shown:
 
     def _repr_html_(self) -> str:
         return "".join(sheet.html() for sheet in self.sheets())
+
+    def _blocks(self) -> list[Block]:
+        return [block for sheet in self.sheets() for block in sheet.blocks()]
+
+    def to_markdown(self) -> str:
+        """Return the table as a paper prints it, with its title and footnotes, in Markdown.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> fit = gi.glm("breaks ~ wool + tension", warpbreaks)
+        >>> "-5.78 (-12.13, 0.57)" in gi.means(fit, "wool").contrast().to_markdown()
+        True
+        """
+        return markdown.write(self._blocks(), html.data_address)
+
+    def to_latex(self) -> str:
+        r"""Return the table as a paper prints it, in LaTeX.
+
+        It needs the package ``booktabs``, and ``longtable`` if it has over 35 rows.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> print(gi.anova(gi.glm("breaks ~ wool * tension", warpbreaks)).to_latex())
+        % \usepackage{booktabs}
+        \begin{table}[htbp]
+        ...
+        """
+        return latex.write(self._blocks())
+
+    def to_html(self) -> str:
+        """Return the table as a paper prints it, as a fragment of HTML.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> "&lt; 0.001" in gi.anova(gi.glm("breaks ~ wool * tension", warpbreaks)).to_html()
+        True
+        """
+        return html.write(self._blocks())
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the table as a paper prints it, with every row and footnote.
+
+        Parameters
+        ----------
+        path : str or Path
+            Its ending chooses the format: ``.md``, ``.tex``, ``.html``, ``.docx`` or ``.csv``. A report takes
+            ``.html``, ``.md`` or ``.docx``, and its plots are included. Word files need python-docx.
+
+        Returns
+        -------
+        Path
+
+        Examples
+        --------
+        >>> tests = gi.anova(gi.glm("breaks ~ wool * tension", warpbreaks))
+        >>> tests.save(getfixture("tmp_path") / "tests.docx").name
+        'tests.docx'
+        """
+        target = files.read_path(path, self._ENDINGS)
+        files.save(self._blocks(), target)
+        return target
 
 
 def by_strength(table: pd.DataFrame) -> Any:
@@ -194,11 +250,14 @@ def tidy(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Move a result table's reasons into footnotes, and leave out the columns that say nothing."""
     explained = table.loc[table["reason"] != "", ["status", "reason"]].drop_duplicates()
-    notes = [
-        f"{_STATUSES.get(status, withheld)}: {reason}."
-        for status, reason in explained.head(MOST_REASONS).itertuples(index=False)
-    ]
+    notes = []
+    for status, reason in explained.head(MOST_REASONS).itertuples(index=False):
+        notes.append(f"{_STATUSES.get(status, withheld)}: {reason}.")
+    hidden = set(hide)
     if len(explained) > MOST_REASONS:
-        notes.append(f"The reason column of .table has {len(explained) - MOST_REASONS:,} more reasons.")
-    hidden = {*hide, "reason"} | ({"status"} if (table["status"] == "ok").all() else set())
+        notes.append(f"The full table has {len(explained) - MOST_REASONS:,} more reasons, in its reason column.")
+    else:
+        hidden.add("reason")
+        if (table["status"] == "ok").all():
+            hidden.add("status")
     return table.drop(columns=[column for column in table.columns if column in hidden]), notes

@@ -7,7 +7,7 @@ from typing import Any
 
 from glminteract.effects.description import Axis, Description
 from glminteract.errors import listing, spell
-from glminteract.output.tables.sheets import magnitude
+from glminteract.output.tables.numbers import magnitude
 
 
 def number(value: float, margin: float = math.nan) -> str:

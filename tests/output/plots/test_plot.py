@@ -85,7 +85,7 @@ def test_gaps_are_marked(data):
         (glm("z ~ A * B * x", zero_cell(data, "z"), "binomial"), "separated"),
     ):
         ax = drawn(gi.plot, fit, "A", "B").axes[-1]
-        assert np.isnan(marks(ax, "estimate")[1].get_ydata()).tolist() == [False, False, True]
+        np.testing.assert_equal(marks(ax, "estimate")[1].get_ydata()[2], 0 if note == "separated" else np.nan)
         assert [(text.get_text(), round(text.get_position()[0])) for text in ax.texts] == [(note, 2)]
         (label,) = drawn(gi.plot, fit, "x", ["A", "B"]).axes[-1].texts
         assert label.get_text() == ("c: separated" if note == "separated" else "c: no rows")
@@ -155,8 +155,9 @@ def test_forests_of_ratios_indices_and_one_sided_tests():
     figure = drawn(gi.additive_interaction(fit, "A", "B").plot)
     assert [marks(ax, "null")[0].get_xdata()[0] for ax in figure.axes] == [0, 0, 1]
     assert [ax.get_xlabel() for ax in figure.axes] == ["RERI", "Attributable proportion", "Synergy index"]
-    (ax,) = drawn(gi.recode(fit, {"A": "sum"}).test(alternative="greater").plot).axes
-    assert (bars(ax, 0)[:, 1] == ax.get_xlim()[1]).all()
+    one_sided = gi.recode(fit, {"A": "sum"}).test(alternative="greater")
+    arrows = marks(drawn(one_sided.plot).axes[0], "arrow")
+    assert [(arrow.xyann[0], arrow.xy[0]) for arrow in arrows] == [(low, 1) for low in one_sided.table.conf_low]
     overall = gi.means(fit, scale="response")
     assert marks(drawn(overall.plot).axes[0], "estimate")[0].get_xdata() == overall.table.estimate[0]
 
