@@ -16,6 +16,7 @@ from glminteract.fitting.many.noise import Noise
 
 _WORST_CONDITION = 1e6  # of normal equations that keep ten digits
 _LOST = 1e-7  # a direction is lost when the observed samples hold less than this of its length
+_DEPENDENT = 1e-10  # a column depends on earlier ones when they leave less than this of its squared length
 _ROUNDING = 1e-13  # residuals this much smaller than the fitted values are zero
 
 
@@ -28,6 +29,18 @@ class Solver:
     root: Array  # root @ root.T is the pseudo-inverse of the normal equations
     n_lost: Array  # the rank that each response lacks
     null: Array  # the projector on the null space of each response that lacks any
+
+    @cached_property
+    def df(self) -> Array:
+        """The residual degrees of freedom."""
+        return self.noise.observed.sum(axis=0) - self.basis.shape[1] + self.n_lost
+
+    def leverages(self) -> Array:
+        """Return the variance of each fitted value over that of its observation, samples by responses."""
+        variances = np.zeros(self.noise.weights.shape)
+        for column in self.root.swapaxes(0, 1):
+            variances += (self.basis @ column) ** 2
+        return variances * self.noise.weights
 
     def solve(self, values: Array) -> tuple[Array, Array, Array]:
         """Return the coefficients, the residuals and their weighted sum of squares."""
@@ -69,7 +82,8 @@ class Observations:
             rows = slice(start, start + size)
             values = np.array(self.values[rows].T, order="C")
             solver = self.shared or self._solver(rows, np.isnan(values))
-            np.copyto(values, 0, where=~solver.noise.observed)
+            if not solver.noise.observed.all():
+                np.copyto(values, 0, where=~solver.noise.observed)
             yield rows, values, solver
 
     @cached_property
@@ -83,12 +97,15 @@ class Observations:
         return self.basis.T[first] * self.basis.T[second]
 
     def _solver(self, rows: slice, gaps: Array) -> Solver:
-        weights = np.multiply(np.broadcast_to(self._weights, self.values.shape)[rows].T, ~gaps, order="C")
+        given = np.broadcast_to(self._weights, self.values.shape)[rows]
+        weights = np.multiply(given.T, ~gaps, order="C")
         noise = Noise(weights, self.members, self.correlation)
         root = inverse_root(self._normal_equations(noise))
         condition = weights.max(axis=0) * np.einsum("ijg,ijg->g", root, root)  # an upper bound
-        hard = np.flatnonzero((condition > _WORST_CONDITION) | ~root.diagonal().all(axis=1))
-        n_lost, null = np.zeros(len(condition), int), np.empty((len(root), len(root), 0))
+        is_singular = ~root.diagonal().all(axis=1)
+        hard = np.flatnonzero(is_singular | (condition > _WORST_CONDITION))
+        n_lost = np.zeros(len(condition), int)
+        null = np.empty((len(root), len(root), 0))
         if len(hard):
             hard_noise = replace(noise, weights=weights[:, hard])
             root[:, :, hard], n_lost[hard], null = _factor_by_qr(self.basis, hard_noise)
@@ -107,7 +124,9 @@ class Observations:
 
 def apply(matrices: Array, vectors: Array) -> Array:
     """Multiply each response's vector by its matrix, or by the one that they share."""
-    return matrices[:, :, 0] @ vectors if matrices.shape[2] == 1 else np.einsum("ijg,jg->ig", matrices, vectors)
+    if matrices.shape[2] == 1:
+        return matrices[:, :, 0] @ vectors
+    return np.einsum("ijg,jg->ig", matrices, vectors)
 
 
 def block_products(sums: Array, weights: Array) -> Array:
@@ -122,7 +141,7 @@ def inverse_root(gram: Array) -> Array:
         earlier = root[:j, :j]
         overlap = apply(earlier.swapaxes(0, 1), gram[:j, j])
         pivot = gram[j, j] - np.einsum("ig,ig->g", overlap, overlap)
-        root[j, j] = 1 / np.sqrt(np.where(pivot > 1e-10 * np.abs(gram[j, j]), pivot, np.inf))
+        root[j, j] = 1 / np.sqrt(np.where(pivot > _DEPENDENT * np.abs(gram[j, j]), pivot, np.inf))
         root[:j, j] = apply(earlier, overlap) * -root[j, j]
     return root
 
@@ -132,7 +151,8 @@ def _factor_by_qr(basis: Array, noise: Noise) -> tuple[Array, Array, Array]:
     # Rank depends on which samples were observed, never on the size of their weights.
     _, singular, directions = np.linalg.svd(noise.observed.T[:, :, None] * basis, full_matrices=False)
     lost = singular < _LOST
-    null, kept = (directions.swapaxes(1, 2) @ (directions * mask[:, :, None]) for mask in (lost, ~lost))
+    null = directions.swapaxes(1, 2) @ (directions * lost[:, :, None])
+    kept = directions.swapaxes(1, 2) @ (directions * ~lost[:, :, None])
     # Rows that span the null space make the factor invertible, and projection removes their effect.
     largest = noise.root_weights.max(axis=0)
     filler = null * np.where(largest > 0, largest, 1)[:, None, None]

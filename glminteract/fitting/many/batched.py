@@ -8,6 +8,7 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.many.batch_solver import Observations
 from glminteract.fitting.many.noise import block_members, largest_block
+from glminteract.limits import check_limit
 
 
 @dataclass(frozen=True)
@@ -31,25 +32,37 @@ def fit_batch(
 
     A NaN or a weight of 0 marks a missing value. Samples with one code in ``blocks`` share ``correlation``.
     """
+    members = None
     if blocks is not None:
         _check_correlation(correlation, largest_block(blocks))
-    responses = Observations(basis, values, weights, None if blocks is None else block_members(blocks), correlation)
+        members = block_members(blocks)
+    responses = Observations(basis, values, weights, members, correlation)
     rank, n_responses = basis.shape[1], len(values)
+    if responses.shared:
+        root = responses.shared.root
+    else:
+        check_limit(
+            "matrix entries",
+            rank**2 * n_responses,
+            f"A covariance of {rank:,} coefficients for each response",
+            "If the formula has a term for the subjects, pass them as block= instead.",
+        )
+        root = np.empty((rank, rank, n_responses))
+
     coefficients = np.empty((rank, n_responses))
-    squares, totals, n_observed, n_lost = np.empty((4, n_responses))
-    root = responses.shared.root if responses.shared else np.empty((rank, rank, n_responses))
+    squares, mean, df, n_lost = np.empty((4, n_responses))
     nulls = [np.empty((rank, rank, 0))]
     for rows, chunk, solver in responses.chunks():
         coefficients[:, rows], _, squares[rows] = solver.solve(chunk)
-        totals[rows], n_observed[rows] = chunk.sum(axis=0), solver.noise.observed.sum(axis=0)
+        mean[rows] = _divide(chunk.sum(axis=0), solver.noise.observed.sum(axis=0))
+        df[rows] = solver.df
         n_lost[rows] = solver.n_lost
-        nulls.append(np.broadcast_to(solver.null, (rank, rank, int(np.count_nonzero(n_lost[rows])))))
+        n_deficient = int(np.count_nonzero(n_lost[rows]))
+        nulls.append(np.broadcast_to(solver.null, (rank, rank, n_deficient)))
         if not responses.shared:
             root[:, :, rows] = solver.root
-    df = n_observed - rank + n_lost
-    variance, mean = _divide(squares, df), _divide(totals, n_observed)
-    deficient = np.flatnonzero(n_lost)
-    return Batch(coefficients, root, variance, df, mean, variance == 0, deficient, np.dstack(nulls))
+    variance = _divide(squares, df)
+    return Batch(coefficients, root, variance, df, mean, variance == 0, np.flatnonzero(n_lost), np.dstack(nulls))
 
 
 def _check_correlation(correlation: float, size: int) -> None:

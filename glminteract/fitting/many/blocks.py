@@ -18,6 +18,8 @@ from glminteract.fitting.many.noise import Noise, block_members, largest_block
 
 _TRIM = 0.15
 _MARGIN = 0.01  # estimates keep this far from the correlations at which a block is singular
+_FLAT = 1e-6  # a deviance that varies less than this says nothing about the correlation
+_SPANNED = 1e-8  # squared length that the blocks' indicators may lose to rounding, when projected on the design
 _NODES = chebyshev.chebpts2(24)
 _GRID = np.linspace(-1, 1, 257)
 
@@ -43,7 +45,7 @@ def response_correlations(basis: Array, values: Array, weights: Array | None, bl
     positions = []
     for _, chunk, solver in Observations(basis, values, weights).chunks():
         deviance = _deviances(solver, chunk, members, _correlation_at(_NODES, size))
-        informative = np.ptp(deviance, axis=1) > 1e-6  # false for NaN too
+        informative = np.ptp(deviance, axis=1) > _FLAT  # false for NaN too
         positions.append(_descend(deviance[informative] @ to_grid, uncorrelated))
     return _correlation_at(np.concatenate(positions), size)
 
@@ -54,7 +56,7 @@ def _check_estimable(block_sums: Array, n_samples: int, size: int) -> None:
             "Every block holds one sample, so there is no correlation within blocks to estimate. "
             "Name a block that several samples share, such as the subject, or leave block= out."
         )
-    if np.sum(block_sums**2) > n_samples - 1e-8:  # projection on the basis keeps each indicator whole
+    if np.sum(block_sums**2) > n_samples - _SPANNED:  # projection on the basis keeps each indicator whole
         raise GlmInteractError(
             "The formula already gives each block a mean of its own, so the correlation within blocks "
             "cannot be estimated. Put the blocks in the formula or in block=, but not in both."
@@ -63,8 +65,10 @@ def _check_estimable(block_sums: Array, n_samples: int, size: int) -> None:
 
 def _correlation_at(position: Array, size: int) -> Array:
     """Map -1..1 onto the allowed correlations, evenly in the log ratio of a block's eigenvalues."""
-    ends = np.array([-max(1 / (size - 1) - _MARGIN, 0.5 / (size - 1)), 1 - _MARGIN])
-    excess = np.expm1(np.interp(position, [-1, 1], np.log1p(size * ends / (1 - ends))))
+    singular = -1 / (size - 1)
+    ends = np.array([min(singular + _MARGIN, singular / 2), 1 - _MARGIN])
+    log_ratios = np.log1p(size * ends / (1 - ends))
+    excess = np.expm1(np.interp(position, [-1, 1], log_ratios))
     return excess / (excess + size)
 
 
@@ -73,7 +77,6 @@ def _deviances(solver: Solver, values: Array, members: Matrix, correlations: Arr
     noise = replace(solver.noise, members=members)
     _, residuals, squares = solver.solve(values)
     rank = solver.basis.shape[1]
-    df = noise.observed.sum(axis=0) - rank + solver.n_lost
     # In these units, and without correlation, the normal equations are I and the residuals have length 1.
     design_sums = solver.root.T @ noise.block_sums(solver.basis)
     length = np.sqrt(np.where((squares > 0) & _has_replication(noise, rank), squares, np.nan))
@@ -86,7 +89,8 @@ def _deviances(solver: Solver, values: Array, members: Matrix, correlations: Arr
         scores = apply(root.swapaxes(0, 1), apply(np.moveaxis(design_sums, 0, -1), discounted))
         remaining = 1 - np.einsum("bg,bg->g", discounted, residual_sums) - np.einsum("rg,rg->g", scores, scores)
         log_blocks = -np.log1p(-noise.block_sizes * discount).sum(axis=0)
-        deviances.append(df * np.log(remaining) + log_blocks - 2 * np.log(root.diagonal()).sum(axis=1))
+        log_design = -2 * np.log(root.diagonal()).sum(axis=1)
+        deviances.append(solver.df * np.log(remaining) + log_blocks + log_design)
     return np.transpose(deviances)
 
 

@@ -17,6 +17,9 @@ from glminteract.fitting.many.smoothers import lowess, natural_spline
 _FLOOR = 1e-5  # of the median variance; the logarithm of a variance near 0 would swamp the moments
 _TAILS = np.array([0.05, 0.10])  # the shares that the robust prior Winsorizes, below and above
 _DF_RANGE = (0.05, 1e6)  # where F's quantiles are reliable
+_WIDEST_DF_RANGE = (1e-3, 1e20)  # where the moments of log chi-square are
+_TAIL_RANGE = (1e-100, 1 - 1e-12)  # tail probabilities whose F quantiles are finite and positive
+_ROBUST_SPAN = 0.4
 _QUADRATURE = np.polynomial.legendre.leggauss(32)
 
 
@@ -32,7 +35,7 @@ class Prior:
         ``robust=True`` there is one for each response, and outliers get less.
     variance : float or ndarray
         The prior variance, s0^2, toward which each residual variance is drawn. Under
-        ``trend=True`` there is one for each response.
+        ``trend=`` there is one for each response.
 
     References
     ----------
@@ -61,7 +64,9 @@ def estimate_prior(
     variance = np.maximum(variance, _FLOOR * np.median(variance))
     if covariate is not None:
         covariate = np.where(np.isnan(covariate), np.median(covariate[usable]), covariate)
-    return (_robust_prior if robust else _moment_prior)(variance, df, usable, covariate)
+    if robust:
+        return _robust_prior(variance, df, usable, covariate)
+    return _moment_prior(variance, df, usable, covariate)
 
 
 def moderate(variance: Array, df: Array, usable: Array, prior: Prior) -> tuple[Array, Array]:
@@ -79,16 +84,31 @@ def _moment_prior(variance: Array, df: Array, usable: Array, covariate: Array | 
         centre, used = unbiased.mean(), 1
         residuals = unbiased - centre
     else:
-        n_knots = 2 + (len(df) >= 6) + (len(df) >= 30)
-        curve, used = natural_spline(covariate[usable], unbiased, n_knots)
+        curve, used = natural_spline(covariate[usable], unbiased, _count_knots(len(df)))
         centre = curve(covariate)
         residuals = unbiased - centre[usable]
     excess = residuals @ residuals / (len(df) - used) - _log_variance(distinct)[which].mean()
-    if excess <= 0:  # one true variance, which the plain mean estimates best
-        return Prior(np.inf, float(variance.mean()) if covariate is None else np.exp(centre))
-    prior_df = _solve_df(_log_variance, excess, (1e-3, 1e20))
-    scale = np.exp(centre + _log_bias(prior_df))
-    return Prior(prior_df, float(scale) if covariate is None else scale)
+    if excess > 0:
+        prior_df = _solve_df(_log_variance, excess, _WIDEST_DF_RANGE)
+        return Prior(prior_df, _exp(centre + _log_bias(prior_df)))
+    if covariate is None:  # one true variance, which the plain mean estimates best
+        return Prior(np.inf, float(variance.mean()))
+    return Prior(np.inf, np.exp(centre))
+
+
+def _count_knots(n_responses: int) -> int:
+    if n_responses >= 30:
+        return 4
+    if n_responses >= 6:
+        return 3
+    return 2
+
+
+def _exp(log_variance: Array | float) -> Array | float:
+    """Exponentiate, giving a plain number where all responses share one."""
+    if np.ndim(log_variance):
+        return np.exp(log_variance)
+    return float(np.exp(log_variance))
 
 
 def _log_bias(df: Array | float) -> Array:
@@ -104,8 +124,10 @@ def _log_variance(df: Array | float) -> Array:
 def _solve_df(falling: Callable[[float], Array | float], target: float, bounds: tuple[float, float]) -> float:
     """Find the df at which a falling function meets its target, or else the nearer bound."""
     low, high = bounds
-    if falling(low) <= target or falling(high) >= target:
-        return low if falling(low) <= target else high
+    if falling(low) <= target:
+        return low
+    if falling(high) >= target:
+        return high
     return float(np.exp(optimize.brentq(lambda x: falling(np.exp(x)) - target, np.log(low), np.log(high))))
 
 
@@ -116,12 +138,14 @@ def _robust_prior(variance: Array, df: Array, usable: Array, covariate: Array | 
         return Prior(np.full(len(usable), plain.df), plain.variance)
     common_df = df.max()
     log_variance = np.log(_on_common_df(variance, df, plain, usable))
-    trend = np.zeros(len(usable)) if covariate is None else lowess(covariate[usable], log_variance)(covariate)
-    residuals = log_variance - trend[usable]
+    trend: Array | float = 0.0
+    if covariate is not None:
+        trend = lowess(covariate[usable], log_variance, _ROBUST_SPAN)(covariate)
+    residuals = log_variance - np.broadcast_to(trend, usable.shape)[usable]
     bulk_df, log_scale = _match_winsorized(residuals, common_df, float(plain.df))
     prior_df = np.full(len(usable), bulk_df)
     prior_df[usable] = _discount_outliers(np.exp(residuals - log_scale), common_df, bulk_df, df.sum())
-    return Prior(prior_df, float(np.exp(log_scale)) if covariate is None else np.exp(trend + log_scale))
+    return Prior(prior_df, _exp(trend + log_scale))
 
 
 def _on_common_df(variance: Array, df: Array, prior: Prior, usable: Array) -> Array:
@@ -129,7 +153,7 @@ def _on_common_df(variance: Array, df: Array, prior: Prior, usable: Array) -> Ar
     fewer = df < df.max()
     scale = np.broadcast_to(prior.variance, usable.shape)[usable][fewer]
     prior_df = np.clip(prior.df, *_DF_RANGE)
-    tail = np.clip(f_tail(variance[fewer] / scale, df[fewer], prior_df), 1e-100, 1 - 1e-12)
+    tail = np.clip(f_tail(variance[fewer] / scale, df[fewer], prior_df), *_TAIL_RANGE)
     equivalent = variance.copy()
     equivalent[fewer] = scale / special.fdtri(prior_df, df.max(), tail)
     return equivalent
@@ -141,7 +165,9 @@ def _match_winsorized(residuals: Array, df: float, plain_df: float) -> tuple[flo
     bounds = np.clip(plain_df, *_DF_RANGE), _DF_RANGE[1]  # setting outliers aside can only raise d0
     prior_df = _solve_df(lambda d0: _winsorized_log_f(df, d0)[1], winsorized.var(ddof=1), bounds)
     log_scale = winsorized.mean() - _winsorized_log_f(df, prior_df)[0]
-    return np.inf if prior_df == _DF_RANGE[1] else prior_df, log_scale
+    if prior_df == _DF_RANGE[1]:
+        return np.inf, log_scale
+    return prior_df, log_scale
 
 
 def _winsorized_log_f(df: float, prior_df: float) -> tuple[float, float]:
@@ -166,7 +192,7 @@ def _discount_outliers(ratio: Array, df: float, bulk_df: float, pooled_df: float
     belongs = np.maximum.accumulate(belongs)
     finite_df = pooled_df if np.isinf(bulk_df) else bulk_df
     # An outlier's df is that at which the largest variance would be the median.
-    outlier_df = _solve_df(lambda d0: f_tail(ratio.max(), df, d0), 0.5, (1e-3, finite_df))
+    outlier_df = _solve_df(lambda d0: f_tail(ratio.max(), df, d0), 0.5, (_WIDEST_DF_RANGE[0], finite_df))
     outlying = (belongs < 1) & (outlier_df < finite_df)
     prior_df = np.empty(len(ratio))
     prior_df[order] = np.where(outlying, belongs * finite_df + (1 - belongs) * outlier_df, bulk_df)

@@ -1,64 +1,165 @@
-"""Design checks for many responses: residuals, variances against means, and samples that stand out."""
+"""Checks of a model of many responses: its residuals, variances, samples and p-values."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from glminteract.arrays import Array
 from glminteract.output.plots import canvas, labels
-from glminteract.output.plots.canvas import BLUE, COUNTS, GREY, RED, Canvas
+from glminteract.output.plots.canvas import BLUE, COLOURS, COUNTS, GREY, MARKERS, RED, Canvas
+from glminteract.output.plots.captions import MOST_PANELS, panels_note
 from glminteract.output.plots.labels import Ticks
+
+_SIZE = (4.8, 3.4)
+_MOST_VECTOR_POINTS = 5000  # more make a slow, heavy picture
+_CURVE_POINTS = 1000
+_MOST_NAMED = 10
+_MOST_NAMED_ON_MAP = 40
+_P_BINS = 20
 
 
 def draw_residuals(fitted: Array, residuals: Array, note: str, ax: Any) -> Figure:
-    sheet = Canvas(ax, 1, (4.8, 3.4))
-    (each,), known = sheet.axes, np.isfinite(fitted + residuals)
-    x, y = fitted[known], residuals[known]
-    if len(x) <= 5000:
-        each.scatter(x, y, s=7, color=BLUE, alpha=0.35, linewidths=0, gid="data")
+    """Draw standardised residuals against fitted values."""
+    sheet = Canvas(ax, 1, _SIZE)
+    (panel,) = sheet.axes
+    is_known = np.isfinite(fitted + residuals)
+    x, y = fitted[is_known], residuals[is_known]
+    if len(x) <= _MOST_VECTOR_POINTS:
+        panel.scatter(x, y, s=7, color=BLUE, alpha=0.35, linewidths=0, gid="data")
     else:
-        bins = each.hexbin(x, y, gridsize=55, bins="log", cmap=COUNTS, linewidths=0.2, gid="data")
-        each.figure.colorbar(bins, ax=each, label="Residuals in each bin", format="{x:g}").ax.tick_params(
-            labelsize="small"
-        )
-    each.axhline(0, color=GREY, linewidth=0.8)
+        bins = panel.hexbin(x, y, gridsize=55, bins="log", cmap=COUNTS, linewidths=0.2, gid="data")
+        bar = panel.figure.colorbar(bins, ax=panel, label="Residuals in each bin", format="{x:g}")
+        bar.ax.tick_params(labelsize="small")
+    panel.axhline(0, color=GREY, linewidth=0.8)
     sheet.label("Fitted value", "Standardised residual")
     return sheet.finish(note)
 
 
 def draw_variances(responses: pd.DataFrame, ax: Any) -> Figure:
-    sheet = Canvas(ax, 1, (4.8, 3.4))
-    (each,), varying = sheet.axes, responses[responses["variance"] > 0]
-    x, y, prior = (varying[name].to_numpy() for name in ("mean", "variance", "variance_prior"))
-    shown = canvas.thin(x, np.log(y))
-    style: dict[str, Any] = {"s": 7, "alpha": 0.35, "linewidths": 0, "rasterized": len(shown) > 5000}
-    points = each.scatter(x[shown], y[shown], color=BLUE, gid="data", **style)
-    canvas.use_log(each, "y")
-    sheet.label("Mean", "Residual variance")
+    """Draw each response's variance, and the prior, against the trend's covariate or else the mean."""
+    sheet = Canvas(ax, 1, _SIZE)
+    (panel,) = sheet.axes
+    along, x_label = ("trend", "Covariate of the trend") if "trend" in responses else ("mean", "Mean")
+    varies = responses["variance"].to_numpy() > 0
+    x, variance, prior = responses.loc[varies, [along, "variance", "variance_prior"]].to_numpy().T
+    points = _cloud(panel, x, variance, canvas.thin(x, np.log(variance)))
+    canvas.use_log(panel, "y")
+    sheet.label(x_label, "Residual variance")
     if np.isfinite(prior).any():
-        order = np.argsort(x)[np.unique(np.linspace(0, len(x) - 1, 1000).astype(int))]
-        (line,) = each.plot(x[order], prior[order], color=RED, linewidth=1.8, gid="prior")
+        ranks = np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).astype(int))
+        order = np.argsort(x)[ranks]
+        (line,) = panel.plot(x[order], prior[order], color=RED, linewidth=1.8, gid="prior")
         sheet.legend([points, line], ["responses", "prior"])
-    left_out = len(responses) - len(varying)
-    return sheet.finish(f"Responses without a residual variance are left out: {left_out:,}." * bool(left_out))
+    if varies.all():
+        return sheet.finish()
+    return sheet.finish(f"Responses without a residual variance are left out: {np.count_nonzero(~varies):,}.")
+
+
+def draw_mean_variance(log_count: Array, root_sd: Array, curve: tuple[Array, Array], ax: Any) -> Figure:
+    """Draw the curve that the weights of counts are read from."""
+    sheet = Canvas(ax, 1, _SIZE)
+    (panel,) = sheet.axes
+    points = _cloud(panel, log_count, root_sd, canvas.thin(log_count, root_sd))
+    (line,) = panel.plot(*curve, color=RED, linewidth=1.8, gid="curve")
+    panel.set_ylim(bottom=0)
+    sheet.label("Mean log₂ count", "Square root of the residual SD")
+    sheet.legend([points, line], ["genes", "curve"])
+    return sheet.finish("The weights come from the curve. If it dips at the lowest counts, raise min_count.")
+
+
+def _cloud(ax: Axes, x: Array, y: Array, shown: Array) -> Any:
+    is_heavy = len(shown) > _MOST_VECTOR_POINTS
+    return ax.scatter(x[shown], y[shown], s=7, color=BLUE, alpha=0.35, linewidths=0, rasterized=is_heavy, gid="data")
 
 
 def draw_samples(samples: pd.DataFrame, limit: float, ax: Any) -> Figure:
+    """Draw the spread of each sample's residuals, and name those above the limit."""
     width = float(np.clip(0.16 * len(samples), 4.8, 11))
     ticks = Ticks.across([str(name) for name in samples.index], width)
     sheet = Canvas(ax, 1, (width, 2.9 + ticks.height))
-    (each,), x = sheet.axes, np.arange(len(samples))
+    (panel,) = sheet.axes
+    x, spread = np.arange(len(samples)), samples["spread"].to_numpy()
     colours = np.where(samples["stands_out"], RED, BLUE).tolist()
-    each.vlines(x, 0, samples["spread"], colors=colours, linewidth=1, alpha=0.6)
-    each.scatter(x, samples["spread"], s=22, c=colours, gid="data", zorder=3)
-    each.axhline(limit, color=GREY, linestyle="--", linewidth=0.9, gid="limit")
-    for place in np.flatnonzero(samples["stands_out"])[:10]:
-        name, point = labels.literal(samples.index[place], 20), (place, samples["spread"].iloc[place])
-        each.annotate(name, point, (5, 0), textcoords="offset points", va="center", fontsize="small")
-    ticks.put(each.xaxis, width + 0.2)
-    each.tick_params(axis="x", labelsize="x-small")
-    each.set_ylim(0, each.get_ylim()[1] * 1.05)
+    panel.vlines(x, 0, spread, colors=colours, linewidth=1, alpha=0.6)
+    panel.scatter(x, spread, s=22, c=colours, gid="data", zorder=3)
+    panel.axhline(limit, color=GREY, linestyle="--", linewidth=0.9, gid="limit")
+    for place in np.flatnonzero(samples["stands_out"])[:_MOST_NAMED]:
+        _name(panel, samples.index[place], (place, spread[place]))
+    ticks.put(panel.xaxis, width + 0.2)
+    panel.tick_params(axis="x", labelsize="x-small")
+    panel.set_ylim(0, panel.get_ylim()[1] * 1.05)
     sheet.label("Sample", "Spread of standardised residuals")
     return sheet.finish("A spread near 1 is what the model expects. Samples above the dashed line stand out.")
+
+
+def _name(ax: Axes, name: Any, point: tuple[float, float]) -> None:
+    ax.annotate(labels.literal(name, 20), point, (5, 0), textcoords="offset points", va="center", fontsize="small")
+
+
+def draw_sample_map(
+    places: pd.DataFrame, shares: Sequence[float], factors: Mapping[str, pd.Categorical], note: str, ax: Any
+) -> Figure:
+    """Draw the samples at their two coordinates. The first factor gives colours, and the second shapes."""
+    sheet = Canvas(ax, 1, (4.8, 4.0))
+    (panel,) = sheet.axes
+    x, y = places.to_numpy().T
+    colours, markers = np.full(len(x), BLUE), np.full(len(x), MARKERS[0])
+    handles, texts = [], []
+    for role, (name, factor) in zip(["colour", "shape"], factors.items(), strict=False):
+        for code, level in enumerate(factor.categories):
+            if role == "colour":
+                colours[factor.codes == code] = COLOURS[code]
+                handles.append(Line2D([], [], color=COLOURS[code], linewidth=6))
+            else:
+                markers[factor.codes == code] = MARKERS[code]
+                handles.append(Line2D([], [], color=GREY, marker=MARKERS[code], linestyle=""))
+            texts.append(f"{name} = {level}")
+
+    for marker in np.unique(markers):
+        own = markers == marker
+        panel.scatter(x[own], y[own], c=colours[own].tolist(), marker=marker, s=42, alpha=0.85, lw=0, gid="data")
+    panel.margins(0.12)
+    panel.set_aspect("equal", adjustable="datalim")
+    if len(x) <= _MOST_NAMED_ON_MAP:
+        _name_apart(panel, places.index, x, y)
+    sheet.label(f"Component 1 ({shares[0]:.0%})", f"Component 2 ({shares[1]:.0%})")
+    if handles:
+        sheet.legend(handles, texts)
+    return sheet.finish(note)
+
+
+def _name_apart(ax: Axes, names: pd.Index, x: Array, y: Array) -> None:
+    """Name the points, the most isolated first. Those that lie together share one label."""
+    extent = max(np.ptp(x), np.ptp(y))
+    is_near = (np.abs(x[:, None] - x) <= 0.1 * extent) & (np.abs(y[:, None] - y) <= 0.04 * extent)
+    is_named = np.zeros(len(x), bool)
+    for place in np.argsort(is_near.sum(axis=1), kind="stable"):
+        together = np.flatnonzero(is_near[place] & ~is_named)
+        if not is_named[place] and len(together) <= 3:
+            _name(ax, ", ".join(map(str, names[together])), (x[together].max(), y[together].mean()))
+            is_named[together] = True
+
+
+def draw_p_values(p_values: Mapping[str, Array], ax: Any) -> Figure:
+    """Draw a histogram of the unadjusted p-values of each test."""
+    titles = list(p_values)[:MOST_PANELS]
+    sheet = Canvas(ax, len(titles), _SIZE if len(titles) == 1 else (3.0, 2.5))
+    for panel, title in zip(sheet.axes, titles, strict=True):
+        tested = p_values[title][~np.isnan(p_values[title])]
+        panel.hist(tested, _P_BINS, range=(0, 1), color=BLUE, rwidth=0.92)
+        panel.axhline(len(tested) / _P_BINS, color=RED, linestyle="--", linewidth=1, gid="uniform")
+        panel.set(xlim=(0, 1), ylim=(0, max(panel.get_ylim()[1], 1)))
+        if not len(tested):
+            panel.text(0.5, 0.5, "no test", ha="center", color=GREY, transform=panel.transAxes)
+        labels.set_title(panel, title, 36)
+    sheet.label("p-value", "Responses")
+    return sheet.finish(
+        "Without effects, the bars would reach the dashed line. Effects make a peak at 0; "
+        "a peak elsewhere suggests that the model lacks something.",
+        panels_note(len(p_values)),
+    )

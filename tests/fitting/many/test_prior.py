@@ -136,4 +136,4 @@ def test_binned_lowess_matches_the_exact_one(size):
     rng = np.random.default_rng(2)
     x = 1e6 + rng.gamma(3, size=size)
     y = np.sin(x) + rng.standard_t(3, size)
-    assert_allclose(lowess(x, y)(x), exact_lowess(y, x - 1e6, frac=0.4, return_sorted=False), atol=0.01)
+    assert_allclose(lowess(x, y, 0.4)(x), exact_lowess(y, x - 1e6, frac=0.4, return_sorted=False), atol=0.01)

@@ -1,0 +1,1 @@
+"""From read counts to log counts per million with precision weights. Matrices hold genes in rows."""

@@ -1,0 +1,63 @@
+"""Refuse values that are not read counts. Fractional counts, as estimated from transcripts, are welcome."""
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError, listing
+from glminteract.fitting.many.reading.scales import LARGEST_LOG, is_whole, refuse_values
+
+_SAME_TOTAL = 1e-4  # relative; totals this close were scaled to be equal, and then rounded
+_STEADIER_THAN_COUNTS = 0.3  # a typical variance over the mean; for counts it is 1 or more
+
+_PASS_RAW = "Pass the raw counts (of an AnnData, perhaps by layer=), or use gi.fit_many for values on a log scale."
+NOT_A_COUNT = f"A count is 0 or more, and never missing: write 0 where a gene has no reads. {_PASS_RAW}"
+
+
+def check_counts(counts: Array, names: pd.Index, labels: pd.Index) -> None:
+    """Refuse negative, missing, logged or normalised values, and empty libraries."""
+    if not (counts.min() >= 0 and counts.max() < np.inf):  # NaN fails both
+        refuse_values(~np.isfinite(counts) | (counts < 0), counts, names, labels, "counts", NOT_A_COUNT)
+    sizes = counts.sum(axis=0)
+    require_reads(sizes, labels, "at all")
+    if counts.max() <= LARGEST_LOG or _are_equal(sizes):
+        row, column = np.unravel_index(counts.argmax(), counts.shape)
+        peak = f"{names[row]} in sample {labels[column]}"
+        if not is_whole(counts):
+            refuse_fractions(counts.max(), peak, sizes)
+        elif counts.max() <= LARGEST_LOG and _is_too_steady(counts):
+            raise _logged(counts.max(), peak)
+
+
+def refuse_fractions(top: float, peak: str, sizes: Array) -> None:
+    """Refuse fractional values that are logged or normalised. `peak` says where the largest, `top`, is."""
+    if top <= LARGEST_LOG:
+        raise _logged(top, peak)
+    if _are_equal(sizes):
+        raise GlmInteractError(
+            f"The counts of every sample add up to {sizes.mean():,.0f}, so they are normalised, and no longer say "
+            'how many reads there were. Pass the raw counts, or use gi.fit_many with transform="log2" and trend=True.'
+        )
+
+
+def require_reads(sizes: Array, labels: pd.Index, where: str) -> None:
+    """Refuse an empty library."""
+    if not sizes.all():
+        empty = listing(map(repr, labels[sizes == 0].tolist()), most=5)
+        raise GlmInteractError(
+            f"The library of {empty} is empty: it has no reads {where}. Leave it out of the samples."
+        )
+
+
+def _logged(top: float, peak: str) -> GlmInteractError:
+    return GlmInteractError(f"The counts look logged: the largest is only {top:.3g}, for {peak}. {_PASS_RAW}")
+
+
+def _are_equal(sizes: Array) -> bool:
+    return bool(np.ptp(sizes) <= _SAME_TOTAL * sizes.max())
+
+
+def _is_too_steady(counts: Array) -> bool:
+    """Tell whether whole numbers vary less than any counts would, as rounded logarithms do."""
+    present = counts[counts.any(axis=1)]
+    return bool(np.median(present.var(axis=1, ddof=1) / present.mean(axis=1)) < _STEADIER_THAN_COUNTS)

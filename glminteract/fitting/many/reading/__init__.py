@@ -1,0 +1,1 @@
+"""Read a matrix of responses as users hold it, and refuse what a linear model would misread."""

@@ -1,0 +1,132 @@
+"""What is known about each response: its annotation, the name that plots give it, and a covariate for the trend."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError, listing, unknown
+from glminteract.fitting.many.reading.matching import is_unlabelled
+from glminteract.fitting.many.reading.matrices import Assay, as_frame
+from glminteract.fitting.many.reading.storage import unmask
+from glminteract.formula.table import as_array, as_numbers
+
+# Headings of a column of symbols, in lower case and without punctuation, the likeliest first.
+_SYMBOL_HEADINGS = ("symbol", "genename", "featurename", "name")
+
+
+def repeated_ids(names: pd.Index) -> str:
+    """List the ids that occur more than once."""
+    return listing(map(repr, names[names.duplicated()].unique().tolist()), most=5)
+
+
+def read_annotation(genes: Any, assay: Assay) -> pd.DataFrame:
+    """Return a copy of the annotation, with a row for each response, numbered from 0."""
+    if genes is None and assay.genes is None:
+        return pd.DataFrame(index=pd.RangeIndex(len(assay.names)))
+    if genes is None:
+        table = assay.genes
+    elif isinstance(genes, pd.Series):
+        table = _align(genes.to_frame(genes.name or "symbol"), assay.names, "genes=")
+    elif hasattr(genes, "columns"):
+        table = _align(as_frame(genes), assay.names, "genes=")
+    else:
+        raise GlmInteractError(
+            f"genes= is a {type(genes).__name__}. Pass a table or a Series, indexed by the responses' ids."
+        )
+    assert table is not None
+    return table.reset_index(drop=True).rename(columns=str).copy()
+
+
+def _align(table: pd.DataFrame, names: pd.Index, what: str) -> pd.DataFrame:
+    """Give each response its row: by id, in the index or a column, or by position if one side has no ids."""
+    if table.index.equals(names):
+        return table
+    if not is_unlabelled(names):
+        wanted = names.astype(str)
+        by_id = _index_by_id(table, wanted)
+        if by_id is not None:
+            by_id = by_id[by_id.index.isin(wanted)]
+            if not by_id.index.is_unique:
+                raise GlmInteractError(
+                    f"{what} has several rows for {repeated_ids(by_id.index)}. Give each response one."
+                )
+            return by_id.reindex(wanted)
+        if not is_unlabelled(table.index):
+            raise GlmInteractError(
+                f"{what} has none of the responses' ids, such as {wanted[0]!r}. Index it by them with set_index()."
+            )
+    if len(table) != len(names):
+        raise GlmInteractError(
+            f"{what} has {len(table):,} rows for {len(names):,} responses, and no ids to match them by. "
+            "Give one row to each, or index both by id."
+        )
+    return table
+
+
+def _index_by_id(table: pd.DataFrame, wanted: pd.Index) -> pd.DataFrame | None:
+    """Index a table by whichever of its index and its columns holds the most of these ids, if any does."""
+    best, most_found = None, 0
+    if not is_unlabelled(table.index):
+        ids = table.index.astype(str)
+        most_found = wanted.isin(ids).sum()
+        if most_found:
+            best = table.set_axis(ids)
+    if len(table.columns) == 1:  # that column is what was to be looked up
+        return best
+    for name, column in table.items():
+        ids = pd.Index(column.astype(str))
+        n_found = wanted.isin(ids).sum()
+        # Lengths or counts hold a few numeric ids by chance, so a column of numbers must hold most of them.
+        is_chance = column.dtype.kind in "iuf" and n_found <= len(wanted) / 2
+        if n_found > most_found and not is_chance:
+            best, most_found = table.drop(columns=name).set_axis(ids), n_found
+    return best
+
+
+def display_names(names: pd.Index, annotation: pd.DataFrame) -> Array:
+    """Name each response by its symbol, where the annotation has one, and else by its id."""
+    ids = names.to_flat_index().astype(str).to_numpy(dtype=object)
+    heading = _symbol_heading(annotation)
+    if heading is None:
+        return ids
+    symbols = annotation[heading].astype(object)
+    is_blank = symbols.isna() | (symbols == "")
+    return np.where(is_blank, ids, symbols.astype(str))
+
+
+def _symbol_heading(annotation: pd.DataFrame) -> str | None:
+    for ending in _SYMBOL_HEADINGS:
+        for heading in annotation.columns:
+            letters = "".join(filter(str.isalpha, heading.lower())).removesuffix("s")
+            if letters == ending or (ending != "name" and letters.endswith(ending)):
+                return str(heading)
+    return None
+
+
+def read_covariate(trend: Any, names: pd.Index, annotation: pd.DataFrame) -> Array:
+    """Read `trend=` as one number for each response."""
+    if isinstance(trend, str):
+        if not len(annotation.columns):
+            raise GlmInteractError(
+                f"trend={trend!r} names a column of genes=, which was not given. "
+                "Pass genes=, one number for each response, or trend=True to follow the mean."
+            )
+        if trend not in annotation:
+            raise unknown("column of genes=", trend, list(annotation.columns))
+        series = annotation[trend]
+    elif isinstance(trend, pd.Series):
+        series = _align(trend.to_frame(), names, "trend=").iloc[:, 0]
+    else:
+        array = as_array(unmask(trend), "trend=")
+        if array.shape != (len(names),):
+            raise GlmInteractError(
+                f"trend= takes True, or one number for each of the {len(names):,} responses, not shape {array.shape}."
+            )
+        series = pd.Series(array)
+    values = as_numbers(series, "trend=")
+    if not np.isfinite(values).all():
+        lacking = names[~np.isfinite(values)].tolist()
+        raise GlmInteractError(f"trend= has no finite number for {listing(map(repr, lacking), most=4)}. Give each one.")
+    return values

@@ -1,0 +1,79 @@
+"""Matrices with samples in rows, whether dense, masked, sparse or on disk, read a block at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from glminteract.arrays import Array, Matrix
+from glminteract.errors import GlmInteractError
+from glminteract.formula.table import as_numbers
+from glminteract.limits import check_limit
+
+_BLOCK = 20_000_000  # entries, counting zeros
+
+
+def unmask(values: Any) -> Any:
+    """Replace what a masked array hides by NaN."""
+    if np.ma.isMaskedArray(values):
+        return values.astype(float).filled(np.nan)
+    return values
+
+
+def frame_values(frame: pd.DataFrame, what: str) -> Matrix:
+    """Return a frame's numbers, sparse if they are, and perhaps sharing its memory."""
+    dtypes = set(frame.dtypes)
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
+        return frame.to_numpy()
+    if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
+        return frame.sparse.to_coo().tocsc()
+    return np.column_stack([as_numbers(column, f"The {what} of sample {name}") for name, column in frame.items()])
+
+
+def blocks(matrix: Any) -> Iterator[tuple[slice, slice, Matrix]]:
+    """Yield the rows, the columns and the values of each block, cutting along the axis that is stored whole."""
+    everything = slice(None)
+    n_rows, n_columns = matrix.shape
+    if hasattr(matrix, "format") and matrix.format == "csc":
+        for columns in _cuts(n_columns, n_rows):
+            yield everything, columns, matrix[:, columns]
+        return
+    for rows in _cuts(n_rows, n_columns):
+        block = matrix[rows]
+        yield rows, everything, block if sparse.issparse(block) else np.asarray(unmask(block))
+
+
+def _cuts(length: int, width: int) -> list[slice]:
+    step = _BLOCK // width + 1
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def stored_values(block: Matrix) -> Array:
+    """Return a block's values, without the zeros that a sparse one leaves out."""
+    return block.data if sparse.issparse(block) else block
+
+
+def share_of_zeros(matrix: Any) -> float:
+    """Return the share of the entries that are 0."""
+    n_others = sum(np.count_nonzero(stored_values(block)) for _, _, block in blocks(matrix))
+    return 1 - n_others / (matrix.shape[0] * matrix.shape[1])
+
+
+def load(matrix: Any, what: str) -> Array:
+    """Copy a matrix into a float64 array, with responses in rows."""
+    remedy = "If the samples are single cells, sum them with pseudobulk=. Otherwise fit the responses in batches."
+    check_limit("matrix entries", float(matrix.shape[0]) * matrix.shape[1], f"The matrix of {what}", remedy)
+    values = np.empty(matrix.shape)
+    for rows, columns, block in blocks(matrix):
+        values[rows, columns] = block.toarray() if sparse.issparse(block) else block
+    return values.T
+
+
+def require_numbers(matrix: Any, what: str) -> None:
+    """Refuse an empty matrix, or one whose type is not that of real numbers."""
+    if 0 in matrix.shape:
+        raise GlmInteractError(f"The matrix of {what} is empty.")
+    if matrix.dtype.kind not in "biuf":
+        raise GlmInteractError(f"The {what} must be real numbers, not {matrix.dtype}. Convert them with astype(float).")

@@ -1,0 +1,83 @@
+"""A weight for each sample, from how far it strays across all responses (Ritchie et al. 2006).
+
+Response g has variance sigma_g^2 / (w_gj * v_j) in sample j. If the sample weights v are right, a sample's
+weighted squared residual, over the response's variance, averages 1 - leverage. The excess, summed over the
+responses, is the score of the restricted likelihood for log v_j, and Fisher scoring brings it to 0.
+
+Some weights are not determined. Two replicates have one residual between them, which cannot say whose fault it is,
+so they share a weight. For the rest, a few imaginary responses, in which all samples are equally good, join the
+real ones.
+"""
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError
+from glminteract.fitting.many.batch_solver import Observations
+
+_PRIOR_RESPONSES = 10
+_FEWEST_DF = 2  # with one residual df, a response's own variance takes up all that its residuals say
+_LONGEST_STEP = 1.0  # in a log weight; the likelihood is far from quadratic beyond that
+_CONVERGED = 1e-5  # a step's gain in likelihood for each observation; limma documents the same tolerance
+_ROUNDING = 1e-9  # in a leverage or a correlation
+_MOST_STEPS = 200
+
+
+def estimate_sample_weights(basis: Array, values: Array, weights: Array | None) -> Array:
+    """Return the samples' weights, with geometric mean 1, that multiply any given `weights`."""
+    given = np.ones(len(basis)) if weights is None else weights
+    typical = np.atleast_2d(given).mean(axis=0)
+    directions = _directions(basis)
+    log_weights = np.zeros(len(basis))
+    for _ in range(_MOST_STEPS):
+        estimates = np.exp(log_weights)
+        excess, n_responses = _excess(Observations(basis, values, given * estimates))
+        if not n_responses:
+            raise GlmInteractError(
+                f"Sample weights need responses with at least {_FEWEST_DF} residual df, and there are none. "
+                "Leave sample_weights= out."
+            )
+        score = -excess - _PRIOR_RESPONSES * (estimates - 1)
+        information = n_responses * _information(basis, typical * estimates)
+        information += _PRIOR_RESPONSES * np.diag(np.maximum(estimates, 1))
+        step = directions @ np.linalg.solve(directions.T @ information @ directions, directions.T @ score)
+        log_weights += step / max(np.abs(step).max() / _LONGEST_STEP, 1)
+        if score @ step < _CONVERGED * (n_responses + _PRIOR_RESPONSES) * (len(basis) - 1):
+            return np.exp(log_weights)
+    raise GlmInteractError(
+        "The sample weights do not settle, as when one sample copies another. "
+        "Remove any such copy, or leave sample_weights= out."
+    )
+
+
+def _excess(responses: Observations) -> tuple[Array, int]:
+    """Sum each sample's squared standardised residuals less their expectations, and count the responses."""
+    excess, n_responses = np.zeros(len(responses.basis)), 0
+    for _, values, solver in responses.chunks():
+        _, residuals, squares = solver.solve(values)
+        counts = (squares > 0) & (solver.df >= _FEWEST_DF)
+        precision = np.divide(solver.df, squares, out=np.zeros(len(squares)), where=counts)
+        expected = solver.noise.observed - solver.leverages()
+        excess += (solver.noise.weights * residuals**2) @ precision
+        excess -= np.broadcast_to(expected, residuals.shape) @ counts
+        n_responses += int(counts.sum())
+    return excess, n_responses
+
+
+def _information(basis: Array, weights: Array) -> Array:
+    """Return what one response with these weights says about the log weights, given its own variance."""
+    weighted = np.linalg.qr(basis * np.sqrt(weights)[:, None])[0]
+    to_residuals = np.eye(len(basis)) - weighted @ weighted.T
+    shares = to_residuals.diagonal()
+    return to_residuals**2 - np.outer(shares, shares) / shares.sum()
+
+
+def _directions(basis: Array) -> Array:
+    """Span the changes of the log weights that sum to 0, and treat alike the samples that share one residual."""
+    to_residuals = np.eye(len(basis)) - basis @ basis.T
+    variances = np.maximum(to_residuals.diagonal(), _ROUNDING)
+    is_twin = to_residuals**2 > (1 - _ROUNDING) * np.outer(variances, variances)
+    np.fill_diagonal(is_twin, True)
+    first_twin = is_twin.argmax(axis=1)
+    members = np.equal.outer(first_twin, np.unique(first_twin)).astype(float)
+    return (members - members.mean(axis=0))[:, 1:]

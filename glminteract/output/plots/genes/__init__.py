@@ -1,0 +1,1 @@
+"""Plots of chosen responses: a panel for each, or a heat map of them all."""

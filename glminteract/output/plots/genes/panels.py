@@ -1,0 +1,121 @@
+"""A panel for each of several responses: its samples, its fitted means, and a line through each subject's samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from glminteract.arrays import Array
+from glminteract.output.plots import labels
+from glminteract.output.plots.canvas import COLOURS, GREY, MARKERS, Canvas
+from glminteract.output.plots.labels import Ticks
+
+MOST_SERIES = len(COLOURS)
+_DODGE = 0.5  # of the distance between levels, that the series of one level take up
+_BESIDE = 0.09  # from a mean to its samples
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the means and the samples stand. It is the same in every panel."""
+
+    x_name: str
+    levels: Sequence[str]  # of a factor along the axis; none for a number
+    grid: Array  # the positions of the means
+    series_name: str
+    series: Sequence[str]  # one blank name, if there are no series
+    sample_x: Array
+    sample_series: Array
+    subjects: Array | None  # a code for each sample
+
+    def shift(self, series: Any) -> Any:
+        """Return how far a series stands from its level's tick."""
+        if not self.levels:
+            return 0 * series
+        return (series - (len(self.series) - 1) / 2) * _DODGE / len(self.series)
+
+
+@dataclass(frozen=True)
+class Gene:
+    """One response. The means and their limits are series by positions, and NaN where unknown."""
+
+    title: str
+    values: Array
+    estimate: Array
+    low: Array
+    high: Array
+
+
+def draw_genes(genes: Sequence[Gene], layout: Layout, y_label: str, caption: Sequence[str], ax: Any) -> Figure:
+    """Draw each response on a scale of its own."""
+    width, height = (4.2, 3.3) if len(genes) <= 2 else (2.9, 2.3)
+    width = float(np.clip(len(layout.levels) * (0.2 + 0.2 * len(layout.series)), width, 6))
+    sheet = Canvas(ax, len(genes), (width, height))
+    sample_x = layout.sample_x + layout.shift(layout.sample_series)
+    if layout.levels:
+        sample_x = sample_x + _BESIDE / len(layout.series) ** 0.5
+    paths = _subject_paths(layout, sample_x)
+
+    for panel, gene in zip(sheet.axes, genes, strict=True):
+        _join(panel, paths, sample_x, gene.values)
+        for series in range(len(layout.series)):
+            own = layout.sample_series == series
+            style: dict[str, Any] = {"s": 13, "alpha": 0.55, "linewidths": 0, "marker": MARKERS[series]}
+            panel.scatter(sample_x[own], gene.values[own], color=COLOURS[series], gid="data", **style)
+            _means(panel, layout, gene, series)
+        labels.set_title(panel, gene.title, 34)
+        if layout.levels:
+            panel.set_xlim(-0.5, len(layout.levels) - 0.5)
+            Ticks.across(layout.levels, width - 0.4).put(panel.xaxis, width)
+
+    sheet.label(layout.x_name, y_label)
+    if len(layout.series) > 1:
+        handles = [Line2D([], [], color=COLOURS[each], marker=MARKERS[each]) for each in range(len(layout.series))]
+        sheet.legend(handles, layout.series, layout.series_name)
+    return sheet.finish(*caption)
+
+
+def _subject_paths(layout: Layout, x: Array) -> list[Array]:
+    """List the samples that each line passes through: along the axis within a series, or else across the series."""
+    if layout.subjects is None:
+        return []
+    paths = []
+    for subject in np.unique(layout.subjects):
+        own = np.flatnonzero(layout.subjects == subject)
+        own = own[np.argsort(x[own], kind="stable")]
+        series = layout.sample_series[own]
+        if len(set(series)) == len(own):
+            paths.append(own)
+        else:
+            paths.extend(own[series == each] for each in np.unique(series))
+    return paths
+
+
+def _join(ax: Axes, paths: list[Array], x: Array, values: Array) -> None:
+    lines = []
+    for path in paths:
+        observed = path[~np.isnan(values[path])]
+        if len(observed) > 1:
+            lines.append(np.column_stack([x[observed], values[observed]]))
+    if lines:
+        ax.add_collection(LineCollection(lines, colors=GREY, linewidths=0.6, alpha=0.6, zorder=0, gid="pairs"))
+
+
+def _means(ax: Axes, layout: Layout, gene: Gene, series: int) -> None:
+    x, colour = layout.grid + layout.shift(series), COLOURS[series]
+    estimate, low, high = gene.estimate[series], gene.low[series], gene.high[series]
+    if not layout.levels:
+        ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0, gid="interval")
+        ax.plot(x, estimate, color=colour, linewidth=1.8, gid="estimate")
+        return
+    ax.vlines(x, low, high, color=colour, linewidth=1.6, gid="interval")
+    rim = ax.get_facecolor()
+    ax.plot(x, estimate, color=colour, linewidth=1.2, marker=MARKERS[series], markeredgecolor=rim, gid="estimate")
+    style: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "center", "fontsize": "x-small"}
+    for place in x[np.isnan(estimate)]:
+        ax.text(place, 0.5, "not estimable", color=colour, transform=ax.get_xaxis_transform(), **style)
