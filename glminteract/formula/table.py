@@ -1,8 +1,6 @@
 """Read any data frame into two kinds of column: float64 arrays and Categoricals."""
 
-from collections.abc import Mapping
-from decimal import Decimal
-from numbers import Real
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -11,6 +9,10 @@ import pandas as pd
 
 from glminteract.arrays import Array, occurring
 from glminteract.errors import GlmInteractError, listing, unknown
+from glminteract.formula.values.dates import clock_of
+from glminteract.formula.values.frames import collect, foreign_series, from_arrow, open_frame, to_pandas
+from glminteract.formula.values.levels import factor_of, is_number, tidy
+from glminteract.formula.values.oddities import not_numbers, quoted
 
 Column: TypeAlias = Array | pd.Categorical
 
@@ -18,28 +20,30 @@ _NUMBERS_AS_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", 
 
 
 class Table:
-    """A pandas, polars or pyarrow table, or a dict of columns, read one column at a time."""
+    """A table of pandas, polars, pyarrow or DuckDB, or a dict of columns, read one column at a time.
 
-    def __init__(self, data: Any) -> None:
+    A lazy table is computed here, once. `needed` picks from the names of its columns those to compute.
+    """
+
+    def __init__(self, data: Any, needed: Callable[[list[str]], Collection[str]] = list) -> None:
         parts = data.values() if isinstance(data, Mapping) else [data]
         self._has_index = any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
         if isinstance(data, Mapping):
             data = _from_columns(data)
         if not isinstance(data, pd.DataFrame):
-            try:
-                data = nw.from_native(data, eager_only=True)
-            except TypeError:
-                raise GlmInteractError(
-                    f"The data are a {type(data).__name__}. Pass a pandas, polars or pyarrow table "
-                    "(collect a lazy one first), or a dict of columns."
-                ) from None
+            data = open_frame(data)
+        if isinstance(data, nw.LazyFrame):
+            keys = data.collect_schema().names()
+            data = collect(data, needed(keys))
+        else:
+            keys = list(data.columns)
         self._frame = data
-        self._keys = {str(key): key for key in data.columns}
-        self._added: dict[str, pd.Series] = {}
+        self._keys = {str(key): key for key in keys}
+        self._series: dict[str, pd.Series] = {}
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
 
     def __contains__(self, name: object) -> bool:
-        return name in self._keys or name in self._added
+        return name in self._keys or name in self._series
 
     def __len__(self) -> int:
         return len(self.index)
@@ -50,18 +54,24 @@ class Table:
 
     def add(self, name: str, values: Any) -> None:
         """Let values from outside the data stand as a column."""
-        self._added[name] = self.align(values, name)
+        self._series[name] = self.align(values, name)
 
     def series(self, name: str) -> pd.Series:
         """Return a column as it was given, which may share memory with the caller's data."""
-        if name in self._added:
-            return self._added[name]
+        if name not in self._series:
+            if name not in self._keys:
+                raise unknown("column", name, self.names)
+            column = self._frame[self._keys[name]]
+            if isinstance(column, pd.DataFrame):
+                raise GlmInteractError(f"The data have several columns named {name!r}. Rename all but one.")
+            self._series[name] = _plain_series(column) if isinstance(column, pd.Series) else to_pandas(column)
+        return self._series[name]
+
+    def is_categorical(self, name: str) -> bool:
+        """Tell a column that its owner made a factor from text, which `series` may also hold by its levels."""
         if name not in self._keys:
-            raise unknown("column", name, self.names)
-        column = self._frame[self._keys[name]]
-        if isinstance(column, pd.DataFrame):
-            raise GlmInteractError(f"The data have several columns named {name!r}. Rename all but one.")
-        return column if isinstance(column, pd.Series) else _to_pandas(column)
+            return isinstance(self.series(name).dtype, pd.CategoricalDtype)
+        return nw.from_native(self._frame[self._keys[name]], series_only=True).dtype in (nw.Categorical, nw.Enum)
 
     def align(self, values: Any, what: str) -> pd.Series:
         """Line up a column name, a Series (by its index), an array or a number with the rows."""
@@ -70,116 +80,145 @@ class Table:
         if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
             values = values.iloc[:, 0]
         if isinstance(values, pd.Series):
-            if values.index.equals(self.index):
-                return values
-            if not (self._has_index and values.index.is_unique and self.index.isin(values.index).all()):
-                raise GlmInteractError(
-                    f"The index of {what} does not match the rows of the data. "
-                    "Pass a column name, a Series with the data's index, or an array in row order."
-                )
-            return values.reindex(self.index)
-        if not isinstance(values, pd.Categorical):
-            values = as_array(values, what)
-            values = np.full(len(self), values) if values.ndim == 0 else values
-            values = values[:, 0] if values.shape[1:] == (1,) else values
+            return _plain_series(self._by_index(values, what))
+        values = _in_row_order(values, what)
+        if values.ndim == 0:
+            values = np.full(len(self), values)
+        elif values.shape[1:] == (1,):
+            values = values[:, 0]
         if values.shape != (len(self),):
             raise GlmInteractError(
                 f"{what} has shape {values.shape}, but the data have {len(self):,} rows. Give one value per row."
             )
-        return pd.Series(values, copy=False)
+        return _plain_series(pd.Series(values, copy=False))
+
+    def _by_index(self, values: pd.Series, what: str) -> pd.Series:
+        if values.index.equals(self.index):
+            return values
+        if not (self._has_index and values.index.is_unique and self.index.isin(values.index).all()):
+            raise GlmInteractError(
+                f"The index of {what} does not match the rows of the data. "
+                "Pass a column name, a Series with the data's index, or an array in row order."
+            )
+        return values.reindex(self.index)
+
+
+def _plain_series(series: pd.Series) -> pd.Series:
+    """Take a column out of Arrow, some of whose types pandas holds but cannot compute with."""
+    if not isinstance(series.dtype, pd.ArrowDtype):
+        return series
+    return from_arrow(series.array.__arrow_array__()).set_axis(series.index).rename(series.name)
+
+
+def _in_row_order(values: Any, what: str) -> Any:
+    """Return a numpy or pandas array, without an index."""
+    if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(values).array
+    foreign = foreign_series(values)
+    return as_array(values, what) if foreign is None else foreign.array
 
 
 def as_array(values: Any, what: str) -> Array:
+    """Return values as a numpy array, in which those that were masked are missing."""
+    is_sequence = isinstance(values, list | tuple)
     try:
-        return np.asarray(values)
+        if is_sequence and any(isinstance(part, np.ma.MaskedArray) for part in values):
+            values = np.ma.stack(values)
+        array = np.asarray(values)
     except ValueError:
         raise GlmInteractError(f"{what} has rows of different lengths. Give a rectangular array.") from None
+    if is_sequence and array.dtype.kind in "US":  # numpy would spell a gap as "nan"
+        return np.array(values, dtype=object)
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        return _unmasked(array, np.ma.getmaskarray(values))
+    return array
 
 
-def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+def _unmasked(values: Array, hidden: Array) -> Array:
+    kind = values.dtype.kind
+    if kind in "Mm":
+        return np.where(hidden, np.array("NaT", values.dtype), values)
+    if kind == "f" or (kind in "iu" and np.abs(values).max() < 2**53):
+        return np.where(hidden, np.nan, values)
+    objects = values.astype(object)
+    objects[hidden] = None
+    return objects
+
+
+def _from_columns(given: Mapping[Any, Any]) -> pd.DataFrame:
+    columns = {}
+    for name, values in given.items():
+        is_foreign = np.ma.isMaskedArray(values) or foreign_series(values) is not None
+        columns[name] = _in_row_order(values, str(name)) if is_foreign else values
     try:
         single_row = bool(columns) and all(np.ndim(values) == 0 for values in columns.values())
-        return pd.DataFrame(dict(columns), index=[0] if single_row else None, copy=False)
+        return pd.DataFrame(columns, index=[0] if single_row else None, copy=False)
     except (TypeError, ValueError) as fault:
         raise GlmInteractError(f"The dict is not a table ({fault}). Give columns of one length.") from None
 
 
-def _to_pandas(column: Any) -> pd.Series:
-    """Convert a narwhals column, coding text in its own library, where that is fastest."""
-    if column.dtype.is_integer() and column.null_count():
-        return pd.Series(column.to_numpy()).astype("Int64")
-    if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
-        return pd.Series(column.to_numpy(), copy=False)
-    if column.dtype == nw.Categorical and column.implementation.is_pyarrow():
-        return pd.Series(_from_dictionary(column.to_native()))
-    # A polars Categorical has no order of its own; an Enum does.
-    is_ordered = column.dtype == nw.Enum
-    levels = column.cat.get_categories().to_list() if is_ordered else sorted(column.drop_nulls().unique().to_list())
-    codes = column.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32).fill_null(-1)
-    return pd.Series(pd.Categorical.from_codes(codes.to_numpy(), levels))
-
-
-def _from_dictionary(chunks: Any) -> pd.Categorical:
-    """Convert an Arrow dictionary column. Intervals come out of Arrow as dicts, which cannot be levels."""
-    column = chunks.unify_dictionaries().combine_chunks()
-    levels = [tuple(level.values()) if isinstance(level, dict) else level for level in column.dictionary.to_pylist()]
-    return pd.Categorical.from_codes(column.indices.cast("int64").fill_null(-1), pd.Index(levels, tupleize_cols=False))
-
-
 def is_numeric(series: pd.Series) -> bool:
     """Tell numbers, however they are stored, from text, booleans, dates and categories."""
-    if series.dtype == object:
-        return all(_holds_numbers(part) for part in (series.iloc[:9], series))
-    real = pd.api.types.is_numeric_dtype(series) and not pd.api.types.is_complex_dtype(series)
-    return real and not pd.api.types.is_bool_dtype(series)
+    if series.dtype != object:
+        return series.dtype.kind in "iuf"
+    objects = series.to_numpy()
+    if not all(map(_is_number_or_gap, objects[:9])):  # text shows itself at once
+        return False
+    return pd.api.types.infer_dtype(objects) in _NUMBERS_AS_OBJECTS or all(map(_is_number_or_gap, objects))
 
 
-def _holds_numbers(objects: pd.Series) -> bool:
-    kind = pd.api.types.infer_dtype(objects)
-    if kind in ("mixed", "mixed-integer", "datetime"):  # pandas' word for gaps of NaT, or for unusual numbers
-        return all(isinstance(value, Real | Decimal) and not isinstance(value, bool) for value in objects.dropna())
-    return kind in _NUMBERS_AS_OBJECTS
+def _is_number_or_gap(value: Any) -> bool:
+    return is_number(value) or tidy(value) is None or pd.isna(value) is True
 
 
 def as_column(series: pd.Series) -> Column:
-    """Copy a Series into a float64 array or a Categorical."""
-    return _floats(series) if is_numeric(series) else as_factor(series)
+    """Copy a Series into a Categorical, or into a float64 array of its numbers or days."""
+    if is_numeric(series):
+        return _floats(series)
+    clock = clock_of(series)
+    return as_factor(series) if clock is None else clock.days(series, str(series.name or "A column of dates"))
 
 
 def as_numbers(series: pd.Series, what: str) -> Array:
-    """Copy a Series that must hold numbers; booleans count as 0 and 1."""
-    if not is_numeric(series) and pd.api.types.infer_dtype(series) != "boolean":
-        seen = listing(map(repr, series.dropna().astype(str).unique()), most=4)
-        raise GlmInteractError(f"{what} must be numbers, but holds {seen}. Convert it with pd.to_numeric.")
-    return _floats(series)
+    """Copy a Series that must hold numbers. Booleans count as 0 and 1, and durations in days."""
+    if is_numeric(series) or pd.api.types.infer_dtype(series) == "boolean":
+        return _floats(series)
+    clock = clock_of(series)
+    if clock is not None and clock.is_duration:
+        return clock.days(series, what)
+    values = as_factor(series).remove_unused_categories().categories.tolist()
+    seen = quoted(not_numbers(values)) or f"text or levels, such as {quoted(values[:1])}"
+    raise GlmInteractError(f"{what} must be numbers, but holds {seen}. Convert it with pd.to_numeric.")
 
 
 def _floats(series: pd.Series) -> Array:
-    if isinstance(series.dtype, np.dtype) and series.dtype != object:
+    if series.dtype == object:
+        objects = series.to_numpy()
+        if pd.api.types.infer_dtype(objects) not in _NUMBERS_AS_OBJECTS:  # there may be blanks
+            objects = np.array([tidy(value) for value in objects], dtype=object)
+        return np.where(pd.isna(objects), np.nan, objects).astype(float)
+    if isinstance(series.dtype, np.dtype):
         return np.array(series, dtype=float)
     return np.array(series.to_numpy(dtype=float, na_value=np.nan))
 
 
 def as_factor(series: pd.Series) -> pd.Categorical:
-    """Copy a Series into a Categorical, in its own order or else sorted."""
-    if isinstance(series.dtype, pd.ArrowDtype) and hasattr(series.dtype.pyarrow_dtype, "ordered"):
-        return _from_dictionary(series.array.__arrow_array__())
+    """Copy a Series into a Categorical, with its own order of levels if it has one."""
+    series = _plain_series(series)
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return series.array.copy()
+        factor = series.array
+        if factor.categories.dtype.kind not in "OU" or isinstance(factor.categories, pd.IntervalIndex):
+            return factor.copy()
+        return factor_of(factor.codes, factor.categories.tolist(), has_order=True, ordered=bool(factor.ordered))
     try:
-        codes, values = pd.factorize(series)
+        codes, distinct = pd.factorize(series)
     except TypeError:
         raise GlmInteractError(
-            f"{series.name} holds lists or other containers. Give one number or label per row."
+            f"{series.name or 'A column'} holds lists or other containers. Give one number or label per row."
         ) from None
-    # float32 goes through text, so that its 0.1 is the 0.1 that users type.
-    levels = [float(str(v)) for v in values.to_numpy()] if values.dtype == np.float32 else values.tolist()
-    try:
-        order = sorted(range(len(levels)), key=levels.__getitem__)
-    except TypeError:
-        order = sorted(range(len(levels)), key=lambda i: str(levels[i]))
-    ranks = np.append(np.argsort(order), -1).astype(np.int32)
-    return pd.Categorical.from_codes(ranks[codes], pd.Index([levels[i] for i in order], tupleize_cols=False))
+    if distinct.dtype in (np.float32, pd.Float32Dtype()):  # through text, its 0.1 is the 0.1 that users type
+        return factor_of(codes, [float(str(value)) for value in distinct.to_numpy(np.float32)])
+    return factor_of(codes, distinct.tolist())
 
 
 def missing(column: Column) -> Array:
@@ -196,10 +235,13 @@ def require_finite(values: Array, what: str, remedy: str, source: Mapping[str, A
     """Refuse infinities and NaN, showing the `source` values behind the first."""
     if np.isfinite(values).all():
         return
-    bad = ~np.isfinite(np.atleast_2d(values))
-    rows = np.flatnonzero(bad.any(axis=0))
-    where = listing(f"{name} = {np.asarray(column)[rows[0]]}" for name, column in (source or {}).items())
-    raise GlmInteractError(
-        f"{what} is {np.atleast_2d(values)[:, rows[0]][bad[:, rows[0]]][0]} in {len(rows):,} of {bad.shape[1]:,} rows"
-        f"{f' (such as where {where})' if where else ''}. {remedy}"
-    )
+    columns = np.atleast_2d(values)
+    is_bad = ~np.isfinite(columns)
+    rows = np.flatnonzero(is_bad.any(axis=0))
+    first = rows[0]
+    example = columns[is_bad[:, first], first][0]
+    message = f"{what} is {example} in {len(rows):,} of {columns.shape[1]:,} rows"
+    if source:
+        where = listing(f"{name} = {np.asarray(column)[first]}" for name, column in source.items())
+        message += f" (such as where {where})"
+    raise GlmInteractError(f"{message}. {remedy}")

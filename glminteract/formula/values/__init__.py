@@ -1,0 +1,1 @@
+"""What the cells of a table mean: levels, dates, and the values that look like slips."""

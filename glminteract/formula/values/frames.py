@@ -1,0 +1,87 @@
+"""Columns of polars, Arrow and DuckDB, as pandas Series."""
+
+from collections.abc import Collection
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from glminteract.errors import GlmInteractError
+from glminteract.formula.values.levels import factor_of
+
+
+def open_frame(data: Any) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
+    """Wrap a table of any library, without computing it."""
+    try:
+        return nw.from_native(data)
+    except TypeError:
+        raise GlmInteractError(
+            f"The data are a {type(data).__name__}. "
+            "Pass a table of pandas, polars, pyarrow or DuckDB, or a dict of columns."
+        ) from None
+
+
+def collect(frame: nw.LazyFrame[Any], names: Collection[str]) -> nw.DataFrame[Any]:
+    """Compute these columns of a lazy table. Its rows may come in another order each time, so this happens once."""
+    known = frame.collect_schema().names()
+    chosen = [known.index(name) for name in known if name in names] or [0]  # one column still counts the rows
+    return frame.select(nw.nth(*chosen)).collect()
+
+
+def foreign_series(values: Any) -> pd.Series | None:
+    """Convert a polars Series or an Arrow array; None for anything else."""
+    if nw.dependencies.is_polars_series(values):
+        return to_pandas(nw.from_native(values, series_only=True))
+    if type(values).__module__ == "pyarrow.lib":
+        return from_arrow(values)
+    return None
+
+
+def to_pandas(column: nw.Series[Any]) -> pd.Series:
+    """Convert a narwhals column. Text is coded in its own library, where that is fastest."""
+    dtype = column.dtype
+    if column.implementation.is_pyarrow():
+        return from_arrow(column.to_native())
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        is_enum = dtype == nw.Enum  # a polars Categorical has no order of its own
+        values = (column.cat.get_categories() if is_enum else column.drop_nulls().unique()).to_list()
+        codes = column.replace_strict(values, list(range(len(values))), return_dtype=nw.Int32).fill_null(-1)
+        return pd.Series(factor_of(codes.to_numpy(), values, has_order=is_enum, ordered=is_enum))
+    if dtype in (nw.Int128, nw.UInt128, nw.Struct, nw.Array):  # numpy has no such types
+        return pd.Series(column.to_list(), dtype=object)
+    if dtype.is_integer() and column.null_count():
+        return _with_gaps(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
+    series = pd.Series(column.to_numpy(), copy=False)
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone and series.dt.tz is None:
+        return series.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    return series
+
+
+def from_arrow(column: Any) -> pd.Series:
+    """Convert an Arrow array, chunked or not."""
+    import pyarrow as pa  # an optional dependency, which whoever holds such an array has
+
+    if isinstance(column, pa.ChunkedArray):
+        column = column.unify_dictionaries().combine_chunks()
+    kind = column.type
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return _from_dictionary(column.dictionary_encode(), has_order=False)
+    if pa.types.is_dictionary(kind):
+        return _from_dictionary(column, has_order=True)
+    if pa.types.is_integer(kind) and column.null_count:
+        return _with_gaps(column.fill_null(0).to_numpy(), column.is_null().to_numpy(zero_copy_only=False))
+    return column.to_pandas(date_as_object=False)
+
+
+def _from_dictionary(column: Any, *, has_order: bool) -> pd.Series:
+    values = column.dictionary.to_pylist()
+    if values and isinstance(values[0], dict):  # intervals come out of Arrow as dicts, which cannot be levels
+        values = [tuple(value.values()) for value in values]
+    codes = column.indices.cast("int64").fill_null(-1).to_numpy()
+    return pd.Series(factor_of(codes, values, has_order=has_order, ordered=column.type.ordered))
+
+
+def _with_gaps(integers: Any, gaps: Any) -> pd.Series:
+    """Keep integers exact beside missing values: float64 would merge long identifiers."""
+    return pd.Series(pd.arrays.IntegerArray(integers, np.asarray(gaps)))

@@ -1,0 +1,165 @@
+"""The levels of a factor: which values are one level, their order, and how a value that a user gives finds its level.
+
+Values that look alike on a page are one level: text with and without spaces around it, and 1 beside "1". A blank is
+missing. Values that look different stay apart, since "Aa" and "aa", or "1.1" and "1.10", may mean different things.
+"""
+
+import datetime
+import re
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import Array
+from glminteract.errors import spell, unknown
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_PADDED_CODE = re.compile(r"0\d")
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff"))  # a space of no width, and a file's byte-order mark
+_TRUTH = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
+
+
+def tidy(value: Any) -> Any:
+    """Return a value as a level: text without the characters that cannot be seen, or None for a blank."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if not isinstance(value, str):
+        return value
+    if not value.isascii():
+        value = unicodedata.normalize("NFC", value.translate(_INVISIBLE))
+    return value.strip() or None
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+def spelled_number(value: Any) -> Any:
+    """Return the number that a value is or spells, or None."""
+    if not isinstance(value, str):
+        return value if is_number(value) else None
+    if not _NUMBER.fullmatch(value):
+        return None
+    if value.isdigit() and len(value) < 100:  # a long identifier keeps every digit
+        return int(value)
+    return float(value)
+
+
+def factor_of(codes: Array, values: list[Any], *, has_order: bool = False, ordered: bool = False) -> pd.Categorical:
+    """Make a factor from codes into distinct values, merging the values that are one level.
+
+    With `has_order`, the values come in an order that someone may have chosen, and keep it.
+    """
+    names = _as_levels(values)
+    levels = [name for name in dict.fromkeys(names) if name is not None]
+    if not has_order or (not ordered and _is_alphabetical(values)):
+        levels = _in_order(levels)
+    places = {level: place for place, level in enumerate(levels)} | {None: -1}
+    recoded = np.array([*map(places.__getitem__, names), -1], np.min_scalar_type(-len(levels) - 2))
+    dtype = pd.CategoricalDtype(pd.Index(levels, tupleize_cols=False), ordered)
+    return pd.Categorical.from_codes(recoded.take(codes), dtype=dtype, validate=False)
+
+
+def _as_levels(values: list[Any]) -> list[Any]:
+    """Name each value's level. Where text stands among numbers or booleans, the text that spells one becomes it."""
+    kinds = set(map(type, values))
+    if kinds <= {int, float, bool, pd.Timestamp}:
+        return values
+    names = [tidy(value) for value in values]
+    if kinds == {str}:
+        return names
+    has_numbers = any(map(is_number, names))
+    for place, name in enumerate(names):
+        if isinstance(name, str):
+            if bool in kinds and name in _TRUTH:
+                names[place] = _TRUTH[name]
+            elif has_numbers and spelled_number(name) is not None and not _PADDED_CODE.match(name):
+                names[place] = spelled_number(name)
+        elif pd.isna(name) is True:
+            names[place] = None
+    return names
+
+
+def _is_alphabetical(values: list[Any]) -> bool:
+    """Tell the order that ``astype("category")`` leaves, which no one chose."""
+    return all(isinstance(value, str) for value in values) and values == sorted(values)
+
+
+def _in_order(levels: list[Any]) -> list[Any]:
+    """Sort levels: numbers by size, however they are held, and then words by code point."""
+    if not any(isinstance(level, str) for level in levels):
+        try:
+            return sorted(levels)
+        except TypeError:
+            return sorted(levels, key=str)
+    alphabetical = sorted(levels, key=str)
+    sizes, words = {}, []
+    for level in alphabetical:
+        size = spelled_number(level)
+        if size is not None:
+            sizes[level] = size
+        elif str(level)[0].isdigit():  # such as "2-3", whose place among the numbers only the alphabet can find
+            return alphabetical
+        else:
+            words.append(level)
+    return sorted(sizes, key=sizes.__getitem__) + words
+
+
+def locate_levels(levels: Sequence[Any], values: Sequence[Any]) -> list[int]:
+    """Find each value's place among the levels, or -1. 4, 4.0, "4" and " 4" agree, as do a date and its spelling."""
+    exact = {level: place for place, level in enumerate(levels)}
+    values = [_plain(value) for value in values]
+    places = [exact.get(value, -1) for value in values]
+    if -1 not in places:
+        return places
+    tidied = [tidy(level) for level in levels]
+    by_spelling = {spell(level): place for place, level in enumerate(tidied)}
+    by_meaning: dict[Any, list[int]] = {}
+    for place, level in enumerate(tidied):
+        by_meaning.setdefault(_meaning(level, level), []).append(place)
+
+    def locate(value: Any) -> int:
+        if value is None:
+            return -1
+        if spell(value) in by_spelling:
+            return by_spelling[spell(value)]
+        found = by_meaning.get(_meaning(value, tidied[0]), []) if tidied else []
+        if len(found) != 1 or (isinstance(value, str) and isinstance(tidied[found[0]], str)):
+            return -1
+        return found[0]
+
+    return [place if place >= 0 else locate(tidy(value)) for place, value in zip(places, values, strict=True)]
+
+
+def _plain(value: Any) -> Any:
+    """Turn a numpy scalar into Python's, and a container, which is never a level, into its text."""
+    if isinstance(value, np.datetime64):
+        return pd.Timestamp(value)
+    if isinstance(value, np.timedelta64):
+        return pd.Timedelta(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    return value if pd.api.types.is_hashable(value) else str(value)
+
+
+def _meaning(value: Any, example: Any) -> Any:
+    """Read a value as the number, truth or date that it spells, given an example of the levels."""
+    if isinstance(example, datetime.date) and isinstance(value, str | datetime.date):
+        instant = pd.to_datetime(value, errors="coerce", format="ISO8601")
+        zone = pd.Timestamp(example).tz
+        return instant.tz_localize(zone, "NaT", "NaT") if instant.tz is None else instant
+    number = spelled_number(value)
+    return _TRUTH.get(value, value) if number is None else number
+
+
+def find_level(levels: Sequence[Any], value: Any, what: str) -> int:
+    """Find a value's place among the levels, or say that it has none."""
+    (place,) = locate_levels(levels, [value])
+    if place < 0:
+        raise unknown(what, value, levels)
+    return place

@@ -1,0 +1,95 @@
+"""Values that are probably slips. Each is named to the user, and none is changed, since each may be meant."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.errors import GlmInteractError, listing, warn
+from glminteract.formula.values.levels import spelled_number
+
+# How R, pandas, SAS, Stata, SQL and spreadsheets write a missing value. "None" and "Na" are often real levels.
+_MISSING = re.compile(r"NA|<NA>|#?[Nn]/[Aa]|[Nn]\.[Aa]\.|NaN|nan|NaT|NULL|null|\\N|\?|\.[a-z]?|--+|#[A-Z/0]+[!?]")
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*\d,\d[\d,.]*")
+_MOST_LEVELS = 20  # a column with more different fractions than this holds measurements
+_RARE = 0.05  # of the rows: text in no more than this is a stray among numbers, and not a level such as "control"
+
+
+def not_numbers(values: list[Any]) -> list[Any]:
+    """Pick the values that spell no number."""
+    return [value for value in values if spelled_number(value) is None]
+
+
+def quoted(values: list[Any]) -> str:
+    return listing(map(repr, values), most=5)
+
+
+def refuse_measurements(name: str, factor: pd.Categorical) -> None:
+    """Refuse measurements held as text, which would become a factor with a level for each value."""
+    if len(factor.categories) <= _MOST_LEVELS or factor.categories.dtype.kind not in "OU":
+        return
+    levels = factor.categories.tolist()
+    others = not_numbers(levels)
+    odd = [level for level in others if not _DECIMAL_COMMA.fullmatch(str(level))]
+    if len(odd) > len(levels) / 5:
+        return
+    if len(odd) == len(others) and not any((spelled_number(level) or 0) % 1 for level in levels):
+        return  # whole numbers may be codes
+    raise GlmInteractError(
+        f"{name} holds numbers stored as text, such as {quoted(odd or others[:1] or levels[:1])}. Convert it with "
+        f"pd.to_numeric, or write factor({name}) if its {len(levels):,} values are levels."
+    )
+
+
+def refuse_strays(what: str, factor: pd.Categorical) -> None:
+    """Refuse a column that must be numbers if a few words stand among them, and name the words."""
+    levels = factor.categories.tolist()
+    odd = not_numbers(levels)
+    if odd and len(levels) - len(odd) >= max(len(odd), 2):
+        raise GlmInteractError(
+            f"{what} must be numbers, but holds {quoted(odd)}. Correct those cells, "
+            'or make them missing with pd.to_numeric(..., errors="coerce").'
+        )
+
+
+def warn_of_odd_levels(name: str, factor: pd.Categorical) -> None:
+    """Name the levels that look like a missing value, like another level, or like a slip among numbers."""
+    if factor.ordered or factor.categories.dtype.kind not in "OU":  # whoever ordered the levels has read them
+        return
+    levels = factor.categories.tolist()
+    gaps = [level for level in levels if isinstance(level, str) and _MISSING.fullmatch(level)]
+    if "-" in levels and "+" not in levels:
+        gaps.append("-")
+    if gaps:
+        warn(f"{name} holds {quoted(gaps)}, which is fitted as a level. If it means missing, replace it by None.")
+    twins = _twins(levels)
+    if twins:
+        groups = listing((" beside ".join(map(repr, group)) for group in twins), most=5)
+        warn(f"{name} holds {groups}, which are kept apart. If they mean the same, spell them alike.")
+    strays = [level for level in _strays(factor, levels) if level not in gaps]
+    if strays:
+        warn(
+            f"{name} holds {quoted(strays)} among numbers, so it is read as a factor of {len(levels):,} levels. "
+            "If it is a number, correct those cells and convert it with pd.to_numeric."
+        )
+
+
+def _twins(levels: list[Any]) -> list[list[Any]]:
+    """Group the levels that differ only in case, in inner spaces, or in how they spell one number."""
+    groups: dict[Any, list[Any]] = {}
+    for level in levels:
+        key = spelled_number(level)
+        if key is None:
+            key = " ".join(str(level).casefold().split())
+        groups.setdefault(key, []).append(level)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _strays(factor: pd.Categorical, levels: list[Any]) -> list[Any]:
+    """Find the rare words in a column of numbers."""
+    odd = not_numbers(levels)
+    if not odd or len(levels) - len(odd) < max(len(odd), 2):
+        return []
+    rows = np.count_nonzero(factor.isin(odd))
+    return odd if rows <= max(_RARE * len(factor), 1) else []
