@@ -45,16 +45,25 @@ class Solver:
     def solve(self, values: Array) -> tuple[Array, Array, Array]:
         """Return the coefficients, the residuals and their weighted sum of squares."""
         coefficients, residuals, fitted_squares = self._regress(values)
+        squares = self._squares(residuals)
         # A second pass wins back the digits that a large offset or uneven weights cost the first.
-        correction, residuals, _ = self._regress(residuals)
-        squares = np.einsum("ng,ng->g", residuals, self.noise.weigh(residuals))
+        condition = _condition(self.root, self.noise)
+        if (condition * np.sqrt(fitted_squares) > _WORST_CONDITION * np.sqrt(squares)).any():
+            correction, residuals, _ = self._regress(residuals)
+            coefficients += correction
+            squares = self._squares(residuals)
         squares[squares <= _ROUNDING**2 * fitted_squares] = 0
-        return coefficients + correction, residuals, squares
+        return coefficients, residuals, squares
+
+    def _squares(self, residuals: Array) -> Array:
+        return np.einsum("ng,ng->g", residuals, self.noise.weigh(residuals))
 
     def _regress(self, values: Array) -> tuple[Array, Array, Array]:
         scores = apply(self.root.swapaxes(0, 1), self.basis.T @ self.noise.weigh(values))
         coefficients = apply(self.root, scores)
-        return coefficients, values - self.basis @ coefficients, np.einsum("rg,rg->g", scores, scores)
+        residuals = self.basis @ coefficients
+        np.subtract(values, residuals, out=residuals)
+        return coefficients, residuals, np.einsum("rg,rg->g", scores, scores)
 
 
 @dataclass(frozen=True)
@@ -80,10 +89,12 @@ class Observations:
         size = max(4 * CHUNK // len(self.basis), 32)
         for start in range(0, len(self.values), size):
             rows = slice(start, start + size)
-            values = np.array(self.values[rows].T, order="C")
+            values = self.values[rows].T
+            if not self.shared or values.strides[0] < values.strides[1]:
+                values = np.ascontiguousarray(values)  # so that the arithmetic runs along the responses
             solver = self.shared or self._solver(rows, np.isnan(values))
             if not solver.noise.observed.all():
-                np.copyto(values, 0, where=~solver.noise.observed)
+                values = np.where(solver.noise.observed, values, 0)
             yield rows, values, solver
 
     @cached_property
@@ -101,7 +112,7 @@ class Observations:
         weights = np.multiply(given.T, ~gaps, order="C")
         noise = Noise(weights, self.members, self.correlation)
         root = inverse_root(self._normal_equations(noise))
-        condition = weights.max(axis=0) * np.einsum("ijg,ijg->g", root, root)  # an upper bound
+        condition = _condition(root, noise)
         is_singular = ~root.diagonal().all(axis=1)
         hard = np.flatnonzero(is_singular | (condition > _WORST_CONDITION))
         n_lost = np.zeros(len(condition), int)
@@ -120,6 +131,11 @@ class Observations:
             return gram
         shared_part = block_products(noise.block_sums(self.basis), noise.block_discount(self.correlation))
         return (gram - shared_part) / (1 - self.correlation)
+
+
+def _condition(root: Array, noise: Noise) -> Array:
+    """Return an upper bound on the condition number of each response's normal equations."""
+    return noise.weights.max(axis=0) * np.einsum("ijg,ijg->g", root, root)
 
 
 def apply(matrices: Array, vectors: Array) -> Array:

@@ -61,6 +61,8 @@ class Noise:
 
     def weigh(self, values: Array) -> Array:
         """Multiply by the inverse covariance."""
+        if self.members is None and self.weights.shape[1] == 1 and (self.weights == 1).all():
+            return values
         if self.members is None:
             return self.weights * values
         return self.root_weights * self._correlate(self.root_weights * values, -1)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glminteract.arrays import Array
-from glminteract.output.plots import canvas, labels
+from glminteract.output.plots import canvas, labels, scales
 from glminteract.output.plots.canvas import BLUE, COLOURS, COUNTS, GREY, MARKERS, RED, Canvas
 from glminteract.output.plots.captions import MOST_PANELS, panels_note
 from glminteract.output.plots.labels import Ticks
@@ -48,7 +48,7 @@ def draw_variances(responses: pd.DataFrame, ax: Any) -> Figure:
     varies = responses["variance"].to_numpy() > 0
     x, variance, prior = responses.loc[varies, [along, "variance", "variance_prior"]].to_numpy().T
     points = _cloud(panel, x, variance, canvas.thin(x, np.log(variance)))
-    canvas.use_log(panel, "y")
+    scales.use_log(panel, "y")
     sheet.label(x_label, "Residual variance")
     if np.isfinite(prior).any():
         ranks = np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).astype(int))
@@ -66,7 +66,7 @@ def draw_mean_variance(log_count: Array, root_sd: Array, curve: tuple[Array, Arr
     (panel,) = sheet.axes
     points = _cloud(panel, log_count, root_sd, canvas.thin(log_count, root_sd))
     (line,) = panel.plot(*curve, color=RED, linewidth=1.8, gid="curve")
-    panel.set_ylim(bottom=0)
+    scales.include(panel, "y", [0])
     sheet.label("Mean log₂ count", "Square root of the residual SD")
     sheet.legend([points, line], ["genes", "curve"])
     return sheet.finish("The weights come from the curve. If it dips at the lowest counts, raise min_count.")
@@ -92,7 +92,7 @@ def draw_samples(samples: pd.DataFrame, limit: float, ax: Any) -> Figure:
         _name(panel, samples.index[place], (place, spread[place]))
     ticks.put(panel.xaxis, width + 0.2)
     panel.tick_params(axis="x", labelsize="x-small")
-    panel.set_ylim(0, panel.get_ylim()[1] * 1.05)
+    scales.include(panel, "y", [0])
     sheet.label("Sample", "Spread of standardised residuals")
     return sheet.finish("A spread near 1 is what the model expects. Samples above the dashed line stand out.")
 
@@ -153,7 +153,7 @@ def draw_p_values(p_values: Mapping[str, Array], ax: Any) -> Figure:
         tested = p_values[title][~np.isnan(p_values[title])]
         panel.hist(tested, _P_BINS, range=(0, 1), color=BLUE, rwidth=0.92)
         panel.axhline(len(tested) / _P_BINS, color=RED, linestyle="--", linewidth=1, gid="uniform")
-        panel.set(xlim=(0, 1), ylim=(0, max(panel.get_ylim()[1], 1)))
+        scales.include(panel, "y", [0, 1])
         if not len(tested):
             panel.text(0.5, 0.5, "no test", ha="center", color=GREY, transform=panel.transAxes)
         labels.set_title(panel, title, 36)

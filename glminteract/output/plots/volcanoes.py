@@ -1,5 +1,6 @@
 """Volcano plots: a slope or a contrast across many responses."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 
 from glminteract.arrays import Array
 from glminteract.effects.description import Description
-from glminteract.output.plots import canvas, labels
+from glminteract.output.plots import canvas, labels, scales
 from glminteract.output.plots.canvas import BLUE, GREY, RED, Canvas
 from glminteract.output.plots.captions import MOST_PANELS, panels_note
 from glminteract.output.text import footnotes, phrases
@@ -19,17 +20,19 @@ _MOST_VECTOR_POINTS = 5000  # more make a slow, heavy picture
 _SMALLEST_P = 1e-300  # stands for a p-value that underflows
 
 
-def draw_volcano(description: Description, table: pd.DataFrame, n_responses: int, ax: Any) -> Figure:
-    """Draw a panel for each comparison, and name the strongest responses."""
+def draw_volcano(
+    description: Description, table: pd.DataFrame, n_responses: int, ax: Any, colours: Sequence[Any] = (RED, BLUE)
+) -> Figure:
+    """Draw a panel for each comparison, and name the strongest responses. `colours` are for up and for down."""
     titles = phrases.titles(description, description.axes, MOST_PANELS)
     size, title_width = ((4.6, 3.8), 56) if len(titles) == 1 else ((3.4, 3.0), 40)
     sheet = Canvas(ax, len(titles), size)
     panels = [table.iloc[place * n_responses : (place + 1) * n_responses] for place in range(len(titles))]
     for each, title, rows in zip(sheet.axes, titles, panels, strict=True):
-        _volcano(each, description, rows)
+        _volcano(each, description, rows, colours)
         labels.set_title(each, title, title_width)
-    canvas.share(sheet.axes, "x")
-    canvas.share(sheet.axes, "y")
+    scales.share(sheet.axes, "x")
+    scales.share(sheet.axes, "y")
     for each, rows in zip(sheet.axes, panels, strict=True):  # only now is it known which names would collide
         strongest = rows.dropna(subset="p_value").nsmallest(_MOST_NAMED, "p_value")
         labels.name_points(each, *_coordinates(strongest), strongest["response"].tolist())
@@ -42,10 +45,8 @@ def _caption(description: Description, table: pd.DataFrame) -> list[str]:
     rule = f"p < {alpha:.3g}"
     if description.adjust in footnotes.ADJUSTMENTS:
         rule += f" after {footnotes.ADJUSTMENTS[description.adjust]} adjustment"
-    if (table["p_adjusted"] < alpha).any():
-        sentences = [f"Coloured: {rule}."]
-    else:
-        sentences = [f"No response has {rule}."]
+    is_any = (table["p_adjusted"] < alpha).any()
+    sentences = [f"Coloured: {rule}." if is_any else f"No response has {rule}."]
     n_untested = table["p_value"].isna().sum()
     if n_untested:
         sentences.append(f"Estimates without a test are left out: {n_untested:,}.")
@@ -56,13 +57,17 @@ def _coordinates(rows: pd.DataFrame) -> tuple[Array, Array]:
     return rows["estimate"].to_numpy(), -np.log10(np.maximum(rows["p_value"].to_numpy(), _SMALLEST_P))
 
 
-def _volcano(ax: Axes, description: Description, rows: pd.DataFrame) -> None:
+def _volcano(ax: Axes, description: Description, rows: pd.DataFrame, colours: Sequence[Any]) -> None:
     x, y = _coordinates(rows)
     is_clear = rows["p_adjusted"].to_numpy() < 1 - description.level
     is_up = x > description.no_effect
     with np.errstate(divide="ignore"):
         shown = canvas.thin(x if description.base is None else np.log(x), y)
-    kinds = [(~is_clear, GREY, 7, 0.45), (is_clear & is_up, RED, 12, 0.85), (is_clear & ~is_up, BLUE, 12, 0.85)]
+    kinds = [
+        (~is_clear, GREY, 7, 0.45),
+        (is_clear & is_up, colours[0], 12, 0.85),
+        (is_clear & ~is_up, colours[1], 12, 0.85),
+    ]
     for is_own, colour, size, opacity in kinds:
         own = shown[is_own[shown]]
         is_heavy = len(own) > _MOST_VECTOR_POINTS
@@ -70,4 +75,4 @@ def _volcano(ax: Axes, description: Description, rows: pd.DataFrame) -> None:
     ax.axvline(description.no_effect, color=GREY, linewidth=0.8, zorder=0)
     ax.margins(0.1, 0.06)
     if description.base is not None:
-        canvas.use_log(ax, "x")
+        scales.use_log(ax, "x")

@@ -74,19 +74,14 @@ def _is_central(values: Array, trim: float) -> Array:
     ordered = np.sort(values)
     first = math.floor(trim * len(values))
     last = len(values) - 1 - first
-
-    start, stop = _run_of_ties(ordered, first)
-    if (start + stop - 1) / 2 >= first:
-        is_central = values >= ordered[first]
-    else:
-        is_central = values > ordered[first]
-
-    start, stop = _run_of_ties(ordered, last)
-    if (start + stop - 1) / 2 <= last:
-        return is_central & (values <= ordered[last])
-    return is_central & (values < ordered[last])
+    low, high = ordered[first], ordered[last]
+    if _mean_rank(ordered, low) < first:
+        low = np.nextafter(low, np.inf)
+    if _mean_rank(ordered, high) > last:
+        high = np.nextafter(high, -np.inf)
+    return (values >= low) & (values <= high)
 
 
-def _run_of_ties(ordered: Array, place: int) -> tuple[int, int]:
-    """Return where the values equal to the one at `place` start and stop."""
-    return int(ordered.searchsorted(ordered[place], "left")), int(ordered.searchsorted(ordered[place], "right"))
+def _mean_rank(ordered: Array, value: float) -> float:
+    """Return the mean place, from 0, of the values that equal this one."""
+    return float(ordered.searchsorted(value, "left") + ordered.searchsorted(value, "right") - 1) / 2

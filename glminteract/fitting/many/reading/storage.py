@@ -65,6 +65,8 @@ def load(matrix: Any, what: str) -> Array:
     """Copy a matrix into a float64 array, with responses in rows."""
     remedy = "If the samples are single cells, sum them with pseudobulk=. Otherwise fit the responses in batches."
     check_limit("matrix entries", float(matrix.shape[0]) * matrix.shape[1], f"The matrix of {what}", remedy)
+    if isinstance(matrix, np.ndarray):
+        return np.array(unmask(matrix), dtype=float).T  # in its own layout, which is the quickest to copy
     values = np.empty(matrix.shape)
     for rows, columns, block in blocks(matrix):
         values[rows, columns] = block.toarray() if sparse.issparse(block) else block

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glminteract.arrays import Array
-from glminteract.output.plots import labels
+from glminteract.output.plots import labels, scales
 from glminteract.output.plots.canvas import COLOURS, GREY, MARKERS, Canvas
 from glminteract.output.plots.labels import Ticks
 
@@ -70,7 +70,7 @@ def draw_genes(genes: Sequence[Gene], layout: Layout, y_label: str, caption: Seq
             _means(panel, layout, gene, series)
         labels.set_title(panel, gene.title, 34)
         if layout.levels:
-            panel.set_xlim(-0.5, len(layout.levels) - 0.5)
+            scales.include(panel, "x", [-0.4, len(layout.levels) - 0.6])
             Ticks.across(layout.levels, width - 0.4).put(panel.xaxis, width)
 
     sheet.label(layout.x_name, y_label)
