@@ -1,4 +1,10 @@
-"""The rank of a design, a well-conditioned basis for it, and which functions it determines."""
+"""The rank of a design, and a well-conditioned basis for it.
+
+Cross-products of the columns X = S M are cheap, but they square the condition number: they cannot tell a column
+with 1e-8 of its length unexplained from a dependent one. So they settle only the columns that are plainly
+independent. Each other column's residual is then formed explicitly in M, where nothing is squared. It is either
+rounding error, and its recipe is a null direction, or it is scaled up to be a new working column.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,47 +12,31 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from glminteract.arrays import Array, Matrix, dense, exact_product
+from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells.cells import Cells, cross
+from glminteract.cells.span import Span
+from glminteract.cells.triangles import invert_upper, pivoted_cholesky, solve_cholesky
 
-# A column with a smaller share of its variance unexplained is replaced by its residual, formed explicitly.
-_WELL_CONDITIONED = 1e-5
+# A column is plainly independent if the others leave this share of its sum of squares unexplained.
+_PLAIN = 1e-5  # cross-products then keep eleven digits
+_PLAIN_RESIDUAL = 1e-3  # a residual has lost some digits already
+_PROJECTIONS = 3  # each leaves 1e-11 of what it should remove, or less
 
+# A residual is rounding error if it is shorter than the sum of three floors. Each is a share of the lengths of:
+_DATA_ROUNDING = 2e-14  # the columns in its recipe, whose values were rounded a hundred times at most
+_WITHIN_ROUNDING = 1e-9  # their variation within cells, which `Part` orthogonalized from cross-products
+_CANCELLATION = 1e-6  # its own pieces in different parts, which cancel in a sum of squares
+# The noise of a null column is put well above its floor, so that nothing estimable is withheld.
+_NOISE_MARGIN = 30
+_CANCELLATION_NOISE = 1e-9  # the recipe itself is far more exact than the sum of squares that judged it
 
-@dataclass(frozen=True)
-class Span:
-    """What some rows determine: `root` maps to orthonormal columns, and `null` to columns of zeros.
+# `restrict` starts from working columns of length 1, which carry the rounding of their recipes.
+_WORKING_ROUNDING = 1e-10
+_LEAST_WORKING_SIZE = 0.01  # what is left of one is not scaled up further, or its rounding would look like data
 
-    A function is estimable when each null component is negligible beside its unscaled standard error, even
-    if that null column were as large as rounding allows. This depends on neither units nor offsets.
-    """
-
-    root: Array
-    null: Array
-    noise: Array  # how large each null column may be
-
-    def outside(self, rows: Matrix, precision: float = 0.0) -> Array:
-        """Return the rows' null components, with exact zeros for those that are estimable."""
-        components = exact_product(rows, self.null)
-        if components.any():
-            noise = np.linalg.norm(rows @ self.root, axis=1, keepdims=True) * self.noise
-            if precision:
-                noise += precision * (np.abs(rows) @ np.abs(self.null))
-            components[np.abs(components) <= noise] = 0
-        return components
-
-    @cached_property
-    def probes(self) -> Array:
-        """Five vectors that test many points at once; see `is_outside`."""
-        rng = np.random.default_rng(0)
-        null = self.null / np.maximum(self.noise, 1e-100) @ rng.normal(size=(len(self.noise), 2))
-        root = self.root @ rng.normal(size=(self.root.shape[1], 3)) * np.sqrt(len(self.noise))
-        return np.column_stack([null, root]).T
-
-    @staticmethod
-    def is_outside(probed: list[Array]) -> Array:
-        """Tell which points are not estimable, from their products with the probes."""
-        return probed[0] ** 2 + probed[1] ** 2 > probed[2] ** 2 + probed[3] ** 2 + probed[4] ** 2
+_INVOLVED = 1e-5  # a column with a smaller part in the null space is not blamed for a dependency
+_NEGLIGIBLE_SHARE = 1e-14  # skipping these keeps the elimination sparse
+_NEGLIGIBLE_WEIGHT = 1e-9  # in a combination of columns of length 1
 
 
 @dataclass(frozen=True)
@@ -57,9 +47,9 @@ class Basis:
     cholesky: Array  # upper factor of their cross-products
     kept: Array  # the first working columns are these columns of the design, divided by their size
     extra: Array  # the others are these combinations
-    size: Array
-    null: Array
-    noise: Array
+    size: Array  # the length of each column of the design
+    null: Array  # combinations of the design's columns that are zero
+    noise: Array  # how long each of those may really be
 
     @property
     def rank(self) -> int:
@@ -67,12 +57,19 @@ class Basis:
 
     def to_columns(self, values: Array) -> Array:
         """Turn coefficients of the working columns (along the first axis) into those of the design."""
-        result = self.extra @ values[len(self.kept) :]
-        result[self.kept] += (values[: len(self.kept)].T / self.size[self.kept]).T
+        n_kept = len(self.kept)
+        result = np.zeros((len(self.size), *values.shape[1:]))
+        result[self.kept] = (values[:n_kept].T / self.size[self.kept]).T
+        if n_kept < self.rank:
+            result += self.extra @ values[n_kept:]
         return result
 
-    def extended(self, columns: Array, recipes: Array, cholesky: Array) -> "Basis":
-        """Add columns that are orthogonal to these."""
+    @cached_property
+    def span(self) -> Span:
+        return Span(self.to_columns(invert_upper(self.cholesky)), self.null, self.noise)
+
+    def with_columns(self, columns: Array, recipes: Array, cholesky: Array) -> "Basis":
+        """Add working columns that are orthogonal to these."""
         if sparse.issparse(self.working):
             working = sparse.hstack([self.working, sparse.csc_array(columns)], format="csc")
         else:
@@ -80,65 +77,48 @@ class Basis:
         extra = np.hstack([self.extra, recipes])
         return replace(self, working=working, cholesky=linalg.block_diag(self.cholesky, cholesky), extra=extra)
 
-    @cached_property
-    def span(self) -> Span:
-        return Span(self.to_columns(invert_upper(self.cholesky)), self.null, self.noise)
+    def with_null(self, recipes: Array, noise: Array) -> "Basis":
+        return replace(self, null=np.hstack([self.null, recipes]), noise=np.append(self.noise, noise))
 
 
-def invert_upper(triangle: Array) -> Array:
-    return linalg.lapack.dtrtri(triangle)[0] if len(triangle) else triangle
-
-
-def solve_cholesky(upper: Array, right: Array) -> Array:
-    return linalg.lapack.dpotrs(upper, right)[0] if right.size else right
-
-
-def pivoted_cholesky(gram: Array, tolerance: float) -> tuple[Array, Array]:
-    """Return the independent rows of the upper factor, and the order of its columns."""
-    if gram.diagonal().max(initial=0) <= max(tolerance, 0):
-        return gram[:0], np.arange(len(gram))
-    factor, order, rank, _ = linalg.lapack.dpstrf(gram.T, tol=tolerance)
-    return np.triu(factor[:rank]), order - 1
+def find_basis(cells: Cells, matrix: Matrix, weights: Array) -> Basis:
+    """Orthogonalize the columns S `matrix`, as far as they need it."""
+    return _orthogonalize(cells, matrix, weights, _DATA_ROUNDING, least_size=0)
 
 
 def restrict(cells: Cells, basis: Basis, weights: Array) -> Basis:
-    """Find the basis that fewer rows give the working columns. Rounding is still judged by their full size."""
-    return find_basis(cells, basis.working, weights, least_size=0.01)
+    """Find the basis that fewer slots give the working columns. Rounding is still judged by their full size."""
+    return _orthogonalize(cells, basis.working, weights, _WORKING_ROUNDING, _LEAST_WORKING_SIZE)
 
 
-def find_basis(cells: Cells, matrix: Matrix, weights: Array, least_size: float = 0.0) -> Basis:
-    """Orthogonalize the columns S `matrix`, as far as they need it.
-
-    Cross-products square the condition number, so they only settle the columns that are plainly independent.
-    Each other column's residual is formed in M, where nothing is squared, and is either rounding error or a
-    new working column.
-    """
+def _orthogonalize(cells: Cells, matrix: Matrix, weights: Array, rounding: float, least_size: float) -> Basis:
     moments = cells.moments(weights)
-    energy = moments.diagonal()
-    size = np.maximum(np.sqrt(energy @ (matrix * matrix)), least_size)
-    within = np.sqrt((energy * cells.is_numeric) @ (matrix * matrix))
-    rounding = 1e-10 if least_size else 2e-14
+    energy, squares = moments.diagonal(), matrix * matrix
+    size = np.maximum(np.sqrt(energy @ squares), least_size)
     live, zeros = np.flatnonzero(size), np.flatnonzero(size == 0)
     scaled = _divide_columns(matrix[:, live], size[live])
-    factor, good, rest = _settle(scaled, moments, _WELL_CONDITIONED)
-    none, null = np.zeros((len(size), 0)), _unit_columns(len(size), zeros)
-    basis = Basis(scaled[:, good], factor, live[good], none, size, null, np.zeros(len(zeros)))
-    residuals, recipes = dense(scaled[:, rest]), _unit_columns(len(size), live[rest]) / size[live[rest]]
+    factor, good, rest = _settle(scaled, moments, _PLAIN)
+    no_extra, null = np.zeros((len(size), 0)), _unit_columns(len(size), zeros)
+    basis = Basis(scaled[:, good], factor, live[good], no_extra, size, null, np.zeros(len(zeros)))
+    if not len(rest):
+        return basis
+    column_floor = rounding * size + _WITHIN_ROUNDING * np.sqrt((energy * cells.is_numeric) @ squares)
+    residuals = dense(scaled[:, rest])
+    recipes = _unit_columns(len(size), live[rest]) / size[live[rest]]
     while residuals.shape[1]:
-        for _ in range(3):
+        for _ in range(_PROJECTIONS):
             step = solve_cholesky(basis.cholesky, cross(basis.working, moments, residuals))
             residuals -= basis.working @ step
             recipes -= basis.to_columns(step)
         length = np.sqrt(np.maximum((residuals * (moments @ residuals)).sum(axis=0), 0))
-        # Rounding of the data, their variation within cells, and cancellation between parts each set a floor.
-        floor = rounding * size @ np.abs(recipes) + 1e-9 * within @ np.abs(recipes)
-        between = np.sqrt(energy @ residuals**2)
-        is_null = length <= floor + 1e-6 * between
-        null = np.column_stack([basis.null, recipes[:, is_null]])
-        basis = replace(basis, null=null, noise=np.append(basis.noise, (30 * floor + 1e-9 * between)[is_null]))
+        floor, pieces = column_floor @ np.abs(recipes), np.sqrt(energy @ residuals**2)
+        is_null = length <= floor + _CANCELLATION * pieces
+        noise = _NOISE_MARGIN * floor + _CANCELLATION_NOISE * pieces
+        basis = basis.with_null(recipes[:, is_null], noise[is_null])
         residuals, recipes = residuals[:, ~is_null] / length[~is_null], recipes[:, ~is_null] / length[~is_null]
-        factor, good, rest = _settle(residuals, moments, 1e-3)
-        basis = basis.extended(residuals[:, good], recipes[:, good], factor) if len(good) else basis
+        factor, good, rest = _settle(residuals, moments, _PLAIN_RESIDUAL)
+        if len(good):
+            basis = basis.with_columns(residuals[:, good], recipes[:, good], factor)
         residuals, recipes = residuals[:, rest], recipes[:, rest]
     return basis
 
@@ -146,11 +126,14 @@ def find_basis(cells: Cells, matrix: Matrix, weights: Array, least_size: float =
 def _settle(columns: Matrix, moments: Matrix, tolerance: float) -> tuple[Array, Array, Array]:
     """Return the Cholesky factor of the plainly independent columns, which those are, and the rest."""
     factor, order = pivoted_cholesky(cross(columns, moments, columns), tolerance)
-    return np.asfortranarray(factor[:, : len(factor)]), order[: len(factor)], order[len(factor) :]
+    rank = len(factor)
+    return np.asfortranarray(factor[:, :rank]), order[:rank], order[rank:]
 
 
 def _divide_columns(matrix: Matrix, sizes: Array) -> Matrix:
-    return matrix @ sparse.diags_array(1 / sizes) if sparse.issparse(matrix) else matrix / sizes
+    if sparse.issparse(matrix):
+        return matrix @ sparse.diags_array(1 / sizes)
+    return matrix / sizes
 
 
 def _unit_columns(n_rows: int, rows: Array) -> Array:
@@ -161,24 +144,29 @@ def _unit_columns(n_rows: int, rows: Array) -> Array:
 
 def dependencies(basis: Basis) -> dict[int, dict[int, float]]:
     """Express each dependent column by the others, blaming later columns first."""
-    live = np.flatnonzero(basis.size)
+    live, zeros = np.flatnonzero(basis.size), np.flatnonzero(basis.size == 0)
     size = basis.size[live]
-    null = np.linalg.qr(basis.null[live, len(basis.size) - len(live) :] * size[:, None])[0]
-    remaining, blamed = null.copy(), []
-    for column in reversed(range(len(null))):
-        length = np.linalg.norm(remaining[column])
-        if length > 1e-5:
-            direction = remaining[column] / length
-            shares = remaining[:column] @ direction
-            touched = np.flatnonzero(np.abs(shares) > 1e-14)
-            remaining[touched] -= np.outer(shares[touched], direction)
-            blamed.append(column)
+    null = np.linalg.qr(basis.null[live, len(zeros) :] * size[:, None])[0]
+    blamed = _last_independent_rows(null)
     combinations = -np.linalg.solve(null[blamed].T, null.T)
     combinations[np.arange(len(blamed)), blamed] = 0
-    found: dict[int, dict[int, float]] = {int(column): {} for column in np.flatnonzero(basis.size == 0)}
-    for column, row in zip(blamed, combinations, strict=True):
-        used = np.flatnonzero(np.abs(row) > 1e-9)
-        found[int(live[column])] = dict(
-            zip(live[used].tolist(), (row * size[column] / size)[used].tolist(), strict=True)
-        )
+    found: dict[int, dict[int, float]] = {column: {} for column in zeros.tolist()}
+    for column, weights in zip(blamed, combinations, strict=True):
+        used = np.flatnonzero(np.abs(weights) > _NEGLIGIBLE_WEIGHT)
+        in_own_units = weights[used] * size[column] / size[used]
+        found[int(live[column])] = dict(zip(live[used].tolist(), in_own_units.tolist(), strict=True))
     return dict(sorted(found.items()))
+
+
+def _last_independent_rows(matrix: Array) -> list[int]:
+    """Choose independent rows from the last to the first, by Gram-Schmidt."""
+    remaining, chosen = matrix.copy(), []
+    for row in reversed(range(len(matrix))):
+        length = np.linalg.norm(remaining[row])
+        if length > _INVOLVED:
+            direction = remaining[row] / length
+            shares = remaining[:row] @ direction
+            touched = np.flatnonzero(np.abs(shares) > _NEGLIGIBLE_SHARE)
+            remaining[touched] -= np.outer(shares[touched], direction)
+            chosen.append(row)
+    return chosen

@@ -1,4 +1,14 @@
-"""Sums over the cells of one group of terms, whose numeric columns are made orthogonal within each cell if need be."""
+"""One part of S: the cells of some factors, and the numeric columns that vary within them.
+
+A slot has one cell in each part, so a product with S is a sum by cell of each numeric column. Two things keep
+those sums exact and fast.
+
+Sums of squares lose the digits of a column with a large offset, or of two that are nearly collinear. So such
+columns are first made orthonormal within each cell, and the small triangles that undo this go into M.
+
+The first part holds the most numeric columns, so it decides the order of the slots. They lie in *panels* of one
+height, each within one cell, and a sum by cell is a stack of small matrix products.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -9,12 +19,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from glminteract.arrays import CHUNK, Array
 from glminteract.errors import GlmInteractError
 
+_RIDGE = 1e-13  # for each column: outweighs the rounding of a correlation, where a cell's columns are dependent
+_WELL_CONDITIONED = 0.05  # a triangle of correlations with a larger determinant costs three digits at most
+_SYMMETRIC_WIDTH = 8  # above it, a symmetric product saves more than the roots of the weights cost
+_TALLEST = 1024  # slots in a panel, which then stays in the cache
+_PANEL_COST = 12  # the overhead of a panel, in slots
+
 
 class Part:
-    """Cells and numeric columns of rows in any order.
+    """Cells and numeric columns of slots in any order.
 
-    The first column is constant. The given columns equal `triangle` times `columns` in each cell, so offsets
-    and near-collinearity sit in the small triangles, and never enter a sum over rows.
+    The first column is constant. In each cell, the given columns equal `triangle` times `columns`.
     """
 
     def __init__(self, cells: Array, columns: Array, weights: Array) -> None:
@@ -24,17 +39,17 @@ class Part:
             moments = self.moments(weights)
         if not np.isfinite(moments).all():
             raise GlmInteractError("A term's values are too large to square. Change their units.")
-        totals = moments[:, :1, :1]
-        size = np.sqrt(np.diagonal(moments / totals, axis1=1, axis2=2))
+        mean_products = moments / moments[:, :1, :1]
+        size = np.sqrt(np.diagonal(mean_products, axis1=1, axis2=2))
         units = np.where(size > 0, size, 1)
-        correlations = moments / totals / units[:, :, None] / units[:, None, :]
-        # Any invertible triangle is exact. The ridge keeps it so where a cell's columns are dependent.
-        inner = np.arange(1, self.width)
-        correlations[:, inner, inner] = 1 + 1e-13 * self.width
+        correlations = mean_products / units[:, :, None] / units[:, None, :]
+        numeric = np.arange(1, self.width)
+        correlations[:, numeric, numeric] = 1 + _RIDGE * self.width  # any invertible triangle is exact
         triangle = np.linalg.cholesky(correlations)
-        # The determinant bounds the condition number. Well-conditioned columns lose no digits as they are.
-        if size.all() and (triangle[:, inner, inner].prod(axis=1) > 0.05).all():
-            self.triangle, self.own_moments = np.broadcast_to(np.eye(self.width), moments.shape), moments
+        determinants = triangle[:, numeric, numeric].prod(axis=1)
+        if size.all() and (determinants > _WELL_CONDITIONED).all():
+            self.triangle = np.broadcast_to(np.eye(self.width), moments.shape)
+            self.own_moments = moments
         else:
             self.triangle = triangle * units[:, :, None]
             self._substitute()
@@ -46,6 +61,7 @@ class Part:
         return self._cells
 
     def _substitute(self) -> None:
+        """Divide the columns by each cell's triangle, in place."""
         for place in range(1, self.width):
             self.columns[place] -= self.times(self.triangle[:, place, :place])
             self.columns[place] /= self.spread(self.triangle[:, place, place])
@@ -80,7 +96,9 @@ class Part:
     def cross(self, other: "Part", weights: Array) -> Array:
         """Sum the weighted products of this part's columns and another's, per pair of cells."""
         pair, n_pairs = self.cell * other.n_cells + other.cell, self.n_cells * other.n_cells
-        sums = [[np.bincount(pair, both, n_pairs) for both in self._weighted(one)] for one in other._weighted(weights)]
+        sums = []
+        for weighted in other._weighted(weights):
+            sums += [np.bincount(pair, product, n_pairs) for product in self._weighted(weighted)]
         table = np.reshape(sums, (other.width, self.width, self.n_cells, other.n_cells))
         return table.transpose(2, 1, 3, 0).reshape(self.n_cells * self.width, -1)
 
@@ -112,7 +130,9 @@ class PanelPart(Part):
             panels, triangle = self._panels[chunk], self.triangle[self._cells[chunk]]
             for place in range(1, self.width):
                 shares = triangle[:, None, place, :place]
-                panels[:, place] -= (shares @ panels[:, :place] if place > 1 else shares)[:, 0]
+                if place > 1:  # the first column is 1
+                    shares = shares @ panels[:, :place]
+                panels[:, place] -= shares[:, 0]
                 panels[:, place] /= triangle[:, place, place, None]
 
     def spread(self, values: Array) -> Array:
@@ -137,7 +157,7 @@ class PanelPart(Part):
         panels, weights = self._panels, weights.reshape(-1, 1, self._height)
         moments = np.empty((len(panels), self.width, self.width))
         for chunk in self._chunks:
-            if self.width > 8:  # a symmetric product halves the work, which then outweighs the roots
+            if self.width > _SYMMETRIC_WIDTH:
                 left = right = panels[chunk] * np.sqrt(weights[chunk])
             else:
                 left, right = panels[chunk] * weights[chunk], panels[chunk]
@@ -145,21 +165,31 @@ class PanelPart(Part):
         return self._add_up(moments)
 
 
+def _best_height(counts: Array) -> int:
+    """Choose the panels' height. Tall ones need more padding, and short ones more overhead."""
+    tallest = min(counts.mean(), _TALLEST)
+    heights = np.ceil(tallest ** (np.arange(24) / 23)).astype(int)
+    n_panels = np.ceil(counts / heights[:, None]).sum(axis=1)
+    return int(heights[np.argmin(n_panels * (heights + _PANEL_COST))])
+
+
 def panel_order(cell: Array) -> tuple[Array, Array, Array]:
     """Sort rows into panels. Return each slot's row, the slots that only pad, and each panel's cell."""
     counts = np.bincount(cell)
-    heights = np.ceil(min(len(cell) / len(counts), 1024) ** np.linspace(0, 1, 24)).astype(int)
-    panels = -(-counts // heights[:, None])
-    best = np.argmin(panels.sum(axis=1) * (heights + 12))  # a panel costs about as much as 12 rows
-    height, panel_cells = heights[best], np.repeat(np.arange(len(counts)), panels[best])
+    height = _best_height(counts)
+    n_panels = (counts + height - 1) // height
+    panel_cells = np.repeat(np.arange(len(counts)), n_panels)
     order = np.argsort(cell.astype(np.min_scalar_type(len(counts))), kind="stable")  # small integers sort fast
-    ends, taken = np.cumsum(counts), np.cumsum(panels[best]) - panels[best]
-    starts = (ends - counts - taken * height)[panel_cells] + np.arange(len(panel_cells)) * height
+    ends = np.cumsum(counts)
+    place_in_cell = np.arange(len(panel_cells)) - (np.cumsum(n_panels) - n_panels)[panel_cells]
+    starts = (ends - counts)[panel_cells] + place_in_cell * height
     # Panels that start near one another in the data follow one another, so that moving rows hits the cache.
     sequence = np.argsort(order[starts], kind="stable")
     starts, panel_cells = starts[sequence], panel_cells[sequence]
     source = sliding_window_view(np.append(order, np.zeros(height, np.intp)), height)[starts]
-    short = np.flatnonzero(starts + height > ends[panel_cells])
-    panel, place = np.nonzero(starts[short, None] + np.arange(height) >= ends[panel_cells[short], None])
+    # A cell's last panel runs on into the next cell. Those slots become copies of its first.
+    room = ends[panel_cells] - starts
+    short = np.flatnonzero(room < height)
+    panel, place = np.nonzero(np.arange(height) >= room[short, None])
     source[short[panel], place] = source[short[panel], 0]
     return source.ravel(), short[panel] * height + place, panel_cells

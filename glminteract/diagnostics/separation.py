@@ -1,16 +1,26 @@
-"""Separation: rows whose fitted mean runs to the edge of its range, and what that leaves undetermined."""
+"""Separation: slots whose fitted mean runs to the edge of its range, and what that leaves undetermined.
+
+The likelihood rises for ever along a direction d of the coefficients if d moves some slots toward the bound that
+their response is on, and moves no other slot at all. So d lies in the null space of the other slots. There each
+separated slot is a *ray*: its null components, signed so that it needs ``ray @ d >= 0``.
+
+A function without null components is estimated from the other slots as usual. Any other has the limit inf if it
+is a sum of rays, since every such d then raises it; -inf if its negative is; and otherwise no limit.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg
 
 from glminteract.arrays import CHUNK, Array
-from glminteract.cells.basis import Basis, Span, invert_upper, restrict
+from glminteract.cells.basis import Basis, restrict
 from glminteract.cells.cells import Cells
+from glminteract.cells.span import Span
+from glminteract.diagnostics.cones import Cone, maximize, unique_directions
 
-_MARGIN = 1e-8  # of a row of unit length along a direction in the unit box
+_MOVED = 1e-8  # a ray of length 1, along a direction in the unit box: a hundred times the program's tolerance
 
 
 @dataclass(frozen=True)
@@ -18,45 +28,26 @@ class Separation:
     """The likelihood rises for ever along each direction d of `span.null` with ``rays @ d >= 0``."""
 
     sides: Array  # for each slot: -1 or 1 if its linear predictor runs to that infinity, else 0
-    span: Span  # of the other rows
+    span: Span  # of the other slots
     rays: Array
     units: Array  # the rays' components are the null components times these
 
+    @cached_property
+    def _cone(self) -> Cone:
+        return Cone(self.rays)
+
     def limits(self, components: Array) -> Array:
         """Return inf, -inf or NaN for rows with these null components: where every such direction takes them."""
-        points, inverse = _unique_directions(components * self.units)
-        # One such direction rules out one limit. Most points are then separated rows of the data.
-        sides = np.sign(points @ self._escape)
-        points *= sides[:, None]
-        settled = np.isin(_fingerprints(points), _fingerprints(self.rays))
-        settled[~settled] = _in_cone(self.rays, points[~settled])
-        return np.where(settled & (sides != 0), np.copysign(np.inf, sides), np.nan)[inverse]
-
-    @cached_property
-    def _escape(self) -> Array:
-        return _maximize(np.zeros(self.rays.shape[1]), self.rays, floor=1, box=None)[0]
+        if not len(components):
+            return np.zeros(0)
+        points, inverse = unique_directions(components * self.units)
+        sides = np.sign(points @ self._cone.inward)  # one such direction rules out one of the limits
+        has_limit = (sides != 0) & self._cone.holds(points * sides[:, None])
+        return np.where(has_limit, np.copysign(np.inf, sides), np.nan)[inverse]
 
     def escape(self) -> Array:
-        """Return one direction of the coefficients along which every separated row moves."""
-        return self.span.null @ (self._escape * self.units)
-
-
-def _yardstick(whole: Basis, rest: Basis) -> Array:
-    """Return a root that also gives a length to functions of the separated rows alone."""
-    return np.column_stack([rest.span.root, invert_upper(whole.cholesky) @ np.linalg.qr(whole.cholesky @ rest.null)[0]])
-
-
-def _components(cells: Cells, whole: Basis, rest: Basis, sides: Array) -> tuple[Array, Array]:
-    """Return the signed null components of the marked slots, scaled to order 1, and the scales."""
-    slots = np.flatnonzero(sides)
-    # In the coordinates (root, null), the same test of estimability runs on rows of S.
-    span = Span(whole.working @ _yardstick(whole, rest), whole.working @ rest.null, rest.noise)
-    step = max(CHUNK * 32 // (whole.rank + 1), 1)
-    chunks = [span.outside(cells.rows(slots[start : start + step])) for start in range(0, len(slots), step)]
-    components = np.concatenate(chunks) * sides[slots, None]
-    largest = np.abs(components).max(axis=0)
-    units = 1 / np.where(largest > 0, largest, 1)
-    return components * units, units
+        """Return one direction of the coefficients along which every separated slot moves."""
+        return self.span.null @ (self._cone.inward * self.units)
 
 
 def find_separated(cells: Cells, basis: Basis, weights: Array, suspects: Array) -> Array:
@@ -67,70 +58,43 @@ def find_separated(cells: Cells, basis: Basis, weights: Array, suspects: Array) 
     rest = restrict(cells, basis, weights * (suspects == 0))
     if not rest.null.size:
         return found
-    rays, inverse = _unique_directions(_components(cells, basis, rest, suspects)[0])
-    separated = np.zeros(len(rays), bool)
-    # A row that one direction separates puts no constraint on the next: a long step along the first makes up.
-    while (open_ := np.flatnonzero(~separated & rays.any(axis=1))).size:
-        moved = rays[open_] @ _maximize(rays[open_].mean(axis=0), rays[open_], floor=0, box=1)[0] > _MARGIN
+    rays, inverse, _ = _rays(cells, basis, _working_span(basis, rest), suspects)
+    is_separated = np.zeros(len(rays), bool)
+    remaining = np.flatnonzero(rays.any(axis=1))
+    # A ray that one direction moves puts no constraint on the next: a long step along the first makes up.
+    while len(remaining):
+        direction = maximize(rays[remaining].mean(axis=0), rays[remaining])[0]
+        moved = rays[remaining] @ direction > _MOVED
         if not moved.any():
             break
-        separated[open_[moved]] = True
-    slots = np.flatnonzero(suspects)[separated[inverse]]
+        is_separated[remaining[moved]] = True
+        remaining = remaining[~moved]
+    slots = np.flatnonzero(suspects)[is_separated[inverse]]
     found[slots] = suspects[slots]
     return found
 
 
 def describe_separation(cells: Cells, whole: Basis, rest: Basis, sides: Array) -> Separation:
-    """Combine the design's basis with `rest`, the basis that the other rows give its working columns."""
-    components, units = _components(cells, whole, rest, sides)
-    span = Span(whole.to_columns(_yardstick(whole, rest)), whole.to_columns(rest.null), rest.noise)
-    return Separation(sides, span, _unique_directions(components)[0], units)
+    """Combine the design's basis with `rest`, the basis that the other slots give its working columns."""
+    span = _working_span(whole, rest)
+    rays, _, units = _rays(cells, whole, span, sides)
+    return Separation(sides, Span(whole.to_columns(span.root), whole.to_columns(span.null), span.noise), rays, units)
 
 
-def _unique_directions(rows: Array) -> tuple[Array, Array]:
-    length = np.linalg.norm(rows, axis=1, keepdims=True)
-    rows = rows / np.where(length > 0, length, 1)
-    _, first, inverse = np.unique(_fingerprints(rows), return_index=True, return_inverse=True)
-    return rows[first], inverse
+def _working_span(whole: Basis, rest: Basis) -> Span:
+    """Return the span of `rest`, with a root that also gives a length to functions of the separated slots alone."""
+    orthonormal = np.linalg.qr(whole.cholesky @ rest.null)[0]
+    null_root = linalg.solve_triangular(whole.cholesky, orthonormal, check_finite=False)
+    return Span(np.hstack([rest.span.root, null_root]), rest.null, rest.noise)
 
 
-def _fingerprints(rows: Array) -> Array:
-    return np.round(rows @ np.random.default_rng(0).uniform(1, 2, (rows.shape[1], 2)), 11) @ [1, 1j]
-
-
-def _maximize(objective: Array, rays: Array, *, floor: float, box: float | None) -> tuple[Array, Array]:
-    """Maximize subject to ``rays @ d >= floor``, and return d with the rays that hold it back.
-
-    Few rays ever bind, so they are added as they are violated.
-    """
-    batch = 200 + 2 * rays.shape[1]
-    active = np.zeros(len(rays), bool)
-    active[:: len(rays) // batch + 1] = True
-    settings = {"bounds": (box and -box, box), "options": {"primal_feasibility_tolerance": 1e-10}}
-    while True:
-        result = optimize.linprog(-objective, -rays[active], np.full(active.sum(), -floor), **settings)
-        if result.x is None:
-            return np.zeros(len(objective)), rays[:0]
-        margins = np.where(active, np.inf, rays @ result.x - floor)
-        violated = np.flatnonzero(margins < -1e-10)
-        if not len(violated):
-            return result.x, rays[active][result.ineqlin.marginals != 0]
-        active[violated[np.argsort(margins[violated])[:batch]]] = True
-
-
-def _in_cone(rays: Array, points: Array) -> Array:
-    """Tell which points are sums of rays. Each program settles every point that shares its certificate."""
-    if len(rays) == rays.shape[1]:
-        return np.linalg.solve(rays.T, points.T).min(axis=0) >= -1e-7
-    inside, unsettled = np.zeros(len(points), bool), np.arange(len(points))
-    while len(unsettled):
-        rest = points[unsettled]
-        direction, face = _maximize(-rest[0], rays, floor=0, box=1)
-        settled = rest @ direction < -1e-7
-        if not settled[0]:
-            shares = rest @ np.linalg.pinv(face)
-            settled = (shares.min(axis=1, initial=0) >= -1e-7) & (np.abs(shares @ face - rest).max(axis=1) < 1e-7)
-            settled[0] = True
-            inside[unsettled[settled]] = True
-        unsettled = unsettled[~settled]
-    return inside
+def _rays(cells: Cells, whole: Basis, span: Span, sides: Array) -> tuple[Array, Array, Array]:
+    """Return the distinct rays of the marked slots, each slot's ray, and the units that make them of order 1."""
+    slots = np.flatnonzero(sides)
+    step = max(CHUNK * 32 // (whole.rank + 1), 1)
+    in_cells = Span(whole.working @ span.root, whole.working @ span.null, span.noise)  # takes rows of S
+    chunks = [in_cells.outside(cells.rows(slots[start : start + step])) for start in range(0, len(slots), step)]
+    components = np.concatenate(chunks) * sides[slots, None]
+    largest = np.abs(components).max(axis=0)
+    units = 1 / np.where(largest > 0, largest, 1)
+    return *unique_directions(components * units), units

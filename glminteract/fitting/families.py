@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from statsmodels.genmod import families
@@ -12,17 +12,24 @@ from glminteract.arrays import CHUNK, Array
 from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.links import LINKS, Link
 
-# Each name's statsmodels class, R's default link, and the link that makes the score y - mean.
+
+class _Known(NamedTuple):
+    source: type  # statsmodels' class
+    default_link: str  # R's
+
+
 _FAMILIES = {
-    "gaussian": (families.Gaussian, "identity", "identity"),
-    "binomial": (families.Binomial, "logit", "logit"),
-    "poisson": (families.Poisson, "log", "log"),
-    "gamma": (families.Gamma, "inverse", None),
-    "inverse_gaussian": (families.InverseGaussian, "inverse_squared", None),
-    "negativebinomial": (families.NegativeBinomial, "log", None),
-    "quasipoisson": (families.Poisson, "log", "log"),
-    "quasibinomial": (families.Binomial, "logit", "logit"),
+    "gaussian": _Known(families.Gaussian, "identity"),
+    "binomial": _Known(families.Binomial, "logit"),
+    "poisson": _Known(families.Poisson, "log"),
+    "gamma": _Known(families.Gamma, "inverse"),
+    "inverse_gaussian": _Known(families.InverseGaussian, "inverse_squared"),
+    "negativebinomial": _Known(families.NegativeBinomial, "log"),
+    "quasipoisson": _Known(families.Poisson, "log"),
+    "quasibinomial": _Known(families.Binomial, "logit"),
 }
+# Under these links the mean's slope is its variance, so the score is y - mean.
+_CANONICAL = {("gaussian", "identity"), ("binomial", "logit"), ("poisson", "log")}
 _SPELLINGS = {
     "normal": "gaussian",
     "inversegaussian": "inverse_gaussian",
@@ -30,7 +37,8 @@ _SPELLINGS = {
     "1/mu^2": "inverse_squared",
     "cauchy": "cauchit",
 }
-_EPSILON = float(np.finfo(float).eps)
+_TINY = 1e-300  # stands in for a mean or a variance that has underflowed to 0
+_EPSILON = float(np.finfo(float).eps)  # and this for 1 - mean
 
 
 @dataclass(frozen=True)
@@ -47,12 +55,15 @@ class Family:
 
     @cached_property
     def kind(self) -> str:
-        found = (name for name, (kind, *_) in _FAMILIES.items() if isinstance(self.source, kind))
-        return next(found, type(self.source).__name__.lower())
+        """The family's name, without "quasi"."""
+        for name, known in _FAMILIES.items():
+            if isinstance(self.source, known.source):
+                return name
+        return type(self.source).__name__.lower()
 
     @property
     def name(self) -> str:
-        return "quasi" * self.quasi + self.kind
+        return f"quasi{self.kind}" if self.quasi else self.kind
 
     @property
     def is_discrete(self) -> bool:
@@ -63,41 +74,67 @@ class Family:
         return self.is_discrete and not self.quasi
 
     @cached_property
+    def takes_zero(self) -> bool:
+        """Whether the response is never negative, but may be exactly 0."""
+        if isinstance(self.source, families.Tweedie):
+            return bool(0 < self.source.var_power < 2)
+        return self.is_discrete
+
+    @cached_property
     def bounds(self) -> tuple[float, float]:
         """The open range of the mean."""
-        unbounded = self.kind == "gaussian" or getattr(self.source, "var_power", None) == 0
-        return (-np.inf if unbounded else 0.0), (1.0 if self.kind == "binomial" else np.inf)
+        if self.kind == "binomial":
+            return 0.0, 1.0
+        if self.kind == "gaussian" or (isinstance(self.source, families.Tweedie) and self.source.var_power == 0):
+            return -np.inf, np.inf
+        return 0.0, np.inf
 
     @cached_property
     def escapes(self) -> tuple[int, int]:
         """The infinities at which the mean reaches each bound that the response can take; 0 for none."""
-        is_log_gaussian = (self.kind, self.link.name) == ("gaussian", "log")
-        takes_zero = self.is_discrete or is_log_gaussian or 0 < getattr(self.source, "var_power", 0) < 2
-        return self.link.infinity_at(0) if takes_zero else 0, self.link.infinity_at(1) if self.kind == "binomial" else 0
+        below = above = 0
+        if self.takes_zero or (self.kind, self.link.name) == ("gaussian", "log"):
+            below = self.link.infinity_at(0)
+        if self.kind == "binomial":
+            above = self.link.infinity_at(1)
+        return below, above
 
     @cached_property
     def finite_bounds(self) -> list[float]:
         """The bounds that the response can take, and that the link reaches at a finite value."""
-        pairs = zip(self.bounds, self.escapes, strict=True)
-        return [bound for bound, side in pairs if self.is_discrete and np.isfinite(bound) and not side]
+        if not self.is_discrete:
+            return []
+        return [bound for bound, side in zip(self.bounds, self.escapes, strict=True) if bound < np.inf and not side]
 
     def variance(self, mean: Array) -> Array:
         if self.kind == "binomial":
-            return np.maximum(mean, 1e-300) * np.maximum(1 - mean, _EPSILON)
+            return np.maximum(mean, _TINY) * np.maximum(1 - mean, _EPSILON)
         if self.kind == "negativebinomial":
-            return np.maximum(mean, 1e-300) * (1 + self.source.alpha * mean)
-        return np.maximum(mean if self.kind == "poisson" else self.source.variance(mean), 1e-300)
+            return np.maximum(mean, _TINY) * (1 + self.source.alpha * mean)
+        if self.kind == "poisson":
+            return np.maximum(mean, _TINY)
+        return np.maximum(self.source.variance(mean), _TINY)
+
+    def variance_slope(self, mean: Array) -> Array:
+        """Differentiate a discrete family's variance by its mean."""
+        if self.kind == "binomial":
+            return 1 - 2 * mean
+        if self.kind == "negativebinomial":
+            return 1 + 2 * self.source.alpha * mean
+        return np.ones_like(mean)
 
     def working(self, eta: Array, y: Array, weights: Array) -> tuple[Array, Array, float, float]:
         """Return each row's expected information and score, and the least and greatest mean."""
         information, score = np.empty(len(eta)), np.empty(len(eta))
-        canonical = self.link.name == _FAMILIES.get(self.kind, (None,) * 3)[2]
+        is_canonical = (self.kind, self.link.name) in _CANONICAL
         ends = []
         with np.errstate(all="ignore"):
             for start in range(0, len(eta), CHUNK):
                 rows = slice(start, start + CHUNK)
                 mean, slope = self.link.inverse(eta[rows])
-                scaled = weights[rows] if canonical else weights[rows] * slope / self.variance(mean)
+                scaled = weights[rows]
+                if not is_canonical:
+                    scaled = scaled * slope / self.variance(mean)
                 np.multiply(scaled, slope, out=information[rows])
                 np.multiply(scaled, y[rows] - mean, out=score[rows])
                 ends += [mean.min(), mean.max()]
@@ -106,7 +143,9 @@ class Family:
     def allows(self, least: float, greatest: float) -> bool:
         """Tell whether means are in range. One that only underflowed to its bound is."""
         (low, high), (below, above) = self.bounds, self.escapes
-        return bool((least >= low if below else least > low) and (greatest <= high if above else greatest < high))
+        is_above_low = least > low or (least == low and below != 0)
+        is_below_high = greatest < high or (greatest == high and above != 0)
+        return bool(is_above_low and is_below_high)
 
     def pearson(self, eta: Array, y: Array, weights: Array | None) -> Array:
         """Return each row's squared Pearson residual."""
@@ -121,7 +160,9 @@ class Family:
     def deviance(self, eta: Array, y: Array, weights: Array) -> float:
         with np.errstate(all="ignore"):
             mean = self.link.inverse(eta)[0]
-            return float(self.source.deviance(y, np.maximum(mean, 1e-300) if self.escapes[0] else mean, weights))
+            if self.escapes[0]:
+                mean = np.maximum(mean, _TINY)
+            return float(self.source.deviance(y, mean, weights))
 
     def with_shape(self, alpha: float) -> "Family":
         return Family(families.NegativeBinomial(self.source.link, alpha, check_link=False), estimates_shape=True)
@@ -132,27 +173,38 @@ def _spelled(name: str) -> str:
     return _SPELLINGS.get(name, name)
 
 
+def _read_link(link: Any) -> Any:
+    """Return the statsmodels link that a name, a class or an instance stands for."""
+    if isinstance(link, type) and issubclass(link, families.links.Link):
+        return link()
+    if link is None or isinstance(link, families.links.Link):
+        return link
+    name = _spelled(str(link))
+    choose("link", name, LINKS)
+    return LINKS[name]()
+
+
+def _from_name(name: str, link: Any) -> Family:
+    choose("family", name, _FAMILIES)
+    known = _FAMILIES[name]
+    link = link or LINKS[known.default_link]()
+    if name == "negativebinomial":
+        return Family(known.source(link, alpha=1.0, check_link=False), estimates_shape=True)
+    return Family(known.source(link, check_link=False), quasi=name.startswith("quasi"))
+
+
 def read_family(family: Any, link: Any = None) -> Family:
     """Return the family that a name, a class or an instance stands for."""
-    if isinstance(link, type) and issubclass(link, families.links.Link):
-        link = link()
-    if link is not None and not isinstance(link, families.links.Link):
-        choose("link", _spelled(str(link)), LINKS)
-        link = LINKS[_spelled(link)]()
+    link = _read_link(link)
     if isinstance(family, type) and issubclass(family, families.Family):
-        family = next((name for name, (kind, *_) in _FAMILIES.items() if kind is family), None) or family()
+        names = [name for name, known in _FAMILIES.items() if known.source is family]
+        family = names[0] if names else family()
     if isinstance(family, families.Family):
         source = copy.copy(family)  # a Binomial keeps the trials of the last fit that used it
         source.n, source._link = 1, link or family.link
         chosen = Family(source)
     else:
-        name = _spelled(str(family))
-        choose("family", name, _FAMILIES)
-        kind, default, _ = _FAMILIES[name]
-        shape = {"alpha": 1.0} if name == "negativebinomial" else {}
-        chosen = Family(
-            kind(link or LINKS[default](), check_link=False, **shape), name.startswith("quasi"), bool(shape)
-        )
+        chosen = _from_name(_spelled(str(family)), link)
     if link and chosen.kind not in ("binomial", "gaussian") and chosen.link.infinity_at(1):
         raise GlmInteractError(
             f"The {chosen.link.name} link keeps the mean below 1, which does not suit the {chosen.name} family. "

@@ -14,8 +14,9 @@ from typing import ClassVar
 import numpy as np
 
 from glminteract.arrays import Array, Matrix
-from glminteract.cells.basis import find_basis, invert_upper
+from glminteract.cells.basis import find_basis
 from glminteract.cells.leverage import slot_variances
+from glminteract.cells.triangles import invert_upper
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.families import Family
 from glminteract.fitting.problem import Problem
@@ -41,6 +42,9 @@ class PenalisedLikelihood(Likelihood):
             point = replace(point, gradient=point.gradient + working.T @ problem.cells.sums(scores))
         return point if np.isfinite(point.decrement) else None
 
+    def is_surely_above(self, gamma: Array, deviance: float) -> bool:
+        return False  # the penalty needs the information
+
     def deviance(self, point: Point) -> float:
         log_determinant = 2 * np.log(point.cholesky.diagonal()).sum()
         return super().deviance(point) - float(log_determinant)
@@ -50,8 +54,7 @@ def _information_slope(family: Family, eta: Array) -> Array:
     """Differentiate one observation's information, slope^2 / variance, by the linear predictor."""
     mean, slope, bend = family.link.inverse(eta, 2)
     ratio = slope / family.variance(mean)
-    variance_slope = 1 - 2 * mean if family.kind == "binomial" else 1
-    return ratio * (2 * bend - ratio * slope * variance_slope)
+    return ratio * (2 * bend - ratio * slope * family.variance_slope(mean))
 
 
 def solve_firth(problem: Problem, matrix: Matrix) -> Solution:

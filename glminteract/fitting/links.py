@@ -1,4 +1,9 @@
-"""Inverse links with derivatives of any order, which stay finite where statsmodels' do not."""
+"""Inverse links with derivatives of any order, which stay finite where statsmodels' do not.
+
+For most links there is a quantity t, such as the mean itself for the logit, in which both t' and slope' / slope
+are polynomials. Every higher derivative of the mean is then the slope times a polynomial in t, and the product
+rule gives each polynomial from the last. So a link states only its mean, its slope and those two polynomials.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,15 +30,23 @@ LINKS = {
     "sqrt": links.Sqrt,
     "logc": links.LogC,
 }
+_POWERS = {1: "identity", -1: "inverse", -2: "inverse_squared", 0.5: "sqrt"}
+
+_LARGEST = 1e308  # stands in for an overflow, since inf * 0 would be NaN
+_LOG_LARGEST_HAZARD = 7  # beyond it, exp(-hazard) is 0 already
+_STEP = 1e-5  # of a first central difference, relatively: the cube root of the rounding error
+_LEAST_SCALE = 0.01  # keeps that step above 0 where the linear predictor is 0
+_FAR = 1e12  # a linear predictor at which even the cauchit's mean is within `_AT_LIMIT` of its limit
+_AT_LIMIT = 1e-5
 
 
 def _chain(mean: Array, slope: Array, t: Array, growth: list[float], drift: list[float], order: int) -> list[Array]:
-    """Continue the derivatives, given ``slope' / slope`` and ``t'`` as polynomials in t."""
+    """Continue the derivatives, given the coefficients of ``slope' / slope`` (growth) and ``t'`` (drift) in t."""
     derivatives, factor = [mean, slope], np.array([1.0])
     for _ in range(order - 1):
-        factor = polynomial.polyadd(
-            polynomial.polymul(factor, growth), polynomial.polymul(polynomial.polyder(factor), drift)
-        )
+        from_slope = polynomial.polymul(factor, growth)
+        from_factor = polynomial.polymul(polynomial.polyder(factor), drift)
+        factor = polynomial.polyadd(from_slope, from_factor)
         derivatives.append(slope * np.polyval(factor[::-1], t))
     return derivatives
 
@@ -41,7 +54,7 @@ def _chain(mean: Array, slope: Array, t: Array, growth: list[float], drift: list
 def _logit(eta: Array, order: int) -> list[Array]:
     odds_against = np.exp(-eta)
     mean = 1 / (1 + odds_against)
-    slope = odds_against.clip(0, 1e308) * mean * mean  # clipped, or inf * 0 would be NaN
+    slope = np.minimum(odds_against, _LARGEST) * mean * mean
     return _chain(mean, slope, mean, [1, -2], [0, 1, -1], order)
 
 
@@ -50,17 +63,18 @@ def _probit(eta: Array, order: int) -> list[Array]:
 
 
 def _cloglog(eta: Array, order: int) -> list[Array]:
-    hazard = np.exp(np.minimum(eta, 7))
+    hazard = np.exp(np.minimum(eta, _LOG_LARGEST_HAZARD))
     return _chain(-np.expm1(-hazard), hazard * np.exp(-hazard), hazard, [1, -1], [0, 1], order)
 
 
 def _loglog(eta: Array, order: int) -> list[Array]:
-    hazard = np.exp(np.minimum(-eta, 7))
+    hazard = np.exp(np.minimum(-eta, _LOG_LARGEST_HAZARD))
     mean = np.exp(-hazard)
     return _chain(mean, hazard * mean, hazard, [-1, 1], [0, -1], order)
 
 
 def _cauchit(eta: Array, order: int) -> list[Array]:
+    # The slope is the imaginary part of -1 / (pi (eta + i)), whose derivatives are powers.
     higher = [(special.factorial(k) * (-1 / (eta + 1j)) ** (k + 1)).imag / np.pi for k in range(1, order)]
     return [np.arctan2(1, -eta) / np.pi, 1 / (np.pi * (1 + eta * eta)), *higher]
 
@@ -97,34 +111,42 @@ class Link:
         if kind.__module__ == links.__name__ and kind.__name__.islower():  # a deprecated alias
             kind = kind.__bases__[0]
         if isinstance(self.source, links.Power):
-            named = {1: "identity", -1: "inverse", -2: "inverse_squared", 0.5: "sqrt"}
-            return named.get(self.source.power, f"power {self.source.power:g}")
-        return next((name for name, known in LINKS.items() if known is kind), f"{kind.__name__} link")
+            return _POWERS.get(self.source.power, f"power {self.source.power:g}")
+        for name, known in LINKS.items():
+            if known is kind:
+                return name
+        return f"{kind.__name__} link"
 
     def __call__(self, mean: Array) -> Array:
         if self.name == "log":  # statsmodels clips the mean at 2e-16
             return np.log(mean)
-        return special.logit(mean) if self.name == "logit" else np.asarray(self.source(mean), dtype=float)
+        if self.name == "logit":
+            return special.logit(mean)
+        return np.asarray(self.source(mean), dtype=float)
 
     def inverse(self, eta: Array, order: int = 1) -> list[Array]:
         """Return the mean and its first `order` derivatives. Out of range they are inf or NaN, silently."""
         with np.errstate(all="ignore"):
             if self.name in _KERNELS:
                 return _KERNELS[self.name](eta, order)
-            return self._power(eta, order) if isinstance(self.source, links.Power) else self._custom(eta, order)
+            if isinstance(self.source, links.Power):
+                return self._power(eta, order)
+            return self._custom(eta, order)
 
     def _power(self, eta: Array, order: int) -> list[Array]:
         if self.name == "identity":
             return [eta, np.ones_like(eta), *[np.zeros_like(eta)] * (order - 1)]
         power = 1 / self.source.power
-        mean = (eta if self.name == "inverse" else np.where(eta > 0, eta, np.nan)) ** power
+        if self.name != "inverse":  # the other powers are one to one above 0 only
+            eta = np.where(eta > 0, eta, np.nan)
+        mean = eta**power
         return _chain(mean, power * mean / eta, 1 / eta, [0, power - 1], [0, 0, -1], order)
 
     def _custom(self, eta: Array, order: int) -> list[Array]:
         """Take a link that we do not know at its word, with differences for its higher derivatives."""
         if order == 1:
             return [self.source.inverse(eta), self.source.inverse_deriv(eta)]
-        step = 1e-5 * 10.0 ** (order - 2) * (np.abs(eta) + 0.01)
+        step = _STEP * 10.0 ** (order - 2) * (np.abs(eta) + _LEAST_SCALE)  # each order needs a longer step
         above, below = self._custom(eta + step, order - 1)[-1], self._custom(eta - step, order - 1)[-1]
         return [*self._custom(eta, order - 1), (above - below) / (2 * step)]
 
@@ -142,5 +164,9 @@ class Link:
 
     def infinity_at(self, mean: float) -> int:
         """Return -1 or 1 if the linear predictor runs to that infinity as the mean nears `mean`, else 0."""
-        limits = self.inverse(np.array([-1e12, 1e12]))[0]
-        return next((side for side, limit in zip((-1, 1), limits, strict=True) if abs(limit - mean) < 1e-5), 0)
+        low, high = self.inverse(np.array([-_FAR, _FAR]))[0]
+        if abs(low - mean) < _AT_LIMIT:
+            return -1
+        if abs(high - mean) < _AT_LIMIT:
+            return 1
+        return 0

@@ -19,8 +19,9 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, Matrix
-from glminteract.cells.basis import Basis, invert_upper, solve_cholesky
+from glminteract.cells.basis import Basis
 from glminteract.cells.cells import cross
+from glminteract.cells.triangles import cholesky, invert_upper, solve_cholesky
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.problem import Problem
 
@@ -81,16 +82,25 @@ class Likelihood:
         problem, working = self.problem, self.basis.working
         with np.errstate(all="ignore"):
             eta = problem.predictor(working, gamma)
-            information, score, least, greatest = problem.family.working(eta, problem.y, problem.weights)
+            information, score, least, greatest = self.slot_derivatives(eta)
             if not problem.family.allows(least, greatest):
                 return None
             moments = problem.cells.moments(information)
             if not np.isfinite(moments.diagonal()).all():
                 return None
-            cholesky, is_exact = factor_information(working, moments)
+            factor, is_exact = factor_information(working, moments)
             gradient = working.T @ problem.cells.sums(score)
-        point = Point(gamma, eta, gradient, cholesky, (least, greatest), is_exact)
+        point = Point(gamma, eta, gradient, factor, (least, greatest), is_exact)
         return point if np.isfinite(point.decrement) else None
+
+    def slot_derivatives(self, eta: Array) -> tuple[Array, Array, float, float]:
+        """Return each slot's information and score, and the least and greatest mean."""
+        return self.problem.family.working(eta, self.problem.y, self.problem.weights)
+
+    def is_surely_above(self, gamma: Array, deviance: float) -> bool:
+        """Tell, without the cost of factoring the information, whether some coefficients have a larger deviance."""
+        own = self.problem.deviance(self.problem.predictor(self.basis.working, gamma))
+        return own - deviance > _FLAT * abs(deviance)
 
     def deviance(self, point: Point) -> float:
         """Return -2 times the log-likelihood, up to a constant."""
@@ -103,15 +113,15 @@ def factor_information(working: Matrix, moments: Matrix, refine: bool = True) ->
     if not len(information):
         return information, True
     diagonal = information.diagonal().copy()
-    cholesky, failed = linalg.lapack.dpotrf(information.T, clean=True)
-    if failed:
+    factor, is_exact = cholesky(information)
+    if not is_exact:
         information[np.diag_indices_from(information)] += _RIDGE * diagonal + _TINY
-        cholesky = linalg.lapack.dpotrf(information.T, clean=True)[0]
-    if refine and (cholesky.diagonal() ** 2 < _LOST_DIGITS * diagonal).any():
+        factor = cholesky(information)[0]
+    if refine and (factor.diagonal() ** 2 < _LOST_DIGITS * diagonal).any():
         # Weights of very different sizes cost digits. Columns that are nearly orthonormal win them back.
-        second, is_exact = factor_information(working @ invert_upper(cholesky), moments, refine=False)
-        return second @ cholesky, is_exact
-    return cholesky, not failed
+        second, is_exact = factor_information(working @ invert_upper(factor), moments, refine=False)
+        return second @ factor, is_exact
+    return factor, is_exact
 
 
 def first_point(likelihood: Likelihood, guess: Array | None) -> Point:
@@ -168,7 +178,10 @@ def _advance(likelihood: Likelihood, point: Point, step: Array) -> Point | None:
     """Halve a step until it stays in range and helps. Return None if it never does."""
     before = None
     for halvings in range(_MAX_HALVINGS):
-        trial = likelihood.at(point.gamma + step / 2**halvings)
+        gamma = point.gamma + step / 2**halvings
+        if before is not None and likelihood.is_surely_above(gamma, before):
+            continue
+        trial = likelihood.at(gamma)
         if trial is None:
             continue
         if likelihood.trusts_decrement and trial.decrement < point.decrement / 2:

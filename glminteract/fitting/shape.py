@@ -14,25 +14,31 @@ from glminteract.fitting.solver import Solution, solve
 # The smallest alpha, where the variance is mean + alpha * mean^2. It stands for the Poisson limit.
 LEAST_ALPHA = 1e-8
 
+_MAX_ROUNDS = 50
+_CONVERGED = 1e-9  # a relative change in alpha, as close as the coefficients come
+_NEGLIGIBLE_ALPHA = 1e-3  # below this the change is judged absolutely, since the variance hardly feels it
+_ROOT_TOLERANCE = 1e-11  # in log alpha, well inside `_CONVERGED`
+# Half-widths of a bracket in log alpha: around the last round's, around the moment estimate, and at most.
+_NEAR, _ROUGH, _WIDEST = 0.01, 0.5, 20
+
 
 def solve_with_shape(problem: Problem, matrix: Matrix, sample: Sample) -> Solution:
     """Alternate between the coefficients and alpha, which are nearly orthogonal."""
     alpha, start = LEAST_ALPHA, None
-    for _ in range(50):
+    for _ in range(_MAX_ROUNDS):
         solution = solve(replace(problem, family=problem.family.with_shape(alpha)), matrix, start)
         eta, rows = solution.by_row()
         weights = np.ones(len(eta)) if sample.weights is None else sample.weights
-        previous, alpha = (
-            alpha,
-            _best_alpha(sample.y[rows], problem.family.link.inverse(eta[rows])[0], weights[rows], alpha),
-        )
-        if abs(alpha - previous) <= 1e-9 * (alpha + 1e-3):
+        mean = problem.family.link.inverse(eta[rows])[0]
+        previous, alpha = alpha, _best_alpha(sample.y[rows], mean, weights[rows], alpha)
+        if abs(alpha - previous) <= _CONVERGED * (alpha + _NEGLIGIBLE_ALPHA):
             return solution
         start = solution.eta
     return replace(solution, converged=False)
 
 
 def _best_alpha(y: Array, mean: Array, weights: Array, near: float) -> float:
+    """Maximize the likelihood over alpha, with the means held."""
     excess = weights @ ((y - mean) ** 2 - y)
     if excess <= 0:
         return LEAST_ALPHA
@@ -45,9 +51,13 @@ def _best_alpha(y: Array, mean: Array, weights: Array, near: float) -> float:
         gammas = frequency @ (special.digamma(counts + size) - special.digamma(size))
         return float(gammas + weights @ ((mean - y) / (size + mean) - np.log1p(mean / size)))
 
-    centre, width = (np.log(near), 0.01) if near > LEAST_ALPHA else (np.log(excess / (weights @ mean**2)), 0.5)
+    if near > LEAST_ALPHA:
+        centre, width = np.log(near), _NEAR
+    else:
+        centre, width = np.log(excess / (weights @ mean**2)), _ROUGH
     while score(centre - width) * score(centre + width) > 0:
-        if width > 20:
+        if width > _WIDEST:
             return LEAST_ALPHA
         width *= 4
-    return max(float(np.exp(optimize.brentq(score, centre - width, centre + width, xtol=1e-11))), LEAST_ALPHA)
+    log_alpha = optimize.brentq(score, centre - width, centre + width, xtol=_ROOT_TOLERANCE)
+    return max(float(np.exp(log_alpha)), LEAST_ALPHA)

@@ -7,17 +7,22 @@ Most fits never search. Along a separating direction the score test gives at lea
 residual of a separated slot, and the decrement is the largest such test. So a smaller decrement rules separation out.
 """
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from glminteract.arrays import Array, Matrix
-from glminteract.cells.basis import Basis, find_basis, invert_upper, restrict
+from glminteract.cells.basis import Basis, find_basis, restrict
+from glminteract.cells.triangles import invert_upper
 from glminteract.diagnostics.separation import Separation, describe_separation, find_separated
+from glminteract.fitting.boundary import ObservedLikelihood, approach_boundary
 from glminteract.fitting.problem import Problem
 from glminteract.fitting.scoring import Likelihood, Point, first_point, iterate
 
+_STEPS_TO_INTERIOR = 24  # scoring nearly always reaches a maximum inside the mean's range in fewer
 _SEARCH_EVERY = 8  # iterations, in which a separated residual shrinks by about e^8
 _PROOF_MARGIN = 1e-3  # the decrement must be this far below its bound, to allow for rounding
 # A slot is suspect if its squared Pearson residual is below either of these. A false suspect costs only time.
@@ -89,11 +94,11 @@ def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solut
 
 def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
     active = basis
-    point, iterations, separated = _climb(Likelihood(problem, active), start)
+    point, iterations, separated = _maximize(problem, active, start)
     while separated is not None:
         problem = problem.without(separated)
         active = restrict(problem.cells, basis, problem.weights)
-        point, more, separated = _climb(Likelihood(problem, active), point.eta)
+        point, more, separated = _maximize(problem, active, point.eta)
         iterations += more
     gamma = point.gamma
     # The last step is far inside the tolerance, but could cross a bound that a mean is pressed against.
@@ -102,10 +107,26 @@ def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
     return Solution(problem, basis, active, gamma, point.cholesky, point.converged and point.is_exact, iterations)
 
 
-def _climb(likelihood: Likelihood, start: Array | None) -> tuple[Point, int, Array | None]:
+def _maximize(problem: Problem, basis: Basis, start: Array | None) -> tuple[Point, int, Array | None]:
+    """Climb by scoring, and if that jams against a bound of the mean, approach the bound from inside."""
+    expected = Likelihood(problem, basis)
+    points = iterate(expected, first_point(expected, start))
+    if not problem.family.finite_bounds:
+        return _climb(expected, points)
+    point, count, separated = _climb(expected, itertools.islice(points, _STEPS_TO_INTERIOR))
+    if point.converged or separated is not None:
+        return point, count, separated
+    observed = ObservedLikelihood(problem, basis)
+    last, more, separated = _climb(observed, iterate(observed, approach_boundary(observed)))
+    point = expected.at(last.gamma)  # errors come from the expected information, as for every fit
+    assert point is not None
+    return replace(point, converged=last.converged), count + more, separated
+
+
+def _climb(likelihood: Likelihood, points: Iterable[Point]) -> tuple[Point, int, Array | None]:
     """Iterate to the end, or until some slots prove separated. Return the last point, its number, and those."""
     may_be_separated = any(likelihood.problem.family.escapes)
-    for count, point in enumerate(iterate(likelihood, first_point(likelihood, start)), start=1):
+    for count, point in enumerate(points, start=1):
         if may_be_separated and _rules_out_separation(likelihood.problem, point):
             may_be_separated = False
         if may_be_separated and count % _SEARCH_EVERY == 0:

@@ -36,7 +36,7 @@ def choose_rows(columns: Sequence[Column]) -> Array:
     rows = (_scattered() * n_rows).astype(np.intp)
     table = np.array([column.values[rows] for column in columns])
     middles = np.sort(table, axis=1)[:, _N_ROWS // 2]
-    for place in np.flatnonzero((table != middles[:, None]).sum(axis=1) < _N_UNUSUAL):
+    for place in np.flatnonzero((table != middles[:, None]).sum(axis=1) < _N_UNUSUAL).tolist():
         unusual = np.flatnonzero(columns[place].values != middles[place])
         rows = np.append(rows, unusual[:: len(unusual) // _N_UNUSUAL + 1])
     return rows
