@@ -118,9 +118,9 @@ def _maximize(problem: Problem, basis: Basis, start: Array | None) -> tuple[Poin
         return point, count, separated
     observed = ObservedLikelihood(problem, basis)
     last, more, separated = _climb(observed, iterate(observed, approach_boundary(observed)))
-    point = expected.at(last.gamma)  # errors come from the expected information, as for every fit
-    assert point is not None
-    return replace(point, converged=last.converged), count + more, separated
+    final = expected.at(last.gamma)  # errors come from the expected information, as for every fit
+    assert final is not None
+    return replace(final, converged=last.converged), count + more, separated
 
 
 def _climb(likelihood: Likelihood, points: Iterable[Point]) -> tuple[Point, int, Array | None]:
