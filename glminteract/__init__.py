@@ -1,21 +1,23 @@
 """Interactions in generalized linear models."""
 
+import glminteract.models.foreign  # noqa: F401  (registers the adapters of statsmodels' classes)
+from glminteract.api.anova import anova
 from glminteract.api.audit import Audit, audit
 from glminteract.api.design import Design, ProductBlock, design
+from glminteract.api.estimates import Estimates
 from glminteract.api.glm import glm
 from glminteract.api.many import ManyFit, fit_many
 from glminteract.api.plot import plot
+from glminteract.api.questions import additive_interaction, compare, interaction, means, slopes
+from glminteract.api.recode import recode
+from glminteract.api.regions import Regions, johnson_neyman
 from glminteract.api.report import Report, report
+from glminteract.api.tests import Tests
 from glminteract.diagnostics.finding import Finding
-from glminteract.effects.additive import additive_interaction
-from glminteract.effects.anova import anova
-from glminteract.effects.estimates import Estimates
-from glminteract.effects.marginal import interaction, means, slopes
-from glminteract.effects.recoding import recode
-from glminteract.effects.regions import Regions, johnson_neyman
-from glminteract.effects.verdicts import Tests
 from glminteract.errors import DesignWarning, GlmInteractError
 from glminteract.formula.product_block import product_block
+from glminteract.models.adapters import as_model
+from glminteract.models.model import Model
 from glminteract.models.stated import from_coefficients
 
 __version__ = "0.1.0"
@@ -28,13 +30,16 @@ __all__ = [
     "Finding",
     "GlmInteractError",
     "ManyFit",
+    "Model",
     "ProductBlock",
     "Regions",
     "Report",
     "Tests",
     "additive_interaction",
     "anova",
+    "as_model",
     "audit",
+    "compare",
     "design",
     "fit_many",
     "from_coefficients",

@@ -47,6 +47,18 @@ def is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, Real) and math.isfinite(value)
 
 
+def check_level(level: Any) -> float:
+    if not is_number(level) or not 0 < level < 1:
+        raise GlmInteractError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(level)
+
+
+def check_df(df: Any) -> float:
+    if not (isinstance(df, Real) and float(df) > 0):
+        raise GlmInteractError(f"df must be a number above 0 (inf for the normal), not {df!r}.")
+    return float(df)
+
+
 def listing(items: Iterable[Any], *, most: int = 12, last: str = "and") -> str:
     """Join items as prose, shortening a long list."""
     words = [str(item) for item in items]

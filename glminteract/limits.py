@@ -9,6 +9,7 @@ LIMITS = {
     "grid points": 100_000_000,
     "row evaluations": 2_000_000_000,
     "estimates": 1_000_000,
+    "transformed rows": 5_000,
     "matrix entries": 500_000_000,
 }
 

@@ -221,7 +221,7 @@ def test_intervals_agree_with_p_values(data, response, family, link, adjust):
     means = gi.means(gi.glm(f"{response} ~ A * x + B", data, family, link=link), "A", at={"x": 4.5})
     p = means.contrast(adjust=adjust).table["p_adjusted"]
     for row in np.flatnonzero((p > 1e-3) & (p < 0.99)):
-        edge = gi.means(means._fit, "A", at={"x": 4.5}, level=1 - p[row]).contrast(adjust=adjust).table.iloc[row]
+        edge = gi.means(fit, "A", at={"x": 4.5}, level=1 - p[row]).contrast(adjust=adjust).table.iloc[row]
         assert min(abs(edge["conf_low"]), abs(edge["conf_high"])) < 1e-6 * edge["std_error"]
 
 

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glminteract.cells.basis import find_basis
-from glminteract.cells.cells import Cells
 from glminteract.diagnostics.advice import find_advice
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.factors import cells_where, factor_sets, factors_of, shape_of
@@ -15,13 +13,13 @@ from glminteract.diagnostics.faults import equation, find_faults
 from glminteract.diagnostics.finding import Finding
 from glminteract.effects.description import column_for
 from glminteract.errors import GlmInteractError, unknown
-from glminteract.fitting.estimation import read_sample, solve_sample
 from glminteract.fitting.families import read_family
+from glminteract.fitting.glm_fit import GlmFit
+from glminteract.fitting.reading import read_sample
 from glminteract.formula.learning import model_frame
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
-from glminteract.models.adapters import as_fit
-from glminteract.models.model import diagnose
+from glminteract.models.adapters import as_model
 from glminteract.output.tables.sheets import Sheet, Shown
 
 if TYPE_CHECKING:
@@ -198,8 +196,12 @@ class Audit(Shown):
     def sheets(self) -> list[Sheet]:
         design, rest = self._diagnosis.design, len(self.findings) - _MOST_FINDINGS
         verdict = "everything is estimable" if self.ok else "the data do not determine everything"
-        dropped = f" ({design.n_dropped:,} more dropped for missing values)" if design.n_dropped else ""
-        rank = f"Rank {self.rank:,} of {self.n_columns:,} columns, from {design.n_rows:,} rows{dropped}."
+        dropped = (
+            f" ({self._diagnosis.rows.n_dropped:,} more dropped for missing values)"
+            if self._diagnosis.rows.n_dropped
+            else ""
+        )
+        rank = f"Rank {self.rank:,} of {self.n_columns:,} columns, from {len(self._diagnosis.rows):,} rows{dropped}."
         sheets = [Sheet(f"Audit of {design.formula}: {verdict}", self.terms, [rank, *self._notes])]
         for finding in self.findings[:_MOST_FINDINGS]:
             title = f"{'Advice' if finding.is_advice else 'Fault'}: {finding.kind}"
@@ -207,7 +209,9 @@ class Audit(Shown):
         return sheets + [Sheet(f"The other {rest:,} findings are in .findings.")] * (rest > 0)
 
 
-def audit(fit: Any, data: Any = None, *, family: Any = None, link: Any = None, freq_weights: Any = None) -> Audit:
+def audit(
+    fit: Any, data: Any = None, *, family: Any = None, link: Any = None, freq_weights: Any = None, context: Any = None
+) -> Audit:
     """Find what a design cannot determine, and say why. Works before or after fitting.
 
     Parameters
@@ -218,7 +222,7 @@ def audit(fit: Any, data: Any = None, *, family: Any = None, link: Any = None, f
         The data, with a formula.
     family, link : optional
         With a formula, as in `glm`. Given a family, the audit looks for separation and overdispersion too.
-    freq_weights : optional
+    freq_weights, context : optional
         With a formula, as in `glm`.
 
     Returns
@@ -233,7 +237,7 @@ def audit(fit: Any, data: Any = None, *, family: Any = None, link: Any = None, f
     if not isinstance(fit, str):
         if any(option is not None for option in (data, family, link, freq_weights)):
             raise GlmInteractError("A fit brings its own data and family. Pass the fit alone, or a formula with data.")
-        model = as_fit(fit)
+        model = as_model(fit)
         if model.diagnosis is None:
             raise GlmInteractError("A stated model has no data to audit.")
         return Audit(model.diagnosis, list(model.notes))
@@ -241,13 +245,7 @@ def audit(fit: Any, data: Any = None, *, family: Any = None, link: Any = None, f
         raise GlmInteractError("An audit of a formula needs its data: gi.audit(formula, data).")
     chosen = None if family is None else read_family(family, link)
     if chosen and not fit.strip().startswith("~") and "~" in fit:
-        frame, sample = read_sample(fit, data, chosen, freq_weights=freq_weights)
-        return Audit(diagnose(frame.design, *solve_sample(frame.design, chosen, sample), sample, robust=False), [])
-    frame = model_frame(fit, data, freq_weights=freq_weights)
-    weights = frame.extras.get("freq_weights")
-    cells = Cells(frame.design, weights)
-    basis = find_basis(cells, cells.matrix(frame.design.blocks), cells.weights)
-    return Audit(
-        Diagnosis(frame.design, cells, basis, weights, needs_residuals=not (chosen and chosen.fixes_dispersion)),
-        [],
-    )
+        frame, sample = read_sample(fit, data, chosen, context=context, freq_weights=freq_weights)
+        return Audit(GlmFit.of(frame.rows, chosen, sample).diagnose(), [])
+    rows = model_frame(fit, data, context=context, freq_weights=freq_weights).rows
+    return Audit(Diagnosis.of_rows(rows, needs_residuals=not (chosen and chosen.fixes_dispersion)), [])

@@ -10,7 +10,7 @@ import pandas as pd
 from glminteract.errors import listing, unknown
 from glminteract.formula.expansion import multiply
 from glminteract.formula.learning import model_frame
-from glminteract.formula.spec import DesignSpec
+from glminteract.formula.rows import Rows
 from glminteract.formula.table import Table
 from glminteract.formula.terms import Block, Points, Term
 from glminteract.limits import check_limit
@@ -144,8 +144,8 @@ class Design(Shown):
     array([[1., 1., 0., 1.]])
     """
 
-    def __init__(self, spec: DesignSpec) -> None:
-        self._spec = spec
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self._spec = rows, rows.design
 
     @property
     def columns(self) -> list[str]:
@@ -155,8 +155,7 @@ class Design(Shown):
     @cached_property
     def matrix(self) -> pd.DataFrame:
         """The dense design on the complete rows, built when first read."""
-        spec = self._spec
-        return pd.DataFrame(spec.matrix(spec.training, spec.n_rows), spec.index, spec.columns, copy=False)
+        return pd.DataFrame(self._rows.matrix(), self._rows.index, self._spec.columns, copy=False)
 
     @cached_property
     def blocks(self) -> dict[str, ProductBlock]:
@@ -213,15 +212,17 @@ class Design(Shown):
 
         spec = self._spec
         variables = sorted(spec.variables.values(), key=lambda variable: not variable.is_factor)
-        keys = pd.DataFrame({each.name: each.values for each in variables}, pd.RangeIndex(spec.n_rows))
+        keys = pd.DataFrame({each.name: self._rows.values[each] for each in variables}, pd.RangeIndex(len(self._rows)))
         are_cells = all(variable.is_factor for variable in variables)
         keys = keys.iloc[:1] if not variables else keys.drop_duplicates() if are_cells else keys
         some = keys.iloc[np.unique(np.linspace(0, len(keys) - 1, _MOST_DRAWN).astype(int))]
         rows = some.sort_values(list(keys.columns)).index.to_numpy()
-        matrix = pd.DataFrame(spec.matrix(spec.training_rows(rows), len(rows)), columns=spec.columns)
+        matrix = pd.DataFrame(spec.matrix(self._rows.points(rows), len(rows)), columns=spec.columns)
         groups = {"Intercept": ["Intercept"]} if "Intercept" in spec.columns else {}
         groups |= {label: block.columns for label, block in self.blocks.items()}
-        cells = zip(*(each.column(each.values[rows]) for each in variables), strict=True) if are_cells else ()
+        cells = (
+            zip(*(each.column(self._rows.values[each][rows]) for each in variables), strict=True) if are_cells else ()
+        )
         title = ", ".join(keys.columns) if are_cells else f"Rows, sorted by {listing(keys.columns, most=3)}"
         caption = "Each column is shaded against its largest entry."
         caption += f" {len(rows):,} of {len(keys):,} rows are shown." * (len(rows) < len(keys))
@@ -232,9 +233,9 @@ class Design(Shown):
         spec = self._spec
         rows = [(label, len(block.columns), listing(block.columns, most=3)) for label, block in self.blocks.items()]
         rows = [("Intercept", 1, "Intercept")] * ("Intercept" in spec.columns) + rows
-        dropped = [f"Rows dropped for missing values: {spec.n_dropped:,}."] * bool(spec.n_dropped)
+        dropped = [f"Rows dropped for missing values: {self._rows.n_dropped:,}."] * bool(self._rows.n_dropped)
         overview = Sheet(
-            f"Design of {spec.formula}: {spec.n_rows:,} rows, {len(spec.columns):,} columns",
+            f"Design of {spec.formula}: {len(self._rows):,} rows, {len(spec.columns):,} columns",
             pd.DataFrame(rows, columns=["term", "columns", "names"]),
             dropped,
         )
@@ -242,7 +243,7 @@ class Design(Shown):
         return [overview, *(sheet for block in products[:4] for sheet in block.sheets())]
 
 
-def design(formula: str, data: Any) -> Design:
+def design(formula: str, data: Any, *, context: Any = None) -> Design:
     """Expand a formula into its columns, and show which coding columns each product multiplies.
 
     Parameters
@@ -251,6 +252,8 @@ def design(formula: str, data: Any) -> Design:
         As in `glm`. The response may be left out.
     data : DataFrame or dict
         Rows with a missing value are dropped.
+    context : dict, optional
+        As in `glm`.
 
     Returns
     -------
@@ -264,4 +267,4 @@ def design(formula: str, data: Any) -> Design:
     A                   1.0
     B                  -1.0
     """
-    return Design(model_frame(formula, data).design)
+    return Design(model_frame(formula, data, context=context).rows)

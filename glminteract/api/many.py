@@ -8,11 +8,12 @@ import pandas as pd
 
 from glminteract.api.glm import warn_of_faults
 from glminteract.errors import GlmInteractError, choose
-from glminteract.fitting.many.fit import fit_responses
+from glminteract.fitting.many.fit import ResponseFits, fit_responses
 from glminteract.fitting.many.matrices import from_anndata
-from glminteract.fitting.many.prior import Prior
 from glminteract.fitting.many.residuals import Residuals
-from glminteract.models.model import Fit
+from glminteract.models.adapters import as_model
+from glminteract.models.many import many_model
+from glminteract.models.model import Model
 from glminteract.output.tables.sheets import Sheet, Shown
 
 if TYPE_CHECKING:
@@ -39,14 +40,14 @@ class ManyFit(Shown):
     2.59
     """
 
-    def __init__(self, fit: Fit, prior: Prior | None, correlation: float | None) -> None:
-        assert fit.many
-        self.glminteract_fit, self._many, self.prior, self.correlation = fit, fit.many, prior, correlation
+    def __init__(self, fits: ResponseFits) -> None:
+        self._fits, self._model = fits, many_model(fits)
+        self.prior, self.correlation = fits.prior, fits.correlation
 
     @property
     def notes(self) -> list[str]:
         """The cautions that stand under every table."""
-        return list(self.glminteract_fit.cautions)
+        return list(self._model.cautions)
 
     @cached_property
     def responses(self) -> pd.DataFrame:
@@ -55,27 +56,27 @@ class ManyFit(Shown):
         The columns are its ``mean``; its ``variance``, ``variance_prior`` and ``variance_moderated``; its
         ``df_resid`` and total ``df``; and whether it is ``constant``.
         """
-        many = self._many
+        many = self._fits
         columns = {
             "mean": many.batch.mean,
             "variance": many.batch.variance,
             "variance_prior": self.prior.variance if self.prior else np.nan,
             "variance_moderated": many.variance,
             "df_resid": many.batch.df,
-            "df": self.glminteract_fit.covariance.df,
+            "df": many.df,
             "constant": many.constant,
         }
         return pd.DataFrame(columns, many.names, copy=True)
 
     @cached_property
     def _residuals(self) -> Residuals:
-        return Residuals(self.glminteract_fit)
+        return Residuals(self._fits)
 
     @cached_property
     def residuals(self) -> pd.DataFrame:
         """Observed minus fitted values, responses by samples; NaN for a missing value or a weight of 0."""
         residuals = self._residuals.raw(slice(None))
-        return pd.DataFrame(residuals, self._many.names, self.glminteract_fit.design.index, copy=False)
+        return pd.DataFrame(residuals, self._fits.names, self._model.rows.index, copy=False)
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -85,7 +86,7 @@ class ManyFit(Shown):
         model holds. A sample ``stands_out`` when its spread is over 1.5 times the median sample's. One that
         the model fits exactly, such as the only one in its cell, cannot be judged.
         """
-        table = pd.DataFrame(self._residuals.by_sample(), self.glminteract_fit.design.index)
+        table = pd.DataFrame(self._residuals.by_sample(), self._model.rows.index)
         return table.assign(stands_out=table["spread"] > _limit(table))
 
     def plot(self, kind: str = "variance", *, ax: Any = None) -> "Figure":
@@ -117,15 +118,20 @@ class ManyFit(Shown):
             return checks.draw_variances(self.responses, ax)
         if kind == "samples":
             return checks.draw_samples(self.samples, _limit(self.samples), ax)
-        step = self._many.values.size // _MOST_RESIDUALS + 1
+        step = self._fits.values.size // _MOST_RESIDUALS + 1
         rows, note = slice(None, None, step), f"One response in {step:,} is shown." * (step > 1)
         return checks.draw_residuals(self._residuals.fitted(rows), self._residuals.standardised(rows), note, ax)
 
     def sheets(self) -> list[Sheet]:
-        fit = self.glminteract_fit
-        title = f"{fit.design.formula}: {len(self._many.names):,} responses, {fit.design.n_rows:,} samples"
+        fit = self._model
+        title = f"{fit.design.formula}: {len(self._fits.names):,} responses, {len(fit.rows):,} samples"
         faults = [f"Fault: {finding.message}" for finding in fit.faults]
-        return [Sheet(title, None, [f"Variances: {fit.covariance.label}.", *faults, *self.notes])]
+        return [Sheet(title, None, [f"Variances: {self._fits.label}.", *faults, *self.notes])]
+
+
+@as_model.register
+def _(fit: ManyFit) -> Model:
+    return fit._model
 
 
 def _limit(samples: pd.DataFrame) -> float:
@@ -190,7 +196,7 @@ def fit_many(
         raise GlmInteractError(
             "Pass a sample sheet with a matrix of responses, or an AnnData alone (with layer=, if need be)."
         )
-    fit, prior, correlation = fit_responses(
+    fits = fit_responses(
         formula,
         samples,
         responses,
@@ -201,5 +207,6 @@ def fit_many(
         robust=bool(robust),
         moderate=moderate,
     )
-    warn_of_faults(fit)
-    return ManyFit(fit, prior, correlation)
+    result = ManyFit(fits)
+    warn_of_faults(result._model)
+    return result

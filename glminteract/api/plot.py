@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from glminteract.effects.grid import read_names
-from glminteract.effects.marginal import At, Names, means
-from glminteract.effects.models import read_fit
-from glminteract.effects.pictures import one_response
+from glminteract.api.questions import At, Names, means
+from glminteract.effects.query import read_names
+from glminteract.models.adapters import as_model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,8 +19,10 @@ def plot(
     scale: str = "both",
     at: At = None,
     average: str = "balanced",
+    weights: Any = None,
     offset: float | str = 0,
     level: float = 0.95,
+    inference: str = "auto",
     data: bool = True,
     ax: Any = None,
 ) -> "Figure":
@@ -38,7 +39,7 @@ def plot(
         The first gets the colours, if it has six levels or fewer. The others become panels.
     response : optional
         Which response of `fit_many` to draw.
-    scale, at, average, offset, level
+    scale, at, average, weights, offset, level, inference
         As in `means`.
     data : bool
         Whether to draw the data. Binary data, and over 500 rows a panel, are drawn as group means.
@@ -56,9 +57,17 @@ def plot(
     >>> [ax.get_ylabel() for ax in gi.plot(fit, "age", by="colour", ax=Figure()).axes]
     ['Log-odds of released = Yes', 'Probability of released = Yes']
     """
-    model = read_fit(fit)
-    if response is not None:
-        model = one_response(model, response)
-    names = [model.design.variable(x).name, *read_names(model, by, "by")]
-    estimates = means(model, names, at=at, scale=scale, average=average, offset=offset, level=level)
-    return estimates.plot(ax, x=names[0], data=data)
+    rows = as_model(fit).rows
+    names = [rows.design.variable(x).name, *read_names(rows, by, "by")]
+    estimates = means(
+        fit,
+        names,
+        at=at,
+        scale=scale,
+        average=average,
+        weights=weights,
+        offset=offset,
+        level=level,
+        inference=inference,
+    )
+    return estimates.plot(ax, x=names[0], data=data, response=response)

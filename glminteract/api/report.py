@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from glminteract.api.anova import anova
 from glminteract.api.audit import audit
+from glminteract.api.estimates import Estimates
 from glminteract.api.many import ManyFit
+from glminteract.api.options import read_model
 from glminteract.api.plot import plot
-from glminteract.effects.anova import anova
-from glminteract.effects.curves import is_continuous
-from glminteract.effects.estimates import Estimates
-from glminteract.effects.grid import default_values
-from glminteract.effects.marginal import interaction, means, slopes
-from glminteract.effects.models import check_level, describe, read_fit
-from glminteract.errors import GlmInteractError, listing
-from glminteract.models.model import Fit
+from glminteract.api.questions import interaction, means, slopes
+from glminteract.effects.query import default_values
+from glminteract.effects.tabulation import describe_method
+from glminteract.errors import GlmInteractError, check_level, listing
+from glminteract.models.model import Model
 from glminteract.output.page import Heading, Picture
 from glminteract.output.tables.sheets import Element, Prose, Shown
 from glminteract.output.text import footnotes
@@ -47,7 +47,7 @@ class Report(Shown):
         return [Heading(self._title, 1), *self._parts]
 
 
-def report(fit: Any, *, level: float = 0.95) -> Report:
+def report(fit: Any, *, level: float = 0.95, inference: str = "auto") -> Report:
     """Audit a fit, test its terms, and give each interaction's estimates, contrasts, plot and sentences.
 
     A model without interactions gets a section for each variable instead. Where a part would be slow or is
@@ -59,6 +59,8 @@ def report(fit: Any, *, level: float = 0.95) -> Report:
         A result of `glm`, `fit_many`, `from_coefficients` or ``statsmodels.formula.api``.
     level : float
         The confidence level.
+    inference : {"auto", "classical", "score"}
+        As in `means`.
 
     Returns
     -------
@@ -73,7 +75,7 @@ def report(fit: Any, *, level: float = 0.95) -> Report:
     Interaction of wool and tension
     ...
     """
-    model, level = read_fit(fit), check_level(level)
+    model, level = read_model(fit, inference), check_level(level)
     blocks: list[Element] = [_summary(model)]
     if model.diagnosis:
         blocks += [Heading("Design"), *_attempt(_audit, model)]
@@ -98,16 +100,16 @@ def _attempt(part: Callable[..., Sequence[Element]], *arguments: Any) -> Sequenc
         return [Prose(f"This part is left out. {error}")]
 
 
-def _summary(fit: Fit) -> Prose:
-    model, n_rows = describe(fit), fit.design.n_rows
+def _summary(fit: Model) -> Prose:
+    n_rows = len(fit.rows)
     source = f"fitted to {count(n_rows, 'row')}" if n_rows else "stated by its coefficients, without data"
-    if fit.many:
-        source = f"fitted to {count(len(fit.many.names), 'response')} in {count(n_rows, 'sample')}"
-    kind = f"A model of {model.outcome} with the {model.family} family and the {model.link} link, {source}."
-    return Prose.of([kind, footnotes.covariance_note(model)])
+    if fit.is_many:
+        source = f"fitted to {count(fit.n_responses, 'response')} in {count(n_rows, 'sample')}"
+    kind = f"A model of {fit.labels.outcome} with {fit.labels.kind}, {source}."
+    return Prose.of([kind, footnotes.covariance_note(describe_method(fit.uncertainty, [], {}))])
 
 
-def _audit(fit: Fit) -> list[Element]:
+def _audit(fit: Model) -> list[Element]:
     result = audit(fit)
     names_cells = any(cell for finding in fit.faults for cell, _ in finding.causes)
     return [*result.sheets(), *[Picture(result.plot, "The rows in each cell")] * names_cells]
@@ -120,16 +122,16 @@ def _checks(fit: ManyFit) -> list[Element]:
     return [Heading("Variances and samples"), *pictures, Prose(verdict)]
 
 
-def _tests(fit: Fit) -> list[Element]:
+def _tests(fit: Model) -> list[Element]:
     design = fit.design
-    work = len(design.terms) * (design.n_rows * len(design.variables) + len(design.columns) ** 3 / 100)
+    work = len(design.terms) * (len(fit.rows) * len(design.variables) + len(design.columns) ** 3 / 100)
     # Under separation only refits give a valid test, whatever they cost.
-    test = "wald" if work > _MOST_REFIT_WORK and not fit.separation else None
-    tests = anova(fit, type=2 if fit.diagnosis else 3, test=test)
+    test = "wald" if work > _MOST_REFIT_WORK and not fit.predictors[0].estimability.separation else None
+    tests = anova(fit, type=2 if fit.diagnosis else 3, test=test, inference=fit.inference)
     return [*tests.sheets(), tests.explain().brief]
 
 
-def _subjects(fit: Fit) -> list[tuple[str, ...]]:
+def _subjects(fit: Model) -> list[tuple[str, ...]]:
     """List the variables of each widest interaction; without any, each variable; without any, nothing."""
     sets = {frozenset(term.names): term.names for term in fit.design.terms if term.names}
     crossed = {key: names for key, names in sets.items() if len(key) > 1}
@@ -140,29 +142,29 @@ def _subjects(fit: Fit) -> list[tuple[str, ...]]:
 class _Section:
     """The estimates, contrasts, plot and sentences for the variables of one term."""
 
-    def __init__(self, fit: Fit, names: tuple[str, ...], level: float) -> None:
+    def __init__(self, fit: Model, names: tuple[str, ...], level: float) -> None:
         variables = fit.design.variables
         self.fit, self.names = fit, names
         self.factors = [name for name in names if variables[name].is_factor]
         numbers = [name for name in names if name not in self.factors]
-        self.numbers = sorted(numbers, key=lambda name: not is_continuous(variables[name]))
-        self.sizes = [len(default_values(variables[name])) for name in self.factors]
+        self.numbers = sorted(numbers, key=lambda name: not fit.rows.is_continuous(variables[name]))
+        self.sizes = [len(default_values(fit.rows, variables[name])) for name in self.factors]
         # One slope says little of a curve, so that is shown at several values.
         bent = {name for operand in fit.design.operands if not operand.expression.is_column for name in operand.names}
-        self.along = [name for name in self.numbers[:1] if name in bent and fit.design.n_rows and not fit.many]
+        self.along = [name for name in self.numbers[:1] if name in bent and len(fit.rows) and not fit.is_many]
         self.options, self.note = self._averaging()
-        self.options["level"] = level
+        self.options |= {"level": level, "inference": fit.inference}
 
     def _averaging(self) -> tuple[dict[str, Any], str]:
         """Choose an average that is quick on the response scale, with a note if it is not the default."""
         design = self.fit.design
         cells = math.prod(self.sizes) * 3 ** len(self.numbers[1:]) * (30 if self.numbers else 1)
         others = [each for name, each in design.variables.items() if each.is_factor and name not in self.names]
-        background = math.prod(len(default_values(each)) for each in others)
-        if self.fit.family.link.name == "identity" or background == 1 or cells * background <= _MOST_POINTS:
+        background = math.prod(len(default_values(self.fit.rows, each)) for each in others)
+        if self.fit.outcomes.is_identity or background == 1 or cells * background <= _MOST_POINTS:
             return {}, ""
         why = "The other factors have too many combinations for a quick balanced average on the response scale"
-        if 0 < cells * design.n_rows <= 5 * _MOST_POINTS:
+        if 0 < cells * len(self.fit.rows) <= 5 * _MOST_POINTS:
             return {"average": "counterfactual"}, f"{why}, so this section averages over the rows."
         return {"scale": "link"}, f'{why}, so this section gives the link scale. Try average="observed".'
 
@@ -170,9 +172,9 @@ class _Section:
         title = f"Interaction of {listing(self.names)}" if self.names[1:] else "".join(self.names)
         blocks: list[Element] = [Heading(title or "Overall mean"), *[Prose(self.note)] * bool(self.note)]
         has_contrasts = bool(self.factors or self.numbers[1:])
-        if not (self.fit.many and has_contrasts):
+        if not (self.fit.is_many and has_contrasts):
             blocks += _attempt(self._estimates, not has_contrasts)
-        if self.names and not self.fit.many:
+        if self.names and not self.fit.is_many:
             blocks.append(self._picture())
         return [*blocks, *(_attempt(self._contrasts) if has_contrasts else ())]
 
@@ -190,9 +192,9 @@ class _Section:
         return Picture(partial(plot, self.fit, x, by, **self.options), f"Fitted means against {x}")
 
     def _contrasts(self) -> list[Element]:
-        n_responses = len(self.fit.many.names) if self.fit.many else 1
+        n_responses = self.fit.n_responses
         n_pairs = math.prod(math.comb(size, 2) for size in self.sizes)
-        is_short = n_pairs <= (6 if self.fit.many else _MOST_PAIRS)
+        is_short = n_pairs <= (6 if self.fit.is_many else _MOST_PAIRS)
         method = "pairwise" if is_short else "reference"
         n_rows = n_responses * (n_pairs if is_short else math.prod(size - 1 for size in self.sizes))
         if n_rows > _MOST_ROWS:
@@ -204,5 +206,5 @@ class _Section:
         return self._conclusion(means(self.fit, self.factors, **self.options).contrast(method))
 
     def _conclusion(self, result: Estimates) -> list[Element]:
-        has_volcano = bool(self.fit.many and self.names)
+        has_volcano = bool(self.fit.is_many and self.names)
         return [*result.sheets(), *[Picture(result.plot, "Volcano plot")] * has_volcano, result.explain().brief]

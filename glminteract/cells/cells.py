@@ -18,7 +18,7 @@ from glminteract.arrays import Array, Matrix, dense, distinct, joint_code
 from glminteract.cells.parts import PanelPart, Part, panel_order
 from glminteract.formula.expansion import multiply
 from glminteract.formula.operands import NumberOperand
-from glminteract.formula.spec import DesignSpec
+from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Block
 from glminteract.formula.variables import Variable
 
@@ -82,10 +82,11 @@ class Cells:
     factors alone first merges the rows of each cell.
     """
 
-    def __init__(self, design: DesignSpec, weights: Array | None, *, collapse: bool = True) -> None:
+    def __init__(self, rows: Rows, weights: Array | None, *, collapse: bool = True) -> None:
+        design, self._operands = rows.design, rows.operands
         whole = _plan(design.blocks, 1, 0)[0]
-        codes = {factor: factor.values for factor in whole.factors}
-        count = design.n_rows
+        codes = {factor: rows.values[factor] for factor in whole.factors}
+        count = len(rows)
         self._merged = None
         if collapse and len(whole.products) == 1 and min(whole.cells / 4, 20_000) <= count:
             self._merged, levels = distinct(list(codes.values()), whole.sizes, count)
@@ -110,7 +111,9 @@ class Cells:
         columns = np.empty((sum(plan.widths), len(self._source)))
         columns[0] = 1
         products = (
-            column for product in plan.products[1:] for column in multiply([operand.values for operand in product])
+            column
+            for product in plan.products[1:]
+            for column in multiply([self._operands[operand] for operand in product])
         )
         for target, column in zip(columns[1:], products, strict=True):
             np.take(column, self._source, out=target, mode="clip")  # "clip" writes without a buffer

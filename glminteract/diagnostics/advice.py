@@ -48,9 +48,9 @@ def _numeric_codes(diagnosis: Diagnosis) -> Iterator[Finding]:
         operand for term in products for operand in term.numbers if operand.expression.is_column
     ):
         variable = operand.inputs[0]
-        if not np.isin(variable.values[:100], np.arange(7)).all():
+        if not np.isin(diagnosis.rows.values[variable][:100], np.arange(7)).all():
             continue
-        values = np.unique(variable.values).tolist()
+        values = np.unique(diagnosis.rows.values[variable]).tolist()
         if values[0] in (0, 1) and 2 <= values[-1] <= 6 and values == list(range(int(values[0]), int(values[-1]) + 1)):
             cause = (
                 f"{variable.name} takes only the values {listing(map(spell, values))}, and is multiplied as a number"

@@ -5,7 +5,7 @@ The formula does not show such a tie, so a slope of x would hold x2 still, which
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -16,7 +16,7 @@ from glminteract.diagnostics.relations import forms, screens
 from glminteract.diagnostics.relations.columns import Column
 from glminteract.diagnostics.relations.forms import Form, holds, misfit
 from glminteract.errors import spell
-from glminteract.formula.spec import DesignSpec
+from glminteract.formula.rows import Rows
 from glminteract.formula.variables import Variable
 
 # A column further than this share of its spread from a line in another is a second measurement, not a copy.
@@ -38,13 +38,13 @@ class Dependence:
         return (self.variable, *self.inputs)
 
 
-_FOUND: WeakKeyDictionary[DesignSpec, list[Dependence]] = WeakKeyDictionary()
+_FOUND: WeakKeyDictionary[Rows, list[Dependence]] = WeakKeyDictionary()
 
 
-def find_dependences(rows: DesignSpec, names: Collection[str] | None = None) -> list[Dependence]:
+def find_dependences(rows: Rows, names: Collection[str] | None = None) -> list[Dependence]:
     """List the dependences that involve any of `names`, or all of them. The search runs once for a set of rows."""
     if rows not in _FOUND:
-        _FOUND[rows] = _Search(rows.variables).run()
+        _FOUND[rows] = _Search(rows).run()
     return [each for each in _FOUND[rows] if names is None or any(name in names for name in each.names)]
 
 
@@ -55,9 +55,12 @@ def _label(name: str) -> str:
 class _Search:
     """Screens a model's numbers on a few rows, and proves what is left on all. Numbers go by their position."""
 
-    def __init__(self, variables: Mapping[str, Variable]) -> None:
+    def __init__(self, rows: Rows) -> None:
+        variables, self._rows = rows.design.variables, rows
         self._factors = [variable for variable in variables.values() if variable.is_factor]
-        numbers = {name: Column(_label(name), each.values) for name, each in variables.items() if not each.is_factor}
+        numbers = {
+            name: Column(_label(name), rows.values[each]) for name, each in variables.items() if not each.is_factor
+        }
         self._names, self._columns = list(numbers), list(numbers.values())
         self._found: dict[int, Dependence] = {}
 
@@ -73,7 +76,7 @@ class _Search:
         for triple in screens.product_triples(table):
             self._find_product(triple)
         for factor in self._factors:
-            for target in screens.confined_to_level(table, factor.values[rows]):
+            for target in screens.confined_to_level(table, self._rows.values[factor][rows]):
                 self._find_within_level(target, factor)
         self._find_splines(table)
         return [self._found[target] for target in sorted(self._found)]
@@ -153,8 +156,8 @@ class _Search:
     def _find_within_level(self, target: int, factor: Variable) -> None:
         """Look for another variable that the target copies within one level, and is zero outside it."""
         column = self._columns[target]
-        code = factor.values[np.argmax(column.values != 0)]
-        is_inside = factor.values == code
+        code = self._rows.values[factor][np.argmax(column.values != 0)]
+        is_inside = self._rows.values[factor] == code
         if column.values[~is_inside].any() or not self._is_open(target):
             return
         inside = column.take(is_inside)
@@ -180,7 +183,7 @@ class _Search:
             for other in self._factors:
                 if other is not factor and other.levels and len(other.levels) == 2:
                     for code, level in enumerate(other.levels):
-                        indicator = Column(_label(other.name), (other.values == code).astype(float))
+                        indicator = Column(_label(other.name), (self._rows.values[other] == code).astype(float))
                         yield other.name, f"the indicator of {other.name} = {spell(level)}", indicator
 
     def _find_splines(self, table: Array) -> None:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from glminteract.arrays import Array
 from glminteract.cells.basis import Basis, dependencies, find_basis
 from glminteract.cells.cells import Cells
 from glminteract.diagnostics.factors import Factors, Nesting, factor_sets, factors_of, find_nestings, widen
 from glminteract.diagnostics.separation import Separation
+from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Term
 
@@ -29,13 +31,24 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
-    design: DesignSpec
+    rows: Rows
     cells: Cells
     basis: Basis
     repeats: Array | None = None  # frequency weights
     outcome: Outcome | None = None
     needs_residuals: bool = True  # whether standard errors are estimated from the residuals
     has_blocks: bool = False  # whether block= is there to be offered as a remedy
+
+    @classmethod
+    def of_rows(cls, rows: Rows, **options: Any) -> "Diagnosis":
+        """Diagnose a design without a response."""
+        cells = Cells(rows, rows.counts)
+        basis = find_basis(cells, cells.matrix(rows.design.blocks), cells.weights)
+        return cls(rows, cells, basis, rows.counts, **options)
+
+    @property
+    def design(self) -> DesignSpec:
+        return self.rows.design
 
     @property
     def is_deficient(self) -> bool:
@@ -79,7 +92,9 @@ class Diagnosis:
 
     @cached_property
     def nestings(self) -> list[Nesting]:
-        return find_nestings(list(dict.fromkeys(factor for term in self.tangled for factor in factors_of(term))))
+        return find_nestings(
+            self.rows, list(dict.fromkeys(factor for term in self.tangled for factor in factors_of(term)))
+        )
 
     @cached_property
     def missing(self) -> dict[Factors, Array]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from glminteract.arrays import Array, joint_code
+from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Term
 from glminteract.formula.variables import Variable
 
@@ -28,8 +29,8 @@ def shape_of(factors: Sequence[Variable]) -> tuple[int, ...]:
     return tuple(len(factor.levels or []) for factor in factors)
 
 
-def cell_of_rows(factors: Sequence[Variable]) -> Array:
-    return joint_code([factor.values for factor in factors], shape_of(factors))
+def cell_of_rows(rows: Rows, factors: Sequence[Variable]) -> Array:
+    return joint_code([rows.values[factor] for factor in factors], shape_of(factors))
 
 
 def cells_where(factors: Factors, mask: Array) -> list[dict[str, Any]]:
@@ -82,14 +83,14 @@ class Nesting:
         return self.is_strict and all(self.outer.name in t.names for t in terms if self.inner.name in t.names)
 
 
-def find_nestings(factors: Sequence[Variable]) -> list[Nesting]:
+def find_nestings(rows: Rows, factors: Sequence[Variable]) -> list[Nesting]:
     found = []
     for outer, inner in itertools.combinations(sorted(factors, key=lambda factor: shape_of([factor])), 2):
-        owner = np.zeros(shape_of([inner]), outer.values.dtype)
-        owner[inner.values[:1000]] = outer.values[:1000]
-        if (owner[inner.values[:1000]] != outer.values[:1000]).any():
+        owner = np.zeros(shape_of([inner]), rows.values[outer].dtype)
+        owner[rows.values[inner][:1000]] = rows.values[outer][:1000]
+        if (owner[rows.values[inner][:1000]] != rows.values[outer][:1000]).any():
             continue  # crossed factors give themselves away in a few rows
-        owner[inner.values] = outer.values
-        if (owner[inner.values] == outer.values).all():
+        owner[rows.values[inner]] = rows.values[outer]
+        if (owner[rows.values[inner]] == rows.values[outer]).all():
             found.append(Nesting(outer, inner, owner == np.arange(shape_of([outer])[0])[:, None]))
     return found

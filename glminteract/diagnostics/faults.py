@@ -11,6 +11,7 @@ from glminteract.diagnostics.factors import beyond_margins, cell_of_rows, cells_
 from glminteract.diagnostics.finding import Finding
 from glminteract.diagnostics.separation_causes import explain_separation
 from glminteract.errors import listing, spell, spell_cell
+from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Term
 from glminteract.formula.variables import Variable
 
@@ -93,20 +94,23 @@ def _constants(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Term]]]:
         terms = [term for term in diagnosis.tangled if any(name in operand.names for operand in term.numbers)]
         if variable.is_factor or not terms:
             continue
-        if variable.bounds[0] < variable.bounds[1]:
-            yield from _constant_in_levels(variable, terms)
+        low, high = diagnosis.rows.summary(variable).bounds
+        if low < high:
+            yield from _constant_in_levels(diagnosis.rows, variable, terms)
         else:
-            cause, effect = (f"{name} is {spell(variable.bounds[0])} in every row", f"It has no slope. {_OTHERS_STAND}")
+            cause, effect = (f"{name} is {spell(low)} in every row", f"It has no slope. {_OTHERS_STAND}")
             yield Finding("collinear", [({}, cause)], effect, f"Leave out {name}."), terms
 
 
-def _constant_in_levels(variable: Variable, terms: list[Term]) -> Iterator[tuple[Finding, list[Term]]]:
+def _constant_in_levels(rows: Rows, variable: Variable, terms: list[Term]) -> Iterator[tuple[Finding, list[Term]]]:
     """Find cells in which a number takes too few values for its slope or its curve."""
     name, distinct, scarce = variable.name, {}, {}
     for factors in factor_sets(terms):
         operands = {operand for term in terms if set(factors_of(term)) == set(factors) for operand in term.numbers}
         needed = 1 + sum(len(operand.suffixes) for operand in operands if operand.names == (name,))
-        distinct[factors] = _count_distinct(variable.values, cell_of_rows(factors), shape_of(factors), needed)
+        distinct[factors] = _count_distinct(
+            rows.values[variable], cell_of_rows(rows, factors), shape_of(factors), needed
+        )
         scarce[factors] = (distinct[factors] > 0) & (distinct[factors] < needed)
     for factors, mask in beyond_margins(scarce).items():
         if mask.any():

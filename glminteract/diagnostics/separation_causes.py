@@ -31,7 +31,7 @@ def explain_separation(diagnosis: Diagnosis) -> Iterator[Finding]:
         masks = {factors: diagnosis.separated(factors, side) for factors in factor_sets(diagnosis.design.terms)}
         for factors, mask in beyond_margins(masks).items():
             causes += [(cell, f"{state} where {spell_cell(cell)}") for cell in cells_where(factors, mask)]
-            unexplained &= ~mask.ravel()[cell_of_rows(factors)]
+            unexplained &= ~mask.ravel()[cell_of_rows(diagnosis.rows, factors)]
     if causes:
         effect = _EFFECT.format("such a cell" if len(causes) > 1 else "this cell")
         yield Finding("separation", causes, effect, _REMEDY.format("merge levels"))
@@ -49,9 +49,9 @@ def _state(outcome: Outcome, is_one: bool) -> str:
 
 def _by_combination(diagnosis: Diagnosis, outcome: Outcome, directions: Array, rows: Array) -> Finding:
     cell = {
-        name: variable.levels[variable.values[rows][0]]
+        name: variable.levels[diagnosis.rows.values[variable][rows][0]]
         for name, variable in diagnosis.design.variables.items()
-        if variable.levels and np.ptp(variable.values[rows]) == 0
+        if variable.levels and np.ptp(diagnosis.rows.values[variable][rows]) == 0
     }
     weight = np.abs(directions) * diagnosis.basis.size[:, None]
     moving = np.flatnonzero((weight > 1e-7 * weight.max(axis=0)).any(axis=1))

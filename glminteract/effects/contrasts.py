@@ -1,13 +1,16 @@
 """Contrast matrices and their labels."""
 
+import datetime
 import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, slices
@@ -18,72 +21,81 @@ from glminteract.limits import check_limit
 
 METHODS = ("pairwise", "reference", "consecutive", "polynomial", "effect")
 _DEGREES = ("linear", "quadratic", "cubic", "quartic", "degree 5", "degree 6")
+_SUM_DIGITS = 9  # weights such as thirds sum to 0 or 1 only up to rounding
+_EVEN = 1e-9  # steps such as tenths are equal only up to rounding
 
 
 def _label(level: Any) -> str:
-    text = (
-        f"({', '.join(map(spell, level))})"
-        if isinstance(level, tuple)
-        else f"{level:.6g}"
-        if isinstance(level, float) and abs(level) < 1e5
-        else spell(level)
-    )
-    return f"({text})" if re.search(r"-| / ", text) and not isinstance(level, tuple) else text
+    """Write a level so that it can stand beside a minus or a slash."""
+    if isinstance(level, tuple):
+        return f"({', '.join(map(spell, level))})"
+    is_short = isinstance(level, float) and abs(level) < 1e5
+    text = f"{level:.6g}" if is_short else spell(level)
+    return f"({text})" if re.search(r"-| / ", text) else text
 
 
-def contrast_axis(axes: Sequence[Axis], method: Any, reference: Any = None) -> tuple[Axis, Matrix]:
+def contrast_axis(axes: Sequence[Axis], method: Any, reference: Any = None, scores: Any = None) -> tuple[Axis, Matrix]:
     """Return the new axis, and its weights on the combinations of `axes`."""
-    single = len(axes) == 1
-    name = axes[0].name if single else "contrast"
-    levels = list(axes[0].levels) if single else list(itertools.product(*(axis.levels for axis in axes)))
+    if not isinstance(method, Mapping):
+        choose("contrast", method, METHODS)
+    if reference is not None and method != "reference":
+        raise GlmInteractError(f'reference= belongs with the "reference" contrast, not {method!r}.')
+    if scores is not None and method != "polynomial":
+        raise GlmInteractError(f'scores= belongs with the "polynomial" contrast, not {method!r}.')
+    if len(axes) == 1:
+        axis, levels = Axis(axes[0].name, [], sources=axes), list(axes[0].levels)
+    else:
+        axis, levels = Axis("contrast", [], sources=axes), list(itertools.product(*(each.levels for each in axes)))
     if isinstance(method, Mapping):
         weights = _planned(axes, method)
-        return Axis(name, list(method), False, "planned", [str(label) for label in method]), weights
-    choose("contrast", method, METHODS)
-    count, over = len(levels), listing(axis.name for axis in axes)
+        sums = np.round(weights.sum(axis=1) / np.abs(weights).sum(axis=1), _SUM_DIGITS) != 0
+        sums = np.where(sums, np.round(weights.sum(axis=1), _SUM_DIGITS), 0).tolist()
+        names = [str(label) for label in method]
+        return replace(axis, levels=list(method), method="planned", ratios=names, sums=sums), sparse.csr_array(weights)
+
+    count, over = len(levels), listing(each.name for each in axes)
     if count < 2:
         raise GlmInteractError(
             f"A contrast over {over} needs two or more of its values, and there is one. Give more with at=."
         )
-    if reference is not None and method != "reference":
-        raise GlmInteractError(f'reference= belongs with the "reference" contrast, not {method!r}.')
-    labels = [_label(level) for level in levels]
-    ratios = [_label(level) for level in axes[0].ratios] if single and axes[0].method else labels
+    axis = replace(axis, method=method)
     if method == "polynomial":
-        if not single:
+        if len(axes) > 1:
             raise GlmInteractError(f"Polynomial contrasts need one ordered variable, not {over}. Choose it with over=.")
-        weights = _polynomials(count)
-        return Axis(name, _DEGREES[: len(weights)], False, method, _DEGREES[: len(weights)]), sparse.csr_array(weights)
+        spacing = _read_scores(axes[0], scores)
+        weights = _polynomials(spacing or list(range(count)))
+        degrees = _DEGREES[: len(weights)]
+        return replace(axis, levels=degrees, ratios=degrees, scores=spacing), sparse.csr_array(weights)
+
+    labels = ratios = [_label(level) for level in levels]
+    if len(axes) == 1 and axes[0].method:
+        ratios = [_label(level) for level in axes[0].ratios]
     if method == "effect":
         check_limit("matrix entries", count**2, f"The effect contrast of {over}", "Use fewer levels.")
-        axis = Axis(
-            name, [f"{label} - mean" for label in labels], False, method, [f"{label} / mean" for label in ratios]
-        )
+        axis = replace(axis, levels=[f"{each} - mean" for each in labels], ratios=[f"{each} / mean" for each in ratios])
         return axis, sparse.csr_array(np.eye(count) - 1 / count)
-    if method == "pairwise":
-        check_limit(
-            "estimates",
-            count * (count - 1) / 2,
-            f"All pairs of {over}",
-            'Use the "reference" contrast, or choose levels with at=.',
-        )
-        earlier, later = np.triu_indices(count, 1)
-    elif method == "consecutive":
-        earlier, later = np.arange(count - 1), np.arange(1, count)
-    else:
-        first = 0 if reference is None else _position(axes, reference)
-        earlier, later = np.full(count - 1, first), np.delete(np.arange(count), first)
-    pairs = list(zip(later.tolist(), earlier.tolist(), strict=True))
-    axis = Axis(
-        name,
-        [f"{labels[i]} - {labels[j]}" for i, j in pairs],
-        False,
-        method,
-        [f"{ratios[i]} / {ratios[j]}" for i, j in pairs],
-        [(levels[i], levels[j]) for i, j in pairs],
+
+    pairs = _pairs(axes, count, method, reference)
+    axis = replace(
+        axis,
+        levels=[f"{labels[later]} - {labels[earlier]}" for later, earlier in pairs],
+        ratios=[f"{ratios[later]} / {ratios[earlier]}" for later, earlier in pairs],
+        pairs=[(levels[later], levels[earlier]) for later, earlier in pairs],
     )
     entries = (np.tile([1.0, -1.0], len(pairs)), np.ravel(pairs), np.arange(len(pairs) + 1) * 2)
     return axis, sparse.csr_array(entries, (len(pairs), count))
+
+
+def _pairs(axes: Sequence[Axis], count: int, method: str, reference: Any) -> list[tuple[int, int]]:
+    """List the positions of the later and the earlier level in each difference."""
+    if method == "pairwise":
+        remedy = 'Use the "reference" contrast, or choose levels with at=.'
+        check_limit("estimates", count * (count - 1) / 2, f"All pairs of {listing(each.name for each in axes)}", remedy)
+        return [(later, earlier) for earlier, later in itertools.combinations(range(count), 2)]
+    if method == "consecutive":
+        return [(earlier + 1, earlier) for earlier in range(count - 1)]
+    first = 0 if reference is None else _position(axes, reference)
+    return [(other, first) for other in range(count) if other != first]
 
 
 def _position(axes: Sequence[Axis], key: Any) -> int:
@@ -97,7 +109,7 @@ def _position(axes: Sequence[Axis], key: Any) -> int:
     return int(np.ravel_multi_index(places, [len(axis.levels) for axis in axes]))
 
 
-def _planned(axes: Sequence[Axis], plans: Mapping[Any, Any]) -> Matrix:
+def _planned(axes: Sequence[Axis], plans: Mapping[Any, Any]) -> Array:
     example = 'Write {"name": {level: weight, ...}}.'
     if not plans:
         raise GlmInteractError(f"No contrast was given. {example}")
@@ -109,17 +121,54 @@ def _planned(axes: Sequence[Axis], plans: Mapping[Any, Any]) -> Matrix:
             row[_position(axes, key)] += weight
         if not row.any():
             raise GlmInteractError(f"The contrast {name!r} has no weight but 0. {example}")
-    return sparse.csr_array(weights)
+    return weights
 
 
-def _polynomials(count: int) -> Array:
-    """Return the orthogonal polynomials of equally spaced levels, in their smallest whole numbers."""
-    centred = [Fraction(2 * place - count + 1, 2) for place in range(count)]
-    previous, current, rows = [Fraction(0)] * count, [Fraction(1)] * count, []
-    for degree in range(min(count - 1, len(_DEGREES))):
-        shrink = Fraction(degree**2 * (count**2 - degree**2), 4 * (4 * degree**2 - 1))
-        previous, current = (current, [x * a - shrink * b for x, a, b in zip(centred, current, previous, strict=True)])
-        unit = Fraction(math.gcd(*(v.numerator for v in current)), math.lcm(*(v.denominator for v in current)))
+def positions_of(levels: Sequence[Any]) -> list[float]:
+    """Place levels on a line, if they are different numbers or dates, or spell numbers; else return none."""
+    if any(isinstance(level, bool) for level in levels):
+        return []
+    if all(isinstance(level, datetime.date) for level in levels):
+        times = pd.DatetimeIndex(levels)
+        return ((times - times.min()) / pd.Timedelta(days=1)).tolist()
+    numbers = pd.to_numeric(pd.Series([str(level) for level in levels]), errors="coerce").to_numpy(float)
+    is_line = np.isfinite(numbers).all() and len(np.unique(numbers)) == len(levels)
+    return numbers.tolist() if is_line else []
+
+
+def _read_scores(axis: Axis, scores: Any) -> list[float]:
+    if scores is None:
+        return positions_of(axis.levels)
+    if hasattr(scores, "items"):
+        by_position = {_position([axis], level): score for level, score in scores.items()}
+        scores = [by_position.get(place) for place in range(len(axis.levels))]
+    given = list(scores) if pd.api.types.is_list_like(scores) else []
+    if not all(map(is_number, given)) or not len(given) == len(set(given)) == len(axis.levels):
+        raise GlmInteractError(
+            f"scores needs a different number for each level of {axis.name}: {listing(map(spell, axis.levels))}."
+        )
+    return [float(score) for score in given]
+
+
+def _polynomials(scores: Sequence[float]) -> Array:
+    """Return orthogonal polynomials: in their smallest whole numbers for equal spacing, and else of length 1."""
+    points = [Fraction(repr(score)) for score in scores]
+    steps = np.diff(np.sort(scores))
+    is_even = np.ptp(steps) <= _EVEN * steps.mean()
+    if is_even:
+        points = [Fraction(int(rank)) for rank in np.argsort(np.argsort(scores))]
+    # The three-term recurrence, in exact arithmetic.
+    previous, current, previous_norm, rows = [Fraction(0)] * len(points), [Fraction(1)] * len(points), Fraction(1), []
+    for _ in range(min(len(points) - 1, len(_DEGREES))):
+        norm = sum((value**2 for value in current), Fraction(0))
+        centre = sum(x * value**2 for x, value in zip(points, current, strict=True)) / norm
+        following = [
+            (x - centre) * a - norm / previous_norm * b for x, a, b in zip(points, current, previous, strict=True)
+        ]
+        previous, current, previous_norm = current, following, norm
+        unit = Fraction(math.hypot(*current))
+        if is_even:
+            unit = Fraction(math.gcd(*(v.numerator for v in current)), math.lcm(*(v.denominator for v in current)))
         rows.append([float(value / unit) for value in current])
     return np.array(rows)
 

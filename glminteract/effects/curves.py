@@ -1,182 +1,159 @@
-"""Fitted curves over a number: where each level has data, where curves cross, and the data beside them."""
+"""Fitted curves over a number: where each level has data, and where curves cross."""
 
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array, joint_code
-from glminteract.effects.description import Axis, Description
-from glminteract.effects.grid import default_values, shown
+from glminteract.arrays import Array
+from glminteract.effects.answer import Answer
+from glminteract.effects.asking import ask
+from glminteract.effects.query import Query, default_values
 from glminteract.errors import GlmInteractError
-from glminteract.formula.variables import Variable
-from glminteract.models.model import Fit
-from glminteract.output.plots.arrangement import Observed
-from glminteract.output.text.crossings import Crossing
-
-if TYPE_CHECKING:
-    from glminteract.effects.estimates import Estimates
+from glminteract.formula.rows import Rows
+from glminteract.models.model import Model
 
 _POINTS = 101
+_FEWER_POINTS, _MANY_ROWS = 21, 20_000  # where each point is an average over many rows
 _STATED_RANGE = (-3.0, 3.0)  # for a model without data
 _MOST_PAIRS = 200
+_TOUCHING = 1e-9  # curves this close, beside their heights, are one
 
 
-def is_continuous(variable: Variable) -> bool:
-    return not (variable.is_factor or variable.is_binary or variable.bounds[0] == variable.bounds[1])
+@dataclass(frozen=True)
+class Crossing:
+    """Where the fitted curves of two levels meet."""
+
+    factor: str
+    levels: tuple[Any, Any]  # the first is the higher one before the crossing
+    x: str
+    value: Any
+    margin: float  # a small step in x, to which the value is rounded
+    within: Mapping[str, Any]
 
 
-def _is_default(fit: Fit, axis: Axis) -> bool:
-    variable = fit.design.variables[axis.name]
-    return list(axis.levels) == shown(variable, default_values(variable))
+def values_of(rows: Rows, query: Query, name: str) -> Array:
+    """Return the codes or numbers that a by variable takes."""
+    if name in query.at:
+        return pd.unique(query.at[name])
+    return default_values(rows, rows.design.variables[name])
 
 
-def _places(variable: Variable, levels: Sequence[Any]) -> Array:
-    """Return each row's position among some levels, or -1; for a number, that of the nearest value."""
-    if variable.levels is not None:
-        places = {level: place for place, level in enumerate(levels)}
-        return np.array([places.get(level, -1) for level in variable.levels])[variable.values]
-    values, order = np.asarray(levels), np.argsort(levels)
-    nearest = order[np.searchsorted((values[order][1:] + values[order][:-1]) / 2, variable.values)]
-    are_levels = variable.is_binary and np.isin(values, variable.bounds).all()
-    return np.where(values[nearest] == variable.values, nearest, -1) if are_levels else nearest
+def places_among(rows: Rows, name: str, values: Array) -> Array:
+    """Return each row's position among some values of a variable, or -1; for a number, that of the nearest."""
+    variable = rows.design.variables[name]
+    own, order = rows.values[variable], np.argsort(values)
+    midpoints = (values[order][1:] + values[order][:-1]) / 2
+    nearest = order[np.searchsorted(midpoints, own)]
+    if variable.is_factor or (rows.has_levels(variable) and np.isin(values, rows.summary(variable).bounds).all()):
+        return np.where(values[nearest] == own, nearest, -1)
+    return nearest
 
 
-def _held_rows(fit: Fit, description: Description) -> Array:
+def held_rows(rows: Rows, query: Query) -> Array:
     """Mark the rows that have the levels which ``at`` holds."""
-    kept = np.ones(fit.design.n_rows, bool)
-    for name, levels in description.averaging.at.items() if description.averaging else ():
-        kept &= _places(fit.design.variables[name], levels) >= 0
+    kept = np.ones(len(rows), bool)
+    for name, values in query.at.items():
+        if name not in query.by:
+            kept &= places_among(rows, name, values) >= 0
     return kept
 
 
-def observed_ranges(fit: Fit, description: Description, x: int) -> Array:
-    """Return the least and the greatest x within each combination of the other axes; NaN without rows."""
-    variables, others = fit.design.variables, [a for place, a in enumerate(description.axes) if place != x]
-    shape = [len(axis.levels) for axis in others]
+def _ranges(rows: Rows, query: Query, x: str) -> Array:
+    """Return the least and the greatest x for each combination of the other by variables; NaN without rows."""
+    others = {name: values_of(rows, query, name) for name in query.by if name != x}
+    shape = [len(values) for values in others.values()]
+    if len(query.at.get(x, ())) > 1:
+        return np.tile([query.at[x].min(), query.at[x].max()], (math.prod(shape), 1))
+    if not len(rows):
+        return np.tile(_STATED_RANGE, (math.prod(shape), 1))
     # Only levels have rows of their own: a number's value does not narrow the range.
-    groups = [axis for axis in others if not is_continuous(variables[axis.name])]
-    places = [_places(variables[axis.name], axis.levels) for axis in groups]
-    kept = np.all([_held_rows(fit, description), *(each >= 0 for each in places)], axis=0)
-    sizes = [len(axis.levels) for axis in groups]
-    codes = np.broadcast_to(joint_code(places, sizes), kept.shape)[kept]
-    ranges = pd.Series(variables[description.axes[x].name].values[kept]).groupby(codes).agg(["min", "max"])
-    ranges = ranges.reindex(range(math.prod(sizes))).to_numpy()
-    narrow = [size if axis in groups else 1 for axis, size in zip(others, shape, strict=True)]
-    return np.broadcast_to(ranges.reshape(*narrow, 2), (*shape, 2)).reshape(-1, 2)
+    kept, group, narrow = held_rows(rows, query), np.zeros(len(rows), np.intp), []
+    for name, values in others.items():
+        if rows.is_continuous(rows.design.variables[name]):
+            narrow.append(1)
+            continue
+        places = places_among(rows, name, values)
+        kept &= places >= 0
+        group = group * len(values) + places
+        narrow.append(len(values))
+    ends = pd.Series(rows.values[rows.design.variables[x]][kept]).groupby(group[kept]).agg(["min", "max"])
+    ends = ends.reindex(range(math.prod(narrow))).to_numpy()
+    return np.broadcast_to(ends.reshape(*narrow, 2), (*shape, 2)).reshape(-1, 2)
 
 
-def trace(fit: Fit, description: Description, x: int, scale: str) -> tuple["Estimates", Array]:
-    """Estimate uncontrasted rows again at many values of one axis, and return the range of each curve.
+def along(model: Model, query: Query, x: str) -> tuple[Query, Array]:
+    """Return the query at many values of a number, and the range of each curve.
 
     A curve spans its own rows, unless ``at`` gave the values.
     """
-    from glminteract.effects.marginal import estimate  # which builds on Estimates, as Estimates does on this
-
-    axis, averaging = description.axes[x], description.averaging
-    assert averaging
-    n_curves = math.prod(len(each.levels) for each in description.axes) // len(axis.levels)
-    if len(axis.levels) > 1 and not _is_default(fit, axis):
-        ranges = np.tile([min(axis.levels), max(axis.levels)], (n_curves, 1))
-    else:
-        ranges = observed_ranges(fit, description, x) if fit.design.n_rows else np.tile(_STATED_RANGE, (n_curves, 1))
+    rows = model.rows
+    ranges = _ranges(rows, query, x)
     ends = np.unique(ranges[np.isfinite(ranges)])
-    ends = ends if len(ends) else np.array(fit.design.variables[axis.name].bounds)
-    is_costly = averaging.kind != "balanced" and fit.design.n_rows > 20_000
-    values = np.linspace(ends[0], ends[-1], 21 if is_costly else _POINTS)
-    values = np.union1d(values, ends if len(ends) <= len(values) else [])
-    at = {each.name: each.levels for each in description.axes if not _is_default(fit, each)}
-    at = {**averaging.at, **at, axis.name: values.tolist()}
-    names, offset = [each.name for each in description.axes], averaging.offset or 0
-    return estimate(fit, names, description.wrt, at, scale, averaging.kind, offset, description.level), ranges
+    if not len(ends):
+        ends = np.array(rows.summary(rows.design.variables[x]).bounds)
+    is_costly = query.average != "balanced" and len(rows) > _MANY_ROWS
+    values = np.linspace(ends[0], ends[-1], _FEWER_POINTS if is_costly else _POINTS)
+    if len(ends) <= len(values):
+        values = np.union1d(values, ends)
+    return replace(query, at={**query.at, x: values}), ranges
 
 
-def _outcome(fit: Fit, offset: Any) -> tuple[Array, Array] | None:
-    """Return the response and its weights, moved to the offset that the estimates stand at."""
-    if fit.many:
-        return fit.many.values[0], np.ones(fit.design.n_rows)
-    if fit.sample is None:
-        return None
-    y, own = fit.sample.y, fit.sample.offset
-    weights = np.ones(len(y)) if fit.sample.weights is None else fit.sample.weights
-    if offset in (None, "observed"):
-        return y, weights
-    gap = offset - (0 if own is None else own)
-    moved = {"log": lambda: (y * np.exp(gap), weights / np.exp(gap)), "identity": lambda: (y + gap, weights)}
-    return moved[fit.family.link.name]() if fit.family.link.name in moved else None
+def trace(answer: Answer, x: str) -> tuple[Answer, Array]:
+    """Ask an uncontrasted answer's query again along a number, and return the range of each curve."""
+    assert answer.query
+    query, ranges = along(answer.model, answer.query, x)
+    (curves,) = ask(answer.model, query, answer.description.level)
+    n_outcomes = len(curves.functions) // (len(ranges) * len(query.at[x]))
+    return curves.described(base=answer.description.base), np.tile(ranges, (n_outcomes, 1))
 
 
-def observe(fit: Fit, description: Description, x: int, *, as_curves: bool) -> Observed | None:
-    """Return the rows that belong beside a table of means, if one of its scales is that of the data."""
-    link, averaging = fit.family.link.name, description.averaging
-    is_own_scale = link == "log" if description.base else link == "identity" or "response" in description.scales
-    outcome = _outcome(fit, averaging.offset) if averaging and is_own_scale else None
-    if outcome is None or description.is_comparison:
-        return None
-    variables = [fit.design.variables[axis.name] for axis in description.axes]
-    places = [_places(each, axis.levels) for each, axis in zip(variables, description.axes, strict=True)]
-    kept = np.all([_held_rows(fit, description), np.isfinite(outcome[0]), *(p >= 0 for p in places)], axis=0)
-    position = places.pop(x)
-    if as_curves:
-        position, levels = variables[x].values, description.axes[x].levels
-        kept &= (position >= min(levels)) & (position <= max(levels))
-    return Observed(position[kept], outcome[0][kept], outcome[1][kept], [each[kept] for each in places])
-
-
-def _uncontrasted(fit: Fit, axis: Axis) -> Axis:
-    """Return the levels that an axis was made from."""
-    if not axis.method:
-        return axis
-    variable, used = fit.design.variables[axis.name], {level for pair in axis.pairs for level in pair}
-    levels = shown(variable, default_values(variable))
-    return Axis(axis.name, [level for level in levels if level in used] or levels)
-
-
-def find_crossings(fit: Fit, description: Description, along: str | None = None) -> list[Crossing]:
+def find_crossings(answer: Answer, x: str | None = None) -> list[Crossing]:
     """Find where the fitted curves of a table's factor cross, within the range that both levels cover."""
-    variables, axes = fit.design.variables, description.axes
-    if fit.many or description.wrt[1:] or any(axis.name not in variables for axis in axes):
+    model, query, axes = answer.model, answer.query, answer.description.axes
+    rows, variables = model.rows, model.rows.design.variables
+    if query is None or model.is_many or len(query.wrt) > 1 or any(axis.name not in variables for axis in axes):
         return []
-    numbers = [*description.wrt, *(axis.name for axis in axes if is_continuous(variables[axis.name]))]
-    factors = [axis for axis in axes if not is_continuous(variables[axis.name])]
-    if not (numbers and factors and description.averaging):
+    numbers = [*query.wrt, *(name for name in query.by if rows.is_continuous(variables[name]))]
+    factors = [axis for axis in axes if not rows.is_continuous(variables[axis.name])]
+    if not (numbers and factors):
         return []
-    x, factor = along or numbers[0], max(factors, key=lambda axis: bool(axis.method))
-    groups = [_uncontrasted(fit, axis) for axis in axes if axis is not factor and axis.name != x]
-    factor = _uncontrasted(fit, factor)
-    if math.prod(len(axis.levels) for axis in groups) * math.comb(len(factor.levels), 2) > _MOST_PAIRS:
+    x, factor = x or numbers[0], max(factors, key=lambda axis: bool(axis.method)).name
+    groups = [name for name in query.by if name not in (factor, x)]
+    levels = {name: variables[name].shown(values_of(rows, query, name)) for name in (*groups, factor)}
+    if math.prod(len(levels[name]) for name in groups) * math.comb(len(levels[factor]), 2) > _MOST_PAIRS:
         return []
-    averaging = replace(description.averaging, at={k: v for k, v in description.averaging.at.items() if k != x})
-    means = replace(description, axes=[*groups, factor, Axis(x, [0.0])], wrt=(), averaging=averaging)
+    at = {name: values for name, values in query.at.items() if name != x}
+    means, ranges = along(model, replace(query, by=[*groups, factor, x], wrt=(), at=at), x)
     try:
-        curves, ranges = trace(fit, means, len(groups) + 1, description.scales[0])
+        (curves,) = ask(model, means)
     except GlmInteractError:  # a grid past its limit: the other sentences stand without these
         return []
-    grid = np.array(curves._description.axes[-1].levels)
-    heights = curves._rows[0].evaluated.estimate.reshape(-1, len(grid))
-    heights = np.where((grid >= ranges[:, :1]) & (grid <= ranges[:, 1:]) & np.isfinite(heights), heights, np.nan)
-    cells = itertools.product(*(axis.levels for axis in groups))
-    return [
-        crossing
-        for cell, own in zip(cells, heights.reshape(-1, len(factor.levels), len(grid)), strict=True)
-        for crossing in _crossings(factor, x, grid, own, {a.name: v for a, v in zip(groups, cell, strict=True)})
-    ]
+    grid = means.at[x]
+    heights = curves.evaluated.estimate.reshape(-1, len(grid))
+    is_covered = (grid >= ranges[:, :1]) & (grid <= ranges[:, 1:]) & np.isfinite(heights)
+    heights = np.where(is_covered, heights, np.nan).reshape(-1, len(levels[factor]), len(grid))
+    found = []
+    for cell, own in zip(itertools.product(*(levels[name] for name in groups)), heights, strict=True):
+        for pair, value in _meetings(levels[factor], grid, own):
+            shown = variables[x].shown(np.array([value]))[0]
+            found.append(Crossing(factor, pair, x, shown, np.ptp(grid) / 20, dict(zip(groups, cell, strict=True))))
+    return found
 
 
-def _crossings(factor: Axis, x: str, grid: Array, heights: Array, within: Mapping[str, Any]) -> list[Crossing]:
+def _meetings(levels: Sequence[Any], grid: Array, heights: Array) -> list[tuple[tuple[Any, Any], float]]:
+    """List each pair of levels whose curves cross, the higher one first, with where they do."""
     found = []
     for one, other in itertools.combinations(range(len(heights)), 2):
         gap = heights[one] - heights[other]
-        is_apart = np.abs(gap) > 1e-9 * (np.abs(heights[one]) + np.abs(heights[other]))
+        is_apart = np.abs(gap) > _TOUCHING * (np.abs(heights[one]) + np.abs(heights[other]))
         points, gap = grid[is_apart], gap[is_apart]
         for place in np.flatnonzero(np.diff(gap > 0)):
             share = gap[place] / (gap[place] - gap[place + 1])
-            value = points[place] + share * (points[place + 1] - points[place])
-            levels = factor.levels[one], factor.levels[other]
-            levels = levels if gap[place] > 0 else levels[::-1]
-            found.append(Crossing(factor.name, levels, x, value, np.ptp(grid) / 20, within))
+            higher, lower = (one, other) if gap[place] > 0 else (other, one)
+            found.append(((levels[higher], levels[lower]), points[place] + share * (points[place + 1] - points[place])))
     return found

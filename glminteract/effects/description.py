@@ -1,9 +1,11 @@
 """What a table of estimates is: the plain facts behind its footnotes, sentences and plots."""
 
-import re
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from glminteract.models.labels import Labels
 
 # Columns of the result tables. A variable with one of these names gets a trailing underscore.
 RESERVED = frozenset(
@@ -22,8 +24,6 @@ RESERVED = frozenset(
         "reason",
     ]
 )
-_COUNTED = re.compile(r"cbind\(\s*([\w.]+)\s*,.*\)")
-LOGGED = re.compile(r"(?:\w+\.)?log(2|10|1p)?\(([^,]*)\)")
 
 
 def column_for(name: str, taken: Any) -> str:
@@ -43,42 +43,15 @@ class Axis:
     method: str | None = None  # how it was contrasted, if it was
     ratios: Sequence[str] = ()  # the contrasts' labels after exp()
     pairs: Sequence[tuple[Any, Any]] = ()  # (later, earlier) for each contrast that is a simple difference
-
-
-@dataclass(frozen=True)
-class Model:
-    """The fit that a table comes from."""
-
-    response: str
-    event: str | None  # the level whose probability is modelled
-    family: str
-    link: str
-    covariance: str
-    df: float | None  # of the reference distribution; None if it differs between responses
-    is_many: bool = False
+    sources: Sequence["Axis"] = ()  # the axes that were contrasted
+    scores: Sequence[float] = ()  # of the levels, in a polynomial contrast; none if they are taken as equally spaced
+    sums: Sequence[float] = ()  # of each planned contrast's weights
+    meanings: Sequence[str] = ()  # of a number's default values, such as "mean + SD"
 
     @property
-    def is_binomial(self) -> bool:
-        return self.family in ("binomial", "quasibinomial")
-
-    @property
-    def is_falling(self) -> bool:
-        """Whether the mean falls as the linear predictor rises."""
-        return self.link.startswith(("inverse", "logc", "power -"))
-
-    def scale_name(self, scale: str) -> str:
-        """Name what is measured on the link or the response scale, as in "log-odds" or "probability"."""
-        mean = "probability" if self.is_binomial else "mean"
-        if scale != "link" or self.link == "identity":
-            return mean
-        return {"logit": "log-odds", "log": f"log {mean}"}.get(self.link, f"{self.link} of the {mean}")
-
-    @property
-    def outcome(self) -> str:
-        """What the mean is of; for successes and failures, the successes."""
-        counted = _COUNTED.fullmatch(self.response)
-        name = counted[1] if counted else self.response or "the response"
-        return name if self.event is None else f"{name} = {self.event}"
+    def is_difference(self) -> bool:
+        """Whether it is made of contrasts whose weights sum to 0."""
+        return bool(self.method) and not any(self.sums)
 
 
 @dataclass(frozen=True)
@@ -88,9 +61,11 @@ class Averaging:
     kind: str  # balanced, observed or counterfactual
     over_levels: Sequence[str] = ()  # factors whose levels count equally
     over_rows: Sequence[str] = ()
-    at_means: Mapping[str, float] = field(default_factory=dict)
+    at_means: Mapping[str, Any] = field(default_factory=dict)
     at: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # given values, averaged if several
     offset: float | str | None = None  # None if the model has none
+    weights: str | None = None  # what a row counts for, unless that is one
+    setting: Sequence[str] = ()  # the variables that are set over each group's own rows
 
 
 @dataclass(frozen=True)
@@ -99,44 +74,78 @@ class Hypothesis:
 
     null: float = 0.0
     threshold: float = 0.0
-    alternative: str = "two-sided"
+    alternative: str = "two-sided"  # or greater, less, or equivalence: within the threshold
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a table's errors, tests and intervals were made."""
+
+    covariance: str = ""
+    df: float | None = math.inf  # of the reference distribution; None if it differs between rows or responses
+    notes: Sequence[str] = ()  # name any method that is not Wald's
 
 
 @dataclass(frozen=True)
 class Description:
-    model: Model
-    quantity: str  # mean, slope, coefficient or additive
+    model: Labels
+    quantity: str  # mean, slope, coefficient, additive or transform
     axes: Sequence[Axis]
-    scales: Sequence[str]  # link, response or both, in the table's order
+    scales: Sequence[str]  # link, response, ratio or odds_ratio, in the table's order
     wrt: Sequence[str] = ()  # the variables that a slope is taken by
     averaging: Averaging | None = None
     level: float = 0.95
     adjust: str | None = None  # None unless the table has p_adjusted
     groups: Sequence[str] = ()  # the axes that split the rows into families
     hypothesis: Hypothesis | None = None  # None until test() is called
-    base: float | None = None  # set by exp()
+    base: float | None = None  # set where the rows are logarithms, and are shown as their powers
     notes: Sequence[str] = ()
+    response_columns: Sequence[str] = ()  # the table's columns about each of many responses
+    method: Method = Method()
+    origin: "Description | None" = None  # the rows that a transform is a function of
+
+    @property
+    def is_many(self) -> bool:
+        return bool(self.response_columns)
 
     @property
     def contrasted(self) -> list[Axis]:
         return [axis for axis in self.axes if axis.method]
 
     @property
+    def order(self) -> int:
+        """Count the differences and derivatives that each row takes."""
+        return len(self.wrt) + sum(axis.is_difference for axis in self.axes)
+
+    @property
     def is_comparison(self) -> bool:
-        """Whether a row is a slope, a contrast or a coefficient, which zero means something for."""
-        return bool(self.contrasted) or self.quantity != "mean"
+        """Whether a row is a slope, a difference or a coefficient, which zero means something for."""
+        return self.order > 0 or self.quantity != "mean"
+
+    @property
+    def is_weighted_sum(self) -> bool:
+        """Whether some planned weights make neither differences throughout nor averages throughout."""
+        return any(set(axis.sums) not in (set(), {0}, {1}) for axis in self.axes)
 
     @property
     def is_interaction(self) -> bool:
-        return len(self.contrasted) + len(self.wrt) > 1
+        return self.order > 1
 
     @property
     def is_adjusted(self) -> bool:
         """Whether p-values are adjusted, over a family of more than one."""
         if self.adjust == "scheffe":  # a Johnson-Neyman band's family runs along an axis that its table lacks
             return True
-        varying = (axis for axis in self.axes if axis.name not in self.groups and axis.levels[1:])
-        return self.adjust not in (None, "none") and (self.model.is_many or any(varying))
+        if self.adjust in (None, "none"):
+            return False
+        return self.is_many or any(axis.name not in self.groups and len(axis.levels) > 1 for axis in self.axes)
+
+    @property
+    def coverage(self) -> float:
+        """The level of the intervals. Those of an equivalence test agree with its two one-sided tests."""
+        if self.hypothesis and self.hypothesis.alternative == "equivalence":
+            return 2 * self.level - 1
+        return self.level
 
     @property
     def no_effect(self) -> float:
@@ -144,35 +153,44 @@ class Description:
 
     def measured(self, scale: str) -> str:
         """Name what the means are on one of the table's scales, after exp() too."""
-        if self.base is None:
+        if scale == "odds_ratio":
+            return "odds"
+        if self.base is None or scale == "ratio":
             return self.model.scale_name(scale)
-        names = {"logit": "odds", "identity": "geometric mean"}
-        return names.get(self.model.link, self.model.scale_name("response"))
+        return self.model.exponential or "geometric mean"
+
+    def outcome_on(self, scale: str) -> str:
+        """Name the outcome, without a transform that this scale or exp() has undone."""
+        if scale != "link":
+            return self.model.original or self.model.outcome
+        if self.base is not None:
+            return self.model.unlogged or self.model.outcome
+        return self.model.outcome
 
     @property
     def outcome(self) -> str:
-        """The outcome, without the logarithm that exp() has undone."""
-        logged = LOGGED.fullmatch(self.model.response)
-        if self.base is None or self.model.link != "identity" or not logged:
-            return self.model.outcome
-        return f"1 + {logged[2]}" if logged[1] == "1p" else logged[2]
+        return self.outcome_on(self.scales[-1])
 
     @property
     def columns(self) -> list[str]:
         """The table's column for each axis."""
-        taken = set(RESERVED) | (
-            {"response", "mean", "variance", "variance_moderated"} if self.model.is_many else set()
-        )
-        names = []
-        for axis in reversed(self.axes):  # an axis that we add comes last, and keeps its name
-            names.append(column_for(axis.name, taken))
-            taken.add(names[-1])
-        return names[::-1]
+        taken, names = {*RESERVED, *self.response_columns}, {}
+        # The axes that we add keep their names: a measure or a quantity comes last, and the outcome first.
+        for axis in [*self.axes[-1:], *self.axes]:
+            if axis.name not in names:
+                names[axis.name] = column_for(axis.name, taken)
+                taken.add(names[axis.name])
+        return [names[axis.name] for axis in self.axes]
 
     def scale_label(self, scale: str) -> str:
         """Return the entry of the table's scale column."""
+        if self.origin is not None:
+            return self.origin.scale_label(scale)
         if self.base is None:
             return scale
-        if self.model.link == "logit":
-            return "odds ratio" if self.is_comparison else "odds"
+        measured = self.measured(scale)
+        if self.is_weighted_sum:
+            return "exponential"
+        if measured.endswith(("odds", "hazard")):
+            return f"{measured.split()[-1]} ratio" if self.is_comparison else measured
         return "ratio" if self.is_comparison else "response"

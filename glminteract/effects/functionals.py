@@ -1,13 +1,15 @@
 """Linear functions of the coefficients that are defined by levels, and so hold under any coding."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
 
 from glminteract.arrays import Array, exact_product
-from glminteract.formula.operands import FactorOperand, Operand
+from glminteract.formula.operands import NumberOperand, Operand
 from glminteract.formula.spec import DesignSpec
+from glminteract.formula.terms import Block
 
 
 def functionals(
@@ -21,26 +23,38 @@ def functionals(
     A factor's operator, found by the operand's key, weighs its levels; a number's picks each of its columns.
     `elsewhere` gives the one row of weights for any other operand.
     """
-    matrices = {p.key: operators[p.key] if isinstance(p, FactorOperand) else np.eye(len(p.values)) for p in operands}
-    rows = np.zeros((int(np.prod([len(matrix) for matrix in matrices.values()])), len(design.columns)))
+    applied = {}
+    for operand in operands:
+        if isinstance(operand, NumberOperand):
+            applied[operand.key] = np.eye(len(operand.suffixes))
+        else:
+            applied[operand.key] = operators[operand.key]
+    numbers = {operand for operand in operands if isinstance(operand, NumberOperand)}
+    rows = np.zeros((math.prod(map(len, applied.values())), len(design.columns)))
     for block in design.blocks:
-        if any(not isinstance(operand, FactorOperand) and operand not in block.numbers for operand in operands):
+        if not numbers <= set(block.numbers):
             continue
-        codings = {operand.key: coding.matrix for operand, coding in zip(block.factors, block.codings, strict=True)}
+        weights = dict(applied)
+        for operand in block.operands:
+            if operand.key not in applied:
+                weights[operand.key] = elsewhere(operand)[None]
+        coded = _on_columns(block, weights)
         own = [operand.key for operand in block.operands]
-        weights = matrices | {
-            operand.key: elsewhere(operand)[None] for operand in block.operands if operand.key not in matrices
-        }
-        # A block without a factor is constant over its levels.
-        parts = {
-            key: matrix
-            if key in own and key not in codings
-            else exact_product(matrix, codings.get(key, np.ones((matrix.shape[1], 1))))
-            for key, matrix in weights.items()
-        }
-        columns = np.arange(block.start, block.start + block.width).reshape(
-            [parts[key].shape[1] for key in own], order="F"
-        )
-        columns = columns.transpose([own.index(key) for key in parts if key in own]).ravel(order="F")
-        rows[:, columns] = reduce(lambda slow, fast: np.kron(slow, fast), [np.ones((1, 1)), *reversed(parts.values())])
+        columns = np.arange(block.start, block.start + block.width)
+        columns = columns.reshape([coded[key].shape[1] for key in own], order="F")
+        columns = columns.transpose([own.index(key) for key in coded if key in own]).ravel(order="F")
+        rows[:, columns] = reduce(np.kron, reversed(coded.values()), np.ones((1, 1)))
     return rows
+
+
+def _on_columns(block: Block, weights: Mapping[object, Array]) -> dict[object, Array]:
+    """Turn weights on each factor's levels into weights on its columns in a block."""
+    codings = {factor.key: coding.matrix for factor, coding in zip(block.factors, block.codings, strict=True)}
+    coded = {}
+    for key, matrix in weights.items():
+        if key in block.numbers:
+            coded[key] = matrix
+        else:
+            constant = np.ones((matrix.shape[1], 1))  # a block without a factor is the same at all its levels
+            coded[key] = exact_product(matrix, codings.get(key, constant))
+    return coded

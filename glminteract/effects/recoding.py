@@ -8,18 +8,18 @@ import numpy as np
 import patsy
 
 from glminteract.arrays import Array
-from glminteract.effects.averaging import Quantities
-from glminteract.effects.description import Axis, Description
-from glminteract.effects.estimates import Estimates
-from glminteract.effects.evaluation import anywhere
+from glminteract.effects.answer import Answer
+from glminteract.effects.description import Axis
 from glminteract.effects.functionals import functionals
-from glminteract.effects.models import check_level, describe, read_fit
 from glminteract.errors import GlmInteractError, choose
 from glminteract.formula.learning import code_terms
-from glminteract.formula.operands import FactorOperand, Operand
+from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.syntax.codings import Scheme, contr
 from glminteract.formula.terms import Term
+from glminteract.inference.functions import Functions
+from glminteract.models.model import Model
 
+_ROUNDING = 1e-14  # of the largest weight in a row; a smaller one is a zero
 _CODINGS = {
     "treatment": patsy.Treatment,
     "sum": patsy.Sum,
@@ -31,38 +31,7 @@ _CODINGS = {
 }
 
 
-def recode(
-    fit: Any, codings: Mapping[str, Any], *, level: float = 0.95, df: float | None = None, cov: Any = None
-) -> Estimates:
-    """Give the coefficients that the model would have under other codings, without refitting.
-
-    Parameters
-    ----------
-    fit
-        A result of `glm`, `fit_many`, `from_coefficients` or ``statsmodels.formula.api``.
-    codings : dict
-        For each factor to recode: ``"treatment"``, ``"sum"``, ``"helmert"``, ``"polynomial"``, ``"successive"``,
-        ``{"reference": level}``, a patsy or formulaic contrast, or a matrix with a row per level.
-    level, df, cov
-        As in `means`.
-
-    Returns
-    -------
-    Estimates
-        With a ``coefficient`` column.
-
-    Examples
-    --------
-    >>> fit = gi.glm("breaks ~ wool + tension", warpbreaks)
-    >>> table = gi.recode(fit, {"wool": "sum", "tension": {"reference": "H"}}).table
-    >>> table[["coefficient", "estimate"]].round(2)
-        coefficient  estimate
-    0     Intercept     21.67
-    1     wool[S.A]      2.89
-    2  tension[T.L]     14.72
-    3  tension[T.M]      4.72
-    """
-    model = read_fit(fit, df, cov)
+def recoded(model: Model, codings: Any, level: float) -> Answer:
     design = model.design
     if not isinstance(codings, Mapping):
         raise GlmInteractError(f'codings must be a dict, such as {{"A": "sum"}}, not {codings!r}.')
@@ -78,23 +47,30 @@ def recode(
     inverses = {operand.key: _inverse(operand) for operand in operands.values() if isinstance(operand, FactorOperand)}
 
     def elsewhere(operand: Operand) -> Array:
-        return inverses[operand.key][0] if isinstance(operand, FactorOperand) else np.zeros(len(operand.values))
+        if isinstance(operand, NumberOperand):
+            return np.zeros(len(operand.suffixes))
+        return inverses[operand.key][0]
 
     rows = []
     for block in blocks:
-        operators = {
-            factor.key: np.linalg.inv(coding.matrix)
-            if len(coding.suffixes) == len(factor.levels)
-            else inverses[factor.key][1:]
-            for factor, coding in zip(block.factors, block.codings, strict=True)
-        }
+        operators = {}
+        for factor, coding in zip(block.factors, block.codings, strict=True):
+            is_full = len(coding.suffixes) == len(factor.levels)
+            operators[factor.key] = np.linalg.inv(coding.matrix) if is_full else inverses[factor.key][1:]
         rows.append(functionals(design, block.operands, operators, elsewhere))
-    names = [name for block in blocks for name in block.column_names]
-    quantities = Quantities("link", True, np.zeros(len(names)), np.concatenate(rows), np.zeros(len(names), np.int8))
-    description = Description(
-        describe(model), "coefficient", [Axis("coefficient", names)], ["link"], level=check_level(level)
+    axes = [Axis("coefficient", [name for block in blocks for name in block.column_names])]
+    outcomes = [predictor.outcome for predictor in model.predictors if predictor.is_link_scale]
+    if outcomes != [None]:
+        axes.insert(0, Axis("outcome", outcomes))
+    return Answer.of(
+        model,
+        None,
+        Functions.linear(model.on_link_predictors(np.concatenate(rows))),
+        "coefficient",
+        axes,
+        "link",
+        level,
     )
-    return Estimates(model, [quantities], anywhere, description)._adjusted(None, None)
 
 
 def _scheme(coding: Any) -> Scheme:
@@ -124,4 +100,4 @@ def _inverse(factor: FactorOperand) -> Array:
             "A smaller one is another model: fit it."
         )
     inverse = np.linalg.inv(matrix)
-    return np.where(np.abs(inverse) < 1e-14 * np.abs(inverse).max(axis=1, keepdims=True), 0, inverse)
+    return np.where(np.abs(inverse) < _ROUNDING * np.abs(inverse).max(axis=1, keepdims=True), 0, inverse)

@@ -1,8 +1,7 @@
 """Tests, multiplicity and intervals for evaluated rows, and the table that holds them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,15 +9,13 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array, combinations, slices
+from glminteract.diagnostics.estimability import STATUSES
 from glminteract.distributions import t_quantile, t_tail
-from glminteract.effects.description import Axis, Description, Hypothesis
-from glminteract.effects.evaluation import Rows
-from glminteract.fitting.links import Link
+from glminteract.effects.description import Axis, Description, Hypothesis, Method
 from glminteract.inference import multiplicity
-from glminteract.models.model import STATUSES, Fit
-
-# The ends of an interval, in critical values.
-_REACH = {"two-sided": (-1.0, 1.0), "greater": (-1.0, np.inf), "less": (-np.inf, 1.0)}
+from glminteract.inference.functions import Evaluated, Functions
+from glminteract.inference.pivots import Pivot
+from glminteract.inference.uncertainty import Uncertainty
 
 
 def key_columns(axes: Sequence[Axis], columns: Sequence[str], *, ratios: bool = False) -> dict[str, pd.Index]:
@@ -35,55 +32,81 @@ def families(axes: Sequence[Axis], groups: Sequence[str]) -> Array:
     return slices([len(axis.levels) for axis in axes], inner)
 
 
-def stack(fit: Fit, keys: dict[str, Any], values: dict[str, Any], n_rows: int) -> pd.DataFrame:
+def stack(uncertainty: Uncertainty, keys: dict[str, Any], values: dict[str, Any], n_rows: int) -> pd.DataFrame:
     """Build a table from key columns, and from values that broadcast to rows by responses."""
-    many, count = fit.many, len(fit.many.names) if fit.many else 1
-    if many:
-        responses = many.names.to_flat_index()[np.tile(np.arange(count), n_rows)]
-        keys = {"response": responses} | {name: np.repeat(column, count) for name, column in keys.items()}
-        values = values | {
-            "mean": many.batch.mean,
-            "variance": many.batch.variance,
-            "variance_moderated": many.variance,
-        }
+    response_keys = uncertainty.response_keys()
+    count = max(map(len, response_keys.values()), default=1)
+    if response_keys:
+        responses = np.tile(np.arange(count), n_rows)
+        repeated = {name: np.repeat(column, count) for name, column in keys.items()}
+        keys = {name: column[responses] for name, column in response_keys.items()} | repeated
+    values = values | uncertainty.response_facts()
     flat = {name: np.broadcast_to(column, (n_rows, count)).flatten() for name, column in values.items()}
     return pd.DataFrame(keys | flat, copy=False)
 
 
-def _test(shift: Array, error: Array, df: Any, hypothesis: Hypothesis) -> tuple[Array, Array]:
-    """Test each estimate's shift from the null. With a threshold this is McCarthy and Smyth's test."""
-    margin = hypothesis.threshold
-    if hypothesis.alternative != "two-sided":
-        sign = 1 if hypothesis.alternative == "greater" else -1
-        statistic = (shift - sign * margin) / error
-        return statistic, t_tail(sign * statistic, df)
-    near = (np.abs(shift) - margin) / error
-    if not margin:
-        return shift / error, 2 * t_tail(near, df)
-    far = (np.abs(shift) + margin) / error
-    return np.sign(shift) * np.maximum(near, 0), t_tail(near, df) + t_tail(far, df)
+def _test(pivot: Pivot, hypothesis: Hypothesis | None) -> tuple[Array, Array]:
+    """Return each row's statistic and p-value."""
+    df = pivot.df
+    if hypothesis is None or (hypothesis.alternative == "two-sided" and not hypothesis.threshold):
+        statistic = pivot.statistic(hypothesis.null if hypothesis else None)
+        return statistic, 2 * t_tail(np.abs(statistic), df)
+    upper, lower = hypothesis.null + hypothesis.threshold, hypothesis.null - hypothesis.threshold
+    if hypothesis.alternative == "greater":
+        statistic = pivot.statistic(upper)
+        return statistic, t_tail(statistic, df)
+    if hypothesis.alternative == "less":
+        statistic = pivot.statistic(lower)
+        return statistic, t_tail(-statistic, df)
+    # How far the estimate lies beyond the nearer and the farther end of the margin.
+    above, below = pivot.statistic(upper), -pivot.statistic(lower)
+    near, far = np.maximum(above, below), -np.minimum(above, below)
+    if hypothesis.alternative == "equivalence":
+        return near, t_tail(-near, df)
+    # McCarthy and Smyth's test that the size exceeds the threshold.
+    return np.sign(above - below) * np.maximum(near, 0), t_tail(near, df) + t_tail(far, df)
 
 
-def critical_values(rows: Rows, description: Description, statistic: Array, p_value: Array) -> tuple[Array, Array]:
+def adjust_rows(
+    uncertainty: Uncertainty,
+    functions: Functions,
+    df: Array,
+    description: Description,
+    statistic: Array,
+    p_value: Array,
+) -> tuple[Array, Array]:
     """Return the adjusted p-values and each row's critical value."""
-    method, df = description.adjust or "none", rows.fit.covariance.df
+    method = description.adjust or "none"
     alternative = (description.hypothesis or Hypothesis()).alternative
     one_sided = alternative != "two-sided"
-    pointwise = t_quantile((1 - description.level) / (1 if one_sided else 2), df)
-    if rows.fit.many:
-        return np.array([multiplicity.adjust_p(method, row) for row in p_value]), pointwise
-    adjusted, critical = p_value.copy(), np.full(p_value.shape, pointwise)
-    evidence = statistic[:, 0] * (-1 if alternative == "less" else 1)
-    for members in families(description.axes, description.groups) if method != "none" else ():
+    tail = (1 - description.level) / (1 if one_sided else 2)
+    is_shared = df.strides[0] == 0 or (df == df[:1]).all()  # which saves a quantile for every row
+    critical = np.broadcast_to(t_quantile(tail, df[:1] if is_shared else df), p_value.shape)
+    if description.is_many:
+        return np.array([multiplicity.adjust_p(method, row) for row in p_value]), critical
+    adjusted, critical = p_value.copy(), critical.copy()
+    if method == "none":
+        return adjusted, critical
+    evidence = -statistic[:, 0] if alternative == "less" else statistic[:, 0]
+    for members in families(description.axes, description.groups):
         tested = members[~np.isnan(p_value[members, 0])]
         if len(tested):
             n_means = _means_compared(np.isin(members, tested)) if method == "tukey" else None
-            spread = partial(rows.spread, tested)
+            spread = partial(_spread, uncertainty, functions, tested)
             family = multiplicity.Comparisons(
-                evidence[tested], p_value[tested, 0], float(df), one_sided, spread, n_means
+                evidence[tested], p_value[tested, 0], df[tested, 0], one_sided, spread, n_means
             )
-            adjusted[tested, 0], critical[tested] = multiplicity.adjust(method, family, description.level)
+            adjusted[tested, 0], critical[tested, 0] = multiplicity.adjust(method, family, description.level)
     return adjusted, critical
+
+
+def _spread(uncertainty: Uncertainty, functions: Functions, rows: Array) -> Array:
+    """Return a root of the rows' covariance. A separated row has none, so it counts as independent of the others."""
+    spread = uncertainty.spread(functions.take(rows))
+    has_none = ~(np.linalg.norm(spread, axis=1) > 0)
+    if not has_none.any():
+        return spread
+    return np.column_stack([np.nan_to_num(spread), np.eye(len(rows))[:, has_none]])
 
 
 def _means_compared(is_tested: Array) -> int:
@@ -92,71 +115,46 @@ def _means_compared(is_tested: Array) -> int:
     return len(np.unique(np.array(np.triu_indices(count, 1))[:, is_tested]))
 
 
-@dataclass(frozen=True)
-class _Working:
-    """The scale on which each row's interval is symmetric: its own, or for a mean its link, turned to rise."""
-
-    link: Link | None
-    linked: Array
-    bounds: tuple[float, float]
-
-    @classmethod
-    def of(cls, rows: Rows, description: Description) -> "_Working":
-        quantities, estimate = rows.quantities, rows.evaluated.estimate
-        link = quantities.link if rows.weights is None else None
-        if description.quantity != "mean":
-            return cls(link, np.reshape(quantities.linked, (-1, 1)), (0, np.inf))
-        low, high = rows.fit.family.bounds
-        return cls(link, (estimate > low) & (estimate < high), (low, high))
-
-    def forward(self, values: Array, errors: Array) -> tuple[Array, Array]:
-        if self.link is None:
-            return values, errors
-        eta = self.link(values)
-        stretched = errors / np.abs(self.link.inverse(eta)[1])
-        return np.where(self.linked, eta * self.link.direction, values), np.where(self.linked, stretched, errors)
-
-    def back(self, ends: Array) -> Array:
-        if self.link is None:
-            return ends
-        means = np.sort(np.clip(self.link.ends(ends * self.link.direction), *self.bounds), axis=0)
-        return np.where(self.linked, means, ends)
-
-
-def infer(rows: Rows, description: Description) -> dict[str, Any]:
+def infer(
+    uncertainty: Uncertainty, functions: Functions, evaluated: Evaluated, pivot: Pivot, description: Description
+) -> dict[str, Any]:
     """Return the table's columns for one scale."""
-    result, df, hypothesis = rows.evaluated, rows.fit.covariance.df, description.hypothesis or Hypothesis()
-    estimate, error, working = result.estimate, result.error, _Working.of(rows, description)
+    estimate, error = evaluated.estimate, evaluated.error
+    alternative = (description.hypothesis or Hypothesis()).alternative
     with np.errstate(all="ignore"):
-        centre, width = working.forward(estimate, error)
-        if description.hypothesis is None:
-            statistic, p_value = _test(centre, width, df, hypothesis)
-        elif working.bounds[0] < hypothesis.null < working.bounds[1] and not hypothesis.threshold:
-            null = working.forward(np.array([hypothesis.null]), error)[0]
-            statistic, p_value = _test(centre - null, width, df, hypothesis)
-        else:  # the link has no value for such a null
-            statistic, p_value = _test(estimate - hypothesis.null, error, df, hypothesis)
-        adjusted, critical = critical_values(rows, description, statistic, p_value)
-        ends = working.back(centre + np.multiply.outer(_REACH[hypothesis.alternative], critical * width))
+        statistic, p_value = _test(pivot, description.hypothesis)
+        adjusted, critical = adjust_rows(uncertainty, functions, pivot.df, description, statistic, p_value)
+        endless = np.full(critical.shape, np.inf)
+        low = pivot.bound(endless if alternative == "less" else critical)
+        high = pivot.bound(-endless if alternative == "greater" else -critical)
         if description.base is not None:
-            estimate, ends = description.base**estimate, description.base**ends
+            estimate, low, high = (description.base**each for each in (estimate, low, high))
             error = error * estimate * math.log(description.base)
-    return {
-        "scale": np.array(description.scale_label(rows.quantities.scale), dtype=object),
+    reason = evaluated.reason
+    if failures := pivot.failures():
+        reason = reason.copy()
+        for row, text in failures.items():
+            reason[row] = "; ".join(filter(None, [reason[row, 0], text]))
+    columns = {
+        "scale": np.array(description.scale_label(description.scales[0]), dtype=object),
         "estimate": estimate,
         "std_error": error,
         "statistic": statistic,
-        "df": np.where(np.isnan(result.error), np.nan, df),
+        "df": np.where(np.isnan(evaluated.error) & np.isnan(statistic), np.nan, pivot.df),
         "p_value": p_value,
-        **({"p_adjusted": adjusted} if description.adjust else {}),
-        "conf_low": ends[0],
-        "conf_high": ends[1],
-        "status": STATUSES[result.status],
-        "reason": result.reason,
     }
+    if description.adjust:
+        columns["p_adjusted"] = adjusted
+    return columns | {"conf_low": low, "conf_high": high, "status": STATUSES[evaluated.status], "reason": reason}
 
 
-def tabulate(scales: Sequence[Rows], description: Description) -> pd.DataFrame:
-    keys = key_columns(description.axes, description.columns, ratios=description.base is not None)
-    tables = [stack(rows.fit, keys, infer(rows, description), len(rows)) for rows in scales]
-    return pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
+def describe_method(uncertainty: Uncertainty, df: Any, methods: Mapping[str, str]) -> Method:
+    """Sum up a table's df, and the methods of its scales."""
+    df = np.asarray(df, dtype=float)
+    df = df[~np.isnan(df)] if not np.isnan(df).all() else np.asarray(uncertainty.df, dtype=float)
+    shared_df = float(df.max()) if df.min() == df.max() else None
+    if len(set(methods.values())) == 1:
+        notes = [method for method in set(methods.values()) if method]
+    else:
+        notes = [f"On the {scale} scale: {method}" for scale, method in methods.items() if method]
+    return Method(uncertainty.label, shared_df, notes)

@@ -10,7 +10,7 @@ from glminteract.cells.basis import Basis, solve_cholesky
 from glminteract.cells.cells import Cells
 from glminteract.fitting.families import Family
 from glminteract.fitting.sample import Sample
-from glminteract.formula.spec import DesignSpec
+from glminteract.formula.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,13 @@ class Problem:
     sides: Array | None = None  # marks the slots that are set aside as separated
 
     @classmethod
-    def of(cls, design: DesignSpec, family: Family, sample: Sample) -> "Problem":
+    def of(cls, rows: Rows, family: Family, sample: Sample) -> "Problem":
         y, weights, offset = sample.y, sample.weights, sample.offset
         for bound in family.finite_bounds:  # a barrier, which keeps the maximum just inside the link's range
             y = np.where(y == bound, bound + 1e-9 * (y.mean() - bound), y)
         # An exposure is a weight on a Poisson rate, so such rows can still be merged by cell.
         is_rate = (family.kind, family.link.name) == ("poisson", "log")
-        cells = Cells(design, weights, collapse=offset is None or (is_rate and bool(np.ptp(offset) < 20)))
+        cells = Cells(rows, weights, collapse=offset is None or (is_rate and bool(np.ptp(offset) < 20)))
         if not cells.is_collapsed:
             offset = None if offset is None else cells.pick(offset)
             return cls(cells, family, cells.pick(y), cells.weights, offset)

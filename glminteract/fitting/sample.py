@@ -1,6 +1,7 @@
 """The response, weights and offset of a fit, checked against its family."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +25,7 @@ class Sample:
     freq_weights: Array | None = None
     var_weights: Array | None = None
     offset: Array | None = None
+    sampling_weights: Array | None = None
 
     def take(self, rows: Array | slice) -> "Sample":
         fields = (getattr(self, field.name) for field in dataclasses.fields(self))
@@ -32,8 +34,16 @@ class Sample:
     @cached_property
     def weights(self) -> Array | None:
         """The prior weights, or None if all are 1."""
-        given = [weights for weights in (self.trials, self.freq_weights, self.var_weights) if weights is not None]
-        return np.prod(given, axis=0) if given else None
+        return _product(self.trials, self.freq_weights, self.var_weights, self.sampling_weights)
+
+    def counts(self, family: Family) -> Array | None:
+        """Return the observations that each row stands for, or None if that is one.
+
+        A precision weight stands for nothing, but that of a proportion is its number of trials.
+        """
+        if family.kind == "binomial":
+            return self.weights
+        return _product(self.freq_weights, self.sampling_weights)
 
     @property
     def lacks_trials(self) -> bool:
@@ -44,6 +54,13 @@ class Sample:
     def size(self) -> float:
         """The number of observations."""
         return float(len(self.y) if self.freq_weights is None else self.freq_weights.sum())
+
+
+def _product(*factors: Array | None) -> Array | None:
+    given = [factor for factor in factors if factor is not None]
+    if not given:
+        return None
+    return functools.reduce(np.multiply, given)
 
 
 def read_response(response: Response, family: Family) -> Sample:

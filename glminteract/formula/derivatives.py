@@ -22,17 +22,17 @@ def derivative(operand: NumberOperand, values: Mapping[str, Array], wrt: tuple[s
         return operand.at(values)
     if operand.expression.is_column:
         return np.ones((1,) * (values[wrt[0]].ndim + 1))
-    variable = next(variable for variable in operand.inputs if variable.name == wrt[0])
+    by, extent = wrt[0], operand.extents[wrt[0]]
     arrays = np.broadcast_arrays(*(values[name] for name in operand.names))
     flat = {name: array.ravel() for name, array in zip(operand.names, arrays, strict=True)}
-    x, noise = flat[variable.name], 1e-15 if len(wrt) == 1 else 1e-10
+    x, noise = flat[by], 1e-15 if len(wrt) == 1 else 1e-10
     # The first step follows the variable's spread. It grows with the value where there is none, and where a
     # second difference may magnify the rounding of a large product.
-    reach = np.abs(x) if len(operand.inputs) > 1 or not variable.sd else 0
-    step = np.minimum(noise**0.27 * np.maximum(reach, variable.sd or 1), variable.sd / 10 or np.inf)
+    reach = np.abs(x) if len(operand.inputs) > 1 or not extent.sd else 0
+    step = np.minimum(noise**0.27 * np.maximum(reach, extent.sd or 1), extent.sd / 10 or np.inf)
     step = np.maximum(step, 1e3 * np.spacing(np.abs(x)))
     # Without data there is no range, but a log or a root may end at 0.
-    ends = variable.bounds if variable.sd else (np.where(x > 0, x / 2, -np.inf), np.where(x < 0, x / 2, np.inf))
+    ends = extent.bounds if extent.sd else (np.where(x > 0, x / 2, -np.inf), np.where(x < 0, x / 2, np.inf))
     lows, highs = (np.broadcast_to(end, x.shape) for end in ends)
     centre = derivative(operand, flat, wrt[1:])
 
@@ -42,9 +42,7 @@ def derivative(operand: NumberOperand, values: Mapping[str, Array], wrt: tuple[s
         first = np.where((here <= high) & (here + step > high), here - 2 * step, here + step)
         second = np.where((here >= low) & (here - step < low), here + 2 * step, here - step)
         others = {name: column[rows] for name, column in flat.items()}
-        rises = [
-            derivative(operand, others | {variable.name: there}, wrt[1:]) - centre[:, rows] for there in (first, second)
-        ]
+        rises = [derivative(operand, others | {by: there}, wrt[1:]) - centre[:, rows] for there in (first, second)]
         a, b = first - here, second - here
         return (rises[0] * (b / a) - rises[1] * (a / b)) / (b - a)
 
@@ -66,6 +64,6 @@ def derivative(operand: NumberOperand, values: Mapping[str, Array], wrt: tuple[s
         if not len(rows):
             return result.reshape(len(result), *arrays[0].shape)
     raise GlmInteractError(
-        f"{operand.label} has no slope at {variable.name} = {x[rows[0]]:.12g}: it jumps or is vertical there. "
+        f"{operand.label} has no slope at {by} = {x[rows[0]]:.12g}: it jumps or is vertical there. "
         "Choose other values with at=."
     )

@@ -15,6 +15,7 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.formula.learning import learn_operands, read_columns
 from glminteract.formula.operands import FactorOperand, Operand, interpret
+from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.syntax.binding import Scope, caller_names
 from glminteract.formula.syntax.codings import Coding, Factor, from_formulaic
@@ -40,10 +41,8 @@ class _Use:
 _Structure = list[tuple[str, list[list[_Use]]]]
 
 
-def rebuild(
-    formula: str, spec: Any, table: Table, rows: Array | slice, weights: Array | None, n_dropped: int
-) -> DesignSpec:
-    """Return the design of an engine's spec, on the rows of the table that the fit kept."""
+def rebuild(formula: str, spec: Any, table: Table, rows: Array | slice, n_dropped: int) -> Rows:
+    """Return the rows of the table that a fit kept, under the design of its engine's spec."""
     aliases = Aliases(set(table.names))
     is_patsy = isinstance(spec, patsy.DesignInfo)
     structure = _from_patsy(spec) if is_patsy else _from_formulaic(spec, aliases)
@@ -57,7 +56,8 @@ def rebuild(
                 marked = code if use.levels is None or not code.isidentifier() else f"C({code})"
                 expressions[_plain(code)] = Expression(marked, scope, aliases.show(_plain(code)))
     columns = read_columns(table, list(expressions.values()))
-    variables, operands = learn_operands(expressions, columns, rows=rows, weights=weights)
+    learned = learn_operands(expressions, columns, rows=rows)
+    operands = learned.operands
 
     specifications, unused = [], {}
     for label, blocks in structure:
@@ -73,10 +73,8 @@ def rebuild(
             for use, operand in block:
                 if isinstance(operand, FactorOperand) and len(use.levels or ()) > len(operand.levels):
                     unused[operand.variable.name] = [level for level in use.levels or () if level not in operand.levels]
-    index = table.index[rows]
-    return DesignSpec(
-        formula, variables, lay_out(specifications), list(spec.column_names), index, n_dropped, unused=unused
-    )
+    design = DesignSpec(formula, learned.variables, lay_out(specifications), list(spec.column_names), unused=unused)
+    return Rows(design, learned.values, learned.operand_values, table.index[rows], n_dropped, None, table, rows)
 
 
 def _plain(code: str) -> str:

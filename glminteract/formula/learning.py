@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -15,8 +15,9 @@ from patsy.redundancy import pick_contrasts_for_term
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing
-from glminteract.formula.operands import FactorOperand, NumberOperand, Operand, interpret
-from glminteract.formula.spec import DesignSpec
+from glminteract.formula.operands import Extent, FactorOperand, NumberOperand, Operand, Probe, interpret
+from glminteract.formula.rows import Rows
+from glminteract.formula.spec import DesignSpec, evaluate_offset
 from glminteract.formula.syntax.binding import Scope, caller_names
 from glminteract.formula.syntax.codings import Factor
 from glminteract.formula.syntax.expressions import Expression
@@ -33,7 +34,7 @@ from glminteract.formula.table import (
     used_levels,
 )
 from glminteract.formula.terms import Block, Term, lay_out
-from glminteract.formula.variables import Variable, refuse_measurements
+from glminteract.formula.variables import Summary, Variable, refuse_measurements
 from glminteract.limits import check_limit
 
 _HANDLES_GAPS = re.compile(r"\b(fillna|is\.?na|isnan|isnull|notna|notnull|nan_to_num)\(")
@@ -53,15 +54,21 @@ class Response:
 class ModelFrame:
     """A design with what stands beside it, all on the same complete rows."""
 
-    design: DesignSpec
+    rows: Rows
     response: Response | None
     offset: Array | None
     extras: dict[str, Any]
-    rows: Array | slice  # which rows of the data those are
+    positions: Array | slice  # which rows of the data those are
 
 
 def model_frame(
-    formula: str, data: Any, *, with_response: bool = True, keep: slice = slice(None), **extras: Any
+    formula: str,
+    data: Any,
+    *,
+    with_response: bool = True,
+    keep: slice = slice(None),
+    context: Any = None,
+    **extras: Any,
 ) -> ModelFrame:
     """Read a formula, its data and any side arrays, dropping incomplete rows from all by one mask.
 
@@ -69,7 +76,7 @@ def model_frame(
     """
     table = data if isinstance(data, Table) else Table(data)
     parsed = parse(formula, table.names)
-    scope = Scope(table, parsed.aliases, caller_names())
+    scope = Scope(table, parsed.aliases, ChainMap(dict(context or {}), caller_names()))
     expressions = {code: Expression(code, scope) for code in dict.fromkeys(c for t in parsed.terms for c in t)}
     offsets = [Expression(code, scope) for code in parsed.offsets]
     left, is_sum = _response(parsed.response, scope) if parsed.response and with_response else (None, False)
@@ -89,20 +96,24 @@ def model_frame(
     given = {name: take(column, rows) for name, column in given.items()}
     index = table.index[rows]
 
-    variables, operands = learn_operands(expressions, columns, rows=keep, weights=given.get("freq_weights"))
+    learned = learn_operands(expressions, columns, rows=keep)
+    operands = learned.operands
     terms = [
         Term(":".join(operands[code].label for code in term) or "Intercept", tuple(operands[code] for code in term))
         for term in parsed.terms
     ]
     blocks = code_terms(terms)
     names = [name for block in blocks for name in block.column_names]
-    design = DesignSpec(formula, variables, blocks, names, index[keep], n_dropped, offsets)
-    offset = design.offset(columns, len(index))
-    if offset is not None:
-        source = {name: columns[name] for expression in offsets for name in expression.inputs}
-        require_finite(offset, "The offset", "Remove those rows.", source)
+    learned_offsets = [_learn_offset(learned, expression, columns, len(index), keep) for expression in offsets]
+    design = DesignSpec(formula, learned.variables, blocks, names, learned_offsets)
+    kept = Rows(
+        design, learned.values, learned.operand_values, index[keep], n_dropped, given.get("freq_weights"), table, rows
+    )
+    offset = None
+    if learned_offsets:
+        offset = np.sum([kept.operands[each][0] for each in learned_offsets], axis=0)
     response = None if left is None else _evaluate_response(left, is_sum, columns, len(index))
-    return ModelFrame(design, response, offset, given, rows)
+    return ModelFrame(kept, response, offset, given, rows)
 
 
 def take(column: Column, rows: Array | slice) -> Column:
@@ -171,41 +182,90 @@ def _complete_rows(
     return (~dropped if dropped.any() else slice(None)), n_incomplete
 
 
+@dataclass(frozen=True)
+class Learned:
+    """A formula's variables and operands, with their values on the rows kept."""
+
+    variables: dict[str, Variable]
+    operands: dict[Any, Operand]  # by the keys of their expressions
+    values: dict[Variable, Array]
+    operand_values: dict[Operand, Array]
+
+    def add_variable(self, name: str, column: Column) -> Variable:
+        variable, values = Variable.of(name, column)
+        self.values[variable] = values
+        return variable
+
+    def add_number(
+        self, expression: Expression, inputs: tuple[Variable, ...], values: Array, suffixes: list[str]
+    ) -> NumberOperand:
+        operand = number_operand(expression, {variable: self.values[variable] for variable in inputs}, values, suffixes)
+        self.operand_values[operand] = values
+        return operand
+
+
+def number_operand(
+    expression: Expression, inputs: Mapping[Variable, Array], values: Array, suffixes: list[str]
+) -> NumberOperand:
+    """Make the operand of a trained expression, from its inputs and its values in the training rows."""
+    extents = {}
+    for variable, column in inputs.items():
+        if not (expression.is_column or variable.is_factor):
+            summary = Summary(column)
+            extents[variable.name] = Extent(summary.bounds, summary.sd)
+    probe = Probe.of({variable.name: column for variable, column in inputs.items()}, values)
+    return NumberOperand(expression, tuple(inputs), probe, suffixes, extents)
+
+
 def learn_operands(
-    expressions: Mapping[Any, Expression],
-    columns: Mapping[str, Column],
-    *,
-    rows: Array | slice = slice(None),
-    weights: Array | None = None,
-) -> tuple[dict[str, Variable], dict[Any, Operand]]:
+    expressions: Mapping[Any, Expression], columns: Mapping[str, Column], *, rows: Array | slice = slice(None)
+) -> Learned:
     """Train each expression on the columns, and keep its values on `rows`."""
     results = {key: _train(expression, columns) for key, expression in expressions.items()}
     columns = {**columns, **dict(_reordered(expressions, results, columns))}
     uses = Counter(name for expression in expressions.values() for name in expression.inputs)
-    variables = {name: Variable.of(name, take(columns[name], rows), weights) for name in uses}
-    operands: dict[Any, Operand] = {}
+    learned = Learned({}, {}, {}, {})
+    variables = learned.variables
+    for name in uses:
+        variables[name] = learned.add_variable(name, take(columns[name], rows))
     for key, expression in expressions.items():
         result, inputs = results[key], tuple(variables[name] for name in expression.inputs)
         if not isinstance(result, Factor):
-            source = {} if expression.is_column else {v.name: v.column(v.values) for v in inputs}
-            require_finite(result[0][:, rows], expression.label, "Remove those rows, or set them to NaN.", source)
-            operands[key] = NumberOperand(expression, inputs, result[0][:, rows], result[1])
+            values, source = result[0][:, rows], {}
+            if not expression.is_column:
+                source = {each.name: each.column(learned.values[each]) for each in inputs}
+            require_finite(values, expression.label, "Remove those rows, or set them to NaN.", source)
+            learned.operands[key] = learned.add_number(expression, inputs, values, result[1])
             continue
         variable = inputs[0]
         if not expression.is_coded_column:
-            variable = Variable.of(expression.label, take(result.values, rows), weights)
-            if all(uses[v.name] == 1 and not v.is_factor for v in inputs):  # it stands for its inputs
-                name = inputs[0].name if len(inputs) == 1 else expression.label
-                variables = {k: v for k, v in variables.items() if v not in inputs}
-                variable = variables[name] = Variable(name, variable.values, variable.levels, weights)
-        if variable.values.min(initial=0) < 0:
+            stands_for_inputs = all(uses[each.name] == 1 and not each.is_factor for each in inputs)
+            name = inputs[0].name if stands_for_inputs and len(inputs) == 1 else expression.label
+            variable = learned.add_variable(name, take(result.values, rows))
+            if stands_for_inputs:
+                for each in inputs:
+                    del variables[each.name]
+                variables[name] = variable
+        codes = learned.values[variable]
+        if codes.min(initial=0) < 0:
             raise GlmInteractError(
                 f"{expression.label} has no level in some rows. Cover every value, or filter them out."
             )
-        operands[key] = FactorOperand(
-            expression, inputs, variable.values, variable, variable in variables.values(), result.scheme
-        )
-    return variables, operands
+        probe = Probe.of({each.name: learned.values[each] for each in inputs}, codes)
+        operand = FactorOperand(expression, inputs, probe, variable, variable in variables.values(), result.scheme)
+        learned.operands[key], learned.operand_values[operand] = operand, codes
+    return learned
+
+
+def _learn_offset(
+    learned: Learned, expression: Expression, columns: Mapping[str, Column], n_rows: int, keep: slice
+) -> NumberOperand:
+    """Make an offset an operand, which shares the variables that it has in common with the terms."""
+    values = evaluate_offset(expression, columns, n_rows)
+    require_finite(values, "The offset", "Remove those rows.", {name: columns[name] for name in expression.inputs})
+    known = {variable.name: variable for operand in learned.operand_values for variable in operand.inputs}
+    inputs = tuple(known.get(name) or learned.add_variable(name, columns[name][keep]) for name in expression.inputs)
+    return learned.add_number(expression, inputs, values[None, keep], [""])
 
 
 def _train(expression: Expression, columns: Mapping[str, Column]) -> Factor | tuple[Array, list[str]]:

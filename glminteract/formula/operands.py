@@ -1,6 +1,6 @@
 """The operands that a term multiplies: each is a coded factor, or one or more numeric columns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,8 @@ from glminteract.formula.syntax.codings import Coding, Factor, Scheme
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.table import Column, as_factor, is_numeric, require_finite
 from glminteract.formula.variables import Variable
+
+_REPLAYS = 1e-9  # rounding may differ with the length of an array, but by no more than this
 
 
 def interpret(result: Any, label: str, n_rows: int) -> Factor | tuple[Array, list[str]]:
@@ -42,13 +44,38 @@ def interpret(result: Any, label: str, n_rows: int) -> Factor | tuple[Array, lis
     return columns, [""] if single else [f"[{name}]" for name in names or range(len(columns))]
 
 
+@dataclass(frozen=True)
+class Extent:
+    """The range and SD of an input in training, which set the steps of a derivative."""
+
+    bounds: tuple[float, float]
+    sd: float
+
+
+@dataclass(frozen=True)
+class Probe:
+    """An operand's inputs and values in a few training rows, to check that it gives the same on its own."""
+
+    inputs: Mapping[str, Array]
+    values: Array
+
+    @classmethod
+    def of(cls, inputs: Mapping[str, Array], values: Array) -> "Probe | None":
+        n_rows = values.shape[-1]
+        if not n_rows:
+            return None
+        # Fewer rows, in another order, give away a term that depends on the other rows.
+        rows = np.linspace(0, n_rows - 1, min(max(n_rows // 2, 1), 7)).astype(np.intp)[::-1]
+        return cls({name: column[rows] for name, column in inputs.items()}, values[..., rows])
+
+
 @dataclass(frozen=True, eq=False)
 class Operand:
-    """An expression with its values on the training rows: codes, or an array with a row per column."""
+    """An expression of some variables. Its values are codes, or an array with a row for each column."""
 
     expression: Expression
     inputs: tuple[Variable, ...]
-    values: Array
+    probe: Probe | None
 
     @property
     def label(self) -> str:
@@ -64,9 +91,6 @@ class Operand:
         """The model's variables that the operand depends on."""
         return tuple(variable.name for variable in self.inputs)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_replay"}
-
     def _columns(self, values: Mapping[str, Array]) -> dict[str, Column]:
         return {variable.name: variable.column(values[variable.name]) for variable in self.inputs}
 
@@ -76,38 +100,43 @@ class Operand:
     def _compute(self, values: Mapping[str, Array]) -> Array:
         raise NotImplementedError
 
-    def _stand_in(self) -> Callable[[Mapping[str, Array]], Array] | None:
-        return None
+    def _agrees_with_probe(self) -> bool:
+        if self.probe is None:
+            return True
+        try:
+            again = self._compute(self.probe.inputs)
+        except ValueError:
+            return False
+        return bool(np.abs(again - self.probe.values).max() <= _REPLAYS * np.abs(again).max())
 
     @cached_property
-    def _replay(self) -> Callable[[Mapping[str, Array]], Array]:
-        """Return a function of the inputs that treats each row as training did, whatever rows come with it."""
-        n_rows = self.values.shape[-1]
-        rows = np.linspace(0, n_rows - 1, min(max(n_rows // 2, 1), 7)).astype(np.intp)[::-1]
-        try:
-            again = self._compute({variable.name: variable.values[rows] for variable in self.inputs})
-            if np.abs(again - self.values[..., rows]).max() <= 1e-9 * np.abs(again).max():
-                return self._compute
-        except ValueError:
-            pass
-        if stand_in := self._stand_in():
-            return stand_in
-        raise GlmInteractError(
-            f"The value of {self.label} in one row depends on the other rows, or on something that has changed since "
-            "the fit, so it cannot be evaluated at new points. Compute it as a column of the data, and fit again."
-        )
+    def _replays(self) -> bool:
+        return self._agrees_with_probe()
+
+    def _check_replay(self) -> None:
+        # The user's own function is checked each time, since it may read a name that has changed.
+        replays = self._agrees_with_probe() if self.expression.calls_own_code else self._replays
+        if not replays:
+            raise GlmInteractError(
+                f"The value of {self.label} in one row depends on the other rows, or on something that has changed "
+                "since the fit, so it cannot be evaluated at new points. Write scale() or center() to standardize, "
+                "or compute it as a column of the data, and fit again."
+            )
 
     def at(self, values: Mapping[str, Array]) -> Array:
         """Evaluate the operand where the model's variables have these values."""
         return self.from_inputs(values)
 
+    def no_values(self) -> Array:
+        """Return the values at no points."""
+        return np.zeros(0, np.intp)
+
     def from_inputs(self, values: Mapping[str, Array]) -> Array:
         """Evaluate the operand where its inputs have these values, which broadcast together."""
         arrays = np.broadcast_arrays(*(values[variable.name] for variable in self.inputs))
         flat = {variable.name: array.ravel() for variable, array in zip(self.inputs, arrays, strict=True)}
-        if self.expression.calls_own_code and self.__dict__.get("_replay") == self._compute:
-            del self.__dict__["_replay"]  # check it again: the user's function may read a name that has changed
-        result = self._replay(flat) if self.values.size else self._compute(flat)
+        self._check_replay()
+        result = self._compute(flat)
         return result.reshape(*result.shape[:-1], *arrays[0].shape)
 
 
@@ -136,7 +165,7 @@ class FactorOperand(Operand):
         return self.variable.levels or []
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"scheme": self.reduced}  # patsy's contrasts cannot be pickled
+        return self.__dict__ | {"scheme": self.reduced}  # patsy's contrasts cannot be pickled
 
     def coding(self, *, full: bool = False) -> Coding:
         if isinstance(self.scheme, Coding):
@@ -166,26 +195,16 @@ class NumberOperand(Operand):
     """One or more numeric columns, such as x, ``log(x)`` or a spline basis."""
 
     suffixes: list[str]
+    extents: Mapping[str, Extent]  # of the numeric inputs of a transform
+
+    def no_values(self) -> Array:
+        return np.zeros((len(self.suffixes), 0))
 
     def _compute(self, values: Mapping[str, Array]) -> Array:
         result = self._evaluate(values)
         numbers = np.asarray(result.values, dtype=float)[None] if isinstance(result, Factor) else result[0]
         require_finite(numbers, self.label, "Choose values where it is defined, with at=.", self._columns(values))
         return numbers
-
-    def _stand_in(self) -> Callable[[Mapping[str, Array]], Array] | None:
-        """A function that standardizes by constants of its own is a straight line, which two rows fix."""
-        x = self.inputs[0]
-        low, high = np.argmin(x.values), np.argmax(x.values)
-        if len(self.inputs) > 1 or x.is_factor or low == high:
-            return None
-        rise = (self.values[:, [high]] - self.values[:, [low]]) / (x.values[high] - x.values[low])
-
-        def line(values: Mapping[str, Array]) -> Array:
-            return self.values[:, [low]] + rise * (values[x.name] - x.values[low])
-
-        straight = np.abs(line({x.name: x.values}) - self.values).max() <= 1e-9 * np.ptp(self.values)
-        return line if straight else None
 
     def at(self, values: Mapping[str, Array]) -> Array:
         return values[self.inputs[0].name][None] if self.expression.is_column else self.from_inputs(values)

@@ -11,13 +11,13 @@ import pandas as pd
 
 from glminteract.errors import GlmInteractError, unknown
 from glminteract.formula.learning import model_frame
-from glminteract.formula.spec import DesignSpec
+from glminteract.formula.rows import Rows
 from glminteract.formula.syntax.binding import caller_names
 from glminteract.formula.syntax.dialect import DEFAULTS, KEYWORDS
 from glminteract.formula.syntax.parsing import parse
 
 
-def stated_design(formula: str, levels: Mapping[str, Sequence[Any]]) -> tuple[DesignSpec, str]:
+def stated_design(formula: str, levels: Mapping[str, Sequence[Any]], context: Any = None) -> tuple[Rows, str]:
     """Learn a design on stand-in rows, and keep none of them. Also return the response's name."""
     if not isinstance(levels, Mapping):
         raise GlmInteractError(f'levels must be a dict, such as {{"A": ["a", "b"]}}, not {levels!r}.')
@@ -38,7 +38,8 @@ def stated_design(formula: str, levels: Mapping[str, Sequence[Any]]) -> tuple[De
             stand_ins[name] = np.resize(values, n_rows)
     for name, values in levels.items():
         stand_ins[name] = pd.Categorical.from_codes(np.arange(n_rows) % len(values), list(values))
-    design = model_frame(formula, stand_ins, with_response=False, keep=slice(0)).design
+    rows = model_frame(formula, stand_ins, with_response=False, keep=slice(0), context=context).rows
+    design = rows.design
     for operand in design.operands:
         if unlisted := operand.expression.factors - levels.keys():
             raise GlmInteractError(
@@ -49,7 +50,9 @@ def stated_design(formula: str, levels: Mapping[str, Sequence[Any]]) -> tuple[De
                 f"{operand.label} takes constants from data, and a stated model has none. "
                 "Write them out, as in I((x - 50) / 10) or I(x^2)."
             )
-    return replace(design, offsets=()), parsed.aliases.show(parsed.response or "the response")
+    return replace(rows, design=replace(design, offsets=()), source=None), parsed.aliases.show(
+        parsed.response or "the response"
+    )
 
 
 def _around_thresholds(codes: Sequence[str]) -> dict[str, list[float]]:

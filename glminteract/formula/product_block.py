@@ -96,7 +96,7 @@ def _code(parent: Any, state: dict[str, Any]) -> tuple[Array, list[str]]:
             raise GlmInteractError(f"{label} held numbers when the model was fitted. Convert it with pd.to_numeric.")
         return result[0], [state["label"] + suffix for suffix in result[1]]
     values = pd.Series(result.values if isinstance(result, Factor) else result[0][0])
-    codes = Variable(state["label"], np.zeros(0), state["levels"]).encode(values)
+    codes = Variable(state["label"], state["levels"]).encode(values)
     columns = np.where(codes < 0, np.nan, state["coding"].matrix.T[:, codes])
     return columns, [state["label"] + suffix for suffix in state["coding"].suffixes]
 

@@ -1,4 +1,4 @@
-"""A design: its variables, terms and blocks, learned once from the training rows."""
+"""A design: its variables, terms and blocks, learned once from the training rows. It keeps none of them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +10,9 @@ import pandas as pd
 
 from glminteract.arrays import CHUNK, Array
 from glminteract.errors import GlmInteractError, unknown
+from glminteract.formula.derivatives import PRECISION
 from glminteract.formula.expansion import multiply
-from glminteract.formula.operands import FactorOperand, Operand, interpret
+from glminteract.formula.operands import FactorOperand, NumberOperand, Operand, interpret
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.table import Table, is_numeric, require_finite
 from glminteract.formula.terms import Block, Points, Term, lay_out, linear_predictor
@@ -27,14 +28,8 @@ class DesignSpec:
     variables: dict[str, Variable]
     blocks: list[Block]
     columns: list[str]
-    index: pd.Index  # of the training rows
-    n_dropped: int = 0
-    offsets: Sequence[Expression] = ()
+    offsets: Sequence[NumberOperand] = ()
     unused: Mapping[str, list[Any]] = field(default_factory=dict)  # levels without rows that another engine kept
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.index)
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -52,14 +47,6 @@ class DesignSpec:
         parts = ((block.term, part) for block in self.blocks for part in block.subspaces())
         return {frozenset(operand.key for operand in part): (term, part) for term, part in parts}
 
-    @property
-    def training(self) -> Points:
-        return self.training_rows(slice(None))
-
-    def training_rows(self, rows: Array | slice) -> Points:
-        values = {name: variable.values[rows] for name, variable in self.variables.items()}
-        return Points(values, {operand: operand.values[..., rows] for operand in self.operands})
-
     def variable(self, name: Any) -> Variable:
         """Find a variable by its name in the data, or by the expression that wraps it."""
         labels = {
@@ -71,6 +58,13 @@ class DesignSpec:
         if found is None:
             raise GlmInteractError(f"{unknown('variable', name, self.variables)} Only these are in the model.")
         return found
+
+    def precision(self, wrt: tuple[str, ...]) -> float:
+        """Return the relative error of the columns' derivative by `wrt`, which is 0 unless it needs differences."""
+        for operand in self.operands:
+            if set(wrt) & set(operand.names) and not operand.expression.is_column:
+                return PRECISION
+        return 0.0
 
     def columns_of(self, terms: Sequence[Term]) -> Array:
         spans = [np.arange(block.start, block.start + block.width) for block in self.blocks if block.term in terms]
@@ -95,6 +89,19 @@ class DesignSpec:
         for block in self.blocks:
             matrix[block.columns] = multiply(block.parents(points))
         return matrix.T
+
+    def derivative(self, points: Points, shape: tuple[int, ...], wrt: tuple[str, ...]) -> Array:
+        """Form the dense design, or its derivative by `wrt`, at points that broadcast to `shape`."""
+        matrix = np.zeros((len(self.columns), *shape))
+        for block in self.blocks:
+            numeric = block.numeric(points, wrt)
+            if numeric is None:
+                continue
+            pairs = zip(block.factors, block.codings, strict=True)
+            coded = [coding.matrix.T[:, points.of(factor)] for factor, coding in pairs]
+            factors = [*coded[::-1], numeric] if block.numbers else coded[::-1]
+            matrix[block.positions.ravel()] = multiply(factors) if factors else 1
+        return matrix.reshape(len(matrix), -1).T
 
     def chunks(self, points: Points, n_rows: int, size: int = CHUNK) -> Iterator[tuple[slice, Points]]:
         for start in range(0, n_rows, size):
@@ -137,7 +144,7 @@ class DesignSpec:
         for name, column in values.items():
             complete &= column >= 0 if inputs[name].is_factor else ~np.isnan(column)
         if not complete.any():
-            return self.training_rows(slice(0)), complete
+            return Points({}, {operand: operand.no_values() for operand in self.operands}), complete
         values = {name: column if complete.all() else column[complete] for name, column in values.items()}
         for name, column in values.items():
             require_finite(column, name, "Remove those rows, or set them to NaN.")
@@ -145,10 +152,13 @@ class DesignSpec:
 
     def offset(self, columns: Mapping[str, Any], n_rows: int) -> Array | None:
         """Sum the formula's ``offset()`` terms."""
-        total = None
-        for expression in self.offsets:
-            result = interpret(expression(columns), f"offset({expression.label})", n_rows)
-            if not isinstance(result, tuple) or len(result[0]) != 1:
-                raise GlmInteractError(f"offset({expression.label}) must be one column of numbers.")
-            total = result[0][0] if total is None else total + result[0][0]
-        return total
+        if not self.offsets:
+            return None
+        return np.sum([evaluate_offset(offset.expression, columns, n_rows) for offset in self.offsets], axis=0)
+
+
+def evaluate_offset(expression: Expression, columns: Mapping[str, Any], n_rows: int) -> Array:
+    result = interpret(expression(columns), f"offset({expression.label})", n_rows)
+    if not isinstance(result, tuple) or len(result[0]) != 1:
+        raise GlmInteractError(f"offset({expression.label}) must be one column of numbers.")
+    return result[0][0]

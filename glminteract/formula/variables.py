@@ -1,4 +1,4 @@
-"""The model's variables, named as in the data, with their training values."""
+"""The model's variables, named as in the data, and summaries of their values."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,31 +12,38 @@ from glminteract.errors import GlmInteractError, spell, unknown
 from glminteract.formula.syntax.codings import locate_levels
 from glminteract.formula.table import Column, as_factor, as_numbers
 
+_CENTRED = 1e-15  # a mean this small beside the values is the rounding error of a centred variable
+
 
 @dataclass(frozen=True, eq=False)
 class Variable:
     """A factor, whose values are positions in `levels`, or a number."""
 
     name: str
-    values: Array
     levels: list[Any] | None = None
-    weights: Array | None = None  # frequency weights
 
     @classmethod
-    def of(cls, name: str, column: Column, weights: Array | None = None) -> "Variable":
+    def of(cls, name: str, column: Column) -> tuple["Variable", Array]:
+        """Return a column's variable, and its codes or numbers."""
         if isinstance(column, pd.Categorical):
-            return cls(name, column.codes, column.categories.tolist(), weights)
-        return cls(name, column, None, weights)
+            return cls(name, column.categories.tolist()), column.codes
+        return cls(name), column
 
     @property
     def is_factor(self) -> bool:
         return self.levels is not None
 
     def column(self, values: Array) -> Column:
-        """Turn codes or numbers into what an expression or a table shows."""
+        """Turn codes or numbers into what an expression computes with."""
         if self.levels is None:
             return values
         return pd.Categorical.from_codes(values, pd.Index(self.levels, tupleize_cols=False))
+
+    def shown(self, values: Array) -> list[Any]:
+        """Turn codes or numbers into what a table shows."""
+        if self.levels is None:
+            return values.tolist()
+        return [self.levels[code] for code in values.tolist()]
 
     def encode(self, series: pd.Series) -> Array:
         """Turn new values into codes (-1 where missing) or numbers."""
@@ -48,39 +55,49 @@ class Variable:
             raise unknown(f"level of {self.name}", given.categories.tolist()[codes.index(-1)], self.levels)
         return np.array([*codes, -1], dtype=np.intp)[given.codes]
 
-    @cached_property
-    def _observed(self) -> tuple[Array, Array | None]:
-        """Values and weights without NaN, which statsmodels keeps inside ``I(x > 0)``."""
-        known = ~np.isnan(self.values)
-        if known.all():
-            return self.values, self.weights
-        return self.values[known], None if self.weights is None else self.weights[known]
+
+class Summary:
+    """The range, mean and SD of a number, each computed when first read. A row counts `weights` times."""
+
+    def __init__(self, values: Array, weights: Array | None = None) -> None:
+        known = ~np.isnan(values)  # statsmodels keeps a NaN inside I(x > 0)
+        if not known.all():
+            values = values[known]
+            if weights is not None:
+                weights = weights[known]
+        self._values, self._weights = values, weights
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
-        values = self._observed[0]
-        return (float(values.min()), float(values.max())) if len(values) else (-np.inf, np.inf)
+        if not len(self._values):
+            return -np.inf, np.inf
+        return float(self._values.min()), float(self._values.max())
 
     @cached_property
     def mean(self) -> float:
         """The mean, which is exact for a constant, and 0 for a centred number or in a model without data."""
-        values, weights = self._observed
-        mean = float(np.clip(np.average(values, weights=weights), *self.bounds)) if len(values) else 0.0
+        if not len(self._values):
+            return 0.0
         low, high = self.bounds
-        return 0.0 if abs(mean) < 1e-15 * min(-low, high) else mean
+        mean = float(np.clip(np.average(self._values, weights=self._weights), low, high))
+        if abs(mean) < _CENTRED * min(-low, high):
+            return 0.0
+        return mean
 
     @cached_property
     def sd(self) -> float:
-        values, weights = self._observed
-        count = len(values) if weights is None else weights.sum()
+        count = len(self._values) if self._weights is None else self._weights.sum()
         if count <= 1:
             return 0.0
-        return float(np.sqrt(np.average((values - self.mean) ** 2, weights=weights) * count / (count - 1)))
+        variance = np.average((self._values - self.mean) ** 2, weights=self._weights)
+        return float(np.sqrt(variance * count / (count - 1)))
 
     @cached_property
     def is_binary(self) -> bool:
         low, high = self.bounds
-        return len(self.values) > 0 and low < high and bool(((self.values == low) | (self.values == high)).all())
+        if not len(self._values) or low == high:
+            return False
+        return bool(((self._values == low) | (self._values == high)).all())
 
 
 def refuse_measurements(name: str, factor: pd.Categorical) -> None:

@@ -5,12 +5,12 @@ The critical value is where that curve meets 1 - level, so tests and intervals a
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 from glminteract.arrays import Array
 from glminteract.distributions import f_tail, t_quantile, t_tail
@@ -20,6 +20,8 @@ from glminteract.inference.maxima import Multiplier, correlation_factor, mvt_mul
 METHODS = ("none", "holm", "bonferroni", "sidak", "bh", "by", "tukey", "scheffe", "mvt")
 SIMULTANEOUS = ("bonferroni", "sidak", "tukey", "scheffe", "mvt")
 MOST_MVT_ROWS = 3000
+_MOST_CURVES = 12
+_DF_STEPS = 200  # per unit of 1 / df, in which a critical value is nearly linear: a step moves it by about 0.02
 
 Curve: TypeAlias = Callable[[Array], Array]
 
@@ -30,7 +32,7 @@ class Comparisons:
 
     statistic: Array  # t or z, signed so that large is evidence when one-sided
     p_value: Array
-    df: float
+    df: Array | float
     one_sided: bool
     spread: Callable[[], Array]  # its product with its transpose is the rows' covariance
     n_means: int | None  # how many means the rows are all pairs of
@@ -41,15 +43,32 @@ class Comparisons:
         return 1 if self.one_sided else 2
 
 
-def adjust(method: str, family: Comparisons, level: float) -> tuple[Array, float]:
-    """Return the adjusted p-values and the intervals' critical value."""
+def adjust(method: str, family: Comparisons, level: float) -> tuple[Array, Array | float]:
+    """Return the adjusted p-values and the intervals' critical values."""
     choose("adjustment", method, METHODS)
-    alpha = 1 - level
+    alpha, dfs = 1 - level, np.unique(family.df)
     if method in _FROM_P_VALUES:
         each = _alpha_of_each(method, alpha, len(family.p_value))
-        return adjust_p(method, family.p_value), float(t_quantile(each / family.tails, family.df))
-    curve, critical = _FROM_STATISTICS[method](family, alpha)
-    return curve(family.statistic if family.one_sided else np.abs(family.statistic)), critical
+        critical = t_quantile(each / family.tails, dfs[0] if len(dfs) == 1 else family.df)
+        return adjust_p(method, family.p_value), critical
+    size = family.statistic if family.one_sided else np.abs(family.statistic)
+    if len(dfs) == 1:
+        curve, shared = _FROM_STATISTICS[method](replace(family, df=float(dfs[0])), alpha)
+        return curve(size), shared
+    # Each row is referred to the curve of its own df.
+    own_df, (adjusted, critical) = _few_values(np.asarray(family.df)), np.empty((2, len(size)))
+    for df in np.unique(own_df):
+        curve, critical[own_df == df] = _FROM_STATISTICS[method](replace(family, df=float(df)), alpha)
+        adjusted[own_df == df] = curve(size[own_df == df])
+    return adjusted, critical
+
+
+def _few_values(df: Array) -> Array:
+    """Round many different df down, which errs on the safe side, since each costs a curve."""
+    df = np.where(np.isinf(df), df, np.round(df, 8))
+    if len(np.unique(df)) <= _MOST_CURVES:
+        return df
+    return np.where(np.isinf(df), df, _DF_STEPS / np.maximum(np.ceil(_DF_STEPS / df), 1))
 
 
 def adjust_p(method: str, p_value: Array) -> Array:
@@ -76,13 +95,6 @@ def _holm(p_value: Array) -> Array:
     order = np.argsort(p_value)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(p_value[order] * np.arange(len(order), 0, -1))
-    return adjusted
-
-
-def _benjamini_hochberg(p_value: Array) -> Array:
-    order = np.argsort(p_value)[::-1]
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.minimum.accumulate(p_value[order] * (len(order) / np.arange(len(order), 0, -1)))
     return adjusted
 
 
@@ -117,8 +129,8 @@ def _mvt(family: Comparisons, alpha: float) -> tuple[Curve, float]:
             f"adjust='mvt' takes at most {MOST_MVT_ROWS:,} tests in a family, and this one has {n_tests:,}. "
             "Use adjust='holm', or adjust='sidak' for simultaneous intervals."
         )
-    multiplier = mvt_multiplier(correlation_factor(family.spread()), family.df, family.one_sided)
-    curve = partial(_tail_of_largest, multiplier, n_tests, family.tails, family.df)
+    multiplier = mvt_multiplier(correlation_factor(family.spread()), float(family.df), family.one_sided)
+    curve = partial(_tail_of_largest, multiplier, n_tests, family.tails, float(family.df))
     return curve, _critical_value(curve, alpha)
 
 
@@ -137,7 +149,7 @@ _FROM_P_VALUES: dict[str, Callable[[Array], Array]] = {
     "holm": _holm,
     "bonferroni": lambda p: p * len(p),
     "sidak": lambda p: _any_of(p, len(p)),
-    "bh": _benjamini_hochberg,
-    "by": lambda p: _benjamini_hochberg(p) * np.sum(1 / np.arange(1, len(p) + 1)),
+    "bh": lambda p: stats.false_discovery_control(np.minimum(p, 1), method="bh"),
+    "by": lambda p: stats.false_discovery_control(np.minimum(p, 1), method="by"),
 }
 _FROM_STATISTICS = {"tukey": _tukey, "scheffe": _scheffe, "mvt": _mvt}

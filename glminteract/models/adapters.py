@@ -1,56 +1,44 @@
-"""The `Fit` behind anything that the public functions accept."""
+"""`as_model`: the `Model` behind anything that the public functions accept."""
 
-import weakref
-from dataclasses import replace
+from functools import singledispatch
 from typing import Any
 
-import numpy as np
-
-from glminteract.fitting.estimation import assemble, solve_sample
-from glminteract.fitting.families import read_family
-from glminteract.fitting.sample import Sample
-from glminteract.formula.spec import DesignSpec
-from glminteract.models.foreign import reading
-from glminteract.models.foreign.reconciling import adopt, is_sound, reconcile
-from glminteract.models.model import Fit
-
-_ADAPTED: "weakref.WeakKeyDictionary[Any, Fit]" = weakref.WeakKeyDictionary()
+from glminteract.errors import GlmInteractError
+from glminteract.models.model import Model
 
 
-def as_fit(result: Any) -> Fit:
-    if isinstance(result, Fit):
-        return result
-    inner = getattr(result, "__dict__", {}).get("_results", result)
-    if own := getattr(inner, "__dict__", {}).get("glminteract_fit"):
-        return own
-    kind = reading.kind_of(inner)
-    if inner not in _ADAPTED:
-        _ADAPTED[inner] = _adapt(inner, kind)
-    return _ADAPTED[inner]
+@singledispatch
+def as_model(fit: Any) -> Model:
+    """Return the `Model` behind a fit. Every function that takes a fit calls this.
+
+    ``as_model.register(cls)`` decorates a function that builds the `Model` of another class, and of its
+    subclasses. For a statsmodels result, register either its own class or its model's.
+
+    Parameters
+    ----------
+    fit
+        A result of `glm`, `fit_many`, `from_coefficients`, statsmodels or any registered class.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> class Line:
+    ...     intercept, slope = 1.0, 0.5
+    >>> @gi.as_model.register(Line)
+    ... def _(fit):
+    ...     return gi.from_coefficients("y ~ x", [fit.intercept, fit.slope])
+    >>> gi.slopes(Line(), "x").table["estimate"].tolist()
+    [0.5]
+    """
+    raise GlmInteractError(
+        f"A {type(fit).__name__} is not a supported fit. Pass a result of gi.glm, gi.fit_many, gi.from_coefficients "
+        "or statsmodels.formula.api, or add its class with gi.as_model.register."
+    )
 
 
-def _adapt(result: Any, kind: str) -> Fit:
-    """Run our solver from the fit's own coefficients: one pass finds its rank, any separation, and any error."""
-    scale = reading.scale_of(result) if kind == "GLM" else None
-    family = reading.family_of(result, kind, scale)
-    design, sample, kept = reading.rows_of(result.model, kind, family)
-    theirs = np.array(result.params, dtype=float)[: len(design.columns)]
-    problem, solution = solve_sample(design, family, sample, theirs)
-    if kind in reading.BEYOND_GLM:
-        fit = assemble(design, problem, solution, sample)
-        is_plain_nb2 = getattr(result.model, "loglike_method", "") == "nb2" and result.cov_type == "nonrobust"
-        if is_plain_nb2 and (fit.faults or not is_sound(fit, result)):
-            return _refit_negative_binomial(design, sample)
-        return adopt(fit, result, theirs, kind)
-    cov_type, clusters = reading.covariance_of(result, kept)
-    dispersion = None if scale is None or str(scale).lower() == "x2" else float(result.scale)
-    fit = assemble(design, problem, solution, sample, cov_type or "nonrobust", clusters, dispersion)
-    if isinstance(scale, float):
-        fit = replace(fit, covariance=replace(fit.covariance, df=np.inf))
-    return reconcile(fit, result, theirs, cov_type)
-
-
-def _refit_negative_binomial(design: DesignSpec, sample: Sample) -> Fit:
-    fit = assemble(design, *solve_sample(design, read_family("negativebinomial"), sample), sample)
-    note = "statsmodels' covariance of this fit is not sound, so these numbers are from a refit."
-    return replace(fit, notes=[*fit.notes, note])
+@as_model.register
+def _(fit: Model) -> Model:
+    return fit

@@ -1,77 +1,158 @@
-"""The plain record of a fitted model, and what it can say about any function of its coefficients."""
+"""`Model`: the one record behind every fit, whichever way it was obtained."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array, Matrix
-from glminteract.cells.basis import Span
+from glminteract.arrays import Array
 from glminteract.diagnostics.advice import overdispersion
-from glminteract.diagnostics.diagnosis import Diagnosis, Outcome
+from glminteract.diagnostics.diagnosis import Diagnosis
+from glminteract.diagnostics.estimability import Estimability
 from glminteract.diagnostics.faults import find_faults
 from glminteract.diagnostics.finding import Finding
-from glminteract.diagnostics.separation import Separation
+from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.families import Family
-from glminteract.fitting.many.batched import Batch
-from glminteract.fitting.problem import Problem
+from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sample import Sample
-from glminteract.fitting.solver import Solution
+from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Points
-from glminteract.inference.covariance import Covariance, pearson_chi2
+from glminteract.inference.uncertainty import Uncertainty
+from glminteract.models.labels import Labels
+from glminteract.models.outcomes import Outcomes
 
-STATUSES = np.array(["ok", "fixed", "separated", "not_estimable"], dtype=object)
-OK, FIXED, SEPARATED, NOT_ESTIMABLE = range(4)
+INFERENCES = ("auto", "classical", "score")
 
 
-@dataclass(frozen=True)
-class Responses:
-    """What differs between the responses of one design. The batch is in the coordinates of the fit's root."""
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A design times some of the parameters."""
 
-    names: pd.Index
-    batch: Batch
-    variance: Array  # moderated, unless moderation is off
-    constant: Array
-    values: Array  # responses by samples, NaN where missing or of weight 0
-    weights: Array | float
+    estimability: Estimability  # which holds the design
+    positions: Array | slice = field(default_factory=lambda: slice(None))  # of its coefficients among the parameters
+    outcome: Any = None  # labels its rows, if the link scale has several predictors
+    # Those of the link scale share one design, and take the offset. A threshold or an inflation does neither.
+    is_link_scale: bool = True
+    why_no_level: str = ""  # if only differences mean anything, as when there is no intercept to estimate
+
+    @property
+    def design(self) -> DesignSpec:
+        return self.estimability.design
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """A model with coefficients, whichever way it was obtained."""
+class Model:
+    """The record behind every fit. `as_model` returns it, and an adapter for a new class builds it.
 
-    design: DesignSpec
-    family: Family
-    response: str
-    coefficients: Array  # one column per response, if there are many
-    covariance: Covariance
-    diagnosis: Diagnosis | None = None  # None for a stated model, which has no data
+    For a model with one linear predictor, `from_coefficients` with ``data=`` builds it for you.
+
+    Attributes
+    ----------
+    predictors : sequence of Predictor
+        Each linear predictor's design, its place among the parameters, and what the data leave open about it.
+        The first has the terms that are tested.
+    parameters : ndarray
+        A vector, or a column for each of many responses.
+    outcomes : Outcomes
+        The map from the predictors to the response scale.
+    uncertainty : Uncertainty
+        The classical errors and tests of any function of the parameters.
+    labels : Labels
+        The words for the scales.
+    rows : Rows
+        The values of every predictor's variables. A stated model has no rows.
+    inferences : dict
+        For ``"auto"`` and ``"score"``, a function that returns their `Uncertainty`, where it is not the classical.
+    sample, family, diagnosis, fit : optional
+        The response with its weights and offset; its family; the audit's facts; and the likelihood, for refits.
+    notes : list of str
+        Cautions that stand under every table.
+
+    Examples
+    --------
+    >>> model = gi.as_model(gi.glm("breaks ~ wool", warpbreaks, family="poisson"))
+    >>> model.params.round(2).tolist(), model.labels.link_scale, len(model.rows)
+    ([3.44, -0.21], 'log mean', 54)
+    """
+
+    predictors: Sequence[Predictor]
+    parameters: Array
+    outcomes: Outcomes
+    uncertainty: Uncertainty
+    labels: Labels
+    rows: Rows
+    inferences: Mapping[str, Callable[[], Uncertainty]] = field(default_factory=dict)
     sample: Sample | None = None
-    problem: Problem | None = None
-    solution: Solution | None = None
+    family: Family | None = None
+    diagnosis: Diagnosis | None = None
+    fit: GlmFit | None = None
     dispersion: float = 1.0
-    no_likelihood: str = ""  # why nested models cannot be compared by their deviances
-    many: Responses | None = None
-    notes: list[str] = field(default_factory=list)
+    no_likelihood: str = "it has no likelihood to refit"  # why there is no `fit`
+    notes: Sequence[str] = ()
+    inference: str = "classical"  # which kind `uncertainty` is
+    _chosen: dict[str, "Model"] = field(default_factory=dict, init=False)
+
+    @property
+    def design(self) -> DesignSpec:
+        return self.predictors[0].design
 
     @property
     def params(self) -> pd.Series:
-        return pd.Series(self.coefficients, self.design.columns, copy=True)
-
-    def __repr__(self) -> str:
-        return f"{self.design.formula} ({self.family.name}, {self.family.link.name} link)\n{self.params.to_string()}"
-
-    @cached_property
-    def span(self) -> Span | None:
-        """The design's null space, if it has one."""
-        return self.diagnosis.basis.span if self.diagnosis and self.diagnosis.is_deficient else None
+        """The coefficients of the first predictor, by name."""
+        return pd.Series(self.parameters[self.predictors[0].positions], self.design.columns, copy=True)
 
     @property
-    def separation(self) -> Separation | None:
-        return self.diagnosis.separation if self.diagnosis else None
+    def is_many(self) -> bool:
+        return self.parameters.ndim == 2
+
+    @property
+    def n_responses(self) -> int:
+        return self.parameters.size // len(self.parameters)
+
+    def __repr__(self) -> str:
+        title = f"{self.design.formula}, with {self.labels.kind}"
+        if self.is_many:
+            return title
+        return f"{title}\n{self.params.to_string()}"
+
+    def on_link_predictors(self, rows: Array) -> Array:
+        """Turn functions of the design's coefficients into those of the parameters, for each link-scale predictor."""
+        predictors = [predictor for predictor in self.predictors if predictor.is_link_scale]
+        jacobian = np.zeros((len(predictors), len(rows), len(self.parameters)))
+        for own, predictor in zip(jacobian, predictors, strict=True):
+            own[:, predictor.positions] = rows
+        return jacobian.reshape(-1, len(self.parameters))
+
+    def under(self, inference: str) -> "Model":
+        """Return the model with the uncertainty that ``inference=`` names."""
+        choose("inference", inference, INFERENCES)
+        if inference in ("classical", self.inference):
+            return self
+        if inference not in self._chosen:
+            uncertainty = self.uncertainty
+            if inference in self.inferences:
+                uncertainty = self.inferences[inference]()
+            elif inference == "score":
+                raise GlmInteractError(
+                    'inference="score" needs a binomial or Poisson likelihood with its model-based covariance. '
+                    'Use inference="auto".'
+                )
+            self._chosen[inference] = replace(self, uncertainty=uncertainty, inference=inference)
+        return self._chosen[inference]
+
+    def of_response(self, response: Any) -> "Model":
+        """Keep one of many responses, with its own estimability and its moderated variance and df."""
+        place, uncertainty, values = self.uncertainty.of_response(response)
+        return replace(
+            self,
+            parameters=self.parameters[:, [place]],
+            uncertainty=uncertainty,
+            labels=replace(self.labels, response=str(response)),
+            sample=Sample(str(response), values),
+        )
 
     @cached_property
     def faults(self) -> list[Finding]:
@@ -80,94 +161,17 @@ class Fit:
     @cached_property
     def cautions(self) -> list[str]:
         """The notes that belong under every table."""
-        trusts_family = self.diagnosis is not None and self.covariance.model_root is None
-        findings = overdispersion(self.diagnosis) if self.diagnosis and trusts_family else []
-        notes = [*self.notes, *(f"{finding.message} {finding.remedy}" for finding in findings)]
-        if trusts_family and self.sample and self.family.name == "binomial" and self.sample.lacks_trials:
-            notes.append(
-                f"{self.response} holds proportions, and each is taken as one trial, which makes the errors too large. "
-                'Write cbind(successes, failures), or use family="quasibinomial".'
-            )
-        conditions = {name: p.label for name, p in self.design.derived.items() if p.levels == [False, True]}
-        notes += [f"{name} stands for {label}." for name, label in conditions.items() if name != label]
-        return notes + [f"Rows dropped for missing values: {self.design.n_dropped:,}."] * bool(self.design.n_dropped)
-
-    def assess(self, rows: Matrix, precision: float = 0.0) -> tuple[Array, Array]:
-        """Return the status of linear functions of the coefficients, and the limits of those separated."""
-        status, limits = (np.where((rows != 0).sum(axis=1), OK, FIXED).astype(np.int8), np.full(rows.shape[0], np.nan))
-        if self.span:
-            status[self.span.outside(rows, precision).any(axis=1)] = NOT_ESTIMABLE
-        if self.separation:
-            components = self.separation.span.outside(rows, precision)
-            status[(status == OK) & components.any(axis=1)] = SEPARATED
-            limits[status == SEPARATED] = self.separation.limits(components[status == SEPARATED])
-        return status, limits
-
-    @cached_property
-    def _probes(self) -> list[tuple[int, list[Callable[..., Array]]]]:
-        spans = ((SEPARATED, self.separation and self.separation.span), (NOT_ESTIMABLE, self.span))
-        return [(status, [self.design.predictor(probe) for probe in span.probes]) for status, span in spans if span]
-
-    def screen(self, points: Points, wrt: tuple[str, ...] = ()) -> Array:
-        """Return the status of the linear predictor, or of its derivative, at points that may be many."""
-        status = np.zeros((), np.int8)
-        for verdict, probes in self._probes:
-            probed = [probe(points, wrt) for probe in probes]
-            if any(
-                not operand.expression.is_column for operand in self.design.operands if set(wrt) & set(operand.names)
-            ):
-                # Each order of differences loses about two more digits than the noise allows for.
-                probed[2:] = [100.0 ** len(wrt) * values for values in probed[2:]]
-            status = np.where(Span.is_outside(probed), np.int8(verdict), status)
-        return status
-
-    def limits_at(self, points: Points, where: Array) -> Array:
-        """Return the limit of the linear predictor at the separated points that `where` marks."""
-        chosen = {}
-        for operand in self.design.operands:
-            values = points.of(operand)
-            chosen[operand] = np.broadcast_to(values, values.shape[: values.ndim - where.ndim] + where.shape)[
-                ..., where
-            ]
-        chunks = self.design.dense_chunks(Points({}, chosen), int(where.sum()))
-        return np.concatenate([np.zeros(0), *(self.assess(matrix)[1] for _, matrix in chunks)])
-
-    def is_blind(self, rows: Matrix, errors: Array) -> Array:
-        """Mark the functions whose standard error would rest on nothing."""
-        covariance = self.covariance
-        if covariance.model_root is None and covariance.blind is None:
-            return np.zeros(len(errors), bool)
-        expected = errors if covariance.model_root is None else np.linalg.norm(rows @ covariance.model_root, axis=1)
-        blind = errors < 1e-6 * expected
-        if covariance.blind is not None:
-            blind |= np.linalg.norm(rows @ covariance.blind, axis=1) > 1e-6 * expected
-        return blind
-
-    def linear(self, rows: Matrix) -> tuple[Array, Array]:
-        """Return the values and standard errors of linear functions, with NaN or a limit where undetermined."""
-        status, limits = self.assess(rows)
-        errors = np.linalg.norm(rows @ self.covariance.root, axis=1)
-        errors[(status >= SEPARATED) | self.is_blind(rows, errors)] = np.nan
-        return np.where(status >= SEPARATED, limits, rows @ self.coefficients), errors
-
-
-def diagnose(design: DesignSpec, problem: Problem, solution: Solution, sample: Sample, *, robust: bool) -> Diagnosis:
-    """Gather what the audit needs from a solved problem."""
-    family, outcome = problem.family, None
-    if family.is_discrete or solution.separation:
-        is_binary = family.kind == "binomial" and np.isin(sample.y[:1000], (0, 1)).all() and sample.trials is None
-        judged = family.fixes_dispersion and not family.estimates_shape and not is_binary
-        pearson = partial(pearson_chi2, solution, sample) if judged else None
-        outcome = Outcome(
-            sample.label,
-            sample.event,
-            family.is_discrete,
-            family.kind == "binomial",
-            problem.y,
-            problem.weights,
-            solution.separation,
-            pearson,
-        )
-    return Diagnosis(
-        design, problem.cells, solution.basis, sample.freq_weights, outcome, robust or not family.fixes_dispersion
-    )
+        notes = list(self.notes)
+        if self.diagnosis and self.uncertainty.trusts_family:
+            notes += [f"{finding.message} {finding.remedy}" for finding in overdispersion(self.diagnosis)]
+            if self.sample and self.family and self.family.name == "binomial" and self.sample.lacks_trials:
+                notes.append(
+                    f"{self.labels.response} holds proportions, and each is taken as one trial, which makes the "
+                    'errors too large. Write cbind(successes, failures), or use family="quasibinomial".'
+                )
+        for name, operand in self.design.derived.items():
+            if operand.levels == [False, True] and name != operand.label:
+                notes.append(f"{name} stands for {operand.label}.")
+        if self.rows.n_dropped:
+            notes.append(f"Rows dropped for missing values: {self.rows.n_dropped:,}.")
+        return notes

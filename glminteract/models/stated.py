@@ -1,4 +1,4 @@
-"""A model given by its coefficients, without data."""
+"""A model given by its coefficients."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.errors import GlmInteractError, listing
+from glminteract.arrays import Array
+from glminteract.diagnostics.estimability import Estimability
+from glminteract.errors import GlmInteractError, check_df, listing
 from glminteract.fitting.families import read_family
+from glminteract.fitting.glm_fit import GlmFit
+from glminteract.fitting.reading import read_sample
 from glminteract.formula.placeholders import stated_design
 from glminteract.inference.covariance import Covariance, read_covariance
-from glminteract.models.model import Fit
+from glminteract.models.model import Model, Predictor
+from glminteract.models.transformed import response_scale
 
 
 def from_coefficients(
@@ -23,8 +28,11 @@ def from_coefficients(
     family: Any = "gaussian",
     link: Any = None,
     cov: Any = None,
-) -> Fit:
-    """State a model without data, for teaching or for reading a published table.
+    df: float = np.inf,
+    data: Any = None,
+    context: Mapping[str, Any] | None = None,
+) -> Model:
+    """State a model by its coefficients: a published table, an example, or the fit of another library.
 
     Parameters
     ----------
@@ -40,10 +48,16 @@ def from_coefficients(
     cov : DataFrame or array, optional
         The coefficients' covariance; an array follows the order of `coefficients`. Without it there are
         estimates, but no standard errors.
+    df : float
+        The degrees of freedom of its tests. The default gives normal tests.
+    data : DataFrame or dict, optional
+        The rows that the model was fitted to, in place of `levels`. They give it averages over rows and an audit.
+    context : dict, optional
+        As in `glm`.
 
     Returns
     -------
-    Fit
+    Model
         For `means`, `slopes`, `interaction` and the rest. Its ``params`` are the coefficients.
 
     Examples
@@ -53,39 +67,59 @@ def from_coefficients(
     >>> gi.slopes(model, "x", by="z").table["estimate"].round(5).tolist()
     [0.8, 0.5, 0.15729, 0.1175]
     """
-    design, response = stated_design(formula, {} if levels is None else levels)
-    labelled = isinstance(coefficients, Mapping | pd.Series)
-    try:
-        given = pd.Series(coefficients, index=None if labelled else design.columns).astype(float)
-    except (TypeError, ValueError):
-        raise GlmInteractError(f"Give one number for each of the columns {listing(design.columns, most=40)}.") from None
-    places = pd.Index([_canonical(name) for name in given.index.astype(str)])
-    wanted = [_canonical(name) for name in design.columns]
-    if sorted(places) != sorted(wanted) or not np.isfinite(given).all():
-        absent = [
-            name for name, key in zip(design.columns, wanted, strict=True) if key not in places[np.isfinite(given)]
-        ]
-        spare = [name for name, key in zip(given.index, places, strict=True) if key not in wanted]
-        faults = [
-            f"{what}: {listing(map(repr, names))}."
-            for what, names in (("No value for", absent), ("Not columns", spare))
-            if names
-        ]
-        raise GlmInteractError(
-            f"{' '.join(faults)} Give one number for each of {listing(design.columns, most=40)}, "
-            "and each factor's levels=."
-        )
-    order = places.get_indexer(wanted)
-    covariance = Covariance(np.full((len(order), 1), np.nan), "none given", np.inf, why_none="no covariance was given")
+    chosen = read_family(family, link)
+    sample, diagnosis, event = None, None, None
+    if data is None:
+        rows, response = stated_design(formula, {} if levels is None else levels, context)
+        estimability = Estimability(rows.design)
+    elif levels is not None:
+        raise GlmInteractError("The data give the levels. Pass data= or levels=, not both.")
+    else:
+        frame, sample = read_sample(formula, data, chosen, context=context)
+        # Our own fit of the same rows finds what they leave undetermined, whatever the coefficients say.
+        diagnosis = GlmFit.of(frame.rows, chosen, sample).diagnose()
+        rows, response, event, estimability = diagnosis.rows, sample.label, sample.event, Estimability.of(diagnosis)
+    given, order = _read_coefficients(coefficients, rows.design.columns)
+    covariance = Covariance(
+        np.full((len(order), 1), np.nan), "none given", check_df(df), why_none="no covariance was given"
+    )
     if cov is not None:
         covariance = replace(covariance, root=read_covariance(cov, list(given.index))[order], label="as stated")
-    return Fit(
-        design,
-        read_family(family, link),
-        response,
-        given.to_numpy()[order],
-        covariance,
-        no_likelihood="a stated model has no data",
+    outcomes, labels = response_scale(response, chosen, event)
+    return Model(
+        predictors=[Predictor(estimability)],
+        parameters=given.to_numpy()[order],
+        outcomes=outcomes,
+        uncertainty=covariance,
+        labels=labels,
+        rows=rows,
+        sample=sample,
+        family=chosen,
+        diagnosis=diagnosis,
+        no_likelihood="a stated model has no likelihood",
+    )
+
+
+def _read_coefficients(coefficients: Any, columns: list[str]) -> tuple[pd.Series, Array]:
+    """Return the coefficients as given, and the position among them of each column's."""
+    is_labelled = isinstance(coefficients, Mapping | pd.Series)
+    try:
+        given = pd.Series(coefficients, index=None if is_labelled else columns).astype(float)
+    except (TypeError, ValueError):
+        raise GlmInteractError(f"Give one number for each of the columns {listing(columns, most=40)}.") from None
+    keys = pd.Index([_canonical(name) for name in given.index.astype(str)])
+    wanted = [_canonical(name) for name in columns]
+    if sorted(keys) == sorted(wanted) and np.isfinite(given).all():
+        return given, keys.get_indexer(wanted)
+    absent = [name for name, key in zip(columns, wanted, strict=True) if key not in keys[np.isfinite(given)]]
+    spare = [name for name, key in zip(given.index, keys, strict=True) if key not in wanted]
+    faults = ""
+    if absent:
+        faults += f"No value for: {listing(map(repr, absent))}. "
+    if spare:
+        faults += f"Not columns: {listing(map(repr, spare))}. "
+    raise GlmInteractError(
+        f"{faults}Give one number for each of {listing(columns, most=40)}, and each factor's levels=."
     )
 
 

@@ -10,7 +10,7 @@ from tests.data import make_data, public
 
 
 def rows_of(formula, data):
-    return model_frame(formula, data).design
+    return model_frame(formula, data).rows
 
 
 def found(formula, data):

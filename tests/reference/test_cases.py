@@ -1,7 +1,9 @@
 """Every call in cases/, on every equivalent fit, against the answer that R gives. Each case credits its data."""
 
+import inspect
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import glminteract as gi
 from tests.data import ENGINES, using
@@ -23,13 +26,24 @@ FITS = [
 ]
 
 
+class Classical:
+    """R's packages use the delta method, so a call does too, unless it names another inference."""
+
+    def __getattr__(self, name):
+        found = getattr(gi, name)
+        chooses = inspect.isfunction(found) and "inference" in inspect.signature(found).parameters
+        return partial(found, inference="classical") if chooses else found
+
+
 def namespace(name):
     case = CASES[name]
     dtypes = {column: pd.CategoricalDtype(levels) for column, levels in dict(case["levels"]).items()}
     data = pd.read_csv(HERE / "data" / f"{name}.csv", dtype=dtypes, keep_default_na=False, na_values=[""])
     matrices = {key: pd.read_csv(HERE / "data" / file, index_col=0) for key, file in dict(case["matrices"]).items()}
     return {
-        "gi": gi,
+        "gi": Classical(),
+        "OrderedModel": OrderedModel,
+        "pd": pd,
         "np": np,
         "sm": sm,
         "smf": smf,
@@ -64,7 +78,9 @@ def assert_agrees(table, check):
         else:
             allowed = rtol * (np.abs(want) + np.where(errors, errors, column == "statistic"))
         np.testing.assert_array_equal(np.isnan(got), np.isnan(want), err_msg=check["call"])
-        assert not (np.abs(got - want) > allowed).any(), f"{check['call']}: {column} {got} for {want}"
+        np.testing.assert_array_equal(got[np.isinf(want)], want[np.isinf(want)], err_msg=check["call"])
+        got, want, allowed = (np.broadcast_to(each, want.shape)[np.isfinite(want)] for each in (got, want, allowed))
+        assert (np.abs(got - want) <= allowed).all(), f"{check['call']}: {column} {got} for {want}"
 
 
 @pytest.mark.parametrize(("name", "code", "engine"), FITS)

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, Matrix
+from glminteract.diagnostics.estimability import FIXED, NOT_ESTIMABLE, SEPARATED
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.estimation import log_exposure
+from glminteract.fitting.reading import log_exposure
 from glminteract.formula.table import Table, as_array, as_column, as_numbers
 from glminteract.formula.terms import Points
-from glminteract.models.model import NOT_ESTIMABLE, SEPARATED, Fit
+from glminteract.inference.functions import Functions
+from glminteract.models.evaluation import evaluate
+from glminteract.models.model import Model
 
 
 @dataclass(frozen=True)
@@ -33,22 +36,22 @@ class Offsets:
 class NewData:
     """Rows to predict: points, or a design matrix that the user built."""
 
-    fit: Fit
+    fit: Model
     rows: Points | Array
     complete: Array
     offset: Array
     index: pd.Index | None
 
     @classmethod
-    def read(cls, fit: Fit, data: Any, transform: bool, offset: Any, exposure: Any, sides: Offsets) -> "NewData":
+    def read(cls, fit: Model, data: Any, transform: bool, offset: Any, exposure: Any, sides: Offsets) -> "NewData":
         """Read new rows. Their offset comes from the formula, and from the columns that the fit named."""
         design = fit.design
-        rows: Points | Array = design.training
+        rows: Points | Array = fit.rows.points()
         defaults: Mapping[str, Any] = {}
         given = {role: values for role, values in (("offset", offset), ("exposure", exposure)) if values is not None}
         replaced, total = sides.replaced_by(given.keys()), None
         if data is None:
-            table = Table(pd.DataFrame(index=design.index))
+            table = Table(pd.DataFrame(index=fit.rows.index))
             complete, defaults = np.ones(len(table), bool), sides.values
             total = None if "offset" in replaced else sides.of_formula
         elif not transform or isinstance(data, np.ndarray):
@@ -63,7 +66,7 @@ class NewData:
             table = Table(data)
             (rows, complete), defaults = design.read(table), sides.names
             if "offset" not in replaced:
-                inputs = (name for expression in design.offsets for name in expression.inputs)
+                inputs = (name for offset in design.offsets for name in offset.names)
                 total = design.offset({name: as_column(table.series(name)) for name in inputs}, len(table))
         total = np.zeros(len(table)) + (0 if total is None else total)
         kept = {role: side for role, side in defaults.items() if role not in replaced}
@@ -91,17 +94,17 @@ class NewData:
     def predictor(self) -> Array:
         fit, count = self.fit, int(self.complete.sum())
         if not isinstance(self.rows, Points):
-            return fit.linear(self.rows)[0] + self.offset
-        eta = fit.design.times(fit.coefficients, self.rows, count)
-        if fit.span or fit.separation:
-            status = np.broadcast_to(fit.screen(self.rows), count)
+            return linear(fit, self.rows)[0] + self.offset
+        eta = fit.design.times(fit.parameters, self.rows, count)
+        if fit.predictors[0].estimability.span or fit.predictors[0].estimability.separation:
+            status = np.broadcast_to(fit.predictors[0].estimability.screen(self.rows), count)
             eta[status == NOT_ESTIMABLE] = np.nan
-            eta[status == SEPARATED] = fit.limits_at(self.rows, status == SEPARATED)
+            eta[status == SEPARATED] = fit.predictors[0].estimability.limits_at(self.rows, status == SEPARATED)
         return self._in_place(eta) + self.offset
 
     def errors(self) -> Array:
         return self._in_place(
-            np.concatenate([np.zeros(0), *(self.fit.linear(matrix)[1] for matrix in self._matrices())])
+            np.concatenate([np.zeros(0), *(linear(self.fit, matrix)[1] for matrix in self._matrices())])
         )
 
     def average(self, weights: Any, *, on_link_scale: bool) -> tuple[Array, Array]:
@@ -112,19 +115,25 @@ class NewData:
             raise GlmInteractError("agg_weights must be finite, with a sum above 0.")
         shares, eta = shares / shares.sum(), self.predictor()
         values, slopes = (eta, 1) if on_link_scale else self.fit.family.link.inverse(eta)
-        rows = np.concatenate([np.zeros((0, len(self.fit.coefficients))), *self._matrices()])
-        error = self.fit.linear((shares * slopes)[None, self.complete] @ rows)[1] if np.isfinite(eta).all() else np.nan
+        rows = np.concatenate([np.zeros((0, len(self.fit.parameters))), *self._matrices()])
+        error = linear(self.fit, (shares * slopes)[None, self.complete] @ rows)[1] if np.isfinite(eta).all() else np.nan
         return np.atleast_1d(shares @ values), np.atleast_1d(error)
 
 
-def finite_coefficients(fit: Fit) -> Array:
+def linear(model: Model, rows: Matrix) -> tuple[Array, Array]:
+    """Return the values and standard errors of linear functions, with NaN or a limit where undetermined."""
+    evaluated = evaluate(model, Functions.linear(rows))
+    return evaluated.estimate[:, 0], np.where(evaluated.status == FIXED, 0, evaluated.error)[:, 0]
+
+
+def finite_coefficients(fit: Model) -> Array:
     """Return coefficients that reproduce the fitted values: under separation, far along a separating direction."""
-    if fit.separation is None or fit.problem is None:
-        return fit.coefficients.copy()
-    problem, sides = fit.problem, fit.separation.sides
-    matrix, direction = problem.cells.matrix(fit.design.blocks), fit.separation.escape()
+    if fit.predictors[0].estimability.separation is None or fit.fit.problem is None:
+        return fit.parameters.copy()
+    problem, sides = fit.fit.problem, fit.predictors[0].estimability.separation.sides
+    matrix, direction = problem.cells.matrix(fit.design.blocks), fit.predictors[0].estimability.separation.escape()
     speed = (problem.cells.times(matrix @ direction) * sides)[sides != 0]
-    eta = problem.cells.times(matrix @ fit.coefficients) + (0 if problem.offset is None else problem.offset)
+    eta = problem.cells.times(matrix @ fit.parameters) + (0 if problem.offset is None else problem.offset)
     far = 1e12 if fit.family.link.name in ("cauchit", "inverse") else 30
     distance = (far - (eta * sides)[sides != 0]) / np.where(speed > 0, speed, np.inf)
-    return fit.coefficients + direction * max(distance.max(), 0)
+    return fit.parameters + direction * max(distance.max(), 0)

@@ -15,11 +15,12 @@ from statsmodels.genmod.generalized_linear_model import GLM, GLMResults, GLMResu
 from statsmodels.iolib.summary import Summary
 from statsmodels.regression._prediction import PredictionResults
 
-from glminteract.api.result.prediction import NewData, Offsets, finite_coefficients
+from glminteract.api.result.prediction import NewData, Offsets, finite_coefficients, linear
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.links import Link
-from glminteract.models.model import Fit
+from glminteract.models.adapters import as_model
+from glminteract.models.model import Model
 
 
 class CellGLM(GLM):
@@ -27,15 +28,15 @@ class CellGLM(GLM):
 
     def __new__(cls, *args: Any, **options: Any) -> Any:
         """Give a plain GLM to statsmodels, which builds its submodels by calling a model's class with arrays."""
-        return GLM(*args, **options) if args and not isinstance(args[0], Fit) else super().__new__(cls)
+        return GLM(*args, **options) if args and not isinstance(args[0], Model) else super().__new__(cls)
 
-    def __init__(self, fit: Fit, exposure: Array | None) -> None:
+    def __init__(self, fit: Model, exposure: Array | None) -> None:
         sample, design = fit.sample, fit.design
         assert sample and fit.diagnosis
         self._fit, self._is_ready = fit, False
         self._exog: Array | None = None
         y = sample.y if sample.trials is None else np.column_stack([sample.y, 1 - sample.y]) * sample.trials[:, None]
-        endog = pd.DataFrame(y, design.index, copy=False)
+        endog = pd.DataFrame(y, fit.rows.index, copy=False)
         offset = sample.offset if exposure is None else sample.offset - np.log(exposure)
         # Weights of 1 are broadcast, and the family is set last, so that statsmodels makes no pass over the rows.
         super().__init__(pd.Series([0.0, 1.0]), None)
@@ -75,8 +76,7 @@ class CellGLM(GLM):
     @property
     def exog(self) -> Array | None:
         if self._exog is None and self._is_ready:
-            design = self._fit.design
-            self._exog = self.data.exog = design.matrix(design.training, design.n_rows)
+            self._exog = self.data.exog = self._fit.rows.matrix()
         return self._exog
 
     @exog.setter
@@ -94,10 +94,11 @@ class CellGLM(GLM):
     ) -> Any:
         if exog is not None or exposure is not None or offset is not None or which == "var_unscaled":
             return super().predict(params, exog, exposure, offset, which, **options)
-        design = self._fit.design
-        eta = design.times(np.asarray(params), design.training, design.n_rows) + self._offset_exposure
+        eta = self._fit.rows.times(np.asarray(params)) + self._offset_exposure
         mean = self._fit.family.link.inverse(eta)[0]
-        if self._fit.separation:  # statsmodels' likelihoods take the logs of the mean and of 1 - mean
+        if self._fit.predictors[
+            0
+        ].estimability.separation:  # statsmodels' likelihoods take the logs of the mean and of 1 - mean
             mean = np.clip(mean, 1e-100, self._fit.family.bounds[1] - 1e-16)
         return eta if which == "linear" else mean
 
@@ -111,10 +112,10 @@ class CellResults(GLMResults):
 
     def __init__(self, model: CellGLM, cov_type: str, sides: Offsets) -> None:
         self.glminteract_fit = fit = model._fit
-        solution = fit.solution
+        solution = fit.fit.solution
         assert solution
         super().__init__(
-            model, finite_coefficients(fit), None, fit.dispersion, use_t=bool(np.isfinite(fit.covariance.df))
+            model, finite_coefficients(fit), None, fit.dispersion, use_t=bool(np.isfinite(fit.uncertainty.df))
         )
         del self.normalized_cov_params  # so that it is computed when first read
         self._sides = sides
@@ -123,13 +124,13 @@ class CellResults(GLMResults):
         self.mle_settings = {"optimizer": "IRLS"}
         self.cov_type = cov_type
         if cov_type != "nonrobust":
-            self.cov_kwds = {"description": f"Standard errors are {fit.covariance.label}."}
+            self.cov_kwds = {"description": f"Standard errors are {fit.uncertainty.label}."}
         if self.use_t:
-            self.df_resid_inference = fit.covariance.df
+            self.df_resid_inference = fit.uncertainty.df
 
     @cached_property
     def _coefficients(self) -> tuple[Array, Array]:
-        return self.glminteract_fit.linear(sparse.eye_array(len(self.params), format="csr"))
+        return linear(self.glminteract_fit, sparse.eye_array(len(self.params), format="csr"))
 
     @cached_property
     def bse(self) -> Array:
@@ -137,13 +138,13 @@ class CellResults(GLMResults):
 
     @cached_property
     def normalized_cov_params(self) -> Array:
-        covariance = self.glminteract_fit.covariance
+        covariance = self.glminteract_fit.uncertainty
         root = covariance.root if covariance.model_root is None else covariance.model_root
         return _withhold(root @ root.T / self.scale, self.bse, self.bse)
 
     @cached_property
     def cov_params_default(self) -> Array:
-        root = self.glminteract_fit.covariance.root
+        root = self.glminteract_fit.uncertainty.root
         return _withhold(root @ root.T, self.bse, self.bse)
 
     def cov_params(
@@ -153,9 +154,9 @@ class CellResults(GLMResults):
         if r_matrix is None or cov_p is not None:
             return super().cov_params(r_matrix, column, scale, cov_p, other)
         fit = self.glminteract_fit
-        root = fit.covariance.root
+        root = fit.uncertainty.root
         left, right = (np.atleast_2d(rows).astype(float) for rows in (r_matrix, r_matrix if other is None else other))
-        covariance = _withhold((left @ root) @ (right @ root).T, fit.linear(left)[1], fit.linear(right)[1])
+        covariance = _withhold((left @ root) @ (right @ root).T, linear(fit, left)[1], linear(fit, right)[1])
         return covariance if np.ndim(r_matrix) == 2 else covariance.squeeze()
 
     def _constraints(self, r_matrix: Any) -> Array:
@@ -165,14 +166,14 @@ class CellResults(GLMResults):
             raise GlmInteractError(f"Cannot read the hypothesis: {fault}\nThe coefficients are in params.") from None
 
     def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: Any = None) -> Any:
-        effect = self.glminteract_fit.linear(self._constraints(r_matrix))[0]
+        effect = linear(self.glminteract_fit, self._constraints(r_matrix))[0]
         with np.errstate(invalid="ignore"):
             test = super().t_test(r_matrix, cov_p, use_t)
         test.effect = effect
         return test
 
     def wald_test(self, r_matrix: Any, *args: Any, **options: Any) -> Any:
-        if np.isnan(self.glminteract_fit.linear(self._constraints(r_matrix))[1]).any():
+        if np.isnan(linear(self.glminteract_fit, self._constraints(r_matrix))[1]).any():
             raise GlmInteractError(
                 "The data do not determine all of this hypothesis. "
                 "gi.anova(fit) and joint_test() test the part that they do."
@@ -229,7 +230,7 @@ class CellResults(GLMResults):
         eta, errors = new.predictor(), new.errors()
         mean, slope = fit.family.link.inverse(eta)
         shared = {
-            "df": fit.covariance.df,
+            "df": fit.uncertainty.df,
             "dist": "t" if self.use_t else "norm",
             "row_labels": new.index if row_labels is None else row_labels,
         }
@@ -245,9 +246,9 @@ class CellResults(GLMResults):
             return predictions.PredictionResultsMonotonic(
                 mean, (slope * errors) ** 2, eta, errors, link.inverse, link.inverse_deriv, **shared
             )
-        linear = PredictionResults(eta, errors**2, self.scale, **shared)
+        on_link = PredictionResults(eta, errors**2, self.scale, **shared)
         return predictions.PredictionResultsMean(
-            mean, (slope * errors) ** 2, self.scale, linpred=linear, link=link, **shared
+            mean, (slope * errors) ** 2, self.scale, linpred=on_link, link=link, **shared
         )
 
     def _shown(self) -> "CellResults":
@@ -261,7 +262,7 @@ class CellResults(GLMResults):
         fit = self.glminteract_fit
         remarks = [finding.message for finding in fit.faults] + fit.cautions
         if fit.sample and fit.sample.event:
-            remarks.append(f"The model is for the probability that {fit.response} = {fit.sample.event}.")
+            remarks.append(f"The model is for the probability that {fit.labels.response} = {fit.sample.event}.")
         return remarks
 
     def summary(self, *args: Any, **options: Any) -> Any:
@@ -275,6 +276,11 @@ class CellResults(GLMResults):
     def summary2(self, *args: Any, **options: Any) -> Any:
         with np.errstate(all="ignore"):
             return GLMResults.summary2(self._shown(), *args, **options)
+
+
+@as_model.register
+def _(result: CellResults) -> Model:
+    return result.glminteract_fit
 
 
 class _Summary(Summary):
@@ -292,6 +298,6 @@ def _withhold(covariance: Array, row_errors: Array, column_errors: Array) -> Arr
     return np.where(np.isnan(row_errors)[:, None] | np.isnan(column_errors), np.nan, covariance)
 
 
-def wrap(fit: Fit, cov_type: str, sides: Offsets) -> GLMResultsWrapper:
+def wrap(fit: Model, cov_type: str, sides: Offsets) -> GLMResultsWrapper:
     """Dress a fit as a statsmodels result."""
     return GLMResultsWrapper(CellResults(CellGLM(fit, sides.values.get("exposure")), cov_type, sides))

@@ -1,26 +1,42 @@
 """One linear model for many responses, with their variances moderated toward a common prior."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
 from glminteract.arrays import Array
-from glminteract.cells.basis import find_basis
-from glminteract.cells.cells import Cells
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.families import read_family
 from glminteract.fitting.many import blocks as blocking
 from glminteract.fitting.many import prior as priors
-from glminteract.fitting.many.batched import fit_batch
+from glminteract.fitting.many.batched import Batch, fit_batch
 from glminteract.fitting.many.matrices import read_matrices
 from glminteract.formula.learning import model_frame
 from glminteract.formula.table import Table
-from glminteract.inference.covariance import Covariance
-from glminteract.models.model import Fit, Responses
 
 FEWEST_FOR_PRIOR = 3
+
+
+@dataclass(frozen=True, eq=False)
+class ResponseFits:
+    """The fits of many responses to one design."""
+
+    diagnosis: Diagnosis  # which holds the rows
+    root: Array  # from the coordinates of the batch to the coefficients
+    batch: Batch
+    names: pd.Index
+    values: Array  # responses by samples, NaN where missing or of weight 0
+    weights: Array | float
+    variance: Array  # moderated, unless moderation is off
+    df: Array
+    label: str  # says what the variance is
+    constant: Array
+    prior: priors.Prior | None
+    correlation: float | None
+    notes: list[str]
 
 
 def fit_responses(
@@ -34,29 +50,27 @@ def fit_responses(
     trend: bool,
     robust: bool,
     moderate: bool,
-) -> tuple[Fit, priors.Prior | None, float | None]:
-    """Return the fit, the variance prior, and the correlation within blocks."""
+) -> ResponseFits:
     if correlation is not None and block is None:
         raise GlmInteractError("correlation= is that of samples in one block. Pass block= too.")
     table = Table(samples)
     values, names, weights, notes = read_matrices(responses, weights, table)
     per_sample = weights if weights is not None and weights.ndim == 1 else None
     frame = model_frame(formula, table, with_response=False, block=block, var_weights=per_sample)
-    design, values = frame.design, values[:, frame.rows]
-    weights = None if weights is None else weights[..., frame.rows]
+    rows, values = frame.rows, values[:, frame.positions]
+    weights = None if weights is None else weights[..., frame.positions]
     if weights is not None and not weights.all():
         values = np.where(weights > 0, values, np.nan)
     if frame.offset is not None:
         raise GlmInteractError("gi.fit_many takes no offset(). Subtract it from the responses.")
-    cells = Cells(design, None)
-    diagnosis = Diagnosis(design, cells, find_basis(cells, cells.matrix(design.blocks), cells.weights), has_blocks=True)
+    diagnosis = Diagnosis.of_rows(rows, has_blocks=True)
     if diagnosis.df_resid <= 0:
         raise GlmInteractError(
-            f"The model has as many parameters as samples ({design.n_rows}), which leaves no residual df to estimate "
+            f"The model has as many parameters as samples ({len(rows)}), which leaves no residual df to estimate "
             "a variance from. Leave out the highest interaction, or add replicates."
         )
     root = diagnosis.basis.span.root
-    basis, triangle = np.linalg.qr(design.matrix(design.training, design.n_rows) @ root)
+    basis, triangle = np.linalg.qr(rows.matrix() @ root)
     root = linalg.solve_triangular(triangle, root.T, trans="T").T
     blocks = None if block is None else frame.extras["block"].codes.astype(np.intp)
     if blocks is not None and correlation is None:
@@ -83,21 +97,10 @@ def fit_responses(
         )
     elif moderate:
         notes.append(f"No moderation: a variance prior needs at least {FEWEST_FOR_PRIOR} responses that vary.")
-    covariance = Covariance(
-        root, label, df, why_none="the response has no residual variation to estimate a variance from"
+    given = 1.0 if weights is None else weights
+    return ResponseFits(
+        diagnosis, root, batch, names, values, given, variance, df, label, constant, prior, correlation, notes
     )
-    many = Responses(names, batch, variance, constant, values, 1.0 if weights is None else weights)
-    fit = Fit(
-        design,
-        read_family("gaussian"),
-        "each response",
-        root @ batch.coefficients,
-        covariance,
-        diagnosis,
-        many=many,
-        notes=notes,
-    )
-    return fit, prior, correlation
 
 
 def _constant(values: Array, no_residuals: Array) -> Array:

@@ -3,17 +3,16 @@
 import numpy as np
 
 from glminteract.arrays import CHUNK, Array
-from glminteract.models.model import Fit
+from glminteract.fitting.many.fit import ResponseFits
 
 
 class Residuals:
     """Responses by samples, computed for a slice of the responses at a time."""
 
-    def __init__(self, fit: Fit) -> None:
-        assert fit.many
-        self._many, self._weights = fit.many, np.broadcast_to(fit.many.weights, fit.many.values.shape)
+    def __init__(self, fits: ResponseFits) -> None:
+        self._many, self._weights = fits, np.broadcast_to(fits.weights, fits.values.shape)
         # The design, in the coordinates of the batch.
-        self._basis = fit.design.matrix(fit.design.training, fit.design.n_rows) @ fit.covariance.root
+        self._basis = fits.diagnosis.rows.matrix() @ fits.root
 
     def fitted(self, rows: slice) -> Array:
         return self._many.batch.coefficients[:, rows].T @ self._basis.T

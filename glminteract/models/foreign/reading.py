@@ -13,9 +13,9 @@ from glminteract.errors import GlmInteractError
 from glminteract.fitting.families import Family, read_family
 from glminteract.fitting.sample import Sample, check_range
 from glminteract.formula.engines import rebuild
-from glminteract.formula.spec import DesignSpec
+from glminteract.formula.rows import Rows
 from glminteract.formula.table import Table
-from glminteract.inference.covariance import COV_TYPES
+from glminteract.inference.sandwich import COV_TYPES
 
 _FAMILIES = {
     "OLS": ("gaussian",),
@@ -96,7 +96,7 @@ def covariance_of(result: Any, kept: Array | slice) -> tuple[str | None, Array |
     return {known.lower(): known for known in COV_TYPES}.get(name.lower()), None
 
 
-def rows_of(model: Any, kind: str, family: Family) -> tuple[DesignSpec, Sample, Array | slice]:
+def rows_of(model: Any, kind: str, family: Family) -> tuple[Rows, Sample, Array | slice]:
     """Return the design and the sample of the rows with any weight, and which of the fit's rows those are."""
     table = Table(model.data.frame)
     sample = _sample(model, kind, table)
@@ -104,7 +104,7 @@ def rows_of(model: Any, kind: str, family: Family) -> tuple[DesignSpec, Sample, 
     sample = sample.take(kept)
     if kind != "GEE" or family.is_discrete:  # a GEE needs no more of its family than the variance
         check_range(sample, family)
-    return _design(model, table, kept, sample), sample, kept
+    return _design(model, table, kept), sample, kept
 
 
 def _sample(model: Any, kind: str, table: Table) -> Sample:
@@ -128,14 +128,14 @@ def _sample(model: Any, kind: str, table: Table) -> Sample:
     return Sample(label, np.array(model.endog, dtype=float), event, trials, side("freq_weights", 1), weights, offset)
 
 
-def _design(model: Any, table: Table, kept: Array | slice, sample: Sample) -> DesignSpec:
+def _design(model: Any, table: Table, kept: Array | slice) -> Rows:
     """Rebuild the design from the caller's frame, which may have changed since, and check it against the fit."""
     rows, fault = _used_rows(model, table), ""
     if len(rows) == len(model.exog):
         is_all = isinstance(kept, slice) and np.array_equal(rows, np.arange(len(table)))
         chosen, n_dropped = slice(None) if is_all else rows[kept], len(table) - len(rows)
         try:
-            design = rebuild(str(model.formula), _spec(model), table, chosen, sample.freq_weights, n_dropped)
+            design = rebuild(str(model.formula), _spec(model), table, chosen, n_dropped)
             if _reproduces(design, model.exog, kept):
                 return design
         except GlmInteractError as error:
@@ -147,13 +147,13 @@ def _design(model: Any, table: Table, kept: Array | slice, sample: Sample) -> De
     )
 
 
-def _reproduces(design: DesignSpec, exog: Array, kept: Array | slice) -> bool:
+def _reproduces(rows: Rows, exog: Array, kept: Array | slice) -> bool:
     """Compare one random combination of the columns, as closely as float32 data allow."""
-    if sum(block.width for block in design.blocks) != exog.shape[1]:
+    if sum(block.width for block in rows.design.blocks) != exog.shape[1]:
         return False
     size = np.abs(exog[:: len(exog) // 500 + 1]).max(axis=0)
     probe = np.random.default_rng(0).uniform(1, 2, len(size)) / np.where(size > 0, size, 1)
-    expected, rebuilt = (exog @ probe)[kept], design.times(probe, design.training, design.n_rows)
+    expected, rebuilt = (exog @ probe)[kept], rows.times(probe)
     return bool(np.abs(rebuilt - expected).max() <= 1e-5 * max(np.abs(expected).max(), 1))
 
 

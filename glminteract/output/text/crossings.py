@@ -1,23 +1,10 @@
 """Where fitted curves cross, in sentences."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
+from glminteract.effects.curves import Crossing
 from glminteract.output.text import phrases
 from glminteract.output.text.phrases import capital, count, number
-
-
-@dataclass(frozen=True)
-class Crossing:
-    """Where the fitted curves of two levels meet."""
-
-    factor: str
-    levels: tuple[Any, Any]  # the first is the higher one before the crossing
-    x: str
-    value: float
-    margin: float  # a small step in x, to which the value is rounded
-    within: Mapping[str, Any]
 
 
 def crossing_sentences(crossings: Sequence[Crossing]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 
-from glminteract.effects.description import Averaging, Axis, Description, Model
+from glminteract.effects.description import Averaging, Axis, Description, Method
 from glminteract.errors import listing, spell
 from glminteract.output.text import phrases
 
@@ -25,7 +25,7 @@ def title(description: Description) -> str:
 
 def _differences(description: Description) -> str:
     wrt, order = description.wrt, len(description.contrasted)
-    is_probability = description.model.is_binomial and list(description.scales) == ["response"]
+    is_probability = description.model.is_probability and list(description.scales) == ["response"]
     noun = "probabilities" if is_probability and description.quantity == "mean" else f"{description.quantity}s"
     subject = f"{noun} of {description.outcome}" + (f" on {wrt[0]}" if wrt else "")
     if wrt[1:]:
@@ -43,7 +43,8 @@ def footnotes(description: Description) -> list[str]:
         scale_note(description),
         *direction_notes(description),
         *averaging_notes(description.averaging),
-        covariance_note(description.model),
+        covariance_note(description.method),
+        *description.method.notes,
         _adjustment_note(description),
         *_test_notes(description),
         *description.notes,
@@ -58,6 +59,11 @@ def scale_note(description: Description) -> str:
     if description.base is not None:
         power = "e" if description.base == math.e else spell(float(description.base))
         return f"Scale: {phrases.axis_label(description, 'link')}, as {power} to the power of the log-scale estimate."
+    if model.original is not None:
+        scales = (
+            f"{scale} = {model.scale_name(scale)} of {description.outcome_on(scale)}" for scale in description.scales
+        )
+        return f"Scale: {'; '.join(scales)}{per}."
     if model.link == "identity":
         return f"Scale: {outcome} itself{per}; the link is the identity."
     scales = "; ".join(f"{scale} = {model.scale_name(scale)}" for scale in description.scales)
@@ -107,6 +113,8 @@ def averaging_notes(averaging: Averaging | None) -> list[str]:
         parts.append(f"at the mean of {listing(means)}")
     for name, values in averaging.at.items():
         parts.append(f"{'over' if len(values) > 1 else 'at'} {name} = {listing(map(spell, values), most=6)}")
+    if averaging.weights:
+        parts.append(averaging.weights)
     notes = [f"Average: {averaging.kind}; {'; '.join(parts)}."] if parts else []
     if averaging.offset is not None:
         held = {0: "0, so results are per unit of exposure", "observed": "as observed"}
@@ -114,20 +122,20 @@ def averaging_notes(averaging: Averaging | None) -> list[str]:
     return notes
 
 
-def covariance_note(model: Model) -> str:
-    if model.df is None:
-        reference = "t on each response's df"
+def covariance_note(method: Method) -> str:
+    if method.df is None:
+        reference = "t on each row's df"
     else:
-        reference = "normal" if math.isinf(model.df) else f"t on {model.df:.6g} df"
-    return f"Covariance: {model.covariance}; reference distribution: {reference}."
+        reference = "normal" if math.isinf(method.df) else f"t on {method.df:.6g} df"
+    return f"Covariance: {method.covariance}; reference distribution: {reference}."
 
 
 def percent(description: Description) -> str:
-    return f"{100 * description.level:.4g}%"
+    return f"{100 * description.coverage:.4g}%"
 
 
 def interval_kind(description: Description) -> str:
-    is_joint = description.is_adjusted and description.adjust not in _POINTWISE and not description.model.is_many
+    is_joint = description.is_adjusted and description.adjust not in _POINTWISE and not description.is_many
     return "simultaneous" if is_joint else "pointwise"
 
 
@@ -139,7 +147,7 @@ def _adjustment_note(description: Description) -> str:
     if not description.is_adjusted:
         return f"Adjustment: none for one comparison{f' within each {listing(groups)}' * bool(groups)}; {intervals}."
     family = f"within each {listing(groups)}" if groups else "over all estimable rows"
-    if description.model.is_many:
+    if description.is_many:
         family = "across responses, within each comparison"
     return f"Adjustment: {ADJUSTMENTS[description.adjust]}, {family}; {intervals}."
 
@@ -150,6 +158,8 @@ def claim(description: Description) -> str:
     if hypothesis is None:
         return f"differs from {description.no_effect:g}"
     null, threshold = (value if base is None else base**value for value in (hypothesis.null, hypothesis.threshold))
+    if hypothesis.alternative == "equivalence":
+        return f"is within {'a factor of ' * (base is not None)}{threshold:.6g} of {null:.6g}"
     margin = f" by more than {'a factor of ' * (base is not None)}{threshold:.6g}"
     return f"{_RELATIONS[hypothesis.alternative]} {null:.6g}" + margin * bool(hypothesis.threshold)
 

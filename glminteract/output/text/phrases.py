@@ -68,7 +68,7 @@ def titles(description: Description, axes: Sequence[Axis], most: int | None = No
 def ratios(description: Description, *, plural: bool = False) -> str:
     """Name a row after exp(), as in "ratio of odds ratios" or "ratio of means"."""
     order = len(description.wrt) + len(description.contrasted) + (description.quantity == "coefficient")
-    measured = description.measured("link")
+    measured = description.measured(description.scales[0])
     several = {"odds": "odds", "probability": "probabilities"}.get(measured, f"{measured}s")
     if not order:
         return several if plural else measured
@@ -80,7 +80,7 @@ def scale_adjective(description: Description, scale: str) -> str:
     """Name a scale in a word, as in "the log-odds slope"."""
     model = description.model
     if scale == "response" or model.link == "identity":
-        return "probability" if model.is_binomial else "response"
+        return "probability" if model.is_probability else "response"
     return "log-odds" if model.link == "logit" else model.link
 
 

@@ -64,7 +64,7 @@ class Row:
         return {name: held[name] for name in description.wrt if name in held}
 
     def _subject(self, wrt: Sequence[str], contrasts: Sequence[tuple[Axis, int]]) -> str:
-        outcome = str(self.values["response"]) if self.description.model.is_many and self.values else None
+        outcome = str(self.values["response"]) if self.description.is_many and self.values else None
         subject = phrases.slope_of(self.description, self.scale, wrt, outcome)
         if outcome and wrt and self.description.base is not None:
             subject += f" for {outcome}"
@@ -112,7 +112,7 @@ class Row:
         low, high = self.values["conf_low"], self.values["conf_high"]
         name = f"{footnotes.percent(self.description)} CI"
         hypothesis = self.description.hypothesis
-        if hypothesis and hypothesis.alternative != "two-sided":
+        if hypothesis and hypothesis.alternative in ("greater", "less"):
             end, way = (low, "upward") if hypothesis.alternative == "greater" else (high, "downward")
             return f"one-sided {name} from {self._size(end, worded=worded)} {way}"
         if worded and (low > 0 or high < 0):

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glminteract.effects.curves import Crossing
 from glminteract.effects.description import Description
 from glminteract.output.tables.sheets import Prose
 from glminteract.output.text import footnotes, phrases
-from glminteract.output.text.crossings import Crossing, crossing_sentences
+from glminteract.output.text.crossings import crossing_sentences
 from glminteract.output.text.summaries import Scale
 
 OPEN = "A large p-value leaves the question open: it does not show that there is no {}."
@@ -30,7 +31,7 @@ def _scale_change(description: Description) -> str:
         return ""
     if description.base is not None:
         return "A ratio of odds is not a ratio of probabilities." if model.link == "logit" else ""
-    mean = "probability" if model.is_binomial else f"the mean of {description.outcome}"
+    mean = "probability" if model.is_probability else f"the mean of {description.outcome}"
     scale, opposite = phrases.scale_adjective(description, "link"), ", and run the other way" * model.is_falling
     return f"Changes on the {scale} scale are not changes in {mean}{opposite}."
 

@@ -1,32 +1,30 @@
 """Johnson-Neyman regions: where along a moderator an effect can be told from zero."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from glminteract.api.options import read_model
+from glminteract.api.questions import At, Names
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
+from glminteract.effects.answer import gather
 from glminteract.effects.boundaries import Search
 from glminteract.effects.curves import find_crossings
 from glminteract.effects.description import column_for
-from glminteract.effects.estimates import Estimates
-from glminteract.effects.grid import read_names
-from glminteract.effects.marginal import At, Names, estimate
-from glminteract.effects.models import read_fit
+from glminteract.effects.query import read_names, read_query
 from glminteract.effects.tabulation import key_columns
-from glminteract.errors import GlmInteractError, choose, spell_cell
-from glminteract.formula.variables import Variable
-from glminteract.models.model import Fit
+from glminteract.errors import GlmInteractError, check_level, choose, spell, spell_cell
 from glminteract.output.tables.sheets import Prose, Sheet, Shown, tidy
 from glminteract.output.text import footnotes
-from glminteract.output.text.test_sentences import explain_regions
+from glminteract.output.text.hypothesis_sentences import explain_regions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_SHORT = 0.75  # of the moderator's range
 _OWN_COLUMNS = ("low", "high", "sign", "share", "value", "status", "reason")
 
 
@@ -52,14 +50,13 @@ class Regions(Shown):
     """
 
     def __init__(self, search: Search) -> None:
-        self._search, self._fit, self._moderator = search, search.estimates._fit, search.moderator.name
-        description = search.estimates._description
+        self._search, self._moderator = search, search.moderator.name
+        ((description, self.curve),) = gather([search.answer])
         axes = [axis for axis in description.axes if axis.name != self._moderator]
         self._description = replace(description, axes=axes, notes=[*description.notes, *_short_levels(search)])
         self._regions = search.regions()
         keys = key_columns(axes, [column_for(axis.name, _OWN_COLUMNS) for axis in axes])
         keys = {name: column[self._regions.index] for name, column in keys.items()}
-        self.curve = search.estimates.table
         self.table = pd.DataFrame(keys | {name: column.to_numpy() for name, column in self._regions.items()})
         inner = self.table.loc[self._regions.index.duplicated(), [*keys, "low"]]
         self.boundaries = inner.rename(columns={"low": "value"}).reset_index(drop=True)
@@ -106,10 +103,11 @@ class Regions(Shown):
         >>> gi.johnson_neyman(fit, "colour", "age").explain()
         For age from 12.0 to ...
         """
-        description = self._search.estimates._description
-        crossings = find_crossings(self._fit, description, self._moderator) if description.contrasted else []
+        crossings = find_crossings(self._search.answer, self._moderator) if self._description.contrasted else []
         curves = self._regions.index.tolist()
-        return explain_regions(self._description, self.table, curves, self._moderator, crossings, self._fit.cautions)
+        return explain_regions(
+            self._description, self.table, curves, self._moderator, crossings, self._search.model.cautions
+        )
 
     def sheets(self) -> list[Sheet]:
         description, name = self._description, self._moderator
@@ -121,23 +119,28 @@ class Regions(Shown):
             f"Only the observed range of {name} is searched. "
             "Unclear means that the interval covers zero, not that there is no effect."
         )
-        notes = [*reasons, note, *footnotes.footnotes(description), *self._fit.cautions]
+        notes = [*reasons, note, *footnotes.footnotes(description), *self._search.model.cautions]
         return [Sheet(f"Where along {name} the {focal} can be told from zero", frame, notes)]
 
 
 def _short_levels(search: Search) -> list[str]:
     """Name the compared levels whose own rows cover little of the moderator's range."""
-    along, variables = search.moderator, search.estimates._fit.design.variables
+    rows, moderator = search.model.rows, search.moderator
+    focal = rows.design.variables[search.query.by[-1]]
+    if not focal.is_factor:
+        return []
     short = []
-    for focal in (variables[axis.name] for axis in search.estimates._description.contrasted):
-        ends = pd.Series(along.values).groupby(focal.values).agg(["min", "max"])
-        short += [
-            f"{low:.5g} to {high:.5g} where {spell_cell({focal.name: (focal.levels or [])[code]})}"
-            for code, low, high in ends.itertuples()
-            if high - low < 0.75 * np.ptp(along.bounds)
-        ]
-    note = f"{along.name} runs only from {summarize(short, 4)}. Beyond that, comparisons rest on the model's form."
-    return [note] * bool(short)
+    for level, low, high in zip(focal.levels or [], *rows.ranges(moderator, (focal,)), strict=True):
+        if high - low < _SHORT * np.ptp(rows.summary(moderator).bounds):
+            ends = [
+                f"{end:.5g}" if isinstance(end, float) else spell(end) for end in moderator.shown(np.array([low, high]))
+            ]
+            short.append(f"{ends[0]} to {ends[1]} where {spell_cell({focal.name: level})}")
+    if not short:
+        return []
+    return [
+        f"{moderator.name} runs only from {summarize(short, 4)}. Beyond that, comparisons rest on the model's form."
+    ]
 
 
 def _histogram(values: Array, weights: Array | None) -> tuple[Array, Array]:
@@ -159,8 +162,10 @@ def johnson_neyman(
     adjust: str = "none",
     contrast: Any = "pairwise",
     average: str = "balanced",
+    weights: Any = None,
     offset: float | str = 0,
     level: float = 0.95,
+    inference: str = "auto",
     df: float | None = None,
     cov: Any = None,
 ) -> Regions:
@@ -171,7 +176,7 @@ def johnson_neyman(
     fit
         A result of `glm` or ``statsmodels.formula.api``.
     focal : str
-        A number, whose slope is the effect, or a factor, whose levels are contrasted.
+        A number, whose slope is the effect, or a factor or two-valued number, whose values are contrasted.
     moderator : str
         A numeric variable. It may enter the model through splines or any other transform.
     by : str or list of str, optional
@@ -182,7 +187,7 @@ def johnson_neyman(
         ``"scheffe"`` makes the band hold along the whole moderator at once, for all pairs of a group.
     contrast : str or dict
         How to contrast a factor, as in `Estimates.contrast`.
-    at, average, offset, level, df, cov
+    at, average, weights, offset, level, inference, df, cov
         As in `means`.
 
     Returns
@@ -195,35 +200,23 @@ def johnson_neyman(
     >>> gi.johnson_neyman(fit, "colour", "age").boundaries["value"].round(1).tolist()
     [36.9, 64.5]
     """
-    model = read_fit(fit, df, cov)
+    model = read_model(fit, inference, df, cov)
     choose("scale", scale, ("link", "response"))
     choose("adjustment", adjust, ("none", "scheffe"))
-    effect, along = model.design.variable(focal), model.design.variable(moderator)
-    groups = read_names(model, by, "by")
-    given = _read_at(model, effect, along, groups, at)
-    factors, wrt = ([effect.name], []) if effect.is_factor else ([], [effect.name])
-
-    def effects_at(values: Array) -> Estimates:
-        names, points = [*groups, along.name, *factors], given | {along.name: values}
-        result = estimate(model, names, wrt, points, scale, average, offset, level)
-        result = result.contrast(contrast, over=effect.name) if factors else result
-        return result._with(groups=groups, adjust=adjust)
-
-    return Regions(Search(effects_at, along))
-
-
-def _read_at(fit: Fit, effect: Variable, along: Variable, groups: list[str], at: Any) -> dict[str, Any]:
-    """Return ``at`` by the variables' own names, once the request is known to have regions."""
-    if fit.many or not fit.design.n_rows:
+    rows = model.rows
+    if model.is_many or not len(rows):
         raise GlmInteractError("Johnson-Neyman regions need one response and its data. Use gi.slopes with at= instead.")
-    if along.is_factor or along.bounds[0] == along.bounds[1]:
+    effect, along, groups = rows.design.variable(focal), rows.design.variable(moderator), read_names(rows, by, "by")
+    if along.is_factor or not rows.summary(along).sd:
         raise GlmInteractError(
-            f"The moderator {along.name} must be a number that varies. "
-            "For a factor, use gi.slopes or gi.means with by=."
+            f"The moderator {along.name} must be a number that varies. For a factor, use gi.slopes or gi.compare with by=."
         )
-    if not isinstance(at, Mapping | None):
-        raise GlmInteractError(f'at must be a dict, such as {{"x": [1, 2]}}, not {at!r}.')
-    given = {fit.design.variable(name).name: values for name, values in (at or {}).items()}
-    if along.name in (*groups, *given) or (effect.is_factor and effect.name in groups):
+    query = read_query(rows, [*groups, along.name], at=at, scale=scale, average=average, offset=offset, weights=weights)
+    is_contrasted = rows.has_levels(effect) and effect is not along
+    if along.name in (*groups, *query.at) or (is_contrasted and effect.name in groups):
         raise GlmInteractError(f"Neither at nor by may fix the moderator {along.name} or a focal factor.")
-    return given
+    if is_contrasted:
+        query = replace(query, by=[*query.by, effect.name], setting=[effect.name])
+    else:
+        query = replace(query, wrt=[effect.name])
+    return Regions(Search(model, query, along, contrast, adjust, check_level(level)))

@@ -3,20 +3,19 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from glminteract.arrays import CHUNK, Array, combinations, distinct, joint_code
 from glminteract.diagnostics.factors import Nesting, shape_of
-from glminteract.effects.description import Averaging, Axis
-from glminteract.errors import GlmInteractError, listing
+from glminteract.effects.description import Averaging
+from glminteract.formula.operands import NumberOperand
+from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Points
-from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
-from glminteract.models.model import Fit
 
 OFFSET = "\0offset"  # no column can have this name
 
@@ -38,16 +37,25 @@ class Chunk:
     points: Points
     weights: Array
     group: Array  # each point's position in the grid
+    offsets: Sequence[NumberOperand] = ()
+
+    def offset(self, wrt: tuple[str, ...]) -> Array | None:
+        """Return the offset at the points, or its derivative; None if that is zero."""
+        addends = [self.points.of(each, wrt)[0] for each in self.offsets if set(wrt) <= set(each.names)]
+        if not wrt:
+            addends.append(self.points.values[OFFSET])
+        return reduce(add, addends) if addends else None
 
 
 @dataclass(frozen=True)
 class Grid:
-    fit: Fit
+    rows: Rows
     by: dict[str, Array]  # codes or numbers
     selecting: list[str]  # the by variables that select rows, rather than being set
     layers: list[Layer]
     nestings: list[Nesting]
     averaging: Averaging
+    offsets: Sequence[NumberOperand] = ()  # the parts of the offset that follow the variables
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -56,11 +64,6 @@ class Grid:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
-
-    @property
-    def axes(self) -> list[Axis]:
-        variables = [self.fit.design.variables[name] for name in self.by]
-        return [Axis(v.name, shown(v, self.by[v.name]), not v.is_factor) for v in variables]
 
     def restricted(self, names: Collection[str]) -> "Grid":
         """Keep only what a term of these variables can tell apart."""
@@ -75,7 +78,7 @@ class Grid:
 
     def _merged(self, layer: Layer) -> Layer:
         """Merge equal rows of a layer of factors."""
-        variables = [self.fit.design.variables.get(name) for name in layer.values]
+        variables = [self.rows.design.variables.get(name) for name in layer.values]
         factors = [variable for variable in variables if variable and variable.is_factor]
         is_factors = layer.rows is not None and len(factors) == len(variables)
         if not is_factors or math.prod(shape_of(factors)) * 4 > layer.size:
@@ -94,9 +97,13 @@ class Grid:
         sizes = {name: len(values) for name, values in self.by.items() if name not in self.selecting}
         return dict(zip(sizes, combinations(list(sizes.values()))[..., None], strict=True))
 
-    def check_size(self) -> None:
+    @property
+    def n_points(self) -> float:
         sizes = [len(self.by[name]) for name in self._setting] + [layer.size for layer in self._background]
-        points = math.prod(sizes, start=1.0)
+        return math.prod(sizes, start=1.0)
+
+    def check_size(self) -> None:
+        points = self.n_points
         if self.averaging.kind == "balanced":
             remedy = 'Use average="counterfactual", fix some factors with at=, or ask for scale="link".'
             check_limit("grid points", points, "A balanced average on the response scale", remedy)
@@ -122,20 +129,22 @@ class Grid:
         known, weights = {}, np.ones((1, size))
         for layer, pick in picks:
             values |= {name: column[None, pick] for name, column in layer.values.items()}
-            weights = weights if layer.weights is None else weights * layer.weights[pick]
+            if layer.weights is not None:
+                weights = weights * layer.weights[pick]
             if layer.rows is not None:  # the operands that are left as observed need no evaluation
                 rows = pick if isinstance(layer.rows, slice) else layer.rows[pick]
-                observed = (p for p in self.fit.design.operands if set(p.names) <= layer.values.keys())
-                known = {operand: operand.values[..., None, rows] for operand in observed}
+                for operand in (*self.rows.design.operands, *self.offsets):
+                    if set(operand.names) <= layer.values.keys():
+                        known[operand] = self.rows.operands[operand][..., None, rows]
         for nesting in self.nestings:
             weights = weights * nesting.shares[values[nesting.outer.name], values[nesting.inner.name]]
         places = self._setting | {name: self._positions(name, values[name]) for name in self.selecting}
         group = np.atleast_2d(joint_code([places[name] for name in self.by], self.shape))
-        return Chunk(Points(values, known), weights, group)
+        return Chunk(Points(values, known), weights, group, self.offsets)
 
     def _positions(self, name: str, values: Array) -> Array:
         """Find where the rows' own values stand on a by axis."""
-        variable, axis = self.fit.design.variables[name], self.by[name]
+        variable, axis = self.rows.design.variables[name], self.by[name]
         if not variable.is_factor:
             return (values == axis[1]).astype(np.intp)
         positions = np.zeros(len(variable.levels or []), np.intp)
@@ -143,33 +152,9 @@ class Grid:
         return positions.take(values)
 
     def levels_at(self, row: int) -> dict[str, list[Any]]:
-        """Return the values that a row of the grid is confined to."""
-        places = np.unravel_index(row, self.shape) if self.by else ()
-        variables = self.fit.design.variables
-        own = {
-            name: shown(variables[name], values[[place]])
-            for (name, values), place in zip(self.by.items(), places, strict=True)
-        }
-        return {name: list(values) for name, values in self.averaging.at.items()} | own
-
-
-def shown(variable: Variable, values: Array) -> list[Any]:
-    return values.tolist() if variable.levels is None else [variable.levels[code] for code in values.tolist()]
-
-
-def read_names(fit: Fit, names: Any, what: str) -> list[str]:
-    """Turn a name, a list of names or None into the model's variable names."""
-    given = [] if names is None else list(names) if pd.api.types.is_list_like(names) else [names]
-    found = [fit.design.variable(name).name for name in given]
-    if len(set(found)) < len(found):
-        raise GlmInteractError(f"{what} names a variable twice: {listing(found)}. Name each once.")
-    return found
-
-
-def default_values(variable: Variable) -> Array:
-    """Return all of a factor's levels; a number's two values; or its mean and one SD either side."""
-    if variable.levels is not None:
-        return np.arange(len(variable.levels))
-    if variable.is_binary:
-        return np.array(variable.bounds)
-    return np.unique(variable.mean + variable.sd * np.array([-1.0, 0, 1]))
+        """Return the values that a row of the grid is confined to. Rows of further outcomes repeat the grid."""
+        levels = {name: list(values) for name, values in self.averaging.at.items()}
+        places = np.unravel_index(row % self.size, self.shape) if self.by else ()
+        for (name, values), place in zip(self.by.items(), places, strict=True):
+            levels[name] = self.rows.design.variables[name].shown(values[[place]])
+        return levels

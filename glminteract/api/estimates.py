@@ -1,30 +1,24 @@
 """`Estimates`: the one class that means, slopes and all their contrasts share."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Matrix
-from glminteract.effects import pictures
-from glminteract.effects.averaging import Quantities
-from glminteract.effects.contrasts import contrast_axis, within_others
+from glminteract.api.tests import Tests, results_sheet, strongest
+from glminteract.effects.answer import Answer, gather, join
 from glminteract.effects.curves import find_crossings
-from glminteract.effects.description import LOGGED, Description, Hypothesis
-from glminteract.effects.evaluation import Locator, Rows
-from glminteract.effects.joint import joint_test
-from glminteract.effects.tabulation import tabulate
-from glminteract.effects.verdicts import Tests, results_sheet, strongest
+from glminteract.effects.description import Hypothesis
+from glminteract.effects.extrapolation import extrapolation_notes
+from glminteract.effects.hypotheses.joint import joint_tests
+from glminteract.effects.transforming import transform
 from glminteract.errors import GlmInteractError, choose, is_number
-from glminteract.inference import multiplicity
 from glminteract.limits import check_limit
-from glminteract.models.model import Fit
 from glminteract.output.tables.sheets import Prose, Sheet, Shown
-from glminteract.output.text import footnotes, sentences
+from glminteract.output.text import footnotes, sentences, hypothesis_notes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,33 +43,25 @@ class Estimates(Shown):
     3    B   H / L      0.67
     """
 
-    _fit: Fit
-    _quantities: Sequence[Quantities]
-    _locate: Locator
-    _description: Description
-    _weights: Matrix | None = None
-    _adjust_is_default: bool = True
-
-    @cached_property
-    def _rows(self) -> list[Rows]:
-        return [Rows(self._fit, quantities, self._weights, self._locate) for quantities in self._quantities]
+    _answers: Sequence[Answer]  # one for each scale
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """The key columns, then ``scale``, ``estimate``, ``std_error``, ``statistic``, ``df``, ``p_value``,
         ``p_adjusted`` (for contrasts), ``conf_low``, ``conf_high``, ``status`` and ``reason``."""
-        return tabulate(self._rows, self._description)
+        return join([answer.table for answer in self._answers])
 
-    def _with(self, **changes: Any) -> "Estimates":
-        return replace(self, _description=replace(self._description, **changes))
+    def _of_response(self, response: Any) -> Sequence[Answer]:
+        if response is None:
+            return self._answers
+        return [answer.of_response(response) for answer in self._answers]
 
-    def _places(self, names: Any, what: str) -> list[int]:
-        known = {column: place for place, column in enumerate(self._description.columns)}
-        known |= {axis.name: place for place, axis in enumerate(self._description.axes)}
-        given = list(names) if pd.api.types.is_list_like(names) else [names]
-        for name in given:
-            choose(f"variable for {what}", name, known)
-        return list(dict.fromkeys(known[name] for name in given))
+    @cached_property
+    def _cautions(self) -> list[str]:
+        model, query = self._answers[0].model, self._answers[0].query
+        if query is None:
+            return model.cautions
+        return [*extrapolation_notes(model.rows, query), *model.cautions]
 
     def contrast(
         self,
@@ -84,6 +70,7 @@ class Estimates(Shown):
         over: str | Sequence[str] | None = None,
         adjust: str | None = None,
         reference: Any = None,
+        scores: Any = None,
     ) -> "Estimates":
         """Contrast rows, later level minus earlier, within each combination of the other columns.
 
@@ -99,6 +86,9 @@ class Estimates(Shown):
             The default is ``tukey`` for all pairs, ``bh`` across many responses, and otherwise ``holm``.
         reference : optional
             The level that ``"reference"`` compares with, if not the first.
+        scores : sequence or dict, optional
+            Where each level lies, for ``"polynomial"``. Levels that are numbers or dates, or spell numbers, are
+            their own scores; others are equally spaced.
 
         Returns
         -------
@@ -111,32 +101,7 @@ class Estimates(Shown):
         >>> planned.table["estimate"].round(2).tolist()
         [-12.36]
         """
-        axes = list(self._description.axes)
-        if self._description.quantity == "additive" or not axes:
-            raise GlmInteractError("These rows have no variable to contrast. Ask for means or slopes with by=.")
-        plain = [place for place, axis in enumerate(axes) if not axis.method] or list(range(len(axes)))
-        places = (self._places(over, "over") if over is not None else None) or plain
-        axis, weights = contrast_axis([axes[place] for place in places], method, reference)
-        weights = within_others(weights, [len(each.levels) for each in axes], places)
-        weights = weights if self._weights is None else weights @ self._weights
-        others = [each for place, each in enumerate(axes) if place not in places]
-        while axis.name in (each.name for each in others):
-            axis = replace(axis, name=axis.name + "_")
-        contrasted = replace(self, _weights=weights)._with(
-            axes=[*others, axis], groups=[each.name for each in others], hypothesis=None
-        )
-        return contrasted._adjusted(adjust, "tukey" if method == "pairwise" else "holm")
-
-    def _adjusted(self, adjust: str | None, default: str | None) -> "Estimates":
-        description, many = self._description, self._fit.many
-        n_rows = math.prod(len(axis.levels) for axis in description.axes) * (len(many.names) if many else 1)
-        check_limit("matrix entries", n_rows * 10, "This table", "Ask for fewer rows.")
-        if adjust is not None:
-            return replace(self._with(adjust=_read_adjustment(adjust, description)), _adjust_is_default=False)
-        hypothesis = description.hypothesis or Hypothesis()
-        if default == "tukey" and (hypothesis.alternative != "two-sided" or hypothesis.threshold):
-            default = "holm"
-        return replace(self._with(adjust="bh" if many else default), _adjust_is_default=True)
+        return Estimates([answer.contrast(method, over, adjust, reference, scores) for answer in self._answers])
 
     def exp(self, *, base: float | None = None) -> "Estimates":
         """Turn link-scale rows into rates, odds, ratios and ratios of ratios. Tests stay on the log scale.
@@ -156,10 +121,34 @@ class Estimates(Shown):
         >>> gi.interaction(fit, "wool", "tension").exp().table["estimate"].round(2).tolist()
         [1.89, 1.21, 0.64]
         """
-        linear = [quantities for quantities in self._quantities if quantities.is_linear]
-        if self._description.base is not None or not linear:
+        logarithms = [answer for answer in self._answers if answer.is_logarithm]
+        if not logarithms:
             raise GlmInteractError('exp() needs rows on the link scale, and these are not. Ask for scale="link".')
-        return replace(self, _quantities=linear)._with(base=_read_base(base, self._fit), scales=[linear[0].scale])
+        return Estimates([answer.exp(base) for answer in logarithms])
+
+    def transform(self, function: Callable[[pd.Series], Any]) -> "Estimates":
+        """Estimate any function of the rows, with delta-method errors and the rows' statuses.
+
+        Parameters
+        ----------
+        function : callable
+            It gets the estimates of one scale, as a Series indexed by the key columns, and returns a number or
+            a dict of numbers. It must be smooth, and is called several times for each row.
+
+        Returns
+        -------
+        Estimates
+            With the key column ``quantity``.
+
+        Examples
+        --------
+        >>> means = gi.means(gi.glm("breaks ~ wool + tension", warpbreaks), "wool")
+        >>> change = means.transform(lambda m: {"percent": 100 * (m["B"] / m["A"] - 1)})
+        >>> change.table[["quantity", "estimate", "std_error"]].round(1)
+          quantity  estimate  std_error
+        0  percent     -18.6        9.3
+        """
+        return Estimates([transform(answer, function) for answer in self._answers])
 
     def test(
         self,
@@ -167,9 +156,10 @@ class Estimates(Shown):
         null: float = 0,
         threshold: float = 0,
         alternative: str = "two-sided",
+        equivalence: float | None = None,
         adjust: str | None = None,
     ) -> "Estimates":
-        """Test each row against a value, or test that its size exceeds a threshold (McCarthy and Smyth 2009).
+        """Test each row against a value, or that its size is above a threshold (McCarthy and Smyth 2009) or below one.
 
         Parameters
         ----------
@@ -179,6 +169,9 @@ class Estimates(Shown):
             How far from `null` an estimate must be to matter. After `exp` it is a factor, such as 1.5.
         alternative : {"two-sided", "greater", "less"}
             One-sided tests come with one-sided intervals.
+        equivalence : float, optional
+            Test that the estimate lies within this margin of `null`, by two one-sided tests. After `exp` it is a
+            factor, such as 1.25. The intervals agree with the test, so at a level of 0.95 they are 90% ones.
         adjust : str, optional
             As in `contrast`. A default of Tukey's becomes Holm's for one-sided and threshold tests.
 
@@ -192,19 +185,24 @@ class Estimates(Shown):
         >>> wool.test(threshold=2).table["p_value"].round(3).tolist()
         [0.128]
         """
-        description = self._description
         alternative = str(alternative).replace(".", "-").replace("_", "-")
         choose("alternative", alternative, ("two-sided", "greater", "less"))
         if not (is_number(null) and is_number(threshold)) or threshold < 0:
             raise GlmInteractError(
                 f"null must be a number and threshold a number of 0 or more, not {null!r} and {threshold!r}."
             )
-        if description.base is not None:
-            if null < 0 or 0 < threshold < 1:
-                raise GlmInteractError("After exp(), null is a ratio above 0, and threshold a factor of 1 or more.")
-            null, threshold = (math.log(value or 1, description.base) for value in (null, threshold))
-        tested = self._with(hypothesis=Hypothesis(float(null), float(threshold), alternative))
-        return tested._adjusted(adjust or (None if self._adjust_is_default else description.adjust), description.adjust)
+        if equivalence is not None:
+            if threshold or alternative != "two-sided":
+                raise GlmInteractError("equivalence= is a test of its own. Leave out threshold= and alternative=.")
+            description = self._answers[0].description
+            if not is_number(equivalence) or equivalence <= description.no_effect or description.level <= 0.5:
+                raise GlmInteractError(
+                    f"equivalence must be a margin above {description.no_effect:g}, at a level above 0.5, "
+                    f"not {equivalence!r}."
+                )
+            threshold, alternative = equivalence, "equivalence"
+        hypothesis = Hypothesis(float(null), float(threshold), alternative)
+        return Estimates([answer.test(hypothesis, adjust) for answer in self._answers])
 
     def joint_test(self, *, by: str | Sequence[str] | None = None) -> Tests:
         """Test that all rows are zero, by one Wald test of their estimable part, for each scale and group.
@@ -226,11 +224,9 @@ class Estimates(Shown):
            statistic  df
         0       4.19   2
         """
-        description = self._description
-        plain = [
-            place for place, axis in enumerate(description.axes) if not axis.method and axis.name in description.groups
-        ]
-        return joint_test(self._rows, description, plain if by is None else self._places(by, "by"))
+        table, results = joint_tests(self._answers, by)
+        title, notes = hypothesis_notes.joint_test(self._answers, results)
+        return Tests(table, title, notes, self._cautions)
 
     def cov(self, *, response: Any = None) -> pd.DataFrame:
         """Return the covariance of the table's estimates, in its order, with NaN for rows without an error.
@@ -250,20 +246,10 @@ class Estimates(Shown):
               0
         0  10.0
         """
-        many, place = self._fit.many, 0
-        check_limit("matrix entries", float(sum(map(len, self._rows))) ** 2, "This covariance", "Ask for fewer rows.")
-        spread = np.concatenate([rows.spread() for rows in self._rows])
-        if many:
-            place = pictures.find_response(self._fit, response)
-            root = many.batch.root[..., place % many.batch.root.shape[2]]
-            spread = spread @ root * np.sqrt(many.variance[place])
-        estimate, error = (
-            np.concatenate([getattr(rows.evaluated, name)[:, place] for rows in self._rows])
-            for name in ("estimate", "error")
-        )
-        spread[np.isnan(error)] = np.nan
-        if base := self._description.base:
-            spread *= (base**estimate * math.log(base))[:, None]
+        answers = self._of_response(response)
+        n_rows = sum(len(answer.functions) for answer in answers)
+        check_limit("matrix entries", float(n_rows) ** 2, "This covariance", "Ask for fewer rows.")
+        spread = np.concatenate([answer.spread() for answer in answers])
         return pd.DataFrame(spread @ spread.T)
 
     def top(self, n: int = 10) -> pd.DataFrame:
@@ -307,11 +293,9 @@ class Estimates(Shown):
         >>> [ax.get_ylabel() for ax in figure.axes]
         ['Log mean of breaks', 'Mean of breaks']
         """
-        shown = self
-        if response is not None:
-            fit = pictures.one_response(self._fit, response)
-            shown = replace(self, _fit=fit)._with(model=replace(self._description.model, response=fit.response))
-        return pictures.draw(shown, ax, None if x is None else self._places([x], "x")[0], data=data)
+        from glminteract.output.plots.choice import draw
+
+        return draw(self._of_response(response), ax, x, data=data)
 
     def explain(self, *, response: Any = None) -> Prose:
         """Put the rows into plain sentences, with size, direction, reference level, scale and uncertainty.
@@ -335,53 +319,23 @@ class Estimates(Shown):
         >>> gi.interaction(fit, "colour", "age").explain()
         The log-odds slope of age is 0.037 lower for colour = White than for Black (95% CI ...
         """
-        fit, table = self._fit, self.table
-        if response is not None:
-            first = pictures.find_response(fit, response)
-            table = table.iloc[first :: len(table) // len(self._rows[0])]
-        return sentences.explain(self._description, table, find_crossings(fit, self._description), fit.cautions)
+        answers = self._answers
+        gathered = gather(answers)
+        if response is not None:  # its p-values stay adjusted across all responses
+            place, step = answers[0].model.uncertainty.of_response(response)[0], answers[0].model.n_responses
+            gathered = [(description, table.iloc[place::step]) for description, table in gathered]
+        return sentences.explain(*gathered[0], find_crossings(answers[0]), self._cautions)
 
     def sheets(self) -> list[Sheet]:
-        description = self._description
-        hide = ["df"] * (description.model.df is not None) + ["scale"] * (len(description.scales) == 1)
-        if not (description.is_comparison or description.hypothesis):
-            hide += ["statistic", "p_value", "p_adjusted"]  # nobody asks whether a mean is zero
-        notes = [*footnotes.footnotes(description), *self._fit.cautions]
-        is_many = description.model.is_many
-        return [results_sheet(footnotes.title(description), self.table, notes, hide, is_many=is_many)]
-
-
-def _read_adjustment(adjust: Any, description: Description) -> str:
-    """Return the adjustment's name, if it is valid for these rows."""
-    adjust = {"fdr": "bh"}.get(str(adjust).lower(), str(adjust).lower())
-    choose("adjustment", adjust, multiplicity.METHODS)
-    is_many, hypothesis = description.model.is_many, description.hypothesis or Hypothesis()
-    if adjust in ("tukey", "scheffe", "mvt") and (is_many or hypothesis.threshold):
-        where = "across responses" if is_many else "to a threshold test"
-        raise GlmInteractError(f'{adjust} does not apply {where}. Use "bh", "holm" or "bonferroni".')
-    methods = [a.method for a in description.axes if a.name not in description.groups and len(a.levels) > 1]
-    if adjust == "tukey" and methods not in ([], ["pairwise"]):
-        raise GlmInteractError(
-            "Tukey's adjustment is for all pairs of one set of means, which these rows are not. "
-            'Use adjust="mvt" or "holm".'
-        )
-    return adjust
-
-
-def _read_base(base: Any, fit: Fit) -> float:
-    """Return the base of the logarithms that link-scale rows are, from the model or else from the user."""
-    if base is not None and not (is_number(base) and base > 1):
-        raise GlmInteractError(f"base must be a number above 1, such as 2, not {base!r}.")
-    link = fit.family.link.name
-    logged = LOGGED.fullmatch(fit.response) if link == "identity" else None
-    if logged or link in ("log", "logit"):
-        known = {"2": 2.0, "10": 10.0}.get(logged[1], math.e) if logged else math.e
-        if base and not math.isclose(base, known):
-            raise GlmInteractError(f"These estimates are logarithms to the base {known:.4g}. Leave out base=.")
-        return known
-    if base is None or link != "identity":
-        raise GlmInteractError(
-            f"Estimates under the {link} link are not logarithms, so exp() would mean nothing."
-            + " If the response was logged beforehand, give its base=." * (link == "identity")
-        )
-    return float(base)
+        sheets = []
+        for description, table in gather(self._answers):
+            hide = []
+            if description.method.df is not None:
+                hide.append("df")
+            if len(description.scales) == 1:
+                hide.append("scale")
+            if not (description.is_comparison or description.hypothesis):
+                hide += ["statistic", "p_value", "p_adjusted"]  # nobody asks whether a mean is zero
+            notes = [*footnotes.footnotes(description), *self._cautions]
+            sheets.append(results_sheet(footnotes.title(description), table, notes, hide, is_many=description.is_many))
+        return sheets

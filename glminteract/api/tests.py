@@ -8,7 +8,7 @@ import pandas as pd
 
 from glminteract.errors import GlmInteractError
 from glminteract.output.tables.sheets import MOST_ROWS, Prose, Sheet, Shown, by_strength, tidy
-from glminteract.output.text.test_sentences import explain_tests
+from glminteract.output.text.hypothesis_sentences import explain_tests
 
 
 class Tests(Shown):
@@ -29,8 +29,8 @@ class Tests(Shown):
 
     __test__ = False  # not a class for pytest to collect
 
-    def __init__(self, table: pd.DataFrame, title: str, notes: Sequence[str]) -> None:
-        self.table, self._title, self._notes = table, title, notes
+    def __init__(self, table: pd.DataFrame, title: str, notes: Sequence[str], cautions: Sequence[str]) -> None:
+        self.table, self._title, self._notes, self._cautions = table, title, notes, cautions
 
     def __getitem__(self, key: Any) -> Any:
         return self.table[key]
@@ -69,12 +69,16 @@ class Tests(Shown):
         >>> gi.anova(gi.glm("breaks ~ wool * tension", warpbreaks)).explain()
         The data are inconclusive about the term wool (F = 3.77 on 1 and 48 df, p = 0.058). There is ...
         """
-        return explain_tests(self.table, self._notes)
+        return explain_tests(self.table, [*self._notes[:2], *self._cautions])
 
     def sheets(self) -> list[Sheet]:
         hide = [] if np.isfinite(self.table["df_resid"]).any() else ["df_resid"]
         is_many = "p_adjusted" in self.table
-        return [results_sheet(self._title, self.table, self._notes, hide, is_many=is_many, withheld="No test")]
+        return [
+            results_sheet(
+                self._title, self.table, [*self._notes, *self._cautions], hide, is_many=is_many, withheld="No test"
+            )
+        ]
 
 
 def results_sheet(

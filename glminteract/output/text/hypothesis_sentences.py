@@ -6,10 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from glminteract.effects.curves import Crossing
 from glminteract.effects.description import Description
 from glminteract.output.tables.sheets import Prose
 from glminteract.output.text import phrases
-from glminteract.output.text.crossings import Crossing, crossing_sentences
+from glminteract.output.text.crossings import crossing_sentences
 from glminteract.output.text.footnotes import percent
 from glminteract.output.text.phrases import capital, count, number
 from glminteract.output.text.row_sentences import Row
@@ -76,7 +77,7 @@ def explain_tests(table: pd.DataFrame, notes: Sequence[str]) -> Prose:
     keys = list(table.columns[is_many : table.columns.get_loc("statistic")])
     is_open = (table["p_adjusted" if is_many else "p_value"] >= ALPHA).any()
     verdicts = _of_many(table, keys) if is_many else _of_one_response(table, keys)
-    return Prose.of(verdicts, [OPEN.format("effect") * bool(is_open)], context=notes[:2])
+    return Prose.of(verdicts, [OPEN.format("effect") * bool(is_open)], context=notes)
 
 
 def _region(subject: Row, region: Mapping[str, Any], moderator: str, margin: float) -> str:

@@ -1,0 +1,62 @@
+"""`anova`: tests of whole terms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from glminteract.api.options import read_model
+from glminteract.api.tests import Tests
+from glminteract.effects.hypotheses.anova import find_terms, term_tests
+from glminteract.errors import choose
+from glminteract.output.text import hypothesis_notes
+
+
+def anova(
+    fit: Any,
+    *,
+    term: str | Sequence[str] | None = None,
+    type: int = 2,
+    test: str | None = None,
+    inference: str = "auto",
+    df: float | None = None,
+    cov: Any = None,
+) -> Tests:
+    """Test each term of the model. The answers do not depend on the coding, and df counts what is estimable.
+
+    Parameters
+    ----------
+    fit
+        A result of `glm`, `fit_many` or ``statsmodels.formula.api``.
+    term : str or list of str, optional
+        The terms to test, such as ``"A:B"``. The default is all.
+    type : {2, 3}
+        Type 2 tests each term after all terms that do not contain it. Type 3 tests balanced means, with
+        numbers at their means.
+    test : {"lr", "f", "wald"}, optional
+        The default is ``lr`` where the family fixes the dispersion, ``f`` where it is estimated, and ``wald``
+        for a robust covariance or a model without a likelihood. Likelihood-ratio tests stay valid under
+        separation.
+    inference : {"auto", "classical", "score"}
+        As in `means`.
+    df, cov
+        As in `means`; they imply a Wald test.
+
+    Returns
+    -------
+    Tests
+
+    Examples
+    --------
+    >>> fit = gi.glm("breaks ~ wool * tension", warpbreaks, family="poisson")
+    >>> gi.anova(fit).table[["term", "statistic", "df"]].round(2)
+               term  statistic  df
+    0          wool      16.04   1
+    1       tension      70.94   2
+    2  wool:tension      28.09   2
+    """
+    model = read_model(fit, inference, df, cov)
+    type = {"II": 2, "III": 3}.get(str(type), type)
+    choose("type", type, (2, 3))
+    why_wald = "" if df is None and cov is None else "df= and cov= describe a Wald test"
+    tests = term_tests(model, find_terms(model.design, term), type, test, why_wald)
+    title, notes = hypothesis_notes.term_tests(model, tests, type)
+    return Tests(tests.table, title, notes, [*(finding.message for finding in model.faults), *model.cautions])

@@ -1,0 +1,228 @@
+"""`Answer`: labelled functions of the parameters on one scale, with the query that they answer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.effects.contrasts import contrast_axis, within_others
+from glminteract.effects.description import Axis, Description, Hypothesis
+from glminteract.effects.query import Query
+from glminteract.effects.tabulation import describe_method, infer, key_columns, stack
+from glminteract.errors import GlmInteractError, choose, is_number
+from glminteract.inference import multiplicity
+from glminteract.inference.functions import Evaluated, Functions
+from glminteract.inference.pivots import Pivot
+from glminteract.limits import check_limit
+from glminteract.models.evaluation import evaluate
+from glminteract.models.model import Model
+
+_COLUMNS_OF_A_TABLE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """Every method returns another answer, and nothing is computed until the table is read."""
+
+    model: Model
+    query: Query | None  # None for coefficients
+    functions: Functions
+    description: Description
+    adjust_is_default: bool = True
+    before: "Answer | None" = None  # the rows that the last contrast was taken of
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        query: Query | None,
+        functions: Functions,
+        quantity: str,
+        axes: Sequence[Axis],
+        scale: str,
+        level: float,
+    ) -> "Answer":
+        about_responses = [*model.uncertainty.response_keys(), *model.uncertainty.response_facts()]
+        description = Description(model.labels, quantity, axes, [scale], level=level, response_columns=about_responses)
+        return cls(model, query, functions, description).adjusted(None, None)
+
+    @property
+    def scale(self) -> str:
+        return self.description.scales[0]
+
+    @cached_property
+    def evaluated(self) -> Evaluated:
+        return evaluate(self.model, self.functions)
+
+    @cached_property
+    def pivot(self) -> Pivot:
+        return self.model.uncertainty.pivot(self.functions, self.evaluated)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        description, uncertainty = self.description, self.model.uncertainty
+        keys = key_columns(description.axes, description.columns, ratios=description.base is not None)
+        columns = infer(uncertainty, self.functions, self.evaluated, self.pivot, description)
+        return stack(uncertainty, keys, columns, len(self.functions))
+
+    def described(self, **changes: Any) -> "Answer":
+        return replace(self, description=replace(self.description, **changes))
+
+    def of_response(self, response: Any) -> "Answer":
+        """Keep one of many responses."""
+        model = self.model.of_response(response)
+        before = self.before and self.before.of_response(response)
+        return replace(self, model=model, before=before).described(model=model.labels)
+
+    def places(self, names: Any, what: str) -> list[int]:
+        """Find axes by their names, or by their columns in the table."""
+        known = {column: place for place, column in enumerate(self.description.columns)}
+        known |= {axis.name: place for place, axis in enumerate(self.description.axes)}
+        given = list(names) if pd.api.types.is_list_like(names) else [names]
+        for name in given:
+            choose(f"variable for {what}", name, known)
+        return list(dict.fromkeys(known[name] for name in given))
+
+    @property
+    def outcome_axes(self) -> list[str]:
+        """The name of the axis of outcomes, if there is one."""
+        if self.query is None or self.description.quantity not in ("mean", "slope"):
+            return []
+        return [axis.name for axis in self.description.axes if not axis.method and axis.name not in self.query.by]
+
+    def contrast(
+        self, method: Any, over: Any = None, adjust: str | None = None, reference: Any = None, scores: Any = None
+    ) -> "Answer":
+        axes = list(self.description.axes)
+        variables = [place for place, axis in enumerate(axes) if axis.name not in self.outcome_axes]
+        places = [] if over is None else self.places(over, "over")
+        places = places or [place for place in variables if not axes[place].method] or variables
+        if self.description.quantity == "additive" or not places:
+            raise GlmInteractError("These rows have no variable to contrast. Ask for means or slopes with by=.")
+        axis, weights = contrast_axis([axes[place] for place in places], method, reference, scores)
+        functions = self.functions.combined(within_others(weights, [len(each.levels) for each in axes], places))
+        others = [each for place, each in enumerate(axes) if place not in places]
+        groups = [each.name for each in others]
+        while axis.name in groups:
+            axis = replace(axis, name=axis.name + "_")
+        contrasted = replace(self, functions=functions, before=self)
+        contrasted = contrasted.described(axes=[*others, axis], groups=groups, hypothesis=None)
+        return contrasted.adjusted(adjust, "tukey" if method == "pairwise" else "holm")
+
+    def adjusted(self, adjust: str | None, default: str | None) -> "Answer":
+        """Set the adjustment that the user chose, or else the default."""
+        size = len(self.functions) * self.model.n_responses * _COLUMNS_OF_A_TABLE
+        check_limit("matrix entries", size, "This table", "Ask for fewer rows.")
+        if adjust is not None:
+            chosen = _read_adjustment(adjust, self.description)
+            return replace(self.described(adjust=chosen), adjust_is_default=False)
+        hypothesis = self.description.hypothesis or Hypothesis()
+        if self.description.is_many:
+            default = "bh"
+        elif default == "tukey" and (hypothesis.alternative != "two-sided" or hypothesis.threshold):
+            default = "holm"
+        return replace(self.described(adjust=default), adjust_is_default=True)
+
+    @property
+    def is_logarithm(self) -> bool:
+        """Whether the rows are on the link scale, and have not been exponentiated."""
+        return self.functions.is_linear and self.description.base is None
+
+    def exp(self, base: float | None) -> "Answer":
+        notes, averaging = list(self.description.notes), self.description.averaging
+        measured = self.model.labels.exponential
+        if averaging and averaging.over_rows and measured in ("odds", "mean", "probability"):
+            scale = "odds_ratio" if measured == "odds" else "ratio"
+            notes.append(
+                "These are conditional on the other variables, since logarithms were averaged. "
+                f'For the ratio in the rows as a whole, use gi.compare with scale="{scale}".'
+            )
+        return self.described(base=_read_base(base, self.model), notes=notes)
+
+    def test(self, hypothesis: Hypothesis, adjust: str | None) -> "Answer":
+        base, current = self.description.base, self.description.adjust
+        if base is not None:
+            if hypothesis.null < 0 or 0 < hypothesis.threshold < 1:
+                raise GlmInteractError("After exp(), null is a ratio above 0, and a threshold a factor of 1 or more.")
+            null, threshold = (math.log(value or 1, base) for value in (hypothesis.null, hypothesis.threshold))
+            hypothesis = replace(hypothesis, null=null, threshold=threshold)
+        if adjust is None and not self.adjust_is_default:
+            adjust = current
+        return self.described(hypothesis=hypothesis).adjusted(adjust, current)
+
+    def spread(self) -> Any:
+        """Return a root of the covariance of the table's estimates, with NaN for rows without an error."""
+        spread = np.where(np.isnan(self.evaluated.error), np.nan, self.model.uncertainty.spread(self.functions))
+        if base := self.description.base:
+            spread *= base**self.evaluated.estimate * math.log(base)
+        return spread
+
+
+def gather(answers: Sequence[Answer]) -> list[tuple[Description, pd.DataFrame]]:
+    """Join the scales that have the same rows into one table, and describe it with the method that was used."""
+    groups: dict[Any, list[Answer]] = {}
+    for answer in answers:
+        groups.setdefault(tuple((axis.name, len(axis.levels)) for axis in answer.description.axes), []).append(answer)
+    gathered = []
+    for group in groups.values():
+        table = join([answer.table for answer in group])
+        description = replace(
+            group[0].description,
+            scales=[answer.scale for answer in group],
+            notes=list(dict.fromkeys(note for answer in group for note in answer.description.notes)),
+            method=describe_method(group[0].model.uncertainty, table["df"], {a.scale: a.pivot.method for a in group}),
+        )
+        gathered.append((description, table))
+    return gathered
+
+
+def join(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Stack the tables of several scales. One that has no outcomes gets None for them."""
+    if len(tables) == 1:
+        return tables[0]
+    columns = max((table.columns for table in tables), key=len)
+    if any(len(table.columns) < len(columns) for table in tables):
+        tables = [
+            table.astype({columns[0]: object}) if columns[0] in table else table.assign(**{columns[0]: None})
+            for table in tables
+        ]
+        tables = [table[columns] for table in tables]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _read_adjustment(adjust: Any, description: Description) -> str:
+    """Return the adjustment's name, if it is valid for these rows."""
+    adjust = str(adjust).lower().replace("fdr", "bh")
+    choose("adjustment", adjust, multiplicity.METHODS)
+    hypothesis = description.hypothesis or Hypothesis()
+    if adjust in ("tukey", "scheffe", "mvt") and (description.is_many or hypothesis.threshold):
+        where = "across responses" if description.is_many else "to a threshold or equivalence test"
+        raise GlmInteractError(f'{adjust} does not apply {where}. Use "bh", "holm" or "bonferroni".')
+    within_family = [axis for axis in description.axes if axis.name not in description.groups and len(axis.levels) > 1]
+    if adjust == "tukey" and [axis.method for axis in within_family] not in ([], ["pairwise"]):
+        raise GlmInteractError(
+            "Tukey's adjustment is for all pairs of one set of means, which these rows are not. "
+            'Use adjust="mvt" or "holm".'
+        )
+    return adjust
+
+
+def _read_base(base: Any, model: Model) -> float:
+    """Return the base of the logarithms that link-scale rows are, from the model or else from the user."""
+    if base is not None and not (is_number(base) and base > 1):
+        raise GlmInteractError(f"base must be a number above 1, such as 2, not {base!r}.")
+    labels = model.labels
+    if labels.base is not None:
+        if base and not math.isclose(base, labels.base):
+            raise GlmInteractError(f"These estimates are logarithms to the base {labels.base:.4g}. Leave out base=.")
+        return labels.base
+    if base is not None and labels.has_one_scale:
+        return float(base)
+    message = f"Estimates under the {labels.link} link are not logarithms, so exp() would mean nothing."
+    if labels.has_one_scale:
+        message += " If the response was logged beforehand, give its base=."
+    raise GlmInteractError(message)

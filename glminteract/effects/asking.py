@@ -1,0 +1,153 @@
+"""Answer a query: one `Answer` for each scale."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from glminteract.diagnostics.dependence import find_dependences
+from glminteract.diagnostics.estimability import NOT_ESTIMABLE
+from glminteract.effects.answer import Answer
+from glminteract.effects.averages.averaging import Averages, on_link_scale, on_response_scale
+from glminteract.effects.averages.background import make_grid
+from glminteract.effects.averages.grid import Grid
+from glminteract.effects.averages.replay import AveragesAt
+from glminteract.effects.description import Axis, column_for
+from glminteract.effects.mapping import log_odds, logarithm, mapped
+from glminteract.effects.query import RATIO_SCALES, Query, default_meanings
+from glminteract.errors import GlmInteractError, spell_cell
+from glminteract.formula.operands import FactorOperand
+from glminteract.inference.functions import Functions, WorkingScale
+from glminteract.models.model import Model
+
+
+def ask(model: Model, query: Query, level: float = 0.95) -> list[Answer]:
+    _check_slopes(model, query)
+    scales, grid = _scales(model, query), make_grid(model, query)
+    if scales != ["link"] and not model.outcomes.is_identity:
+        grid.check_size()  # the response scale may be refused, so that comes before any work
+    return [_answer(model, replace(query, scale=scale), grid, level) for scale in scales]
+
+
+def _scales(model: Model, query: Query) -> list[str]:
+    outcomes = model.outcomes
+    if query.scale == "both":
+        return ["link"] if outcomes.is_identity or outcomes.refusal else ["link", "response"]
+    if query.scale != "link" and outcomes.refusal:
+        raise GlmInteractError(f'{outcomes.refusal} Use scale="link", and exp() for ratios.')
+    if query.scale == "odds_ratio" and outcomes.bounds != (0, 1) and not _is_linear_probability(model):
+        raise GlmInteractError('Odds need a probability, and this response is not one. Use scale="ratio".')
+    return [query.scale]
+
+
+def _is_linear_probability(model: Model) -> bool:
+    return model.sample is not None and bool(((model.sample.y >= 0) & (model.sample.y <= 1)).all())
+
+
+def _check_slopes(model: Model, query: Query) -> None:
+    design = model.rows.design
+    for name in query.wrt:
+        if not any(name in operand.names for term in design.terms for operand in term.numbers) or (
+            design.variables[name].is_factor
+        ):
+            raise GlmInteractError(
+                f"{name} enters the model as a factor, so it has no slope. "
+                f"Compare its levels with gi.compare(fit, {name!r})."
+            )
+        if query.scale in RATIO_SCALES:
+            raise GlmInteractError(
+                f"A ratio compares two values of {name}. Give them, as in at={{{name!r}: [low, high]}}."
+            )
+
+
+def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
+    wrt = tuple(query.wrt)
+    precision = model.rows.design.precision(wrt)
+    if query.scale == "link" or model.outcomes.is_identity:
+        functions = _functions(model, grid, on_link_scale(model, grid, wrt), precision)
+        outcomes = [predictor.outcome for predictor in model.predictors if predictor.is_link_scale]
+    else:
+        precision = max(precision, model.outcomes.precision(len(wrt)))
+        functions = _functions(model, grid, on_response_scale(model, grid, wrt), precision)
+        functions = replace(functions, replay=AveragesAt(model, grid, wrt))
+        if not wrt and model.outcomes.link:
+            low, high = model.outcomes.bounds
+            is_inside = (functions.base_values >= low) & (functions.base_values <= high)
+            functions = replace(functions, working=WorkingScale(model.outcomes.link, (low, high), is_inside))
+        outcomes = list(model.outcomes.levels or [None])
+    functions = _withhold_impossible(model, query, functions)
+    base = None
+    if query.scale in RATIO_SCALES:
+        is_odds, base = query.scale == "odds_ratio", math.e
+        why = "an average behind it is not between 0 and 1" if is_odds else "an average behind it is not above 0"
+        functions = mapped(model, functions, log_odds if is_odds else logarithm, why)
+
+    axes = _axes(query, grid)
+    groups = []
+    if outcomes != [None]:
+        axes.insert(0, Axis(column_for("outcome", model.rows.design.variables), outcomes))
+        groups = [axes[0].name]
+    answer = Answer.of(model, query, functions, "slope" if wrt else "mean", axes, query.scale, level)
+    return answer.described(wrt=wrt, averaging=grid.averaging, base=base, groups=groups, notes=_notes(model, query))
+
+
+def _functions(model: Model, grid: Grid, averages: Averages, precision: float) -> Functions:
+    reasons = {}
+    for row in np.flatnonzero(averages.is_out_of_range).tolist():
+        reasons[row] = f"the linear predictor is outside the range of {_inverse_of(model)}"
+    for row in np.flatnonzero(averages.is_empty).tolist():
+        cell = {name: values[0] for name, values in grid.levels_at(row).items() if len(values) == 1}
+        reasons[row] = f"no rows with {spell_cell(cell)}"
+    return Functions(averages.values, averages.jacobian, averages.status, None, precision, reasons, grid.levels_at)
+
+
+def _withhold_impossible(model: Model, query: Query, functions: Functions) -> Functions:
+    """Withhold rows that move one variable and hold still another that was computed from it."""
+    variables, given = model.rows.design.variables, {*query.by, *query.at}
+    moved = {*query.wrt, *given}
+    if query.average == "observed":  # a group's own rows keep every dependence
+        grouping = [name for name in query.by if model.rows.has_levels(variables[name]) and name not in query.setting]
+        moved -= {name for name in grouping if variables[name].is_factor or name not in query.at}
+    for dependence in find_dependences(model.rows, moved) if moved else ():
+        # A product's own slope is its coefficient, which people do ask for.
+        causes = dependence.inputs if len(dependence.inputs) > 1 else dependence.names
+        culprits = [name for name in causes if name in moved]
+        is_stated = dependence.variable in given and set(dependence.inputs) <= given and not query.wrt
+        if culprits and not is_stated:
+            reason = (
+                f"{dependence.phrase}, so {culprits[0]} cannot change alone; "
+                f"write {dependence.term} in place of {dependence.variable}"
+            )
+            status = np.full(len(functions), NOT_ESTIMABLE, np.int8)
+            return replace(functions, base_status=status, reasons=dict.fromkeys(range(len(status)), reason))
+    return functions
+
+
+def _inverse_of(model: Model) -> str:
+    return model.labels.response if model.labels.original else f"the {model.labels.link} link"
+
+
+def _axes(query: Query, grid: Grid) -> list[Axis]:
+    axes = []
+    for name, values in grid.by.items():
+        variable = grid.rows.design.variables[name]
+        meanings = [] if name in query.at else default_meanings(grid.rows, variable)
+        axes.append(Axis(name, variable.shown(values), not variable.is_factor, meanings=meanings))
+    return axes
+
+
+def _notes(model: Model, query: Query) -> list[str]:
+    """Warn of the wrong readings that a table invites."""
+    design, notes = model.rows.design, []
+    for operand in design.operands:
+        if isinstance(operand, FactorOperand) and set(query.wrt) & set(operand.names):
+            notes.append(f"The jumps of {operand.label} are no part of a slope. To see them, use gi.compare with at=.")
+    for name in query.wrt:
+        is_curved = query.scale != "link" and not model.outcomes.is_identity
+        if is_curved and model.rows.has_levels(design.variables[name]):
+            notes.append(f"{name} has two values, and its slope is not the difference between them: use gi.compare.")
+    if query.offset != "observed":
+        moved = {*query.by, *query.wrt}
+        for name in dict.fromkeys(name for offset in design.offsets for name in offset.names if name in moved):
+            notes.append(f'The offset is made from {name}, and is held still here. With offset="observed" it follows.')
+    return notes

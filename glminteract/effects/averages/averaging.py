@@ -1,0 +1,203 @@
+"""Average the linear predictors, the outcomes or their derivatives over a grid, with analytic Jacobians.
+
+A Jacobian is a weighted average of the design's rows. Those are never formed: a block's columns are a function of
+the cell times a number, so the weights are summed by cell, and coded once at the end.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.diagnostics.estimability import NOT_ESTIMABLE, SEPARATED
+from glminteract.effects.averages.chain_rule import Order, differentiate, orders_within
+from glminteract.effects.averages.grid import OFFSET, Chunk, Grid
+from glminteract.formula.spec import DesignSpec
+from glminteract.formula.terms import Block
+from glminteract.models.model import Model
+
+
+@dataclass(frozen=True)
+class Averages:
+    """One value for each outcome and row of a grid, the outcome varying slowest."""
+
+    values: Array
+    jacobian: Array
+    status: Array
+    is_empty: Array  # whether the row's group has no points
+    is_out_of_range: Array  # whether the outcome is undefined at one of its points
+
+
+def _sum_by(index: Array, values: Array, size: int) -> Array:
+    if index.shape[1] == 1:
+        values = values.sum(axis=1, keepdims=True)
+    index, values = np.broadcast_arrays(index, values)
+    return np.bincount(index.ravel(), values.ravel(), size)
+
+
+def _divide(sums: Array, totals: Array) -> Array:
+    return sums / np.where(totals > 0, totals, 1)
+
+
+class _BlockSums:
+    """Weighted sums of one block's columns, per row of the grid."""
+
+    def __init__(self, block: Block, n_groups: int) -> None:
+        self.block, self._n_groups, self._n_cells = block, n_groups, math.prod(block.shape)
+        self.size = n_groups * self._n_cells
+        self._sums = np.zeros((len(block.positions), self.size))
+
+    def add(self, chunk: Chunk, multipliers: Mapping[Order, Array]) -> None:
+        """Add each multiplier times that derivative of the columns."""
+        block = self.block
+        index = chunk.group
+        if block.factors:
+            index = index * self._n_cells + block.cells(chunk.points)
+        if not block.numbers:
+            if () in multipliers:
+                self._sums[0] += _sum_by(index, multipliers[()], self.size)
+            return
+        derivatives = {order: block.numeric(chunk.points, order) for order in multipliers}
+        for place, sums in enumerate(self._sums):
+            addends = [multipliers[order] * each[place] for order, each in derivatives.items() if each is not None]
+            if addends:
+                sums += _sum_by(index, reduce(add, addends), self.size)
+
+    def means(self, totals: Array) -> Array:
+        sums = self._sums.reshape(len(self._sums), self._n_groups, self._n_cells).transpose(1, 0, 2)
+        return self.block.by_column(_divide(sums, totals[:, None, None])).reshape(self._n_groups, -1)
+
+
+def _repeat_over(values: Array, narrow: Grid, grid: Grid) -> Array:
+    """Repeat the rows of a restricted grid over the axes that it lacks."""
+    shape = [len(axis) if name in narrow.by else 1 for name, axis in grid.by.items()]
+    width = values.size // narrow.size
+    return np.broadcast_to(values.reshape(*shape, width), (*grid.shape, width)).reshape(grid.size, width)
+
+
+def average_columns(grid: Grid, design: DesignSpec, wrt: Order) -> Array:
+    """Average the design's columns term by term, so that the grid never grows with factors that a term lacks."""
+    groups: dict[frozenset[str], list[Block]] = {}
+    for block in design.blocks:
+        if set(wrt) <= {name for operand in block.numbers for name in operand.names}:
+            groups.setdefault(frozenset(block.names), []).append(block)
+    jacobian = np.zeros((grid.size, len(design.columns)))
+    for names, blocks in groups.items():
+        narrow = grid.restricted(names)
+        narrow.check_size()
+        block_sums, totals = [_BlockSums(block, narrow.size) for block in blocks], np.zeros(narrow.size)
+        for chunk in narrow.chunks(max(each.size for each in block_sums) // 2):
+            totals += _sum_by(chunk.group, chunk.weights, narrow.size)
+            for each in block_sums:
+                each.add(chunk, {wrt: chunk.weights})
+        for each in block_sums:
+            jacobian[:, each.block.positions.ravel()] = _repeat_over(each.means(totals), narrow, grid)
+    return jacobian
+
+
+def _average_offset(grid: Grid, wrt: Order) -> tuple[Array, Array]:
+    """Return each row's average offset, or its derivative, and its total weight."""
+    names = {OFFSET, *(nesting.inner.name for nesting in grid.nestings)}
+    narrow = grid.restricted(names.union(*(operand.names for operand in grid.offsets)))
+    narrow.check_size()
+    sums, totals = np.zeros((2, narrow.size))
+    for chunk in narrow.chunks():
+        totals += _sum_by(chunk.group, chunk.weights, narrow.size)
+        if (offset := chunk.offset(wrt)) is not None:
+            sums += _sum_by(chunk.group, chunk.weights * offset, narrow.size)
+    return _repeat_over(_divide(sums, totals), narrow, grid)[:, 0], _repeat_over(totals, narrow, grid)[:, 0]
+
+
+def on_link_scale(model: Model, grid: Grid, wrt: Order) -> Averages:
+    """Average each predictor of the link scale. The values hold only the offset, which no parameter multiplies."""
+    jacobian = model.on_link_predictors(average_columns(grid, model.design, wrt))
+    offset, totals = (np.tile(each, len(jacobian) // grid.size) for each in _average_offset(grid, wrt))
+    status = np.where(totals == 0, NOT_ESTIMABLE, 0).astype(np.int8)
+    return Averages(offset, jacobian, status, totals == 0, np.zeros(len(offset), bool))
+
+
+def add_offset(model: Model, etas: Sequence[Array], offset: Array | None) -> list[Array]:
+    """Add an offset to the predictors that take it."""
+    if offset is None:
+        return list(etas)
+    pairs = zip(model.predictors, etas, strict=True)
+    return [eta + offset if predictor.is_link_scale else eta for predictor, eta in pairs]
+
+
+def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | None = None) -> Averages:
+    """Map each point to its outcomes, and then average. At other `parameters`, every point is taken as determined."""
+    grid.check_size()
+    size, n_outcomes = grid.size, len(model.outcomes.levels or [None])
+    is_in_doubt = parameters is None and not all(each.estimability.is_complete for each in model.predictors)
+    chosen = model.parameters if parameters is None else parameters
+    predicts = [predictor.design.predictor(chosen[predictor.positions]) for predictor in model.predictors]
+    block_sums = {
+        (outcome, place): [_BlockSums(block, size) for block in predictor.design.blocks]
+        for outcome in range(n_outcomes)
+        for place, predictor in enumerate(model.predictors)
+    }
+    sums, totals = np.zeros((n_outcomes, size)), np.zeros(size)
+    status, is_out_of_range = np.zeros(size, np.int8), np.zeros(size, bool)
+    for chunk in grid.chunks(max(each.size for own in block_sums.values() for each in own) // 2):
+        etas = {}
+        for order in orders_within(wrt):
+            own = [np.atleast_2d(predict(chunk.points, order)) for predict in predicts]
+            etas[order] = add_offset(model, own, chunk.offset(order))
+        with np.errstate(all="ignore"):
+            values, gradients = differentiate(model.outcomes, etas, wrt)
+            if is_in_doubt or not np.isfinite(values.sum() + gradients[()].sum()):
+                verdicts = _screen(model, chunk, wrt) if is_in_doubt else np.zeros((), np.int8)
+                verdicts, values, undefined = _withhold(model, chunk, wrt, verdicts, values, gradients[()])
+                is_left_out = (verdicts > 0) | (chunk.weights == 0)
+                gradients = {order: np.where(is_left_out, 0, each) for order, each in gradients.items()}
+                group = np.broadcast_to(chunk.group, verdicts.shape)
+                np.maximum.at(status, group[verdicts > 0], verdicts[verdicts > 0])
+                is_out_of_range[group[undefined]] = True
+            for outcome in range(n_outcomes):
+                sums[outcome] += _sum_by(chunk.group, values[outcome] * chunk.weights, size)
+        totals += _sum_by(chunk.group, chunk.weights, size)
+        for key, own_sums in block_sums.items():
+            multipliers = {order: gradient[key] * chunk.weights for order, gradient in gradients.items()}
+            for each in own_sums:
+                each.add(chunk, multipliers)
+    jacobian = np.zeros((n_outcomes, size, len(chosen)))
+    for (outcome, place), own_sums in block_sums.items():
+        positions = np.arange(len(chosen))[model.predictors[place].positions]
+        for each in own_sums:
+            jacobian[outcome][:, positions[each.block.positions.ravel()]] += each.means(totals)
+    status[totals == 0] = NOT_ESTIMABLE
+    flags = (np.tile(each, n_outcomes) for each in (status, totals == 0, is_out_of_range))
+    return Averages(_divide(sums, totals).ravel(), jacobian.reshape(-1, len(chosen)), *flags)
+
+
+def _screen(model: Model, chunk: Chunk, wrt: Order) -> Array:
+    """Return each point's worst status, over the predictors and their derivatives."""
+    status = np.zeros((), np.int8)
+    for predictor in model.predictors:
+        for order in orders_within(wrt):
+            status = np.maximum(status, predictor.estimability.screen(chunk.points, order))
+    return status
+
+
+def _withhold(
+    model: Model, chunk: Chunk, wrt: Order, verdicts: Array, values: Array, gradient: Array
+) -> tuple[Array, Array, Array]:
+    """Return each point's status, its values or their limits, and whether the outcomes are undefined there."""
+    shape = np.broadcast_shapes(values.shape[1:], chunk.weights.shape, chunk.group.shape)
+    counts = np.broadcast_to(chunk.weights > 0, shape)
+    verdicts, values = verdicts * counts, np.where(counts, values, 0)
+    is_undefined = (verdicts == 0) & counts & ~np.isfinite(values.sum(axis=0) + gradient.sum(axis=(0, 1)))
+    verdicts[is_undefined] = NOT_ESTIMABLE
+    values[:, verdicts > 0] = np.nan
+    if len(model.predictors) == 1 and (verdicts == SEPARATED).any():  # several could run off at any relative speed
+        estimability = model.predictors[0].estimability
+        runs_off = (verdicts == SEPARATED) & (estimability.screen(chunk.points) == SEPARATED)
+        limits = model.outcomes.evaluate([estimability.limits_at(chunk.points, runs_off)])[0]
+        if wrt:  # a mean at its bound is flat
+            limits = np.where(np.isfinite(limits), 0, np.nan)
+        values[:, runs_off] = limits
+    return verdicts, values, is_undefined

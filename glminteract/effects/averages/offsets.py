@@ -1,0 +1,61 @@
+"""An offset follows the variables that it is made from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.formula.learning import number_operand
+from glminteract.formula.operands import NumberOperand
+from glminteract.formula.rows import Rows
+from glminteract.formula.syntax.binding import Scope
+from glminteract.formula.syntax.expressions import Expression
+from glminteract.formula.syntax.parsing import Aliases
+from glminteract.formula.table import Table
+from glminteract.formula.variables import Variable
+
+_EXACT = 1e-6  # of an offset's range, which allows for a column that was stored in single precision
+
+
+def split_offset(rows: Rows, offset: Array) -> tuple[Rows, list[NumberOperand], Array]:
+    """Return the parts of an offset that are made from the model's variables, and the rest of it.
+
+    The rows come back with the values of those parts.
+    """
+    variables = rows.design.variables
+    following = []
+    for operand in rows.design.offsets:
+        shared = [each for each in operand.inputs if each.name in variables]
+        if shared and all(variables[each.name] is each for each in shared):
+            following.append(operand)
+            offset = offset - rows.operands[operand][0]
+    # An offset that came as an array has lost its formula, but its values can still show it.
+    for variable in variables.values():
+        if found := _made_from(rows, variable, offset):
+            operand, values = found
+            rows = replace(rows, operands={**rows.operands, operand: values[None]})
+            return rows, [*following, operand], offset - values
+    return rows, following, offset
+
+
+def _made_from(rows: Rows, variable: Variable, offset: Array) -> tuple[NumberOperand, Array] | None:
+    """Return the offset as a multiple of a number or of its logarithm, if it is one up to a constant."""
+    column = variable.column(rows.values[variable])
+    if variable.levels is not None and not all(isinstance(level, int | float) for level in variable.levels):
+        return None
+    numbers, low, high = np.asarray(column, dtype=float), offset.argmin(), offset.argmax()
+    rise = offset[high] - offset[low]
+    if rise <= _EXACT * np.abs(offset).max():
+        return None
+    with np.errstate(all="ignore"):
+        for pattern, basis in (("log({})", np.log(numbers)), ("{}", numbers)):
+            factor = rise / (basis[high] - basis[low])
+            if not np.ptp(offset - factor * basis) <= _EXACT * rise:
+                continue
+            # Any two values lie on some line, so then only the plain variable or logarithm counts.
+            if abs(factor - 1) <= _EXACT or len(np.unique(numbers)) > 2:
+                table, aliases = Table({variable.name: column}), Aliases({variable.name})
+                code = f"{float(factor)!r} * {pattern.format(aliases.for_column(variable.name))}"
+                expression, values = Expression(code, Scope(table, aliases, {})), factor * basis
+                return number_operand(expression, {variable: rows.values[variable]}, values[None], [""]), values
+    return None

@@ -1,0 +1,82 @@
+"""Where a query sets a number to a value that the rows of a group do not reach."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.diagnostics.finding import summarize
+from glminteract.effects.query import Query, default_values
+from glminteract.errors import spell, spell_cell
+from glminteract.formula.rows import Rows
+from glminteract.formula.variables import Variable
+
+_MOST_NAMED = 3
+_MOST_GROUPS = 100_000
+_ROUNDING = 1e-9  # of the range, so that a value typed from a table of the ends is inside
+
+
+def extrapolation_notes(rows: Rows, query: Query) -> list[str]:
+    notes = []
+    for variable in rows.design.variables.values() if len(rows) else ():
+        if variable.is_factor:
+            continue
+        values, remedy = _values_set(rows, query, variable), ""
+        if values is None:
+            continue
+        if variable.name not in (*query.by, *query.at):
+            if rows.has_levels(variable):  # the mean of an indicator is a mix of its two values
+                continue
+            remedy = ' average="observed" keeps each group at its own values.'
+        places = list(_beyond(rows, query, variable, values, ()))
+        for groups in [] if places else _groupings(rows, query, variable):
+            places += _beyond(rows, query, variable, values, groups)
+        if places:
+            notes.append(
+                f"Extrapolation: {summarize(places, _MOST_NAMED)}. There, results rest on the model's form.{remedy}"
+            )
+    return notes
+
+
+def _values_set(rows: Rows, query: Query, number: Variable) -> Array | None:
+    """Return the values that a number is set to, or None if it stays as observed."""
+    if number.name in query.at:
+        return query.at[number.name]
+    if number.name in query.by:
+        return default_values(rows, number)
+    if query.average == "balanced":
+        return np.array([rows.summary(number).mean])
+    return None
+
+
+def _groupings(rows: Rows, query: Query, number: Variable) -> list[tuple[Variable, ...]]:
+    """Cross the table's factors that share a term with the number, and take each of the others alone."""
+    factors = [
+        each for name, each in rows.design.variables.items() if each.is_factor and name in (*query.by, *query.at)
+    ]
+    partners = {name for term in rows.design.terms if number.name in term.names for name in term.names}
+    crossed = tuple(factor for factor in factors if factor.name in partners)
+    if not crossed or np.prod([len(factor.levels or []) for factor in crossed], dtype=float) > _MOST_GROUPS:
+        return [(factor,) for factor in factors]
+    return [crossed, *((factor,) for factor in factors if factor not in crossed)]
+
+
+def _beyond(rows: Rows, query: Query, number: Variable, values: Array, groups: tuple[Variable, ...]) -> Iterator[str]:
+    """Describe each group whose range does not hold all the values."""
+    low, high = rows.ranges(number, groups) if groups else np.array(rows.summary(number).bounds)
+    slack = _ROUNDING * np.ptp(rows.summary(number).bounds)
+    is_short = (values.min() < low - slack) | (values.max() > high + slack)
+    for codes in np.argwhere(np.atleast_1d(is_short)).tolist():
+        place = tuple(codes[: len(groups)])
+        pairs = list(zip(groups, place, strict=True))
+        if any(factor.name in query.at and code not in query.at[factor.name] for factor, code in pairs):
+            continue
+        outside = values.min() if values.min() < low[place] - slack else values.max()
+        value, least, greatest = map(_rounded, number.shown(np.array([outside, low[place], high[place]])))
+        cell = {factor.name: factor.shown(np.array([code]))[0] for factor, code in pairs}
+        where = f"the rows with {spell_cell(cell)}" if cell else "the data"
+        yield f"{number.name} = {value} is beyond {where} ({least} to {greatest})"
+
+
+def _rounded(value: object) -> str:
+    return f"{value:.5g}" if isinstance(value, float) and abs(value) < 1e5 else spell(value)

@@ -1,0 +1,112 @@
+"""Nonlinear functions of a table's rows: logarithms for ratios, RERI, and the user's own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from glminteract.arrays import Array, Matrix, dense
+from glminteract.diagnostics.estimability import NOT_ESTIMABLE, OK, SEPARATED
+from glminteract.errors import GlmInteractError
+from glminteract.inference.functions import Functions, Pullback
+from glminteract.models.evaluation import evaluate
+from glminteract.models.model import Model
+
+# Given the rows' values, a map returns its own values, and their gradient by the rows.
+Map: TypeAlias = Callable[[Array], tuple[Array, Matrix]]
+
+_STEP = 1e-3  # in standard errors. Four-point differences then keep about ten digits.
+_LEAST_STEP = 1e-7  # of the value, above its rounding
+
+
+@dataclass(frozen=True, eq=False)
+class _MappedAt:
+    """The `Replay` of a map."""
+
+    rows: Functions
+    function: Map
+
+    def __call__(self, parameters: Array) -> tuple[Array, Pullback]:
+        inner, inner_pullback = self.rows.at(parameters)
+        with np.errstate(all="ignore"):
+            values, gradients = zip(*map(self.function, inner), strict=True)
+
+        def pullback(weights: Array) -> Array:
+            pairs = zip(weights, gradients, strict=True)
+            return inner_pullback(np.array([_finite(gradient).T @ own for own, gradient in pairs]))
+
+        return np.array(values), pullback
+
+
+def _finite(gradient: Matrix) -> Matrix:
+    gradient = sparse.csr_array(gradient, copy=True)
+    gradient.data[~np.isfinite(gradient.data)] = 0
+    return gradient
+
+
+def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> Functions:
+    """Apply a map to some rows. A result has the worst status of the rows in which its gradient is not 0."""
+    if model.is_many:
+        raise GlmInteractError(
+            "This is not linear in the coefficients, so it takes one response. For fold changes, use exp()."
+        )
+    evaluated = evaluate(model, rows)
+    inner = np.where(evaluated.status[:, 0] >= SEPARATED, evaluated.status[:, 0], OK)
+    with np.errstate(all="ignore"):
+        values, gradient = function(evaluated.estimate[:, 0])
+    gradient = sparse.csr_array(gradient)
+    uses = (gradient != 0).tocsr()
+    status, reasons = np.zeros(len(values), np.int8), {}
+    for row in np.flatnonzero(uses @ (inner > OK)).tolist():
+        used = uses.indices[uses.indptr[row] : uses.indptr[row + 1]]
+        worst = used[inner[used].argmax()]
+        status[row], reasons[row] = inner[worst], evaluated.reason[worst, 0]
+    is_undefined = (status == OK) & ~np.isfinite(values + abs(gradient).sum(axis=1))
+    status[is_undefined] = NOT_ESTIMABLE
+    reasons |= dict.fromkeys(np.flatnonzero(is_undefined).tolist(), why_undefined)
+    jacobian = _finite(gradient) @ dense(rows.jacobian)
+    return Functions(values, jacobian, status, _MappedAt(rows, function), max(rows.precision, 1e-9), reasons)
+
+
+def logarithm(values: Array) -> tuple[Array, Matrix]:
+    return np.log(values), sparse.diags_array(1 / values)
+
+
+def log_odds(values: Array) -> tuple[Array, Matrix]:
+    return np.log(values / (1 - values)), sparse.diags_array(1 / (values * (1 - values)))
+
+
+@dataclass(frozen=True, eq=False)
+class Differenced:
+    """A map from any function of the rows, with its gradient by differences."""
+
+    function: Callable[[Array], Array]
+    errors: Array  # the rows' standard errors, which set the steps
+
+    def __call__(self, rows: Array) -> tuple[Array, Array]:
+        # An undetermined row has no value to move from. A stand-in shows which results use it.
+        is_known = np.isfinite(rows)
+        stand_ins = np.random.default_rng(0).uniform(0.2, 0.8, len(rows))
+        centre = np.where(is_known, rows, stand_ins)
+        sizes = np.where(centre == 0, 1, np.abs(centre))
+        steps = np.maximum(_STEP * np.fmin(self.errors, sizes), _LEAST_STEP * sizes)
+        values = self.function(centre)
+        gradient = np.zeros((len(values), len(rows)))
+        for place, step in enumerate(steps):
+            move = np.where(np.arange(len(rows)) == place, step, 0)
+            near, far = (self.function(centre + k * move) - self.function(centre - k * move) for k in (1, 2))
+            gradient[:, place] = (8 * near - far) / (12 * step)
+        is_lost = ~np.isfinite(gradient)
+        if is_lost.any():
+            # A result that is undefined here still uses only the rows that it uses elsewhere.
+            elsewhere = self.function(stand_ins)
+            for place in np.flatnonzero(is_lost.any(axis=0)):
+                moved = self.function(np.where(np.arange(len(rows)) == place, stand_ins / 2, stand_ins))
+                gradient[is_lost[:, place] & (moved == elsewhere), place] = 0
+        # A function may skip NaN, as pandas' sum does, so only infinite limits are passed to it.
+        if not is_known.all():
+            values = self.function(np.where(np.isnan(rows), stand_ins, rows))
+            values[gradient[:, np.isnan(rows)].any(axis=1)] = np.nan
+        return values, gradient

@@ -1,0 +1,120 @@
+"""`Query`: a question about a model, frozen, so that it can be asked again with one thing changed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError, choose, is_number, listing
+from glminteract.formula.rows import Rows
+from glminteract.formula.table import as_numbers
+from glminteract.formula.variables import Variable
+from glminteract.limits import check_limit
+
+AVERAGES = ("balanced", "observed", "counterfactual")
+SCALES = ("both", "link", "response")
+RATIO_SCALES = ("ratio", "odds_ratio")
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """The average of the mean, or of its derivative by `wrt`, within each combination of `by`."""
+
+    by: Sequence[str] = ()
+    wrt: Sequence[str] = ()
+    at: Mapping[str, Array] = field(default_factory=dict)  # codes or numbers
+    scale: str = "both"
+    average: str = "balanced"
+    offset: float | str = 0
+    weights: Array | None = None  # of the rows, in place of what each stands for
+    weights_label: str | None = None
+    setting: Sequence[str] = ()  # the by variables that are set even in an average over each group's own rows
+
+
+def read_query(
+    rows: Rows,
+    by: Sequence[str],
+    *,
+    wrt: Sequence[str] = (),
+    at: Any = None,
+    scale: str = "both",
+    average: str = "balanced",
+    offset: Any = 0,
+    weights: Any = None,
+) -> Query:
+    """Check the options that all questions share."""
+    choose("average", average, AVERAGES)
+    if not (is_number(offset) or (isinstance(offset, str) and offset == "observed")):
+        raise GlmInteractError(f'offset must be a finite number or "observed", not {offset!r}.')
+    if not len(rows) and (average != "balanced" or offset == "observed" or weights is not None):
+        raise GlmInteractError('A stated model has no rows to average over. Use average="balanced" with at=.')
+    return Query(by, wrt, read_at(rows, at), scale, average, offset, *_read_weights(rows, weights))
+
+
+def read_names(rows: Rows, names: Any, what: str) -> list[str]:
+    """Turn a name, a list of names or None into the model's variable names."""
+    if names is None:
+        return []
+    given = list(names) if pd.api.types.is_list_like(names) else [names]
+    found = [rows.design.variable(name).name for name in given]
+    if len(set(found)) < len(found):
+        raise GlmInteractError(f"{what} names a variable twice: {listing(found)}. Name each once.")
+    return found
+
+
+def read_at(rows: Rows, at: Any) -> dict[str, Array]:
+    if at is None:
+        return {}
+    if not isinstance(at, Mapping):
+        raise GlmInteractError(f'at must be a dict, such as {{"x": [1, 2]}}, not {at!r}.')
+    found = {}
+    for name, given in at.items():
+        variable = rows.design.variable(name)
+        is_level = isinstance(given, tuple) and given in (variable.levels or ())
+        is_list = pd.api.types.is_list_like(given) and not is_level
+        check_limit("estimates", length_hint(given), f"The grid of {name}", "Give fewer values.")
+        values = rows.design.encode(variable, given if is_list else [given])
+        is_known = values >= 0 if variable.is_factor else np.isfinite(values)
+        if not len(values) or not is_known.all():
+            raise GlmInteractError(f"at gives {name} as {given!r}. Give one or more values, none missing or infinite.")
+        # Levels keep the model's order, so that "later minus earlier" means one thing.
+        found[variable.name] = np.unique(values) if variable.is_factor else values
+    return found
+
+
+def _read_weights(rows: Rows, weights: Any) -> tuple[Array | None, str | None]:
+    """Return the rows' weights in an average, and a phrase for them."""
+    if weights is None:
+        return None, None
+    if isinstance(weights, str) and weights == "equal":
+        return np.ones(len(rows)), "each row counts once"
+    values = as_numbers(rows.align(weights, "weights"), "weights")
+    if not (np.isfinite(values).all() and values.min() >= 0 and values.max() > 0):
+        raise GlmInteractError("weights must be finite and not negative in every row of the fit, and not all 0.")
+    source = weights if isinstance(weights, str) else "the weights given"
+    return values, f"rows are weighted by {source}"
+
+
+def default_values(rows: Rows, variable: Variable) -> Array:
+    """Return all of a factor's levels; a number's two values; or its mean and one SD either side, within its range."""
+    if variable.levels is not None:
+        return np.arange(len(variable.levels))
+    summary = rows.summary(variable)
+    if summary.is_binary:
+        return np.array(summary.bounds)
+    return np.unique(np.clip(summary.mean + summary.sd * np.array([-1.0, 0, 1]), *summary.bounds))
+
+
+def default_meanings(rows: Rows, variable: Variable) -> list[str]:
+    """Say what each default value of a continuous number is."""
+    if not len(rows) or not rows.is_continuous(variable):
+        return []
+    summary = rows.summary(variable)
+    below = "mean - SD" if summary.mean - summary.sd >= summary.bounds[0] else "minimum"
+    above = "mean + SD" if summary.mean + summary.sd <= summary.bounds[1] else "maximum"
+    meanings = [below, "mean", above]
+    return meanings if len(default_values(rows, variable)) == len(meanings) else []

@@ -1,0 +1,84 @@
+"""The rows behind a model. A design is only a recipe; these are its values on some data."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import Array, joint_code
+from glminteract.formula.operands import Operand
+from glminteract.formula.spec import DesignSpec
+from glminteract.formula.table import Table
+from glminteract.formula.terms import Points
+from glminteract.formula.variables import Summary, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Complete rows, as the values of a design's variables and operands. A stated model has none."""
+
+    design: DesignSpec
+    values: Mapping[Variable, Array]  # codes or numbers
+    operands: Mapping[Operand, Array]  # codes, or an array with a row for each column
+    index: pd.Index
+    n_dropped: int = 0  # for missing values
+    counts: Array | None = None  # the observations that each row stands for, unless that is one
+    source: Table | None = None  # the data that they came from, for its other columns
+    positions: Array | slice = field(default_factory=lambda: slice(None))  # which of its rows they are
+    _summaries: dict[Variable, Summary] = field(default_factory=dict, init=False, repr=False)
+    _ranges: dict[Any, Array] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def points(self, chosen: Array | slice = slice(None)) -> Points:
+        """Return some of the rows as places to evaluate the design."""
+        values = {name: self.values[variable][chosen] for name, variable in self.design.variables.items()}
+        return Points(values, {operand: array[..., chosen] for operand, array in self.operands.items()})
+
+    def matrix(self) -> Array:
+        """Form the dense design."""
+        return self.design.matrix(self.points(), len(self))
+
+    def times(self, coefficients: Array) -> Array:
+        """Multiply the design by coefficients, without forming it."""
+        return self.design.times(coefficients, self.points(), len(self))
+
+    def summary(self, number: Variable) -> Summary:
+        if number not in self._summaries:
+            self._summaries[number] = Summary(self.values[number], self.counts)
+        return self._summaries[number]
+
+    def ranges(self, number: Variable, groups: tuple[Variable, ...]) -> Array:
+        """Return a number's least and greatest value in each combination of some factors; NaN without rows."""
+        if (number, groups) not in self._ranges:
+            shape = [len(factor.levels or []) for factor in groups]
+            cell = np.broadcast_to(joint_code([self.values[factor] for factor in groups], shape), len(self))
+            ends = np.full((2, math.prod(shape)), np.nan)
+            np.fmin.at(ends[0], cell, self.values[number])
+            np.fmax.at(ends[1], cell, self.values[number])
+            self._ranges[number, groups] = ends.reshape(2, *shape)
+        return self._ranges[number, groups]
+
+    def align(self, values: Any, what: str) -> pd.Series:
+        """Line up a column's name, a Series or an array with these rows. An array may also cover the dropped ones."""
+        is_labelled = isinstance(values, str | pd.Series)
+        if self.source is None or (not is_labelled and np.shape(values)[:1] == (len(self),)):
+            return Table(pd.DataFrame(index=self.index)).align(values, what)
+        if isinstance(values, pd.Series) and values.index.equals(self.index):
+            return values
+        return self.source.align(values, what).iloc[self.positions]
+
+    def has_levels(self, variable: Variable) -> bool:
+        """Tell whether a variable splits the rows into groups, as a factor or a two-valued number does."""
+        return variable.is_factor or self.summary(variable).is_binary
+
+    def is_continuous(self, variable: Variable) -> bool:
+        """Tell whether a variable is a number with more than two values."""
+        if self.has_levels(variable):
+            return False
+        low, high = self.summary(variable).bounds
+        return low < high

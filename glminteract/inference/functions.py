@@ -1,0 +1,152 @@
+"""Every reported quantity is a function of the parameters, with a Jacobian, that can be evaluated again anywhere.
+
+A table's rows are weighted sums of some base functions, such as cell means. The weights are kept apart from the
+base, so that a million contrasts of a thousand means cost sparse products, and so that a row's status can be
+read from the base functions that it touches.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from glminteract.arrays import Array, Matrix
+from glminteract.fitting.links import Link
+
+# Given weights on the functions for each of B parameter vectors, a pullback returns the B gradients of their sums.
+Pullback: TypeAlias = Callable[[Array], Array]
+# Given B parameter vectors as rows, a replay returns the functions' B rows of values, and their pullback.
+Replay: TypeAlias = Callable[[Array], tuple[Array, Pullback]]
+# Given a base function's position, a locator returns the levels that it is confined to.
+Locator: TypeAlias = Callable[[int], Mapping[str, list[Any]]]
+
+_CANCELLED = 1e-13  # a sum this small beside its terms is zero by the model's form
+
+
+def anywhere(position: int) -> Mapping[str, list[Any]]:
+    """Locate a function that is confined to no levels."""
+    return {}
+
+
+@dataclass(frozen=True)
+class WorkingScale:
+    """A scale on which some rows are closer to normal, such as a mean's link. It is turned so that it rises."""
+
+    link: Link
+    bounds: tuple[float, float]  # of the rows' own values
+    applies: Array  # for each row
+
+    def forward(self, values: Array | float) -> Array:
+        return self.link(np.asarray(values, dtype=float)) * self.link.direction
+
+    def stretch(self, values: Array) -> Array:
+        """Return the working scale's derivative at these values."""
+        return 1 / np.abs(self.link.inverse(self.link(values))[1])
+
+    def back(self, values: Array) -> Array:
+        return np.clip(self.link.ends(values * self.link.direction), *self.bounds)
+
+
+@dataclass(frozen=True, eq=False)
+class Functions:
+    """Weighted sums of base functions.
+
+    Linear ones equal ``base_jacobian @ parameters + base_values``, and their Jacobian tells whether they are
+    estimable. The others equal `base_values`, and have a `replay`. They carry a status from the points behind
+    them, so that two undetermined rows can never cancel.
+    """
+
+    base_values: Array
+    base_jacobian: Matrix
+    base_status: Array
+    replay: Replay | None = None
+    precision: float = 0.0  # of the Jacobian, where it came from differences
+    reasons: Mapping[int, str] = field(default_factory=dict)  # for causes that the audit does not know
+    locate: Locator = anywhere
+    working: WorkingScale | None = None
+    weights: Matrix | None = None  # None leaves the base as it is
+    _products: dict[int, tuple[Array, Array]] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def linear(cls, jacobian: Matrix, precision: float = 0.0) -> "Functions":
+        """Return the functions ``jacobian @ parameters``."""
+        count = jacobian.shape[0]
+        return cls(np.zeros(count), jacobian, np.zeros(count, np.int8), precision=precision)
+
+    def __len__(self) -> int:
+        return len(self.base_values) if self.weights is None else self.weights.shape[0]
+
+    @property
+    def is_linear(self) -> bool:
+        return self.replay is None
+
+    def combined(self, weights: Matrix) -> "Functions":
+        """Return weighted sums of these rows."""
+        weights = sparse.csr_array(weights)
+        if self.weights is not None:
+            weights = weights @ self.weights
+        return replace(self, weights=weights, working=None)
+
+    def take(self, rows: Array | slice) -> "Functions":
+        """Return some of these rows."""
+        working = self.working and replace(self.working, applies=self.working.applies[rows])
+        return replace(self, weights=self.weight_matrix[rows], working=working)
+
+    @cached_property
+    def weight_matrix(self) -> Matrix:
+        if self.weights is None:
+            return sparse.eye_array(len(self), format="csr")
+        return self.weights
+
+    def weigh(self, base: Matrix) -> Matrix:
+        """Turn anything with a row for each base function into the same for these rows."""
+        return base if self.weights is None else self.weights @ base
+
+    def touches(self, marked: Array) -> Array:
+        """Tell which rows give weight to any of the marked base functions."""
+        return marked if self.weights is None else abs(self.weights) @ marked > 0
+
+    def behind(self, row: int) -> list[int]:
+        """List the base functions that a row weighs."""
+        if self.weights is None:
+            return [row]
+        return self.weights.indices[self.weights.indptr[row] : self.weights.indptr[row + 1]].tolist()
+
+    @cached_property
+    def jacobian(self) -> Matrix:
+        """The Jacobian, with exact zeros where the model's form makes terms cancel."""
+        if self.weights is None:
+            return self.base_jacobian
+        jacobian = self.weights @ self.base_jacobian
+        rounding = max(self.precision, _CANCELLED) * (abs(self.weights) @ abs(self.base_jacobian))
+        return jacobian * (abs(jacobian) > rounding)
+
+    def times(self, matrix: Array) -> Array:
+        """Return ``jacobian @ matrix``. All rows of one base share its product."""
+        if self._products.get(id(matrix), (None,))[0] is not matrix:
+            self._products[id(matrix)] = matrix, self.base_jacobian @ matrix
+        return self.weigh(self._products[id(matrix)][1])
+
+    def at(self, parameters: Array) -> tuple[Array, Pullback]:
+        """Evaluate the rows at other parameters: this is their `Replay`."""
+        if self.replay is None:
+            values = parameters @ self.jacobian.T + self.weigh(self.base_values)
+            return values, lambda shares: shares @ self.jacobian
+        base, pullback = self.replay(parameters)
+        if self.weights is None:
+            return base, pullback
+        return (self.weights @ base.T).T, lambda shares: pullback((self.weights.T @ shares.T).T)
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """What a model says of some functions, in arrays of rows by responses."""
+
+    estimate: Array  # a limit if separated, and NaN if not estimable
+    error: Array  # NaN where it is withheld
+    df: Array
+    status: Array
+    reason: Array

@@ -1,0 +1,62 @@
+"""A pivot is a row's statistic as a function of its null value.
+
+It falls as the null value rises. A p-value reads it forward, and an interval reads it backward, so the two agree
+whatever the method, and every kind of test and adjustment is written once for all methods.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.inference.functions import Evaluated, WorkingScale
+
+
+class Pivot(ABC):
+    """Statistics that follow t on `df` under the null hypothesis, in arrays of rows by responses."""
+
+    df: Array
+    method: str = ""  # a footnote, unless the method is Wald's
+
+    @abstractmethod
+    def statistic(self, null: float | None) -> Array:
+        """Return the statistic, or NaN for a row without a test. None stands for 0 on the working scale."""
+
+    @abstractmethod
+    def bound(self, statistic: Array) -> Array:
+        """Return the null value at which each row has this statistic, which may be infinite."""
+
+    def failures(self) -> dict[int, str]:
+        """Say, by row, why a statistic or a bound that was asked for is missing."""
+        return {}
+
+
+class WaldPivot(Pivot):
+    """The distance from the estimate, in standard errors, on the working scale where a row has one."""
+
+    def __init__(self, evaluated: Evaluated, working: WorkingScale | None) -> None:
+        self.df, self._evaluated, self._working = evaluated.df, evaluated, working
+        if working:
+            self._applies = working.applies[:, None]
+            with np.errstate(all="ignore"):
+                self._centre = working.forward(evaluated.estimate)
+                self._width = evaluated.error * working.stretch(evaluated.estimate)
+
+    def statistic(self, null: float | None) -> Array:
+        working = self._working
+        with np.errstate(all="ignore"):
+            plain = (self._evaluated.estimate - (null or 0.0)) / self._evaluated.error
+            if working is None:
+                return plain
+            if null is None:
+                return np.where(self._applies, self._centre / self._width, plain)
+            if not working.bounds[0] < null < working.bounds[1]:  # the link has no value for such a null
+                return plain
+            return np.where(self._applies, (self._centre - working.forward(null)) / self._width, plain)
+
+    def bound(self, statistic: Array) -> Array:
+        with np.errstate(all="ignore"):
+            plain = self._evaluated.estimate - statistic * self._evaluated.error
+            if self._working is None:
+                return plain
+            return np.where(self._applies, self._working.back(self._centre - statistic * self._width), plain)

@@ -1,0 +1,58 @@
+"""The words for a model's scales, which tables, sentences and plots are written in."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from glminteract.fitting.families import Family
+
+_COUNTED = re.compile(r"cbind\(\s*([\w.]+)\s*,.*\)")
+
+
+@dataclass(frozen=True)
+class Labels:
+    response: str  # as the formula has it
+    kind: str  # completes "A model of y with ..."
+    link: str = "identity"  # the link scale in a word
+    link_scale: str = "mean"  # what is measured on it, such as "log-odds"
+    mean: str = "mean"  # what is measured on the response scale, such as "probability"
+    event: str | None = None  # the level whose probability is modelled
+    exponential: str | None = None  # what exp() gives, such as "odds" or "hazard"; None if it means nothing
+    base: float | None = None  # of the link scale's logarithm
+    original: str | None = None  # a transformed response in its own units: y, for log(y)
+    unlogged: str | None = None  # what a logged response is the logarithm of: 1 + y, for log1p(y)
+    is_falling: bool = False  # whether the mean falls as the link scale rises
+
+    @classmethod
+    def of_family(cls, response: str, family: Family, event: str | None = None) -> "Labels":
+        link = family.link.name
+        mean = "probability" if family.kind == "binomial" else "mean"
+        link_scale = {"identity": mean, "logit": "log-odds", "log": f"log {mean}"}.get(link, f"{link} of the {mean}")
+        exponential = {"logit": "odds", "log": mean}.get(link)
+        base = math.e if exponential else None
+        kind = f"the {family.name} family and the {link} link"
+        return cls(
+            response, kind, link, link_scale, mean, event, exponential, base, is_falling=family.link.direction < 0
+        )
+
+    @property
+    def is_probability(self) -> bool:
+        return self.mean == "probability"
+
+    @property
+    def has_one_scale(self) -> bool:
+        """Whether the link and response scales are the same."""
+        return self.link == "identity" and self.original is None
+
+    def scale_name(self, scale: str) -> str:
+        """Name what is measured on the link or the response scale, as in "log-odds" or "probability"."""
+        return self.link_scale if scale == "link" else self.mean
+
+    @property
+    def outcome(self) -> str:
+        """What the link scale is of; for successes and failures, the successes."""
+        counted = _COUNTED.fullmatch(self.response)
+        name = counted[1] if counted else self.response or "the response"
+        if self.event is None:
+            return name
+        return f"{name} = {self.event}"

@@ -1,0 +1,61 @@
+"""The titles and footnotes of term tests and joint tests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from glminteract.effects.answer import Answer
+from glminteract.effects.hypotheses.anova import TermTests
+from glminteract.effects.hypotheses.balanced import curved_numbers
+from glminteract.effects.tabulation import describe_method
+from glminteract.errors import listing
+from glminteract.inference.uncertainty import Joint
+from glminteract.models.model import Model
+from glminteract.output.text import footnotes
+
+_NAMES = {"lr": "Likelihood-ratio chi-square", "f": "F, from the change in deviance", "score": "Score chi-square"}
+_TYPES = {2: "each term after all terms that do not contain it", 3: "balanced means, with numbers at their means"}
+
+
+def _wald(df_resid: float | None) -> str:
+    return "Wald chi-square" if df_resid == np.inf else "Wald F"
+
+
+def term_tests(model: Model, tests: TermTests, type: int) -> tuple[str, list[str]]:
+    labels, method = model.labels, describe_method(model.uncertainty, tests.table["df_resid"], {})
+    name = listing(tests.methods) or _NAMES.get(tests.test) or _wald(method.df)
+    if model.is_many:
+        name = "F"
+    scale = f"{labels.outcome} itself" if labels.link == "identity" else f"{labels.link_scale} of {labels.outcome}"
+    notes = [f"{name}: {_TYPES[type]}; df counts what is estimable.", f"Scale: {scale}. These tests have no direction."]
+    if tests.dispersion is None:
+        notes.append(footnotes.covariance_note(method))
+    elif tests.dispersion != 1:
+        notes.append(f"Dispersion: {tests.dispersion:.4g}.")
+    if type == 3 and (curved := curved_numbers(model.design)):
+        notes.append(
+            f"Of the terms in {listing(curved)}, the first tests the slope at the mean; the others, their coefficients."
+        )
+    if model.is_many:
+        notes.append("Adjustment: Benjamini-Hochberg across responses, within each term.")
+    return f"Type {type} tests of terms for {labels.outcome}", notes
+
+
+def joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> tuple[str, list[str]]:
+    description = replace(answers[0].description, scales=[answer.scale for answer in answers])
+    if description.scales == ["link"]:
+        description = replace(description, base=None)
+    df_resid = np.concatenate([np.ravel(result.df_resid) for result in results])
+    method = describe_method(answers[0].model.uncertainty, df_resid, {})
+    name = listing(dict.fromkeys(result.method or _wald(method.df) for result in results))
+    null = description.hypothesis.null if description.hypothesis else 0.0
+    if description.base is not None:
+        null = description.base**null
+    notes = [
+        f"{name} test that every row is {null:.6g}; df counts the independent, estimable ones.",
+        footnotes.scale_note(description),
+        *footnotes.averaging_notes(description.averaging),
+        footnotes.covariance_note(method),
+    ]
+    return f"Joint test: {footnotes.title(description)}", notes
