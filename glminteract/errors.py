@@ -2,11 +2,11 @@
 
 import difflib
 import math
-import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
+from types import FrameType
 from typing import Any, TypeGuard
 
 
@@ -34,10 +34,15 @@ class DesignWarning(UserWarning):
     """
 
 
+def is_ours(frame: FrameType) -> bool:
+    """Tell whether a frame is the package's, or that of the dispatch and caching between our functions."""
+    return frame.f_globals.get("__name__", "").partition(".")[0] in ("glminteract", "functools")
+
+
 def warn(message: str, category: type[Warning] = DesignWarning) -> None:
     """Warn at the line of the user's code that called the package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+    while frame.f_back and is_ours(frame):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

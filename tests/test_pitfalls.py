@@ -146,13 +146,18 @@ def standardized(values):
     return (values - values.mean()) / values.std()
 
 
-@pytest.mark.parametrize("term", ["I(x - x.mean())", "scale(x)", "center(x)", "I(x / np.std(x))", "standardized(x)"])
+@pytest.mark.parametrize("term", ["I(x - x.mean())", "scale(x)", "center(x)", "I(x / np.std(x))"])
 def test_training_constants_are_frozen(fitter, data, term):
     with using("patsy" if fitter == "gi" else fitter):
         fit = gi.glm(f"y ~ A * {term}", data) if fitter == "gi" else smf.ols(f"y ~ A * {term}", data).fit()
     plain = glm("y ~ A * x", data)
     assert_same(gi.slopes(fit, "x", by="A"), gi.slopes(plain, "x", by="A"))
     assert_same(*(gi.means(each, ["A", "x"], at={"x": [1, 9]}) for each in (fit, plain)))
+
+
+def test_a_function_of_the_other_rows_is_never_guessed_at(data):
+    with pytest.raises(gi.GlmInteractError, match=r"depends on the other rows.*Write scale\(\)"):
+        gi.slopes(gi.glm("y ~ A * standardized(x)", data), "x", by="A")
 
 
 def test_one_slope_runs_through_all_terms(fitter, data):
@@ -359,7 +364,7 @@ def test_awkward_names_and_levels_work(fitter, data, levels):
     fit = fit_with(fitter, 'y ~ C(Q("mol.biol")) * np.log(Q("dose mg"))', awkward)
     expected = gi.interaction(glm("y ~ A * log(x)", data), "A", "x")
     assert_same(gi.interaction(fit, "mol.biol", "dose mg"), expected)
-    assert_same(gi.interaction(glm("y ~ mol.biol * log(`dose mg`)", awkward), "mol.biol", "dose mg"), expected)
+    assert_same(gi.interaction(glm("y ~ factor(mol.biol) * log(`dose mg`)", awkward), "mol.biol", "dose mg"), expected)
     assert gi.means(fit, "mol.biol", at={"mol.biol": levels[1]}).table["mol.biol"].tolist() == [levels[1]]
     assert "<b>" not in gi.means(fit, "mol.biol")._repr_html_()
 

@@ -218,10 +218,12 @@ def test_values_and_jacobians_agree_with_differences_of_predictions(response, fa
 @pytest.mark.parametrize("adjust", ["none", *SIMULTANEOUS])
 @pytest.mark.parametrize(("response", "family", "link"), LINKED[:2])
 def test_intervals_agree_with_p_values(data, response, family, link, adjust):
-    means = gi.means(gi.glm(f"{response} ~ A * x + B", data, family, link=link), "A", at={"x": 4.5})
-    p = means.contrast(adjust=adjust).table["p_adjusted"]
-    for row in np.flatnonzero((p > 1e-3) & (p < 0.99)):
-        edge = gi.means(fit, "A", at={"x": 4.5}, level=1 - p[row]).contrast(adjust=adjust).table.iloc[row]
+    fit = gi.glm(f"{response} ~ A * x + B", data, family, link=link)
+    p = gi.means(fit, "A", at={"x": 1.5}).contrast(adjust=adjust).table["p_adjusted"]
+    rows = np.flatnonzero((p > 1e-4) & (p < 0.99))
+    assert len(rows)
+    for row in rows:
+        edge = gi.means(fit, "A", at={"x": 1.5}, level=1 - p[row]).contrast(adjust=adjust).table.iloc[row]
         assert min(abs(edge["conf_low"]), abs(edge["conf_high"])) < 1e-6 * edge["std_error"]
 
 

@@ -193,8 +193,8 @@ def compare(
     >>> ratios = gi.compare(fit, "colour", by="employed", scale="ratio", average="observed")
     >>> ratios.table[["employed", "colour", "estimate"]].round(2)
       employed         colour  estimate
-    0       No  White / Black      1.09
-    1      Yes  White / Black      1.09
+    0       No  White / Black      1.15
+    1      Yes  White / Black      1.08
     """
     model = read_model(fit, inference, df, cov)
     _check_scale(scale, takes_ratios=True)

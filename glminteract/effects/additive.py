@@ -49,8 +49,8 @@ def additive_measures(log_risks: Answer) -> Answer:
     ratios = log_risks.contrast("reference", [first.name, second.name])
     # Number each cell by the row of its ratio to its group's first cell.
     n_cells = len(first.levels) * len(second.levels)
-    cells = np.insert(np.arange(len(ratios.functions)).reshape(-1, n_cells - 1), 0, -1, axis=1)
-    cells = cells.reshape(-1, len(first.levels), len(second.levels))
+    numbers = np.insert(np.arange(len(ratios.functions)).reshape(-1, n_cells - 1), 0, -1, axis=1)
+    cells = numbers.reshape(-1, len(first.levels), len(second.levels))
     picks = np.stack(np.broadcast_arrays(cells[:, 1:, :1], cells[:, :1, 1:], cells[:, 1:, 1:])).reshape(3, -1)
     why_undefined = "the separate effects sum to zero, so the index is undefined"
     functions = mapped(log_risks.model, ratios.functions, _Measures(picks), why_undefined)

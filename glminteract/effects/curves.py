@@ -136,9 +136,9 @@ def find_crossings(answer: Answer, x: str | None = None) -> list[Crossing]:
     grid = means.at[x]
     heights = curves.evaluated.estimate.reshape(-1, len(grid))
     is_covered = (grid >= ranges[:, :1]) & (grid <= ranges[:, 1:]) & np.isfinite(heights)
-    heights = np.where(is_covered, heights, np.nan).reshape(-1, len(levels[factor]), len(grid))
+    by_group = np.where(is_covered, heights, np.nan).reshape(-1, len(levels[factor]), len(grid))
     found = []
-    for cell, own in zip(itertools.product(*(levels[name] for name in groups)), heights, strict=True):
+    for cell, own in zip(itertools.product(*(levels[name] for name in groups)), by_group, strict=True):
         for pair, value in _meetings(levels[factor], grid, own):
             shown = variables[x].shown(np.array([value]))[0]
             found.append(Crossing(factor, pair, x, shown, np.ptp(grid) / 20, dict(zip(groups, cell, strict=True))))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -43,14 +42,17 @@ def functionals(
         columns = np.arange(block.start, block.start + block.width)
         columns = columns.reshape([coded[key].shape[1] for key in own], order="F")
         columns = columns.transpose([own.index(key) for key in coded if key in own]).ravel(order="F")
-        rows[:, columns] = reduce(np.kron, reversed(coded.values()), np.ones((1, 1)))
+        product: Array = np.ones((1, 1))
+        for matrix in coded.values():
+            product = np.kron(matrix, product)
+        rows[:, columns] = product
     return rows
 
 
 def _on_columns(block: Block, weights: Mapping[object, Array]) -> dict[object, Array]:
     """Turn weights on each factor's levels into weights on its columns in a block."""
     codings = {factor.key: coding.matrix for factor, coding in zip(block.factors, block.codings, strict=True)}
-    coded = {}
+    coded: dict[object, Array] = {}
     for key, matrix in weights.items():
         if key in block.numbers:
             coded[key] = matrix

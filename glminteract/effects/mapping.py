@@ -102,7 +102,7 @@ class Differenced:
         if is_lost.any():
             # A result that is undefined here still uses only the rows that it uses elsewhere.
             elsewhere = self.function(stand_ins)
-            for place in np.flatnonzero(is_lost.any(axis=0)):
+            for place in np.flatnonzero(is_lost.any(axis=0)).tolist():
                 moved = self.function(np.where(np.arange(len(rows)) == place, stand_ins / 2, stand_ins))
                 gradient[is_lost[:, place] & (moved == elsewhere), place] = 0
         # A function may skip NaN, as pandas' sum does, so only infinite limits are passed to it.

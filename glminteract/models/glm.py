@@ -4,6 +4,7 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.shape import LEAST_ALPHA
+from glminteract.inference.automatic import likelihood_inferences
 from glminteract.inference.sandwich import glm_covariance
 from glminteract.models.model import Model, Predictor
 from glminteract.models.transformed import response_scale
@@ -17,11 +18,13 @@ def glm_model(
         dispersion = 1.0 if fit.family.fixes_dispersion else fit.pearson_dispersion
     diagnosis = fit.diagnose(robust=cov_type != "nonrobust" or clusters is not None)
     outcomes, labels = response_scale(fit.sample.label, fit.family, fit.sample.event)
+    covariance = glm_covariance(fit, dispersion, cov_type, clusters)
     return Model(
         predictors=[Predictor(Estimability.of(diagnosis))],
         parameters=fit.coefficients,
         outcomes=outcomes,
-        uncertainty=glm_covariance(fit, dispersion, cov_type, clusters),
+        uncertainty=covariance,
+        inferences={} if covariance.is_robust else likelihood_inferences(fit, covariance),
         labels=labels,
         rows=fit.rows,
         sample=fit.sample,

@@ -71,7 +71,7 @@ def test_a_computed_column_is_found_however_it_was_stored(base, make, phrase, te
     for seed, (how, store) in enumerate(STORED.items()):
         stored = data.assign(**{name: store(data[name]) for name in "xwtv"}).sample(frac=1, random_state=seed)
         assert found(f"{ALL} + v", stored) == [(f"v is {phrase}", term)], how
-    assert rows_of(term, data).columns
+    assert rows_of(term, data).design.columns
 
 
 def test_one_row_that_breaks_a_relation_clears_it_wherever_it_stands(base):

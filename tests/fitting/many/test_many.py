@@ -209,7 +209,7 @@ def test_raw_counts_draw_a_note(values):
         (lambda y: gi.fit_many("~ group", anndata.AnnData(y.T.to_numpy(), SAMPLES), layer="log"), "Unknown layer"),
         (lambda y: gi.means(gi.fit_many("~ group", SAMPLES, y), "group").contrast(adjust="tukey"), "across responses"),
         (lambda y: gi.means(gi.fit_many("~ group", SAMPLES, y), cov=np.eye(3)), "own covariance"),
-        (lambda y: gi.means(gi.fit_many("~ group", SAMPLES, y)).cov(), "Unknown response"),
+        (lambda y: gi.means(gi.fit_many("~ group", SAMPLES, y)).cov(), "Choose one with response="),
         (lambda y: gi.anova(gi.fit_many("~ group", SAMPLES, y), test="lr"), "moderated F"),
     ],
 )

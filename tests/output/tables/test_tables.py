@@ -109,7 +109,7 @@ def test_responses_with_their_own_df_show_them():
     samples, values = expression(5)
     values.iloc[0, 0] = np.nan
     lines = repr(gi.interaction(gi.fit_many("~ A * B", samples, values, moderate=False), "A", "B")).splitlines()
-    assert [line.split()[10] for line in lines[2:4]] == ["7", "8"] and "t on each response's df" in " ".join(lines)
+    assert [line.split()[10] for line in lines[2:4]] == ["7", "8"] and "t on each row's df" in " ".join(lines)
 
 
 def test_only_the_first_reasons_are_listed(data):
