@@ -3,42 +3,32 @@
 import ast
 import math
 import re
-from collections import ChainMap, Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from patsy.redundancy import pick_contrasts_for_term
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing
-from glminteract.formula.operands import Extent, FactorOperand, NumberOperand, Operand, Probe, interpret
+from glminteract.formula.operands import NumberOperand
+from glminteract.formula.powers import centred_codes, refuse_lost_curves
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec, evaluate_offset
-from glminteract.formula.syntax.binding import Scope, caller_names
-from glminteract.formula.syntax.codings import Factor
 from glminteract.formula.syntax.expressions import Expression
-from glminteract.formula.syntax.parsing import parse
-from glminteract.formula.table import (
-    Column,
-    Table,
-    as_column,
-    as_factor,
-    as_numbers,
-    is_numeric,
-    missing,
-    require_finite,
-    used_levels,
-)
-from glminteract.formula.terms import Block, Term, lay_out
-from glminteract.formula.variables import Summary, Variable, refuse_measurements
-from glminteract.limits import check_limit
+from glminteract.formula.syntax.factors import Factor
+from glminteract.formula.syntax.parsing import MIXED_MODEL, Formula, mentioned, parse
+from glminteract.formula.syntax.scope import Scope, caller_names
+from glminteract.formula.table import Column, Table, as_column, as_factor, as_numbers, missing, require_finite
+from glminteract.formula.terms import Term, code_terms
+from glminteract.formula.training import Learned, learn_operands, read_columns, take, train
+from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
 
 _HANDLES_GAPS = re.compile(r"\b(fillna|is\.?na|isnan|isnull|notna|notnull|nan_to_num)\(")
 _GROUPINGS = ("cluster", "block")
+_WEIGHTS = ("freq_weights", "var_weights", "trials")
+_BLOCK = 'Leave it out, and pass block="{group}".'
 
 
 @dataclass(frozen=True)
@@ -61,270 +51,177 @@ class ModelFrame:
     positions: Array | slice  # which rows of the data those are
 
 
+def open_table(formula: str, data: Any, sides: Iterable[Any] = ()) -> Table:
+    """Open the data. Of a lazy table, compute only the columns that the formula or one of the `sides` names."""
+    if isinstance(data, Table):
+        return data
+    named = {side for side in sides if isinstance(side, str)}
+    return Table(data, lambda columns: named | mentioned(str(formula), columns))
+
+
 def model_frame(
     formula: str,
     data: Any,
     *,
     with_response: bool = True,
     keep: slice = slice(None),
-    context: Any = None,
+    context: Mapping[str, Any] | None = None,
+    weights_are_trials: bool = False,
     **extras: Any,
 ) -> ModelFrame:
     """Read a formula, its data and any side arrays, dropping incomplete rows from all by one mask.
 
-    The design is trained on all the complete rows, and holds on to those in `keep`.
+    The design is trained on all the complete rows, and holds on to those in `keep`. In training, a row counts for the
+    observations that it stands for: its frequency weight, times its trials. Those are the sum of a response of two
+    columns, and its `var_weights` too if `weights_are_trials`.
     """
-    table = data if isinstance(data, Table) else Table(data)
-    parsed = parse(formula, table.names)
-    scope = Scope(table, parsed.aliases, ChainMap(dict(context or {}), caller_names()))
-    expressions = {code: Expression(code, scope) for code in dict.fromkeys(c for t in parsed.terms for c in t)}
+    table = open_table(formula, data, extras.values())
+    parsed = parse(formula, table.names, _BLOCK if "block" in extras else MIXED_MODEL)
+    scope = Scope(table, parsed.aliases, caller_names(context))
+    codes = dict.fromkeys(code for term in parsed.terms for code in term)
+    expressions = {code: Expression(code, scope) for code in codes}
     offsets = [Expression(code, scope) for code in parsed.offsets]
-    left, is_sum = _response(parsed.response, scope) if parsed.response and with_response else (None, False)
+    left = _LeftSide(parsed.response, scope) if parsed.response and with_response else None
 
     columns = read_columns(table, list(expressions.values()))
-    for name in (name for expression in [*offsets, *filter(None, [left])] for name in expression.inputs):
-        columns.setdefault(name, as_column(table.series(name)))
-    given = {
-        name: as_factor(table.align(values, name))
-        if name in _GROUPINGS
-        else as_numbers(table.align(values, name), name)
-        for name, values in extras.items()
-        if values is not None
-    }
-    rows, n_dropped = _complete_rows(columns, given, expressions.values(), len(table))
-    columns = {name: take(column, rows) for name, column in columns.items()}
-    given = {name: take(column, rows) for name, column in given.items()}
-    index = table.index[rows]
+    for expression in [*offsets, left.expression] if left else offsets:
+        for name in expression.inputs:
+            if name not in columns:
+                columns[name] = as_column(table.series(name))
+    given = {name: _read_side(table, name, values) for name, values in extras.items() if values is not None}
+    positions, n_dropped = _complete_rows(columns, given, expressions.values(), len(table))
+    columns = {name: take(column, positions) for name, column in columns.items()}
+    given = {name: take(column, positions) for name, column in given.items()}
+    index = table.index[positions]
 
-    learned = learn_operands(expressions, columns, rows=keep)
-    operands = learned.operands
-    terms = [
-        Term(":".join(operands[code].label for code in term) or "Intercept", tuple(operands[code] for code in term))
-        for term in parsed.terms
-    ]
-    blocks = code_terms(terms)
+    response = left.evaluate(columns, given.get("freq_weights")) if left else None
+    for name, column in [*columns.items(), *given.items()]:
+        if isinstance(column, pd.Categorical):
+            warn_of_odd_levels(name, column)
+    counts = _counts(given, response, weights_are_trials)
+    learned = _learn(parsed, scope, expressions, columns, keep, counts)
+    blocks = code_terms([Term.of([learned.operands[code] for code in term]) for term in parsed.terms])
     names = [name for block in blocks for name in block.column_names]
-    learned_offsets = [_learn_offset(learned, expression, columns, len(index), keep) for expression in offsets]
+    learned_offsets = [_learn_offset(learned, each, columns, len(index), keep, counts) for each in offsets]
     design = DesignSpec(formula, learned.variables, blocks, names, learned_offsets)
-    kept = Rows(
-        design, learned.values, learned.operand_values, index[keep], n_dropped, given.get("freq_weights"), table, rows
-    )
+    rows = Rows(design, learned.values, learned.operand_values, index[keep], n_dropped, given.get("freq_weights"))
     offset = None
     if learned_offsets:
-        offset = np.sum([kept.operands[each][0] for each in learned_offsets], axis=0)
-    response = None if left is None else _evaluate_response(left, is_sum, columns, len(index))
-    return ModelFrame(kept, response, offset, given, rows)
+        offset = np.sum([rows.operands[each][0] for each in learned_offsets], axis=0)
+    return ModelFrame(rows, response, offset, given, positions)
 
 
-def take(column: Column, rows: Array | slice) -> Column:
-    """Select rows, and drop the levels that none of them has, unless none is selected."""
-    chosen = column[rows]
-    return used_levels(chosen) if isinstance(chosen, pd.Categorical) and len(chosen) else chosen
+def _read_side(table: Table, name: str, values: Any) -> Column:
+    series = table.align(values, name)
+    return as_factor(series) if name in _GROUPINGS else as_numbers(series, name)
 
 
-def read_columns(table: Table, expressions: Sequence[Expression]) -> dict[str, Column]:
-    """Read the expressions' inputs. A number that any of them wraps in ``factor()`` is held by its levels."""
-    factors = {name for expression in expressions for name in expression.factors}
-    columns = {}
-    for name in dict.fromkeys(name for expression in expressions for name in expression.inputs):
-        series = table.series(name)
-        columns[name] = column = as_factor(series) if name in factors else as_column(series)
-        if name not in factors and isinstance(column, pd.Categorical) and series.dtype != "category":
-            refuse_measurements(name, column)
-    for expression in expressions:  # in factor(x) + A:x, the bare x is still a number, computed from its level
-        if expression.is_column and expression.inputs[0] in factors and is_numeric(table.series(expression.inputs[0])):
-            expression.is_column = expression.is_coded_column = False
-    return columns
+class _LeftSide:
+    """The response, before it is evaluated."""
 
+    def __init__(self, code: str, scope: Scope) -> None:
+        label, self._is_sum = scope.aliases.show(code), False
+        match ast.parse(code, mode="eval").body:
+            case ast.BinOp(first, ast.Add(), second):
+                code, self._is_sum = f"cbind({ast.unparse(first)}, {ast.unparse(second)})", True
+        self.expression = Expression(code, scope, label)
+        self.expression.is_coded_column = self.expression.is_column  # factor(y) needs a value in every row
 
-def _response(code: str, scope: Scope) -> tuple[Expression, bool]:
-    node = ast.parse(code, mode="eval").body
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-        pair = f"cbind({ast.unparse(node.left)}, {ast.unparse(node.right)})"
-        return Expression(pair, scope, scope.aliases.show(code)), True
-    return Expression(code, scope), False
-
-
-def _evaluate_response(left: Expression, is_sum: bool, columns: Mapping[str, Column], n_rows: int) -> Response:
-    result = _train(left, columns) if left.is_column else interpret(left(columns), left.label, n_rows)
-    if isinstance(result, Factor):
-        return Response(left.label, result.values, is_sum)
-    source = {} if left.is_column else {name: columns[name] for name in left.inputs}
-    require_finite(result[0], f"The response {left.label}", "Remove those rows, or set them to NaN.", source)
-    return Response(left.label, result[0], is_sum)
+    def evaluate(self, columns: Mapping[str, Column], counts: Array | None) -> Response:
+        expression, subject = self.expression, f"The response {self.expression.label}"
+        result = train(expression, columns, counts)
+        if isinstance(result, Factor):
+            refuse_strays(subject, result.values)
+            return Response(expression.label, result.values, self._is_sum)
+        source = {} if expression.is_column else {name: columns[name] for name in expression.inputs}
+        require_finite(result[0], subject, "Remove those rows, or set them to NaN.", source)
+        return Response(expression.label, result[0], self._is_sum)
 
 
 def _complete_rows(
     columns: Mapping[str, Column], extras: Mapping[str, Any], expressions: Iterable[Expression], n_rows: int
 ) -> tuple[Array | slice, int]:
     """Find the rows with no gap and some weight, and count those with a gap."""
-    gaps = {name: gap for name, column in [*columns.items(), *extras.items()] if (gap := missing(column)).any()}
+    gaps, dropped = {}, np.zeros(n_rows, bool)
+    for name, column in [*columns.items(), *extras.items()]:
+        gap = missing(column)
+        if gap.any():
+            gaps[name] = gap
+            dropped |= gap
+    n_incomplete = int(np.count_nonzero(dropped))
     for expression in expressions:
-        if _HANDLES_GAPS.search(expression.label) and (names := gaps.keys() & expression.inputs):
+        names = [name for name in expression.inputs if name in gaps]
+        if names and _HANDLES_GAPS.search(expression.label):
             raise GlmInteractError(
                 f"{expression.label} handles missing values, but rows where {listing(names)} is missing are "
                 "dropped before any term is computed. Compute it as a column of the data instead."
             )
-    dropped = np.logical_or.reduce([np.zeros(n_rows, bool), *gaps.values()])
-    n_incomplete = int(dropped.sum()) if gaps else 0
-    for name in ("freq_weights", "var_weights", "trials"):
-        if name in extras:
-            bad = extras[name][(extras[name] < 0) | np.isinf(extras[name])]
+    for name, weights in extras.items():
+        if name in _WEIGHTS:
+            bad = weights[(weights < 0) | np.isinf(weights)]
             if len(bad):
                 raise GlmInteractError(f"{name} must be finite and not negative, but holds {listing(bad, most=3)}.")
-            dropped |= extras[name] == 0
+            dropped |= weights == 0
     if dropped.all():
-        counts = listing(f"{name} is missing in {gap.sum():,}" for name, gap in gaps.items())
-        cause = counts or ("all have weight 0" if n_rows else "the table is empty")
         raise GlmInteractError(
-            f"No rows are left to fit, of {n_rows:,}: {cause}. Check the data's filters, or leave that variable out."
+            f"No rows are left to fit, of {n_rows:,}: {_why_none(gaps, n_rows)}. "
+            "Check the data's filters, or leave that variable out."
         )
-    return (~dropped if dropped.any() else slice(None)), n_incomplete
+    if dropped.any():
+        return ~dropped, n_incomplete
+    return slice(None), 0
 
 
-@dataclass(frozen=True)
-class Learned:
-    """A formula's variables and operands, with their values on the rows kept."""
-
-    variables: dict[str, Variable]
-    operands: dict[Any, Operand]  # by the keys of their expressions
-    values: dict[Variable, Array]
-    operand_values: dict[Operand, Array]
-
-    def add_variable(self, name: str, column: Column) -> Variable:
-        variable, values = Variable.of(name, column)
-        self.values[variable] = values
-        return variable
-
-    def add_number(
-        self, expression: Expression, inputs: tuple[Variable, ...], values: Array, suffixes: list[str]
-    ) -> NumberOperand:
-        operand = number_operand(expression, {variable: self.values[variable] for variable in inputs}, values, suffixes)
-        self.operand_values[operand] = values
-        return operand
+def _why_none(gaps: Mapping[str, Array], n_rows: int) -> str:
+    if gaps:
+        return listing(f"{name} is missing in {gap.sum():,}" for name, gap in gaps.items())
+    return "all have weight 0" if n_rows else "the table is empty"
 
 
-def number_operand(
-    expression: Expression, inputs: Mapping[Variable, Array], values: Array, suffixes: list[str]
-) -> NumberOperand:
-    """Make the operand of a trained expression, from its inputs and its values in the training rows."""
-    extents = {}
-    for variable, column in inputs.items():
-        if not (expression.is_column or variable.is_factor):
-            summary = Summary(column)
-            extents[variable.name] = Extent(summary.bounds, summary.sd)
-    probe = Probe.of({variable.name: column for variable, column in inputs.items()}, values)
-    return NumberOperand(expression, tuple(inputs), probe, suffixes, extents)
+def _counts(given: Mapping[str, Any], response: Response | None, weights_are_trials: bool) -> Array | None:
+    """Count the observations that each row stands for; None if each is one."""
+    multipliers = [given.get("freq_weights")]
+    if weights_are_trials:
+        multipliers.append(given.get("var_weights"))
+    if response is not None and isinstance(response.values, np.ndarray) and len(response.values) == 2:
+        if response.values.min() >= 0 and response.values.any():  # otherwise the family refuses it
+            multipliers.append(response.values.sum(axis=0))
+    present = [multiplier for multiplier in multipliers if multiplier is not None]
+    return math.prod(present[1:], start=present[0]) if present else None
 
 
-def learn_operands(
-    expressions: Mapping[Any, Expression], columns: Mapping[str, Column], *, rows: Array | slice = slice(None)
+def _learn(
+    parsed: Formula,
+    scope: Scope,
+    expressions: dict[str, Expression],
+    columns: Mapping[str, Column],
+    keep: slice,
+    counts: Array | None,
 ) -> Learned:
-    """Train each expression on the columns, and keep its values on `rows`."""
-    results = {key: _train(expression, columns) for key, expression in expressions.items()}
-    columns = {**columns, **dict(_reordered(expressions, results, columns))}
-    uses = Counter(name for expression in expressions.values() for name in expression.inputs)
-    learned = Learned({}, {}, {}, {})
-    variables = learned.variables
-    for name in uses:
-        variables[name] = learned.add_variable(name, take(columns[name], rows))
-    for key, expression in expressions.items():
-        result, inputs = results[key], tuple(variables[name] for name in expression.inputs)
-        if not isinstance(result, Factor):
-            values, source = result[0][:, rows], {}
-            if not expression.is_column:
-                source = {each.name: each.column(learned.values[each]) for each in inputs}
-            require_finite(values, expression.label, "Remove those rows, or set them to NaN.", source)
-            learned.operands[key] = learned.add_number(expression, inputs, values, result[1])
-            continue
-        variable = inputs[0]
-        if not expression.is_coded_column:
-            stands_for_inputs = all(uses[each.name] == 1 and not each.is_factor for each in inputs)
-            name = inputs[0].name if stands_for_inputs and len(inputs) == 1 else expression.label
-            variable = learned.add_variable(name, take(result.values, rows))
-            if stands_for_inputs:
-                for each in inputs:
-                    del variables[each.name]
-                variables[name] = variable
-        codes = learned.values[variable]
-        if codes.min(initial=0) < 0:
-            raise GlmInteractError(
-                f"{expression.label} has no level in some rows. Cover every value, or filter them out."
-            )
-        probe = Probe.of({each.name: learned.values[each] for each in inputs}, codes)
-        operand = FactorOperand(expression, inputs, probe, variable, variable in variables.values(), result.scheme)
-        learned.operands[key], learned.operand_values[operand] = operand, codes
+    """Learn the operands, and learn them again about a centre if their powers are too large to hold."""
+    learned = learn_operands(expressions, columns, rows=keep, counts=counts)
+    centred = centred_codes(parsed.terms, learned, parsed.aliases)
+    if centred:
+        expressions = expressions | {code: Expression(new, scope) for code, new in centred.items()}
+        learned = learn_operands(expressions, columns, rows=keep, counts=counts)
+    refuse_lost_curves(learned)
     return learned
 
 
 def _learn_offset(
-    learned: Learned, expression: Expression, columns: Mapping[str, Column], n_rows: int, keep: slice
+    learned: Learned,
+    expression: Expression,
+    columns: Mapping[str, Column],
+    n_rows: int,
+    keep: slice,
+    counts: Array | None,
 ) -> NumberOperand:
     """Make an offset an operand, which shares the variables that it has in common with the terms."""
-    values = evaluate_offset(expression, columns, n_rows)
+    values = evaluate_offset(expression, columns, n_rows, counts)
     require_finite(values, "The offset", "Remove those rows.", {name: columns[name] for name in expression.inputs})
     known = {variable.name: variable for operand in learned.operand_values for variable in operand.inputs}
-    inputs = tuple(known.get(name) or learned.add_variable(name, columns[name][keep]) for name in expression.inputs)
+    for name in expression.inputs:
+        if name not in known:
+            known[name] = learned.add_variable(name, columns[name][keep], expression.clocks.get(name))
+    inputs = tuple(known[name] for name in expression.inputs)
     return learned.add_number(expression, inputs, values[None, keep], [""])
-
-
-def _train(expression: Expression, columns: Mapping[str, Column]) -> Factor | tuple[Array, list[str]]:
-    if not expression.inputs:
-        raise GlmInteractError(f"{expression.label} uses no column of the data. Make it a column, and name that.")
-    column = columns[expression.inputs[0]]
-    if expression.is_column:
-        return Factor(column) if isinstance(column, pd.Categorical) else (column[None], [""])
-    if expression.is_coded_column:
-        return _on_levels(expression, used_levels(column))
-    return interpret(expression(columns), expression.label, len(column))
-
-
-def _on_levels(wrapper: Expression, factor: pd.Categorical) -> Factor:
-    """Evaluate a wrapper on one row for each level, which is all that it needs."""
-    return wrapper({wrapper.inputs[0]: pd.Categorical(factor.categories, factor.categories)})
-
-
-def _reordered(
-    expressions: Mapping[Any, Expression], results: Mapping[Any, Any], columns: Mapping[str, Column]
-) -> Iterator[tuple[str, Column]]:
-    """Yield the columns that a ``levels=`` puts in another order, which their variables then follow."""
-    for key, expression in expressions.items():
-        if expression.wraps_column:
-            name = expression.inputs[0]
-            factor = used_levels(columns[name])
-            coded = results[key] if expression.is_coded_column else _on_levels(expression, factor)
-            places = pd.Index(coded.values.codes)
-            if places.is_unique and not places.is_monotonic_increasing:  # labels= may merge levels
-                yield name, factor.reorder_categories(factor.categories[places.argsort()])
-
-
-def code_terms(terms: Sequence[Term]) -> list[Block]:
-    """Order and code the terms as statsmodels does: each factor in full only where no margin covers it."""
-    for term in terms:
-        sizes = [max(size - 1, 1) for size in term.shape] + [len(operand.suffixes) for operand in term.numbers]
-        remedy = "A column of identifiers is not a factor: leave it out, or pass it as cluster=."
-        check_limit("columns", math.prod(sizes), f"The term {term.label}", remedy)
-        check_limit("columns", math.prod(term.shape) / 4, f"The term {term.label}", remedy)
-        if single := next((factor for factor in term.factors if len(factor.levels) < 2), None):
-            raise GlmInteractError(
-                f"{single.label} has only the level {single.levels[0]!r} in the rows used, so it has no effect "
-                "to estimate. Leave it out of the formula."
-            )
-    buckets: dict[frozenset[Operand], list[Term]] = {frozenset(): []}
-    for term in terms:
-        buckets.setdefault(frozenset(term.numbers), []).append(term)
-    specifications = []
-    for numbers, bucket in buckets.items():
-        spanned: set[Any] = set()
-        for term in sorted(bucket, key=lambda term: len(term.operands)):
-            keys = SimpleNamespace(factors=[operand.key for operand in term.operands])
-            for is_full in pick_contrasts_for_term(keys, numbers, spanned):
-                operands = [operand for operand in term.operands if operand.key in is_full or operand in numbers]
-                codings = [f.coding(full=True) if is_full[f.key] else f.reduced for f in term.factors if f in operands]
-                specifications.append((term, operands, codings))
-    blocks = lay_out(specifications)
-    width = sum(block.width for block in blocks)
-    check_limit("columns", width, "The model", "Leave out terms, or merge levels.")
-    if not width:
-        raise GlmInteractError("The model has no columns. Add a term, or keep the intercept.")
-    return blocks

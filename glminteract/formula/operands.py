@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from formulaic import FactorValues
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.formula.syntax.codings import Coding, Factor, Scheme
+from glminteract.formula.syntax.codings import Coding, Scheme
 from glminteract.formula.syntax.expressions import Expression
-from glminteract.formula.table import Column, as_factor, is_numeric, require_finite
+from glminteract.formula.syntax.factors import Factor
+from glminteract.formula.table import Column, as_array, as_column, require_finite
 from glminteract.formula.variables import Variable
 
 _REPLAYS = 1e-9  # rounding may differ with the length of an array, but by no more than this
@@ -20,28 +22,34 @@ _REPLAYS = 1e-9  # rounding may differ with the length of an array, but by no mo
 
 def interpret(result: Any, label: str, n_rows: int) -> Factor | tuple[Array, list[str]]:
     """Read an expression's result as a factor, or as columns (one per row of an array) and their suffixes."""
-    metadata = getattr(result, "__formulaic_metadata__", None)
-    result = result.__wrapped__ if metadata else result
-    names = metadata.column_names if metadata else None
+    names = None
+    if isinstance(result, FactorValues):
+        names, result = result.__formulaic_metadata__.column_names, result.__wrapped__
     if isinstance(result, dict | pd.DataFrame):
         names, result = list(result), np.column_stack([result[name] for name in result])
     if isinstance(result, list | tuple):
-        result = np.asarray(result)
+        result = as_array(result, label)
     values = result.values if isinstance(result, Factor) else result
-    if getattr(values, "shape", ())[:1] != (n_rows,) or values.ndim > 2:
+    shape = np.shape(values)
+    if shape[:1] != (n_rows,) or len(shape) > 2:
         raise GlmInteractError(
             f"{label} does not give one value per row. A term must be a column of the data, or computed from one."
         )
     if isinstance(result, Factor):
         return result
-    if values.ndim == 1 and not is_numeric(series := pd.Series(values, copy=False)):
-        return Factor(as_factor(series))
+    if len(shape) == 1 and values.dtype != np.float64:
+        values = as_column(pd.Series(values, copy=False))
+        if isinstance(values, pd.Categorical):
+            return Factor(values)
     try:
         columns = np.asarray(values, dtype=float).reshape(n_rows, -1).T
     except (TypeError, ValueError):
         raise GlmInteractError(f"{label} gives several columns that are not all numbers. Make each a term.") from None
-    single = len(columns) == 1 and not names
-    return columns, [""] if single else [f"[{name}]" for name in names or range(len(columns))]
+    if names:
+        return columns, [f"[{name}]" for name in names]
+    if len(columns) == 1:
+        return columns, [""]
+    return columns, [f"[{place}]" for place in range(len(columns))]
 
 
 @dataclass(frozen=True)
@@ -91,11 +99,12 @@ class Operand:
         """The model's variables that the operand depends on."""
         return tuple(variable.name for variable in self.inputs)
 
-    def _columns(self, values: Mapping[str, Array]) -> dict[str, Column]:
+    def columns(self, values: Mapping[str, Array]) -> dict[str, Column]:
+        """Return the inputs as the expression takes them."""
         return {variable.name: variable.column(values[variable.name]) for variable in self.inputs}
 
     def _evaluate(self, values: Mapping[str, Array]) -> Factor | tuple[Array, list[str]]:
-        return interpret(self.expression(self._columns(values)), self.label, len(values[self.inputs[0].name]))
+        return interpret(self.expression(self.columns(values)), self.label, len(values[self.inputs[0].name]))
 
     def _compute(self, values: Mapping[str, Array]) -> Array:
         raise NotImplementedError
@@ -158,7 +167,9 @@ class FactorOperand(Operand):
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(variable.name for variable in ([self.variable] if self.is_variable else self.inputs))
+        if self.is_variable:
+            return (self.variable.name,)
+        return tuple(variable.name for variable in self.inputs)
 
     @property
     def levels(self) -> list[Any]:
@@ -203,8 +214,12 @@ class NumberOperand(Operand):
     def _compute(self, values: Mapping[str, Array]) -> Array:
         result = self._evaluate(values)
         numbers = np.asarray(result.values, dtype=float)[None] if isinstance(result, Factor) else result[0]
-        require_finite(numbers, self.label, "Choose values where it is defined, with at=.", self._columns(values))
+        if not np.isfinite(numbers).all():
+            source = {variable.name: variable.shown(values[variable.name]) for variable in self.inputs}
+            require_finite(numbers, self.label, "Choose values where it is defined, with at=.", source)
         return numbers
 
     def at(self, values: Mapping[str, Array]) -> Array:
-        return values[self.inputs[0].name][None] if self.expression.is_column else self.from_inputs(values)
+        if self.expression.is_column:
+            return values[self.inputs[0].name][None]
+        return self.from_inputs(values)

@@ -1,9 +1,10 @@
-"""A design from a formula and levels alone."""
+"""A design from a formula and levels alone. It is learned on stand-in rows, and keeps none of them."""
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,71 +13,112 @@ import pandas as pd
 from glminteract.errors import GlmInteractError, unknown
 from glminteract.formula.learning import model_frame
 from glminteract.formula.rows import Rows
-from glminteract.formula.syntax.binding import caller_names
+from glminteract.formula.spec import DesignSpec
 from glminteract.formula.syntax.dialect import DEFAULTS, KEYWORDS
-from glminteract.formula.syntax.parsing import parse
+from glminteract.formula.syntax.parsing import Aliases, parse
+from glminteract.formula.syntax.scope import caller_names
+from glminteract.formula.values.levels import tidy
+
+_COMPARISON = re.compile(r"(\w+) (?:[<>]=?|[=!]=) (-?\d[\d.]*(?:e[+-]\d+)?|\w+)")
+_NEARBY = 1e-6  # a share of a threshold that puts a stand-in on each side of it, and short of the next
 
 
-def stated_design(formula: str, levels: Mapping[str, Sequence[Any]], context: Any = None) -> tuple[Rows, str]:
-    """Learn a design on stand-in rows, and keep none of them. Also return the response's name."""
+def stated_design(
+    formula: str, levels: Mapping[str, Sequence[Any]], context: Mapping[str, Any] | None = None
+) -> tuple[Rows, str]:
+    """Return a design without rows, and the response's name."""
     if not isinstance(levels, Mapping):
         raise GlmInteractError(f'levels must be a dict, such as {{"A": ["a", "b"]}}, not {levels!r}.')
     parsed = parse(formula, list(levels))
-    codes = [*sum(parsed.terms, ()), *parsed.offsets]
-    names = [parsed.aliases.names.get(name, name) for name in _names(codes)]
+    codes = [code for term in parsed.terms for code in term] + parsed.offsets
+    names = _variables(codes, parsed.aliases, levels, context)
     for name, values in levels.items():
         if name not in names:
             raise unknown("variable in levels", name, names)
-        if not pd.api.types.is_list_like(values) or not 2 <= len(set(map(str, values))) == len(values):
-            raise GlmInteractError(
-                f"The levels of {name} must be a list of two or more different values, not {values!r}."
-            )
+        _check_levels(name, values)
+
     n_rows = max([20, *map(len, levels.values())])
     stand_ins: dict[str, Any] = {name: np.linspace(0.01, 0.99, n_rows) for name in names}
-    for alias, values in _around_thresholds(codes).items():
-        if (name := parsed.aliases.names.get(alias, alias)) in stand_ins:
+    for alias, values in _around_thresholds(codes, context or {}).items():
+        name = parsed.aliases.names.get(alias, alias)
+        if name in stand_ins:
             stand_ins[name] = np.resize(values, n_rows)
     for name, values in levels.items():
-        stand_ins[name] = pd.Categorical.from_codes(np.arange(n_rows) % len(values), list(values))
+        stand_ins[name] = pd.Categorical.from_codes(np.arange(n_rows) % len(values), list(values), ordered=True)
     rows = model_frame(formula, stand_ins, with_response=False, keep=slice(0), context=context).rows
-    design = rows.design
+    _refuse_what_needs_data(rows.design, levels)
+    without_offsets = replace(rows.design, offsets=())
+    return replace(rows, design=without_offsets), parsed.aliases.show(parsed.response or "the response")
+
+
+def _check_levels(name: str, values: Any) -> None:
+    if pd.api.types.is_list_like(values):
+        spellings = {str(tidy(value)) for value in values if tidy(value) is not None}
+        if len(spellings) == len(values) >= 2:
+            return
+    raise GlmInteractError(f"The levels of {name} must be a list of two or more different values, not {values!r}.")
+
+
+def _refuse_what_needs_data(design: DesignSpec, levels: Collection[str]) -> None:
     for operand in design.operands:
-        if unlisted := operand.expression.factors - levels.keys():
-            raise GlmInteractError(
-                f"{operand.label} is a factor. Give its levels, as in levels={{{unlisted.pop()!r}: [...]}}."
-            )
+        for name in operand.expression.factors:
+            if name not in levels:
+                raise GlmInteractError(
+                    f"{operand.label} is a factor. Give its levels, as in levels={{{name!r}: [...]}}."
+                )
         if operand.expression.has_learned:
             raise GlmInteractError(
                 f"{operand.label} takes constants from data, and a stated model has none. "
                 "Write them out, as in I((x - 50) / 10) or I(x^2)."
             )
-    return replace(rows, design=replace(design, offsets=()), source=None), parsed.aliases.show(
-        parsed.response or "the response"
-    )
 
 
-def _around_thresholds(codes: Sequence[str]) -> dict[str, list[float]]:
+def _around_thresholds(codes: Sequence[str], context: Mapping[str, Any]) -> dict[str, list[float]]:
     """Give a number that is compared, as in ``I(age > 65)``, values on each side of its thresholds."""
     found: dict[str, list[float]] = {}
-    for name, number in re.findall(r"(\w+) (?:[<>]=?|[=!]=) (-?\d[\d.]*(?:e[+-]\d+)?)", " ".join(codes)):
-        threshold = float(number)
-        found.setdefault(name, []).extend(threshold + shift * (abs(threshold) or 1) for shift in (-1e-6, 0, 1e-6))
+    for name, other in _COMPARISON.findall(" ".join(codes)):
+        threshold = context.get(other) if other.isidentifier() else float(other)
+        if isinstance(threshold, Real):
+            step = _NEARBY * (abs(float(threshold)) or 1)
+            found.setdefault(name, []).extend(float(threshold) + shift for shift in (-step, 0, step))
     return found
 
 
-def _names(codes: Sequence[str]) -> list[str]:
-    """List the names that stand for variables, not for functions, codings or the caller's constants."""
-    found: list[str] = []
-    for code in codes:
-        root = ast.parse(code, mode="eval").body
-        nodes = list(ast.walk(root))
-        heads = [
-            node.func if isinstance(node, ast.Call) else node.value
-            for node in nodes
-            if isinstance(node, ast.Call | ast.Attribute)
-        ]
-        names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in heads]
-        names = [name for name in names if name not in DEFAULTS | KEYWORDS or isinstance(root, ast.Name)]
-        # A term has a variable, even if the caller holds a number of that name.
-        found += [n for n in names if n in found or not isinstance(caller_names().get(n), int | float)] or names
-    return list(dict.fromkeys(found))
+def _variables(
+    codes: Sequence[str], aliases: Aliases, levels: Collection[str], context: Mapping[str, Any] | None
+) -> list[str]:
+    """List the names that stand for variables, not for constants.
+
+    A name is surely a variable if it has levels, or is the only one in some expression. Of the others, those in
+    `context` are constants. Without a context, a name that the caller holds as a number could be either.
+    """
+    mentions = [_names(code, aliases) for code in codes]
+    sure = {*levels, *(names[0] for names in mentions if len(names) == 1)}
+    caller, variables = caller_names(context), []
+    for name in dict.fromkeys(name for names in mentions for name in names):
+        if name not in sure and context is None and isinstance(caller.get(name), Real):
+            raise GlmInteractError(
+                f"{name} could be a variable of the model, or the number that your code holds under that name. "
+                f"For the number, pass context={{{name!r}: {name}}}; for a variable, pass context={{}}."
+            )
+        if name in sure or name not in (context or {}):
+            variables.append(name)
+    return variables
+
+
+def _names(code: str, aliases: Aliases) -> list[str]:
+    """List an expression's names, other than those of functions, modules, codings and our constants."""
+    root = ast.parse(code, mode="eval").body
+    if isinstance(root, ast.Name):
+        return [aliases.names.get(root.id, root.id)]
+    names, heads = [], []
+    for node in ast.walk(root):  # which visits a node before its children
+        match node:
+            case ast.Call(ast.Name("Q") as head, [ast.Name(quoted)]) if quoted in aliases.strings:
+                heads.append(head)
+                names.append(aliases.strings[quoted])
+            case ast.Call(head) | ast.Attribute(head):
+                heads.append(head)
+            case ast.Name(name) if node not in heads and name not in {*DEFAULTS, *KEYWORDS, *aliases.strings}:
+                names.append(aliases.names.get(name, name))
+    return list(dict.fromkeys(names))

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 from formulaic import FactorValues, ModelSpec
 from formulaic.transforms import TRANSFORMS
+from patsy.categorical import _CategoricalBox
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.formula.expansion import multiply, product_names
 from glminteract.formula.operands import interpret
-from glminteract.formula.syntax.codings import C, Factor
+from glminteract.formula.syntax.factors import C, Factor
 from glminteract.formula.table import used_levels
+from glminteract.formula.values.dates import Clock, clock_of
 from glminteract.formula.variables import Variable
 
 
@@ -72,47 +74,58 @@ class _PatsyTransform:
 def _expand(parents: Sequence[Any], state: dict[str, Any]) -> tuple[Array, list[str]]:
     if len(parents) < 2:
         raise GlmInteractError("product_block needs two or more variables, as in product_block(A, B).")
-    coded = [_code(parent, state.setdefault(str(place), {})) for place, parent in enumerate(parents)]
-    return multiply([columns for columns, _ in coded]), product_names([names for _, names in coded])
+    states = [state.setdefault(str(place), {}) for place in range(len(parents))]
+    columns = [_columns(parent, own) for parent, own in zip(parents, states, strict=True)]
+    names = product_names([own["label"] for own in states], [own["suffixes"] for own in states])
+    return multiply(columns), names
 
 
-def _code(parent: Any, state: dict[str, Any]) -> tuple[Array, list[str]]:
-    """Return a parent's columns and their names, learning a factor's levels and coding at first sight."""
-    data = parent.data if hasattr(parent, "contrast") and not isinstance(parent, pd.Series) else parent
-    n_rows = (
-        len(data.values)
-        if isinstance(data, Factor)
-        else len(next(iter(data.values())) if isinstance(data, dict) else data)
-    )
-    label = str(getattr(data, "name", None) or "")
-    result = interpret(_as_factor(parent, data), f"The argument {label} of product_block", n_rows)
+def _columns(parent: Any, state: dict[str, Any]) -> Array:
+    """Return a parent's columns. At first sight, learn their names, and a factor's levels and coding."""
+    label, result = _read(parent)
     if not state:
         state["label"] = label
         if isinstance(result, Factor):
             state["levels"] = used_levels(result.values).categories.tolist()
-            state["coding"] = result.scheme.code(state["levels"])
-    if "coding" not in state:
+            coding = result.scheme.code(state["levels"], complete=False)
+            state["matrix"], state["suffixes"] = coding.matrix, coding.suffixes
+        else:
+            state["suffixes"] = result[1]
+    if "levels" not in state:
         if isinstance(result, Factor):
             raise GlmInteractError(f"{label} held numbers when the model was fitted. Convert it with pd.to_numeric.")
-        return result[0], [state["label"] + suffix for suffix in result[1]]
-    values = pd.Series(result.values if isinstance(result, Factor) else result[0][0])
-    codes = Variable(state["label"], state["levels"]).encode(values)
-    columns = np.where(codes < 0, np.nan, state["coding"].matrix.T[:, codes])
-    return columns, [state["label"] + suffix for suffix in state["coding"].suffixes]
+        return result[0]
+    values = result.values if isinstance(result, Factor) else result[0][0]
+    codes = Variable(state["label"], state["levels"]).encode(pd.Series(values))
+    return np.where(codes < 0, np.nan, state["matrix"].T[:, codes])
 
 
-def _as_factor(parent: Any, data: Any) -> Any:
-    """Unwrap either engine's ``C(...)``."""
-    if data is not parent:
-        return C(data, parent.contrast, parent.levels)
-    encoder = getattr(getattr(parent, "__formulaic_metadata__", None), "encoder", None)
-    if encoder is None:
-        return parent
-    # formulaic's C hides its coding in a closure, and reveals it only by encoding something.
+def _read(parent: Any) -> tuple[str, Factor | tuple[Array, list[str]]]:
+    """Return an argument's name and its value, out of either engine's ``C(...)``."""
+    data = parent
+    if isinstance(parent, _CategoricalBox):
+        data = parent.data
+        parent = C(data, parent.contrast, parent.levels)
+    elif isinstance(parent, FactorValues) and parent.__formulaic_metadata__.encoder is not None:
+        parent = _from_formulaic(parent)
+    elif isinstance(parent, pd.Series) and clock_of(parent) == Clock():  # to patsy, a date is a level
+        parent = C(parent)
+    label = ""
+    if isinstance(data, pd.Series) and data.name is not None:
+        label = str(data.name)
+    if isinstance(parent, Factor):
+        return label, parent
+    first = next(iter(parent.values())) if isinstance(parent, dict) else parent
+    return label, interpret(parent, f"The argument {label} of product_block", len(first))
+
+
+def _from_formulaic(factor: FactorValues[Any]) -> Factor:
+    """formulaic's C hides its coding in a closure, and reveals it only by encoding something."""
     learned: dict[str, Any] = {}
-    present = pd.Series(parent.__wrapped__).dropna().drop_duplicates()
+    present = pd.Series(factor.__wrapped__).dropna().drop_duplicates()
+    encoder: Any = factor.__formulaic_metadata__.encoder
     encoder(present, reduced_rank=True, drop_rows=[], encoder_state=learned, model_spec=ModelSpec([], output="numpy"))
-    return C(parent.__wrapped__, learned["contrasts"].contrasts, learned["categories"])
+    return C(factor.__wrapped__, learned["contrasts"].contrasts, learned["categories"])
 
 
 # formulaic's own decorator would split a spline's columns apart, so its marks are set here.

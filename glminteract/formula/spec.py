@@ -16,6 +16,7 @@ from glminteract.formula.operands import FactorOperand, NumberOperand, Operand, 
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.table import Table, is_numeric, require_finite
 from glminteract.formula.terms import Block, Points, Term, lay_out, linear_predictor
+from glminteract.formula.values.dates import clock_of, is_date_text
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
 
@@ -49,15 +50,22 @@ class DesignSpec:
 
     def variable(self, name: Any) -> Variable:
         """Find a variable by its name in the data, or by the expression that wraps it."""
-        labels = {
-            operand.label: operand.variable
-            for operand in self.operands
-            if isinstance(operand, FactorOperand) and operand.is_variable
-        }
-        found = (labels | self.variables).get(name) if isinstance(name, str) else None
-        if found is None:
-            raise GlmInteractError(f"{unknown('variable', name, self.variables)} Only these are in the model.")
-        return found
+        if isinstance(name, str):
+            if name in self.variables:
+                return self.variables[name]
+            for operand in self.operands:
+                if operand.label == name and isinstance(operand, FactorOperand) and operand.is_variable:
+                    return operand.variable
+                if operand.label == name and operand.expression.is_scored_column:
+                    return operand.inputs[0]
+        raise GlmInteractError(f"{unknown('variable', name, self.variables)} Only these are in the model.")
+
+    def has_slope(self, variable: Variable) -> bool:
+        """Tell whether a variable is a number, or a factor that enters only as one, as in ``as.numeric(visit)``."""
+        if not variable.is_factor:
+            return True
+        uses = [operand for operand in self.operands if variable.name in operand.names]
+        return all(isinstance(each, NumberOperand) and variable.name in each.expression.scored for each in uses)
 
     def precision(self, wrt: tuple[str, ...]) -> float:
         """Return the relative error of the columns' derivative by `wrt`, which is 0 unless it needs differences."""
@@ -75,11 +83,13 @@ class DesignSpec:
 
         Dropping columns would not do: without an intercept, which columns a term has depends on the others.
         """
-        return lay_out(
-            (owner, part, [operand.reduced for operand in part if isinstance(operand, FactorOperand)])
-            for keys, (owner, part) in self.spanned.items()
-            if not keys or any(set(term.numbers) <= keys <= term.keys for term in terms)
-        )
+        specifications = []
+        for keys, (owner, part) in self.spanned.items():
+            is_margin = any(set(term.numbers) <= keys <= term.keys for term in terms)
+            if is_margin or not keys:
+                codings = [operand.reduced for operand in part if isinstance(operand, FactorOperand)]
+                specifications.append((owner, part, codings))
+        return lay_out(specifications)
 
     def matrix(self, points: Points, n_rows: int) -> Array:
         """Form the dense design, which only users who ask for it pay for."""
@@ -132,8 +142,11 @@ class DesignSpec:
     def encode(self, variable: Variable, given: Sequence[Any]) -> Array:
         """Turn values in the data's own units into a variable's codes or numbers."""
         series, operand = pd.Series(list(given), dtype=object), self.derived.get(variable.name)
-        if operand and len(operand.inputs) == 1 and is_numeric(series):
-            return operand.from_inputs({operand.inputs[0].name: operand.inputs[0].encode(series)})
+        if operand is not None and len(operand.inputs) == 1:
+            (number,) = operand.inputs
+            is_date = number.clock is not None and (clock_of(series) or all(map(is_date_text, given)))
+            if is_date or is_numeric(series):
+                return operand.from_inputs({number.name: number.encode(series)})
         return variable.encode(series)
 
     def read(self, table: Table) -> tuple[Points, Array]:
@@ -145,7 +158,8 @@ class DesignSpec:
             complete &= column >= 0 if inputs[name].is_factor else ~np.isnan(column)
         if not complete.any():
             return Points({}, {operand: operand.no_values() for operand in self.operands}), complete
-        values = {name: column if complete.all() else column[complete] for name, column in values.items()}
+        if not complete.all():
+            values = {name: column[complete] for name, column in values.items()}
         for name, column in values.items():
             require_finite(column, name, "Remove those rows, or set them to NaN.")
         return Points(values | {name: operand.from_inputs(values) for name, operand in self.derived.items()}), complete
@@ -157,8 +171,10 @@ class DesignSpec:
         return np.sum([evaluate_offset(offset.expression, columns, n_rows) for offset in self.offsets], axis=0)
 
 
-def evaluate_offset(expression: Expression, columns: Mapping[str, Any], n_rows: int) -> Array:
-    result = interpret(expression(columns), f"offset({expression.label})", n_rows)
+def evaluate_offset(
+    expression: Expression, columns: Mapping[str, Any], n_rows: int, counts: Array | None = None
+) -> Array:
+    result = interpret(expression(columns, counts), f"offset({expression.label})", n_rows)
     if not isinstance(result, tuple) or len(result[0]) != 1:
         raise GlmInteractError(f"offset({expression.label}) must be one column of numbers.")
     return result[0][0]

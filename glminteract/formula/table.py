@@ -68,10 +68,12 @@ class Table:
         return self._series[name]
 
     def is_categorical(self, name: str) -> bool:
-        """Tell a column that its owner made a factor from text, which `series` may also hold by its levels."""
+        """Tell a column that its owner made a factor from Arrow's text, which `series` also holds by its levels."""
+        if not isinstance(self.series(name).dtype, pd.CategoricalDtype):
+            return False
         if name not in self._keys:
-            return isinstance(self.series(name).dtype, pd.CategoricalDtype)
-        return nw.from_native(self._frame[self._keys[name]], series_only=True).dtype in (nw.Categorical, nw.Enum)
+            return True
+        return nw.from_native(self._frame[self._keys[name]], series_only=True).dtype != nw.String
 
     def align(self, values: Any, what: str) -> pd.Series:
         """Line up a column name, a Series (by its index), an array or a number with the rows."""

@@ -5,15 +5,19 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from patsy.redundancy import pick_contrasts_for_term
 
 from glminteract.arrays import Array, exact_product, joint_code
+from glminteract.errors import GlmInteractError
 from glminteract.formula.derivatives import derivative
-from glminteract.formula.expansion import multiply, product_names
+from glminteract.formula.expansion import multiply, product_names, product_places
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.syntax.codings import Coding
+from glminteract.limits import check_limit
 
 
 class Points:
@@ -25,11 +29,12 @@ class Points:
         self._known = {(operand, ()): array for operand, array in (known or {}).items()}
 
     def of(self, operand: Operand, wrt: tuple[str, ...] = ()) -> Array:
+        """Return an operand's values, or their derivative by each of `wrt`."""
         if (operand, wrt) not in self._known:
-            values = (
-                derivative(operand, self.values, wrt) if isinstance(operand, NumberOperand) else operand.at(self.values)
-            )
-            self._known[operand, wrt] = values
+            if isinstance(operand, NumberOperand):
+                self._known[operand, wrt] = derivative(operand, self.values, wrt)
+            else:
+                self._known[operand, wrt] = operand.at(self.values)
         return self._known[operand, wrt]
 
 
@@ -39,6 +44,10 @@ class Term:
 
     label: str
     operands: tuple[Operand, ...]
+
+    @staticmethod
+    def of(operands: Sequence[Operand]) -> "Term":
+        return Term(":".join(operand.label for operand in operands) or "Intercept", tuple(operands))
 
     @cached_property
     def factors(self) -> tuple[FactorOperand, ...]:
@@ -75,14 +84,14 @@ class Block(Term):
     term: Term
 
     @cached_property
-    def _parent_names(self) -> list[list[str]]:
+    def _suffixes(self) -> list[Sequence[str]]:
         suffixes: dict[Operand, Sequence[str]] = {operand: operand.suffixes for operand in self.numbers}
         suffixes |= {operand: coding.suffixes for operand, coding in zip(self.factors, self.codings, strict=True)}
-        return [[operand.label + suffix for suffix in suffixes[operand]] for operand in self.operands]
+        return [suffixes[operand] for operand in self.operands]
 
-    @property
+    @cached_property
     def width(self) -> int:
-        return math.prod(map(len, self._parent_names))
+        return math.prod(map(len, self._suffixes))
 
     @property
     def columns(self) -> slice:
@@ -90,13 +99,14 @@ class Block(Term):
 
     @property
     def column_names(self) -> list[str]:
-        return product_names(self._parent_names) if self.operands else ["Intercept"]
+        if not self.operands:
+            return ["Intercept"]
+        return product_names([operand.label for operand in self.operands], self._suffixes)
 
     @cached_property
     def positions(self) -> Array:
         """The design's column for each numeric product (first axis) and each factor's coding column."""
-        sizes = [len(names) for names in self._parent_names]
-        grid = np.arange(self.start, self.start + self.width).reshape(sizes, order="F")
+        grid = np.asarray(self.start + product_places([len(suffixes) for suffixes in self._suffixes]))
         axes = [self.operands.index(operand) for operand in (*reversed(self.numbers), *self.factors)]
         n_numbers = math.prod(len(operand.suffixes) for operand in self.numbers)
         return grid.transpose(axes).reshape(n_numbers, *(len(coding.suffixes) for coding in self.codings))
@@ -104,12 +114,13 @@ class Block(Term):
     def parents(self, points: Points) -> list[Array]:
         """Return each operand's columns at the points, columns first."""
         codings = dict(zip(self.factors, self.codings, strict=True))
-        return [
-            codings[operand].matrix.T[:, points.of(operand)]
-            if isinstance(operand, FactorOperand)
-            else points.of(operand)
-            for operand in self.operands
-        ]
+        parents = []
+        for operand in self.operands:
+            values = points.of(operand)
+            if isinstance(operand, FactorOperand):
+                values = codings[operand].matrix.T[:, values]
+            parents.append(values)
+        return parents
 
     def cells(self, points: Points) -> Array:
         return joint_code([points.of(factor) for factor in self.factors], self.shape)
@@ -117,9 +128,13 @@ class Block(Term):
     def numeric(self, points: Points, wrt: tuple[str, ...] = ()) -> Array | None:
         """Return the numeric products, or their derivative by the product rule; None if that is zero."""
         total = None
-        for owners in itertools.product(*([p for p in self.numbers if name in p.names] for name in wrt)):
-            shares = [tuple(name for name, owner in zip(wrt, owners, strict=True) if owner is p) for p in self.numbers]
-            product = multiply([points.of(operand, share) for operand, share in zip(self.numbers, shares, strict=True)])
+        candidates = [[number for number in self.numbers if name in number.names] for name in wrt]
+        for owners in itertools.product(*candidates):  # each way to hand every derivative to one of the numbers
+            parents = []
+            for number in self.numbers:
+                share = tuple(name for name, owner in zip(wrt, owners, strict=True) if owner is number)
+                parents.append(points.of(number, share))
+            product = multiply(parents)
             total = product if total is None else total + product
         return total
 
@@ -141,7 +156,8 @@ class Block(Term):
 
     def subspaces(self) -> Iterable[tuple[Operand, ...]]:
         """List the contrast spaces in the block: a factor coded in full also spans the term without it."""
-        full = [f for f, c in zip(self.factors, self.codings, strict=True) if len(c.suffixes) >= len(f.levels)]
+        coded = zip(self.factors, self.codings, strict=True)
+        full = [factor for factor, coding in coded if len(coding.suffixes) >= len(factor.levels)]
         for size in range(len(full), -1, -1):
             for dropped in itertools.combinations(full, size):
                 yield tuple(operand for operand in self.operands if operand not in dropped)
@@ -156,6 +172,45 @@ def lay_out(specifications: Iterable[tuple[Term, Sequence[Operand], Sequence[Cod
     return [block for block in blocks if block.width]
 
 
+def code_terms(terms: Sequence[Term]) -> list[Block]:
+    """Order and code the terms as statsmodels does: each factor in full only where no margin covers it."""
+    by_numbers: dict[frozenset[Operand], list[Term]] = {frozenset(): []}
+    for term in terms:
+        _check_term(term)
+        by_numbers.setdefault(frozenset(term.numbers), []).append(term)
+    specifications = []
+    for numbers, alike in by_numbers.items():
+        spanned: set[Any] = set()  # patsy adds each term's spaces to it
+        for term in sorted(alike, key=lambda term: len(term.operands)):
+            keys = SimpleNamespace(factors=[operand.key for operand in term.operands])
+            for is_full in pick_contrasts_for_term(keys, numbers, spanned):
+                operands = [operand for operand in term.operands if operand.key in is_full or operand in numbers]
+                factors = [factor for factor in term.factors if factor in operands]
+                codings = [factor.coding(full=True) if is_full[factor.key] else factor.reduced for factor in factors]
+                specifications.append((term, operands, codings))
+    blocks = lay_out(specifications)
+    width = sum(block.width for block in blocks)
+    check_limit("columns", width, "The model", "Leave out terms, or merge levels.")
+    if not width:
+        raise GlmInteractError("The model has no columns. Add a term, or keep the intercept.")
+    return blocks
+
+
+def _check_term(term: Term) -> None:
+    """Refuse a term before any of its codings is formed, since each takes the square of its levels."""
+    widths = [max(size - 1, 1) for size in term.shape] + [len(operand.suffixes) for operand in term.numbers]
+    remedy = "A column of identifiers is not a factor: leave it out, or pass it as cluster=."
+    check_limit("columns", math.prod(widths), f"The term {term.label}", remedy)
+    # A product of many two-level factors has one column, but a table over all its cells.
+    check_limit("columns", math.prod(term.shape) / 4, f"The term {term.label}", remedy)
+    for factor in term.factors:
+        if len(factor.levels) < 2:
+            raise GlmInteractError(
+                f"{factor.label} has only the level {factor.levels[0]!r} in the rows used, so it has no effect "
+                "to estimate. Leave it out of the formula."
+            )
+
+
 def linear_predictor(
     blocks: Sequence[Block], tables: Sequence[Array], points: Points, wrt: tuple[str, ...] = ()
 ) -> Array:
@@ -164,7 +219,9 @@ def linear_predictor(
     for block, table in zip(blocks, tables, strict=True):
         if not block.numbers and not wrt:
             addends.append(table[0][block.cells(points)])
-        elif (numeric := block.numeric(points, wrt)) is not None:
+            continue
+        numeric = block.numeric(points, wrt)
+        if numeric is not None:
             cells = block.cells(points)
             addends += [multipliers[cells] * column for multipliers, column in zip(table, numeric, strict=True)]
     return sum(sorted(addends, key=np.size), np.zeros(()))  # small ones first, before they broadcast

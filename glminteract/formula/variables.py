@@ -8,26 +8,28 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError, spell, unknown
-from glminteract.formula.syntax.codings import locate_levels
+from glminteract.errors import unknown
 from glminteract.formula.table import Column, as_factor, as_numbers
+from glminteract.formula.values.dates import Clock
+from glminteract.formula.values.levels import locate_levels
 
 _CENTRED = 1e-15  # a mean this small beside the values is the rounding error of a centred variable
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """A factor, whose values are positions in `levels`, or a number."""
+    """A factor, whose values are positions in `levels`, or a number. A number with a `clock` counts days."""
 
     name: str
     levels: list[Any] | None = None
+    clock: Clock | None = None
 
     @classmethod
-    def of(cls, name: str, column: Column) -> tuple["Variable", Array]:
+    def of(cls, name: str, column: Column, clock: Clock | None = None) -> tuple["Variable", Array]:
         """Return a column's variable, and its codes or numbers."""
         if isinstance(column, pd.Categorical):
             return cls(name, column.categories.tolist()), column.codes
-        return cls(name), column
+        return cls(name, None, clock), column
 
     @property
     def is_factor(self) -> bool:
@@ -37,20 +39,28 @@ class Variable:
         """Turn codes or numbers into what an expression computes with."""
         if self.levels is None:
             return values
-        return pd.Categorical.from_codes(values, pd.Index(self.levels, tupleize_cols=False))
+        return pd.Categorical.from_codes(values, dtype=self._dtype)
+
+    @cached_property
+    def _dtype(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(pd.Index(self.levels, tupleize_cols=False))
 
     def shown(self, values: Array) -> list[Any]:
         """Turn codes or numbers into what a table shows."""
+        if self.clock is not None:
+            return self.clock.shown(values)
         if self.levels is None:
             return values.tolist()
         return [self.levels[code] for code in values.tolist()]
 
     def encode(self, series: pd.Series) -> Array:
         """Turn new values into codes (-1 where missing) or numbers."""
+        if self.clock is not None:
+            return self.clock.days(series, self.name)
         if self.levels is None:
             return as_numbers(series, self.name)
         given = as_factor(series).remove_unused_categories()
-        codes = list(locate_levels(self.levels, given.categories.tolist()))
+        codes = locate_levels(self.levels, given.categories.tolist())
         if -1 in codes:
             raise unknown(f"level of {self.name}", given.categories.tolist()[codes.index(-1)], self.levels)
         return np.array([*codes, -1], dtype=np.intp)[given.codes]
@@ -98,22 +108,3 @@ class Summary:
         if not len(self._values) or low == high:
             return False
         return bool(((self._values == low) | (self._values == high)).all())
-
-
-def refuse_measurements(name: str, factor: pd.Categorical) -> None:
-    """Refuse measurements held as text or as times, which would silently become a factor with a level per value."""
-    levels = factor.categories
-    if levels.dtype.kind in "Mm" and len(levels) > max(20, len(factor) / 2):
-        raise GlmInteractError(
-            f"{name} holds {len(levels):,} different times. For a trend, make it a number, such as days since the "
-            f"start; write factor({name}) if they are levels."
-        )
-    if len(levels) <= 20 or levels.dtype.kind not in "OU":
-        return
-    numbers = pd.to_numeric(levels.astype(str).str.replace(",", "."), errors="coerce").to_numpy(dtype=float)
-    if np.mean(np.isfinite(numbers)) >= 0.9 and (numbers[np.isfinite(numbers)] % 1).any():
-        example = levels[np.argmax(np.isnan(numbers))]
-        raise GlmInteractError(
-            f"{name} holds numbers stored as text, such as {spell(example)!r}. Convert it with pd.to_numeric, "
-            f"or write factor({name}) if its {len(levels):,} values are levels."
-        )

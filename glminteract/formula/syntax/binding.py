@@ -1,76 +1,76 @@
-"""Decide what each name in an expression stands for: a column, the caller's value, or one of our functions."""
+"""Rewrite an expression into code that can be run on any rows.
+
+Each name is bound to a column, to the caller's value or to one of our functions. Each operator becomes a call into
+`arithmetic`. Each call gets a numbered place, where the expression keeps what that call learned in training. So
+``log(x - x.mean())`` becomes, in outline, ``_call_(2, log(_compute_("Sub", x, _call_(1, x.mean()))))``.
+"""
 
 import ast
-import builtins
 import copy
-import importlib
-import sys
-from collections import ChainMap
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import Counter
 from functools import reduce
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from glminteract.errors import GlmInteractError, unknown
-from glminteract.formula.syntax.dialect import DEFAULTS, FACTOR_CALLS, KEYWORDS
-from glminteract.formula.syntax.parsing import Aliases
-from glminteract.formula.table import Table
+from glminteract.formula.syntax import arithmetic, summaries, transforms
+from glminteract.formula.syntax.dialect import DEFAULTS, FACTOR_CALLS, KEYWORDS, SUMMARIES
+from glminteract.formula.syntax.scope import ByName, Scope, resolve
+from glminteract.formula.values.dates import Clock, clock_of, in_days
+
+# What the rewritten code calls. The expression adds `_call_`, `_scored_` and `_counts_`, which belong to one run.
+HELPERS = {
+    "_compute_": arithmetic.compute,
+    "_compare_": arithmetic.compare,
+    "_is_in_": arithmetic.is_in,
+    "_number_": arithmetic.as_number,
+    "_days_": in_days,
+    "_float32_": np.float32,
+    "_counted_": summaries.with_counts,
+    "_And_": np.logical_and,
+    "_Or_": np.logical_or,
+    "_not_": np.logical_not,
+}
 
 
-def caller_names() -> Mapping[str, Any]:
-    """Return the names in the user's code that called the package."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "glminteract":
-        frame = frame.f_back
-    return ChainMap(frame.f_locals, frame.f_globals)
+class Use(NamedTuple):
+    """One mention of a column."""
 
-
-@dataclass(frozen=True)
-class Scope:
-    """Where a formula's names are found: the data, the caller's code, and the formula's own functions."""
-
-    table: Table
-    aliases: Aliases
-    caller: Mapping[str, Any]
-    defaults: Mapping[str, Any] | None = None  # another engine's functions, in place of ours
-    states: Mapping[str, Any] = field(default_factory=dict)  # what that engine's transforms learned, by their code
+    name: str
+    as_factor: bool
 
 
 def is_quoted(node: ast.expr) -> bool:
     return isinstance(node, ast.Call) and ast.unparse(node.func) == "Q" and len(node.args) == 1
 
 
-@dataclass(frozen=True)
-class _ByName:
-    """A module or one of our functions, stored by name so that a fit can be pickled."""
-
-    name: str
-    is_module: bool = False
-
-
-def resolve(value: Any) -> Any:
-    if not isinstance(value, _ByName):
-        return value
-    return importlib.import_module(value.name) if value.is_module else (DEFAULTS | KEYWORDS)[value.name]
+def wrappers(node: ast.expr) -> list[ast.Call] | None:
+    """Return the calls around a column, as in ``C(relevel(A, "b"), Sum)``; None if it is no column, as ``C(x > 0)``."""
+    calls = []
+    while isinstance(node, ast.Call) and ast.unparse(node.func) in FACTOR_CALLS and node.args:
+        calls.append(node)
+        node = node.args[0]
+    return calls if isinstance(node, ast.Name) or is_quoted(node) else None
 
 
-def _counted(values: Any) -> Any:
-    """Let booleans compute as 0 and 1."""
-    return values * 1 if pd.api.types.is_bool_dtype(getattr(values, "dtype", None)) else values
+def _helper(name: str, *arguments: Any) -> ast.Call:
+    nodes = [each if isinstance(each, ast.expr) else ast.Constant(each) for each in arguments]
+    return ast.Call(ast.Name(name), nodes, [])
 
 
 class Binder(ast.NodeTransformer):
-    """Bind each name to a column or a value. A called name is never a column, so the two cannot collide."""
+    """Rewrite one expression. A called name is never a column, so the two cannot collide."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.columns: dict[str, tuple[str, bool]] = {}
+        self.columns: dict[str, Use] = {}
+        self.clocks: dict[str, Clock] = {}  # of the columns that hold dates
         self.values: dict[str, Any] = {}
-        self.states: dict[int, Any] = {}
+        self.states: dict[int, Any] = {}  # what another engine learned, by place
+        self.data_places: set[int] = set()  # the calls that read a column
+        self.scored: Counter[str] = Counter()  # the mentions of each column as in as.numeric(visit)
         self.calls_own_code = False
         self._places = 0
         self._local: set[str] = set()
@@ -78,26 +78,23 @@ class Binder(ast.NodeTransformer):
     def _column(self, name: str, as_factor: bool) -> ast.Name:
         if name not in self.scope.table:
             raise unknown("column", name, self.scope.table.names)
+        clock = clock_of(self.scope.table.series(name))
+        if clock is not None:
+            self.clocks[name] = clock
         key = f"_column{len(self.columns)}_"
-        self.columns[key] = (name, as_factor)
+        self.columns[key] = Use(name, as_factor)
         return ast.Name(key)
 
-    def _lookup(self, name: str, called: bool) -> Any:
-        own = self.scope.caller.get(name)
-        # These libraries' functions have twins among ours that keep state and take columns.
-        replaced = str(getattr(own, "__module__", "")).partition(".")[0] in ("patsy", "formulaic", "math")
-        usable = callable(own) or isinstance(own, ModuleType) or (own is not None and not called)
-        if name in KEYWORDS and (called or own is None or name == "contr"):
-            return _ByName(name)
-        if usable and not (replaced and name in DEFAULTS and self.scope.defaults is None):
-            return _ByName(own.__name__, is_module=True) if isinstance(own, ModuleType) else own
-        if name in (self.scope.defaults or ()):
-            return (self.scope.defaults or {})[name]
-        return _ByName(name) if name in DEFAULTS else getattr(builtins, name, None) if called else None
-
     def _value(self, name: str, value: Any) -> ast.Name:
-        self.values[f"_value_{name}"] = copy.copy(value) if isinstance(value, dict | set | pd.Series) else value
+        if isinstance(value, dict | set | list | np.ndarray | pd.Series):  # the caller may change it after the fit
+            value = copy.copy(value)
+        self.values[f"_value_{name}"] = value
         return ast.Name(f"_value_{name}")
+
+    def _names_in(self, node: ast.AST) -> list[str]:
+        """List the columns that a rewritten node reads."""
+        keys = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
+        return [self.columns[key].name for key in keys if key in self.columns]
 
     def visit_Name(self, node: ast.Name, as_factor: bool = False) -> ast.expr:
         aliases, table = self.scope.aliases, self.scope.table
@@ -106,108 +103,164 @@ class Binder(ast.NodeTransformer):
         if node.id in self._local:
             return node
         name = aliases.names.get(node.id, node.id)
-        value = None if name in table else self._lookup(name, called=False)
+        if name in table:
+            return self._column(name, as_factor)
+        value = self.scope.lookup(name, called=False)
         if value is None and name in ("int", "float", "str", "bool"):
             return node
         if isinstance(value, pd.Series | pd.Categorical | np.ndarray | list) and np.shape(value) == (len(table),):
             table.add(name, value)
-        return self._column(name, as_factor) if value is None or name in table else self._value(name, value)
+        elif value is not None:
+            return self._value(name, value)
+        return self._column(name, as_factor)
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
         self._local |= {argument.arg for argument in node.args.args}
         return self.generic_visit(node)
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
-        targets = (name for loop in node.generators for name in ast.walk(loop.target))
-        self._local |= {name.id for name in targets if isinstance(name, ast.Name)}
+        for loop in node.generators:
+            self._local |= {name.id for name in ast.walk(loop.target) if isinstance(name, ast.Name)}
         return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if isinstance(node.value, ast.Name) and node.value.id not in self._local:
             name, table = node.value.id, self.scope.table
-            owner = self._lookup(name, called=False)
-            if isinstance(owner, _ByName) and hasattr(resolve(owner), node.attr):
+            owner = self.scope.lookup(name, called=False)
+            if isinstance(owner, ByName) and hasattr(resolve(owner), node.attr):
                 return ast.Attribute(self._value(name, owner), node.attr)
             if owner is None and name not in table and name not in self.scope.aliases.names:
                 raise unknown("column", ast.unparse(node), table.names)
         return self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        if isinstance(node.ops[0], ast.In) and not self._local:
-            return self.visit(ast.Call(ast.Name("is_in"), [node.left, node.comparators[0]], []))
-        return self.generic_visit(node)
+        sides = [self.visit(side) for side in (node.left, *node.comparators)]
+        tests = [self._comparison(sign, *sides[place : place + 2]) for place, sign in enumerate(node.ops)]
+        return reduce(lambda left, right: _helper("_And_", left, right), tests)
+
+    def _comparison(self, sign: ast.cmpop, left: ast.expr, right: ast.expr) -> ast.expr:
+        if self._local or isinstance(sign, ast.Is | ast.IsNot):  # inside a loop, values are Python's own
+            return ast.Compare(left, [sign], [right])
+        names = self._names_in(left) + self._names_in(right)
+        if len(names) == 1 and self.scope.table.series(names[0]).dtype in (np.float32, pd.Float32Dtype()):
+            # Its 0.1 is not the formula's 0.1 until both are rounded alike.
+            left, right = _helper("_float32_", left), _helper("_float32_", right)
+        clocks = [self.clocks[name] for name in names if name in self.clocks]
+        clock = self._value(f"{len(self.values)}_clock", clocks[0]) if clocks else None
+        if isinstance(sign, ast.In):
+            return _helper("_is_in_", left, right, clock)
+        if isinstance(sign, ast.NotIn):
+            return _helper("_not_", _helper("_is_in_", left, right, clock))
+        return _helper("_compare_", type(sign).__name__, left, right, clock)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        function = self._value(
-            type(node.op).__name__, np.logical_and if isinstance(node.op, ast.And) else np.logical_or
-        )
-        return reduce(lambda left, right: ast.Call(function, [left, right], []), map(self.visit, node.values))
+        name = f"_{type(node.op).__name__}_"
+        return reduce(lambda left, right: _helper(name, left, right), map(self.visit, node.values))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        if isinstance(node.op, ast.Not):
-            return ast.Call(self._value("Not", np.logical_not), [self.visit(node.operand)], [])
         operand = self.visit(node.operand)
-        return ast.UnaryOp(node.op, operand if isinstance(node.op, ast.Invert) else self._as_number(operand))
+        if isinstance(node.op, ast.Not):
+            return _helper("_not_", operand)
+        if isinstance(node.op, ast.Invert):
+            return ast.UnaryOp(node.op, operand)
+        return ast.UnaryOp(node.op, self._as_number(operand))
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        return ast.BinOp(self._as_number(self.visit(node.left)), node.op, self.visit(node.right))
+        sign = type(node.op).__name__
+        if sign not in arithmetic.OPERATORS:
+            return self.generic_visit(node)
+        return _helper("_compute_", sign, self.visit(node.left), self.visit(node.right), self.scope.defaults is None)
 
     def _as_number(self, node: ast.expr) -> ast.expr:
-        if self.scope.defaults is not None:  # other engines keep numpy's logic
-            return node
-        return ast.Call(self._value("Count", _counted), [node], [])
+        """Count dates in days, and booleans as 0 and 1 unless another engine left them to numpy."""
+        return _helper("_number_" if self.scope.defaults is None else "_days_", node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        return self._remembered(self.generic_visit(node), stateful=False)
+        return self._placed(self.generic_visit(node), stateful=False)
 
     def visit_Call(self, node: ast.Call, as_factor: bool = False) -> ast.AST:
         if is_quoted(node):
-            quoted = node.args[0]
-            name = quoted.value if isinstance(quoted, ast.Constant) else ast.unparse(quoted)
-            if isinstance(quoted, ast.Name):
-                name = self.scope.aliases.strings.get(quoted.id, self.scope.caller.get(quoted.id))
-            return self._column(str(name), as_factor)
+            return self._column(self._quoted_name(node.args[0]), as_factor)
+        # The visits below rewrite the node, so what depends on its text comes first.
+        state = self.scope.states.get(self.scope.aliases.show(ast.unparse(node))) if self.scope.states else None
         wraps = ast.unparse(node.func) in FACTOR_CALLS
-        states = self.scope.states
-        state = states.get(self.scope.aliases.show(ast.unparse(node))) if states else None  # before visits rewrite it
+        takes_column = bool(node.args) and wrappers(node.args[0]) is not None
+
         function = self._function(node.func)
-        arguments = [self._argument(argument, wraps, position) for position, argument in enumerate(node.args)]
-        keywords = [self.visit(keyword) for keyword in node.keywords]
+        arguments = [self._argument(argument, wraps, place) for place, argument in enumerate(node.args)]
+        call = ast.Call(function, arguments, [self.visit(keyword) for keyword in node.keywords])
         called = self._peek(function)
+        stateful = self._adapt(call, called)
+        placed = self._placed(call, stateful, state)
+        names = self._names_in(arguments[0]) if takes_column else []
+        if len(names) == 1 and (called is transforms.as_numeric or called is transforms.as_integer):
+            self.scored[names[0]] += 1
+            return _helper("_scored_", names[0], placed)
+        return placed
+
+    def _adapt(self, call: ast.Call, called: Any) -> bool:
+        """Give a call what its function needs, and tell whether that function keeps a state."""
+        counts, state = ast.Name("_counts_"), ast.keyword("_state", ast.Name("_state_"))
+        if any(called is function for function in transforms.LEARNERS):
+            call.keywords += [state, ast.keyword("_counts", counts)]
+            return True
+        if getattr(called, "__is_stateful_transform__", False):  # formulaic's mark
+            call.args[:1] = [_helper("_days_", argument) for argument in call.args[:1]]
+            call.keywords.append(state)
+            return True
         if isinstance(called, np.ufunc) and not any(kinds[0] == "?" for kinds in called.types):
-            arguments = list(map(self._as_number, arguments))  # or numpy computes booleans in float16
-        stateful = getattr(called, "__is_stateful_transform__", False)
-        if stateful:
-            keywords.append(ast.keyword("_state", ast.Name("_state_")))
-        return self._remembered(ast.Call(function, arguments, keywords), stateful, state)
+            call.args = [self._as_number(argument) for argument in call.args]  # or booleans compute in float16
+        elif call.args and any(called is function for function in SUMMARIES):
+            call.args[0] = _helper("_counted_", _helper("_days_", call.args[0]), counts)
+        elif isinstance(call.func, ast.Attribute) and call.func.attr in summaries.METHODS:
+            call.func.value = _helper("_counted_", call.func.value, counts)
+        return False
+
+    def _quoted_name(self, node: ast.expr) -> str:
+        if isinstance(node, ast.Name):
+            return str(self.scope.aliases.strings.get(node.id, self.scope.caller.get(node.id)))
+        return str(node.value) if isinstance(node, ast.Constant) else ast.unparse(node)
 
     def _function(self, node: ast.expr) -> ast.expr:
         if not isinstance(node, ast.Name):
             return self.visit(node)
-        function = self._lookup(node.id, called=True)
+        function = self.scope.lookup(node.id, called=True)
         if function is None:
             error = unknown("function", node.id, [name for name in KEYWORDS | DEFAULTS if "_" not in name])
-            raise GlmInteractError(f"{error} Your own functions must be defined where you make this call.")
-        self.calls_own_code |= not isinstance(function, _ByName)
+            raise GlmInteractError(
+                f"{error} Define your own function where you make this call, "
+                f"or pass it as context={{{node.id!r}: {node.id}}}."
+            )
+        if not isinstance(function, ByName):
+            self.calls_own_code = True
         return self._value(f"{node.id}_function", function)
 
     def _peek(self, node: ast.expr) -> Any:
+        """Return what a rewritten node stands for, if that is known without the data."""
         if isinstance(node, ast.Attribute):
             return getattr(self._peek(node.value), node.attr, None)
         return resolve(self.values.get(node.id)) if isinstance(node, ast.Name) else None
 
-    def _argument(self, node: ast.expr, wraps: bool, position: int) -> ast.expr:
-        if wraps and position == 0 and isinstance(node, ast.Name | ast.Call):
-            return getattr(self, f"visit_{type(node).__name__}")(node, as_factor=True)
-        # A coding or a list of levels is never a column, even if a column has its name or its length.
-        value = self._lookup(node.id, called=False) if wraps and isinstance(node, ast.Name) else None
-        return self.visit(node) if value is None else self._value(ast.unparse(node), value)
+    def _argument(self, node: ast.expr, wraps: bool, place: int) -> ast.AST:
+        if not wraps:
+            return self.visit(node)
+        if place == 0 and isinstance(node, ast.Name):
+            return self.visit_Name(node, as_factor=True)
+        if place == 0 and isinstance(node, ast.Call):
+            return self.visit_Call(node, as_factor=True)
+        if isinstance(node, ast.Name):  # a coding or a list of levels, even if a column has its name or its length
+            value = self.scope.lookup(node.id, called=False)
+            if value is not None:
+                return self._value(node.id, value)
+        return self.visit(node)
 
-    def _remembered(self, node: ast.AST, stateful: bool, state: Any = None) -> ast.AST:
+    def _placed(self, node: Any, stateful: bool, state: Any = None) -> ast.expr:
         if self._local:  # inside a loop, one place has many results
             return node
         self._places += 1
         if stateful and state is not None:
             self.states[self._places] = copy.deepcopy(state)
-        source = f"_call_({self._places}, lambda _state_: {ast.unparse(node)}, {stateful})"
-        return ast.parse(source, mode="eval").body
+        if self._names_in(node):
+            self.data_places.add(self._places)
+        parameters = ast.arguments([], [ast.arg("_state_")], None, [], [], None, [])
+        return _helper("_call_", self._places, ast.Lambda(parameters, node), stateful)

@@ -1,8 +1,9 @@
-"""Factors with their codings: R's and patsy's spellings give one kind of matrix."""
+"""Codings of a factor: R's, patsy's and formulaic's spellings all give one kind of matrix."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Integral
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,8 +13,11 @@ import patsy
 from formulaic.transforms import contrasts as formulaic_contrasts
 
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError, choose, listing, spell, unknown
-from glminteract.formula.table import as_factor
+from glminteract.errors import GlmInteractError, listing, spell, unknown
+from glminteract.formula.values.levels import find_level, locate_levels
+
+# Polynomial codings hold 1e-17 for 0, which would hide a column of zeros.
+_ROUNDED_ZERO = 1e-14
 
 
 @dataclass(frozen=True)
@@ -24,47 +28,113 @@ class Coding:
     suffixes: Sequence[str]
 
     def __post_init__(self) -> None:
-        # Polynomial codings hold 1e-17 for 0, which would hide a column of zeros.
         matrix = np.array(self.matrix, dtype=float)
-        matrix[np.abs(matrix) < 1e-14 * np.abs(matrix).max(axis=0, initial=0)] = 0
+        sizes = np.abs(matrix)
+        matrix[sizes < _ROUNDED_ZERO * sizes.max(axis=0, initial=0)] = 0
         object.__setattr__(self, "matrix", matrix)
 
     def for_levels(self, own: Sequence[Any], wanted: Sequence[Any]) -> "Coding":
         """Pick and order the rows, which stand for the levels `own`."""
-        rows = list(locate_levels(own, wanted))
+        rows = locate_levels(own, wanted)
         if -1 in rows:
             raise unknown("level", wanted[rows.index(-1)], own)
         return replace(self, matrix=self.matrix[rows])
 
+    def completed(self) -> "Coding":
+        """Add orthonormal columns until every difference between levels can be fitted, as R does."""
+        n_levels, width = self.matrix.shape
+        if width >= n_levels - 1:
+            return self
+        given = np.column_stack([np.ones(n_levels), self.matrix])
+        if np.linalg.matrix_rank(given) <= width:
+            raise GlmInteractError("The coding's columns must differ from each other and from a constant.")
+        others = np.linalg.qr(given, mode="complete")[0][:, width + 1 :]
+        suffixes = [f"[custom{column}]" for column in range(width, n_levels - 1)]
+        return Coding(np.hstack([self.matrix, others]), [*self.suffixes, *suffixes])
+
 
 @dataclass(frozen=True)
 class Scheme:
-    """How to code a factor: a patsy or formulaic contrast or a matrix, and the level to put first."""
+    """How to code a factor: by a contrast of R, patsy or formulaic, or by a matrix."""
 
     contrast: Any = None
-    first: Any = None
+    first: Any = None  # the level to put first
+    how_many: int | None = None  # columns to keep, where fewer are asked for than the levels need
 
-    def code(self, levels: Sequence[Any], *, full: bool = False) -> Coding:
-        """Code the levels, with a column fewer than levels unless `full`."""
+    def code(self, levels: Sequence[Any], *, full: bool = False, complete: bool = True) -> Coding:
+        """Code the levels, with a column fewer than levels unless `full`.
+
+        R would `complete` a matrix that has fewer columns still. patsy and formulaic would not.
+        """
         order = list(levels)
         if self.first is not None:
             order.insert(0, order.pop(find_level(order, self.first, "reference level")))
-        return _code(self.contrast, order, full).for_levels(order, levels)
+        coding = _code(self.contrast, order, full)
+        if complete and not full:
+            coding = coding.completed()
+        if not full and self.how_many is not None:
+            coding = Coding(coding.matrix[:, : self.how_many], coding.suffixes[: self.how_many])
+        return coding if self.first is None else coding.for_levels(order, levels)
 
 
 def _code(contrast: Any, levels: list[Any], full: bool) -> Coding:
-    if isinstance(contrast, patsy.Treatment) and not isinstance(contrast.reference, int | None):
-        contrast = patsy.Treatment(levels[find_level(levels, contrast.reference, "reference level")])
-    if contrast is None:
-        contrast = patsy.Treatment()
     if len(levels) == 1 and not full:
         return Coding(np.zeros((1, 0)), [])
+    if isinstance(contrast, _Contr):
+        contrast = contrast.for_levels(levels)
+    if contrast is None:
+        return _treatment(levels, 0, full)
+    if isinstance(contrast, _Treatment):
+        return _treatment(levels, contrast.place, full)
+    if isinstance(contrast, patsy.Treatment) and not isinstance(contrast.reference, int | None):
+        return _treatment(levels, find_level(levels, contrast.reference, "reference level"), full)
+    if isinstance(contrast, patsy.Poly):
+        return _patsy_polynomial(contrast, levels, full)
+    if isinstance(contrast, formulaic_contrasts.PolyContrasts) and not full:
+        suffixes = [f"[{name}]" for name in contrast.get_coding_column_names(levels)]
+        return Coding(_polynomials(contrast.scores, len(levels))[:, 1:], suffixes)
     if hasattr(contrast, "code_without_intercept"):
         coded = contrast.code_with_intercept(levels) if full else contrast.code_without_intercept(levels)
         return Coding(coded.matrix, coded.column_suffixes)
     if isinstance(contrast, formulaic_contrasts.Contrasts):
         return from_formulaic(contrast, levels, full)
-    return _code(None, levels, full) if full else _from_matrix(contrast, levels)
+    if full:
+        return _treatment(levels, 0, full)
+    return _from_matrix(contrast, levels)
+
+
+def _treatment(levels: list[Any], reference: int, full: bool) -> Coding:
+    if full:
+        return Coding(np.eye(len(levels)), [f"[{level}]" for level in levels])
+    others = levels[:reference] + levels[reference + 1 :]
+    return Coding(np.delete(np.eye(len(levels)), reference, axis=1), [f"[T.{level}]" for level in others])
+
+
+def _polynomials(scores: Any, n_levels: int) -> Array:
+    """Return orthonormal polynomials of every degree, at the levels' scores.
+
+    Each is the scores times the one before, made orthogonal to all the others. Powers themselves, or a recurrence
+    in three terms, lose every digit by degree 60.
+    """
+    x = np.arange(float(n_levels)) if scores is None else np.asarray(scores, dtype=float)
+    if x.shape != (n_levels,) or len(np.unique(x[np.isfinite(x)])) < n_levels:
+        raise GlmInteractError(f"A polynomial coding needs a different score for each of the {n_levels} levels.")
+    x = x - x.mean()
+    rows = np.full((n_levels, n_levels), n_levels**-0.5)
+    for degree in range(1, n_levels):
+        earlier, row = rows[:degree], x * rows[degree - 1]
+        for _ in range(2):  # the second pass removes the rounding of the first
+            row -= earlier @ row @ earlier
+        rows[degree] = row / np.linalg.norm(row)
+    return rows.T
+
+
+def _patsy_polynomial(contrast: patsy.Poly, levels: list[Any], full: bool) -> Coding:
+    matrix = _polynomials(contrast.scores, len(levels))
+    matrix[:, 0] = 1
+    names = [".Constant", ".Linear", ".Quadratic", ".Cubic", *(f"^{degree}" for degree in range(4, len(levels)))]
+    first = 0 if full else 1
+    return Coding(matrix[:, first:], names[first : len(levels)])
 
 
 def from_formulaic(contrast: Any, levels: list[Any], full: bool) -> Coding:
@@ -78,7 +148,7 @@ def _from_matrix(matrix: Any, levels: list[Any]) -> Coding:
         values, suffixes = matrix.matrix, matrix.column_suffixes
     elif isinstance(matrix, pd.DataFrame | pd.Series | dict):
         frame = pd.DataFrame(matrix)
-        rows = list(takewhile(lambda row: row >= 0, locate_levels(frame.index.tolist(), levels)))
+        rows = [row for row in locate_levels(frame.index.tolist(), levels) if row >= 0]
         by_position = len(rows) < len(levels) and frame.index.equals(pd.RangeIndex(len(frame)))
         values = frame if by_position else frame.iloc[rows]
         suffixes = [f"[{name}]" for name in frame.columns]
@@ -92,112 +162,74 @@ def _from_matrix(matrix: Any, levels: list[Any]) -> Coding:
     return Coding(np.asarray(values), suffixes)
 
 
-def locate_level(levels: Sequence[Any], value: Any) -> int:
-    """Find a level by its value or its spelling, so that 4, 4.0 and "4" agree; -1 if it is absent."""
-    value = value.item() if isinstance(value, np.number | np.bool_) else value
-    if isinstance(value, np.datetime64):
-        value = pd.Timestamp(value)
-    for key in (lambda level: level, spell):
-        for position, level in enumerate(levels):
-            if np.array_equal(key(level) == key(value), True):
-                return position
-    return -1
+@dataclass(frozen=True)
+class _Treatment:
+    """Treatment coding against the level at a place. patsy and formulaic would take a number for a level."""
 
-
-def locate_levels(levels: Sequence[Any], values: Iterable[Any]) -> Iterator[int]:
-    """Locate many values, searching only for those that are spelled otherwise."""
-    known = {level: position for position, level in reversed(list(enumerate(levels)))}
-    return (known[value] if value in known else locate_level(levels, value) for value in values)
-
-
-def find_level(levels: Sequence[Any], value: Any, what: str) -> int:
-    position = locate_level(levels, value)
-    if position < 0:
-        raise unknown(what, value, levels)
-    return position
+    place: int
 
 
 @dataclass(frozen=True)
-class Factor:
-    """What ``C(...)``, ``factor(...)`` and ``relevel(...)`` return."""
+class _Contr:
+    """A call such as ``contr.sum(3)``, whose first argument can only be read beside the levels.
 
-    values: pd.Categorical
-    scheme: Scheme = Scheme()
-    places: Sequence[int] = ()  # of its levels among ``levels=``, which may also list levels without rows
+    In R it is the number of levels, or the levels themselves. In formulaic it is the contrast's own first option: a
+    base level, or scores. It is read as R's where it can be that, and as formulaic's otherwise.
+    """
 
+    kind: type
+    arguments: tuple[Any, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
 
-def C(data: Any, contrast: Any = None, levels: Any = None, *, contrasts: Any = None) -> Factor:
-    """Mark values as a factor. patsy says `contrast` where formulaic says `contrasts`."""
-    coded = data if isinstance(data, Factor) else Factor(as_factor(pd.Series(data)))
-    if levels is not None:
-        present = coded.values.remove_unused_categories().categories.tolist()
-        places = [locate_level(list(levels), level) for level in present]
-        if -1 in places:
-            raise GlmInteractError(
-                f"The level {present[places.index(-1)]!r} is not among levels= ({listing(map(spell, levels))}). "
-                "List it, or filter out its rows."
-            )
-        coded = Factor(
-            coded.values.set_categories([present[i] for i in np.argsort(places)]), coded.scheme, sorted(places)
-        )
-    contrast = contrasts if contrast is None else contrast
-    if isinstance(contrast, str):
-        choose("coding", contrast.removeprefix("contr."), vars(contr))
-        contrast = getattr(contr, contrast.removeprefix("contr."))
-    contrast = contrast() if callable(contrast) else contrast
-    return coded if contrast is None else replace(coded, scheme=replace(coded.scheme, contrast=contrast))
+    def for_levels(self, levels: list[Any]) -> Any:
+        """Return the contrast that the call means."""
+        arguments, options = list(self.arguments), dict(self.options)
+        if "n" in options:
+            arguments.insert(0, options.pop("n"))
+        is_r = bool(arguments) and self._describes(arguments[0], levels)
+        if is_r:
+            del arguments[0]
+        if issubclass(self.kind, formulaic_contrasts.TreatmentContrasts):
+            return self._with_base(levels, is_r, *arguments, **options)
+        if arguments and _is_count(arguments[0]):
+            raise GlmInteractError(f"The coding is for {arguments[0]} levels, but there are {len(levels)}.")
+        return self.kind(*arguments, **options)
 
+    def _describes(self, argument: Any, levels: list[Any]) -> bool:
+        if not isinstance(argument, list):
+            return _is_count(argument) and argument == len(levels)
+        are_scores = self.kind is formulaic_contrasts.PolyContrasts and not isinstance(argument[0], str)
+        return not are_scores and locate_levels(levels, argument) == list(range(len(levels)))
 
-def factor(data: Any, levels: Any = None, labels: Any = None, *, ordered: bool = False) -> Factor:
-    coded = C(data, contr.poly if ordered else None, levels)
-    if labels is None:
-        return coded
-    if len(labels) != len(coded.values.categories if levels is None else levels):
-        raise GlmInteractError("labels= needs one label for each level.")
-    places, distinct = pd.factorize(pd.Series(list(labels)))  # levels with one label merge
-    places = places if levels is None else places[list(coded.places)]
-    used, codes = np.unique(places, return_inverse=True)
-    values = pd.Categorical.from_codes(np.append(codes, -1)[coded.values.codes], distinct[used])
-    return Factor(values, coded.scheme, used.tolist())
-
-
-def relevel(data: Any, ref: Any) -> Factor:
-    coded = C(data)
-    return replace(coded, scheme=replace(coded.scheme, first=ref))
+    def _with_base(self, levels: list[Any], is_r: bool, base: Any = None) -> Any:
+        """R counts the base level from 1, and formulaic names it."""
+        if base is None:
+            place = len(levels) - 1 if self.kind is formulaic_contrasts.SASContrasts else 0
+        elif is_r and _is_count(base):
+            if not 1 <= base <= len(levels):
+                raise GlmInteractError(f"base must be from 1 to {len(levels)}, not {spell(base)}.")
+            place = base - 1
+        else:
+            place = find_level(levels, base, "reference level")
+        return _Treatment(place)
 
 
-def _treatment(n: Any = None, base: Any = None) -> Any:
-    """R's ``contr.treatment(3, base=2)`` counts from 1; formulaic's ``contr.treatment("b")`` names a level."""
-    if isinstance(n, int) and base is not None:
-        return _ByPosition(base - 1)
-    if isinstance(base, int):  # patsy would take it for a position
-        return formulaic_contrasts.TreatmentContrasts(base)
-    return patsy.Treatment(n if isinstance(n, str) else base)
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-@dataclass(frozen=True)
-class _ByPosition:
-    position: int
-
-    def code_with_intercept(self, levels: list[Any]) -> Any:
-        return patsy.Treatment().code_with_intercept(levels)
-
-    def code_without_intercept(self, levels: list[Any]) -> Any:
-        return patsy.Treatment(levels[self.position]).code_without_intercept(levels)
-
-
-def _ignoring_size(contrast: type) -> Any:
-    """Accept R's number of levels, as in ``contr.sum(3)``."""
-    return lambda n=None, **options: contrast(**{name: np.asarray(value).tolist() for name, value in options.items()})
+def _contr(kind: type, *arguments: Any, **options: Any) -> _Contr:
+    plain = {name: np.asarray(value).tolist() for name, value in options.items()}
+    return _Contr(kind, tuple(np.asarray(value).tolist() for value in arguments), plain)
 
 
 contr = SimpleNamespace(
-    treatment=_treatment,
-    sum=_ignoring_size(formulaic_contrasts.SumContrasts),
-    helmert=_ignoring_size(formulaic_contrasts.HelmertContrasts),
-    poly=_ignoring_size(formulaic_contrasts.PolyContrasts),
-    diff=_ignoring_size(formulaic_contrasts.DiffContrasts),
-    sdif=_ignoring_size(formulaic_contrasts.DiffContrasts),
-    SAS=_ignoring_size(formulaic_contrasts.SASContrasts),
+    treatment=partial(_contr, formulaic_contrasts.TreatmentContrasts),
+    sum=partial(_contr, formulaic_contrasts.SumContrasts),
+    helmert=partial(_contr, formulaic_contrasts.HelmertContrasts),
+    poly=partial(_contr, formulaic_contrasts.PolyContrasts),
+    diff=partial(_contr, formulaic_contrasts.DiffContrasts),
+    sdif=partial(_contr, formulaic_contrasts.DiffContrasts),
+    SAS=partial(_contr, formulaic_contrasts.SASContrasts),
     custom=formulaic_contrasts.CustomContrasts,
 )

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from types import CodeType
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.formula.syntax.binding import Binder, Scope, is_quoted, resolve
-from glminteract.formula.syntax.dialect import FACTOR_CALLS
-from glminteract.formula.table import Column
+from glminteract.formula.syntax.binding import HELPERS, Binder, wrappers
+from glminteract.formula.syntax.duals import Dual
+from glminteract.formula.syntax.scope import Scope, resolve
+from glminteract.formula.table import Column, as_factor
 
 
 class Expression:
@@ -24,47 +27,70 @@ class Expression:
     """
 
     def __init__(self, code: str, scope: Scope, label: str | None = None) -> None:
+        tree = ast.parse(code, mode="eval").body
+        calls = wrappers(tree)
+        relabels = any(map(_relabels, calls or ()))
         binder = Binder(scope)
-        tree = binder.visit(ast.parse(code, mode="eval").body)
+        tree = binder.visit(tree)
+        mentions = Counter(use.name for use in binder.columns.values())
+
         self.label = label or scope.aliases.show(code)
-        self.inputs = tuple(dict.fromkeys(name for name, _ in binder.columns.values()))
-        self.factors = {name for name, as_factor in binder.columns.values() if as_factor}
+        self.inputs = tuple(mentions)
+        self.factors = {use.name for use in binder.columns.values() if use.as_factor}
+        self.scored = {name for name in mentions if binder.scored[name] == mentions[name]}  # only in as.numeric()
+        self.clocks = binder.clocks
         self.is_column = isinstance(tree, ast.Name) and tree.id in binder.columns
-        wrappers = _wrappers(ast.parse(code, mode="eval").body) if len(self.inputs) == 1 else []
-        self.wraps_column = bool(wrappers)
-        self.is_coded_column = self.is_column or (self.wraps_column and not any(map(_relabels, wrappers)))
+        self.wraps_column = bool(calls) and len(self.inputs) == 1
+        self.is_coded_column = self.is_column or (self.wraps_column and not relabels)
+        self.is_scored_column = isinstance(tree, ast.Call) and ast.unparse(tree.func) == "_scored_"
         self.calls_own_code = binder.calls_own_code
+
         self._source = ast.unparse(tree)
         self._columns, self._values = binder.columns, binder.values
-        computed = {key for key, (_, as_factor) in binder.columns.items() if not (as_factor or self.is_column)}
-        dtypes = {key: scope.table.series(binder.columns[key][0]).dtype for key in computed}
-        self._dtypes = {key: dtype for key, dtype in dtypes.items() if isinstance(dtype, pd.CategoricalDtype)}
+        self._data_places = binder.data_places
         self._learned: dict[int, Any] = binder.states
         self._trained = False
+        # An expression sees a Categorical as the data hold it: in its own order, and with its unused levels.
+        self._dtypes: dict[str, pd.CategoricalDtype] = {}
+        for key, use in binder.columns.items():
+            series = scope.table.series(use.name)
+            if not (use.as_factor or self.is_column) and isinstance(series.dtype, pd.CategoricalDtype):
+                self._dtypes[key] = as_factor(series.iloc[:0]).dtype
 
-    def __call__(self, columns: Mapping[str, Column]) -> Any:
-        n_rows = len(columns[self.inputs[0]]) if self.inputs else 0
-        names = {key: resolve(value) for key, value in self._values.items()}
-        names |= {
-            key: pd.Series(self._input(key, columns[name]), copy=False) for key, (name, _) in self._columns.items()
-        }
+    def __call__(
+        self, columns: Mapping[str, Any], counts: Array | None = None, shifts: Mapping[str, Dual] | None = None
+    ) -> Any:
+        """Evaluate the expression.
+
+        In training, `counts` says how many observations each row stands for. For a slope, a column is a dual number,
+        or else it is a factor with a dual number in `shifts`, which is added to what ``as.numeric`` makes of it.
+        """
+        n_rows = columns[self.inputs[0]].shape[0] if self.inputs else 0
+        names = HELPERS | {key: resolve(value) for key, value in self._values.items()}
+        for key, use in self._columns.items():
+            names[key] = self._input(key, columns[use.name])
         names["_call_"] = partial(self._call, n_rows)
+        names["_scored_"] = partial(_shifted, shifts or {})
+        names["_counts_"] = counts
         try:
             with np.errstate(all="ignore"):
                 result = eval(_compile(self._source), names)
         except Exception as fault:  # the user's own functions may raise anything
+            message = f"Cannot evaluate {self.label}: {fault}"
             factors = [name for name in self.inputs if isinstance(columns[name], pd.Categorical)]
-            hint = f". Note that {factors[0]} is a factor." if factors and type(fault) is TypeError else ""
-            raise GlmInteractError(f"Cannot evaluate {self.label}: {fault}{hint}") from fault
+            if factors and type(fault) is TypeError:
+                message += f". Note that {factors[0]} is a factor."
+            raise GlmInteractError(message) from fault
         self._trained = True
         return result
 
     @property
     def has_learned(self) -> bool:
         """Whether it took any constant from the training rows."""
-        return (
-            any(not isinstance(value, dict) or value for value in self._learned.values()) and not self.is_coded_column
-        )
+        if self.is_coded_column:
+            return False
+        learned = [value for place, value in self._learned.items() if place in self._data_places]
+        return any(not isinstance(value, dict) or value for value in learned)
 
     def named(self, label: str) -> "Expression":
         renamed = copy.copy(self)
@@ -73,16 +99,28 @@ class Expression:
 
     def __getstate__(self) -> dict[str, Any]:
         # A coded column is never evaluated again, and its coding may be a patsy object, which cannot be pickled.
-        return self.__dict__ | ({"_values": {}} if self.is_coded_column else {})
+        if self.is_coded_column:
+            return self.__dict__ | {"_values": {}}
+        return self.__dict__
 
-    def _input(self, key: str, column: Column) -> Column:
+    def _input(self, key: str, column: Column | Dual) -> pd.Series | Dual:
         """Copy a column. Its levels are in the data's order, however another term has ordered them since."""
+        use = self._columns[key]
+        if isinstance(column, Dual):
+            return column
         if not isinstance(column, pd.Categorical):
-            return column.copy()
-        if not (self._columns[key][1] or self.is_column) and column.categories.dtype.kind in "biuf":
-            return np.asarray(column)  # numbers that are levels elsewhere still compute as themselves
+            if use.name in self.clocks:
+                return self.clocks[use.name].dates(column)
+            return pd.Series(column, copy=True)
+        is_computed = not (use.as_factor or self.is_column)
+        if is_computed and use.name in self.clocks:  # dates or numbers that are levels elsewhere still compute
+            clock = self.clocks[use.name]
+            return clock.dates(clock.days(pd.Series(column), use.name))
+        if is_computed and column.categories.dtype.kind in "biuf":
+            return pd.Series(np.asarray(column), copy=False)
         dtype = self._dtypes.setdefault(key, column.dtype)
-        return column.set_categories(dtype.categories.union(column.categories, sort=False), bool(dtype.ordered))
+        levels = dtype.categories.union(column.categories, sort=False)
+        return pd.Series(column.set_categories(levels, bool(dtype.ordered)), copy=False)
 
     def _call(self, n_rows: int, place: int, call: Callable[..., Any], stateful: bool) -> Any:
         if stateful:
@@ -90,24 +128,24 @@ class Expression:
         if place in self._learned:
             return self._learned[place]
         result = call(None)
-        summary = np.isscalar(result) or (isinstance(result, np.ndarray | pd.Series) and result.shape[:1] != (n_rows,))
-        if summary and not self._trained:
+        if not self._trained and _is_summary(result, n_rows):
             self._learned[place] = result
         return result
+
+
+def _is_summary(result: Any, n_rows: int) -> bool:
+    if isinstance(result, np.ndarray | pd.Series):
+        return result.shape[:1] != (n_rows,)
+    return bool(pd.api.types.is_scalar(result))
+
+
+def _shifted(shifts: Mapping[str, Dual], name: str, scores: Any) -> Any:
+    return scores + shifts[name] if name in shifts else scores
 
 
 @lru_cache(maxsize=1024)
 def _compile(source: str) -> CodeType:
     return compile(source, "<formula>", "eval")
-
-
-def _wrappers(node: ast.expr) -> list[ast.Call]:
-    """Return the calls of ``C(relevel(A, "b"), Sum)``, which wrap a column, and none for ``C(x > 0)``."""
-    calls = []
-    while isinstance(node, ast.Call) and ast.unparse(node.func) in FACTOR_CALLS and node.args:
-        calls.append(node)
-        node = node.args[0]
-    return calls if isinstance(node, ast.Name) or is_quoted(node) else []
 
 
 def _relabels(call: ast.Call) -> bool:

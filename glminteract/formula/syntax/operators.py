@@ -7,12 +7,20 @@ from itertools import accumulate
 MARKS = {sign: f" @ {sign!r} @ " for sign in ("%%", "%/%", "%in%")}
 
 
+def bracket_depths(text: str) -> list[int]:
+    """Count the round brackets that are open after each character."""
+    steps = {"(": 1, ")": -1}
+    return list(accumulate(steps.get(sign, 0) for sign in text))
+
+
 def replace_marks(text: str) -> str:
     """Turn the marks into Python's operators, with the brackets that give R's precedence."""
-    while (mark := text.find("@ '%")) >= 0:
-        depths = list(accumulate((sign == "(") - (sign == ")") for sign in text))
+    while "@ '%" in text:
+        mark, depths = text.index("@ '%"), bracket_depths(text)
+        # The arguments of the call around the mark are Python, once a function's name stands before them.
         outside = depths[mark] - 1
-        start, stop = mark - depths[mark::-1].index(outside) + 1, depths.index(outside, mark) + 1
+        start = mark - depths[mark::-1].index(outside) + 1
+        stop = depths.index(outside, mark) + 1
         call = _Marks().visit(ast.parse("f" + text[start:stop], mode="eval"))
         text = text[:start] + ast.unparse(call)[1:] + text[stop:]
     return text

@@ -10,9 +10,10 @@ from functools import lru_cache
 from typing import Any
 
 from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode
 
 from glminteract.errors import GlmInteractError
-from glminteract.formula.syntax.operators import MARKS, replace_marks
+from glminteract.formula.syntax.operators import MARKS, bracket_depths, replace_marks
 from glminteract.limits import check_limit
 
 _TOKEN = re.compile(
@@ -20,10 +21,14 @@ _TOKEN = re.compile(
     r"|(?:splines|stats|base|MASS)::|[\w.]+(?P<call>\s*\()?|%in%|%/?%|!(?!=)|[&|^()]"
 )
 _ALIAS = re.compile(r"_gi\d+_")
-_R_NAMES = {
-    name: name.replace(".", "_")
-    for name in ("as.factor", "as.ordered", "as.numeric", "as.integer", "is.na", "Boundary.knots", "include.lowest")
-}
+_DOTTED = "as.factor as.ordered as.numeric as.integer as.Date is.na Boundary.knots include.lowest how.many"
+_R_NAMES = {name: name.replace(".", "_") for name in _DOTTED.split()}
+_LOOSER = re.compile(r"[-+/]|(?<!\*)\*(?!\*)")
+_DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
+_RANDOM_EFFECT = re.compile(r"(?<![\w.])\([^()|]*\|+\s*([^()|]*?)\s*\)")
+# What to do about a random effect, in a model of one response.
+MIXED_MODEL = 'Pass cluster="{group}" for errors that allow for it, or fit it with smf.mixedlm.'
+
 # Python's words bind as R's signs do, so that ``a == 1 & b == 2`` compares first.
 _R_OPERATORS = {"&": " and ", "|": " or ", "!": " not "} | MARKS
 _SHOWN = {" and ": " & ", " or ": " | ", r"(?<!is )\bnot (?!in\b)": "!"}
@@ -42,7 +47,9 @@ class Aliases:
 
     def for_column(self, name: str, typed: str | None = None) -> str:
         plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-        return name if plain and not _ALIAS.fullmatch(name) else self._alias(self.names, name, typed or name)
+        if plain and not _ALIAS.fullmatch(name):
+            return name
+        return self._alias(self.names, name, typed or name)
 
     def _alias(self, meanings: dict[str, str], meaning: str, typed: str) -> str:
         alias = self._known.setdefault((meanings is self.names, meaning), f"_gi{len(self._known)}_")
@@ -70,8 +77,6 @@ class Aliases:
                 del brackets[-1:]
             elif token in _R_OPERATORS and any(brackets) and r_operators:
                 return _R_OPERATORS[token]
-            elif token == "%in%":
-                return ":"
             elif token == "^" and r_operators:
                 return "**"
             elif token in self._columns and not re.fullmatch(r"[\d.]+", token):
@@ -84,6 +89,8 @@ class Aliases:
         """Put back what the user typed."""
         if code in self.names:
             return self.names[code]
+        if code.isidentifier() and "_" not in code:
+            return code
         for name, python_name in _R_NAMES.items():
             code = re.sub(rf"\b{python_name}\b", name, code)
         for word, sign in _SHOWN.items():
@@ -101,36 +108,67 @@ class Formula:
     aliases: Aliases
 
 
-def parse(text: str, columns: Sequence[str]) -> Formula:
+def parse(text: str, columns: Sequence[str], random_effects: str = MIXED_MODEL) -> Formula:
+    """Parse a formula. `random_effects` is the remedy to give for a term such as ``(1 | group)``."""
     if not isinstance(text, str):
         raise GlmInteractError(f'The formula must be text, such as "y ~ A * x", not a {type(text).__name__}.')
     aliases = Aliases(set(columns))
     try:
         left, right = _sides(aliases.hide(" ".join(text.splitlines())))
+        _refuse_random_effects(right, aliases, random_effects)
         response = ast.unparse(ast.parse(left, mode="eval")) if left else None
-        taken = set(re.findall(r"\w+", left))
-
-        def others(_: re.Match[str]) -> str:
-            names = [aliases.for_column(name) for name in columns]
-            return f"({' + '.join(name for name in names if name not in taken) or 1})"
-
-        terms = _terms(re.sub(r"(?<![\w.)\]])\.(?![\w.])", others, right))
-        offsets = [arguments(code, "offset") for term in terms for code in term]
+        if _DOT.search(right):
+            right = _DOT.sub(_other_columns(left, columns, aliases), right)
+        terms, offsets = _split_offsets(_terms(right))
     except GlmInteractError:
         raise
     except Exception as fault:  # the parsers raise many types, some of them bare
-        cause = aliases.show(getattr(fault, "msg", str(fault)).split("\n")[0]).rstrip(".")
-        hint = " Random effects are not part of a GLM: fit those with smf.mixedlm." if "|" in text else ""
+        message = fault.msg if isinstance(fault, SyntaxError) else str(fault)
+        cause = aliases.show(message.split("\n")[0]).rstrip(".")
         raise GlmInteractError(
             f"Cannot read the formula {text!r}: {cause}. Write it like y ~ A * x + log(z), "
-            f"with I() around arithmetic or a comparison, and `backticks` around a name with spaces or signs.{hint}"
+            "with I() around arithmetic or a comparison, and `backticks` around a name with spaces or signs."
         ) from None
     if (response,) in terms:
         raise GlmInteractError(f"The response {aliases.show(left)} is also a term. Take it off the right side.")
-    plain = [term for term in terms if not any(arguments(code, "offset") for code in term)]
-    if any(len(term) > 1 for term in terms if term not in plain) or any(len(a) > 1 for a in offsets):
-        raise GlmInteractError("offset() takes one expression and cannot be part of a product. Add it with +.")
-    return Formula(response, plain, [found[0] for found in offsets if found], aliases)
+    return Formula(response, terms, offsets, aliases)
+
+
+def mentioned(text: str, columns: Sequence[str]) -> set[str]:
+    """Pick the columns that a formula may use: those whose names are in its text, or all if it hides some."""
+    if _DOT.search(text) or re.search(r"\bQ\(\s*\w", text):
+        return set(columns)
+    return {name for name in columns if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)}
+
+
+def _refuse_random_effects(right: str, aliases: Aliases, remedy: str) -> None:
+    found = _RANDOM_EFFECT.search(right)
+    if found:
+        advice = remedy.format(group=aliases.show(found[1]))
+        raise GlmInteractError(f"{aliases.show(found[0])} is a random effect, which a formula cannot hold. {advice}")
+
+
+def _other_columns(left: str, columns: Sequence[str], aliases: Aliases) -> str:
+    """Write out what a dot stands for: the columns that the response does not use."""
+    taken = set(re.findall(r"\w+", left))
+    for alias, quoted in aliases.strings.items():
+        if f"Q({alias})" in left:
+            taken.add(aliases.for_column(quoted))
+    others = [name for name in map(aliases.for_column, columns) if name not in taken]
+    return f"({' + '.join(others or ['1'])})"
+
+
+def _split_offsets(terms: list[tuple[str, ...]]) -> tuple[list[tuple[str, ...]], list[str]]:
+    plain, offsets = [], []
+    for term in terms:
+        found = [inner for code in term for inner in arguments(code, "offset")]
+        if not found:
+            plain.append(term)
+        elif len(term) == len(found) == 1:
+            offsets.append(found[0])
+        else:
+            raise GlmInteractError("offset() takes one expression and cannot be part of a product. Add it with +.")
+    return plain, offsets
 
 
 def _sides(text: str) -> tuple[str, str]:
@@ -144,7 +182,7 @@ def _sides(text: str) -> tuple[str, str]:
 
 @lru_cache(maxsize=256)
 def _terms(text: str) -> list[tuple[str, ...]]:
-    tree = _PARSER.get_ast(text)
+    tree = _PARSER.get_ast(_without_nesting(text))
     check_limit("terms", _most_terms(tree), "The formula", "Name the interactions that you need.")
     terms: dict[frozenset[str], tuple[str, ...]] = {}
     for term in _PARSER.get_terms_from_ast(tree, context={}).root:
@@ -157,27 +195,45 @@ def _terms(text: str) -> list[tuple[str, ...]]:
     return list(terms.values())
 
 
+def _without_nesting(text: str) -> str:
+    """Write R's ``B %in% (A + D)`` as ``B:A:D``: each term on the left, times every variable on the right."""
+    while "%in%" in text:
+        left, _, rest = text.rpartition("%in%")
+        depths = bracket_depths(rest)
+        # The right side ends at a closing bracket, or at a sign that binds less tightly.
+        signs = [found.start() for found in _LOOSER.finditer(rest) if depths[found.start()] == 0]
+        end = min([*signs, len(rest), *(place for place, depth in enumerate(depths) if depth < 0)])
+        variables = dict.fromkeys(code for term in _terms(rest[:end]) for code in term)
+        text = f"{left}:{':'.join(variables)} {rest[end:]}"
+    return text
+
+
 def _most_terms(tree: Any) -> float:
     """Bound the products that the parser would form, before it forms them."""
     total, pending = 0.0, [tree]
     while pending:  # sums are long, so they are walked without recursion
         node = pending.pop()
-        symbol = node.operator.symbol if hasattr(node, "operator") else None
-        if symbol in ("+", "-", "/"):
-            pending.extend(node.args)
-        elif symbol == "**":
-            total += min(_most_terms(node.args[0]) + 1, 1e6) ** min(float(str(node.args[1])), 50) / 10
-        elif symbol:
-            total += math.prod(_most_terms(side) + (symbol == "*") for side in node.args) - (symbol == "*")
-        else:
+        if not isinstance(node, ASTNode):
             total += 1
+        elif node.operator.symbol in ("+", "-", "/"):
+            pending.extend(node.args)
+        elif node.operator.symbol == "**":
+            # The caps keep the power finite. The parser merges most products at once, so a tenth of them count.
+            base, order = _most_terms(node.args[0]) + 1, float(str(node.args[1]))
+            total += min(base, 1e6) ** min(order, 50) / 10
+        elif node.operator.symbol == "*":
+            total += math.prod(_most_terms(side) + 1 for side in node.args) - 1
+        else:
+            total += math.prod(_most_terms(side) for side in node.args)
     return max(total, 1)
 
 
 @lru_cache(maxsize=1024)
 def arguments(code: str, function: str) -> tuple[str, ...]:
     """Return the arguments if the expression calls `function`, bare or through a module."""
-    node = ast.parse(code, mode="eval").body if function in code else None
+    if function not in code:
+        return ()
+    node = ast.parse(code, mode="eval").body
     if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == function:
         return tuple(ast.unparse(argument) for argument in node.args)
     return ()
@@ -185,4 +241,7 @@ def arguments(code: str, function: str) -> tuple[str, ...]:
 
 def product_parents(code: str) -> list[str]:
     """Expand ``product_block(A, B)`` into A and B; any other expression is its own parent."""
-    return [parent for inner in arguments(code, "product_block") for parent in product_parents(inner)] or [code]
+    inner = arguments(code, "product_block")
+    if not inner:
+        return [code]
+    return [parent for argument in inner for parent in product_parents(argument)]

@@ -15,7 +15,8 @@ import pandas as pd
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 
-_MICROSECONDS = 86_400_000_000  # in a day. A float64 count of days resolves one microsecond, from 1790 to 2149.
+_SECONDS = 86_400  # in a day
+_MICROSECONDS = _SECONDS * 1_000_000  # a float64 count of days resolves one microsecond, from 1790 to 2149.
 _INSTANTS = (datetime.date, np.datetime64, pd.Period)
 _DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T]\d\d.*)?)?")
@@ -83,6 +84,12 @@ class Clock:
         stamps[~known] = "NaT"
         dates = pd.Series(stamps, copy=False)
         return dates if self.zone is None else dates.dt.tz_localize("UTC").dt.tz_convert(self.zone)
+
+    def shown(self, days: Array) -> list[Any]:
+        """List numbers of days as dates or durations, to the second unless that would make two of them one."""
+        dates = self.dates(days)
+        rounded = self.dates(np.round(days * _SECONDS) / _SECONDS)
+        return (rounded if rounded.nunique() == dates.nunique() else dates).tolist()
 
 
 def _instant(value: Any) -> pd.Timestamp:

@@ -1,0 +1,85 @@
+"""The functions of a formula that mark a factor, order its levels and choose its coding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError, choose, listing, spell
+from glminteract.formula.syntax.codings import Scheme, contr
+from glminteract.formula.table import as_factor
+from glminteract.formula.values.levels import locate_levels
+
+
+@dataclass(frozen=True)
+class Factor:
+    """What ``C(...)``, ``factor(...)`` and ``relevel(...)`` return."""
+
+    values: pd.Categorical
+    scheme: Scheme = field(default_factory=Scheme)
+    places: Sequence[int] = ()  # of its levels among ``levels=``, which may also list levels without rows
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        """Show numpy a value for each row, or it would take the whole factor for one value."""
+        return np.asarray(self.values, dtype=dtype)
+
+
+def C(data: Any, contrast: Any = None, levels: Any = None, *, contrasts: Any = None, how_many: Any = None) -> Factor:
+    """Mark values as a factor. patsy says `contrast` where formulaic says `contrasts`."""
+    coded = data if isinstance(data, Factor) else Factor(as_factor(pd.Series(data)))
+    if isinstance(levels, int):  # R's third argument
+        levels, how_many = None, levels
+    if levels is not None:
+        coded = _in_order(coded, list(levels))
+    if contrast is None:
+        contrast = contrasts
+    if isinstance(contrast, str):
+        name = contrast.removeprefix("contr.")
+        choose("coding", name, vars(contr))
+        contrast = vars(contr)[name]
+    if callable(contrast):
+        contrast = contrast()
+    if contrast is not None:
+        coded = replace(coded, scheme=replace(coded.scheme, contrast=contrast))
+    if how_many is not None:
+        coded = replace(coded, scheme=replace(coded.scheme, how_many=how_many))
+    return coded
+
+
+def _in_order(coded: Factor, levels: list[Any]) -> Factor:
+    present = coded.values.remove_unused_categories().categories.tolist()
+    places = locate_levels(levels, present)
+    if -1 in places:
+        raise GlmInteractError(
+            f"The level {present[places.index(-1)]!r} is not among levels= ({listing(map(spell, levels))}). "
+            "List it, or filter out its rows."
+        )
+    values = coded.values.set_categories([present[place] for place in np.argsort(places)])
+    return Factor(values, coded.scheme, sorted(places))
+
+
+def factor(data: Any, levels: Any = None, labels: Any = None, *, ordered: bool = False) -> Factor:
+    coded = C(data, contr.poly if ordered else None, levels)
+    if labels is not None:
+        coded = _labelled(coded, list(labels), levels)
+    return replace(coded, values=coded.values.as_ordered()) if ordered else coded
+
+
+def _labelled(coded: Factor, labels: list[Any], levels: Any) -> Factor:
+    """Rename the levels. Those that get one label merge."""
+    if len(labels) != len(coded.values.categories if levels is None else levels):
+        raise GlmInteractError("labels= needs one label for each level.")
+    places, distinct = pd.factorize(pd.Series(labels))
+    if levels is not None:
+        places = places[list(coded.places)]
+    used, codes = np.unique(places, return_inverse=True)
+    values = pd.Categorical.from_codes(np.append(codes, -1)[coded.values.codes], distinct[used])
+    return Factor(values, coded.scheme, used.tolist())
+
+
+def relevel(data: Any, ref: Any) -> Factor:
+    coded = C(data)
+    return replace(coded, scheme=replace(coded.scheme, first=ref))

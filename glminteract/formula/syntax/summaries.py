@@ -1,0 +1,70 @@
+"""Summaries of rows that each stand for several observations.
+
+A mean, a knot or a scale that a formula learns must be that of the same data written out in full. So each summary
+here equals numpy's on the values repeated by their counts, without repeating them.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import Array
+from glminteract.formula.values.dates import in_days
+
+# The methods of a Series that `Counted` answers in its place.
+METHODS = ("sum", "mean", "var", "std", "median", "quantile")
+
+
+class Counted:
+    """Numbers, with the count of observations that each stands for."""
+
+    def __init__(self, values: Array, counts: Array, ddof: int) -> None:
+        self.values, self.counts = values, counts
+        self._ddof = ddof  # a Series and an array differ in their default
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+        if function in (np.std, np.var):
+            options = {"ddof": 0} | options
+        return getattr(self, function.__name__)(*arguments[1:], **options)
+
+    def sum(self) -> Any:
+        return self.counts @ self.values
+
+    def mean(self) -> Any:
+        return self.sum() / self.counts.sum()
+
+    def var(self, *, ddof: float | None = None) -> Any:
+        lost = self._ddof if ddof is None else ddof
+        return self.counts @ (self.values - self.mean()) ** 2 / (self.counts.sum() - lost)
+
+    def std(self, *, ddof: float | None = None) -> Any:
+        return np.sqrt(self.var(ddof=ddof))
+
+    def median(self) -> Any:
+        return self.quantile(0.5)
+
+    def quantile(self, q: Any = 0.5) -> Any:
+        """Interpolate between the two observations around each share `q` of the way from the first to the last."""
+        order = np.argsort(self.values)
+        values, ends = self.values[order], np.cumsum(self.counts[order])
+        place = np.asarray(q, dtype=float) * (ends[-1] - 1)
+        below, above = (
+            values.take(np.searchsorted(ends, np.floor(place) + step, side="right"), mode="clip") for step in (0, 1)
+        )
+        found = below + (above - below) * (place % 1)
+        return pd.Series(found, q) if self._ddof and np.ndim(q) else found
+
+    def percentile(self, q: Any) -> Any:
+        return np.asarray(self.quantile(np.divide(q, 100)))[()]
+
+
+def with_counts(values: Any, counts: Array | None) -> Any:
+    """Attach the rows' counts to a column of numbers, or to a Series of some of its rows. Leave anything else."""
+    if counts is None or not isinstance(values, pd.Series | np.ndarray) or values.dtype.kind not in "biufMm":
+        return values
+    if values.shape[:1] != counts.shape:
+        if not isinstance(values, pd.Series) or values.index.dtype.kind != "i" or values.index.name is not None:
+            return values
+        counts = counts[values.index]
+    return Counted(np.asarray(in_days(values), dtype=float), counts, ddof=int(isinstance(values, pd.Series)))
