@@ -39,6 +39,12 @@ class Response:
     values: Column
     is_sum: bool  # written a + b, which statsmodels reads as two columns
 
+    @property
+    def is_counts(self) -> bool:
+        """Whether it can be successes and failures."""
+        values = self.values
+        return isinstance(values, np.ndarray) and len(values) == 2 and bool(values.min() >= 0 and values.any())
+
 
 @dataclass(frozen=True)
 class ModelFrame:
@@ -183,9 +189,8 @@ def _counts(given: Mapping[str, Any], response: Response | None, weights_are_tri
     multipliers = [given.get("freq_weights")]
     if weights_are_trials:
         multipliers.append(given.get("var_weights"))
-    if response is not None and isinstance(response.values, np.ndarray) and len(response.values) == 2:
-        if response.values.min() >= 0 and response.values.any():  # otherwise the family refuses it
-            multipliers.append(response.values.sum(axis=0))
+    if response is not None and response.is_counts:
+        multipliers.append(np.sum(response.values, axis=0))
     present = [multiplier for multiplier in multipliers if multiplier is not None]
     return math.prod(present[1:], start=present[0]) if present else None
 

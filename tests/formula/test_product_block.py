@@ -1,6 +1,7 @@
 """The product block in every engine, and the theorems about it."""
 
 import itertools
+import re
 
 import formulaic
 import numpy as np
@@ -11,7 +12,7 @@ import statsmodels.formula.api as smf
 
 import glminteract as gi
 from glminteract import product_block
-from tests.data import assert_same, glm, using, without_cell
+from tests.data import assert_same, glm, make_data, using, without_cell
 
 BLOCKS = [
     ("A + B + product_block(A, B)", "A * B"),
@@ -102,3 +103,41 @@ def test_a_full_grid_has_independent_products_with_one_span_under_any_coding(see
         spans.append(design.matrix[design.blocks["A:B"].columns])
         assert spans[-1].shape[1] == (a - 1) * (b - 1) and np.linalg.matrix_rank(design.matrix) == a * b
     assert np.linalg.matrix_rank(np.hstack(spans)) == (a - 1) * (b - 1)
+
+
+PARENTS = ["A", "B", "C(f)", "C(A, contr.sum)", "C(f, contr.helmert)", "C(g, contr.poly)", "x", "log(t)", "poly(w, 2)"]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_designs_and_product_block_have_formulaics_columns_order_and_names(seed):
+    rng = np.random.default_rng(seed)
+    data = make_data(seed, 60).assign(g=lambda frame: frame.g % rng.integers(2, 6))
+    by_variable = {re.findall(r"\b[ABfgxtw]\b", parent)[0]: parent for parent in rng.permutation(PARENTS).tolist()}
+    parents = rng.permutation(list(by_variable.values())).tolist()[: rng.integers(2, 5)]
+    crossed, block = " * ".join(parents), f"product_block({', '.join(parents)})"
+    theirs = formulaic.model_matrix(crossed, data)
+    product = theirs.iloc[:, theirs.model_spec.term_indices[":".join(parents)]]
+
+    for formula in (crossed, f"{crossed} - {':'.join(parents)} + {block}"):
+        design = gi.design(formula, data)
+        columns = design.blocks[":".join(parents)].columns
+        assert columns == product.columns.tolist()
+        np.testing.assert_allclose(design.matrix[columns], product, atol=1e-12)
+
+    transformed = formulaic.model_matrix(f"0 + {block}", data)
+    np.testing.assert_allclose(transformed, product, atol=1e-12)
+    # A transform is handed values, and not their code, so its names share only the suffixes.
+    for name, expected in zip(transformed.columns, product.columns, strict=True):
+        assert suffixes(name.removeprefix(f"{block}[")[:-1]) == suffixes(expected)
+
+
+def suffixes(name):
+    return [part.partition("[")[2] for part in name.split(":")]
+
+
+def test_a_short_coding_stays_as_patsy_has_it(data):
+    formula = "y ~ C(A, [[-1], [0], [1]]) + B + {}"
+    with using("patsy"):
+        block = smf.ols(formula.format("product_block(C(A, [[-1], [0], [1]]), B)"), data).fit()
+        plain = smf.ols(formula.format("C(A, [[-1], [0], [1]]):B"), data).fit()
+    assert_same(gi.means(block, ["A", "B"]), gi.means(plain, ["A", "B"]))

@@ -25,7 +25,7 @@ _DOTTED = "as.factor as.ordered as.numeric as.integer as.Date is.na Boundary.kno
 _R_NAMES = {name: name.replace(".", "_") for name in _DOTTED.split()}
 _LOOSER = re.compile(r"[-+/]|(?<!\*)\*(?!\*)")
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
-_RANDOM_EFFECT = re.compile(r"(?<![\w.])\([^()|]*\|+\s*([^()|]*?)\s*\)")
+_RANDOM_EFFECT = re.compile(r"(?<![\w.])\((?:[^()|]|\([^()|]*\))*\|+\s*([^()|]*?)\s*\)")
 # What to do about a random effect, in a model of one response.
 MIXED_MODEL = 'Pass cluster="{group}" for errors that allow for it, or fit it with smf.mixedlm.'
 

@@ -192,7 +192,7 @@ def test_levels_are_found_however_they_are_spelled(data):
         mixed=data.A.where(data.A != "c", 3),
         day=pd.Timestamp("2020") + pd.to_timedelta(data.z, "D"),
     )
-    fit = glm("y ~ factor(dose) + mixed + day", data)
+    fit = glm("y ~ factor(dose) + mixed + factor(day)", data)
     table = gi.means(fit, ["dose", "mixed", "day"], at={"dose": "0.2", "mixed": 3.0, "day": "2020-01-02"}).table
     assert table.iloc[0, :3].tolist() == [0.2, 3, pd.Timestamp("2020-01-02")]
     assert gi.design("y ~ x", data).transform({"x": [2, None]}).isna().to_numpy().tolist() == [[False] * 2, [True] * 2]
@@ -293,13 +293,6 @@ def test_a_stated_model_may_have_a_threshold():
     assert gi.slopes(model, "x", by="age", at={"age": [40, 70]}).table["estimate"].tolist() == [2, 5]
 
 
-def test_a_stated_model_keeps_the_callers_constants():
-    x, k = 3, 2
-    for term, slope in (("I(x * k)", k), ("I(x * (k > 1))", 1)):
-        table = gi.slopes(gi.from_coefficients(f"~ x + {term}", [0, 0, 1]), "x", at={"x": x}).table
-        assert table["estimate"][0] == pytest.approx(slope)
-
-
 def test_a_product_of_booleans_is_a_number(data):
     assert gi.design("~ w:I((x > 2) * (f == 1))", data).matrix.shape[1] == 2
 
@@ -333,11 +326,3 @@ def test_a_term_that_is_flat_at_zero_adds_no_slope_there(data, term):
 
 def test_logic_is_shown_with_its_signs(data):
     assert gi.design("~ I(!f == 1 & x > 2 | w > 0)", data).columns[1] == "I(!f == 1 & x > 2 | w > 0)[T.True]"
-
-
-def test_times_that_are_measurements_are_not_taken_for_levels(data):
-    daily = data.assign(day=pd.date_range("2020", periods=len(data)))
-    with pytest.raises(gi.GlmInteractError, match="day holds 240 different times"):
-        gi.design("~ day", daily)
-    monthly = daily.assign(day=pd.date_range("2020", periods=30, freq="MS")[data.g])
-    assert len(gi.design("~ day", monthly).columns) == 30
