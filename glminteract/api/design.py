@@ -11,7 +11,6 @@ from glminteract.errors import listing, unknown
 from glminteract.formula.expansion import multiply
 from glminteract.formula.learning import model_frame
 from glminteract.formula.rows import Rows
-from glminteract.formula.table import Table
 from glminteract.formula.terms import Block, Points, Term
 from glminteract.limits import check_limit
 from glminteract.output.tables.sheets import Sheet, Shown
@@ -33,18 +32,18 @@ class ProductBlock(Shown):
     """
 
     def __init__(self, term: Term, blocks: list[Block]) -> None:
-        self._term, self._blocks = term, blocks
+        self._term, self._parts = term, blocks
 
     @property
     def columns(self) -> list[str]:
         """The names of the term's columns in the design."""
-        return [name for block in self._blocks for name in block.column_names]
+        return [name for block in self._parts for name in block.column_names]
 
     @cached_property
     def codings(self) -> dict[str, pd.DataFrame]:
         """Each parent factor's coding matrix, with a row per level, by the variable's name."""
         columns: dict[Any, dict[str, Any]] = {factor: {} for factor in self._term.factors}
-        for block in self._blocks:
+        for block in self._parts:
             for factor, coding in zip(block.factors, block.codings, strict=True):
                 columns[factor] |= {
                     factor.label + suffix: column
@@ -78,7 +77,7 @@ class ProductBlock(Shown):
         for factor, code in codes.items():
             table |= {name: column.to_numpy()[code] for name, column in self.codings[factor.variable.name].items()}
         table |= {operand.label + suffix: np.ones(count) for operand in term.numbers for suffix in operand.suffixes}
-        for block in self._blocks:
+        for block in self._parts:
             products = np.broadcast_to(multiply(block.parents(points)), (block.width, count)) + 0.0
             table |= dict(zip(block.column_names, products, strict=True))
         return pd.DataFrame(table)
@@ -182,7 +181,8 @@ class Design(Shown):
         >>> gi.design("~ wool", warpbreaks).transform({"wool": ["B", "A"]})["wool[T.B]"].tolist()
         [1.0, 0.0]
         """
-        table, spec = Table(new_data), self._spec
+        spec = self._spec
+        table = spec.open(new_data)
         points, complete = spec.read(table)
         matrix = spec.matrix(points, int(complete.sum()))
         if not complete.all():

@@ -128,9 +128,14 @@ class _Differences:
             coarse[is_zero] = fine[is_zero] = 0
             slopes[:, rows] = fine
             size = np.abs(fine).max(axis=0)
-            magnitude = np.abs(self._centre[:, rows]).max(axis=0) + np.abs(x[rows]) * size + typical
-            rounding = 20 * self._noise * magnitude / step[rows]
-            rows = rows[np.abs(fine - coarse).max(axis=0) > _AGREEMENT * size + rounding]
+            # A value is rounded, and so is x, which moves the value by x times the slope.
+            noise = 20 * self._noise / step[rows]
+            of_value = noise * (np.abs(self._centre[:, rows]).max(axis=0) + typical)
+            of_x = noise * np.abs(x[rows]) * size
+            differs = np.abs(fine - coarse).max(axis=0) > _AGREEMENT * size + of_value + of_x
+            # At a jump the estimates grow until their own size would excuse any difference.
+            grows = size > 2 * np.abs(coarse).max(axis=0) + of_value
+            rows = rows[differs | grows]
             if not len(rows):
                 return slopes
         variable = self._operand.inputs[self._operand.names.index(self._name)]

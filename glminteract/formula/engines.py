@@ -55,19 +55,17 @@ class _Use:
 _Structure = list[tuple[str, list[list[_Use]]]]
 
 
-def rebuild(
-    formula: str, spec: Any, table: Table, rows: Array | slice, n_dropped: int, context: Mapping[str, Any] | None = None
-) -> Rows:
+def rebuild(formula: str, spec: Any, table: Table, rows: Array | slice, n_dropped: int) -> Rows:
     """Return the rows of the table that a fit kept, under the design of its engine's spec.
 
     patsy's spec keeps the names that its formula used. formulaic's forgets them, so the user's functions and constants
-    are looked up anew, in `context` and then in the caller's code.
+    are looked up anew, in the caller's code.
     """
     aliases = Aliases(set(table.names))
     if isinstance(spec, patsy.DesignInfo):
         structure, defaults, states = _from_patsy(spec), {}, {}
     else:
-        structure, defaults, states = _from_formulaic(spec, aliases, context), TRANSFORMS, spec.transform_state
+        structure, defaults, states = _from_formulaic(spec, aliases), TRANSFORMS, spec.transform_state
     uses = [use for _, blocks in structure for block in blocks for use in block]
     expressions: dict[str, Expression] = {}
     for use in uses:
@@ -107,7 +105,7 @@ def rebuild(
     for name, variable in design.variables.items():
         if variable.is_factor and name in columns and isinstance(columns[name], pd.Categorical):
             warn_of_odd_levels(name, used_levels(columns[name][rows]))
-    return Rows(design, learned.values, learned.operand_values, table.index[rows], n_dropped)
+    return Rows(design, learned.values, learned.operand_values, table.index[rows], n_dropped, None, table, rows)
 
 
 def _check_levels(levels: list[Any], expression: Expression, table: Table, rows: Array | slice) -> None:
@@ -166,8 +164,8 @@ def _from_patsy(spec: patsy.DesignInfo) -> _Structure:
     return structure
 
 
-def _from_formulaic(spec: Any, aliases: Aliases, context: Mapping[str, Any] | None) -> _Structure:
-    names = caller_names(context)
+def _from_formulaic(spec: Any, aliases: Aliases) -> _Structure:
+    names = caller_names()
 
     def use(scoped: Any) -> _Use:
         factor = scoped.factor.factor

@@ -22,7 +22,7 @@ from glminteract.formula.syntax.parsing import MIXED_MODEL, Formula, mentioned, 
 from glminteract.formula.syntax.scope import Scope, caller_names
 from glminteract.formula.table import Column, Table, as_column, as_factor, as_numbers, missing, require_finite
 from glminteract.formula.terms import Term, code_terms
-from glminteract.formula.training import Learned, learn_operands, read_columns, take, train
+from glminteract.formula.training import Learned, learn_operands, number_operand, read_columns, take, train  # noqa: F401
 from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
 
 _HANDLES_GAPS = re.compile(r"\b(fillna|is\.?na|isnan|isnull|notna|notnull|nan_to_num)\(")
@@ -110,7 +110,7 @@ def model_frame(
     names = [name for block in blocks for name in block.column_names]
     learned_offsets = [_learn_offset(learned, each, columns, len(index), keep, counts) for each in offsets]
     design = DesignSpec(formula, learned.variables, blocks, names, learned_offsets)
-    rows = Rows(design, learned.values, learned.operand_values, index[keep], n_dropped, given.get("freq_weights"))
+    rows = Rows(design, learned.values, learned.operand_values, index[keep], n_dropped, counts, table, positions)
     offset = None
     if learned_offsets:
         offset = np.sum([rows.operands[each][0] for each in learned_offsets], axis=0)

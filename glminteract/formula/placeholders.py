@@ -48,7 +48,7 @@ def stated_design(
     rows = model_frame(formula, stand_ins, with_response=False, keep=slice(0), context=context).rows
     _refuse_what_needs_data(rows.design, levels)
     without_offsets = replace(rows.design, offsets=())
-    return replace(rows, design=without_offsets), parsed.aliases.show(parsed.response or "the response")
+    return replace(rows, design=without_offsets, source=None), parsed.aliases.show(parsed.response or "the response")
 
 
 def _check_levels(name: str, values: Any) -> None:

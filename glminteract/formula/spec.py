@@ -1,6 +1,6 @@
 """A design: its variables, terms and blocks, learned once from the training rows. It keeps none of them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -61,10 +61,10 @@ class DesignSpec:
         raise GlmInteractError(f"{unknown('variable', name, self.variables)} Only these are in the model.")
 
     def has_slope(self, variable: Variable) -> bool:
-        """Tell whether a variable is a number, or a factor that enters only as one, as in ``as.numeric(visit)``."""
-        if not variable.is_factor:
-            return True
+        """Tell whether a variable enters as a number. A factor does if its only use is as in ``as.numeric(visit)``."""
         uses = [operand for operand in self.operands if variable.name in operand.names]
+        if not variable.is_factor:
+            return any(isinstance(each, NumberOperand) for each in uses)
         return all(isinstance(each, NumberOperand) and variable.name in each.expression.scored for each in uses)
 
     def precision(self, wrt: tuple[str, ...]) -> float:
@@ -148,6 +148,12 @@ class DesignSpec:
             if is_date or is_numeric(series):
                 return operand.from_inputs({number.name: number.encode(series)})
         return variable.encode(series)
+
+    def open(self, data: Any, sides: Iterable[Any] = ()) -> Table:
+        """Open new data. Of a lazy table, compute only the design's inputs and the columns that `sides` name."""
+        names = {name for operand in [*self.operands, *self.offsets] for name in operand.expression.inputs}
+        names |= {side for side in sides if isinstance(side, str)}
+        return Table(data, lambda _: names)
 
     def read(self, table: Table) -> tuple[Points, Array]:
         """Return the complete rows of new data as points, and which rows those are."""

@@ -10,7 +10,7 @@ import pandas as pd
 from glminteract.arrays import Array, occurring
 from glminteract.errors import GlmInteractError, listing, unknown
 from glminteract.formula.values.dates import clock_of
-from glminteract.formula.values.frames import collect, foreign_series, from_arrow, open_frame, to_pandas
+from glminteract.formula.values.frames import collect, foreign_series, from_arrow, open_frame, to_pandas, with_column
 from glminteract.formula.values.levels import factor_of, is_number, tidy
 from glminteract.formula.values.oddities import not_numbers, quoted
 
@@ -30,10 +30,13 @@ class Table:
         self._has_index = any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
         if isinstance(data, Mapping):
             data = _from_columns(data)
-        if not isinstance(data, pd.DataFrame):
+        elif isinstance(data, pd.DataFrame):
+            data = data.copy(deep=False)  # a fit keeps its table, which the caller may later sort in place
+        else:
             data = open_frame(data)
+        self._lazy = None
         if isinstance(data, nw.LazyFrame):
-            keys = data.collect_schema().names()
+            self._lazy, keys = data, data.collect_schema().names()
             data = collect(data, needed(keys))
         else:
             keys = list(data.columns)
@@ -41,6 +44,13 @@ class Table:
         self._keys = {str(key): key for key in keys}
         self._series: dict[str, pd.Series] = {}
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self._frame, pd.DataFrame):
+            return self.__dict__
+        # Neither narwhals' wrappers nor a connection to a database can be pickled.
+        frame = pd.DataFrame({name: self.series(name) for name in self._frame.columns})
+        return self.__dict__ | {"_frame": frame, "_lazy": None, "_keys": {name: name for name in frame}}
 
     def __contains__(self, name: object) -> bool:
         return name in self._keys or name in self._series
@@ -61,6 +71,8 @@ class Table:
         if name not in self._series:
             if name not in self._keys:
                 raise unknown("column", name, self.names)
+            if self._lazy is not None and name not in self._frame.columns:
+                self._frame = with_column(self._frame, self._lazy, name)
             column = self._frame[self._keys[name]]
             if isinstance(column, pd.DataFrame):
                 raise GlmInteractError(f"The data have several columns named {name!r}. Rename all but one.")

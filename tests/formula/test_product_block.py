@@ -116,7 +116,7 @@ def test_designs_and_product_block_have_formulaics_columns_order_and_names(seed)
     parents = rng.permutation(list(by_variable.values())).tolist()[: rng.integers(2, 5)]
     crossed, block = " * ".join(parents), f"product_block({', '.join(parents)})"
     theirs = formulaic.model_matrix(crossed, data)
-    product = theirs.iloc[:, theirs.model_spec.term_indices[":".join(parents)]]
+    product = theirs.iloc[:, [*theirs.model_spec.term_indices.values()][-1]]
 
     for formula in (crossed, f"{crossed} - {':'.join(parents)} + {block}"):
         design = gi.design(formula, data)

@@ -17,7 +17,7 @@ from glminteract.formula.syntax.duals import Dual
 from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.table import as_factor
 from glminteract.formula.values.dates import Clock, clock_of, in_days
-from glminteract.formula.values.levels import find_level, locate_levels, spelled_number, tidy
+from glminteract.formula.values.levels import TRUTHS, find_level, locate_levels, spelled_number, tidy
 
 # Python's operators, by the names of their nodes in a syntax tree.
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -81,7 +81,7 @@ def beside(value: Any, other: Any, clock: Clock | None = None) -> Any:
     if clock is not None and is_single_date:
         return clock.day(value, "A comparison with dates")
     if isinstance(value, str) and _holds_numbers(other):
-        number = spelled_number(tidy(value))
+        number = TRUTHS.get(value, spelled_number(tidy(value)))
         if number is None:
             raise GlmInteractError(f"it compares numbers with the text {value!r}")
         return number
@@ -89,7 +89,7 @@ def beside(value: Any, other: Any, clock: Clock | None = None) -> Any:
 
 
 def _holds_numbers(values: Any) -> bool:
-    return isinstance(values, Dual) or (isinstance(values, pd.Series | np.ndarray) and values.dtype.kind in "iuf")
+    return isinstance(values, Dual) or (isinstance(values, pd.Series | np.ndarray) and values.dtype.kind in "biuf")
 
 
 def _levels_of(values: Any) -> pd.Categorical | None:

@@ -227,10 +227,12 @@ class Binder(ast.NodeTransformer):
         function = self.scope.lookup(node.id, called=True)
         if function is None:
             error = unknown("function", node.id, [name for name in KEYWORDS | DEFAULTS if "_" not in name])
-            raise GlmInteractError(
-                f"{error} Define your own function where you make this call, "
-                f"or pass it as context={{{node.id!r}: {node.id}}}."
-            )
+            remedy = f"Define your own function where you make this call, or pass context={{{node.id!r}: {node.id}}}."
+            if self.scope.defaults is not None:
+                remedy = (
+                    "formulaic forgets your functions. Call gi.as_model(result) where they are defined, and use that."
+                )
+            raise GlmInteractError(f"{error} {remedy}")
         if not isinstance(function, ByName):
             self.calls_own_code = True
         return self._value(f"{node.id}_function", function)

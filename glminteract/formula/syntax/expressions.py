@@ -17,6 +17,7 @@ from glminteract.formula.syntax.binding import HELPERS, Binder, wrappers
 from glminteract.formula.syntax.duals import Dual
 from glminteract.formula.syntax.scope import Scope, resolve
 from glminteract.formula.table import Column, as_factor
+from glminteract.formula.values.oddities import refuse_strays
 
 
 class Expression:
@@ -80,6 +81,7 @@ class Expression:
             factors = [name for name in self.inputs if isinstance(columns[name], pd.Categorical)]
             if factors and type(fault) is TypeError:
                 message += f". Note that {factors[0]} is a factor."
+                refuse_strays(f"{factors[0]} in {self.label}", columns[factors[0]])
             raise GlmInteractError(message) from fault
         self._trained = True
         return result

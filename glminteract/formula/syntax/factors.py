@@ -10,7 +10,7 @@ import pandas as pd
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, choose, listing, spell
 from glminteract.formula.syntax.codings import Scheme, contr
-from glminteract.formula.table import as_factor
+from glminteract.formula.table import as_factor, used_levels
 from glminteract.formula.values.levels import locate_levels
 
 
@@ -50,15 +50,16 @@ def C(data: Any, contrast: Any = None, levels: Any = None, *, contrasts: Any = N
 
 
 def _in_order(coded: Factor, levels: list[Any]) -> Factor:
-    present = coded.values.remove_unused_categories().categories.tolist()
-    places = locate_levels(levels, present)
-    if -1 in places:
-        raise GlmInteractError(
-            f"The level {present[places.index(-1)]!r} is not among levels= ({listing(map(spell, levels))}). "
-            "List it, or filter out its rows."
-        )
-    values = coded.values.set_categories([present[place] for place in np.argsort(places)])
-    return Factor(values, coded.scheme, sorted(places))
+    own = coded.values.categories.tolist()
+    places = dict(zip(own, locate_levels(levels, own), strict=True))
+    for level in used_levels(coded.values).categories.tolist():
+        if places[level] < 0:
+            raise GlmInteractError(
+                f"The level {level!r} is not among levels= ({listing(map(spell, levels))}). "
+                "List it, or filter out its rows."
+            )
+    listed = sorted((level for level in own if places[level] >= 0), key=places.__getitem__)
+    return Factor(coded.values.set_categories(listed), coded.scheme, [places[level] for level in listed])
 
 
 def factor(data: Any, levels: Any = None, labels: Any = None, *, ordered: bool = False) -> Factor:

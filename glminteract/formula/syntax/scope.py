@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, is_ours
 from glminteract.formula.syntax.dialect import DEFAULTS, KEYWORDS
 from glminteract.formula.syntax.parsing import Aliases
 from glminteract.formula.table import Table
@@ -25,7 +25,7 @@ def caller_names(context: Mapping[str, Any] | None = None) -> Mapping[str, Any]:
             f'context must be a dict of names, such as {{"f": f}} or locals(), not a {type(context).__name__}.'
         )
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("glminteract", "functools"):
+    while frame.f_back and is_ours(frame):
         frame = frame.f_back
     return ChainMap(dict(context or {}), frame.f_locals, frame.f_globals)
 

@@ -19,14 +19,15 @@ METHODS = ("sum", "mean", "var", "std", "median", "quantile")
 class Counted:
     """Numbers, with the count of observations that each stands for."""
 
-    def __init__(self, values: Array, counts: Array, ddof: int) -> None:
+    def __init__(self, values: Array, counts: Array, is_series: bool) -> None:
         self.values, self.counts = values, counts
-        self._ddof = ddof  # a Series and an array differ in their default
+        self._is_series = is_series
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         if function in (np.std, np.var):
             options = {"ddof": 0} | options
-        return getattr(self, function.__name__)(*arguments[1:], **options)
+        found = getattr(self, function.__name__)(*arguments[1:], **options)
+        return np.asarray(found)[()]
 
     def sum(self) -> Any:
         return self.counts @ self.values
@@ -35,8 +36,9 @@ class Counted:
         return self.sum() / self.counts.sum()
 
     def var(self, *, ddof: float | None = None) -> Any:
-        lost = self._ddof if ddof is None else ddof
-        return self.counts @ (self.values - self.mean()) ** 2 / (self.counts.sum() - lost)
+        if ddof is None:
+            ddof = int(self._is_series)  # a Series and an array differ in their default
+        return self.counts @ (self.values - self.mean()) ** 2 / (self.counts.sum() - ddof)
 
     def std(self, *, ddof: float | None = None) -> Any:
         return np.sqrt(self.var(ddof=ddof))
@@ -53,10 +55,10 @@ class Counted:
             values.take(np.searchsorted(ends, np.floor(place) + step, side="right"), mode="clip") for step in (0, 1)
         )
         found = below + (above - below) * (place % 1)
-        return pd.Series(found, q) if self._ddof and np.ndim(q) else found
+        return pd.Series(found, q) if self._is_series and np.ndim(q) else found
 
     def percentile(self, q: Any) -> Any:
-        return np.asarray(self.quantile(np.divide(q, 100)))[()]
+        return self.quantile(np.divide(q, 100))
 
 
 def with_counts(values: Any, counts: Array | None) -> Any:
@@ -67,4 +69,4 @@ def with_counts(values: Any, counts: Array | None) -> Any:
         if not isinstance(values, pd.Series) or values.index.dtype.kind != "i" or values.index.name is not None:
             return values
         counts = counts[values.index]
-    return Counted(np.asarray(in_days(values), dtype=float), counts, ddof=int(isinstance(values, pd.Series)))
+    return Counted(np.asarray(in_days(values), dtype=float), counts, isinstance(values, pd.Series))

@@ -23,10 +23,21 @@ def open_frame(data: Any) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
 
 
 def collect(frame: nw.LazyFrame[Any], names: Collection[str]) -> nw.DataFrame[Any]:
-    """Compute these columns of a lazy table. Its rows may come in another order each time, so this happens once."""
+    """Compute these columns of a lazy table. Its rows may come in another order each time."""
     known = frame.collect_schema().names()
     chosen = [known.index(name) for name in known if name in names] or [0]  # one column still counts the rows
     return frame.select(nw.nth(*chosen)).collect()
+
+
+def with_column(collected: nw.DataFrame[Any], frame: nw.LazyFrame[Any], name: str) -> nw.DataFrame[Any]:
+    """Compute one more column of a lazy table, beside the earlier ones to check that the rows are the same."""
+    again = collect(frame, [*collected.columns, name])
+    if not again.select(collected.columns).to_native().equals(collected.to_native()):
+        raise GlmInteractError(
+            f"The lazy table now gives other rows, or another order, so {name} cannot be lined up with the fit. "
+            "Collect the table before fitting."
+        )
+    return again
 
 
 def foreign_series(values: Any) -> pd.Series | None:
@@ -62,24 +73,31 @@ def from_arrow(column: Any) -> pd.Series:
     """Convert an Arrow array, chunked or not."""
     import pyarrow as pa  # an optional dependency, which whoever holds such an array has
 
-    if isinstance(column, pa.ChunkedArray):
-        column = column.unify_dictionaries().combine_chunks()
+    if not isinstance(column, pa.ChunkedArray):
+        column = pa.chunked_array([column])
     kind = column.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return _from_dictionary(column.dictionary_encode(), has_order=False)
     if pa.types.is_dictionary(kind):
         return _from_dictionary(column, has_order=True)
     if pa.types.is_integer(kind) and column.null_count:
-        return _with_gaps(column.fill_null(0).to_numpy(), column.is_null().to_numpy(zero_copy_only=False))
+        return _with_gaps(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
     return column.to_pandas(date_as_object=False)
 
 
 def _from_dictionary(column: Any, *, has_order: bool) -> pd.Series:
-    values = column.dictionary.to_pylist()
-    if values and isinstance(values[0], dict):  # intervals come out of Arrow as dicts, which cannot be levels
-        values = [tuple(value.values()) for value in values]
-    codes = column.indices.cast("int64").fill_null(-1).to_numpy()
-    return pd.Series(factor_of(codes, values, has_order=has_order, ordered=column.type.ordered))
+    """Join the chunks' dictionaries end to end: Arrow cannot merge those that hold a null."""
+    values: list[Any] = []
+    codes, last, start = [np.zeros(0, np.int64)], None, 0
+    for chunk in column.chunks:
+        if last is None or not chunk.dictionary.equals(last):
+            last, start = chunk.dictionary, len(values)
+            values += last.to_pylist()
+        own = chunk.indices.cast("int64").fill_null(-1).to_numpy()
+        codes.append(np.where(own < 0, -1, own + start))
+    # Intervals come out of Arrow as dicts, which cannot be levels.
+    values = [tuple(value.values()) if isinstance(value, dict) else value for value in values]
+    return pd.Series(factor_of(np.concatenate(codes), values, has_order=has_order, ordered=column.type.ordered))
 
 
 def _with_gaps(integers: Any, gaps: Any) -> pd.Series:

@@ -21,7 +21,7 @@ from glminteract.errors import spell, unknown
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _PADDED_CODE = re.compile(r"0\d")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff"))  # a space of no width, and a file's byte-order mark
-_TRUTH = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
+TRUTHS = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
 
 
 def tidy(value: Any) -> Any:
@@ -76,8 +76,8 @@ def _as_levels(values: list[Any]) -> list[Any]:
     has_numbers = any(map(is_number, names))
     for place, name in enumerate(names):
         if isinstance(name, str):
-            if bool in kinds and name in _TRUTH:
-                names[place] = _TRUTH[name]
+            if bool in kinds and name in TRUTHS:
+                names[place] = TRUTHS[name]
             elif has_numbers and spelled_number(name) is not None and not _PADDED_CODE.match(name):
                 names[place] = spelled_number(name)
         elif pd.isna(name) is True:
@@ -154,7 +154,7 @@ def _meaning(value: Any, example: Any) -> Any:
         zone = pd.Timestamp(example).tz
         return instant.tz_localize(zone, "NaT", "NaT") if instant.tz is None else instant
     number = spelled_number(value)
-    return _TRUTH.get(value, value) if number is None else number
+    return TRUTHS.get(value, value) if number is None else number
 
 
 def find_level(levels: Sequence[Any], value: Any, what: str) -> int:

@@ -31,13 +31,17 @@ def test_a_name_that_is_not_found_points_to_the_context(data):
         gi.glm(FORMULA, data, context=["bend"])
 
 
-def test_a_statsmodels_fit_takes_the_names_that_its_spec_forgot(engine, data):
-    def fitted(bend, shift):
+def test_a_model_keeps_the_names_that_a_statsmodels_spec_forgets(engine, data):
+    def fitted(bend, shift, then):
         with using(engine):
-            return smf.ols(FORMULA, data).fit()
+            result = smf.ols(FORMULA, data).fit()
+        return then(result) if then else result
 
-    model = gi.as_model(fitted(**CONTEXT), context=CONTEXT)
+    result, model = fitted(**CONTEXT, then=None), fitted(**CONTEXT, then=gi.as_model)
     assert_same(gi.slopes(model, "x", by="A"), gi.slopes(gi.glm(FORMULA, data, context=CONTEXT), "x", by="A"))
+    if engine == "formulaic":
+        with pytest.raises(gi.GlmInteractError, match=r"Call gi.as_model\(result\) where they are defined"):
+            gi.slopes(result, "x")
 
 
 def test_a_later_change_to_the_callers_array_leaves_the_fit(data):

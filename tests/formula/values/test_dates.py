@@ -110,8 +110,8 @@ def test_a_model_of_dates_is_that_of_their_days(dated, with_dates, with_numbers)
 
 
 def test_dates_are_levels_when_they_are_asked_to_be(dated):
-    fit = glm("y ~ factor(day) + A:day", dated)
-    np.testing.assert_allclose(fit.fittedvalues, glm("y ~ factor(g) + A:g", dated).fittedvalues, atol=1e-7)
+    fit = glm("y ~ factor(day) + A + A:day", dated)
+    np.testing.assert_allclose(fit.fittedvalues, glm("y ~ factor(g) + A + A:g", dated).fittedvalues, atol=1e-7)
     for frame in (dated, dated.assign(day=dated.day.dt.date), dated.assign(day=dated.day.dt.tz_localize("Asia/Tokyo"))):
         means = gi.means(glm("y ~ factor(day)", frame), at={"day": "2020-01-03"})
         assert means.table["estimate"][0] == pytest.approx(dated.y[dated.g == 2].mean())

@@ -106,7 +106,7 @@ def test_many_responses_read_levels_and_blocks_alike(data):
 
 
 @pytest.mark.parametrize(
-    ("odd", "message"), [("", "the blank '' as a level of A"), ("a ", "'a' and 'a ' as different")]
+    ("odd", "message"), [("", "the blank '' as a level of A"), ("a ", "'a ?' and 'a ?' as different")]
 )
 @pytest.mark.parametrize("term", ["A", "C(A)"])
 def test_a_statsmodels_fit_that_made_a_level_of_a_slip_is_refused(engine, data, odd, message, term):
@@ -130,7 +130,7 @@ def test_a_statsmodels_fit_with_padded_levels_is_read(engine, data):
         ("A", "B", "'B' beside 'b'"),
         ("A", "NA", "holds 'NA'"),
         ("A", ".", r"holds '\.'"),
-        ("A", "nan", "holds 'nan'"),
+        ("A", "<NA>", "holds '<NA>'"),
         ("A", "#N/A", "holds '#N/A'"),
         ("A", "-", "holds '-'"),
         ("f", "1.0", "'1' beside '1.0'"),
