@@ -1,4 +1,4 @@
-"""One replicate of the simulation of many responses."""
+"""One replicate of each simulation of many responses: an unbalanced 2x2 in which a tenth of them interact."""
 
 from dataclasses import dataclass
 
@@ -13,44 +13,126 @@ PRIOR_VARIANCE = 0.25
 SHARE_WITH_EFFECT = 0.1
 FDR = 0.05
 
+GENOTYPE, TREATMENT = np.divmod(np.repeat(np.arange(4), CELL_SAMPLES), 2)
+SAMPLES = pd.DataFrame({"genotype": GENOTYPE, "treatment": TREATMENT}).astype("category")
+
+
+def draw_effects(rng: np.random.Generator) -> np.ndarray:
+    return rng.normal(0, 2, N_RESPONSES) * (rng.random(N_RESPONSES) < SHARE_WITH_EFFECT)
+
+
+def draw_variances(rng: np.random.Generator, prior_df: float) -> np.ndarray:
+    return PRIOR_VARIANCE * prior_df / rng.chisquare(prior_df, (N_RESPONSES, 1))
+
+
+def score(fit: gi.ManyFit, table: pd.DataFrame, effects: np.ndarray) -> dict[str, float]:
+    """Hold a table against the true effects. A rate among the rows that have a test is NaN if none has."""
+    table = table.assign(truth=effects[table["response"]]).dropna(subset="p_value")
+    is_found, is_null = table["p_adjusted"] < FDR, table["truth"] == 0
+    is_covered = table["truth"].between(table["conf_low"], table["conf_high"])
+    return {
+        "d0": float(np.median(fit.prior.df)),  # a robust prior has one for each response
+        "s0^2": float(np.median(fit.prior.variance)),  # and so has a trend
+        "false discoveries, %": 100 * (is_found & is_null).sum() / max(is_found.sum(), 1),
+        "null p < 0.05, %": 100 * (table["p_value"][is_null] < 0.05).mean(),
+        "coverage, %": 100 * is_covered.mean(),
+        "answered, %": 100 * len(table) / len(fit.responses),
+    }
+
 
 @dataclass(frozen=True)
 class Scenario:
-    """An unbalanced 2x2, whose variances come from the prior with `prior_df` and PRIOR_VARIANCE."""
+    """Normal responses, whose variances come from the prior with `prior_df` and PRIOR_VARIANCE."""
 
     name: str
     prior_df: float = 4
     weighted: bool = False
     missing: float = 0
     robust: bool = False
+    trend: bool = False  # the variance falls fourfold for every four units of the mean
+    poor_sample: bool = False  # one sample has three times the others' SD, and sample weights are estimated
 
     def replicate(self, rng: np.random.Generator) -> dict[str, float]:
-        genotype, treatment = np.divmod(np.repeat(np.arange(4), CELL_SAMPLES), 2)
-        shape = N_RESPONSES, len(genotype)
-        variance = PRIOR_VARIANCE * self.prior_df / rng.chisquare(self.prior_df, (N_RESPONSES, 1))
-        effect = rng.normal(0, 2, N_RESPONSES) * (rng.random(N_RESPONSES) < SHARE_WITH_EFFECT)
-        weights = rng.uniform(0.25, 4, shape) if self.weighted else None
-        mean = rng.normal(8, 2, (N_RESPONSES, 1)) + np.outer(effect, genotype * treatment)
-        responses = rng.normal(mean, np.sqrt(variance / (weights if self.weighted else 1)))
+        shape = N_RESPONSES, len(SAMPLES)
+        level, effects = rng.normal(8, 2, (N_RESPONSES, 1)), draw_effects(rng)
+        variance = draw_variances(rng, self.prior_df) * np.ones(shape)
+        weights = None
+        if self.weighted:
+            weights = rng.uniform(0.25, 4, shape)
+            variance /= weights
+        if self.trend:
+            variance *= 2 ** ((8 - level) / 2)
+        if self.poor_sample:
+            variance[:, 0] *= 9
+        responses = rng.normal(level + np.outer(effects, GENOTYPE * TREATMENT), np.sqrt(variance))
         responses[rng.random(shape) < self.missing] = np.nan
 
-        samples = pd.DataFrame({"genotype": genotype, "treatment": treatment}).astype("category")
-        fit = gi.fit_many("~ genotype * treatment", samples, responses, weights=weights, robust=self.robust)
-        table = gi.interaction(fit, "genotype", "treatment").table
-        found = table["p_adjusted"].to_numpy() < FDR
-        covered = (table["conf_low"] <= effect) & (effect <= table["conf_high"])
-        return {
-            "d0": float(np.median(fit.prior.df)),  # a robust prior has one for each response
-            "s0^2": float(fit.prior.variance),
-            "false discoveries, %": 100 * np.sum(found & (effect == 0)) / max(found.sum(), 1),
-            "coverage, %": 100 * covered[table["status"] == "ok"].mean(),
-        }
+        options = {"robust": self.robust, "trend": self.trend, "sample_weights": self.poor_sample}
+        fit = gi.fit_many("~ genotype * treatment", SAMPLES, responses, weights=weights, **options)
+        return score(fit, gi.interaction(fit, "genotype", "treatment").table, effects)
 
 
+@dataclass(frozen=True)
+class Subjects:
+    """Two groups of four subjects, each under both treatments, with a correlation of 0.5 within subjects."""
+
+    name: str
+    formula: str
+    block: str | None = None
+    between: bool = False  # compare the groups, rather than their responses to the treatment
+    prior_df: float = 4
+
+    def replicate(self, rng: np.random.Generator) -> dict[str, float]:
+        subject, treatment = np.divmod(np.arange(16), 2)
+        group = subject // 4
+        samples = pd.DataFrame({"group": group, "subject": subject, "treatment": treatment}).astype("category")
+        effects = draw_effects(rng)
+        noise = rng.normal(size=(N_RESPONSES, 8))[:, subject] + rng.normal(size=(N_RESPONSES, 16))
+        noise *= np.sqrt(draw_variances(rng, self.prior_df) / 2)
+        responses = 8 + np.outer(effects, group if self.between else group * treatment) + noise
+
+        fit = gi.fit_many(self.formula, samples, responses, block=self.block)
+        if self.between:
+            return score(fit, gi.means(fit, "group", average="observed").contrast().table, effects)
+        return score(fit, gi.interaction(fit, "group", "treatment", average="observed").table, effects)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Negative binomial counts. In one cell, 20 more genes take `share` of the reads, which lowers all the others."""
+
+    name: str
+    share: float = 0.5
+    prior_df: float = np.nan  # the counts follow no such prior
+
+    def replicate(self, rng: np.random.Generator) -> dict[str, float]:
+        effects = draw_effects(rng)
+        mean = rng.lognormal(4.5, 1.8, (N_RESPONSES, 1)) * 2 ** np.outer(effects, GENOTYPE * TREATMENT)
+        mean[:20], effects[:20] = 100, 0
+        in_cell = GENOTYPE * TREATMENT == 1
+        mean[:20, in_cell] += self.share / (1 - self.share) * mean[:, in_cell].sum(axis=0) / 20
+        effects[:20] = np.log2(mean[0, -1] / mean[0, 0])
+
+        depth = rng.uniform(1e6, 4e6, len(SAMPLES))
+        shape = rng.chisquare(20, (N_RESPONSES, 1))  # a biological coefficient of variation of about 0.22
+        counts = rng.poisson(rng.gamma(shape, mean / mean.sum(axis=0) * depth / shape))
+        fit = gi.fit_counts("~ genotype * treatment", SAMPLES, counts)
+        return score(fit, gi.interaction(fit, "genotype", "treatment").table, effects)
+
+
+NESTED = "~ group / subject + group * treatment"
 SCENARIOS = [
     Scenario("plain"),
     Scenario("similar variances", prior_df=20),
     Scenario("weights", weighted=True),
     Scenario("10% missing", missing=0.1),
     Scenario("robust", robust=True),
+    Scenario("trend", trend=True),
+    Scenario("a poor sample, with sample weights", poor_sample=True),
+    Subjects("block, between subjects", "~ group * treatment", "subject", between=True),
+    Subjects("block, within subjects", "~ group * treatment", "subject"),
+    Subjects("subjects in the formula, between", NESTED, between=True),
+    Subjects("subjects in the formula, within", NESTED),
+    Counts("counts", share=0),
+    Counts("counts, composition bias"),
 ]

@@ -9,7 +9,6 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing, unknown
 from glminteract.fitting.many.reading.matching import is_unlabelled
 from glminteract.fitting.many.reading.matrices import Assay, as_frame
-from glminteract.fitting.many.reading.storage import unmask
 from glminteract.formula.table import as_array, as_numbers
 
 # Headings of a column of symbols, in lower case and without punctuation, the likeliest first.
@@ -119,7 +118,7 @@ def read_covariate(trend: Any, names: pd.Index, annotation: pd.DataFrame) -> Arr
     elif isinstance(trend, pd.Series):
         series = _align(trend.to_frame(), names, "trend=").iloc[:, 0]
     else:
-        array = as_array(unmask(trend), "trend=")
+        array = as_array(trend, "trend=")
         if array.shape != (len(names),):
             raise GlmInteractError(
                 f"trend= takes True, or one number for each of the {len(names):,} responses, not shape {array.shape}."

@@ -102,7 +102,7 @@ def _label(matrix: Any, samples: Table, what: str) -> _Labelled:
     if sparse.issparse(matrix):
         array = _compressed(matrix)
     else:
-        array = as_array(storage.unmask(matrix), f"The matrix of {what}")
+        array = as_array(matrix, f"The matrix of {what}")
     if array.ndim != 2:
         raise GlmInteractError(f"The {what} must be a matrix of responses by samples, not of shape {array.shape}.")
     rows, columns = map(pd.RangeIndex, array.shape)
@@ -138,7 +138,6 @@ def _read_weights(weights: Any, samples: Table, responses: _Labelled, places: Ar
     """Return weights per sample or per observation. A missing weight counts as 0."""
     if weights is None:
         return None
-    weights = storage.unmask(weights)
     if np.ndim(weights) < 2:
         values = as_numbers(samples.align(weights, "weights"), "weights")
     else:

@@ -22,15 +22,19 @@ _MANY_EACH = 10  # rows of one unit under one condition
 _HUNDREDS = 500
 _THOUSANDS = 1000
 _MOSTLY = 0.5
-_INDIVIDUAL = re.compile(
-    r"donor|patient|subj|individual|participant|person|animal|mouse|mice|(^|[^a-z])(ind|indiv|rat|id)($|[^a-z])"
-)
-_SPECIMEN = re.compile(r"sample|specimen|replicate|orig.ident")
+_INDIVIDUALS = "donor|patient|subject|subj|individual|indiv|ind|participant|person|animal|mouse|rat|id"
+_SPECIMENS = "sample|specimen|replicate|origident"
 
 
 def names_individuals(column: str) -> bool:
     """Tell whether a column's name says that its levels are people or animals."""
-    return bool(_INDIVIDUAL.search(column.lower()))
+    return _is_named(column, _INDIVIDUALS)
+
+
+def _is_named(column: str, words: str) -> bool:
+    """Match ``Donor`` and ``donor_id``, but not ``donor_age``."""
+    letters = "".join(filter(str.isalpha, column.lower()))
+    return bool(re.fullmatch(f"({words})s?(id|name|no|num|number|code)?", letters))
 
 
 def check_replicates(assay: Assay, factors: Sequence[str], modelled: Sequence[str]) -> str:
@@ -44,7 +48,7 @@ def check_replicates(assay: Assay, factors: Sequence[str], modelled: Sequence[st
     conditions = {name: _codes(assay.samples.series(name)) for name in factors}
     doubts = []
     for name in sorted(assay.samples.names):
-        is_named = names_individuals(name) or bool(_SPECIMEN.search(name.lower()))
+        is_named = names_individuals(name) or _is_named(name, _SPECIMENS)
         series = assay.samples.series(name)
         if not is_named and (name in modelled or series.dtype.kind == "f"):
             continue

@@ -47,7 +47,7 @@ def is_whole(values: Array) -> bool:
     return not (np.floor(values) < values).any()
 
 
-def take_log2(values: Array, names: pd.Index, labels: pd.Index) -> tuple[Array, list[str]]:
+def take_log2(values: Array, names: pd.Index, labels: pd.Index) -> tuple[Array, str]:
     """Return the logarithms, with zeros as missing, and a note that counts those."""
     remedy = "A negative value has no logarithm. Set such values to NaN, or if they are logs, leave transform= out."
     refuse_values(values < 0, values, names, labels, "responses", remedy)
@@ -55,7 +55,7 @@ def take_log2(values: Array, names: pd.Index, labels: pd.Index) -> tuple[Array, 
     note = "The responses are log2 of the values given."
     if is_zero.any():
         note += f" Zeros ({is_zero.sum():,}) count as missing."
-    return np.log2(np.where(is_zero, np.nan, values)), [note]
+    return np.log2(np.where(is_zero, np.nan, values)), note
 
 
 def check_log_scale(values: Array) -> list[str]:

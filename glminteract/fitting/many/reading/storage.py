@@ -9,17 +9,10 @@ from scipy import sparse
 
 from glminteract.arrays import Array, Matrix
 from glminteract.errors import GlmInteractError
-from glminteract.formula.table import as_numbers
+from glminteract.formula.table import as_array, as_numbers
 from glminteract.limits import check_limit
 
 _BLOCK = 20_000_000  # entries, counting zeros
-
-
-def unmask(values: Any) -> Any:
-    """Replace what a masked array hides by NaN."""
-    if np.ma.isMaskedArray(values):
-        return values.astype(float).filled(np.nan)
-    return values
 
 
 def frame_values(frame: pd.DataFrame, what: str) -> Matrix:
@@ -42,7 +35,7 @@ def blocks(matrix: Any) -> Iterator[tuple[slice, slice, Matrix]]:
         return
     for rows in _cuts(n_rows, n_columns):
         block = matrix[rows]
-        yield rows, everything, block if sparse.issparse(block) else np.asarray(unmask(block))
+        yield rows, everything, block if sparse.issparse(block) else as_array(block, "The matrix")
 
 
 def _cuts(length: int, width: int) -> list[slice]:
@@ -66,7 +59,7 @@ def load(matrix: Any, what: str) -> Array:
     remedy = "If the samples are single cells, sum them with pseudobulk=. Otherwise fit the responses in batches."
     check_limit("matrix entries", float(matrix.shape[0]) * matrix.shape[1], f"The matrix of {what}", remedy)
     if isinstance(matrix, np.ndarray):
-        return np.array(unmask(matrix), dtype=float).T  # in its own layout, which is the quickest to copy
+        return np.array(as_array(matrix, what), dtype=float).T  # in its own layout, which is the quickest to copy
     values = np.empty(matrix.shape)
     for rows, columns, block in blocks(matrix):
         values[rows, columns] = block.toarray() if sparse.issparse(block) else block
