@@ -4,51 +4,61 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import FIXED, NOT_ESTIMABLE, OK
-from glminteract.errors import GlmInteractError, unknown
+from glminteract.errors import GlmInteractError
 from glminteract.fitting.many.batched import Batch
+from glminteract.fitting.many.groups import Gaps
+from glminteract.fitting.many.reading.genes import Catalogue
 from glminteract.inference.functions import Functions
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
 from glminteract.inference.wald import estimable_part, wald
 
-_LOST = 1e-7  # of a function's length: a larger part in a response's null space makes it not estimable
-# By the status that each goes with.
-_REASONS = np.array(
-    [
-        "the response has no residual variation to estimate a variance from",
-        "the response is constant",
-        "",
-        "the response has no values in the samples that it needs",
-    ],
-    dtype=object,
-)
+_NEGLIGIBLE = 1e-7  # of a function's length: a smaller part in some subspace is rounding error
+_NO_VARIANCE = "the response has no residual variation to estimate a variance from"
+_CONSTANT = "the response is constant"
+
+
+@dataclass(frozen=True)
+class Unjudged:
+    """Directions along which the estimates vary by more than the residuals show."""
+
+    directions: Array  # orthonormal, in the coordinates of the batch
+    reason: str
+
+    def touches(self, functions: Array) -> Array:
+        parts = np.linalg.norm(functions @ self.directions, axis=1)
+        return parts > _NEGLIGIBLE * np.linalg.norm(functions, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class Moderated(Uncertainty):
+    """Moderated t and F tests. Every array has the responses last, but for `values`."""
+
     root: Array  # from the coordinates of the batch to the coefficients
     batch: Batch
     variance: Array
     df: Array
     label: str
-    names: pd.Index
+    catalogue: Catalogue
     constant: Array
     values: Array  # responses by samples
+    gaps: Gaps
+    unjudged: list[Unjudged]
 
     def with_df(self, df: float) -> "Moderated":
-        return replace(self, df=np.full(len(self.names), df))
+        return replace(self, df=np.full(len(self.variance), df))
 
     def response_keys(self) -> dict[str, Any]:
-        return {"response": self.names.to_flat_index()}
+        return self.catalogue.keys
 
     def response_facts(self) -> dict[str, Array]:
-        return {"mean": self.batch.mean, "variance": self.batch.variance, "variance_moderated": self.variance}
+        facts = {"mean": self.batch.mean, "variance": self.batch.variance, "variance_moderated": self.variance}
+        return facts | self.catalogue.details
 
     def spread(self, functions: Functions) -> Array:
-        if len(self.names) > 1:
+        if len(self.variance) > 1:
             raise GlmInteractError("Each of many responses has its own covariance. Choose one with response=.")
         return functions.times(self.root) @ self.batch.root[..., 0] * np.sqrt(self.variance[0])
 
@@ -56,12 +66,25 @@ class Moderated(Uncertainty):
         shared, batch = functions.times(self.root), self.batch
         own = np.tensordot(shared, batch.root, 1)
         error = np.sqrt(np.einsum("ikg,ikg->ig", own, own) * self.variance)
-        status = np.full(error.shape, OK, np.int8)
-        status[:, self.constant] = FIXED
+        status, reason = self._verdicts(error.shape)
+        for unjudged in self.unjudged:
+            rows = unjudged.touches(shared)
+            error[rows], reason[rows] = np.nan, unjudged.reason
+
         outside = np.linalg.norm(np.tensordot(shared, batch.null, 1), axis=1)
-        is_lost = outside > _LOST * np.linalg.norm(shared, axis=1, keepdims=True)
-        status[:, batch.deficient] = np.where(is_lost, NOT_ESTIMABLE, status[:, batch.deficient])
-        return Errors(error, self.df, _REASONS[status], status)
+        is_lost = outside > _NEGLIGIBLE * np.linalg.norm(shared, axis=1, keepdims=True)
+        for row in np.flatnonzero(is_lost.any(axis=1)):
+            lost = batch.deficient[is_lost[row]]
+            status[row, lost] = NOT_ESTIMABLE
+            reason[row, lost] = self.gaps.explain(shared[[row]], self.values[lost])
+        return Errors(error, self.df, reason, status)
+
+    def _verdicts(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """Return the status of what is estimable, and the reason that applies if it has no error."""
+        status, reason = np.full(shape, OK, np.int8), np.empty(shape, dtype=object)
+        reason.fill(_NO_VARIANCE)
+        status[..., self.constant], reason[..., self.constant] = FIXED, _CONSTANT
+        return status, reason
 
     def test_whole(self, restriction: Restriction) -> Joint:
         shared, batch = restriction.functions.times(self.root), self.batch
@@ -73,32 +96,37 @@ class Moderated(Uncertainty):
             projector = estimable_part(np.moveaxis(np.tensordot(shared, batch.null, 1), 2, 0))
             own[lost] = projector @ own[lost]
             values[lost] = (projector @ values[lost, :, None])[..., 0]
+        # The unit of a response's weights must not decide the rank of its test.
         size = np.sqrt(np.einsum("ijg,ijg->g", batch.root, batch.root))
         size[size == 0] = 1
         chi2, df = wald(values / size[:, None], own / size[:, None, None])
         return Joint(chi2 / self.variance, df, self.df)
 
     def test(self, restriction: Restriction) -> Joint:
-        joint = super().test(restriction)
-        status = np.where(self.constant, FIXED, OK)
-        status = np.where(joint.df == 0, NOT_ESTIMABLE, status)
-        return replace(joint, status=status, reason=_REASONS[status])
+        joint, shared = super().test(restriction), restriction.functions.times(self.root)
+        status, reason = self._verdicts(self.variance.shape)
+        for unjudged in self.unjudged:
+            if unjudged.touches(shared).any():
+                joint = replace(joint, chi2=np.full(len(self.variance), np.nan))
+                reason.fill(unjudged.reason)
+        lost = np.flatnonzero(np.broadcast_to(joint.df == 0, status.shape))
+        if len(lost):
+            status[lost] = NOT_ESTIMABLE
+            reason[lost] = self.gaps.explain(shared, self.values[lost])
+        return replace(joint, status=status, reason=reason)
+
+    def take(self, places: Array) -> "Moderated":
+        """Keep some of the responses."""
+        return replace(
+            self,
+            batch=self.batch.take(places),
+            variance=self.variance[places],
+            df=self.df[places],
+            catalogue=self.catalogue.take(places),
+            constant=self.constant[places],
+            values=self.values[places],
+        )
 
     def of_response(self, response: Any) -> tuple[int, "Moderated", Array]:
-        if not pd.api.types.is_hashable(response) or response not in self.names:
-            raise unknown("response", response, self.names[:1000].tolist())
-        place = int(self.names.get_indexer_for([response])[0])
-        own, batch = [place], self.batch
-        is_lost = batch.deficient == place
-        batch = Batch(
-            coefficients=batch.coefficients[:, own],
-            root=batch.root[..., [place % batch.root.shape[2]]],
-            variance=batch.variance[own],
-            df=batch.df[own],
-            mean=batch.mean[own],
-            constant=batch.constant[own],
-            deficient=np.zeros(is_lost.sum(), np.intp),
-            null=batch.null[..., is_lost],
-        )
-        kept = {name: getattr(self, name)[own] for name in ("variance", "df", "names", "constant", "values")}
-        return place, replace(self, batch=batch, **kept), self.values[place]
+        place = self.catalogue.find(response)
+        return place, self.take(np.array([place])), self.values[place]

@@ -1,27 +1,65 @@
 """The `Model` of many responses."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.fitting.families import read_family
 from glminteract.fitting.many.fit import ResponseFits
-from glminteract.inference.moderated import Moderated
+from glminteract.fitting.many.groups import Gaps, indicators
+from glminteract.fitting.many.reading.genes import Catalogue
+from glminteract.fitting.many.study import Study
+from glminteract.inference.moderated import Moderated, Unjudged
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
 from glminteract.models.outcomes import Mean
 
 
-def many_model(fits: ResponseFits) -> Model:
-    family = read_family("gaussian")
+def many_model(fits: ResponseFits, catalogue: Catalogue) -> Model:
+    """Build the model whose parameters have a column for each response."""
+    study, family = fits.study, read_family("gaussian")
+    labels = Labels.of_family("each response", family)
+    if study.unit:
+        labels = replace(labels, link_scale=study.unit, mean=study.unit, base=2.0)
+    uncertainty = Moderated(
+        root=study.root,
+        batch=fits.batch,
+        variance=fits.variance,
+        df=fits.df,
+        label=fits.label,
+        catalogue=catalogue,
+        constant=fits.constant,
+        values=study.values,
+        gaps=Gaps(study.diagnosis.rows, study.basis),
+        unjudged=_between_subjects(study),
+    )
     return Model(
-        predictors=[Predictor(Estimability.of(fits.diagnosis))],
-        parameters=fits.root @ fits.batch.coefficients,
+        predictors=[Predictor(Estimability.of(study.diagnosis))],
+        parameters=study.root @ fits.batch.coefficients,
         outcomes=Mean(family.link),
-        uncertainty=Moderated(
-            fits.root, fits.batch, fits.variance, fits.df, fits.label, fits.names, fits.constant, fits.values
-        ),
-        labels=Labels.of_family("each response", family),
-        rows=fits.diagnosis.rows,
+        uncertainty=uncertainty,
+        labels=labels,
+        rows=study.diagnosis.rows,
         family=family,
-        diagnosis=fits.diagnosis,
+        diagnosis=study.diagnosis,
         no_likelihood="many responses are tested by the moderated F",
         notes=fits.notes,
     )
+
+
+def _between_subjects(study: Study) -> list[Unjudged]:
+    """Find the directions in which a whole group of subjects moves together."""
+    found = []
+    for subjects in study.subjects:
+        if subjects.group_names:
+            groups = indicators(subjects.groups)
+            found.append(Unjudged(study.basis.T @ groups / np.sqrt(groups.sum(axis=0)), subjects.reason))
+    return found
+
+
+def some_responses(model: Model, places: Array) -> Model:
+    """Keep some responses of a model of many, with the variances and df that all of them gave."""
+    assert isinstance(model.uncertainty, Moderated)
+    return replace(model, parameters=model.parameters[:, places], uncertainty=model.uncertainty.take(places))

@@ -24,6 +24,20 @@ class Batch:
     deficient: Array  # the indices of the B responses whose observed samples lose rank
     null: Array  # (r, r, B), the projector on each one's null space
 
+    def take(self, places: Array) -> "Batch":
+        """Keep some of the responses."""
+        deficient = np.flatnonzero(np.isin(places, self.deficient))
+        return Batch(
+            coefficients=self.coefficients[:, places],
+            root=self.root if self.root.shape[2] == 1 else self.root[..., places],
+            variance=self.variance[places],
+            df=self.df[places],
+            mean=self.mean[places],
+            constant=self.constant[places],
+            deficient=deficient,
+            null=self.null[..., np.searchsorted(self.deficient, places[deficient])],
+        )
+
 
 def fit_batch(
     basis: Array, values: Array, weights: Array | None = None, blocks: Array | None = None, correlation: float = 0.0

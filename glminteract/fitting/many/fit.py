@@ -1,125 +1,130 @@
 """One linear model for many responses, with their variances moderated toward a common prior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import linalg
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many import blocks as blocking
 from glminteract.fitting.many import prior as priors
-from glminteract.fitting.many.batched import Batch, fit_batch
-from glminteract.fitting.many.matrices import read_matrices
-from glminteract.formula.learning import model_frame
-from glminteract.formula.table import Table
+from glminteract.fitting.many.batched import Batch
+from glminteract.fitting.many.reading import scales
+from glminteract.fitting.many.reading.genes import read_covariate
+from glminteract.fitting.many.study import Study
+from glminteract.fitting.many.weighting import LinearModel, Weighting
 
 FEWEST_FOR_PRIOR = 3
+
+
+@dataclass(frozen=True)
+class Moderation:
+    """How the variances are to be shared."""
+
+    is_on: bool = True
+    is_robust: bool = False
+    follows_mean: bool = False
+    covariate: Array | None = None  # for the prior to follow in place of the mean
+
+    @classmethod
+    def read(cls, study: Study, *, moderate: bool, robust: bool, trend: Any) -> "Moderation":
+        if trend is None or (np.ndim(trend) == 0 and trend in (True, False)):
+            return cls(bool(moderate), bool(robust), bool(trend))
+        return cls(bool(moderate), bool(robust), covariate=read_covariate(trend, study.names, study.annotation))
+
+    def label(self, prior: priors.Prior) -> str:
+        details = f"prior df {np.max(prior.df):.3g}"
+        if self.is_robust:
+            details = f"robust {details}"
+        if self.follows_mean:
+            details += ", with a trend in the mean"
+        if self.covariate is not None:
+            details += ", with a trend in the covariate given"
+        return f"moderated by empirical Bayes ({details})"
 
 
 @dataclass(frozen=True, eq=False)
 class ResponseFits:
     """The fits of many responses to one design."""
 
-    diagnosis: Diagnosis  # which holds the rows
-    root: Array  # from the coordinates of the batch to the coefficients
-    batch: Batch
-    names: pd.Index
-    values: Array  # responses by samples, NaN where missing or of weight 0
-    weights: Array | float
-    variance: Array  # moderated, unless moderation is off
-    df: Array
-    label: str  # says what the variance is
-    constant: Array
+    study: Study  # whose values are those fitted, with NaN where the weight is 0
+    weighting: Weighting
+    batch: Batch  # in the coordinates of the study's basis
+    moderation: Moderation
     prior: priors.Prior | None
-    correlation: float | None
+    variance: Array  # moderated, if there is a prior
+    df: Array
+    constant: Array
     notes: list[str]
 
+    @property
+    def label(self) -> str:
+        """What the variance is, for a footnote."""
+        if self.prior is None:
+            return "each response's own variance"
+        return self.moderation.label(self.prior)
 
-def fit_responses(
-    formula: str,
-    samples: Any,
-    responses: Any,
-    weights: Any,
-    block: Any,
-    correlation: float | None,
-    *,
-    trend: bool,
-    robust: bool,
-    moderate: bool,
-) -> ResponseFits:
-    if correlation is not None and block is None:
+
+def on_log_scale(study: Study, transform: str | None) -> Study:
+    """Return the study with the values to fit. Without a `transform`, refuse those that evidently need one."""
+    values, notes = study.values, list(study.notes)
+    if study.weights is not None and not study.weights.all():
+        values = np.where(study.weights > 0, values, np.nan)
+    remedy = 'Set such values to NaN. If they are logarithms of 0, pass the values unlogged, with transform="log2".'
+    scales.refuse_values(np.isinf(values), values, study.names, study.labels, "responses", remedy)
+    if transform is None:
+        notes += scales.check_log_scale(values)
+    if transform == "log2":
+        values, note = scales.take_log2(values, study.names, study.labels)
+        return replace(study, values=values, notes=[*notes, note], unit="log2 value")
+    return replace(study, values=values, notes=notes)
+
+
+def linear_model(study: Study, correlation: float | None, sample_weights: Any) -> LinearModel:
+    """Read the options on the samples' noise."""
+    if correlation is not None and study.blocks is None:
         raise GlmInteractError("correlation= is that of samples in one block. Pass block= too.")
-    table = Table(samples)
-    values, names, weights, notes = read_matrices(responses, weights, table)
-    per_sample = weights if weights is not None and weights.ndim == 1 else None
-    frame = model_frame(formula, table, with_response=False, block=block, var_weights=per_sample)
-    rows, values = frame.rows, values[:, frame.positions]
-    weights = None if weights is None else weights[..., frame.positions]
-    if weights is not None and not weights.all():
-        values = np.where(weights > 0, values, np.nan)
-    if frame.offset is not None:
-        raise GlmInteractError("gi.fit_many takes no offset(). Subtract it from the responses.")
-    diagnosis = Diagnosis.of_rows(rows, has_blocks=True)
-    if diagnosis.df_resid <= 0:
-        raise GlmInteractError(
-            f"The model has as many parameters as samples ({len(rows)}), which leaves no residual df to estimate "
-            "a variance from. Leave out the highest interaction, or add replicates."
-        )
-    root = diagnosis.basis.span.root
-    basis, triangle = np.linalg.qr(rows.matrix() @ root)
-    root = linalg.solve_triangular(triangle, root.T, trans="T").T
-    blocks = None if block is None else frame.extras["block"].codes.astype(np.intp)
-    if blocks is not None and correlation is None:
-        correlation = blocking.consensus_correlation(basis, values, weights, blocks)
-    batch = fit_batch(basis, values, weights, blocks, correlation or 0.0)
+    if not isinstance(sample_weights, bool | np.bool_):
+        raise GlmInteractError("sample_weights= is True or False. Weights of your own go to gi.fit_many's weights=.")
+    return LinearModel(study.basis, study.blocks, correlation, bool(sample_weights))
+
+
+def fit_responses(study: Study, model: LinearModel, weighting: Weighting, moderation: Moderation) -> ResponseFits:
+    """Fit every response, and moderate the variances."""
+    batch = model.fit(study.values, weighting.weights, weighting.correlation)
+    constant = _constant(study.values, batch.constant)
+    notes = [*study.notes, *_notes(study, weighting, constant)]
 
     usable = (batch.df > 0) & ~batch.constant
-    constant = _constant(values, batch.constant)
-    notes += _notes(values, constant, correlation)
-    prior, variance, df, label = (
-        None,
-        np.where(usable, batch.variance, np.nan),
-        batch.df,
-        "each response's own variance",
-    )
-    if moderate and usable.sum() >= FEWEST_FOR_PRIOR:
+    prior = None
+    variance, df = np.where(usable, batch.variance, np.nan), batch.df
+    if moderation.is_on and usable.sum() >= FEWEST_FOR_PRIOR:
+        covariate = batch.mean if moderation.follows_mean else moderation.covariate
         prior = priors.estimate_prior(
-            batch.variance, batch.df, usable, covariate=batch.mean if trend else None, robust=robust
+            batch.variance, batch.df, usable, covariate=covariate, robust=moderation.is_robust
         )
         variance, df = priors.moderate(batch.variance, batch.df, usable, prior)
-        label = (
-            f"moderated by empirical Bayes ({'robust ' * robust}prior df "
-            f"{np.max(prior.df):.3g}{', with a trend in the mean' * trend})"
-        )
-    elif moderate:
+    elif moderation.is_on:
         notes.append(f"No moderation: a variance prior needs at least {FEWEST_FOR_PRIOR} responses that vary.")
-    given = 1.0 if weights is None else weights
-    return ResponseFits(
-        diagnosis, root, batch, names, values, given, variance, df, label, constant, prior, correlation, notes
-    )
+    return ResponseFits(study, weighting, batch, moderation, prior, variance, df, constant, notes)
 
 
 def _constant(values: Array, no_residuals: Array) -> Array:
+    """Tell the constant responses from those that the model merely fits exactly."""
     constant = no_residuals.copy()
-    constant[no_residuals] = np.fmin.reduce(values[no_residuals], axis=1) == np.fmax.reduce(
-        values[no_residuals], axis=1
-    )
+    exact = values[no_residuals]
+    constant[no_residuals] = np.fmin.reduce(exact, axis=1) == np.fmax.reduce(exact, axis=1)
     return constant
 
 
-def _notes(values: Array, constant: Array, correlation: float | None) -> list[str]:
+def _notes(study: Study, weighting: Weighting, constant: Array) -> list[str]:
     notes = []
-    some = np.nan_to_num(values[:: len(values) // 200 + 1])
-    if some.min() >= 0 and some.max() > 30 and not (some % 1).any():
-        notes.append(
-            "The values look like raw counts, but the model expects log expression, such as log2 counts per million."
-        )
     if constant.any():
         notes.append(f"Constant responses ({constant.sum():,}) have no tests, and are left out of the prior.")
-    if correlation is not None:
-        notes.append(f"Samples in one block share a correlation of {correlation:.3g}.")
+    if weighting.sample_weights is not None:
+        weights = weighting.sample_weights
+        lightest = study.labels[weights.argmin()]
+        notes.append(f"Estimated sample weights run from {weights.min():.2f} ({lightest}) to {weights.max():.2f}.")
+    if weighting.correlation is not None:
+        notes.append(f"Samples in one block share a correlation of {weighting.correlation:.3g}.")
     return notes

@@ -1,6 +1,7 @@
 """Volcano plots: a slope or a contrast across many responses."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 
 from glminteract.arrays import Array
 from glminteract.effects.description import Description
+from glminteract.fitting.many.reading.genes import best_names
 from glminteract.output.plots import canvas, labels, scales
 from glminteract.output.plots.canvas import BLUE, GREY, RED, Canvas
 from glminteract.output.plots.captions import MOST_PANELS, panels_note
@@ -33,9 +35,10 @@ def draw_volcano(
         labels.set_title(each, title, title_width)
     scales.share(sheet.axes, "x")
     scales.share(sheet.axes, "y")
+    keys = list(takewhile(lambda name: name != "mean", description.response_columns))  # the id, and any symbol
     for each, rows in zip(sheet.axes, panels, strict=True):  # only now is it known which names would collide
         strongest = rows.dropna(subset="p_value").nsmallest(_MOST_NAMED, "p_value")
-        labels.name_points(each, *_coordinates(strongest), strongest["response"].tolist())
+        labels.name_points(each, *_coordinates(strongest), best_names(strongest[keys]).tolist())
     sheet.label(phrases.capital(phrases.axis_label(description, "link")), "\N{MINUS SIGN}log₁₀ p")
     return sheet.finish(*_caption(description, table), panels_note(len(table) // n_responses))
 

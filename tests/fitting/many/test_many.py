@@ -143,9 +143,15 @@ def test_an_array_of_weights_is_laid_out_as_the_responses(values):
     assert_same(pairs(gi.fit_many("~ group", data, weights=data.layers["precision"])), expected)
 
 
-@pytest.mark.parametrize("ids", [[f"g{number}" for number in range(200)], range(700, 900)])
-def test_a_column_of_ids_names_the_responses_and_their_weights(values, ids):
-    values = values.set_axis(ids)
+def test_a_column_of_numbers_is_not_guessed_to_hold_the_ids(values):
+    numbered = values.reset_index(drop=True).assign(entrez=range(700, 900))
+    for responses in (numbered, numbered[::2]):
+        with pytest.raises(gi.GlmInteractError, match=r"set_index\('entrez'\)"):
+            gi.fit_many("~ group", SAMPLES, responses)
+    assert gi.fit_many("~ group", SAMPLES, numbered.set_index("entrez")).responses.index[0] == 700
+
+
+def test_a_column_of_text_names_the_responses_and_their_weights(values):
     expected = pairs(gi.fit_many("~ group", SAMPLES, values[::3], weights=values.abs()))
     responses, weights = (each.assign(gene=each.index).reset_index(drop=True) for each in (values, values.abs()[::-1]))
     result = pairs(gi.fit_many("~ group", SAMPLES, responses.iloc[list(range(0, 200, 3))], weights=weights))
@@ -162,11 +168,14 @@ def test_numbered_weights_are_not_guessed_onto_reordered_responses(values):
 def test_numbered_samples_are_matched_only_where_there_is_one_way(values):
     expected = pairs(gi.fit_many("~ group", SAMPLES[1:], values))
     sheet, numbered = SAMPLES.reset_index(drop=True).assign(id=range(1, 13)), values.set_axis(range(1, 13), axis=1)
-    assert gi.fit_many("~ group", sheet, numbered).notes == ["Samples were matched by the column id."]
+    assert_same(
+        pairs(gi.fit_many("~ group", sheet.astype({"id": str})[:0:-1].reset_index(drop=True), numbered)), expected
+    )
     assert_same(
         pairs(gi.fit_many("~ group", sheet.assign(run=range(12, 0, -1))[1:].set_index("id"), numbered)), expected
     )
     for samples, responses, message in [
+        (sheet, numbered, r"set_index\('id'\)"),
         (sheet[1:], numbered, "its index and its column 'id', which disagree"),
         (sheet.assign(run=range(12, 0, -1)), numbered, "its column 'id' and its column 'run'"),
         (sheet.sort_values("side"), pd.DataFrame(values.to_numpy()), "sort_index"),
@@ -179,11 +188,6 @@ def test_a_sample_without_weight_or_covariate_is_left_out(values):
     expected = pairs(gi.fit_many("~ group + age", SAMPLES[1:], values))
     assert_same(pairs(gi.fit_many("~ group + age", SAMPLES, values, weights=[np.nan] + [1] * 11)), expected)
     assert_same(pairs(gi.fit_many("~ group + age", SAMPLES.assign(age=SAMPLES.age.iloc[1:]), values)), expected)
-
-
-def test_raw_counts_draw_a_note(values):
-    assert "raw counts" in repr(pairs(gi.fit_many("~ group", SAMPLES, (2**values).round().astype(int))))
-    assert "raw counts" not in repr(pairs(gi.fit_many("~ group", SAMPLES, values)))
 
 
 @pytest.mark.parametrize(

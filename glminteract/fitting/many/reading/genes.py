@@ -1,5 +1,9 @@
 """What is known about each response: its annotation, the name that plots give it, and a covariate for the trend."""
 
+import difflib
+import re
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +16,84 @@ from glminteract.fitting.many.reading.matrices import Assay, as_frame
 from glminteract.formula.table import as_array, as_numbers
 
 # Headings of a column of symbols, in lower case and without punctuation, the likeliest first.
-_SYMBOL_HEADINGS = ("symbol", "genename", "featurename", "name")
+_SYMBOL_HEADINGS = (".*symbols?", ".*genenames?", "featurenames?", "genes?", "names?")
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """The responses' ids, with a row of annotation for each."""
+
+    ids: pd.Index
+    annotation: pd.DataFrame
+
+    @cached_property
+    def _symbol_heading(self) -> str | None:
+        for pattern in _SYMBOL_HEADINGS:
+            for heading in self.annotation.columns:
+                if re.fullmatch(pattern, "".join(filter(str.isalpha, heading.lower()))):
+                    return str(heading)
+        return None
+
+    @cached_property
+    def keys(self) -> dict[str, Any]:
+        """The columns that name a response in a table: its id, and its symbol if there is one."""
+        keys = {"response": self.ids.to_flat_index()}
+        if self._symbol_heading:
+            keys[self._symbol_heading] = self.annotation[self._symbol_heading].to_numpy()
+        return keys
+
+    @cached_property
+    def details(self) -> dict[str, Array]:
+        """The rest of the annotation."""
+        return {name: column.to_numpy() for name, column in self.annotation.items() if name not in self.keys}
+
+    @cached_property
+    def titles(self) -> Array:
+        """What plots call each response."""
+        return best_names(pd.DataFrame(self.keys))
+
+    def take(self, places: Array) -> "Catalogue":
+        return Catalogue(self.ids[places], self.annotation.iloc[places])
+
+    def find(self, response: Any) -> int:
+        """Find one response by its id, which may be a number written as text, or else by its symbol."""
+        if pd.api.types.is_hashable(response):
+            for spellings in self._spellings:
+                places = spellings.get_indexer_for([str(response)])
+                if len(places) > 1:
+                    raise GlmInteractError(
+                        f"{response!r} names {len(places)} responses, whose ids are "
+                        f"{listing(map(repr, self.ids[places].tolist()), most=5)}. Choose by an id that is unique."
+                    )
+                if places[0] >= 0:
+                    return int(places[0])
+        close = difflib.get_close_matches(str(response), self._spellings[0].union(self._spellings[1]), n=3)
+        hint = f" Did you mean {listing(map(repr, close), last='or')}?" if close else ""
+        raise GlmInteractError(
+            f"Unknown response {response!r}.{hint} fit.responses lists them all; a gene with few reads is left out."
+        )
+
+    @cached_property
+    def _spellings(self) -> list[pd.Index]:
+        return [pd.Index([str(each) for each in self.ids.tolist()]), pd.Index(self.titles)]
+
+    def find_all(self, responses: Any) -> Array:
+        """Find one response, a list of them, or those of a result's table."""
+        if isinstance(responses, pd.DataFrame):
+            responses = responses.get("response", responses.index)
+        if not pd.api.types.is_list_like(responses) or (isinstance(responses, tuple) and self.ids.nlevels > 1):
+            responses = [responses]
+        places = list(dict.fromkeys(self.find(response) for response in responses))
+        if not places:
+            raise GlmInteractError("No response was chosen. Pass ids, symbols, or rows of a result such as .top(6).")
+        return np.array(places)
+
+
+def best_names(keys: pd.DataFrame) -> Array:
+    """Name each response by its symbol, the last of its key columns, and where that is blank by its id, the first."""
+    ids, symbols = keys.iloc[:, 0], keys.iloc[:, -1].astype(object)
+    is_blank = symbols.isna() | (symbols == "")
+    return np.array([str(name) for name in symbols.mask(is_blank, ids.astype(object))], dtype=object)
 
 
 def repeated_ids(names: pd.Index) -> str:
@@ -82,26 +163,6 @@ def _index_by_id(table: pd.DataFrame, wanted: pd.Index) -> pd.DataFrame | None:
         if n_found > most_found and not is_chance:
             best, most_found = table.drop(columns=name).set_axis(ids), n_found
     return best
-
-
-def display_names(names: pd.Index, annotation: pd.DataFrame) -> Array:
-    """Name each response by its symbol, where the annotation has one, and else by its id."""
-    ids = names.to_flat_index().astype(str).to_numpy(dtype=object)
-    heading = _symbol_heading(annotation)
-    if heading is None:
-        return ids
-    symbols = annotation[heading].astype(object)
-    is_blank = symbols.isna() | (symbols == "")
-    return np.where(is_blank, ids, symbols.astype(str))
-
-
-def _symbol_heading(annotation: pd.DataFrame) -> str | None:
-    for ending in _SYMBOL_HEADINGS:
-        for heading in annotation.columns:
-            letters = "".join(filter(str.isalpha, heading.lower())).removesuffix("s")
-            if letters == ending or (ending != "name" and letters.endswith(ending)):
-                return str(heading)
-    return None
 
 
 def read_covariate(trend: Any, names: pd.Index, annotation: pd.DataFrame) -> Array:

@@ -17,6 +17,7 @@ from glminteract.formula.table import Table, as_array, as_numbers, is_numeric
 class Assay:
     """What was measured on each sample."""
 
+    what: str  # the user's word for the values
     samples: Table
     matrix: Any  # a row for each sample, in any form that `storage` reads; it may be the caller's own
     names: pd.Index  # of the responses
@@ -45,7 +46,7 @@ class _Labelled:
 
 
 def read_assay(samples: Any, responses: Any, *, what: str, layer: str | None, weights: Any = None) -> Assay:
-    """Read the arguments of `fit_many` or `fit_counts`. `what` is the user's word for the responses."""
+    """Read the arguments of `fit_many` or `fit_counts`."""
     is_anndata = hasattr(samples, "obs_names")
     if is_anndata and responses is None:
         return _from_anndata(samples, what, layer, weights)
@@ -59,7 +60,8 @@ def read_assay(samples: Any, responses: Any, *, what: str, layer: str | None, we
         matching.refuse_reordered(sheet.index, what, "the sample sheet")
     places = matching.find_columns(given.rows, given.columns, sheet, what)
     labels = sheet.index if matching.is_unlabelled(given.columns) else given.columns[places]
-    return Assay(sheet, given.take(places, what), given.rows, labels, _read_weights(weights, sheet, given, places))
+    matrix = given.take(places, what)
+    return Assay(what, sheet, matrix, given.rows, labels, _read_weights(weights, sheet, given, places))
 
 
 def _from_anndata(data: Any, what: str, layer: str | None, weights: Any) -> Assay:
@@ -79,7 +81,7 @@ def _from_anndata(data: Any, what: str, layer: str | None, weights: Any) -> Assa
     sheet = Table(data.obs)
     given = _Labelled(None, data.var_names, data.obs_names)
     weights = _read_weights(weights, sheet, given, np.arange(len(sheet)))
-    return Assay(sheet, matrix, data.var_names, data.obs_names, weights, data.var)
+    return Assay(what, sheet, matrix, data.var_names, data.obs_names, weights, data.var)
 
 
 def _compressed(matrix: Any) -> Any:
@@ -123,7 +125,7 @@ def _index_by_ids(frame: pd.DataFrame, samples: Table, what: str) -> pd.DataFram
             return frame.set_index(frame.columns[place])
 
     # Row numbers would pass for numeric ids, such as Entrez's. Whole numbers may as well be a spare sample's counts.
-    if matching.is_unlabelled(frame.index) and not is_spare.all():
+    if not is_spare.all():
         for place in np.flatnonzero(is_spare):
             name, column = frame.columns[place], frame.iloc[:, place]
             if column.dtype.kind in "iu" and column.is_unique:

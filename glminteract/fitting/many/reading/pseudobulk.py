@@ -12,8 +12,8 @@ from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense, distinct
 from glminteract.errors import GlmInteractError, listing, spell
-from glminteract.fitting.many.counts.checks import NOT_A_COUNT, refuse_fractions
 from glminteract.fitting.many.reading import storage
+from glminteract.fitting.many.reading.counts import NOT_A_COUNT, refuse_fractions
 from glminteract.fitting.many.reading.matrices import Assay
 from glminteract.fitting.many.reading.scales import is_whole, refuse_values
 from glminteract.formula.table import Table, as_factor

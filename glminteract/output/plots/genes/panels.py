@@ -12,10 +12,9 @@ from matplotlib.lines import Line2D
 
 from glminteract.arrays import Array
 from glminteract.output.plots import labels, scales
-from glminteract.output.plots.canvas import COLOURS, GREY, MARKERS, Canvas
+from glminteract.output.plots.canvas import GREY, MARKERS, Canvas
 from glminteract.output.plots.labels import Ticks
 
-MOST_SERIES = len(COLOURS)
 _DODGE = 0.5  # of the distance between levels, that the series of one level take up
 _BESIDE = 0.09  # from a mean to its samples
 
@@ -29,9 +28,10 @@ class Layout:
     grid: Array  # the positions of the means
     series_name: str
     series: Sequence[str]  # one blank name, if there are no series
+    colours: Sequence[Any]
     sample_x: Array
     sample_series: Array
-    subjects: Array | None  # a code for each sample
+    subjects: Array  # a code for each sample; samples with one code are joined
 
     def shift(self, series: Any) -> Any:
         """Return how far a series stands from its level's tick."""
@@ -66,7 +66,7 @@ def draw_genes(genes: Sequence[Gene], layout: Layout, y_label: str, caption: Seq
         for series in range(len(layout.series)):
             own = layout.sample_series == series
             style: dict[str, Any] = {"s": 13, "alpha": 0.55, "linewidths": 0, "marker": MARKERS[series]}
-            panel.scatter(sample_x[own], gene.values[own], color=COLOURS[series], gid="data", **style)
+            panel.scatter(sample_x[own], gene.values[own], color=layout.colours[series], gid="data", **style)
             _means(panel, layout, gene, series)
         labels.set_title(panel, gene.title, 34)
         if layout.levels:
@@ -75,15 +75,15 @@ def draw_genes(genes: Sequence[Gene], layout: Layout, y_label: str, caption: Seq
 
     sheet.label(layout.x_name, y_label)
     if len(layout.series) > 1:
-        handles = [Line2D([], [], color=COLOURS[each], marker=MARKERS[each]) for each in range(len(layout.series))]
+        handles = [
+            Line2D([], [], color=layout.colours[each], marker=MARKERS[each]) for each in range(len(layout.series))
+        ]
         sheet.legend(handles, layout.series, layout.series_name)
     return sheet.finish(*caption)
 
 
 def _subject_paths(layout: Layout, x: Array) -> list[Array]:
     """List the samples that each line passes through: along the axis within a series, or else across the series."""
-    if layout.subjects is None:
-        return []
     paths = []
     for subject in np.unique(layout.subjects):
         own = np.flatnonzero(layout.subjects == subject)
@@ -107,7 +107,7 @@ def _join(ax: Axes, paths: list[Array], x: Array, values: Array) -> None:
 
 
 def _means(ax: Axes, layout: Layout, gene: Gene, series: int) -> None:
-    x, colour = layout.grid + layout.shift(series), COLOURS[series]
+    x, colour = layout.grid + layout.shift(series), layout.colours[series]
     estimate, low, high = gene.estimate[series], gene.low[series], gene.high[series]
     if not layout.levels:
         ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0, gid="interval")

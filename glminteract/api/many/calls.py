@@ -1,0 +1,116 @@
+"""`calls`: how many responses each contrast finds to be up, and how many down."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glminteract.api.estimates import Estimates
+from glminteract.errors import GlmInteractError, is_number, spell_cell
+from glminteract.output.tables.sheets import Sheet, Shown
+from glminteract.output.text import footnotes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Calls(Shown):
+    """The responses that each contrast finds, counted by direction.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The key columns and ``scale``, then the numbers ``down``, ``no_evidence``, ``up`` and ``untested``.
+
+    Examples
+    --------
+    >>> fit = gi.fit_many("~ mol.biol * sex", samples, expression)
+    >>> gi.calls(gi.interaction(fit, "mol.biol", "sex")).table["no_evidence"].tolist()
+    [1500]
+    """
+
+    def __init__(self, estimates: Estimates, alpha: float) -> None:
+        (answer,) = estimates._answers
+        self._description, self._alpha, self._cautions = answer.description, alpha, answer.model.cautions
+        table, n_responses = estimates.table, answer.model.n_responses
+        self._p_values, adjusted, statistics = (
+            table[name].to_numpy().reshape(-1, n_responses) for name in ("p_value", "p_adjusted", "statistic")
+        )
+        self.table = table[[*self._description.columns, "scale"]].iloc[::n_responses].reset_index(drop=True)
+        self.table["down"] = np.sum((adjusted < alpha) & (statistics < 0), axis=1)
+        self.table["no_evidence"] = np.sum(adjusted >= alpha, axis=1)
+        self.table["up"] = np.sum((adjusted < alpha) & (statistics >= 0), axis=1)
+        self.table["untested"] = np.sum(np.isnan(adjusted), axis=1)
+
+    def plot(self, ax: Any = None) -> "Figure":
+        """Draw a histogram of each contrast's unadjusted p-values.
+
+        Parameters
+        ----------
+        ax : Axes, sequence of Axes or Figure, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> fit = gi.fit_many("~ mol.biol * sex", samples, expression)
+        >>> len(gi.calls(gi.compare(fit, "mol.biol", by="sex")).plot(Figure()).axes)
+        2
+        """
+        from glminteract.output.plots.checks import draw_p_values
+
+        keys = self.table[list(self._description.columns)]
+        titles = [spell_cell(row.to_dict()) for _, row in keys.iterrows()]
+        return draw_p_values(dict(zip(titles, self._p_values, strict=True)), ax)
+
+    def sheets(self) -> list[Sheet]:
+        description = self._description
+        rule = f"A call needs p < {self._alpha:g}"
+        if description.adjust in footnotes.ADJUSTMENTS:
+            rule += f" after {footnotes.ADJUSTMENTS[description.adjust]} adjustment within its row"
+        notes = [f"{rule}. Up is above the null value, in the direction that the row's labels give.", *self._cautions]
+        return [Sheet(f"Calls: {footnotes.title(description)}", self.table.drop(columns="scale"), notes)]
+
+
+def calls(estimates: Estimates, *, alpha: float = 0.05) -> Calls:
+    """Count, for each contrast or slope of many responses, those that are up, down or undecided.
+
+    Parameters
+    ----------
+    estimates : Estimates
+        Contrasts or slopes of a `ManyFit`. Use `Estimates.test` first, to ask for a least size.
+    alpha : float
+        The bound on the adjusted p-values, which by default is a false discovery rate.
+
+    Returns
+    -------
+    Calls
+
+    Examples
+    --------
+    >>> fit = gi.fit_many("~ mol.biol * sex", samples, expression)
+    >>> gi.calls(gi.compare(fit, "mol.biol", by="sex"), alpha=0.2).table[["sex", "down", "up"]]
+      sex  down  up
+    0   F     1   0
+    1   M     0   0
+    """
+    if not isinstance(estimates, Estimates) or not estimates._answers[0].description.is_many:
+        raise GlmInteractError(
+            'calls takes contrasts or slopes of many responses, such as gi.interaction(gi.fit_many(...), "a", "b").'
+        )
+    description = estimates._answers[0].description
+    if not (description.is_comparison or description.hypothesis):
+        raise GlmInteractError("Means are neither up nor down. Contrast them first, or test them against a value.")
+    if description.hypothesis and description.hypothesis.alternative == "equivalence":
+        raise GlmInteractError("A test of equivalence finds what is neither up nor down. Count its p_adjusted instead.")
+    check_alpha(alpha)
+    return Calls(estimates, alpha)
+
+
+def check_alpha(alpha: Any) -> None:
+    """Refuse a bound on p-values that is no probability."""
+    if not (is_number(alpha) and 0 < alpha < 1):
+        raise GlmInteractError(f"alpha must be a number between 0 and 1, such as 0.05, not {alpha!r}.")
