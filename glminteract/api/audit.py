@@ -1,5 +1,7 @@
 """`audit`: what a design can and cannot determine, and why."""
 
+import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +10,10 @@ import pandas as pd
 
 from glminteract.diagnostics.advice import find_advice
 from glminteract.diagnostics.diagnosis import Diagnosis
-from glminteract.diagnostics.factors import cells_where, factor_sets, factors_of, shape_of
+from glminteract.diagnostics.factors import cells_where, factor_sets, factors_of, shape_of, widest
 from glminteract.diagnostics.faults import equation, find_faults
 from glminteract.diagnostics.finding import Finding
+from glminteract.diagnostics.separation_causes import explain_averted_separation
 from glminteract.effects.description import column_for
 from glminteract.errors import GlmInteractError, unknown
 from glminteract.fitting.families import read_family
@@ -47,8 +50,8 @@ class Audit(Shown):
 
     @property
     def ok(self) -> bool:
-        """False when something is not estimable or is separated. Advice leaves it true."""
-        return not self._faults
+        """False when there is a fault. Notes and advice leave it true."""
+        return not any(finding.severity == "fault" for finding in self._faults)
 
     @property
     def rank(self) -> int:
@@ -61,27 +64,28 @@ class Audit(Shown):
         return len(self._diagnosis.design.columns)
 
     @cached_property
+    def findings(self) -> list[Finding]:
+        """The faults, the notes and the advice; each has a ``kind``, a ``severity``, a ``message`` and a ``remedy``."""
+        return self._faults + list(explain_averted_separation(self._diagnosis)) + find_advice(self._diagnosis)
+
+    @cached_property
     def _faults(self) -> list[Finding]:
         return find_faults(self._diagnosis)
 
     @cached_property
-    def findings(self) -> list[Finding]:
-        """The faults, then the advice; each has a ``kind``, a ``message`` and a ``remedy``."""
-        return self._faults + find_advice(self._diagnosis)
-
-    @cached_property
     def missing_cells(self) -> pd.DataFrame:
         """Each combination of a term's factors that has no data: ``term``, then the factors."""
-        masks = {
-            frozenset(factors): (factors, empty) for factors, empty in self._diagnosis.missing.items() if empty.any()
-        }
-        records = [
-            {"term": term.label} | {column_for(name, ["term"]): level for name, level in cell.items()}
-            for term in self._diagnosis.design.terms
-            if (key := frozenset(factors_of(term))) in masks
-            for cell in cells_where(*masks[key])
-        ]
-        table = pd.DataFrame(records, columns=None if records else ["term"], dtype=object)
+        masks = {frozenset(factors): (factors, empty) for factors, empty in self._diagnosis.missing.items()}
+        records = []
+        for term in self._diagnosis.design.terms:
+            if len(factors_of(term)) > 1:
+                for cell in cells_where(*masks[frozenset(factors_of(term))]):
+                    levels = {column_for(name, ["term"]): level for name, level in cell.items()}
+                    records.append({"term": term.label} | levels)
+        if not records:
+            return pd.DataFrame(columns=["term"], dtype=object)
+        table = pd.DataFrame(records, dtype=object)
+        # A factor that some terms lack stays as objects, or its whole numbers would become floats.
         return table.astype({name: table[name].infer_objects().dtype for name in table if table[name].notna().all()})
 
     @cached_property
@@ -94,39 +98,34 @@ class Audit(Shown):
     @cached_property
     def aliased(self) -> pd.DataFrame:
         """Each dependent ``column``, what it ``equals`` in words, and that ``combination`` as a dict."""
-        diagnosis, names = self._diagnosis, self._diagnosis.design.columns
-        rows = [
-            (
-                names[column],
-                equation(diagnosis, column),
-                {names[other]: weight for other, weight in others.items()},
-            )
-            for column, others in diagnosis.aliased.items()
-        ]
+        names, rows = self._diagnosis.design.columns, []
+        for column, others in self._diagnosis.aliased.items():
+            combination = {names[other]: weight for other, weight in others.items()}
+            rows.append((names[column], equation(self._diagnosis, column), combination))
         return pd.DataFrame(rows, columns=["column", "equals", "combination"])
 
-    def _factors(self, term: Any) -> tuple[Variable, ...]:
+    def _variables(self, term: Any) -> Sequence[Variable]:
+        """Read a term's label, a variable's name, or several names in a list or joined by colons."""
         design = self._diagnosis.design
         terms = {each.label: each for each in design.terms}
         if isinstance(term, str) and term in terms:
-            factors = factors_of(terms[term])
+            return factors_of(terms[term])
+        if pd.api.types.is_list_like(term):
+            names = term
+        elif isinstance(term, str) and term in design.variables:
+            names = [term]
         else:
-            is_one = pd.api.types.is_hashable(term) and term in design.variables
-            names = term if pd.api.types.is_list_like(term) else [term] if is_one else str(term).split(":")
-            try:
-                factors = tuple(
-                    dict.fromkeys(v for name in names if (v := design.variable(str(name).strip())).is_factor)
-                )
-            except GlmInteractError:
-                raise unknown("term", term, terms) from None
+            names = str(term).split(":")
+        try:
+            return [design.variable(str(name).strip()) for name in names]
+        except GlmInteractError:
+            raise unknown("term", term, terms) from None
+
+    def _factors(self, term: Any) -> tuple[Variable, ...]:
+        factors = tuple(dict.fromkeys(variable for variable in self._variables(term) if variable.is_factor))
         if not factors:
             raise GlmInteractError(f"{term} has no factor, so it has no cells.")
-        check_limit(
-            "cells",
-            float(np.prod(shape_of(factors), dtype=float)),
-            f"The table of {term}",
-            "Cross fewer factors.",
-        )
+        check_limit("cells", math.prod(shape_of(factors)), f"The table of {term}", "Cross fewer factors.")
         return factors
 
     def cells(self, term: Any) -> pd.DataFrame:
@@ -150,11 +149,15 @@ class Audit(Shown):
         """
         diagnosis, factors = self._diagnosis, self._factors(term)
         counts = diagnosis.counts(factors).ravel()
-        separated = (diagnosis.separated(factors, -1) | diagnosis.separated(factors, 1)).ravel()
+        status = np.where(counts == 0, "empty", "ok").astype(object)
+        if diagnosis.separation:
+            for side in (-1, 1):
+                status[diagnosis.filled_by(factors, diagnosis.separation.sides == side).ravel()] = "separated"
+        if not (counts % 1).any():
+            counts = counts.astype(int)
         names = [column_for(factor.name, ["n", "status"]) for factor in factors]
         table = pd.MultiIndex.from_product([factor.levels for factor in factors], names=names).to_frame(index=False)
-        status = np.where(counts == 0, "empty", np.where(separated, "separated", "ok"))
-        return table.assign(n=counts if (counts % 1).any() else counts.astype(int), status=status)
+        return table.assign(n=counts, status=status)
 
     def plot(self, term: Any = None, *, ax: Any = None) -> "Figure":
         """Map the rows in each cell, with empty and separated cells marked.
@@ -182,31 +185,39 @@ class Audit(Shown):
         return draw_cells(self._widest_cells() if term is None else [self.cells(term)], ax)
 
     def _widest_cells(self) -> list[pd.DataFrame]:
-        sets = [[factor.name for factor in each] for each in factor_sets(self._diagnosis.design.terms)]
+        sets = widest(factor_sets(self._diagnosis.design.terms))
         if not sets:
             raise GlmInteractError("The model has no factor, so it has no cells to map.")
-        tables = [self.cells(names) for names in sets if not any(set(names) < set(other) for other in sets)]
-        is_sound = [bool((table["status"] == "ok").all()) for table in tables]
-        # A lone factor is worth a map beside a crossing only if it is at fault.
-        shown = [
-            (ok, t) for ok, t in zip(is_sound, tables, strict=True) if not ok or t.shape[1] > 3 or len(sets[-1]) == 1
-        ]
-        return [table for _, table in sorted(shown, key=lambda pair: pair[0])[:_MOST_MAPS]]
+        has_crossing = len(sets[-1]) > 1
+        faulty, sound = [], []
+        for factors in sets:
+            table = self.cells([factor.name for factor in factors])
+            if (table["status"] != "ok").any():
+                faulty.append(table)
+            elif len(factors) > 1 or not has_crossing:  # beside a crossing, a sound lone factor is not worth a map
+                sound.append(table)
+        return (faulty + sound)[:_MOST_MAPS]
+
+    @property
+    def _verdict(self) -> str:
+        if not self.ok:
+            return "the data do not determine everything"
+        if self._diagnosis.is_deficient:
+            return "everything is estimable but what the units absorb"
+        return "everything is estimable"
 
     def sheets(self) -> list[Sheet]:
-        design, rest = self._diagnosis.design, len(self.findings) - _MOST_FINDINGS
-        verdict = "everything is estimable" if self.ok else "the data do not determine everything"
-        dropped = (
-            f" ({self._diagnosis.rows.n_dropped:,} more dropped for missing values)"
-            if self._diagnosis.rows.n_dropped
-            else ""
-        )
-        rank = f"Rank {self.rank:,} of {self.n_columns:,} columns, from {len(self._diagnosis.rows):,} rows{dropped}."
-        sheets = [Sheet(f"Audit of {design.formula}: {verdict}", self.terms, [rank, *self._notes])]
+        rows = self._diagnosis.rows
+        size = f"Rank {self.rank:,} of {self.n_columns:,} columns, from {len(rows):,} rows"
+        if rows.n_dropped:
+            size += f" ({rows.n_dropped:,} more dropped for missing values)"
+        sheets = [Sheet(f"Audit of {rows.design.formula}: {self._verdict}", self.terms, [f"{size}.", *self._notes])]
         for finding in self.findings[:_MOST_FINDINGS]:
-            title = f"{'Advice' if finding.is_advice else 'Fault'}: {finding.kind}"
+            title = f"{finding.severity.capitalize()}: {finding.kind}"
             sheets.append(Sheet(title, None, [f"Cause: {finding.message}", f"Remedy: {finding.remedy}"]))
-        return sheets + [Sheet(f"The other {rest:,} findings are in .findings.")] * (rest > 0)
+        if len(self.findings) > _MOST_FINDINGS:
+            sheets.append(Sheet(f"The other {len(self.findings) - _MOST_FINDINGS:,} findings are in .findings."))
+        return sheets
 
 
 def audit(

@@ -1,14 +1,25 @@
 """The design, held by cells: products with it cost a few passes over the rows, however wide it is.
 
-Every column is a function of the cell times a numeric column. So X = S M, where S holds each row's numeric
-columns in its cell's place, and M is small. Terms are gathered into parts with few cells each, so that
-additive factors do not multiply the cells.
+Every column of a design is a function of some factors' levels, times a numeric column. So X = S M, where S is
+long but has few entries in a row, and M is small. Then X b = S (M b), and X'WX = M' (S'WS) M.
+
+- A *part* is a group of terms, with their factors and numeric columns. Additive factors go into different parts.
+- A *cell* is a combination of the levels of one part's factors. S has a column for each cell and numeric column.
+- A *slot* is a row of S: one row of the data, or a weightless copy that pads a panel, or, in a design of factors
+  alone, all the rows that share their levels. It holds its numeric values in the columns of its cell in each part.
+
+For ``y ~ A * x`` with two levels, the columns are 1, b, x and b:x. There is one part, with the cells a and b:
+
+    A  x        S: (a, 1) (a, x) (b, 1) (b, x)        M:  1  b  x  b:x
+    a  3              1      3      0      0      (a, 1)  1  0  0   0
+    b  5              0      0      1      5      (a, x)  0  0  1   0
+                                                  (b, 1)  1  1  0   0
+                                                  (b, x)  0  0  1   1
 """
 
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -16,107 +27,58 @@ from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense, distinct, joint_code
 from glminteract.cells.parts import PanelPart, Part, panel_order
+from glminteract.cells.plans import Plan, divide
 from glminteract.formula.expansion import multiply
-from glminteract.formula.operands import NumberOperand
 from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Block
 from glminteract.formula.variables import Variable
 
-# Below this side length, numpy's dense products beat the overhead of scipy's sparse ones.
-_DENSE = 200
-
-
-@dataclass
-class _Plan:
-    """The factors and numeric products of one part."""
-
-    factors: list[Variable] = field(default_factory=list)
-    products: list[tuple[NumberOperand, ...]] = field(default_factory=lambda: [()])
-
-    def adding(self, block: Block) -> "_Plan":
-        factors = dict.fromkeys([*self.factors, *(factor.variable for factor in block.factors)])
-        return _Plan(list(factors), list(dict.fromkeys([*self.products, block.numbers])))
-
-    @property
-    def sizes(self) -> list[int]:
-        return [len(factor.levels or []) for factor in self.factors]
-
-    @cached_property
-    def widths(self) -> list[int]:
-        return [math.prod(len(operand.suffixes) for operand in product) for product in self.products]
-
-    @property
-    def cells(self) -> int:
-        return math.prod(self.sizes)
-
-
-def _plan(blocks: Sequence[Block], n_rows: int, n_columns: int) -> list[_Plan]:
-    """Gather blocks into parts, the part with the most numeric columns first."""
-    whole = _Plan()
-    for block in blocks:
-        whole = whole.adding(block)
-    if min(whole.cells, n_rows) * sum(whole.widths) * n_columns <= 200_000:
-        return [whole]
-
-    def fits(plan: _Plan, block: Block) -> bool:
-        grown, alone = plan.adding(block), _Plan().adding(block)
-        if grown in (plan, alone):
-            return True
-        few_cells = grown.cells <= max(plan.cells, alone.cells, math.sqrt(n_rows) / 2)
-        return few_cells and (sum(grown.widths) <= 4 or grown.cells * sum(grown.widths) * 16 <= n_rows)
-
-    plans: list[_Plan] = []
-    for block in sorted(blocks, key=lambda block: (not block.numbers, -math.prod(block.shape))):
-        options = [place for place, plan in enumerate(plans) if fits(plan, block)]
-        place = min(
-            options, key=lambda place: plans[place].adding(block).cells / plans[place].cells, default=len(plans)
-        )
-        plans[place : place + 1] = [(plans[place] if options else _Plan()).adding(block)]
-    return sorted(plans, key=lambda plan: -sum(plan.widths))
+_DENSE = 200  # below this side length, numpy's dense products beat the overhead of scipy's sparse ones
+_SPARSE_COST = 100  # of one multiplication in a sparse product, against one in a dense product
+# Merging rows pays if they fill a quarter of the combinations of levels. With this many rows it is worth a try anyway.
+_MANY_ROWS = 20_000
 
 
 class Cells:
-    """The training rows, arranged in slots.
-
-    Rows are sorted by the first part's cell and padded with weightless copies. With `collapse`, a design of
-    factors alone first merges the rows of each cell.
-    """
+    """A model's rows, arranged in slots. With `collapse`, a design of factors alone merges equal rows."""
 
     def __init__(self, rows: Rows, weights: Array | None, *, collapse: bool = True) -> None:
-        design, self._operands = rows.design, rows.operands
-        whole = _plan(design.blocks, 1, 0)[0]
+        design = rows.design
+        whole = Plan().adding(*design.blocks)
         codes = {factor: rows.values[factor] for factor in whole.factors}
-        count = len(rows)
-        self._merged = None
-        if collapse and len(whole.products) == 1 and min(whole.cells / 4, 20_000) <= count:
-            self._merged, levels = distinct(list(codes.values()), whole.sizes, count)
-            codes, count = dict(zip(whole.factors, levels, strict=True)), len(levels[0]) if levels else 1
-        self._plans = _plan(design.blocks, count, len(design.columns))
-        cells = [distinct([codes[factor] for factor in plan.factors], plan.sizes, count) for plan in self._plans]
-        self._levels = [
-            dict(zip(plan.factors, levels, strict=True)) for plan, (_, levels) in zip(self._plans, cells, strict=True)
-        ]
-        self._source, self._padding, panel_cells = panel_order(cells[0][0])
-        self._count, self.is_weighted = count, weights is not None
+        self._merged: Array | None = None  # which merged row each row went into
+        self._count = len(rows)  # of rows, after merging
+        if collapse and whole.width == 1 and len(rows) >= min(whole.n_cells / 4, _MANY_ROWS):
+            self._merged, levels = distinct(list(codes.values()), whole.sizes, len(rows))
+            codes = dict(zip(whole.factors, levels, strict=True))
+            self._count = len(levels[0]) if levels else 1
+        self._plans = divide(whole, design.blocks, self._count, len(design.columns))
+        self._levels: list[dict[Variable, Array]] = []  # for each part, each factor's code in each cell
+        cells = []
+        for plan in self._plans:
+            cell, levels = distinct([codes[factor] for factor in plan.factors], plan.sizes, self._count)
+            cells.append(cell)
+            self._levels.append(dict(zip(plan.factors, levels, strict=True)))
+        self._source, self._padding, panel_cells = panel_order(cells[0])
+        self.is_weighted = weights is not None
         self.weights = self.total(weights)
-        self.panels = PanelPart(panel_cells, self._numeric(self._plans[0]), self.weights)
+        self.panels = PanelPart(panel_cells, self._numeric(rows, self._plans[0]), self.weights)
         self.parts: list[Part] = [self.panels]
-        for plan, (cell, _) in zip(self._plans[1:], cells[1:], strict=True):
-            self.parts.append(Part(cell[self._source], self._numeric(plan), self.weights))
-        ends = np.cumsum([0, *(part.n_cells * part.width for part in self.parts)])
-        self._spans = [slice(*pair) for pair in itertools.pairwise(ends.tolist())]
-        self.size = int(ends[-1])
+        for plan, cell in zip(self._plans[1:], cells[1:], strict=True):
+            self.parts.append(Part(cell[self._source], self._numeric(rows, plan), self.weights))
+        ends = [0, *itertools.accumulate(part.n_cells * part.width for part in self.parts)]
+        self._spans = [slice(*pair) for pair in itertools.pairwise(ends)]  # each part's columns of S
+        self.size = ends[-1]
 
-    def _numeric(self, plan: _Plan) -> Array:
-        columns = np.empty((sum(plan.widths), len(self._source)))
+    def _numeric(self, rows: Rows, plan: Plan) -> Array:
+        """Return a part's numeric columns, by slot."""
+        columns = np.empty((plan.width, len(self._source)))
         columns[0] = 1
-        products = (
-            column
-            for product in plan.products[1:]
-            for column in multiply([self._operands[operand] for operand in product])
-        )
-        for target, column in zip(columns[1:], products, strict=True):
-            np.take(column, self._source, out=target, mode="clip")  # "clip" writes without a buffer
+        place = 1
+        for product in plan.products[1:]:
+            for column in multiply([rows.operands[operand] for operand in product]):
+                np.take(column, self._source, out=columns[place], mode="clip")  # "clip" writes without a buffer
+                place += 1
         return columns
 
     @property
@@ -140,18 +102,15 @@ class Cells:
         return self.total(repeats) if self.is_weighted else self.weights
 
     def tabulate(self, values: Array, factors: Sequence[Variable]) -> Array:
-        """Sum the slots' values for each combination of some factors, by cells if one part has them all."""
-        shape = _Plan(list(factors)).sizes
-        owners = {
-            factor: (part, levels) for part, levels in zip(self.parts, self._levels, strict=True) for factor in levels
-        }
+        """Sum the slots' values for each combination of some factors."""
+        shape = Plan(tuple(factors)).sizes
         for part, levels in zip(self.parts, self._levels, strict=True):
-            if set(factors) <= levels.keys():
-                codes, values = [levels[factor] for factor in factors], part.totals(values)
-                break
-        else:
-            codes = [owners[factor][1][factor][owners[factor][0].cell] for factor in factors]
-        return np.bincount(joint_code(codes, shape), values, math.prod(shape)).reshape(shape)
+            if set(factors) <= levels.keys():  # this part's cells are fine enough, and far fewer than the slots
+                return _sum_by([levels[factor] for factor in factors], shape, part.totals(values))
+        by_slot: dict[Variable, Array] = {}
+        for part, levels in zip(self.parts, self._levels, strict=True):
+            by_slot |= {factor: part.spread(levels[factor]) for factor in factors if factor in levels}
+        return _sum_by([by_slot[factor] for factor in factors], shape, values)
 
     @cached_property
     def slot_of_row(self) -> Array:
@@ -160,7 +119,9 @@ class Cells:
         slots[self._source[real]] = real
         if self._merged is None:
             return slots
-        return self._merged if np.array_equal(slots, np.arange(self._count)) else slots[self._merged]
+        if np.array_equal(slots, np.arange(self._count)):  # as with one part, which saves a pass over the rows
+            return self._merged
+        return slots[self._merged]
 
     @cached_property
     def is_numeric(self) -> Array:
@@ -169,23 +130,25 @@ class Cells:
 
     def matrix(self, blocks: Sequence[Block]) -> Matrix:
         """Return M for these blocks: the design's own, or a submodel's."""
-        entries = [self._entries(block) for block in blocks] or [(np.zeros(0, np.intp),) * 3]
-        rows, columns, values = (np.concatenate(arrays) for arrays in zip(*entries, strict=True))
+        if not blocks:
+            return np.zeros((self.size, 0))
+        rows, columns, values = map(np.concatenate, zip(*map(self._entries, blocks), strict=True))
         shape = (self.size, sum(block.width for block in blocks))
-        if shape[0] * shape[1] ** 2 > max(_DENSE**3, 100 * np.square(np.bincount(rows)).sum()):
+        dense_work = shape[0] * shape[1] ** 2  # in forming M'M
+        if dense_work > _DENSE**3 and dense_work > _SPARSE_COST * np.square(np.bincount(rows)).sum():
             return sparse.csc_array((values, (rows, columns)), shape)
         matrix = np.zeros(shape)
         matrix[rows, columns] = values
         return matrix
 
     def _entries(self, block: Block) -> tuple[Array, Array, Array]:
-        place = next(place for place, plan in enumerate(self._plans) if plan.adding(block) == plan)
+        """Return the rows, columns and values of a block's entries in M: its coding, times each cell's triangle."""
+        place = next(place for place, plan in enumerate(self._plans) if plan.covers(block))
         plan, part, levels = self._plans[place], self.parts[place], self._levels[place]
-        parents = [
-            coding.matrix.T[:, levels[factor.variable]]
-            for factor, coding in zip(block.factors, block.codings, strict=True)
-        ]
-        coded = multiply(parents[::-1]) if parents else np.ones((1, part.n_cells))
+        coded = np.ones((1, part.n_cells))
+        if block.factors:
+            pairs = zip(block.factors, block.codings, strict=True)
+            coded = multiply([coding.matrix.T[:, levels[factor.variable]] for factor, coding in pairs][::-1])
         column, cell = np.nonzero(coded != 0)
         positions = block.positions.reshape(len(block.positions), -1)
         first = sum(plan.widths[: plan.products.index(block.numbers)])
@@ -194,15 +157,17 @@ class Cells:
         rows = self._spans[place].start + cell[entry] * part.width + inner
         return rows, positions[number, column[entry]], values[entry, number, inner]
 
+    def by_part(self, values: Array) -> list[Array]:
+        """Split values for the columns of S, along the first axis, into each part's cells by numeric columns."""
+        pairs = zip(self.parts, self._spans, strict=True)
+        return [values[span].reshape(part.n_cells, part.width, *values.shape[1:]) for part, span in pairs]
+
     def times(self, coefficients: Array) -> Array:
         """Return S c."""
-        operands = (
-            part.times(coefficients[span].reshape(-1, part.width))
-            for part, span in zip(self.parts, self._spans, strict=True)
-        )
-        total = next(operands)
-        for operand in operands:
-            total += operand
+        first, *others = self.by_part(coefficients)
+        total = self.panels.times(first)
+        for part, own in zip(self.parts[1:], others, strict=True):
+            total += part.times(own)
         return total
 
     def sums(self, values: Array) -> Array:
@@ -211,17 +176,20 @@ class Cells:
 
     def moments(self, weights: Array) -> Matrix:
         """Return S'WS."""
+        is_dense = self.size <= _DENSE
         grid: list[list[Matrix]] = [[None] * len(self.parts) for _ in self.parts]
         for place, part in enumerate(self.parts):
             moments = part.own_moments if weights is self.weights else part.moments(weights)
-            grid[place][place] = _block_diagonal(moments, self.size <= _DENSE)
-        for (i, one), (j, other) in itertools.combinations(enumerate(self.parts), 2):
-            cross = one.cross(other, weights)
-            grid[i][j] = cross if self.size <= _DENSE else sparse.csr_array(cross)
-            grid[j][i] = grid[i][j].T
+            grid[place][place] = _block_diagonal(moments, is_dense)
         if len(grid) == 1:
             return grid[0][0]
-        return np.block(grid) if self.size <= _DENSE else sparse.block_array(grid, format="csr")
+        for (i, one), (j, other) in itertools.combinations(enumerate(self.parts), 2):
+            between = one.cross(other, weights)
+            grid[i][j] = between if is_dense else sparse.csr_array(between)
+            grid[j][i] = grid[i][j].T
+        if is_dense:
+            return np.block(grid)
+        return sparse.block_array(grid, format="csr")
 
     def rows(self, slots: Array | slice = slice(None)) -> Matrix:
         """Return rows of S, as a sparse array."""
@@ -234,9 +202,13 @@ class Cells:
         return sparse.csr_array((values.ravel(), np.hstack(places).ravel(), starts), (len(values), self.size))
 
 
-def _block_diagonal(blocks: Array, small: bool) -> Matrix:
+def _sum_by(codes: Sequence[Array], shape: Sequence[int], values: Array) -> Array:
+    return np.bincount(joint_code(codes, shape), values, math.prod(shape)).reshape(shape)
+
+
+def _block_diagonal(blocks: Array, is_dense: bool) -> Matrix:
     count, width, _ = blocks.shape
-    if small:
+    if is_dense:
         return (blocks[:, :, None, :] * np.eye(count)[:, None, :, None]).reshape(count * width, -1)
     return sparse.bsr_array((blocks, np.arange(count), np.arange(count + 1)), (count * width,) * 2).tocsr()
 

@@ -15,16 +15,14 @@ from glminteract.cells.cells import Cells
 
 def slot_variances(cells: Cells, root: Array) -> Array:
     """Return the squared length of each row of S `root`. Times a slot's information, that is its leverage."""
-    ends = np.cumsum([part.n_cells * part.width for part in cells.parts])
-    owned = list(zip(cells.parts, np.split(root, ends[:-1]), strict=True))
+    owned = list(zip(cells.parts, cells.by_part(root), strict=True))
     variances = np.zeros(len(cells.weights))
     for part, own in owned:
-        by_cell = own.reshape(part.n_cells, part.width, root.shape[1])
-        within = by_cell @ by_cell.transpose(0, 2, 1)
+        within = own @ own.transpose(0, 2, 1)
         for place, column in enumerate(part.columns):
             variances += column * part.times(within[:, place])
     for (one, left), (other, right) in itertools.combinations(owned, 2):
-        between = (2 * left @ right.T).reshape(one.n_cells, one.width, other.n_cells, other.width)
+        between = 2 * np.tensordot(left, right, axes=(2, 2))
         pair = one.cell * other.n_cells + other.cell
         for i, j in itertools.product(range(one.width), range(other.width)):
             variances += one.columns[i] * other.columns[j] * between[:, i, :, j].take(pair)

@@ -92,7 +92,7 @@ class Cone:
         """Which axes are touched by a ray with a negative coordinate, and the cone's rays within those axes."""
         coordinates = self._coordinates(self.rays)
         beyond = coordinates[(coordinates < -_ON_FACE).any(axis=1)]
-        touched = beyond.any(axis=0)
+        touched: Array = np.any(beyond, axis=0)
         return touched, unique_directions(np.vstack([np.eye(touched.sum()), beyond[:, touched]]))[0]
 
     def holds(self, points: Array) -> Array:
@@ -100,7 +100,7 @@ class Cone:
         coordinates = self._coordinates(points)
         touched, rays = self._doubtful
         is_negative = coordinates < -_ON_FACE
-        inside = ~is_negative[:, ~touched].any(axis=1)
+        inside: Array = ~is_negative[:, ~touched].any(axis=1)
         if len(self._axes) < points.shape[1]:
             inside &= np.abs(coordinates @ self._axes - points).max(axis=1) < _ON_FACE
         in_doubt = inside & is_negative.any(axis=1)

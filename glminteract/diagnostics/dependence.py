@@ -19,8 +19,9 @@ from glminteract.errors import spell
 from glminteract.formula.rows import Rows
 from glminteract.formula.variables import Variable
 
-# A column further than this share of its spread from a line in another is a second measurement, not a copy.
-_COPY = 1e-3
+# A curve or a product is believed only where a line misses by this many times what rounding allows.
+_CLEARLY = 2
+_COPY = 1e-3  # a column further than this share of its spread from a line in another is a second measurement
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,12 @@ class _Search:
 
     def _are_tied(self, members: Sequence[int]) -> bool:
         """Tell whether two of these numbers are already known to be functions of one variable."""
+        source = {each.variable: each.inputs[0] for each in self._found.values() if len(each.inputs) == 1}
         roots = []
         for member in members:
             name = self._names[member]
-            while (known := self._found.get(self._names.index(name))) and len(known.inputs) == 1:
-                name = known.inputs[0]
+            while name in source:
+                name = source[name]
             roots.append(name)
         return len(set(roots)) < len(roots)
 
@@ -133,21 +135,29 @@ class _Search:
         readings = [each for pair in pairs for each in self._readings(pair) if self._columns[each[1]].n_distinct > 2]
         for reading in readings:
             if not self._are_tied(reading):
-                self._try([forms.COPY, *forms.PLAIN_CURVES], reading)
+                self._try(forms.PLAIN_CURVES, reading)
         for reading in readings:
             if self._are_tied(reading):
                 continue
             target, x = (self._columns[i] for i in reading)
-            from_line = misfit(forms.LINE, target, [x])
-            if from_line is None or from_line <= _COPY:  # any curve would fit a second measurement as well
-                self._try([forms.LINE, *forms.FITTED_CURVES, *forms.power_law(target, x), *forms.POLYNOMIALS], reading)
+            from_line = misfit(forms.LINE, target, [x], _CLEARLY)
+            if from_line is None:
+                self._try([*forms.FITTED_CURVES, *forms.power_law(target, x), *forms.POLYNOMIALS], reading)
+            elif from_line <= _COPY and not self._are_side_by_side(reading):
+                self._try([forms.COPY, forms.LINE], reading)
+
+    def _are_side_by_side(self, members: Sequence[int]) -> bool:
+        """Tell whether each number is a term by itself, so that a line between them is the business of the rank."""
+        alone = [term.operands[0] for term in self._rows.design.terms if len(term.operands) == 1]
+        names = {operand.names[0] for operand in alone if operand.expression.is_column}
+        return all(self._names[member] in names for member in members)
 
     def _find_product(self, triple: tuple[int, ...]) -> None:
         if self._are_tied(triple):
             return
         for target in triple:
             others = [self._columns[i] for i in triple if i != target]
-            if misfit(forms.SUM, self._columns[target], others) is not None:
+            if misfit(forms.SUM, self._columns[target], others, _CLEARLY) is not None:
                 return  # the product adds nothing, as where two dummies are never both 1
         for candidates in (forms.PLAIN_PRODUCTS, forms.FITTED_PRODUCTS):
             if any(self._try(candidates, reading) for reading in self._readings(triple)):

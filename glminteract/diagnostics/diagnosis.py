@@ -27,6 +27,8 @@ class Outcome:
     weights: Array
     separation: Separation | None
     pearson: Callable[[], float] | None  # None where a dispersion is estimated, or cannot be judged
+    averted: Callable[[], Separation | None] | None = None  # finds the separation that a penalty has averted
+    can_be_penalised: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +71,9 @@ class Diagnosis:
     def counts(self, factors: Factors) -> Array:
         return self.cells.tabulate(self._counts, factors)
 
-    def separated(self, factors: Factors, side: int) -> Array:
-        """Mark the cells whose rows all run to one infinity."""
-        sides = 0 if self.separation is None else self.separation.sides
-        others = self.cells.tabulate(self._counts * (sides != side), factors)
+    def filled_by(self, factors: Factors, marked: Array) -> Array:
+        """Mark the cells that have rows, all in the `marked` slots."""
+        others = self.cells.tabulate(self._counts * ~marked, factors)
         return (others == 0) & (self.counts(factors) > 0)
 
     @cached_property
@@ -92,9 +93,8 @@ class Diagnosis:
 
     @cached_property
     def nestings(self) -> list[Nesting]:
-        return find_nestings(
-            self.rows, list(dict.fromkeys(factor for term in self.tangled for factor in factors_of(term)))
-        )
+        factors = dict.fromkeys(factor for term in self.tangled for factor in factors_of(term))
+        return find_nestings(self.rows, list(factors))
 
     @cached_property
     def missing(self) -> dict[Factors, Array]:

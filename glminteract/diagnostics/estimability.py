@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from glminteract.arrays import Array, Matrix
-from glminteract.cells.basis import Span
+from glminteract.arrays import CHUNK, Array, Matrix
+from glminteract.cells.span import Span, beyond_noise
+from glminteract.diagnostics.cones import unique_directions
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.separation import Separation
 from glminteract.formula.spec import DesignSpec
@@ -17,6 +18,7 @@ from glminteract.formula.terms import Points
 STATUSES = np.array(["ok", "fixed", "separated", "not_estimable"], dtype=object)
 OK, FIXED, SEPARATED, NOT_ESTIMABLE = range(4)
 
+_N_MIXTURES = 3  # two angles, which different directions share only by a chance of 1e-22
 _LOST_BY_DIFFERENCES = 100.0  # each order of differences loses about two more digits than the noise allows for
 
 
@@ -60,13 +62,18 @@ class Estimability:
 
     def screen(self, points: Points, wrt: tuple[str, ...] = ()) -> Array:
         """Return the status of the linear predictor, or of its derivative, at points that may be many."""
-        status = np.zeros((), np.int8)
+        status, noise = np.zeros((), np.int8), 1.0
+        if self.design.precision(wrt):
+            noise = _LOST_BY_DIFFERENCES ** len(wrt)
         for verdict, probes in self._probes:
             probed = [probe(points, wrt) for probe in probes]
-            if self.design.precision(wrt):
-                probed[2:] = [_LOST_BY_DIFFERENCES ** len(wrt) * values for values in probed[2:]]
-            status = np.where(Span.is_outside(probed), np.int8(verdict), status)
+            status = np.where(Span.is_outside(probed, noise), np.int8(verdict), status)
         return status
+
+    @cached_property
+    def _limits(self) -> "_LimitsByCell":
+        assert self.separation
+        return _LimitsByCell(self.design, self.separation)
 
     def limits_at(self, points: Points, where: Array) -> Array:
         """Return the limit of the linear predictor at the separated points that `where` marks."""
@@ -75,5 +82,52 @@ class Estimability:
             values = points.of(operand)
             columns = values.shape[: values.ndim - where.ndim]
             chosen[operand] = np.broadcast_to(values, columns + where.shape)[..., where]
-        chunks = self.design.dense_chunks(Points({}, chosen), int(where.sum()))
-        return np.concatenate([np.zeros(0), *(self.assess(matrix)[1] for _, matrix in chunks)])
+        limits = np.empty(np.count_nonzero(where))
+        for rows, chunk in self.design.chunks(Points({}, chosen), len(limits)):
+            limits[rows] = self._limits.at(chunk, rows.stop - rows.start)
+        return limits
+
+
+class _LimitsByCell:
+    """Limits at many points, without forming their rows of the design.
+
+    Points with the same null components share a limit, and a few random mixtures of the components tell which
+    those are. For one point of each kind, the components are then read from a table of each block's cells.
+    """
+
+    def __init__(self, design: DesignSpec, separation: Separation) -> None:
+        self._design, self._separation = design, separation
+        span, n_null = separation.span, len(separation.units)
+        mixtures = span.null * separation.units @ np.random.default_rng(0).normal(size=(n_null, _N_MIXTURES))
+        self._mixtures = [design.predictor(mixture) for mixture in mixtures.T]
+        self._probes = [design.predictor(probe) for probe in span.probes]
+        self._tables = []  # for each block: numeric products, by cells, by null components
+        for block in design.blocks:
+            table = block.by_cell(span.null).reshape(len(block.positions), n_null, -1)
+            self._tables.append(np.ascontiguousarray(table.transpose(0, 2, 1)))
+
+    def at(self, points: Points, count: int) -> Array:
+        mixed = np.column_stack([np.broadcast_to(mixture(points), count) for mixture in self._mixtures])
+        kinds = unique_directions(mixed)[1]
+        examples = np.unique(kinds, return_index=True)[1]
+        step = max(CHUNK * 8 // len(self._separation.units), 1)
+        limits = []
+        for start in range(0, len(examples), step):
+            some = examples[start : start + step]
+            chosen = Points({}, {operand: points.of(operand)[..., some] for operand in self._design.operands})
+            limits.append(self._separation.limits(self._components(chosen, len(some))))
+        return np.concatenate(limits)[kinds]
+
+    def _components(self, points: Points, count: int) -> Array:
+        span = self._separation.span
+        components = np.zeros((count, len(span.noise)))
+        for block, table in zip(self._design.blocks, self._tables, strict=True):
+            cells = block.cells(points)
+            numeric = block.numeric(points) if block.numbers else None
+            if numeric is None:
+                components += table[0][cells]
+            else:
+                for by_cell, column in zip(table, numeric, strict=True):
+                    components += by_cell[cells] * column[:, None]
+        lengths = Span.probed_length([probe(points) for probe in self._probes]) / np.sqrt(len(span.noise))
+        return components * beyond_noise(components, lengths.reshape(-1, 1), span.noise)

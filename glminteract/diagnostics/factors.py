@@ -14,6 +14,8 @@ from glminteract.formula.variables import Variable
 
 Factors = tuple[Variable, ...]
 
+_FIRST_LOOK = 1000  # rows in which a variable nearly always shows that it varies within a level
+
 
 def factors_of(term: Term) -> Factors:
     return tuple(dict.fromkeys(operand.variable for operand in term.factors))
@@ -21,8 +23,13 @@ def factors_of(term: Term) -> Factors:
 
 def factor_sets(terms: Iterable[Term]) -> list[Factors]:
     """List each set of factors that a term crosses, once, smallest first."""
-    sets = {frozenset(factors): factors for term in terms if (factors := factors_of(term))}
+    sets = {frozenset(factors): factors for factors in map(factors_of, terms) if factors}
     return sorted(sets.values(), key=len)
+
+
+def widest(sets: Sequence[Factors]) -> list[Factors]:
+    """Keep the sets that lie within no other."""
+    return [own for own in sets if not any(set(own) < set(other) for other in sets)]
 
 
 def shape_of(factors: Sequence[Variable]) -> tuple[int, ...]:
@@ -44,7 +51,8 @@ def cells_where(factors: Factors, mask: Array) -> list[dict[str, Any]]:
 def widen(table: Array, own: Factors, factors: Factors) -> Array:
     """Align a table over some factors with a table over more, for broadcasting."""
     order = [own.index(factor) for factor in factors if factor in own]
-    return table.transpose(order).reshape([len(f.levels or []) if f in own else 1 for f in factors])
+    absent = [axis for axis, factor in enumerate(factors) if factor not in own]
+    return np.expand_dims(table.transpose(order), absent)
 
 
 def beyond_margins(masks: dict[Factors, Array]) -> dict[Factors, Array]:
@@ -83,14 +91,21 @@ class Nesting:
         return self.is_strict and all(self.outer.name in t.names for t in terms if self.inner.name in t.names)
 
 
+def value_by_level(values: Array, codes: Array, n_levels: int) -> Array | None:
+    """Return each level's value, or None if some level has several. Values have their rows along the last axis."""
+    table = np.zeros((*values.shape[:-1], n_levels), values.dtype)
+    for rows in (slice(_FIRST_LOOK), slice(None)):
+        table[..., codes[rows]] = values[..., rows]
+        if (table[..., codes[rows]] != values[..., rows]).any():
+            return None
+    return table
+
+
 def find_nestings(rows: Rows, factors: Sequence[Variable]) -> list[Nesting]:
     found = []
     for outer, inner in itertools.combinations(sorted(factors, key=lambda factor: shape_of([factor])), 2):
-        owner = np.zeros(shape_of([inner]), rows.values[outer].dtype)
-        owner[rows.values[inner][:1000]] = rows.values[outer][:1000]
-        if (owner[rows.values[inner][:1000]] != rows.values[outer][:1000]).any():
-            continue  # crossed factors give themselves away in a few rows
-        owner[rows.values[inner]] = rows.values[outer]
-        if (owner[rows.values[inner]] == rows.values[outer]).all():
-            found.append(Nesting(outer, inner, owner == np.arange(shape_of([outer])[0])[:, None]))
+        n_outer, n_inner = shape_of([outer, inner])
+        owner = value_by_level(rows.values[outer], rows.values[inner], n_inner)
+        if owner is not None:
+            found.append(Nesting(outer, inner, owner == np.arange(n_outer)[:, None]))
     return found

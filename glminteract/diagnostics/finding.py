@@ -2,27 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-ADVICE = ("sparse_cell", "numeric_codes", "missing_margin", "overdispersion")
+_MOST_CAUSES = 5  # in a message
+
+Causes = Sequence[tuple[Mapping[str, Any], str]]
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A fault of the design, or advice about it.
+    """A fault of the design, a note on what it leaves out by intent, or advice.
 
     Attributes
     ----------
     kind : str
-        ``missing_cell``, ``constant_in_level``, ``nested``, ``confounded``, ``collinear``, ``separation`` or
-        ``no_residual_df``; or, as advice, ``sparse_cell``, ``numeric_codes``, ``missing_margin`` or
-        ``overdispersion``.
+        ``missing_cell``, ``constant_in_level``, ``nested``, ``absorbed``, ``confounded``, ``collinear``,
+        ``separation`` or ``no_residual_df``; or, as advice, ``sparse_cell``, ``numeric_codes``,
+        ``missing_margin``, ``computed_column`` or ``overdispersion``.
     causes : list of (dict, str)
         Every cell concerned (empty if it is the whole model), each with its cause in words.
     effect : str
         What is lost, and what still stands.
     remedy : str
         What to do about it.
+    severity : {"fault", "note", "advice"}
+        Only a fault makes the audit not ``ok``, and a fit warn.
 
     Examples
     --------
@@ -32,24 +36,28 @@ class Finding:
     """
 
     kind: str
-    causes: Sequence[tuple[Mapping[str, Any], str]] = field(repr=False)
+    causes: Causes = field(repr=False)
     effect: str = field(repr=False)
     remedy: str = field(repr=False)
+    severity: Literal["fault", "note", "advice"] = field(default="fault", repr=False)
 
     @property
     def message(self) -> str:
         """The first few causes, then what is lost and what still stands."""
-        return f"{summarize([text for _, text in self.causes], 5)}. {self.effect}"
+        return f"{summarize([text for _, text in self.causes], _MOST_CAUSES)}. {self.effect}"
 
     @property
     def is_advice(self) -> bool:
-        """Whether the audit stays ``ok`` in spite of it."""
-        return self.kind in ADVICE
+        """Whether the audit stays ``ok`` in spite of it, as it does for a note too."""
+        return self.severity != "fault"
 
     def __repr__(self) -> str:
         return f"Finding({self.kind}: {self.message} {self.remedy})"
 
 
 def summarize(causes: list[str], most: int) -> str:
-    rest = [f"and {len(causes) - most:,} more"] if len(causes) > most else []
-    return "; ".join(causes[:most] + rest)
+    """Join the first few causes, and count the others."""
+    shown = causes[:most]
+    if len(causes) > most:
+        shown.append(f"and {len(causes) - most:,} more")
+    return "; ".join(shown)

@@ -1,6 +1,7 @@
 """Which rows are separated, in the user's own names."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,55 +9,80 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.diagnosis import Diagnosis, Outcome
 from glminteract.diagnostics.factors import beyond_margins, cell_of_rows, cells_where, factor_sets
 from glminteract.diagnostics.finding import Finding
+from glminteract.diagnostics.separation import Separation
 from glminteract.errors import listing, spell_cell
+
+_MOVING = 1e-7  # a column with a smaller part in a direction, beside the largest, is there by rounding
 
 _EFFECT = (
     "The likelihood has no maximum, so estimates that need {} have a limit but no standard error. "
     "All other estimates stand, as do likelihood-ratio tests."
 )
-_REMEDY = "Test with gi.anova, {}, or use a penalized (Firth) fit."
+_AVERTED = "Firth's penalty keeps the estimates finite, so there their size is set more by it than by the data."
 
 
-def explain_separation(diagnosis: Diagnosis) -> Iterator[Finding]:
+def explain_separation(diagnosis: Diagnosis, separation: Separation) -> Iterator[Finding]:
     """Name the cells that are separated as a whole, and then what separates any other rows."""
-    outcome, separation = diagnosis.outcome, diagnosis.separation
-    assert outcome and separation
+    outcome = diagnosis.outcome
+    assert outcome
     sides = separation.sides[diagnosis.cells.slot_of_row]
     unexplained, causes = sides != 0, []
     for side in np.unique(sides[unexplained]):
-        state = _state(outcome, outcome.y[np.argmax(separation.sides == side)] == 1)
+        marked = separation.sides == side
+        state = _state(outcome, is_one=outcome.y[np.argmax(marked)] == 1)
         if (sides == side).all():
             yield Finding("separation", [({}, state)], _EFFECT.format("any row"), "Check the response.")
             return
-        masks = {factors: diagnosis.separated(factors, side) for factors in factor_sets(diagnosis.design.terms)}
+        masks = {factors: diagnosis.filled_by(factors, marked) for factors in factor_sets(diagnosis.design.terms)}
         for factors, mask in beyond_margins(masks).items():
             causes += [(cell, f"{state} where {spell_cell(cell)}") for cell in cells_where(factors, mask)]
             unexplained &= ~mask.ravel()[cell_of_rows(diagnosis.rows, factors)]
     if causes:
         effect = _EFFECT.format("such a cell" if len(causes) > 1 else "this cell")
-        yield Finding("separation", causes, effect, _REMEDY.format("merge levels"))
+        yield Finding("separation", causes, effect, _remedy(outcome, "merge levels"))
     if unexplained.any():
         yield _by_combination(diagnosis, outcome, separation.span.null, unexplained)
 
 
+def explain_averted_separation(diagnosis: Diagnosis) -> Iterator[Finding]:
+    """Note what would be separated without a fit's penalty. This costs a second fit."""
+    if diagnosis.outcome is None or diagnosis.outcome.averted is None:
+        return
+    separation = diagnosis.outcome.averted()
+    if separation:
+        remedy = "None is needed. Read the intervals of those estimates rather than their size."
+        for finding in explain_separation(diagnosis, separation):
+            yield replace(finding, effect=_AVERTED, remedy=remedy, severity="note")
+
+
+def _remedy(outcome: Outcome, change: str) -> str:
+    if outcome.can_be_penalised:
+        return f'Test with gi.anova, {change}, or fit by gi.glm with penalty="firth".'
+    return f"Test with gi.anova, or {change}."
+
+
 def _state(outcome: Outcome, is_one: bool) -> str:
     if outcome.event:
-        return f"{outcome.label} is {'always' if is_one else 'never'} {outcome.event}"
-    if outcome.label.startswith("cbind("):
-        return f"{outcome.label} has no {'failures' if is_one else 'successes'}"
-    return f"{outcome.label} is all {'ones' if is_one else 'zeros'}"
+        states = f"is never {outcome.event}", f"is always {outcome.event}"
+    elif outcome.label.startswith("cbind("):
+        states = "has no successes", "has no failures"
+    else:
+        states = "is all zeros", "is all ones"
+    return f"{outcome.label} {states[int(is_one)]}"
 
 
-def _by_combination(diagnosis: Diagnosis, outcome: Outcome, directions: Array, rows: Array) -> Finding:
-    cell = {
-        name: variable.levels[diagnosis.rows.values[variable][rows][0]]
-        for name, variable in diagnosis.design.variables.items()
-        if variable.levels and np.ptp(diagnosis.rows.values[variable][rows]) == 0
-    }
-    weight = np.abs(directions) * diagnosis.basis.size[:, None]
-    moving = np.flatnonzero((weight > 1e-7 * weight.max(axis=0)).any(axis=1))
-    names = dict.fromkeys(name for column in moving for name in diagnosis.term_of_column[column].names)
-    by = listing(name for name in names if name not in cell) or "the model"
-    where = f" with {spell_cell(cell)}" if cell else ""
-    cause = f"{outcome.label} is predicted perfectly by {by} in {rows.sum():,} rows{where}"
-    return Finding("separation", [(cell, cause)], _EFFECT.format("those rows"), _REMEDY.format("simplify the model"))
+def _by_combination(diagnosis: Diagnosis, outcome: Outcome, directions: Array, marked: Array) -> Finding:
+    """Name the levels that the marked rows share, and the other variables that the separating directions involve."""
+    cell = {}
+    for name, variable in diagnosis.design.variables.items():
+        codes = diagnosis.rows.values[variable][marked]
+        if variable.levels and (codes == codes[0]).all():
+            cell[name] = variable.levels[codes[0]]
+    parts = np.abs(directions) * diagnosis.basis.size[:, None]
+    moving = np.flatnonzero((parts > _MOVING * parts.max(axis=0)).any(axis=1))
+    involved = {name for column in moving for name in diagnosis.term_of_column[column].names}
+    by = listing(name for name in diagnosis.design.variables if name in involved and name not in cell) or "the model"
+    cause = f"{outcome.label} is predicted perfectly by {by} in {marked.sum():,} rows"
+    if cell:
+        cause += f" with {spell_cell(cell)}"
+    return Finding("separation", [(cell, cause)], _EFFECT.format("those rows"), _remedy(outcome, "simplify the model"))

@@ -23,6 +23,8 @@ from glminteract.fitting.problem import Problem
 from glminteract.fitting.scoring import Likelihood, Point, first_point, iterate
 from glminteract.fitting.solver import Solution
 
+PENALISED_FAMILIES = ("binomial", "poisson")
+
 
 @dataclass(frozen=True)
 class PenalisedLikelihood(Likelihood):
@@ -60,7 +62,7 @@ def _information_slope(family: Family, eta: Array) -> Array:
 def solve_firth(problem: Problem, matrix: Matrix) -> Solution:
     """Fit the columns S `matrix` by Firth's method. The solution's `cholesky` is that of the plain information."""
     family = problem.family
-    if family.name not in ("binomial", "poisson"):
+    if family.name not in PENALISED_FAMILIES:
         raise GlmInteractError(
             f'penalty="firth" needs a binomial or Poisson likelihood, not the {family.name} family. '
             "Choose one of those, or leave out the penalty."

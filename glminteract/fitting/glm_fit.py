@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from glminteract.arrays import Array
+from glminteract.arrays import CHUNK, Array
 from glminteract.diagnostics.diagnosis import Diagnosis, Outcome
+from glminteract.diagnostics.separation import Separation
 from glminteract.fitting.families import Family
-from glminteract.fitting.firth import solve_firth
+from glminteract.fitting.firth import PENALISED_FAMILIES, solve_firth
 from glminteract.fitting.problem import Problem
 from glminteract.fitting.sample import Sample
 from glminteract.fitting.shape import solve_with_shape
@@ -61,20 +62,25 @@ class GlmFit:
     def _pearson_chi2(self) -> float:
         problem, family, eta = self.solution.problem, self.family, self.solution.eta
         chi2 = family.pearson(eta, problem.y, problem.weights).sum()
-        if not problem.cells.is_collapsed:
-            return float(chi2)
-        y, weights = self.sample.y, self.sample.weights
-        if problem.folded is not None:
-            exposure = np.exp(problem.folded)
-            y = y / exposure
-            weights = exposure if weights is None else exposure * weights
-        squares = problem.y.take(problem.cells.slot_of_row)
-        squares -= y
-        squares *= squares
-        if weights is not None:
-            squares *= weights
-        within = problem.cells.total(squares) / family.variance(family.link.inverse(eta)[0])
-        return float(chi2 + within.sum())
+        if problem.cells.is_collapsed:
+            chi2 += self._chi2_within_slots(family.variance(family.link.inverse(eta)[0]))
+        return float(chi2)
+
+    def _chi2_within_slots(self, variances: Array) -> float:
+        problem, sample = self.problem, self.sample
+        precisions, total = 1 / variances, 0.0
+        for start in range(0, len(sample.y), CHUNK):
+            rows = slice(start, start + CHUNK)
+            slots, y = problem.cells.slot_of_row[rows], sample.y[rows]
+            weights = precisions.take(slots)
+            if sample.weights is not None:
+                weights *= sample.weights[rows]
+            if problem.folded is not None:
+                exposure = np.exp(problem.folded[rows])
+                y, weights = y / exposure, weights * exposure
+            residuals = y - problem.y.take(slots)
+            total += (weights * residuals) @ residuals
+        return total
 
     @cached_property
     def pearson_dispersion(self) -> float:
@@ -89,24 +95,36 @@ class GlmFit:
             return np.nan
         return self._pearson_chi2 / self.df_resid
 
+    @property
+    def shows_dispersion(self) -> bool:
+        """Whether the residuals can speak against a dispersion that the family fixes.
+
+        A response of 0 and 1 alone cannot, whatever its weights or trials: it may be a table of frequencies.
+        """
+        if not self.family.fixes_dispersion or self.family.estimates_shape:
+            return False
+        y = self.sample.y
+        return self.family.kind != "binomial" or bool(((y > 0) & (y < 1)).any())
+
+    def _unpenalised_separation(self) -> Separation | None:
+        return self.solution.unpenalised.separation
+
     def diagnose(self, *, robust: bool = False) -> Diagnosis:
         """Gather what the audit needs."""
-        family, sample, problem, separation = self.family, self.sample, self.problem, self.solution.separation
+        family, problem, solution = self.family, self.problem, self.solution
         outcome = None
-        if family.is_discrete or separation:
-            is_binomial = family.kind == "binomial"
-            is_binary = is_binomial and sample.trials is None and bool(((sample.y == 0) | (sample.y == 1)).all())
-            can_be_judged = family.fixes_dispersion and not family.estimates_shape and not is_binary
-            pearson = self.pearson_chi2 if can_be_judged else None
+        if family.is_discrete or solution.separation:
             outcome = Outcome(
-                sample.label,
-                sample.event,
-                family.is_discrete,
-                is_binomial,
-                problem.y,
-                problem.weights,
-                separation,
-                pearson,
+                label=self.sample.label,
+                event=self.sample.event,
+                is_counted=family.is_discrete,
+                is_binomial=family.kind == "binomial",
+                y=problem.y,
+                weights=problem.weights,
+                separation=solution.separation,
+                pearson=self.pearson_chi2 if self.shows_dispersion else None,
+                averted=self._unpenalised_separation if solution.is_penalised else None,
+                can_be_penalised=family.name in PENALISED_FAMILIES,
             )
         needs_residuals = robust or not family.fixes_dispersion
-        return Diagnosis(self.rows, problem.cells, self.solution.basis, sample.freq_weights, outcome, needs_residuals)
+        return Diagnosis(self.rows, problem.cells, solution.basis, self.sample.freq_weights, outcome, needs_residuals)

@@ -1,4 +1,9 @@
-"""A sample arranged for the solver."""
+"""A sample arranged for the solver: a response, a weight and an offset for each slot.
+
+Rows that share a linear predictor have the likelihood of their weighted mean, with the sum of their weights. So a
+design of factors alone is fitted on its merged rows. Offsets prevent that, except that of a Poisson rate: a count
+y with exposure t is the rate y / t with weight t.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,16 +11,24 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array, Matrix
-from glminteract.cells.basis import Basis, solve_cholesky
+from glminteract.cells.basis import Basis
 from glminteract.cells.cells import Cells
+from glminteract.cells.triangles import solve_cholesky
 from glminteract.fitting.families import Family
 from glminteract.fitting.sample import Sample
 from glminteract.formula.rows import Rows
 
+# A response on a bound that the link can reach moves this share of the way to the mean. That barrier keeps the
+# maximum inside the link's range, by less than any printed digit and by far more than rounding.
+_BARRIER = 1e-9
+_WIDEST_LOG_EXPOSURE = 20  # exposures that differ by more would, as weights, cost half the digits of the sums
+_PRIOR_ROWS = 0.1  # of the heaviest slot's weight: what a cell's mean gains from the centre, for a first guess
+_TINY = 1e-300  # the weight of a cell whose slots are all separated
+
 
 @dataclass(frozen=True)
 class Problem:
-    """A sample, moved into the slots of a cells."""
+    """A sample, moved into slots."""
 
     cells: Cells
     family: Family
@@ -28,19 +41,23 @@ class Problem:
     @classmethod
     def of(cls, rows: Rows, family: Family, sample: Sample) -> "Problem":
         y, weights, offset = sample.y, sample.weights, sample.offset
-        for bound in family.finite_bounds:  # a barrier, which keeps the maximum just inside the link's range
-            y = np.where(y == bound, bound + 1e-9 * (y.mean() - bound), y)
-        # An exposure is a weight on a Poisson rate, so such rows can still be merged by cell.
+        for bound in family.finite_bounds:
+            inside = y.mean() if (y != bound).any() else 0.5
+            y = np.where(y == bound, bound + _BARRIER * (inside - bound), y)
         is_rate = (family.kind, family.link.name) == ("poisson", "log")
-        cells = Cells(rows, weights, collapse=offset is None or (is_rate and bool(np.ptp(offset) < 20)))
+        can_merge = offset is None or (is_rate and bool(np.ptp(offset) < _WIDEST_LOG_EXPOSURE))
+        cells = Cells(rows, weights, collapse=can_merge)
         if not cells.is_collapsed:
-            offset = None if offset is None else cells.pick(offset)
+            if offset is not None:
+                offset = cells.pick(offset)
             return cls(cells, family, cells.pick(y), cells.weights, offset)
-        totals, exposure, folded = cells.total(y if weights is None else y * weights), cells.weights, None
+        totals = cells.total(_weighted(y, weights))
+        slot_weights, folded = cells.weights, None
         if offset is not None:
             folded, offset = offset - offset.max(), np.full(len(totals), offset.max())
-            exposure = cells.total(np.exp(folded) * (1 if weights is None else weights))
-        return cls(cells, family, totals / np.where(exposure > 0, exposure, 1), exposure, offset, folded)
+            slot_weights = cells.total(_weighted(np.exp(folded), weights))
+        means = totals / np.where(slot_weights > 0, slot_weights, 1)
+        return cls(cells, family, means, slot_weights, offset, folded)
 
     def without(self, separated: Array) -> "Problem":
         """Set more slots aside."""
@@ -51,14 +68,15 @@ class Problem:
         eta = self.cells.times(matrix @ coefficients)
         if self.offset is not None:
             eta += self.offset
-        if self.sides is not None:  # any value in range will do for a slot without weight
-            eta[self.sides != 0] = self.family.link(np.array(0.5))
+        if self.sides is not None:  # any value in range will do for a separated slot, or a copy that pads
+            eta[self.weights == 0] = self.family.link(np.array(0.5))
         return eta
 
     def project(self, basis: Basis, eta: Array) -> Array:
         """Return the coefficients that come closest to a linear predictor."""
-        target = self.weights * (eta if self.offset is None else eta - self.offset)
-        return solve_cholesky(basis.cholesky, basis.working.T @ self.cells.sums(target))
+        if self.offset is not None:
+            eta = eta - self.offset
+        return solve_cholesky(basis.cholesky, basis.working.T @ self.cells.sums(self.weights * eta))
 
     def deviance(self, eta: Array) -> float:
         """Return the deviance, up to a constant that all models of one problem share."""
@@ -73,6 +91,7 @@ class Problem:
 
     @cached_property
     def _cell_sums(self) -> tuple[Array, Array]:
+        """The weight and the weighted response in each cell of the first part."""
         return self.cells.panels.totals(self.weights), self.cells.panels.totals(self.weights * self.y)
 
     @cached_property
@@ -80,20 +99,24 @@ class Problem:
         """The overall mean, moved inside the link's range."""
         weight, total = (float(sums.sum()) for sums in self._cell_sums)
         if self.family.kind == "gaussian":
-            is_allowed = total > 0 or self.family.link.name == "identity"
-            return total / weight if is_allowed else float(np.abs(self.y).mean())
-        is_inside = total > 0 and (total < weight or self.family.kind != "binomial")
-        return total / weight if is_inside else (total + 0.25) / (weight + 0.5)
+            if total > 0 or self.family.link.name == "identity":
+                return total / weight
+            return float(np.abs(self.y).mean())
+        low, high = self.family.bounds
+        if weight > 0 and low < total / weight < high:
+            return total / weight
+        return (total + 0.25) / (weight + 0.5)  # as if half a row more lay at 0.5
 
     @cached_property
     def _cell_means(self) -> Array:
         """Each cell's mean, kept off the bounds by shrinking it toward the centre."""
-        (weights, totals), prior = self._cell_sums, 0.1 * (self.weights.max() or 1)
+        weights, totals = self._cell_sums
+        prior = _PRIOR_ROWS * (self.weights.max() or 1)
         shrunk = (totals + prior * self.centre) / (weights + prior)
         if self.family.kind == "gaussian":
             return shrunk
         # A mean that is well inside its range stays exact, so that a saturated model starts at its maximum.
-        return np.clip(totals / np.maximum(weights, 1e-300), shrunk / 2, (shrunk + self.family.bounds[1]) / 2)
+        return np.clip(totals / np.maximum(weights, _TINY), shrunk / 2, (shrunk + self.family.bounds[1]) / 2)
 
     @cached_property
     def energy(self) -> float:
@@ -106,14 +129,18 @@ class Problem:
 
     def first_guess(self) -> Array:
         """Return the working response around each cell's mean."""
-        cells, means = self.cells.panels, self._cell_means
+        part, means = self.cells.panels, self._cell_means
         with np.errstate(all="ignore"):
             eta = self.family.link(means)
             slope = self.family.link.inverse(eta)[1]
-            guess = cells.spread(1 / slope)
+            guess = part.spread(1 / slope)
             guess *= self.y
-            guess += cells.spread(eta - means / slope)
+            guess += part.spread(eta - means / slope)
         if self.offset is not None:  # a cell's mean already holds its average offset
-            average = cells.totals(self.weights * self.offset) / np.maximum(self._cell_sums[0], 1e-300)
-            guess += self.offset - cells.spread(average)
+            average = part.totals(self.weights * self.offset) / np.maximum(self._cell_sums[0], _TINY)
+            guess += self.offset - part.spread(average)
         return guess
+
+
+def _weighted(values: Array, weights: Array | None) -> Array:
+    return values if weights is None else values * weights

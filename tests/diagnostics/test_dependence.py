@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import glminteract as gi
 from glminteract.diagnostics.dependence import find_dependences
 from glminteract.formula.learning import model_frame
 from tests.data import make_data, public
@@ -37,7 +38,6 @@ MADE = [
     (lambda d: np.sqrt(d.g), "the square root of g", "sqrt(g)"),
     (lambda d: np.exp(d.w), "the exponential of w", "exp(w)"),
     (lambda d: 1 / d.t, "the reciprocal of t", "I(1 / t)"),
-    (lambda d: d.x - 3, "x, rescaled", "x"),
     (lambda d: d.x * d.w, "x times w", "x:w"),
     (lambda d: d.w / d.t, "w divided by t", "I(w / t)"),
     (lambda d: 100 * d.x / d.t, "x divided by t, rescaled", "I(x / t)"),
@@ -96,6 +96,20 @@ def test_names_pick_the_dependences_and_the_computed_member(base):
     assert [each.term for each in find_dependences(rows, ["log_t"])] == ["log(`my t`)"]
     assert find_dependences(rows, ["w"]) == []
     assert find_dependences(rows)[0] is find_dependences(rows)[0]
+
+
+def test_a_copy_counts_only_where_the_rank_cannot_see_it(base):
+    data = base.assign(xc=base.x - 3)
+    assert found("A * x + I(xc^2)", data) == [("xc is x, rescaled", "x")]
+    for noise in 10.0 ** -np.arange(2, 12, 0.5):
+        assert found("x + xc", data.assign(xc=data.xc + noise * data.w)) == []
+
+
+def test_the_audit_advises_the_term_to_write(base):
+    audit = gi.audit("y ~ x + x2", base.assign(x2=base.x**2))
+    (advice,) = audit.findings
+    assert audit.ok and advice.kind == "computed_column" and advice.message.startswith("x2 is x squared. ")
+    assert advice.remedy == "Write I(x^2) in place of x2."
 
 
 def test_years_and_their_squares_are_told_from_a_line(base):

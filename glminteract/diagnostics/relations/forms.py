@@ -96,7 +96,7 @@ def power_law(target: Column, x: Column) -> list[Form]:
     return [Form(f"{{0}} to the power {power:g}", f"I({{0}}^{power:g})", lambda x: [x**power], is_fitted=True)]
 
 
-def misfit(form: Form, target: Column, inputs: Sequence[Column]) -> float | None:
+def misfit(form: Form, target: Column, inputs: Sequence[Column], slack: float = 1) -> float | None:
     """Return the largest residual as a share of the target's spread, or None if rounding cannot explain them."""
     given = [column.values for column in inputs]
     with np.errstate(all="ignore"):
@@ -116,7 +116,7 @@ def misfit(form: Form, target: Column, inputs: Sequence[Column]) -> float | None
             constant, weights = _least_squares(columns, target.values, allowed)
         allowed = target.error + sum(np.abs(weights @ shift) for shift in shifts)
     residuals = np.abs(target.values - constant - weights @ columns)
-    ratios = residuals / allowed
+    ratios = residuals / (slack * allowed)
     if ratios.max() > _LARGEST or np.mean(ratios**2) > _TYPICAL**2:
         return None
     return float((residuals / target.reach).max())

@@ -1,0 +1,80 @@
+"""Which terms share a part.
+
+One part for all terms needs one pass over the slots, but its cells are every combination of all the factors, and
+each cell has a row of M for every numeric column. A part for each term keeps M small, but each pair of parts costs
+a pass. So a term joins a part whenever that leaves the cells few.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from glminteract.formula.operands import NumberOperand
+from glminteract.formula.terms import Block
+from glminteract.formula.variables import Variable
+
+_SMALL_MATRIX = 200_000  # entries of M that cost less than the overhead of a second part
+_FEW_COLUMNS = 4  # numeric columns, whose products cost little however many cells there are
+_ROWS_PER_SUM = 16  # with more columns, a cell needs so many rows for each, or its sums cost more than its rows
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The factors and numeric products of one part. The empty product is the constant."""
+
+    factors: tuple[Variable, ...] = ()
+    products: tuple[tuple[NumberOperand, ...], ...] = ((),)
+
+    def adding(self, *blocks: Block) -> "Plan":
+        factors = [*self.factors, *(factor.variable for block in blocks for factor in block.factors)]
+        products = [*self.products, *(block.numbers for block in blocks)]
+        return Plan(tuple(dict.fromkeys(factors)), tuple(dict.fromkeys(products)))
+
+    def covers(self, block: Block) -> bool:
+        return block.numbers in self.products and all(factor.variable in self.factors for factor in block.factors)
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [len(factor.levels or []) for factor in self.factors]
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """The number of columns in each product."""
+        return [math.prod(len(operand.suffixes) for operand in product) for product in self.products]
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths)
+
+    @property
+    def n_cells(self) -> int:
+        return math.prod(self.sizes)
+
+
+def divide(whole: Plan, blocks: Sequence[Block], n_rows: int, n_columns: int) -> list[Plan]:
+    """Gather the blocks of a `whole` design into parts, the part with the most numeric columns first."""
+    if min(whole.n_cells, n_rows) * whole.width * n_columns <= _SMALL_MATRIX:
+        return [whole]
+    plans: list[Plan] = []
+    for block in sorted(blocks, key=lambda block: (not block.numbers, -math.prod(block.shape))):
+        growth = {}
+        for place, plan in enumerate(plans):
+            if _has_room(plan, block, n_rows):
+                growth[place] = plan.adding(block).n_cells / plan.n_cells
+        if growth:
+            best = min(growth, key=growth.__getitem__)
+            plans[best] = plans[best].adding(block)
+        else:
+            plans.append(Plan().adding(block))
+    return sorted(plans, key=lambda plan: -plan.width)
+
+
+def _has_room(plan: Plan, block: Block, n_rows: int) -> bool:
+    grown, alone = plan.adding(block), Plan().adding(block)
+    if grown in (plan, alone):
+        return True
+    # Two parts have a sum for each pair of their cells, and those should stay fewer than the rows.
+    if grown.n_cells > max(plan.n_cells, alone.n_cells, math.sqrt(n_rows) / 2):
+        return False
+    return grown.width <= _FEW_COLUMNS or grown.n_cells * grown.width * _ROWS_PER_SUM <= n_rows
