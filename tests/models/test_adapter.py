@@ -89,7 +89,7 @@ def test_a_gee_withholds_empty_and_separated_cells(data):
 def test_an_unconverged_fit_is_refitted_or_flagged(data):
     with using("patsy"):
         early = smf.poisson("k ~ A * x", data).fit(method="nm", maxiter=3, disp=0)
-        counts = smf.negativebinomial("spread ~ A * x", data).fit(maxiter=1, disp=0)
+        counts = smf.negativebinomial("spread ~ A * x", data, loglike_method="nb1").fit(maxiter=1, disp=0)
     with pytest.warns(gi.DesignWarning, match="did not find"):
         assert_same(gi.slopes(early, "x", by="A"), gi.slopes(glm("k ~ A * x", data, "poisson"), "x", by="A"))
     assert "DID NOT CONVERGE" in repr(gi.slopes(counts, "x"))
@@ -136,8 +136,6 @@ def removed(result):
     [
         (lambda d: sm.OLS(d.y, d[["x", "w"]]).fit(), "without a formula"),
         (lambda d: smf.ols("y ~ x", d), "not been fitted"),
-        (lambda d: smf.rlm("y ~ x", d).fit(), "not a supported fit"),
-        (lambda d: smf.quantreg("y ~ x", d).fit(), "not a supported fit"),
         (lambda d: pd.DataFrame(d), "DataFrame is not a supported fit"),
         (lambda d: smf.logit("z ~ x", d).fit_regularized(alpha=1, disp=0), "penalized"),
         (lambda d: smf.glm("y ~ x + w", d).fit_constrained("x = w"), "constrained"),

@@ -1,5 +1,14 @@
-"""Fits that the user made with statsmodels. Importing an adapter registers it."""
+"""Fits that the user made with statsmodels. Importing an adapter registers it.
 
-from glminteract.models.foreign import dispatch, glms
+An adapter names what its class uses, and builds a `Model` from these shared pieces:
 
-__all__ = ["dispatch", "glms"]
+- `dispatch` finds the adapter, and refuses results that no adapter could trust;
+- `reading` rebuilds the rows from the fit's data frame, and checks them against the fit;
+- `refitting` runs our solver on them, which gives the audit;
+- `reconciling` chooses between the fit's numbers and ours, where both are of the same GLM;
+- `adopting` takes the fit's numbers, where the model is not a GLM.
+"""
+
+from glminteract.models.foreign import beta, counts, dispatch, gee, glms, linear, mixed
+
+__all__ = ["beta", "counts", "dispatch", "gee", "glms", "linear", "mixed"]

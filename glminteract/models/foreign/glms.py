@@ -1,51 +1,60 @@
-"""statsmodels' GLMs and their relatives."""
+"""statsmodels' GLM, and the discrete models that are GLMs."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from statsmodels.discrete.discrete_model import Logit, NegativeBinomial, Poisson, Probit
-from statsmodels.genmod.generalized_estimating_equations import GEE
+from statsmodels.discrete.discrete_model import Logit, Poisson, Probit
 from statsmodels.genmod.generalized_linear_model import GLM
-from statsmodels.regression.linear_model import WLS
-from statsmodels.regression.mixed_linear_model import MixedLM
 
 from glminteract.fitting.families import read_family
-from glminteract.fitting.glm_fit import GlmFit
 from glminteract.models.adapters import as_model
-from glminteract.models.foreign import reading
-from glminteract.models.foreign.reconciling import adopt, is_sound, reconcile
-from glminteract.models.glm import glm_model
+from glminteract.models.foreign.reading import model_of
+from glminteract.models.foreign.reconciling import reconcile
+from glminteract.models.foreign.refitting import Refit, refit
 from glminteract.models.model import Model
+
+_SAME_SUM = 1e-9  # statsmodels' own formula at its own estimates, so only rounding differs
+
+
+@as_model.register(Logit)
+def _(result: Any) -> Model:
+    return reconcile(refit(result, read_family("binomial"), ["offset"]))
+
+
+@as_model.register(Probit)
+def _(result: Any) -> Model:
+    return reconcile(refit(result, read_family("binomial", "probit"), ["offset"]))
+
+
+@as_model.register(Poisson)
+def _(result: Any) -> Model:
+    return reconcile(refit(result, read_family("poisson"), ["offset", "exposure"]))
 
 
 @as_model.register(GLM)
-@as_model.register(GEE)
-@as_model.register(WLS)
-@as_model.register(MixedLM)
-@as_model.register(Logit)
-@as_model.register(Probit)
-@as_model.register(Poisson)
-@as_model.register(NegativeBinomial)
 def _(result: Any) -> Model:
-    """Run our solver from the fit's own coefficients: one pass finds its rank, any separation, and any error."""
-    kind = reading.kind_of(result)
-    scale = reading.scale_of(result) if kind == "GLM" else None
-    family = reading.family_of(result, kind, scale)
-    rows, sample, kept = reading.rows_of(result.model, kind, family)
-    theirs = np.array(result.params, dtype=float)[: len(rows.design.columns)]
-    fit = GlmFit.of(rows, family, sample, theirs)
-    if kind in reading.BEYOND_GLM:
-        model = glm_model(fit)
-        is_plain_nb2 = getattr(result.model, "loglike_method", "") == "nb2" and result.cov_type == "nonrobust"
-        if is_plain_nb2 and (model.faults or not is_sound(model, result)):
-            model = glm_model(GlmFit.of(rows, read_family("negativebinomial"), sample))
-            note = "statsmodels' covariance of this fit is not sound, so these numbers are from a refit."
-            return replace(model, notes=[*model.notes, note])
-        return adopt(model, result, theirs, kind)
-    cov_type, clusters = reading.covariance_of(result, kept)
-    dispersion = None if scale is None or str(scale).lower() == "x2" else float(result.scale)
-    model = glm_model(fit, cov_type or "nonrobust", clusters, dispersion)
-    if isinstance(scale, float):
-        model = replace(model, uncertainty=model.uncertainty.with_df(np.inf))
-    return reconcile(model, result, theirs, cov_type)
+    """Read ``scale=`` from the result, since the model remembers only its latest fit.
+
+    A scale that was given is held as an array, one that was estimated as a numpy float, and the 1 of a discrete
+    family as a Python float.
+    """
+    family = read_family(model_of(result).family)
+    uses = ["offset", "exposure", "freq_weights", "var_weights", "n_trials"]
+    if isinstance(result.scale, np.floating):
+        own = refit(result, replace(family, quasi=family.is_discrete), uses)
+        return reconcile(own, _deviance_dispersion(own))
+    own = refit(result, family, uses)
+    if family.is_discrete and result.scale == 1:
+        return reconcile(own)
+    return reconcile(own, float(result.scale), is_known=True)
+
+
+def _deviance_dispersion(own: Refit) -> float | None:
+    """Return the deviance over the residual df, if that is the result's scale and Pearson's is not."""
+    result, fit = own.result, own.fit
+    if not np.isfinite(fit.pearson_dispersion) or np.isclose(result.scale, fit.pearson_dispersion, _SAME_SUM, 0):
+        return None
+    if fit.family.kind == "gaussian" or not np.isclose(result.scale * result.df_resid, result.deviance, _SAME_SUM, 0):
+        return None
+    return float(result.deviance / fit.df_resid)

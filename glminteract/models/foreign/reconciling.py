@@ -1,137 +1,164 @@
-"""Choose between a statsmodels result's numbers and ours, and say so wherever ours replace them."""
+"""For a model that our solver fits too: keep statsmodels' numbers where they are sound, and say where ours are used."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+import pandas as pd
+from statsmodels.regression.linear_model import RegressionResults
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, warn
+from glminteract.inference.automatic import likelihood_inferences
 from glminteract.inference.covariance import Covariance, square_root
+from glminteract.inference.sandwich import COV_TYPES
+from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopted_covariance, is_regular, result_df
+from glminteract.models.foreign.dispatch import registered_class
+from glminteract.models.foreign.refitting import Refit
+from glminteract.models.glm import glm_model
 from glminteract.models.model import Model
 
-_NO_LIKELIHOOD = {
-    "GEE": "a GEE has no likelihood",
-    "MixedLM": "refitting the fixed effects alone would ignore the random effects",
-    "nb1": "an NB1 model is not a GLM",
-}
+FIXED_SCALE = ("fixed scale", "fixed_scale")
+_SAME_DISPERSION = 1e-4  # two solvers that have converged agree on Pearson's statistic far more closely
 
 
-def reconcile(model: Model, result: Any, theirs: Array, cov_type: str | None) -> Model:
-    """Keep statsmodels' numbers where they are sound. `model` is our own fit of the same model."""
-    assert model.fit
-    went_wrong = bool(model.fit.solution.separation) or _missed_the_maximum(model, result, theirs)
+def reconcile(own: Refit, dispersion: float | None = None, *, is_known: bool = False) -> Model:
+    """Return the model of a GLM. Without a `dispersion`, it has its family's or Pearson's.
+
+    A dispersion that `is_known` was not estimated, so tests are normal.
+    """
+    result = own.result
+    cov_type, clusters = _read_cov_type(own)
+    model = glm_model(own.fit, cov_type or "nonrobust", clusters, dispersion)
+    model = replace(model, notes=[*model.notes, *own.notes])
+    is_short = not own.fit.solution.separation and _missed_the_maximum(own, model.dispersion)
+    if is_short and type(result.model) is not registered_class(result.model):
+        raise GlmInteractError(
+            f"The estimates of this {type(result.model).__name__} do not maximize the likelihood of its parent class, "
+            "so it has not converged or is another model. Add its class with gi.as_model.register, or use gi.glm."
+        )
     if cov_type is None:
-        if went_wrong:
-            raise GlmInteractError(
-                f"The fit is separated or has not converged, so its {result.cov_type} covariance is not valid. "
-                "Use gi.glm, with cluster= or an HC cov_type."
-            )
-        return adopt(model, result, theirs)
-    notes = list(model.notes)
-    if went_wrong and not model.fit.solution.separation:
-        notes.append(
+        return _with_their_covariance(model, own, is_short=is_short)
+    if is_short:
+        note = (
             "statsmodels did not find this model's maximum (a large offset or slow convergence does that), "
             "so its own summary is wrong. These numbers are from a refit; use gi.glm."
         )
-        warn(notes[-1])
-    is_regular = not (went_wrong or model.diagnosis.is_deficient or model.fit.solution.basis.extra.size)
-    if fault := _fault_of_covariance(model, result, cov_type, is_regular):
-        return replace(model, notes=[*notes, fault])
-    if not is_regular or model.uncertainty.blind is not None or np.isnan(model.uncertainty.root).any():
-        return replace(model, notes=notes)
-    covariance = replace(model.uncertainty, root=square_root(np.asarray(result.cov_params())))
-    return replace(model, parameters=theirs, uncertainty=covariance)
+        warn(note)
+        model = replace(model, notes=[*model.notes, note])
+    model = _with_their_options(model, own, is_known=is_known)
+    return _with_their_numbers(model, own, cov_type, is_plain=is_regular(own.fit) and not is_short)
 
 
-def _missed_the_maximum(model: Model, result: Any, theirs: Array) -> bool:
-    assert model.fit and model.sample
-    solution, problem = model.fit.solution, model.fit.solution.problem
-    size = len(result.model.endog) if model.sample.freq_weights is None else model.sample.size
-    if not np.isfinite(theirs).all() or round(size - result.df_resid) < solution.basis.rank:
+def _read_cov_type(own: Refit) -> tuple[str | None, Array | None]:
+    """Return the covariance's type and clusters as `glm_model` takes them; None if only statsmodels has it."""
+    name = own.result.cov_type.lower()
+    if name in FIXED_SCALE:
+        return "nonrobust", None
+    if name == "cluster":
+        options = own.result.cov_kwds
+        groups = np.squeeze(np.asarray(options["groups"]))
+        if options["use_correction"] and groups.ndim == 1:
+            return name, pd.factorize(groups[own.kept])[0]
+    for known in COV_TYPES:
+        if name == known.lower():
+            return known, None
+    return None, None
+
+
+def _missed_the_maximum(own: Refit, dispersion: float) -> bool:
+    fit, solution = own.fit, own.fit.solution
+    if not np.isfinite(own.coefficients).all():
         return True
-    if solution.iterations == 1 and model.fit.family.link.name != "identity":
+    size = fit.sample.size
+    if fit.sample.freq_weights is None:
+        size = len(own.result.model.endog)  # statsmodels counts rows of weight 0
+    if round(size - own.result.df_resid) < solution.basis.rank:  # it took a real column for rounding error
+        return True
+    if solution.iterations == 1 and fit.family.link.name != "identity":
         return False
-    eta = problem.predictor(problem.cells.matrix(model.design.blocks), theirs)
-    return problem.deviance(eta) - solution.deviance > 0.01 * model.dispersion  # a tenth of a standard error
+    problem = solution.problem
+    eta = problem.predictor(problem.cells.matrix(fit.rows.design.blocks), own.coefficients)
+    return problem.deviance(eta) - solution.deviance > NEAR_MAXIMUM * dispersion
 
 
-def _fault_of_covariance(model: Model, result: Any, cov_type: str, is_regular: bool) -> str:
-    """Say why statsmodels' covariance is known to be wrong, if it is."""
-    assert model.sample
-    if cov_type == "nonrobust":
-        if is_regular and abs(model.dispersion - result.scale) > 1e-4 * model.dispersion:
-            return (
-                f"statsmodels' dispersion of {result.scale:.4g} leaves out the trials or counts rows of weight 0. "
-                f"Pearson's chi-square over the residual df, {model.dispersion:.4g}, is used instead."
-            )
-        return ""
-    is_linear = type(result.model).__name__ in ("OLS", "WLS")
-    has_all_rows = len(model.sample.y) == len(result.model.endog)
-    if not is_linear and cov_type in ("HC1", "HC2", "HC3"):
-        return f"The {cov_type} covariance was recomputed, because statsmodels gives HC0 in its place."
-    if not is_regular or not has_all_rows or (not is_linear and model.sample.weights is not None):
-        return f"The {cov_type} covariance was recomputed: statsmodels' fails with such weights or such a design."
-    return ""
-
-
-def _covariance_of(result: Any, size: int) -> Array:
-    """Leave out the parameters that follow the coefficients, such as a shape or the random effects' variances."""
-    try:
-        return np.asarray(result.cov_params(), dtype=float)[:size, :size]
-    except ValueError:  # statsmodels could not invert the Hessian
-        return np.full((size, size), np.nan)
-
-
-def is_sound(model: Model, result: Any) -> bool:
-    """Tell whether statsmodels' covariance has digits left for what is estimable."""
-    assert model.diagnosis
-    basis = model.diagnosis.basis
-    matrix = _covariance_of(result, len(basis.size))
-    if not np.isfinite(matrix).all() or (basis.size @ np.abs(basis.extra)).max(initial=0) > 1e6:
-        return False
-    # Inverting a singular Hessian puts huge variances along the null space, and they drown the rest.
-    scaled = matrix * np.outer(basis.size, basis.size)
-    null = linalg.orth(basis.null * basis.size[:, None]) if model.diagnosis.is_deficient else basis.null
-    estimable = scaled - null @ (null.T @ scaled)
-    estimable -= estimable @ null @ null.T
-    return bool(np.abs(estimable).max() >= 1e-6 * np.abs(scaled).max())
-
-
-def adopt(model: Model, result: Any, theirs: Array, kind: str = "") -> Model:
-    """Take the coefficients and covariance as they stand, for a model `kind` or a covariance that is not ours."""
-    assert model.diagnosis
-    diagnosis, name = model.diagnosis, str(getattr(result, "cov_type", "nonrobust"))
-    if not is_sound(model, result):
-        causes = " ".join(finding.message for finding in model.faults) or "Centre any variable with a large offset."
-        raise GlmInteractError(f"statsmodels' covariance of this fit is not sound. {causes} Or use gi.glm.")
-    matrix = _covariance_of(result, len(theirs))
-    root = square_root(matrix)
-    uses_t = getattr(result, "use_t", False) if kind else np.isfinite(model.uncertainty.df)
-    df = (getattr(result, "df_resid_inference", None) or result.df_resid) if uses_t else np.inf
-    is_robust = name not in ("nonrobust", "naive", "fixed scale", "eim")
-    label = f"{kind} {'model-based' if name == 'nonrobust' else name}".strip()
-    if diagnosis.outcome and kind:  # these models allow for overdispersion themselves
-        diagnosis = replace(diagnosis, outcome=replace(diagnosis.outcome, pearson=None))
-    no_likelihood = _NO_LIKELIHOOD.get(getattr(result.model, "loglike_method", kind), "")
+def _with_their_covariance(model: Model, own: Refit, *, is_short: bool) -> Model:
+    """Take a covariance that only statsmodels has, such as HAC."""
+    if is_short or own.fit.solution.separation:
+        raise GlmInteractError(
+            f"The fit is separated or has not converged, so its {own.result.cov_type} covariance is not valid. "
+            "Use gi.glm, with cluster= or an HC cov_type."
+        )
+    uses_t = own.result.use_t or not own.fit.family.fixes_dispersion
+    covariance, notes = adopted_covariance(model, own.result, result_df(own.result, uses_t=uses_t))
     return replace(
-        model,
-        parameters=theirs,
-        uncertainty=Covariance(root, label, df, model.uncertainty.root if is_robust else None),
-        diagnosis=diagnosis,
-        notes=_cautions(result, kind, np.allclose(np.square(root).sum(axis=1), np.diag(matrix), 1e-6, 0)),
-        fit=None if no_likelihood else model.fit,
-        no_likelihood=no_likelihood,
+        model, parameters=own.coefficients, uncertainty=covariance, inferences={}, notes=[*model.notes, *notes]
     )
 
 
-def _cautions(result: Any, kind: str, is_semidefinite: bool) -> list[str]:
-    outcome = getattr(result, "mle_retvals", None) or {}
-    converged = getattr(result, "converged", True) and outcome.get("converged", True)
-    notes = {
-        "statsmodels reports that THIS FIT DID NOT CONVERGE, so these numbers may be unreliable.": not converged,
-        "The covariance is not positive semidefinite, so its negative eigenvalues are set to 0.": not is_semidefinite,
-        "Only the fixed effects are used. Normal tests are too liberal when groups are few.": kind == "MixedLM",
-    }
-    return [note for note, applies in notes.items() if applies]
+def _with_their_options(model: Model, own: Refit, *, is_known: bool) -> Model:
+    """Honour a known scale, ``use_t=``, ``df_correction=`` and ``scaling_factor=``.
+
+    The other kinds of inference know nothing of these, so a fit that has one keeps the tests that it asked for.
+    """
+    result, covariance = own.result, _covariance(model)
+    df, options = covariance.df, result.cov_kwds
+    has_default_t = isinstance(result, RegressionResults) and result.cov_type == "nonrobust"
+    if is_known or (has_default_t and not result.use_t):
+        df = np.inf
+    if result.use_t and (np.isinf(df) or options.get("adjust_df") is False):
+        df = vars(result).get("df_resid_inference", own.fit.df_resid)
+    factor = options.get("scaling_factor")
+    if factor is not None:
+        covariance = replace(covariance, root=covariance.root * np.sqrt(factor))
+        covariance = replace(covariance, label=f"{covariance.label}, times {factor:g}")
+    elif df == covariance.df and not is_known:
+        return model
+    return replace(model, uncertainty=covariance.with_df(df), inferences={})
+
+
+def _with_their_numbers(model: Model, own: Refit, cov_type: str, *, is_plain: bool) -> Model:
+    """Take the coefficients and the covariance, unless the fit is not plain or its covariance is known to be wrong."""
+    if cov_type == "nonrobust":
+        fault = _fault_of_dispersion(model, own) if is_plain else ""
+    else:
+        fault = _fault_of_sandwich(own, cov_type, is_plain=is_plain)
+    if fault:
+        return replace(model, notes=[*model.notes, fault])
+    ours = _covariance(model)
+    if not is_plain or ours.blind is not None or np.isnan(ours.root).any():
+        return model
+    try:
+        matrix = np.asarray(own.result.cov_params())
+    except ValueError:  # it was fitted with skip_hessian=True
+        return model
+    covariance = replace(ours, root=square_root(matrix))
+    if model.inferences and cov_type == "nonrobust":
+        model = replace(model, inferences=likelihood_inferences(own.fit, covariance))
+    return replace(model, parameters=own.coefficients, uncertainty=covariance)
+
+
+def _covariance(model: Model) -> Covariance:
+    assert isinstance(model.uncertainty, Covariance)
+    return model.uncertainty
+
+
+def _fault_of_dispersion(model: Model, own: Refit) -> str:
+    theirs = float(own.result.scale)
+    if own.result.cov_type in FIXED_SCALE or not abs(model.dispersion - theirs) > _SAME_DISPERSION * model.dispersion:
+        return ""
+    return (
+        f"statsmodels' dispersion of {theirs:.4g} leaves out the trials or counts rows of weight 0. "
+        f"The corrected value, {model.dispersion:.4g}, is used instead."
+    )
+
+
+def _fault_of_sandwich(own: Refit, cov_type: str, *, is_plain: bool) -> str:
+    is_linear = isinstance(own.result, RegressionResults)
+    if not is_linear and cov_type in ("HC1", "HC2", "HC3"):
+        return f"The {cov_type} covariance was recomputed, because statsmodels gives HC0 in its place."
+    has_all_rows = isinstance(own.kept, slice)
+    has_weights = own.fit.sample.weights is not None
+    if not is_plain or not has_all_rows or (has_weights and not is_linear):
+        return f"The {cov_type} covariance was recomputed: statsmodels' fails with such weights or such a design."
+    return ""
