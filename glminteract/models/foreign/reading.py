@@ -11,7 +11,7 @@ from statsmodels.base.model import Model as StatsModel
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.formula.engines import rebuild
+from glminteract.formula.engines import MisreadData, rebuild
 from glminteract.formula.rows import Rows
 from glminteract.formula.table import Table
 
@@ -65,6 +65,8 @@ def rebuild_rows(model: Any, kept: Array | slice = slice(None), *, spec: Any = N
             rows = rebuild(str(model.formula), spec, table, chosen, len(table) - len(used))
             if _reproduces(rows, exog, kept):
                 return rows
+        except MisreadData:
+            raise
         except GlmInteractError as error:
             fault = f" ({error})"
     raise GlmInteractError(

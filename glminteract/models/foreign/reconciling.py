@@ -1,7 +1,6 @@
 """For a model that our solver fits too: keep statsmodels' numbers where they are sound, and say where ours are used."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
