@@ -7,11 +7,14 @@ from glminteract.api.design import Design, ProductBlock, design
 from glminteract.api.estimates import Estimates
 from glminteract.api.glm import glm
 from glminteract.api.many import ManyFit, fit_many
+from glminteract.api.modification import EffectModification, effect_modification
 from glminteract.api.plot import plot
+from glminteract.api.power import Power, power
 from glminteract.api.questions import additive_interaction, compare, interaction, means, slopes
 from glminteract.api.recode import recode
 from glminteract.api.regions import Regions, johnson_neyman
 from glminteract.api.report import Report, report
+from glminteract.api.subgroups import Subgroups, subgroups
 from glminteract.api.tests import Tests
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import DesignWarning, GlmInteractError
@@ -26,14 +29,17 @@ __all__ = [
     "Audit",
     "Design",
     "DesignWarning",
+    "EffectModification",
     "Estimates",
     "Finding",
     "GlmInteractError",
     "ManyFit",
     "Model",
+    "Power",
     "ProductBlock",
     "Regions",
     "Report",
+    "Subgroups",
     "Tests",
     "additive_interaction",
     "anova",
@@ -41,6 +47,7 @@ __all__ = [
     "audit",
     "compare",
     "design",
+    "effect_modification",
     "fit_many",
     "from_coefficients",
     "glm",
@@ -48,8 +55,10 @@ __all__ = [
     "johnson_neyman",
     "means",
     "plot",
+    "power",
     "product_block",
     "recode",
     "report",
     "slopes",
+    "subgroups",
 ]

@@ -7,11 +7,19 @@ from glminteract.errors import GlmInteractError, check_df, choose
 from glminteract.inference.covariance import Covariance, read_covariance
 from glminteract.models.adapters import as_model
 from glminteract.models.model import INFERENCES, Model
+from glminteract.models.smearing import smeared
 
 
-def read_model(fit: Any, inference: str = "auto", df: float | None = None, cov: Any = None) -> Model:
+def read_model(
+    fit: Any, inference: str = "auto", df: float | None = None, cov: Any = None, bias_adjust: bool = False
+) -> Model:
     """Return the model under this inference, with another covariance or other df if they are given."""
-    model = as_model(fit)
+    choose("bias_adjust", bias_adjust, (False, True))
+    model = _with_uncertainty(as_model(fit), inference, df, cov)
+    return smeared(model) if bias_adjust else model
+
+
+def _with_uncertainty(model: Model, inference: str, df: float | None, cov: Any) -> Model:
     choose("inference", inference, INFERENCES)
     if df is None and cov is None:
         return model.under(inference)

@@ -6,12 +6,12 @@ from typing import Any
 
 from glminteract.api.estimates import Estimates
 from glminteract.api.options import read_model
-from glminteract.effects.additive import additive_measures
+from glminteract.effects.additive import additive_measures, log_risks
 from glminteract.effects.asking import ask
 from glminteract.effects.query import RATIO_SCALES, SCALES, default_values, read_names, read_query
 from glminteract.errors import GlmInteractError, check_level, choose, listing
 from glminteract.formula.rows import Rows
-from glminteract.formula.syntax.codings import locate_level
+from glminteract.formula.values.levels import locate_levels
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None
@@ -37,6 +37,7 @@ def means(
     average: str = "balanced",
     weights: Any = None,
     offset: float | str = 0,
+    bias_adjust: bool = False,
     level: float = 0.95,
     inference: str = "auto",
     df: float | None = None,
@@ -64,6 +65,8 @@ def means(
     offset : float or "observed"
         The default of 0 gives results per unit of exposure. An observed offset follows the variables that it is
         made from.
+    bias_adjust : bool
+        For a transformed response such as ``log(y)``, give arithmetic means on the response scale, by smearing.
     level : float
         The confidence level.
     inference : {"auto", "classical", "score"}
@@ -87,7 +90,7 @@ def means(
     0    A     31.04       1.07
     1    B     25.26       0.97
     """
-    model = read_model(fit, inference, df, cov)
+    model = read_model(fit, inference, df, cov, bias_adjust)
     _check_scale(scale, takes_ratios=False)
     groups = read_names(model.rows, by, "by")
     query = read_query(model.rows, groups, at=at, scale=scale, average=average, offset=offset, weights=weights)
@@ -104,6 +107,7 @@ def slopes(
     average: str = "balanced",
     weights: Any = None,
     offset: float | str = 0,
+    bias_adjust: bool = False,
     level: float = 0.95,
     inference: str = "auto",
     df: float | None = None,
@@ -119,7 +123,7 @@ def slopes(
         A result of `glm`, `fit_many`, `from_coefficients` or ``statsmodels.formula.api``.
     x : str
         A numeric variable. It may also be in `by` and `at`.
-    by, at, scale, average, weights, offset, level, inference, df, cov
+    by, at, scale, average, weights, offset, bias_adjust, level, inference, df, cov
         As in `means`.
 
     Returns
@@ -136,7 +140,7 @@ def slopes(
     2  Black  response    0.0028
     3  White  response   -0.0028
     """
-    model = read_model(fit, inference, df, cov)
+    model = read_model(fit, inference, df, cov, bias_adjust)
     _check_scale(scale, takes_ratios=False)
     rows = model.rows
     groups, wrt = read_names(rows, by, "by"), [rows.design.variable(x).name]
@@ -157,6 +161,7 @@ def compare(
     average: str = "balanced",
     weights: Any = None,
     offset: float | str = 0,
+    bias_adjust: bool = False,
     level: float = 0.95,
     inference: str = "auto",
     df: float | None = None,
@@ -180,7 +185,7 @@ def compare(
         adjusted risk ratio and the marginal odds ratio of a logistic model, with tests on the log scale.
     average : {"balanced", "observed", "counterfactual"}
         Under ``"observed"``, `x` is set over each group's own rows; under ``"counterfactual"``, over all rows.
-    by, at, weights, offset, level, inference, df, cov
+    by, at, weights, offset, bias_adjust, level, inference, df, cov
         As in `means`.
 
     Returns
@@ -196,7 +201,7 @@ def compare(
     0       No  White / Black      1.15
     1      Yes  White / Black      1.08
     """
-    model = read_model(fit, inference, df, cov)
+    model = read_model(fit, inference, df, cov, bias_adjust)
     _check_scale(scale, takes_ratios=True)
     rows = model.rows
     groups, name = read_names(rows, by, "by"), rows.design.variable(x).name
@@ -221,6 +226,7 @@ def interaction(
     average: str = "balanced",
     weights: Any = None,
     offset: float | str = 0,
+    bias_adjust: bool = False,
     level: float = 0.95,
     inference: str = "auto",
     df: float | None = None,
@@ -249,7 +255,7 @@ def interaction(
         As in `Estimates.contrast`. The default is ``holm``, or ``bh`` across many responses.
     scale : {"both", "link", "response", "ratio", "odds_ratio"}
         As in `compare`.
-    at, average, weights, offset, level, inference, df, cov
+    at, average, weights, offset, bias_adjust, level, inference, df, cov
         As in `means`.
 
     Returns
@@ -265,7 +271,7 @@ def interaction(
     1  B - A   H - L    10.556       0.309
     2  B - A   H - M   -10.556       0.309
     """
-    model = read_model(fit, inference, df, cov)
+    model = read_model(fit, inference, df, cov, bias_adjust)
     _check_scale(scale, takes_ratios=True)
     rows = model.rows
     names = read_names(rows, variables[0] if len(variables) == 1 else variables, "The interaction")
@@ -324,7 +330,7 @@ def _read_references(rows: Rows, factors: Sequence[str], at: Mapping[str, Any], 
     for name in factors:
         variable = rows.design.variables[name]
         levels = variable.shown(at[name] if name in at else default_values(rows, variable))
-        if locate_level(levels, reference) >= 0:
+        if locate_levels(levels, [reference]) != [-1]:
             owners.append(name)
     if len(owners) != 1:
         which = f"{listing(owners)} both have" if owners else "No contrasted variable has"
@@ -390,19 +396,5 @@ def additive_interaction(
     [0.474, 0.237]
     """
     model = read_model(fit, inference, df, cov)
-    rows = model.rows
-    if average is None and (model.labels.exponential is None or model.labels.link == "identity"):
-        raise GlmInteractError(
-            f"Additive interaction needs a log or logit link, not {model.labels.link}. "
-            'Pass average= to work from averaged risks, or use gi.interaction(fit, a, b, scale="response").'
-        )
-    names = read_names(rows, [*read_names(rows, by, "by"), a, b], "additive_interaction")
-    scale = "link" if average is None else "ratio"
-    query = read_query(rows, names, at=at, scale=scale, average=average or "balanced", weights=weights)
-    for name in names[-2:]:
-        if not (rows.has_levels(rows.design.variables[name]) or name in query.at):
-            raise GlmInteractError(
-                f"{name} is a number. Give its unexposed and exposed values, as in at={{{name!r}: [0, 1]}}."
-            )
-    (log_risks,) = ask(model, replace(query, setting=names[-2:]), check_level(level))
-    return Estimates([additive_measures(log_risks)])
+    names = read_names(model.rows, [*read_names(model.rows, by, "by"), a, b], "additive_interaction")
+    return Estimates([additive_measures(log_risks(model, names, at, average, weights, check_level(level)))])

@@ -1,6 +1,8 @@
 """Additive interaction in a multiplicative model: RERI, attributable proportion and synergy index."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -8,12 +10,15 @@ from statsmodels.genmod.families import links
 
 from glminteract.arrays import Array, Matrix
 from glminteract.effects.answer import Answer
+from glminteract.effects.asking import ask
 from glminteract.effects.contrasts import contrast_axis
 from glminteract.effects.description import Axis
 from glminteract.effects.mapping import mapped
-from glminteract.errors import listing, spell
+from glminteract.effects.query import read_query
+from glminteract.errors import GlmInteractError, listing, spell
 from glminteract.fitting.links import Link
 from glminteract.inference.functions import WorkingScale
+from glminteract.models.model import Model
 
 MEASURES = ("reri", "attributable_proportion", "synergy_index")
 
@@ -43,25 +48,43 @@ class _Measures:
         return np.column_stack([reri, proportion, index]).ravel(), matrix
 
 
-def additive_measures(log_risks: Answer) -> Answer:
+def log_risks(model: Model, names: Sequence[str], at: Any, average: str | None, weights: Any, level: float) -> Answer:
+    """Return the log risk in each cell, whose last two variables are the exposures: the model's own, or averaged."""
+    rows, labels = model.rows, model.labels
+    if average is None and (labels.exponential is None or labels.link == "identity"):
+        raise GlmInteractError(
+            f"Additive interaction needs a log or logit link, not {labels.link}. "
+            'Pass average= to work from averaged risks, or use gi.interaction(fit, a, b, scale="response").'
+        )
+    scale = "link" if average is None else "ratio"
+    query = read_query(rows, names, at=at, scale=scale, average=average or "balanced", weights=weights)
+    for name in names[-2:]:
+        if not (rows.has_levels(rows.design.variables[name]) or name in query.at):
+            raise GlmInteractError(
+                f"{name} is a number. Give its unexposed and exposed values, as in at={{{name!r}: [0, 1]}}."
+            )
+    return ask(model, replace(query, setting=names[-2:]), level)[0]
+
+
+def additive_measures(logs: Answer) -> Answer:
     """Turn log risks, whose last two axes are the exposures, into the measures of their additive interaction."""
-    *groups, first, second = log_risks.description.axes
-    ratios = log_risks.contrast("reference", [first.name, second.name])
+    *groups, first, second = logs.description.axes
+    ratios = logs.contrast("reference", [first.name, second.name])
     # Number each cell by the row of its ratio to its group's first cell.
     n_cells = len(first.levels) * len(second.levels)
     numbers = np.insert(np.arange(len(ratios.functions)).reshape(-1, n_cells - 1), 0, -1, axis=1)
     cells = numbers.reshape(-1, len(first.levels), len(second.levels))
     picks = np.stack(np.broadcast_arrays(cells[:, 1:, :1], cells[:, :1, 1:], cells[:, 1:, 1:])).reshape(3, -1)
     why_undefined = "the separate effects sum to zero, so the index is undefined"
-    functions = mapped(log_risks.model, ratios.functions, _Measures(picks), why_undefined)
+    functions = mapped(logs.model, ratios.functions, _Measures(picks), why_undefined)
     is_index = np.tile([False, False, True], picks.shape[1])
     functions = replace(functions, working=WorkingScale(Link(links.Log()), (0, np.inf), is_index))
 
     notes = [
-        *log_risks.description.notes,
+        *logs.description.notes,
         "No additive interaction gives 0 for reri and attributable_proportion, and 1 for synergy_index.",
     ]
-    if log_risks.scale == "link" and log_risks.model.labels.exponential == "odds":
+    if logs.scale == "link" and logs.model.labels.exponential == "odds":
         notes.append(
             "Odds ratios stand in for risk ratios, which holds only if the outcome is rare. "
             'average="counterfactual" works from the risks themselves.'
@@ -77,5 +100,5 @@ def additive_measures(log_risks: Answer) -> Answer:
         )
     exposures = [contrast_axis([axis], "reference")[0] for axis in (first, second)]
     axes = [*groups, *exposures, Axis("measure", MEASURES)]
-    measures = replace(log_risks, functions=functions)
+    measures = replace(logs, functions=functions)
     return measures.described(quantity="additive", axes=axes, scales=["response"], base=None, notes=notes)

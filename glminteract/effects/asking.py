@@ -47,9 +47,7 @@ def _is_linear_probability(model: Model) -> bool:
 def _check_slopes(model: Model, query: Query) -> None:
     design = model.rows.design
     for name in query.wrt:
-        if not any(name in operand.names for term in design.terms for operand in term.numbers) or (
-            design.variables[name].is_factor
-        ):
+        if not design.has_slope(design.variables[name]):
             raise GlmInteractError(
                 f"{name} enters the model as a factor, so it has no slope. "
                 f"Compare its levels with gi.compare(fit, {name!r})."

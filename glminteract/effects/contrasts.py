@@ -16,7 +16,7 @@ from scipy import sparse
 from glminteract.arrays import Array, Matrix, slices
 from glminteract.effects.description import Axis
 from glminteract.errors import GlmInteractError, choose, is_number, listing, spell
-from glminteract.formula.syntax.codings import find_level
+from glminteract.formula.values.levels import find_level
 from glminteract.limits import check_limit
 
 METHODS = ("pairwise", "reference", "consecutive", "polynomial", "effect")

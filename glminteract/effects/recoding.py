@@ -12,10 +12,9 @@ from glminteract.effects.answer import Answer
 from glminteract.effects.description import Axis
 from glminteract.effects.functionals import functionals
 from glminteract.errors import GlmInteractError, choose
-from glminteract.formula.learning import code_terms
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.syntax.codings import Scheme, contr
-from glminteract.formula.terms import Term
+from glminteract.formula.terms import Term, code_terms
 from glminteract.inference.functions import Functions
 from glminteract.models.model import Model
 

@@ -334,7 +334,7 @@ def test_a_term_with_nothing_estimable_says_why(data):
         (lambda fit: gi.anova(fit, test="lr", df=3), "describe a Wald test"),
         (lambda fit: gi.recode(fit, "sum"), "must be a dict"),
         (lambda fit: gi.recode(fit, {"x": "sum"}), "only a factor"),
-        (lambda fit: gi.recode(fit, {"A": [1, 2, 3]}), "needs 2 columns"),
+        (lambda fit: gi.recode(fit, {"A": np.eye(3)}), "needs 2 columns"),
         (lambda fit: gi.additive_interaction(fit, "A", "x"), "unexposed and exposed"),
     ],
 )

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.formula.learning import number_operand
 from glminteract.formula.operands import NumberOperand
 from glminteract.formula.rows import Rows
-from glminteract.formula.syntax.binding import Scope
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.syntax.parsing import Aliases
+from glminteract.formula.syntax.scope import Scope
 from glminteract.formula.table import Table
+from glminteract.formula.training import number_operand
 from glminteract.formula.variables import Variable
 
 _EXACT = 1e-6  # of an offset's range, which allows for a column that was stored in single precision

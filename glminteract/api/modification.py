@@ -1,0 +1,131 @@
+"""`effect_modification`: the table that Knol and VanderWeele (2012) ask a paper to give."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.api.options import read_model
+from glminteract.effects.additive import additive_measures, log_risks
+from glminteract.effects.answer import Answer, gather
+from glminteract.effects.description import Description
+from glminteract.effects.query import read_names
+from glminteract.effects.tallies import tally
+from glminteract.errors import GlmInteractError, check_level
+from glminteract.output.tables.modification import modification_sheets
+from glminteract.output.tables.sheets import Sheet, Shown
+
+_RESULTS = ["scale", "estimate", "std_error", "conf_low", "conf_high", "p_value", "status", "reason"]
+
+
+class EffectModification(Shown):
+    """The result of `effect_modification`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each ``measure``, ``exposure`` and ``modifier``. The measures are ``joint``, the ratio of a cell to
+        the reference cell, with its ``cases`` and ``total``; ``within_modifier`` and ``within_exposure``, the ratios
+        within strata; ``multiplicative``, the ratio of ratios; and ``reri``, ``attributable_proportion`` and
+        ``synergy_index``. Each has its estimate, interval, p-value and status.
+
+    Examples
+    --------
+    >>> fit = gi.glm("released ~ colour * employed + checks", arrests, family="binomial")
+    >>> gi.effect_modification(fit, "colour", "employed").table["cases"].head(4).tolist()
+    [229.0, 537.0, 726.0, 2842.0]
+    """
+
+    def __init__(self, table: pd.DataFrame, description: Description, notes: Sequence[str]) -> None:
+        self.table, self._description, self._notes = table, description, notes
+
+    def sheets(self) -> list[Sheet]:
+        return modification_sheets(self.table, self._description, self._notes)
+
+
+def effect_modification(
+    fit: Any,
+    exposure: str,
+    modifier: str,
+    *,
+    at: Any = None,
+    average: str | None = None,
+    weights: Any = None,
+    level: float = 0.95,
+    inference: str = "auto",
+    df: float | None = None,
+    cov: Any = None,
+) -> EffectModification:
+    """Tabulate an exposure's effect by a modifier, on the multiplicative and the additive scale.
+
+    The table has the cases and totals, each cell's ratio against the first level of both variables, the ratios
+    within strata, the ratio of ratios, and RERI.
+
+    Parameters
+    ----------
+    fit
+        A result with a log or logit link, or of a Cox model; with `average`, under any link.
+    exposure, modifier : str
+        Factors or two-valued numbers, or any number with its values in `at`.
+    average : {"balanced", "observed", "counterfactual"}, optional
+        As in `additive_interaction`: give ratios of averaged risks, in place of the model's own ratios.
+    at, weights, level, inference, df, cov
+        As in `means`.
+
+    Returns
+    -------
+    EffectModification
+
+    Examples
+    --------
+    >>> fit = gi.glm("released ~ colour * employed + checks", arrests, family="binomial")
+    >>> table = gi.effect_modification(fit, "colour", "employed").table
+    >>> table.loc[table["measure"] == "within_modifier", ["exposure", "modifier", "estimate"]].round(2)
+            exposure modifier  estimate
+    4  White / Black       No      1.59
+    5  White / Black      Yes      1.68
+    """
+    model = read_model(fit, inference, df, cov)
+    names = read_names(model.rows, [modifier, exposure], "effect_modification")
+    logs = log_risks(model, names, at, average, weights, check_level(level))
+    if logs.outcome_axes:
+        raise GlmInteractError("This table is for one outcome. Use gi.compare and gi.additive_interaction.")
+    assert logs.query
+    ratios = logs if logs.description.base else logs.exp(None)
+    strata, exposures = ratios.description.axes
+    within = ratios.contrast("reference", exposures.name, "none")
+    answers = {
+        "joint": ratios.contrast("reference", names, "none"),
+        "within_modifier": within,
+        "within_exposure": ratios.contrast("reference", strata.name, "none"),
+        "multiplicative": within.contrast("reference", strata.name, "none"),
+        "additive": additive_measures(logs),
+    }
+
+    joint = answers["joint"].table
+    reference = {"scale": joint["scale"][0], "estimate": 1.0, "status": "fixed", "reason": "the reference cell"}
+    cells = pd.concat([pd.DataFrame([reference]), joint[_RESULTS]], ignore_index=True)[_RESULTS]
+    keys = pd.MultiIndex.from_product([strata.levels, exposures.levels], names=["modifier", "exposure"])
+    cells = pd.concat([keys.to_frame(index=False).astype(object), cells], axis=1).assign(measure="joint")
+    totals, cases = np.full((2, len(cells)), np.nan)
+    if len(model.rows) and all(model.rows.has_levels(model.rows.design.variables[name]) for name in names):
+        totals, events = tally(model, logs.query, names)
+        cases = cases if events is None else events
+    tables = [cells.assign(cases=cases.ravel(), total=totals.ravel())]
+    tables += [_keyed(answer, names, measure) for measure, answer in answers.items() if measure != "joint"]
+    table = pd.concat(tables, ignore_index=True)[["measure", "exposure", "modifier", "cases", "total", *_RESULTS]]
+
+    descriptions = [gather([answer])[0][0] for answer in answers.values()]
+    notes = [note for each in descriptions for note in (*each.method.notes, *each.notes)]
+    return EffectModification(table, descriptions[0], [*dict.fromkeys(notes), *model.cautions])
+
+
+def _keyed(answer: Answer, names: Sequence[str], measure: str) -> pd.DataFrame:
+    """Return an answer's rows under the table's own key columns."""
+    columns = dict(zip((axis.name for axis in answer.description.axes), answer.description.columns, strict=True))
+    table = answer.table
+    modifier, exposure = (table[columns[name]].astype(object) for name in names)
+    return table[_RESULTS].assign(
+        measure=table["measure"] if measure == "additive" else measure, exposure=exposure, modifier=modifier
+    )

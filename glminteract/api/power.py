@@ -1,0 +1,167 @@
+"""`power`: how many rows an interaction needs."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.api.questions import interaction
+from glminteract.effects.hypotheses.balanced import balanced_hypothesis
+from glminteract.effects.hypotheses.restrictions import independent_rows, restrict_to_zero, tabulate_tests
+from glminteract.effects.power import PowerCurve, planned_model, power_curve
+from glminteract.effects.query import RATIO_SCALES, read_names
+from glminteract.errors import GlmInteractError, choose, is_number, listing
+from glminteract.inference.functions import Functions
+from glminteract.models.adapters import as_model
+from glminteract.models.model import Model
+from glminteract.output.tables.sheets import Sheet, Shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_USUAL_POWERS = (0.8, 0.9)
+
+
+class Power(Shown):
+    """The result of `power`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        Each total number of rows, ``n``, with its ``power``.
+
+    Examples
+    --------
+    >>> gi.power(gi.glm("breaks ~ wool * tension", warpbreaks), "wool", "tension", n=54).table.round(2)
+        n  power
+    0  54   0.71
+    """
+
+    def __init__(self, curve: PowerCurve, sizes: Sequence[int], title: str, notes: Sequence[str]) -> None:
+        self._curve, self._title, self._notes = curve, title, notes
+        self.table = pd.DataFrame({"n": sizes, "power": curve.power(np.array(sizes))})
+
+    def plot(self, ax: Any = None) -> "Figure":
+        """Draw power against the number of rows, with the table's points marked.
+
+        Parameters
+        ----------
+        ax : Axes or Figure, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> fit = gi.glm("breaks ~ wool * tension", warpbreaks)
+        >>> gi.power(fit, "wool", "tension", power=0.9).plot(Figure()).axes[0].get_ylabel()
+        'Power'
+        """
+        from glminteract.output.plots.power import draw_power
+
+        return draw_power(self._curve, self.table, self._title, ax)
+
+    def sheets(self) -> list[Sheet]:
+        return [Sheet(self._title, self.table.round({"power": 3}), self._notes, {"power": "Power"})]
+
+
+def power(
+    model: Any,
+    *variables: str,
+    n: int | Sequence[int] | None = None,
+    power: float | Sequence[float] | None = None,
+    data: Any = None,
+    alpha: float = 0.05,
+    scale: str = "link",
+    sd: float | None = None,
+) -> Power:
+    """Give the power of an interaction's joint test at `n` rows, or the least `n` that reaches `power`.
+
+    The model's coefficients are taken as true. The test is the F test, or where the family fixes the dispersion,
+    the Wald chi-square. On the link scale it is of every column of the interaction, a spline's included.
+
+    Parameters
+    ----------
+    model
+        A result of `from_coefficients`, or any fit of one response.
+    *variables : str
+        The two or more variables of the interaction.
+    n : int or list of int, optional
+        Total numbers of rows. A row with several trials, or a frequency, counts for that many.
+    power : float or list of float, optional
+        Powers to reach, in place of `n`. Without either, 0.8 and 0.9.
+    data : DataFrame or dict, optional
+        Typical rows, which give the mix of the variables. The default is the fit's rows, or equal cells.
+    alpha : float
+        The level of the test.
+    scale : {"link", "response", "ratio", "odds_ratio"}
+        The scale of the interaction, as in `interaction`.
+    sd : float, optional
+        The residual standard deviation; for another family with a dispersion, its root. The default is the fit's.
+
+    Returns
+    -------
+    Power
+
+    Examples
+    --------
+    >>> levels = {"arm": ["control", "treated"], "sex": ["f", "m"]}
+    >>> model = gi.from_coefficients("y ~ arm * sex", [0, 0.5, 0, 0.5], levels=levels)
+    >>> gi.power(model, "arm", "sex", power=0.8, sd=1).table["n"].tolist()
+    [505]
+    """
+    choose("scale", scale, ("link", "response", *RATIO_SCALES))
+    if not (is_number(alpha) and 0 < alpha < 1):
+        raise GlmInteractError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
+    if sd is not None and not (is_number(sd) and sd > 0):
+        raise GlmInteractError(f"sd must be a number above 0, not {sd!r}.")
+    if n is not None and power is not None:
+        raise GlmInteractError("Give n= to get the power, or power= to get n, not both.")
+    given = as_model(model)
+    planned = planned_model(given, data, sd)
+    names = read_names(planned.rows, variables[0] if len(variables) == 1 else variables, "The interaction")
+    test = _joint_test(planned, names, scale)
+    if np.isnan(test["p_value"]):
+        raise GlmInteractError(
+            f"The interaction of {listing(names)} has no test on the {scale} scale: {test['reason']}."
+        )
+    chi2 = test["statistic"] if np.isinf(test["df_resid"]) else test["statistic"] * test["df"]
+    curve = power_curve(planned, chi2, int(test["df"]), alpha)
+
+    mix = "the fit's rows" if len(given.rows) else "equal cells"
+    kind = "Wald chi-square" if np.isinf(curve.df_per_row) else "F"
+    notes = [
+        f"{kind} test on {curve.df} df at the level {alpha:g}, on the {scale.replace('_', ' ')} scale.",
+        f"The n are of all rows, mixed as in {mix if data is None else 'the data given'}.",
+    ]
+    if given.fit is not None:
+        notes.append("The fitted coefficients are taken as true. A pilot study's are often too large.")
+    return Power(curve, _sizes(curve, n, power), f"Power for the interaction of {listing(names)}", notes)
+
+
+def _joint_test(model: Model, names: Sequence[str], scale: str) -> pd.Series:
+    """Test the interaction as if the true coefficients had been estimated."""
+    terms = [term for term in model.design.terms if set(term.names) == set(names)]
+    if scale != "link" or len(names) < 2 or not terms:
+        contrasts = interaction(model, *names, contrast="reference", scale=scale, inference="classical")
+        return contrasts.joint_test(by=[]).table.iloc[0]
+    rows = np.concatenate([balanced_hypothesis(model, term) for term in terms])
+    jacobian = model.on_link_predictors(rows)[: len(rows)]
+    restriction = restrict_to_zero(model, independent_rows(model, Functions.linear(jacobian)) @ rows)
+    return tabulate_tests(model, {}, [model.uncertainty.test(restriction)]).iloc[0]
+
+
+def _sizes(curve: PowerCurve, n: Any, power: Any) -> list[int]:
+    if n is None:
+        targets = list(np.ravel(_USUAL_POWERS if power is None else power))
+        if not targets or not all(is_number(each) and curve.alpha < each < 1 for each in targets):
+            raise GlmInteractError(f"power must lie between alpha and 1, such as 0.8, not {power!r}.")
+        return [curve.rows_for(target) for target in targets]
+    sizes = list(np.ravel(n))
+    if not sizes or not all(is_number(each) and each % 1 == 0 and each >= curve.fewest for each in sizes):
+        raise GlmInteractError(f"n must be a whole number of rows, {curve.fewest:,} or more, not {n!r}.")
+    return [int(each) for each in sizes]

@@ -1,0 +1,167 @@
+"""Arithmetic means of a transformed response, by smearing (Duan 1983).
+
+The back-transform g of a mean eta is not the mean of y. The mean of g(eta + e) over the residuals e is. Their
+difference is estimated too, so the model gains a parameter: the share of that difference to add, which is 1, with a
+variance of its own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from glminteract.arrays import Array
+from glminteract.diagnostics.estimability import Estimability
+from glminteract.errors import GlmInteractError
+from glminteract.formula.spec import DesignSpec
+from glminteract.formula.terms import Term, lay_out
+from glminteract.inference.covariance import Covariance
+from glminteract.inference.functions import Functions
+from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
+from glminteract.models.model import Model, Predictor
+from glminteract.models.outcomes import Expansion, Outcomes, Predictors
+from glminteract.models.transformed import Transform
+
+_NODES = 16  # they match 31 moments of the residuals, which gives the mean of exp(e) to rounding
+_EXHAUSTED = 1e-8  # in SDs: the residuals take no more distinct values than there are nodes so far
+
+
+def smeared(model: Model) -> Model:
+    """Return the model whose response scale is the arithmetic mean."""
+    link, sample, rows = model.outcomes.link, model.sample, model.rows
+    if not isinstance(link, Transform):
+        raise GlmInteractError("bias_adjust is for a transformed response, such as log(y). These means need none.")
+    if sample is None or len(model.predictors) > 1:
+        raise GlmInteractError("bias_adjust needs the residuals of one fit, and this model has none.")
+    eta = rows.times(model.parameters) + (0 if sample.offset is None else sample.offset)
+    shares = np.ones(len(rows)) if rows.counts is None else rows.counts
+    shares, residuals = shares / shares.sum(), sample.y - eta
+    outcomes = _Smeared(*_quadrature(residuals, shares), link, model.outcomes.bounds)
+
+    # Each residual's influence on the smeared mean, less its influence through the coefficients.
+    centre = np.array(shares @ eta)
+    excess = outcomes.excess(centre, 1)
+    influence = _back(link, centre + residuals, 1)[0] - (link.inverse(centre)[1] + excess[1]) * residuals
+    variance = shares @ (influence - shares @ influence) ** 2 / sample.size
+    error = float(np.sqrt(variance) / abs(excess[0])) if excess[0] else 0.0
+
+    count = len(model.parameters)
+    constant = DesignSpec("~ 1", {}, lay_out([(Term("Intercept", ()), (), ())]), ["Intercept"])
+    share = Predictor(Estimability(constant), slice(count, None), is_link_scale=False)
+    return replace(
+        model,
+        predictors=[replace(model.predictors[0], positions=slice(count)), share],
+        parameters=np.append(model.parameters, 1.0),
+        outcomes=outcomes,
+        uncertainty=_WithShare(model.uncertainty, error),
+        labels=replace(model.labels, mean="mean"),
+        notes=[
+            *model.notes,
+            "Means are smeared over the residuals, which takes their spread to be the same everywhere.",
+        ],
+    )
+
+
+def _quadrature(values: Array, shares: Array) -> tuple[Array, Array]:
+    """Return a few nodes and weights with the same moments as many values: Gauss's rule, by Lanczos' recurrence."""
+    unit = np.sqrt(shares @ values**2) or 1.0
+    basis, diagonal, beside = [np.sqrt(shares)], [], []
+    while True:
+        following = values / unit * basis[-1]
+        diagonal.append(following @ basis[-1])
+        for earlier in reversed(basis):
+            following -= (following @ earlier) * earlier
+        length = np.linalg.norm(following)
+        if len(basis) == _NODES or length < _EXHAUSTED:
+            break
+        beside.append(length)
+        basis.append(following / length)
+    nodes, vectors = linalg.eigh(np.diag(diagonal) + np.diag(beside, -1))
+    return nodes * unit, vectors[0] ** 2
+
+
+def _back(link: Transform, eta: Array, order: int) -> list[Array]:
+    """Transform back, with derivatives. A residual may take a root below 0, and its square still counts."""
+    if link.name != "sqrt":
+        return link.inverse(eta, order)
+    return [eta**2 - link.shift, 2 * eta, np.full_like(eta, 2), *[np.zeros_like(eta)] * order][: order + 1]
+
+
+@dataclass(frozen=True, eq=False)
+class _Smeared(Outcomes):
+    nodes: Array
+    weights: Array
+    link: Transform
+    bounds: tuple[float, float]
+
+    def excess(self, eta: Array, order: int) -> Array:
+        """Return the smeared mean less the plain one, and its derivatives."""
+        plain = np.array(_back(self.link, eta, order))
+        pairs = zip(self.nodes, self.weights, strict=True)
+        return sum(weight * np.array(_back(self.link, eta + node, order)) for node, weight in pairs) - plain
+
+    def evaluate(self, etas: Predictors) -> tuple[Array, Array]:
+        return self.expand(etas, 0)([])
+
+    def precision(self, order: int) -> float:
+        return 0.0
+
+    def expand(self, etas: Predictors, order: int) -> Expansion:
+        eta, share = etas
+        excess = self.excess(eta, order + 1)
+        mean = np.array(self.link.inverse(eta, order + 1)) + share * excess
+        if self.link.name == "inverse":  # a residual that takes 1 / y through 0 leaves y without a mean
+            mean = np.where((eta + self.nodes.min()) * (eta + self.nodes.max()) > 0, mean, np.nan)
+
+        def along(directions: Sequence[Predictors]) -> tuple[Array, Array]:
+            count, rate = len(directions), np.ones(())
+            for direction in directions:
+                rate = rate * direction[0]
+            return (mean[count] * rate)[None], np.array([[mean[count + 1] * rate, excess[count] * rate]])
+
+        return along
+
+
+@dataclass(frozen=True, eq=False)
+class _WithShare(Uncertainty):
+    """The coefficients' uncertainty, and that of the share. For normal residuals the two are uncorrelated."""
+
+    coefficients: Uncertainty
+    error: float
+
+    @property
+    def label(self) -> str:  # type: ignore[override]
+        return self.coefficients.label
+
+    @property
+    def df(self) -> float | Array:  # type: ignore[override]
+        return self.coefficients.df
+
+    @property
+    def is_robust(self) -> bool:
+        return self.coefficients.is_robust
+
+    def _split(self, functions: Functions) -> tuple[Functions, Array]:
+        return Functions.linear(functions.jacobian[:, :-1]), functions.jacobian[:, -1:] * self.error
+
+    def errors(self, functions: Functions) -> Errors:
+        own, extra = self._split(functions)
+        errors = self.coefficients.errors(own)
+        return replace(errors, error=np.hypot(errors.error, extra))
+
+    def spread(self, functions: Functions) -> Array:
+        own, extra = self._split(functions)
+        return np.hstack([self.coefficients.spread(own), extra])
+
+    def test_whole(self, restriction: Restriction) -> Joint:
+        # The share adds a term of rank one to the covariance, which shrinks the statistic by a factor.
+        own, _ = self._split(restriction.functions)
+        joint = self.coefficients.test_whole(replace(restriction, functions=own))
+        rows = replace(restriction, functions=Functions.linear(np.eye(len(own))))
+        spreads = (self.spread(restriction.functions), self.coefficients.spread(own))
+        whole, part = (Covariance(spread, self.label, np.inf).test_whole(rows).chi2 for spread in spreads)
+        return replace(joint, chi2=joint.chi2 * whole / np.where(part > 0, part, 1))
+
+    def with_df(self, df: float) -> Uncertainty:
+        return replace(self, coefficients=self.coefficients.with_df(df))

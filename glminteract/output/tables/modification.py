@@ -1,0 +1,62 @@
+"""The layout of an effect-modification table: strata down, exposures across, and the measures beneath."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from glminteract.effects.description import Description
+from glminteract.errors import spell, spell_cell
+from glminteract.output.tables.sheets import Sheet, tidy
+from glminteract.output.tables.subgroups import effect_name, fraction, intervals
+from glminteract.output.text import footnotes
+
+
+def modification_sheets(table: pd.DataFrame, description: Description, cautions: Sequence[str]) -> list[Sheet]:
+    strata, exposures = description.axes[0].sources
+    ratio, shape = effect_name(description), (len(strata.levels), len(exposures.levels))
+    is_ratio = table["measure"].isin(["joint", "within_modifier", "within_exposure"])
+    ratios = table[is_ratio].assign(text=intervals(table[is_ratio]))
+    joint, within, across = (rows for _, rows in ratios.groupby("measure", sort=False))
+
+    texts = np.array(["1 (reference)", *joint["text"][1:]]).reshape(shape)
+    counts = [
+        fraction(None if np.isnan(cases) else cases, total) for cases, total in joint[["cases", "total"]].to_numpy()
+    ]
+    unit = "cases/total" if joint["cases"].notna().all() else "n"
+    down = across["text"].to_numpy().reshape(shape[1], -1)
+    last_rows = [f"{spell(level)} against {spell(strata.levels[0])}" for level in strata.levels[1:]]
+    blank = [""] * len(last_rows)
+    columns = {strata.name: [*map(spell, strata.levels), *last_rows]}
+    for place, level in enumerate(exposures.levels):
+        name = f"{exposures.name} = {spell(level)}"
+        if joint["total"].notna().all():
+            columns[f"{name}: {unit}"] = [*counts[place :: shape[1]], *blank]
+        columns[f"{name}: {ratio.lower()}"] = [*texts[:, place], *down[place]]
+    for level, cells in zip(exposures.levels[1:], within["text"].to_numpy().reshape(shape[0], -1).T, strict=True):
+        columns[f"{spell(level)} against {spell(exposures.levels[0])}, within strata"] = [*cells, *blank]
+    by = f"{exposures.name} and {strata.name}"
+    title = f"{ratio} ({footnotes.percent(description)} CI) of {description.outcome}, by {by}"
+    cells_sheet = Sheet(title, pd.DataFrame(columns))
+
+    names = {
+        "multiplicative": f"Ratio of {ratio.lower()}s (multiplicative)",
+        "reri": "RERI (additive)",
+        "attributable_proportion": "Attributable proportion",
+        "synergy_index": "Synergy index",
+    }
+    measures = table[~is_ratio]
+    keys = {"measure": measures["measure"].map(names)}
+    if len(measures) > len(names):
+        keys |= {"exposure": measures["exposure"], "modifier": measures["modifier"]}
+    frame = measures[["estimate", "conf_low", "conf_high", "p_value"]].assign(**keys)
+    frame = frame[[*keys, "estimate", "conf_low", "conf_high", "p_value"]]
+    notes = [
+        *tidy(table.iloc[1:])[1],
+        f"The reference cell is {spell_cell({axis.name: axis.levels[0] for axis in (exposures, strata)})}.",
+        *footnotes.averaging_notes(description.averaging),
+        footnotes.covariance_note(description.method),
+        *cautions,
+    ]
+    headings = {"exposure": exposures.name, "modifier": strata.name}
+    return [cells_sheet, Sheet("Measures of interaction", frame, notes, headings, description.level)]
