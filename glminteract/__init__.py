@@ -6,7 +6,7 @@ from glminteract.api.audit import Audit, audit
 from glminteract.api.design import Design, ProductBlock, design
 from glminteract.api.estimates import Estimates
 from glminteract.api.glm import glm
-from glminteract.api.many import ManyFit, fit_many
+from glminteract.api.many import Calls, ManyFit, Patterns, calls, fit_counts, fit_many, patterns
 from glminteract.api.modification import EffectModification, effect_modification
 from glminteract.api.plot import plot
 from glminteract.api.power import Power, power
@@ -27,6 +27,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Audit",
+    "Calls",
     "Design",
     "DesignWarning",
     "EffectModification",
@@ -35,6 +36,7 @@ __all__ = [
     "GlmInteractError",
     "ManyFit",
     "Model",
+    "Patterns",
     "Power",
     "ProductBlock",
     "Regions",
@@ -45,15 +47,18 @@ __all__ = [
     "anova",
     "as_model",
     "audit",
+    "calls",
     "compare",
     "design",
     "effect_modification",
+    "fit_counts",
     "fit_many",
     "from_coefficients",
     "glm",
     "interaction",
     "johnson_neyman",
     "means",
+    "patterns",
     "plot",
     "power",
     "product_block",

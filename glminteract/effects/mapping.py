@@ -63,7 +63,7 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
         used = uses.indices[uses.indptr[row] : uses.indptr[row + 1]]
         worst = used[inner[used].argmax()]
         status[row], reasons[row] = inner[worst], evaluated.reason[worst, 0]
-    is_undefined = (status == OK) & ~np.isfinite(values + abs(gradient).sum(axis=1))
+    is_undefined = (status == OK) & ~(np.isfinite(values) & np.isfinite(abs(gradient).sum(axis=1)))
     status[is_undefined] = NOT_ESTIMABLE
     reasons |= dict.fromkeys(np.flatnonzero(is_undefined).tolist(), why_undefined)
     jacobian = _finite(gradient) @ dense(rows.jacobian)
@@ -104,7 +104,7 @@ class Differenced:
             elsewhere = self.function(stand_ins)
             for place in np.flatnonzero(is_lost.any(axis=0)).tolist():
                 moved = self.function(np.where(np.arange(len(rows)) == place, stand_ins / 2, stand_ins))
-                gradient[is_lost[:, place] & (moved == elsewhere), place] = 0
+                gradient[is_lost[:, place] & np.isclose(moved, elsewhere, 0, 0, equal_nan=True), place] = 0
         # A function may skip NaN, as pandas' sum does, so only infinite limits are passed to it.
         if not is_known.all():
             values = self.function(np.where(np.isnan(rows), stand_ins, rows))

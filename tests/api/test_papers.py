@@ -104,7 +104,7 @@ def test_power_is_the_noncentral_f():
 @pytest.mark.parametrize(
     ("family", "scale", "right", "coefficients"),
     [
-        ("gaussian", "link", "B * (x + I(x^2))", [0, 0, 0, 0, 0.9, -0.12]),
+        ("gaussian", "link", "B * (x + I(x^2))", [0, 0, 0, 0.8, 0, -0.11]),
         ("binomial", "link", "B * x", [-1, -1, 0.2, 0.4]),
         ("poisson", "response", "B * x", [0, 0, 0.2, 0.05]),
     ],

@@ -70,11 +70,11 @@ def test_a_reference_alone_compares_with_it():
 def test_an_interaction_contrasts_a_number_between_its_values(fitter):
     data = DATA.assign(on=(DATA.B == "v") * 1)
     fit = fit_with(fitter, "z ~ on * x", data, "binomial")
-    p = np.asarray(fit.predict(D({"on": [1, 0, 1, 0], "x": [4, 4, 2, 2]})))
+    as_factor = glm("z ~ factor(on) * x", data, "binomial")
+    p = as_factor.predict(D({"on": [1, 0, 1, 0], "x": [4, 4, 2, 2]})).to_numpy()
     table = gi.interaction(fit, "x", "on", at={"x": [2, 4]}, scale="response").table
     assert table[["x", "on"]].to_numpy().tolist() == [["4 - 2", "1 - 0"]]
     assert table["estimate"][0] == pytest.approx(p @ [1, -1, -1, 1])
-    as_factor = glm("z ~ factor(on) * x", data, "binomial")
     assert_same(*(gi.interaction(each, "on", "x") for each in (fit, as_factor)), rtol=1e-5)
     regions = [gi.johnson_neyman(each, "on", "x", scale="response").curve for each in (fit, as_factor)]
     assert_same(*regions, rtol=1e-4, atol=1e-8)
