@@ -1,25 +1,31 @@
-"""Response-scale averages at other parameters, as constrained fits need them: many small ones at once."""
+"""Response-scale averages at other parameters, as constrained fits need them: many small ones at once.
+
+Each fit of a batch constrains one contrast, so it needs only a few of the averages. The work is therefore arranged
+by average: each has its own points, and its own list of the parameter vectors that need it. Padded to one length,
+those make a stack of small matrix products.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from glminteract.arrays import Array, Matrix
+from glminteract.arrays import Array
 from glminteract.effects.averages.averaging import add_offset, on_response_scale
 from glminteract.effects.averages.chain_rule import Order, differentiate, orders_within
 from glminteract.effects.averages.grid import Grid
 from glminteract.inference.functions import Pullback
 from glminteract.models.model import Model
 
-_MOST_DENSE = 2_000_000  # entries of the points' design; past this, sums by cell are quicker and smaller
+_MOST_DENSE = 8_000_000  # entries of the points' design; past this, sums by cell are smaller
 
 
 @dataclass(frozen=True)
-class _DensePoints:
-    shares: Matrix  # the grid's rows by points, each row summing to 1
-    designs: dict[Order, list[Array]]  # points by columns, for each derivative and predictor
+class _Points:
+    """The points of each average, padded with weightless copies."""
+
+    shares: Array  # averages by points, each row summing to 1
+    designs: dict[Order, list[Array]]  # averages by points by columns, for each derivative and predictor
     offsets: dict[Order, Array]
 
 
@@ -31,53 +37,88 @@ class AveragesAt:
     grid: Grid
     wrt: Order
 
-    def __call__(self, parameters: Array) -> tuple[Array, Pullback]:
-        if self.grid.n_points * parameters.shape[1] > _MOST_DENSE:
+    def __call__(self, parameters: Array, needed: Array | None = None) -> tuple[Array, Pullback]:
+        points = self._points
+        if points is None:
             return self._one_by_one(parameters)
-        model, points = self.model, self._points
+        model, count = self.model, len(parameters)
+        shape = (count, len(model.outcomes.levels or [None]), self.grid.size)
+        is_needed = np.ones((count, self.grid.size), bool)
+        if needed is not None:
+            is_needed = needed.reshape(shape).any(axis=1)
+        used = np.flatnonzero(is_needed.any(axis=0))
+        users, is_user = _padded_lists(is_needed.T[used])
+        stacked, shares = parameters[users], points.shares[used, None, :]
+        designs = {order: [design[used] for design in own] for order, own in points.designs.items()}
+
         etas = {}
-        for order, designs in points.designs.items():
-            pairs = zip(model.predictors, designs, strict=True)
-            own = [design @ parameters[:, predictor.positions].T for predictor, design in pairs]
-            etas[order] = add_offset(model, own, points.offsets[order])
+        for order, own_designs in designs.items():
+            pairs = zip(model.predictors, own_designs, strict=True)
+            own = [stacked[..., predictor.positions] @ design.transpose(0, 2, 1) for predictor, design in pairs]
+            etas[order] = add_offset(model, own, points.offsets[order][used, None, :])
         with np.errstate(all="ignore"):
-            values, gradients = differentiate(model.outcomes, etas, self.wrt)
+            at_points, gradients = differentiate(model.outcomes, etas, self.wrt)
+            averages = at_points @ shares.transpose(0, 2, 1)
+        vector, average = users[is_user], used[np.nonzero(is_user)[0]]
+        values = np.zeros(shape)
+        values[vector, :, average] = averages[:, is_user, 0].T
 
         def pullback(weights: Array) -> Array:
             result = np.zeros(parameters.shape)
-            for outcome, own in enumerate(np.split(weights, len(values), axis=1)):
-                by_point = points.shares.T @ own.T
-                for order, designs in points.designs.items():
+            for outcome, own_weights in enumerate(weights.reshape(shape)[vector, :, average].T):
+                jacobians = np.zeros(stacked.shape)
+                for order, own_designs in designs.items():
                     for place, predictor in enumerate(model.predictors):
-                        result[:, predictor.positions] += (by_point * gradients[order][outcome, place]).T @ designs[
-                            place
-                        ]
+                        by_point = gradients[order][outcome, place] * shares
+                        jacobians[..., predictor.positions] += by_point @ own_designs[place]
+                has_weight = own_weights != 0
+                np.add.at(result, vector[has_weight], (own_weights[:, None] * jacobians[is_user])[has_weight])
             return result
 
-        return np.concatenate([points.shares @ each for each in values]).T, pullback
+        return values.reshape(count, -1), pullback
 
     def _one_by_one(self, parameters: Array) -> tuple[Array, Pullback]:
         results = [on_response_scale(self.model, self.grid, self.wrt, each) for each in parameters]
         values = np.array([np.where(result.is_out_of_range, np.nan, result.values) for result in results])
-        return values, lambda weights: np.array(
-            [own @ each.jacobian for own, each in zip(weights, results, strict=True)]
-        )
+        jacobians = np.array([result.jacobian for result in results])
+        return values, lambda weights: np.einsum("br,brk->bk", weights, jacobians)
 
     @cached_property
-    def _points(self) -> _DensePoints:
+    def _points(self) -> _Points | None:
+        """The points' design, unless it is too large to hold."""
+        n_parameters = len(self.model.parameters)
+        if self.grid.n_points * n_parameters > _MOST_DENSE:
+            return None
         chunk = next(self.grid.chunks(max(int(self.grid.n_points), 1)))
         shape = np.broadcast_shapes(chunk.group.shape, chunk.weights.shape)
         group, weights = (np.broadcast_to(each, shape).ravel() for each in (chunk.group, chunk.weights))
         kept = np.flatnonzero(weights)
-        group, weights = group[kept], weights[kept]
-        shares = weights / np.bincount(group, weights)[group]
-        matrix = sparse.csr_array((shares, (group, np.arange(len(kept)))), (self.grid.size, len(kept)))
+        kept = kept[np.argsort(group[kept], kind="stable")]
+        sizes = np.bincount(group[kept], minlength=self.grid.size)
+        if sizes.max() * len(sizes) * n_parameters > 2 * _MOST_DENSE:
+            return None
+        members, is_member = _pad(kept, sizes)
+        shares = weights[members] * is_member
+        shares[sizes > 0] /= shares[sizes > 0].sum(axis=1, keepdims=True)
         designs, offsets = {}, {}
         for order in orders_within(self.wrt):
-            designs[order] = [
-                each.design.derivative(chunk.points, shape, order)[kept] for each in self.model.predictors
-            ]
+            matrices = [each.design.derivative(chunk.points, shape, order) for each in self.model.predictors]
+            designs[order] = [matrix[members] for matrix in matrices]
             offset = chunk.offset(order)
-            offsets[order] = np.broadcast_to(0.0 if offset is None else offset, shape).reshape(-1, 1)[kept]
-        is_small = matrix.shape[0] * matrix.shape[1] <= _MOST_DENSE // 100
-        return _DensePoints(matrix.toarray() if is_small else matrix, designs, offsets)
+            if offset is None:
+                offset = np.zeros(())
+            offsets[order] = np.broadcast_to(offset, shape).ravel()[members]
+        return _Points(shares, designs, offsets)
+
+
+def _padded_lists(marks: Array) -> tuple[Array, Array]:
+    """List the marked places of each row."""
+    return _pad(np.nonzero(marks)[1], marks.sum(axis=1))
+
+
+def _pad(entries: Array, sizes: Array) -> tuple[Array, Array]:
+    """Cut entries into lists of these sizes, padded with copies of their first. Also mark the real entries."""
+    places = np.arange(sizes.max(initial=0))
+    is_real = places < sizes[:, None]
+    starts = np.minimum(np.cumsum(sizes) - sizes, len(entries) - 1)
+    return entries[starts[:, None] + places * is_real], is_real
