@@ -1,12 +1,14 @@
 """`design`: a formula's columns, and the product blocks that they come in."""
 
 import itertools
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from glminteract.arrays import Array, combinations
 from glminteract.errors import listing, unknown
 from glminteract.formula.expansion import multiply
 from glminteract.formula.learning import model_frame
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_DRAWN = 400  # rows
+_MOST_SHOWN = 500  # columns of a block's table
+_MOST_BLOCKS = 4  # shown below a design's overview
 
 
 class ProductBlock(Shown):
@@ -42,17 +46,16 @@ class ProductBlock(Shown):
     @cached_property
     def codings(self) -> dict[str, pd.DataFrame]:
         """Each parent factor's coding matrix, with a row per level, by the variable's name."""
-        columns: dict[Any, dict[str, Any]] = {factor: {} for factor in self._term.factors}
+        columns: dict[Any, dict[str, Array]] = {factor: {} for factor in self._term.factors}
         for block in self._parts:
             for factor, coding in zip(block.factors, block.codings, strict=True):
-                columns[factor] |= {
-                    factor.label + suffix: column
-                    for suffix, column in zip(coding.suffixes, coding.matrix.T, strict=True)
-                }
-        return {
-            f.variable.name: pd.DataFrame(own, pd.Index(f.levels, name=f.variable.name, tupleize_cols=False))
-            for f, own in columns.items()
-        }
+                for suffix, column in zip(coding.suffixes, coding.matrix.T, strict=True):
+                    columns[factor][factor.label + suffix] = column
+        codings = {}
+        for factor, own in columns.items():
+            name = factor.variable.name
+            codings[name] = pd.DataFrame(own, pd.Index(factor.levels, name=name, tupleize_cols=False))
+        return codings
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -62,23 +65,22 @@ class ProductBlock(Shown):
         """
         term = self._term
         count = int(np.prod(term.shape))
-        check_limit(
-            "matrix entries",
-            count * len(self.columns),
-            f"The table of {term.label}",
-            "Read its codings instead.",
-        )
-        codes = dict(zip(term.factors, np.indices(term.shape).reshape(len(term.shape), count), strict=True))
+        remedy = "Read its codings instead."
+        check_limit("matrix entries", count * len(self.columns), f"The table of {term.label}", remedy)
+        codes = dict(zip(term.factors, combinations(term.shape), strict=True))
         known: dict[Any, Any] = {operand: np.ones((len(operand.suffixes), count)) for operand in term.numbers}
         points = Points({}, known | codes)
-        table: dict[str, Any] = {
-            f.variable.name: pd.Index(f.levels, tupleize_cols=False)[code] for f, code in codes.items()
-        }
+        table: dict[str, Any] = {}
         for factor, code in codes.items():
-            table |= {name: column.to_numpy()[code] for name, column in self.codings[factor.variable.name].items()}
-        table |= {operand.label + suffix: np.ones(count) for operand in term.numbers for suffix in operand.suffixes}
+            table[factor.variable.name] = pd.Index(factor.levels, tupleize_cols=False)[code]
+        for factor, code in codes.items():
+            for name, column in self.codings[factor.variable.name].items():
+                table[name] = column.to_numpy()[code]
+        for number in term.numbers:
+            for suffix in number.suffixes:
+                table[number.label + suffix] = np.ones(count)
         for block in self._parts:
-            products = np.broadcast_to(multiply(block.parents(points)), (block.width, count)) + 0.0
+            products = np.broadcast_to(multiply(block.parents(points)), (block.width, count)) + 0.0  # no -0.0
             table |= dict(zip(block.column_names, products, strict=True))
         return pd.DataFrame(table)
 
@@ -104,9 +106,12 @@ class ProductBlock(Shown):
         from glminteract.output.plots.maps import draw_columns
 
         term, table = self._term, self.table
-        parents = {name: list(coding.columns) for name, coding in self.codings.items()}
-        parents |= {operand.label: [operand.label + suffix for suffix in operand.suffixes] for operand in term.numbers}
-        groups = (parents if len(term.operands) > 1 else {}) | {term.label: self.columns}
+        groups = {}
+        if len(term.operands) > 1:
+            groups = {name: list(coding.columns) for name, coding in self.codings.items()}
+            for number in term.numbers:
+                groups[number.label] = [number.label + suffix for suffix in number.suffixes]
+        groups[term.label] = self.columns
         cells = itertools.product(*(factor.levels for factor in term.factors))
         rows = [", ".join(map(phrases.level, cell)) for cell in cells]
         columns = {title: table[names] for title, names in groups.items()}
@@ -114,13 +119,16 @@ class ProductBlock(Shown):
 
     @property
     def _notes(self) -> list[str]:
-        product = "Each product column multiplies one column from each parent."
-        numbers = "Numbers stand at 1, so an entry is what multiplies them in that cell."
-        return [product] * (len(self._term.operands) > 1) + [numbers] * bool(self._term.numbers)
+        notes = []
+        if len(self._term.operands) > 1:
+            notes.append("Each product column multiplies one column from each parent.")
+        if self._term.numbers:
+            notes.append("Numbers stand at 1, so an entry is what multiplies them in that cell.")
+        return notes
 
     def sheets(self) -> list[Sheet]:
         title = f"{self._term.label}: {phrases.count(len(self.columns), 'column')}"
-        return [Sheet(title, self.table if len(self.columns) <= 500 else None, self._notes)]
+        return [Sheet(title, self.table if len(self.columns) <= _MOST_SHOWN else None, self._notes)]
 
 
 class _Blocks(dict[str, ProductBlock]):
@@ -159,10 +167,10 @@ class Design(Shown):
     @cached_property
     def blocks(self) -> dict[str, ProductBlock]:
         """Each term's `ProductBlock`."""
-        spec = self._spec
-        return _Blocks(
-            {t.label: ProductBlock(t, [block for block in spec.blocks if block.term is t]) for t in spec.terms}
-        )
+        blocks = _Blocks()
+        for term in self._spec.terms:
+            blocks[term.label] = ProductBlock(term, [block for block in self._spec.blocks if block.term is term])
+        return blocks
 
     def transform(self, new_data: Any) -> pd.DataFrame:
         """Evaluate the design on new data, with the training levels and constants.
@@ -214,36 +222,46 @@ class Design(Shown):
         variables = sorted(spec.variables.values(), key=lambda variable: not variable.is_factor)
         keys = pd.DataFrame({each.name: self._rows.values[each] for each in variables}, pd.RangeIndex(len(self._rows)))
         are_cells = all(variable.is_factor for variable in variables)
-        keys = keys.iloc[:1] if not variables else keys.drop_duplicates() if are_cells else keys
+        if not variables:
+            keys = keys.iloc[:1]
+        elif are_cells:
+            keys = keys.drop_duplicates()
         some = keys.iloc[np.unique(np.linspace(0, len(keys) - 1, _MOST_DRAWN).astype(int))]
         rows = some.sort_values(list(keys.columns)).index.to_numpy()
         matrix = pd.DataFrame(spec.matrix(self._rows.points(rows), len(rows)), columns=spec.columns)
         groups = {"Intercept": ["Intercept"]} if "Intercept" in spec.columns else {}
         groups |= {label: block.columns for label, block in self.blocks.items()}
-        cells = (
-            zip(*(each.column(self._rows.values[each][rows]) for each in variables), strict=True) if are_cells else ()
-        )
-        title = ", ".join(keys.columns) if are_cells else f"Rows, sorted by {listing(keys.columns, most=3)}"
+        if are_cells:
+            cells = zip(*(each.shown(self._rows.values[each][rows]) for each in variables), strict=True)
+            title, labels = ", ".join(keys.columns), [", ".join(map(phrases.level, cell)) for cell in cells]
+        else:
+            title, labels = f"Rows, sorted by {listing(keys.columns, most=3)}", []
         caption = "Each column is shaded against its largest entry."
-        caption += f" {len(rows):,} of {len(keys):,} rows are shown." * (len(rows) < len(keys))
-        labels = [", ".join(map(phrases.level, cell)) for cell in cells]
+        if len(rows) < len(keys):
+            caption += f" {len(rows):,} of {len(keys):,} rows are shown."
         return draw_columns(labels, title, {name: matrix[own] for name, own in groups.items()}, caption, ax)
 
     def sheets(self) -> list[Sheet]:
         spec = self._spec
         rows = [(label, len(block.columns), listing(block.columns, most=3)) for label, block in self.blocks.items()]
-        rows = [("Intercept", 1, "Intercept")] * ("Intercept" in spec.columns) + rows
-        dropped = [f"Rows dropped for missing values: {self._rows.n_dropped:,}."] * bool(self._rows.n_dropped)
+        if "Intercept" in spec.columns:
+            rows.insert(0, ("Intercept", 1, "Intercept"))
+        notes = []
+        if self._rows.n_dropped:
+            notes.append(f"Rows dropped for missing values: {self._rows.n_dropped:,}.")
         overview = Sheet(
             f"Design of {spec.formula}: {len(self._rows):,} rows, {len(spec.columns):,} columns",
             pd.DataFrame(rows, columns=["term", "columns", "names"]),
-            dropped,
+            notes,
         )
         products = [block for block in self.blocks.values() if len(block._term.operands) > 1 and block._term.factors]
-        return [overview, *(sheet for block in products[:4] for sheet in block.sheets())]
+        sheets = [overview]
+        for block in products[:_MOST_BLOCKS]:
+            sheets += block.sheets()
+        return sheets
 
 
-def design(formula: str, data: Any, *, context: Any = None) -> Design:
+def design(formula: str, data: Any, *, context: Mapping[str, Any] | None = None) -> Design:
     """Expand a formula into its columns, and show which coding columns each product multiplies.
 
     Parameters

@@ -111,7 +111,8 @@ def _names(code: str, aliases: Aliases) -> list[str]:
     root = ast.parse(code, mode="eval").body
     if isinstance(root, ast.Name):
         return [aliases.names.get(root.id, root.id)]
-    names, heads = [], []
+    names: list[str] = []
+    heads: list[ast.expr] = []
     for node in ast.walk(root):  # which visits a node before its children
         match node:
             case ast.Call(ast.Name("Q") as head, [ast.Name(quoted)]) if quoted in aliases.strings:

@@ -70,7 +70,7 @@ def refuse_lost_curves(learned: Learned) -> None:
         far = [column / np.abs(column).max() for column in columns if _share(column) < 1]
         if len(far) < 2 or _share(values) ** len(far) >= _LOST:
             continue
-        triangle = np.linalg.qr(np.column_stack([np.ones(len(values)), *far]), mode="r")
+        _, triangle = np.linalg.qr(np.column_stack([np.ones(len(values)), *far]))
         has_values = len(np.unique(values)) > len(far)  # or else no arithmetic could tell them apart
         if has_values and np.abs(triangle.diagonal()).min() < _LOST * math.sqrt(len(values)) / 10:
             raise _refusal([variable.name], "Write")
@@ -178,9 +178,10 @@ def _degrees(node: ast.expr) -> Degrees | None:
 
 def _degrees_of_power(base: ast.expr, power: ast.expr) -> Degrees | None:
     degrees = _degrees(base)
-    if degrees is None or not isinstance(power, ast.Constant) or power.value not in range(1, _MOST_POWER + 1):
-        return None
-    return _raised(degrees, int(power.value))
+    match power:
+        case ast.Constant(int() | float() as number) if degrees is not None and number in range(1, _MOST_POWER + 1):
+            return _raised(degrees, int(number))
+    return None
 
 
 def _raised(degrees: Degrees, power: int) -> Degrees:

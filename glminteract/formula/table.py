@@ -11,7 +11,7 @@ from glminteract.arrays import Array, occurring
 from glminteract.errors import GlmInteractError, listing, unknown
 from glminteract.formula.values.dates import clock_of
 from glminteract.formula.values.frames import collect, foreign_series, from_arrow, open_frame, to_pandas, with_column
-from glminteract.formula.values.levels import factor_of, is_number, tidy
+from glminteract.formula.values.levels import are_plain_words, factor_of, is_number, tidy
 from glminteract.formula.values.oddities import not_numbers, quoted
 
 Column: TypeAlias = Array | pd.Categorical
@@ -81,11 +81,10 @@ class Table:
 
     def is_categorical(self, name: str) -> bool:
         """Tell a column that its owner made a factor from Arrow's text, which `series` also holds by its levels."""
-        if not isinstance(self.series(name).dtype, pd.CategoricalDtype):
-            return False
-        if name not in self._keys:
-            return True
-        return nw.from_native(self._frame[self._keys[name]], series_only=True).dtype != nw.String
+        column = self._frame[self._keys[name]] if name in self._keys else self.series(name)
+        if isinstance(column, pd.Series) and not isinstance(column.dtype, pd.ArrowDtype):
+            return isinstance(column.dtype, pd.CategoricalDtype)
+        return nw.from_native(column, series_only=True).dtype in (nw.Categorical, nw.Enum)
 
     def align(self, values: Any, what: str) -> pd.Series:
         """Line up a column name, a Series (by its index), an array or a number with the rows."""
@@ -190,7 +189,14 @@ def as_column(series: pd.Series) -> Column:
     if is_numeric(series):
         return _floats(series)
     clock = clock_of(series)
-    return as_factor(series) if clock is None else clock.days(series, str(series.name or "A column of dates"))
+    if clock is None:
+        factor = as_factor(series)
+        if factor.categories.inferred_type != "mixed" or series.dtype != object:
+            return factor
+        clock = next(filter(None, map(clock_of, factor.categories)), None)  # dates may stand behind a word
+        if clock is None:
+            return factor
+    return clock.days(series, str(series.name or "A column of dates"))
 
 
 def as_numbers(series: pd.Series, what: str) -> Array:
@@ -221,7 +227,8 @@ def as_factor(series: pd.Series) -> pd.Categorical:
     series = _plain_series(series)
     if isinstance(series.dtype, pd.CategoricalDtype):
         factor = series.array
-        if factor.categories.dtype.kind not in "OU" or isinstance(factor.categories, pd.IntervalIndex):
+        is_text = factor.categories.dtype.kind in "OU" and not isinstance(factor.categories, pd.IntervalIndex)
+        if not is_text or are_plain_words(factor.categories.tolist()):
             return factor.copy()
         return factor_of(factor.codes, factor.categories.tolist(), has_order=True, ordered=bool(factor.ordered))
     try:

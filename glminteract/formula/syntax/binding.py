@@ -131,7 +131,16 @@ class Binder(ast.NodeTransformer):
                 return ast.Attribute(self._value(name, owner), node.attr)
             if owner is None and name not in table and name not in self.scope.aliases.names:
                 raise unknown("column", ast.unparse(node), table.names)
+            if node.attr == "astype" and name in table and table.series(name).dtype.kind in "Mm":
+                return ast.Attribute(self._in_own_unit(node.value), node.attr)
         return self.generic_visit(node)
+
+    def _in_own_unit(self, node: ast.Name) -> ast.expr:
+        """Give dates the unit that they are stored in, which ``astype(int)`` counts. Ours is the microsecond."""
+        unit = self.scope.table.series(node.id).dt.unit
+        if unit not in ("ns", "us"):  # too coarse for the steps of a slope
+            raise GlmInteractError(f"Write as.numeric({node.id}), which counts days, in place of {node.id}.astype().")
+        return ast.Call(ast.Attribute(ast.Attribute(self.visit(node), "dt"), "as_unit"), [ast.Constant(unit)], [])
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         sides = [self.visit(side) for side in (node.left, *node.comparators)]
@@ -243,7 +252,7 @@ class Binder(ast.NodeTransformer):
             return getattr(self._peek(node.value), node.attr, None)
         return resolve(self.values.get(node.id)) if isinstance(node, ast.Name) else None
 
-    def _argument(self, node: ast.expr, wraps: bool, place: int) -> ast.AST:
+    def _argument(self, node: ast.expr, wraps: bool, place: int) -> Any:
         if not wraps:
             return self.visit(node)
         if place == 0 and isinstance(node, ast.Name):

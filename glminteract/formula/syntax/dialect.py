@@ -9,15 +9,22 @@ import patsy
 from formulaic.transforms import TRANSFORMS, identity
 
 from glminteract.arrays import Array
-from glminteract.formula.syntax import transforms
+from glminteract.formula.syntax import summaries, transforms
 from glminteract.formula.syntax.arithmetic import as_number, beside
 from glminteract.formula.syntax.codings import contr
 from glminteract.formula.syntax.factors import C, factor, relevel
+from glminteract.formula.values.dates import in_days
 
 
 def _across(function: np.ufunc, *columns: Any) -> Any:
     """Take any number of columns: numpy would write its result into the third."""
     return reduce(lambda left, right: function(beside(left, right), beside(right, left)), columns)
+
+
+def _ifelse(condition: Any, yes: Any, no: Any) -> Any:
+    if np.asarray(condition).dtype.kind in "OU" and pd.api.types.infer_dtype(np.ravel(condition)) == "string":
+        raise TypeError("its condition is text")
+    return np.where(condition, in_days(yes), in_days(no))
 
 
 def _columns(*columns: Any) -> Array:
@@ -58,7 +65,7 @@ KEYWORDS: dict[str, Any] = {
 FACTOR_CALLS = ("C", "factor", "as_factor", "ordered", "as_ordered", "relevel")
 
 # The functions whose result depends on how many observations each row stands for.
-SUMMARIES = (np.sum, np.mean, np.var, np.std, np.median, np.quantile, np.percentile, _quantile, _sd)
+SUMMARIES = (*summaries.FUNCTIONS, _quantile, _sd)
 
 DEFAULTS: dict[str, Any] = {
     **{name: getattr(patsy, name) for name in ("Treatment", "Sum", "Helmert", "Poly", "Diff")},
@@ -76,7 +83,7 @@ DEFAULTS: dict[str, Any] = {
     "c": _vector,
     "quantile": _quantile,
     "sd": _sd,
-    "ifelse": np.where,
+    "ifelse": _ifelse,
     "pmin": partial(_across, np.minimum),
     "pmax": partial(_across, np.maximum),
     "TRUE": True,

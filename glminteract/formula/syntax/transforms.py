@@ -19,7 +19,7 @@ from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.syntax.summaries import with_counts
 from glminteract.formula.values.dates import Clock, clock_of, in_days, is_date_text
 from glminteract.formula.values.levels import spelled_number
-from glminteract.formula.values.oddities import refuse_strays
+from glminteract.formula.values.oddities import refuse_false_ranks
 from glminteract.limits import check_limit
 
 _MOST_DEGREE = 50
@@ -219,10 +219,7 @@ def _scores(factor: pd.Categorical) -> Array:
         return np.array(levels, dtype=float)
     if all(is_date_text(level) or clock_of(level) for level in levels):
         return np.asarray(in_days(as_date(pd.Series(levels))))
-    if not factor.ordered:
-        refuse_strays("The column", factor)
-        if pd.Index(map(str, levels)).str.fullmatch(r"\d+[-/.]\w+[-/.]\d+.*").any():
-            raise GlmInteractError("Its dates could be read in more than one way. Convert them with pd.to_datetime.")
+    refuse_false_ranks(factor)
     return np.arange(1.0, len(levels) + 1)
 
 

@@ -4,6 +4,7 @@ Values that look alike on a page are one level: text with and without spaces aro
 missing. Values that look different stay apart, since "Aa" and "aa", or "1.1" and "1.10", may mean different things.
 """
 
+import contextlib
 import datetime
 import re
 import unicodedata
@@ -43,11 +44,9 @@ def spelled_number(value: Any) -> Any:
     """Return the number that a value is or spells, or None."""
     if not isinstance(value, str):
         return value if is_number(value) else None
-    if not _NUMBER.fullmatch(value):
-        return None
-    if value.isdigit() and len(value) < 100:  # a long identifier keeps every digit
+    if value.isdecimal() and len(value) < 100:  # a long identifier keeps every digit
         return int(value)
-    return float(value)
+    return float(value) if _NUMBER.fullmatch(value) else None
 
 
 def factor_of(codes: Array, values: list[Any], *, has_order: bool = False, ordered: bool = False) -> pd.Categorical:
@@ -55,14 +54,24 @@ def factor_of(codes: Array, values: list[Any], *, has_order: bool = False, order
 
     With `has_order`, the values come in an order that someone may have chosen, and keep it.
     """
-    names = _as_levels(values)
-    levels = [name for name in dict.fromkeys(names) if name is not None]
+    levels = _as_levels(values)
+    places = np.arange(len(levels))
+    if levels != values or has_order:  # an Arrow dictionary may repeat a value, or hold a null
+        places, distinct = pd.factorize(np.fromiter(levels, object, len(levels)))
+        levels = distinct.tolist()
+    order = list(range(len(levels)))
     if not has_order or (not ordered and _is_alphabetical(values)):
-        levels = _in_order(levels)
-    places = {level: place for place, level in enumerate(levels)} | {None: -1}
-    recoded = np.array([*map(places.__getitem__, names), -1], np.min_scalar_type(-len(levels) - 2))
-    dtype = pd.CategoricalDtype(pd.Index(levels, tupleize_cols=False), ordered)
-    return pd.Categorical.from_codes(recoded.take(codes), dtype=dtype, validate=False)
+        order = _order(levels)
+    # Each lookup ends in -1, which keeps a missing value missing.
+    ranks = np.append(np.argsort(order), -1).astype(np.min_scalar_type(-len(levels) - 2))
+    recoded = ranks[np.append(places, -1)].take(codes)
+    categories = pd.Index([levels[place] for place in order], tupleize_cols=False)
+    return pd.Categorical.from_codes(recoded, dtype=pd.CategoricalDtype(categories, ordered), validate=False)
+
+
+def are_plain_words(values: list[Any]) -> bool:
+    """Tell values that `factor_of` would leave as they are, since each is tidy text that starts with a letter."""
+    return all(isinstance(value, str) and value[:1].isalpha() and tidy(value) == value for value in values)
 
 
 def _as_levels(values: list[Any]) -> list[Any]:
@@ -70,9 +79,9 @@ def _as_levels(values: list[Any]) -> list[Any]:
     kinds = set(map(type, values))
     if kinds <= {int, float, bool, pd.Timestamp}:
         return values
+    if kinds == {str} and "".join(values).isascii():  # the usual case, at three times the speed
+        return [value.strip() or None for value in values]
     names = [tidy(value) for value in values]
-    if kinds == {str}:
-        return names
     has_numbers = any(map(is_number, names))
     for place, name in enumerate(names):
         if isinstance(name, str):
@@ -80,8 +89,6 @@ def _as_levels(values: list[Any]) -> list[Any]:
                 names[place] = TRUTHS[name]
             elif has_numbers and spelled_number(name) is not None and not _PADDED_CODE.match(name):
                 names[place] = spelled_number(name)
-        elif pd.isna(name) is True:
-            names[place] = None
     return names
 
 
@@ -90,24 +97,29 @@ def _is_alphabetical(values: list[Any]) -> bool:
     return all(isinstance(value, str) for value in values) and values == sorted(values)
 
 
-def _in_order(levels: list[Any]) -> list[Any]:
-    """Sort levels: numbers by size, however they are held, and then words by code point."""
+def _order(levels: list[Any]) -> list[int]:
+    """Sort the places of levels: numbers by size, however they are held, and then words by code point."""
     if not any(isinstance(level, str) for level in levels):
-        try:
-            return sorted(levels)
-        except TypeError:
-            return sorted(levels, key=str)
-    alphabetical = sorted(levels, key=str)
-    sizes, words = {}, []
-    for level in alphabetical:
-        size = spelled_number(level)
+        with contextlib.suppress(TypeError):  # values of kinds that do not compare are sorted as text
+            return sorted(range(len(levels)), key=levels.__getitem__)
+    words = list(map(str, levels))
+    if all(map(str.isdecimal, words)):  # identifiers are often so, and many
+        whole = np.array(words, dtype=float)
+        if len(np.unique(whole)) == len(whole):
+            return np.argsort(whole).tolist()
+    alphabetical = sorted(range(len(levels)), key=words.__getitem__)
+    if words[alphabetical[0]][0] > "9":  # none starts as a number does
+        return alphabetical
+    sizes, others = {}, []
+    for place in alphabetical:
+        size = spelled_number(levels[place])
         if size is not None:
-            sizes[level] = size
-        elif str(level)[0].isdigit():  # such as "2-3", whose place among the numbers only the alphabet can find
+            sizes[place] = size
+        elif words[place][0].isdigit():  # such as "2-3", whose place among the numbers only the alphabet can find
             return alphabetical
         else:
-            words.append(level)
-    return sorted(sizes, key=sizes.__getitem__) + words
+            others.append(place)
+    return sorted(sizes, key=sizes.__getitem__) + others
 
 
 def locate_levels(levels: Sequence[Any], values: Sequence[Any]) -> list[int]:

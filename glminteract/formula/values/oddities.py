@@ -1,18 +1,25 @@
 """Values that are probably slips. Each is named to the user, and none is changed, since each may be meant."""
 
 import re
+import string
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glminteract.errors import GlmInteractError, listing, warn
+from glminteract.formula.values.dates import is_date_text
 from glminteract.formula.values.levels import spelled_number
 
 # How R, pandas, SAS, Stata, SQL and spreadsheets write a missing value. "None" and "Na" are often real levels.
-_MISSING = re.compile(r"NA|<NA>|#?[Nn]/[Aa]|[Nn]\.[Aa]\.|NaN|nan|NaT|NULL|null|\\N|\?|\.[a-z]?|--+|#[A-Z/0]+[!?]")
-_DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*\d,\d[\d,.]*")
+_SPELLED = r"NA <NA> N/A n/a n.a. N.A. NaN nan NaT NULL null \N ? . .. -- --- #N/A #NULL! #NUM! #REF! #VALUE! #DIV/0!"
+_MISSING = {*_SPELLED.split(), *(f".{letter}" for letter in string.ascii_lowercase)}
+# A number in a dress that Python does not read, such as 3,25 or 12% or $1,200.
+_DRESSED = re.compile(r"[-+\u2212]?[$\u20ac\u00a3]?\d[\d.,' \u00a0]*[%\u20ac]?")
+_DAY_AND_MONTH = re.compile(r"\d+[-/.]\w+[-/.]\d+.*")
+_DIGITS = re.compile(r"\d+(?:\.\d+)?")
 _MOST_LEVELS = 20  # a column with more different fractions than this holds measurements
+_MOST_COMPARED = 10_000  # more levels than this are identifiers, in which case and leading zeros often matter
 _RARE = 0.05  # of the rows: text in no more than this is a stray among numbers, and not a level such as "control"
 
 
@@ -27,11 +34,16 @@ def quoted(values: list[Any]) -> str:
 
 def refuse_measurements(name: str, factor: pd.Categorical) -> None:
     """Refuse measurements held as text, which would become a factor with a level for each value."""
-    if len(factor.categories) <= _MOST_LEVELS or factor.categories.dtype.kind not in "OU":
+    if len(factor.categories) <= _MOST_LEVELS:
         return
     levels = factor.categories.tolist()
+    if len(levels) > len(factor) / 2 and all(map(is_date_text, levels)):
+        raise GlmInteractError(
+            f"{name} holds dates stored as text, such as {levels[0]!r}. Write as.Date({name}) for a trend, "
+            f"or factor({name}) if its {len(levels):,} values are levels."
+        )
     others = not_numbers(levels)
-    odd = [level for level in others if not _DECIMAL_COMMA.fullmatch(str(level))]
+    odd = [level for level in others if not _DRESSED.fullmatch(str(level))]
     if len(odd) > len(levels) / 5:
         return
     if len(odd) == len(others) and not any((spelled_number(level) or 0) % 1 for level in levels):
@@ -53,16 +65,37 @@ def refuse_strays(what: str, factor: pd.Categorical) -> None:
         )
 
 
+def refuse_false_ranks(factor: pd.Categorical) -> None:
+    """Refuse to number levels 1, 2, 3 where they spell numbers or dates that such ranks would misstate."""
+    words = list(map(str, factor.categories))
+    if factor.ordered:
+        return
+    refuse_strays("The column", factor)
+    if words != sorted(words):  # someone chose this order
+        return
+    if any(map(_DAY_AND_MONTH.fullmatch, words)):
+        raise GlmInteractError("Its dates could be read in more than one way. Convert them with pd.to_datetime.")
+    numbers = [float(found[0]) for found in map(_DIGITS.search, words) if found]
+    is_one_series = len({_DIGITS.sub("", word) for word in words}) == 1
+    if all(map(_DRESSED.fullmatch, words)) or (is_one_series and numbers != sorted(numbers)):
+        raise GlmInteractError(
+            f"Its levels, such as {quoted(words[:3])}, hold numbers that 1, 2, 3 would misstate. "
+            "Convert the column, or give the order with factor(..., levels=)."
+        )
+
+
 def warn_of_odd_levels(name: str, factor: pd.Categorical) -> None:
     """Name the levels that look like a missing value, like another level, or like a slip among numbers."""
     if factor.ordered or factor.categories.dtype.kind not in "OU":  # whoever ordered the levels has read them
         return
     levels = factor.categories.tolist()
-    gaps = [level for level in levels if isinstance(level, str) and _MISSING.fullmatch(level)]
+    gaps = [level for level in levels if level in _MISSING]
     if "-" in levels and "+" not in levels:
         gaps.append("-")
     if gaps:
         warn(f"{name} holds {quoted(gaps)}, which is fitted as a level. If it means missing, replace it by None.")
+    if len(levels) > _MOST_COMPARED:
+        return
     twins = _twins(levels)
     if twins:
         groups = listing((" beside ".join(map(repr, group)) for group in twins), most=5)

@@ -69,6 +69,7 @@ def test_a_comparison_is_made_row_by_row(data, condition, expected):
     ("condition", "message"),
     [
         ("f == 'two'", "compares numbers with the text 'two'"),
+        ("A", "its condition is text"),
         ("A > 'a'", "levels have no order"),
         ("ordered(A) > 'd'", "Unknown level 'd'"),
         ("ordered(A) > B", "different levels"),

@@ -19,6 +19,8 @@ TERMS = [
     "I(x - x.quantile([0.2, 0.7])[0.7]) + I(w - w[A == 'a'].mean()) + I(t - mean(t > 1))",
     "cut(x, quantile(x), include.lowest=TRUE)",
     "I(day - day.mean())",
+    "I(x - np.nanmean(x, axis=0)) + I(w - np.average(w)) + I(t - t.sort_values().mean(skipna=True))",
+    "np.sum(cbind(x, w), axis=1) + I(t - t.groupby(g).max().mean())",
 ]
 
 

@@ -93,6 +93,7 @@ def test_a_time_of_day_is_a_share_of_a_day():
         ("day + I(day %in% c('2020-01-03', '2020-01-04'))", "days + I(g %in% c(2, 3))"),
         ("day + pmax(day, as.Date('2020-01-11'))", "days + pmax(days, 18272)"),
         ("day + C(day.dt.dayofweek)", "days + C(days %% 7)"),
+        ("ifelse(w > 0, day, day + 1)", "ifelse(w > 0, days, days + 1)"),
         ("log(day - as.Date('2019-12-01'))", "log(days - 18231)"),
         ("I((day - day.min()).dt.days)", "days"),
         ("I((day - day.min()).dt.total_seconds())", "days"),
@@ -182,3 +183,21 @@ def test_plots_and_regions_use_dates(dated):
     figure.canvas.draw()
     assert not any("182" in label.get_text() for label in figure.axes[0].get_xticklabels())
     assert "2020-01-1" in repr(gi.johnson_neyman(fit, "B", "day"))
+
+
+@pytest.mark.parametrize("row", [0, 9])
+def test_a_word_among_dates_is_named_wherever_it_stands(dated, row):
+    with pytest.raises(gi.GlmInteractError, match="day takes dates.*not 'unknown'"):
+        gi.glm("y ~ day", dated.assign(day=dated.day.astype(object).mask(dated.index == row, "unknown")))
+
+
+def test_text_with_another_date_in_most_rows_is_not_taken_for_levels(data):
+    with pytest.raises(gi.GlmInteractError, match=r"dates stored as text.*as.Date\(day\)"):
+        gi.design("~ day", data.assign(day=pd.date_range("2020", periods=len(data)).astype(str)))
+
+
+def test_dates_cast_to_integers_count_their_own_unit(fitter, dated):
+    fit = fit_with(fitter, "y ~ I(day.astype('int64') / 864e11)", dated.astype({"day": "M8[ns]"}))
+    assert gi.slopes(fit, "day").table["estimate"][0] == pytest.approx(glm("y ~ g", dated).params["g"], rel=1e-6)
+    with pytest.raises(gi.GlmInteractError, match=r"Write as.numeric\(day\)"):
+        gi.glm("y ~ day.astype('int64')", dated.astype({"day": "M8[s]"}))

@@ -31,7 +31,7 @@ def test_weeks_held_as_text_are_in_numeric_order(fitter, data, dtype):
         (["4", "2-3", "1"], ["1", "2-3", "4"]),
         (["g10", "g2", "g1"], ["g1", "g10", "g2"]),
         ([10, "2", "other"], [2, 10, "other"]),
-        ([(2, "b"), (1, "a"), 3], [(1, "a"), (2, "b"), 3]),
+        ([(2, "b"), (1, "a"), 3], [3, (1, "a"), (2, "b")]),
         (pd.Categorical(["2", "10", "1"], ["2", "10", "1"]), ["2", "10", "1"]),
         (pd.Categorical(["2", "10", "1"], ordered=True), ["1", "10", "2"]),
     ],
@@ -179,3 +179,20 @@ def test_numbers_held_as_text_are_refused_until_converted(data):
         gi.glm("y ~ x", data, freq_weights=data.f.astype(str))
     converted = gi.glm("y ~ as.numeric(v)", data.assign(v=data.x.astype(str)))
     np.testing.assert_allclose(converted.params, gi.glm("y ~ x", data).params)
+
+
+def test_measurements_that_are_partly_text_or_in_another_dress_are_refused(data):
+    partly = data.x.astype(object).mask(data.index < 99, data.x.astype(str))
+    for column in (partly, data.x.map("{:.1f}%".format), data.x.map(lambda x: f"${1000 * x:,.0f}")):
+        with pytest.raises(gi.GlmInteractError, match="numbers stored as text"):
+            gi.glm("y ~ v", data.assign(v=column))
+
+
+@pytest.mark.parametrize(
+    "levels", [["1%", "2%", "8%"], ["1,5", "2,5", "9,5"], ["5 mg", "10 mg", "20 mg"], ["v1", "v2", "v10"]]
+)
+def test_levels_are_not_ranked_against_the_numbers_that_they_hold(levels):
+    with pytest.raises(gi.GlmInteractError, match="would misstate"):
+        gi.design("~ as.numeric(v)", {"v": levels})
+    chosen = gi.design("~ as.numeric(factor(v, levels=order))", {"v": levels}, context={"order": levels})
+    assert chosen.matrix.iloc[:, 1].tolist() == [1, 2, 3]
