@@ -28,16 +28,30 @@ class _MappedAt:
     rows: Functions
     function: Map
 
-    def __call__(self, parameters: Array) -> tuple[Array, Pullback]:
+    def __call__(self, parameters: Array, needed: Array | None = None) -> tuple[Array, Pullback]:
+        if self.function in (logarithm, log_odds):
+            return self._row_by_row(parameters, needed)
         inner, inner_pullback = self.rows.at(parameters)
         with np.errstate(all="ignore"):
             values, gradients = zip(*map(self.function, inner), strict=True)
 
         def pullback(weights: Array) -> Array:
             pairs = zip(weights, gradients, strict=True)
-            return inner_pullback(np.array([_finite(gradient).T @ own for own, gradient in pairs]))
+            return inner_pullback(np.array([_pull_back(own, gradient) for own, gradient in pairs]))
 
         return np.array(values), pullback
+
+    def _row_by_row(self, parameters: Array, needed: Array | None) -> tuple[Array, Pullback]:
+        """Apply a map that takes each row alone, to the whole batch at once."""
+        inner, inner_pullback = self.rows.at(parameters, needed)
+        with np.errstate(all="ignore"):
+            values, gradient = self.function(inner.ravel())
+        slopes = np.nan_to_num(gradient.diagonal(), posinf=0, neginf=0).reshape(inner.shape)
+        return values.reshape(inner.shape), lambda weights: inner_pullback(weights * slopes)
+
+
+def _pull_back(weights: Array, gradient: Matrix) -> Array:
+    return weights @ np.nan_to_num(dense(gradient), posinf=0, neginf=0)
 
 
 def _finite(gradient: Matrix) -> Matrix:

@@ -19,7 +19,8 @@ from glminteract.fitting.links import Link
 # Given weights on the functions for each of B parameter vectors, a pullback returns the B gradients of their sums.
 Pullback: TypeAlias = Callable[[Array], Array]
 # Given B parameter vectors as rows, a replay returns the functions' B rows of values, and their pullback.
-Replay: TypeAlias = Callable[[Array], tuple[Array, Pullback]]
+# Its second argument may mark the values that are needed. The others are then arbitrary, and must get no weight.
+Replay: TypeAlias = Callable[[Array, Array | None], tuple[Array, Pullback]]
 # Given a base function's position, a locator returns the levels that it is confined to.
 Locator: TypeAlias = Callable[[int], Mapping[str, list[Any]]]
 
@@ -130,14 +131,16 @@ class Functions:
             self._products[id(matrix)] = matrix, self.base_jacobian @ matrix
         return self.weigh(self._products[id(matrix)][1])
 
-    def at(self, parameters: Array) -> tuple[Array, Pullback]:
+    def at(self, parameters: Array, needed: Array | None = None) -> tuple[Array, Pullback]:
         """Evaluate the rows at other parameters: this is their `Replay`."""
         if self.replay is None:
             values = parameters @ self.jacobian.T + self.weigh(self.base_values)
             return values, lambda shares: shares @ self.jacobian
-        base, pullback = self.replay(parameters)
         if self.weights is None:
-            return base, pullback
+            return self.replay(parameters, needed)
+        if needed is not None:
+            needed = (abs(self.weights).T @ needed.T).T > 0
+        base, pullback = self.replay(parameters, needed)
         return (self.weights @ base.T).T, lambda shares: pullback((self.weights.T @ shares.T).T)
 
 
