@@ -100,7 +100,7 @@ class Cone:
         coordinates = self._coordinates(points)
         touched, rays = self._doubtful
         is_negative = coordinates < -_ON_FACE
-        inside: Array = ~is_negative[:, ~touched].any(axis=1)
+        inside = np.count_nonzero(is_negative[:, ~touched], axis=1) == 0
         if len(self._axes) < points.shape[1]:
             inside &= np.abs(coordinates @ self._axes - points).max(axis=1) < _ON_FACE
         in_doubt = inside & is_negative.any(axis=1)

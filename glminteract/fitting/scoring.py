@@ -27,6 +27,7 @@ from glminteract.fitting.problem import Problem
 
 MAX_ITERATIONS = 200
 _MAX_HALVINGS = 60  # more than a float has bits
+_WIDE = 10_000  # a slot's deviance costs as much as a twentieth of this in rank cubed
 _MEMORY = 8  # recent points whose curvature corrects a step
 
 # Decrements, in units of the problem's energy. The means would change by about their square roots, relatively.
@@ -97,6 +98,11 @@ class Likelihood:
         """Return each slot's information and score, and the least and greatest mean."""
         return self.problem.family.working(eta, self.problem.y, self.problem.weights)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether factoring the information costs so much more than a deviance that each trial should check that."""
+        return self.basis.rank**3 > _WIDE * len(self.problem.y)
+
     def is_surely_above(self, gamma: Array, deviance: float) -> bool:
         """Tell, without the cost of factoring the information, whether some coefficients have a larger deviance."""
         own = self.problem.deviance(self.problem.predictor(self.basis.working, gamma))
@@ -132,7 +138,9 @@ def first_point(likelihood: Likelihood, guess: Array | None) -> Point:
     with np.errstate(all="ignore"):
         gamma = problem.project(basis, guess)
         level = problem.family.link(np.array(problem.centre))
-    point = likelihood.at(gamma)
+    point = None
+    if not likelihood.is_wide or not likelihood.is_surely_above(gamma, problem.deviance(np.full(len(guess), level))):
+        point = likelihood.at(gamma)
     if point and point.is_exact and point.decrement <= problem.energy:
         return point
     offset = np.zeros(len(guess)) if problem.offset is None else problem.offset
@@ -140,6 +148,7 @@ def first_point(likelihood: Likelihood, guess: Array | None) -> Point:
         constant = likelihood.at(problem.project(basis, np.nan_to_num(level + offset - shift)))
         if constant:
             return _advance(likelihood, constant, gamma - constant.gamma) or constant
+    point = likelihood.at(gamma)
     if point is None:
         raise GlmInteractError(
             f"No coefficients were found that keep the {problem.family.name} mean in range under the "
@@ -176,7 +185,7 @@ def iterate(likelihood: Likelihood, point: Point) -> Iterator[Point]:
 
 def _advance(likelihood: Likelihood, point: Point, step: Array) -> Point | None:
     """Halve a step until it stays in range and helps. Return None if it never does."""
-    before = None
+    before = likelihood.deviance(point) if likelihood.is_wide else None
     for halvings in range(_MAX_HALVINGS):
         gamma = point.gamma + step / 2**halvings
         if before is not None and likelihood.is_surely_above(gamma, before):
