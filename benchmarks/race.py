@@ -9,8 +9,6 @@ import pandas as pd
 from benchmarks.measure import Measurement, Settings, measure
 from benchmarks.workload import Workload
 
-TOLERANCE = 1e-3  # of a standard error, for estimates and for standard errors
-
 
 @dataclass(frozen=True)
 class Race:
@@ -33,7 +31,7 @@ class Race:
             gaps = self.differences(peer)
             if peer.failed:
                 found.append(f"{peer.name}: {peer.absence}")
-            elif gaps is not None and gaps.max() > TOLERANCE:
+            elif gaps is not None and gaps.max() > self.workload.tolerance:
                 found.append(f"{peer.name} DISAGREES by {gaps.max():.2g} standard errors")
         return [f"{self.workload.name}: {problem}" for problem in found]
 

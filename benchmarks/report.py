@@ -8,7 +8,8 @@ from pathlib import Path
 
 from benchmarks.contestants.r import r_version
 from benchmarks.measure import Measurement
-from benchmarks.race import TOLERANCE, Race
+from benchmarks.race import Race
+from benchmarks.workload import TOLERANCE
 
 PACKAGES = [
     "glminteract",
@@ -78,8 +79,8 @@ def method(runs: int) -> str:
         "and any model fitted beforehand. A call on a fit is timed cold: each run gets a new fit of ours, or "
         "a fresh copy of the statsmodels result, whose adaptation would otherwise be cached. The largest "
         "differences are those of the estimates and of the standard errors from ours, in standard errors; "
-        f"more than {TOLERANCE:g} fails the run. glum is timed at its default tolerance, and compared "
-        "after further, untimed iterations."
+        f"more than {TOLERANCE:g} fails the run, unless the workload allows more. "
+        "glum is timed at its default tolerance, and compared after further, untimed iterations."
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 MEMORY_TARGET_MB = 500
+TOLERANCE = 1e-3  # of a standard error, within which peers' estimates and standard errors must agree with ours
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Workload:
     targets: Mapping[str, float] = field(default_factory=dict)
     memory_target_mb: float | None = None
     smallest: int = 20_000  # with fewer rows, some cells would be empty or separated
+    tolerance: float = TOLERANCE
 
     def shrunk(self, factor: float) -> int:
         return max(round(self.size / factor), min(self.size, self.smallest))

@@ -10,6 +10,19 @@ read_matrix <- function(path) {
 }
 
 tasks <- list(
+  voom = function(formula) {
+    counts <- read_matrix("responses.bin")
+    list(
+      run = function() {
+        design <- model.matrix(as.formula(formula), data)
+        y <- edgeR::DGEList(counts)
+        y <- edgeR::calcNormFactors(y[edgeR::filterByExpr(y, design), , keep.lib.sizes = FALSE])
+        fit <- limma::eBayes(limma::lmFit(limma::voom(y, design), design))
+        limma::topTable(fit, coef = ncol(design), number = Inf, sort.by = "none")
+      },
+      answer = function(table) data.frame(estimate = table$logFC, std_error = table$logFC / table$t)
+    )
+  },
   limma = function(formula, trend_and_robust, block) {
     responses <- read_matrix("responses.bin")
     weights <- read_matrix("weights.bin")

@@ -9,7 +9,6 @@ from benchmarks.data import exposed_rows, rows
 from benchmarks.suites.targets import CROSSED, FACTORIAL, SLOPES, factorial_rows, slopes_rows
 from benchmarks.workload import Model, Workload
 
-COVARIATES = tuple(f"x{number}" for number in range(30))
 FACTORS = {f"F{number}": 4 for number in range(12)}
 
 
@@ -34,12 +33,6 @@ WORKLOADS = [
         smallest=500_000,
     ),
     shape("splines by level", 200_000, slopes_rows, Model("y ~ A * bs(x, df=5) + B", "binomial")),
-    shape(
-        "30 numeric covariates",
-        200_000,
-        partial(slopes_rows, numbers=COVARIATES),
-        Model("y ~ A * B + " + " + ".join(COVARIATES), "binomial"),
-    ),
     shape(
         "12 additive factors",
         200_000,

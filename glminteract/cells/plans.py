@@ -72,7 +72,7 @@ def divide(whole: Plan, blocks: Sequence[Block], n_rows: int, n_columns: int) ->
 
 def _has_room(plan: Plan, block: Block, n_rows: int) -> bool:
     grown, alone = plan.adding(block), Plan().adding(block)
-    if grown in (plan, alone):
+    if plan.covers(block) or grown == alone:
         return True
     # Two parts have a sum for each pair of their cells, and those should stay fewer than the rows.
     if grown.n_cells > max(plan.n_cells, alone.n_cells, math.sqrt(n_rows) / 2):

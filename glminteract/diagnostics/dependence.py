@@ -66,7 +66,9 @@ class _Search:
         self._found: dict[int, Dependence] = {}
 
     def run(self) -> list[Dependence]:
-        if not self._columns or len(self._columns) + len(self._factors) < 2 or not len(self._columns[0].values):
+        n_binary = sum(len(factor.levels or []) == 2 for factor in self._factors)
+        has_inputs = len(self._columns) > 1 or n_binary > 1
+        if not (self._columns and has_inputs and len(self._rows)):
             return []
         rows = screens.choose_rows(self._columns)
         table = np.array([column.values[rows] for column in self._columns])
