@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from glminteract.arrays import Array
+from glminteract.cells.span import beyond_noise
 from glminteract.diagnostics.estimability import FIXED, NOT_ESTIMABLE, OK
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.many.batched import Batch
@@ -29,7 +30,7 @@ class Unjudged:
 
     def touches(self, functions: Array) -> Array:
         parts = np.linalg.norm(functions @ self.directions, axis=1)
-        return parts > _NEGLIGIBLE * np.linalg.norm(functions, axis=1)
+        return beyond_noise(parts, np.linalg.norm(functions, axis=1), _NEGLIGIBLE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ class Moderated(Uncertainty):
             error[rows], reason[rows] = np.nan, unjudged.reason
 
         outside = np.linalg.norm(np.tensordot(shared, batch.null, 1), axis=1)
-        is_lost = outside > _NEGLIGIBLE * np.linalg.norm(shared, axis=1, keepdims=True)
+        is_lost = beyond_noise(outside, np.linalg.norm(shared, axis=1, keepdims=True), _NEGLIGIBLE)
         for row in np.flatnonzero(is_lost.any(axis=1)):
             lost = batch.deficient[is_lost[row]]
             status[row, lost] = NOT_ESTIMABLE

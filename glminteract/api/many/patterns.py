@@ -1,6 +1,7 @@
 """`patterns`: for each response, whether two variables interact, and in what shape."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from glminteract.api.many.pictures import heat_map
 from glminteract.api.questions import At, compare, slopes
 from glminteract.api.tests import strongest
 from glminteract.arrays import Array
-from glminteract.effects.patterns import NO_EVIDENCE, Effect, class_names, classify
+from glminteract.effects.patterns import NO_EVIDENCE, class_names, classify
 from glminteract.errors import GlmInteractError, spell
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
@@ -77,15 +78,15 @@ class Patterns(Shown):
     def _by_response(self, estimates: Estimates, column: str) -> Array:
         return estimates.table[column].to_numpy().reshape(-1, self._model.n_responses)
 
-    def _split(self, estimates: Estimates) -> list[Effect]:
-        columns = [self._by_response(estimates, name) for name in ("estimate", "p_value", "p_adjusted")]
-        return [Effect(*own) for own in zip(*columns, strict=True)]
-
     def _classify(self, p_interaction: Array) -> pd.Series:
         if self._has_shapes:
-            first, second = self._split(self.effects)
             sums = self.effects.contrast({"sum": dict.fromkeys(self._levels, 1)}, over=self._names[0])
-            codes = classify(first, second, self._split(sums)[0], p_interaction, self._alpha)
+            codes = classify(
+                self._by_response(self.effects, "estimate"),
+                self._by_response(self.effects, "p_adjusted") < self._alpha,
+                p_interaction < self._alpha,
+                sums.table["p_value"].to_numpy() < self._alpha,
+            )
             names = class_names([spell(level) for level in self._levels])
         else:
             codes = np.where(p_interaction < self._alpha, 0, 1)
@@ -106,6 +107,8 @@ class Patterns(Shown):
     def plot(self, ax: Any = None, *, n: int = 50) -> "Figure":
         """Draw a heat map of the cell means of the strongest responses in each class.
 
+        The means are centred within each level of `a`, so the colours show the effects of `b` alone.
+
         Parameters
         ----------
         ax : Axes or Figure, optional
@@ -124,22 +127,23 @@ class Patterns(Shown):
         >>> gi.patterns(fit, "sex", "mol.biol").plot(Figure()).axes[0].get_xlabel()
         'sex, mol.biol'
         """
+        draw = partial(heat_map, self._model, names=self._names, ax=ax, options=self._options, within_first=True)
         n_shown = len(self.top(n))
         found = self.counts.drop(NO_EVIDENCE)
         found = found[found > 0]
         if not len(found):
             places = by_strength(self.table)[:n_shown]
-            return heat_map(self._model, places, self._names, ax, self._options, [NO_EVIDENCE] * n_shown)
+            return draw(places, classes=[NO_EVIDENCE] * n_shown)
         if not self._has_shapes:
             places = by_strength(self.table)[: min(n_shown, found.sum())]
-            return heat_map(self._model, places, self._names, ax, self._options)
+            return draw(places)
 
         ranked = self._classes.iloc[by_strength(self.table)]
         chosen = ranked[ranked != NO_EVIDENCE].groupby(ranked, observed=True).head(max(n_shown // len(found), 1))
         first, second = self._by_response(self.effects, "estimate")[:, chosen.index]
         chosen = chosen.iloc[np.lexsort([second - first, chosen.cat.codes])]
         classes = [f"{name} ({found[name]:,})" for name in chosen]
-        return heat_map(self._model, chosen.index.to_numpy(), self._names, ax, self._options, classes)
+        return draw(chosen.index.to_numpy(), classes=classes)
 
     def _notes(self) -> list[str]:
         a, b = self._names

@@ -97,26 +97,40 @@ def _cell_names(axes: Sequence[Axis]) -> list[str]:
 
 
 def heat_map(
-    model: Model, places: Array, names: Sequence[str], ax: Any, options: Mapping[str, Any], classes: Sequence[str] = ()
+    model: Model,
+    places: Array,
+    names: Sequence[str],
+    ax: Any,
+    options: Mapping[str, Any],
+    *,
+    classes: Sequence[str] = (),
+    within_first: bool = False,
 ) -> "Figure":
-    """Draw the responses' cell means. With `classes` they keep their order; without, like shapes go together."""
-    from glminteract.output.plots.genes.heat_maps import draw_heat_map, order_by_shape
+    """Draw the responses' cell means, centred over all cells or within each level of the first variable.
+
+    With `classes` the responses keep their order; without, like shapes go together.
+    """
+    from glminteract.output.plots.genes.heat_maps import centre, draw_heat_map, order_by_shape
 
     if len(places) > _MOST_ROWS:
         raise GlmInteractError(f"A heat map shows up to {_MOST_ROWS:,} responses, not {len(places):,}. Choose fewer.")
     if not names:
         raise GlmInteractError("The formula has no factor to make cells of. Name a variable in by=.")
     cells = _Means(model, places, names, options)
-    estimates = cells.column("estimate")
-    order = np.arange(len(places)) if classes else order_by_shape(estimates)
+    n_groups, centring = 1, "Fitted means, less each row's average."
+    if within_first:
+        n_groups = len(cells.description.axes[0].levels)
+        centring = f"Fitted means, less each row's average at that level of {names[0]}."
+    centred = centre(cells.column("estimate").reshape(len(places), n_groups, -1)).reshape(len(places), -1)
+    order = np.arange(len(places)) if classes else order_by_shape(centred)
     return draw_heat_map(
-        estimates[order],
+        centred[order],
         cells.titles[order].tolist(),
         _cell_names(cells.description.axes),
         x_label=", ".join(names),
-        unit=" (log₂)" if model.labels.base else "",
+        colour_label=f"Centred {model.labels.link_scale}",
         classes=classes,
-        caption=["Fitted means.", *cells.notes],
+        caption=[centring, *cells.notes],
         ax=ax,
     )
 
@@ -128,7 +142,7 @@ def gene_panels(
     x: str,
     by: Any,
     shows_data: bool,
-    colors: Any,
+    look: Look,
     ax: Any,
     options: Mapping[str, Any],
 ) -> "Figure":
@@ -163,13 +177,15 @@ def gene_panels(
         is_shown = sample_x >= 0
     is_shown &= (sample_series >= 0) & bool(shows_data)
     subject, subjects = study.pairing(besides=names)
+    words = {spell(old): str(new) for old, new in (look.labels or {}).items()}
+    *series_names, x_name = (words.get(name, name) for name in names)
     layout = Layout(
-        x_name=along.name,
-        levels=levels,
+        x_name=x_name,
+        levels=[words.get(level, level) for level in levels],
         grid=grid,
-        series_name=", ".join(names[:-1]),
-        series=series,
-        colours=Look(colors).palette(series),
+        series_name=", ".join(series_names),
+        series=[words.get(level, level) for level in series],
+        colours=look.palette(series),
         sample_x=sample_x[is_shown],
         sample_series=sample_series[is_shown],
         subjects=subjects[is_shown],
@@ -178,7 +194,7 @@ def gene_panels(
     numbers = numbers.reshape(len(places), 3, len(series), len(grid))
     genes = []
     for title, place, own in zip(cells.titles, places, numbers, strict=True):
-        genes.append(Gene(title, study.values[place, is_shown], *own))
+        genes.append(Gene(words.get(title, title), study.values[place, is_shown], *own))
 
     caption = ["Fitted means.", *cells.notes]
     if np.isfinite(numbers[:, 1]).any():

@@ -1,5 +1,6 @@
 """`ManyFit`: what `fit_many` and `fit_counts` return."""
 
+from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from glminteract.models.adapters import as_model
 from glminteract.models.many import many_model
 from glminteract.models.model import Model
 from glminteract.output.page import Picture
+from glminteract.output.plots.look import Look
 from glminteract.output.tables.sheets import Element, Prose, Sheet, Shown
 
 if TYPE_CHECKING:
@@ -63,6 +65,12 @@ class ManyFit(Shown):
     def notes(self) -> list[str]:
         """The cautions that stand under every table."""
         return list(self._model.cautions)
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether some samples share a subject: by ``block=``, or by a factor of the formula."""
+        study = self._fits.study
+        return study.blocks is not None or bool(study.subjects)
 
     @cached_property
     def responses(self) -> pd.DataFrame:
@@ -198,6 +206,7 @@ class ManyFit(Shown):
         *,
         data: bool = True,
         colors: Any = None,
+        labels: Mapping[Any, Any] | None = None,
         ax: Any = None,
         **options: Any,
     ) -> "Figure":
@@ -217,6 +226,8 @@ class ManyFit(Shown):
             Whether to draw the samples.
         colors : optional
             A list of colours, or a dict by level.
+        labels : dict, optional
+            Other words for variables, levels and responses.
         ax : Axes, sequence of Axes or Figure, optional
             Where to draw.
         **options
@@ -235,7 +246,9 @@ class ManyFit(Shown):
         ['35683_at', '276_at']
         """
         places = self._catalogue.find_all(genes)
-        return pictures.gene_panels(self._fits.study, self._model, places, x, by, data, colors, ax, options)
+        return pictures.gene_panels(
+            self._fits.study, self._model, places, x, by, data, Look(colors, labels), ax, options
+        )
 
     def plot_heatmap(self, genes: Any, by: Any = None, *, ax: Any = None, **options: Any) -> "Figure":
         """Draw the fitted cell means of some responses, each centred on its own mean, with like shapes together.
@@ -283,7 +296,7 @@ class ManyFit(Shown):
     def sheets(self) -> list[Sheet]:
         model = self._model
         title = f"{model.design.formula}: {model.n_responses:,} responses, {len(model.rows):,} samples"
-        faults = [f"Fault: {finding.message}" for finding in model.faults]
+        faults = [f"{finding.severity.capitalize()}: {finding.message}" for finding in model.faults]
         return [Sheet(title, None, [f"Variances: {self._fits.label}.", *faults, *self.notes])]
 
 

@@ -1,8 +1,9 @@
 """The samples in each cell of the design, to count a response's values there and to name the cells that it lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -59,21 +60,24 @@ class Gaps:
         cells, members = self._cells
         moves = np.abs(functions @ (self.basis.T @ members))
         is_needed = (moves > _UNTOUCHED * np.linalg.norm(functions, axis=1, keepdims=True)).any(axis=0)
-        is_lacking = is_needed & (~np.isnan(values) @ members == 0)
+        is_empty = ~np.isnan(values) @ members == 0
 
-        reasons: dict[bytes, str] = {}
-        for pattern in is_lacking:
-            if pattern.tobytes() not in reasons:
-                reasons[pattern.tobytes()] = _reason([cells[place] for place in np.flatnonzero(pattern)])
-        return np.array([reasons[pattern.tobytes()] for pattern in is_lacking], dtype=object)
+        reasons: dict[bytes, str] = {}  # by the empty cells, which many responses have in common
+        for marks in is_empty:
+            if marks.tobytes() not in reasons:
+                reasons[marks.tobytes()] = _reason(compress(cells, marks), list(compress(cells, marks & is_needed)))
+        return np.array([reasons[marks.tobytes()] for marks in is_empty], dtype=object)
 
 
-def _reason(cells: list[dict[str, Any]]) -> str:
-    widest: list[dict[str, Any]] = []
-    for cell in cells:
-        if not any(wider.items() <= cell.items() for wider in widest):
-            widest.append(cell)
-    if not widest:
+def _reason(empty: Iterable[dict[str, Any]], needed: list[dict[str, Any]]) -> str:
+    """Name the needed cells. An empty cell of a lower term stands for several of them."""
+    named = []
+    for cell in empty:
+        inside = [each for each in needed if cell.items() <= each.items()]
+        if cell in inside or len(inside) > 1:
+            named.append(cell)
+            needed = [each for each in needed if each not in inside]
+    if not named:
         return "the response has no values in the samples that it needs"
-    places = listing((f"where {spell_cell(cell)}" for cell in widest), most=4, last="or")
+    places = listing((f"where {spell_cell(cell)}" for cell in named), most=4, last="or")
     return f"the response has no values {places}"

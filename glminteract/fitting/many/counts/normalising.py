@@ -9,6 +9,7 @@ from glminteract.errors import GlmInteractError, is_number
 from glminteract.fitting.many.counts import libraries
 from glminteract.fitting.many.counts.voom import log_cpm
 from glminteract.fitting.many.reading.counts import check_counts, require_reads
+from glminteract.fitting.many.reading.scales import is_whole
 from glminteract.fitting.many.study import Study
 
 _FEWEST_GENES = 10  # fewer show neither a typical ratio nor a curve
@@ -44,7 +45,7 @@ def normalise(study: Study, min_count: float) -> tuple[Study, Array]:
         values=log_cpm(counts, sizes * factors),
         names=study.names[is_kept],
         annotation=study.annotation[is_kept].reset_index(drop=True),
-        facts=study.facts | {"lib_size": sizes, "norm_factor": factors},
+        facts=study.facts | {"lib_size": sizes.astype(int) if is_whole(sizes) else sizes, "norm_factor": factors},
         notes=notes,
         unit="log2 CPM",
     )

@@ -67,7 +67,7 @@ def read_assay(samples: Any, responses: Any, *, what: str, layer: str | None, we
 def _from_anndata(data: Any, what: str, layer: str | None, weights: Any) -> Assay:
     if layer is not None and layer not in data.layers:
         raise unknown("layer", layer, list(data.layers))
-    matrix = data.X if layer is None else data.layers[layer]
+    matrix = _layer(data, layer)
     if matrix is None:
         raise GlmInteractError(f"The AnnData has no X. Choose a layer= from {listing(data.layers)}.")
     storage.require_numbers(matrix, what)
@@ -75,13 +75,22 @@ def _from_anndata(data: Any, what: str, layer: str | None, weights: Any) -> Assa
         matrix = _compressed(matrix)
 
     if isinstance(weights, str) and weights in data.layers and weights not in data.obs:
-        weights = data.layers[weights]
+        weights = _layer(data, weights)
     if np.shape(weights) == data.shape and not isinstance(weights, pd.DataFrame):
         weights = storage.load(weights, "weights")
     sheet = Table(data.obs)
     given = _Labelled(None, data.var_names, data.obs_names)
     weights = _read_weights(weights, sheet, given, np.arange(len(sheet)))
     return Assay(what, sheet, matrix, data.var_names, data.obs_names, weights, data.var)
+
+
+def _layer(data: Any, layer: str | None) -> Any:
+    """Return a layer, or X. A view drops a masked array's mask, so that is sliced again from the whole."""
+    if data.is_view and not data.isbacked:
+        whole = _layer(data._adata_ref, layer)
+        if np.ma.isMaskedArray(whole):
+            return whole[data._oidx][:, data._vidx]
+    return data.X if layer is None else data.layers[layer]
 
 
 def _compressed(matrix: Any) -> Any:

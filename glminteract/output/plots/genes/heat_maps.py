@@ -1,4 +1,4 @@
-"""A heat map of responses by cells. Each response is centred, so that the colours show its shape, not its level."""
+"""A heat map of responses by cells. The means are centred, so that the colours show shapes, not levels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,23 +20,29 @@ _TALLEST = 11  # inches
 _SATURATED = 0.98  # the quantile of the sizes at which the colours end, so that one response does not pale the rest
 
 
-def order_by_shape(means: Array) -> Array:
+def centre(means: Array) -> Array:
+    """Subtract the mean of the known values along the last axis."""
+    n_known = np.count_nonzero(~np.isnan(means), axis=-1, keepdims=True)
+    return means - np.nansum(means, axis=-1, keepdims=True) / np.maximum(n_known, 1)
+
+
+def order_by_shape(centred: Array) -> Array:
     """Order the rows so that those of one shape, whatever its size, are neighbours."""
-    if len(means) < 3:
-        return np.arange(len(means))
-    centred = np.nan_to_num(_centre(means))
+    if len(centred) < 3:
+        return np.arange(len(centred))
+    centred = np.nan_to_num(centred)
     lengths = np.linalg.norm(centred, axis=1, keepdims=True)
     shapes = centred / np.where(lengths > 0, lengths, 1)
     return hierarchy.leaves_list(hierarchy.ward(distance.pdist(shapes)))
 
 
 def draw_heat_map(
-    means: Array,
+    centred: Array,
     names: Sequence[str],
     cells: Sequence[str],
     *,
     x_label: str,
-    unit: str,
+    colour_label: str,
     classes: Sequence[str] = (),
     caption: Sequence[str] = (),
     ax: Any,
@@ -49,7 +55,6 @@ def draw_heat_map(
     sheet = Canvas(ax, 1, (width + margins, height + across.height + 0.3))
     (panel,) = sheet.axes
 
-    centred = _centre(means)
     sizes = np.abs(centred[np.isfinite(centred)])
     limit = float(np.quantile(sizes, _SATURATED)) if sizes.any() else 1.0
     image = panel.imshow(centred, _DIVERGING, vmin=-limit, vmax=limit, aspect="auto", interpolation="none", gid="means")
@@ -61,17 +66,12 @@ def draw_heat_map(
     if classes:
         _divide(panel, np.asarray(classes))
     bar = panel.figure.colorbar(image, ax=panel, extend="both", shrink=min(2.5 / height, 1), aspect=18)
-    bar.set_label(labels.literal(f"Difference from the row's mean{unit}", 34), fontsize="small")
+    bar.set_label(labels.literal(colour_label, 44), fontsize="small")
     bar.ax.tick_params(labelsize="small")
     sheet.label(x_label, "")
-    if np.isnan(means).any():
+    if np.isnan(centred).any():
         caption = [*caption, "Grey: not estimable."]
     return sheet.finish(*caption)
-
-
-def _centre(means: Array) -> Array:
-    n_known = np.count_nonzero(~np.isnan(means), axis=1, keepdims=True)
-    return means - np.nansum(means, axis=1, keepdims=True) / np.maximum(n_known, 1)
 
 
 def _divide(ax: Axes, classes: Array) -> None:
