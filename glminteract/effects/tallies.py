@@ -35,5 +35,7 @@ def tally(model: Model, query: Query, names: Sequence[str]) -> tuple[Array, Arra
     if not is_counted and not np.isin(sample.y, (0, 1)).all():
         return total(counts), None
     # A rate's precision weight is its exposure, as a proportion's is its trials.
-    is_rate = not model.labels.is_probability and is_counted and sample.var_weights is not None
-    return total(counts), total(sample.y * counts * (sample.var_weights if is_rate else 1))
+    events = sample.y * counts
+    if sample.var_weights is not None and is_counted and not model.labels.is_probability:
+        events = events * sample.var_weights
+    return total(counts), total(events)

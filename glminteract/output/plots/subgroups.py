@@ -25,7 +25,7 @@ def draw_subgroups(
     table: pd.DataFrame, description: Description, ax: Any, labels: Mapping[Any, str], colour: Any
 ) -> Figure:
     names, heights = _row_names(table, labels, has_arms=len(description.axes[-1].pairs) > 1)
-    texts = [("Subgroup", names, np.arange(len(names)))]
+    texts = [("Subgroup", names, np.arange(len(names), dtype=float))]
     for heading, cells in subgroups.number_columns(table, description).items():
         arm, _, unit = heading.rpartition(" (")
         heading = f"{labels.get(arm, arm)}\n({unit}" if arm else heading.replace(" inter", "\ninter")
