@@ -22,7 +22,7 @@ from glminteract.formula.syntax.parsing import MIXED_MODEL, Formula, mentioned, 
 from glminteract.formula.syntax.scope import Scope, caller_names
 from glminteract.formula.table import Column, Table, as_column, as_factor, as_numbers, missing, require_finite
 from glminteract.formula.terms import Term, code_terms
-from glminteract.formula.training import Learned, learn_operands, number_operand, read_columns, take, train  # noqa: F401
+from glminteract.formula.training import Learned, learn_operands, read_columns, take, train
 from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
 
 _HANDLES_GAPS = re.compile(r"\b(fillna|is\.?na|isnan|isnull|notna|notnull|nan_to_num)\(")

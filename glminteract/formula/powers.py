@@ -114,7 +114,7 @@ def _round_centre(values: Array) -> float:
     low, high = float(values.min()), float(values.max())
     digits = -math.floor(math.log10((high - low) / 2))
     centre = round((low + high) / 2, digits)
-    return int(centre) if digits <= 0 else centre
+    return int(centre) if centre.is_integer() else centre
 
 
 def _products(term: Sequence[str], learned: Learned, numbers: Mapping[str, Array]) -> list[_Product]:

@@ -46,7 +46,7 @@ def test_raw_powers_give_the_answers_of_poly(data, scale, terms, degree):
 def test_the_names_show_a_centre_only_where_raw_coefficients_cannot_hold_the_fit(data):
     julian = timed(data, 2459000, 2)
     fit = gi.glm("y ~ t + I(t^2)", julian)
-    assert fit.params.index.tolist() == ["Intercept", "I(t - 2459001.0)", "I((t - 2459001.0) ** 2)"]
+    assert fit.params.index.tolist() == ["Intercept", "I(t - 2459001)", "I((t - 2459001) ** 2)"]
     np.testing.assert_allclose(fit.params, np.polyfit(julian.t - 2459001, julian.y, 2)[::-1])
     assert gi.design("~ t + I(t^2) + I(t^3)", timed(data, 1990, 30)).columns[1:] == ["t", "I(t ** 2)", "I(t ** 3)"]
 

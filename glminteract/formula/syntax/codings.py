@@ -233,7 +233,3 @@ contr = SimpleNamespace(
     SAS=partial(_contr, formulaic_contrasts.SASContrasts),
     custom=formulaic_contrasts.CustomContrasts,
 )
-
-
-def locate_level(levels: Sequence[Any], value: Any) -> int:
-    return locate_levels(levels, [value])[0]

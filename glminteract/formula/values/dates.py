@@ -19,7 +19,7 @@ _SECONDS = 86_400  # in a day
 _MICROSECONDS = _SECONDS * 1_000_000  # a float64 count of days resolves one microsecond, from 1790 to 2149.
 _INSTANTS = (datetime.date, np.datetime64, pd.Period)
 _DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T]\d\d.*)?)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d|\d{4}([-/])\d\d\1\d\d([ T]\d\d.*)?")
 
 
 @dataclass(frozen=True)

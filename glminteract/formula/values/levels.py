@@ -7,6 +7,7 @@ missing. Values that look different stay apart, since "Aa" and "aa", or "1.1" an
 import contextlib
 import datetime
 import re
+import string
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
@@ -21,7 +22,9 @@ from glminteract.errors import spell, unknown
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _PADDED_CODE = re.compile(r"0\d")
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff"))  # a space of no width, and a file's byte-order mark
+# Spaces of no width and byte-order marks go; the spaces that do not break become plain ones.
+_INVISIBLE = str.maketrans("\u00a0\u2007\u202f", "   ", "\u200b\ufeff")
+_PADDING = string.whitespace + "\0"  # exports of fixed width fill with either
 TRUTHS = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
 
 
@@ -32,8 +35,8 @@ def tidy(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     if not value.isascii():
-        value = unicodedata.normalize("NFC", value.translate(_INVISIBLE))
-    return value.strip() or None
+        value = unicodedata.normalize("NFC", value.translate(_INVISIBLE)).strip()
+    return value.strip(_PADDING) or None
 
 
 def is_number(value: Any) -> bool:
@@ -80,7 +83,7 @@ def _as_levels(values: list[Any]) -> list[Any]:
     if kinds <= {int, float, bool, pd.Timestamp}:
         return values
     if kinds == {str} and "".join(values).isascii():  # the usual case, at three times the speed
-        return [value.strip() or None for value in values]
+        return [value.strip(_PADDING) or None for value in values]
     names = [tidy(value) for value in values]
     has_numbers = any(map(is_number, names))
     for place, name in enumerate(names):

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from glminteract.errors import GlmInteractError, listing, warn
-from glminteract.formula.values.dates import is_date_text
 from glminteract.formula.values.levels import spelled_number
 
 # How R, pandas, SAS, Stata, SQL and spreadsheets write a missing value. "None" and "Na" are often real levels.
 _SPELLED = r"NA <NA> N/A n/a n.a. N.A. NaN nan NaT NULL null \N ? . .. -- --- #N/A #NULL! #NUM! #REF! #VALUE! #DIV/0!"
 _MISSING = {*_SPELLED.split(), *(f".{letter}" for letter in string.ascii_lowercase)}
-# A number in a dress that Python does not read, such as 3,25 or 12% or $1,200.
-_DRESSED = re.compile(r"[-+\u2212]?[$\u20ac\u00a3]?\d[\d.,' \u00a0]*[%\u20ac]?")
-_DAY_AND_MONTH = re.compile(r"\d+[-/.]\w+[-/.]\d+.*")
+# A number in a dress that Python does not read, such as 3,25 or 12% or $1,200 or (0.5).
+_DRESSED = re.compile(r"[-+(\u2212]?[$\u20ac\u00a3]?\d[\d.,' ]*[-)%\u20ac]?")
+_DATE = re.compile(r"(\d\d?([-/. ])(\d\d?|[A-Za-z]{3,9})\2(\d\d|\d{4})|\d{4}([-/])\d\d\5\d\d)([ T]\d.*)?")
 _DIGITS = re.compile(r"\d+(?:\.\d+)?")
 _MOST_LEVELS = 20  # a column with more different fractions than this holds measurements
 _MOST_COMPARED = 10_000  # more levels than this are identifiers, in which case and leading zeros often matter
@@ -37,11 +36,15 @@ def refuse_measurements(name: str, factor: pd.Categorical) -> None:
     if len(factor.categories) <= _MOST_LEVELS:
         return
     levels = factor.categories.tolist()
-    if len(levels) > len(factor) / 2 and all(map(is_date_text, levels)):
-        raise GlmInteractError(
-            f"{name} holds dates stored as text, such as {levels[0]!r}. Write as.Date({name}) for a trend, "
-            f"or factor({name}) if its {len(levels):,} values are levels."
+    if all(_DATE.fullmatch(str(level)) for level in levels):
+        message = (
+            f"{name} holds dates stored as text, such as {levels[0]!r}. For a trend, convert it with pd.to_datetime; "
+            f"write factor({name}) if its {len(levels):,} values are levels."
         )
+        if len(levels) > len(factor) / 2:
+            raise GlmInteractError(message)
+        warn(message)
+        return
     others = not_numbers(levels)
     odd = [level for level in others if not _DRESSED.fullmatch(str(level))]
     if len(odd) > len(levels) / 5:
@@ -73,7 +76,7 @@ def refuse_false_ranks(factor: pd.Categorical) -> None:
     refuse_strays("The column", factor)
     if words != sorted(words):  # someone chose this order
         return
-    if any(map(_DAY_AND_MONTH.fullmatch, words)):
+    if any(map(_DATE.fullmatch, words)):
         raise GlmInteractError("Its dates could be read in more than one way. Convert them with pd.to_datetime.")
     numbers = [float(found[0]) for found in map(_DIGITS.search, words) if found]
     is_one_series = len({_DIGITS.sub("", word) for word in words}) == 1

@@ -92,7 +92,7 @@ def test_a_time_of_day_is_a_share_of_a_day():
         ("day + I(day > median(day))", "days + I(days > median(days))"),
         ("day + I(day %in% c('2020-01-03', '2020-01-04'))", "days + I(g %in% c(2, 3))"),
         ("day + pmax(day, as.Date('2020-01-11'))", "days + pmax(days, 18272)"),
-        ("day + C(day.dt.dayofweek)", "days + C(days %% 7)"),
+        ("day + C(day.dt.day_of_week)", "days + C(days %% 7)"),
         ("ifelse(w > 0, day, day + 1)", "ifelse(w > 0, days, days + 1)"),
         ("log(day - as.Date('2019-12-01'))", "log(days - 18231)"),
         ("I((day - day.min()).dt.days)", "days"),
@@ -191,9 +191,14 @@ def test_a_word_among_dates_is_named_wherever_it_stands(dated, row):
         gi.glm("y ~ day", dated.assign(day=dated.day.astype(object).mask(dated.index == row, "unknown")))
 
 
-def test_text_with_another_date_in_most_rows_is_not_taken_for_levels(data):
-    with pytest.raises(gi.GlmInteractError, match=r"dates stored as text.*as.Date\(day\)"):
-        gi.design("~ day", data.assign(day=pd.date_range("2020", periods=len(data)).astype(str)))
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%d.%m.%Y", "%m/%d/%y", "%d %b %Y"])
+def test_many_dates_held_as_text_are_not_silently_levels(dated, spelling):
+    with pytest.raises(gi.GlmInteractError, match="dates stored as text"):
+        gi.design("~ day", dated.assign(day=pd.date_range("2020", periods=len(dated)).strftime(spelling)))
+    text = dated.assign(day=dated.day.dt.strftime(spelling))
+    with pytest.warns(gi.DesignWarning, match="dates stored as text"):
+        gi.design("~ day", text)
+    assert len(gi.design("~ factor(day)", text).columns) == 30
 
 
 def test_dates_cast_to_integers_count_their_own_unit(fitter, dated):

@@ -1,5 +1,7 @@
 """Tables of other libraries, and masked arrays."""
 
+import pickle
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -106,7 +108,7 @@ def test_a_lazy_table_is_computed_in_the_columns_needed(data, library):
     if library == "polars":
         lazy = pl.from_arrow(table).lazy().with_columns(broken=pl.col("A").cast(pl.Int64))
     else:
-        lazy = duckdb.connect().from_arrow(table).select("*, CAST(A AS INTEGER) AS broken")
+        lazy = duckdb.from_arrow(table).select("*, CAST(A AS INTEGER) AS broken")
     assert_same(slopes(lazy, cluster="g", var_weights="t"), slopes(data, cluster="g", var_weights="t"))
     fit = gi.glm("y ~ A * log(x)", lazy)
     np.testing.assert_allclose(fit.predict(lazy), fit.fittedvalues)
@@ -127,3 +129,27 @@ def test_a_lazy_table_is_computed_once(data):
     lazy = pl.DataFrame(columns(data)).drop("g", "t").lazy().map_batches(counted)
     np.testing.assert_allclose(gi.glm("y ~ .", lazy).params, glm("y ~ A + x", data).params)
     assert calls == [len(data)]
+
+
+def weighted_means(fit):
+    return gi.means(fit, "A", average="observed", weights="t")
+
+
+def test_a_lazy_table_gives_a_further_column_only_for_the_same_rows(data):
+    frame, seeds = pl.DataFrame(columns(data)), iter(range(9))
+    assert_same(weighted_means(gi.glm("y ~ A + x", frame.lazy())), weighted_means(gi.glm("y ~ A + x", data)))
+    shuffled = frame.lazy().map_batches(lambda rows: rows.sample(fraction=1, shuffle=True, seed=next(seeds)))
+    with pytest.raises(gi.GlmInteractError, match="another order, so t cannot be lined up"):
+        weighted_means(gi.glm("y ~ A + x", shuffled))
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table, lambda given: duckdb.from_arrow(pa.table(given))])
+def test_a_fit_of_any_table_can_be_pickled(data, make):
+    fit = pickle.loads(pickle.dumps(gi.glm("y ~ A + x + t", make(columns(data)))))
+    assert_same(weighted_means(fit), weighted_means(gi.glm("y ~ A + x + t", data)))
+
+
+def test_sorting_the_data_after_the_fit_leaves_its_rows(data):
+    fit, expected = gi.glm("y ~ A + x", data), weighted_means(gi.glm("y ~ A + x", data))
+    data.sort_values("x", inplace=True, ignore_index=True)
+    assert_same(weighted_means(fit), expected)

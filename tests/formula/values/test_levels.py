@@ -70,8 +70,9 @@ def test_what_cannot_be_seen_makes_no_level(data, change, dtype):
     np.testing.assert_allclose(clean.predict(untidy), clean.fittedvalues)
 
 
-def test_an_accent_is_one_level_however_it_is_composed():
-    assert len(gi.design("~ A", {"A": ["caf\u00e9", "cafe\u0301", "tea"]}).columns) == 2
+def test_text_that_looks_alike_is_one_level():
+    text = ["caf\u00e9", "cafe\u0301", "low dose", "low\xa0dose", "tea\0", "tea"]
+    assert gi.design("~ A", {"A": text}).columns == ["Intercept", "A[T.low dose]", "A[T.tea]"]
 
 
 @pytest.mark.parametrize("spelling", [str, lambda number: f" {number}.0", float])
@@ -183,7 +184,8 @@ def test_numbers_held_as_text_are_refused_until_converted(data):
 
 def test_measurements_that_are_partly_text_or_in_another_dress_are_refused(data):
     partly = data.x.astype(object).mask(data.index < 99, data.x.astype(str))
-    for column in (partly, data.x.map("{:.1f}%".format), data.x.map(lambda x: f"${1000 * x:,.0f}")):
+    bracketed = data.w.map(lambda w: f"({-w:.2f})" if w < 0 else f"{w:.2f}")
+    for column in (partly, bracketed, data.x.map("{:.1f}%".format), data.x.map(lambda x: f"${1000 * x:,.0f}")):
         with pytest.raises(gi.GlmInteractError, match="numbers stored as text"):
             gi.glm("y ~ v", data.assign(v=column))
 
