@@ -12,7 +12,7 @@ from glminteract.api.result.results import wrap
 from glminteract.errors import GlmInteractError, choose, unknown, warn
 from glminteract.fitting.families import read_family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.reading import read_sample
+from glminteract.fitting.reading import read_clusters, read_sample, read_sampling, split_clusters
 from glminteract.inference.sandwich import COV_TYPES
 from glminteract.models.glm import glm_model
 from glminteract.models.model import Model
@@ -37,8 +37,10 @@ def glm(
     exposure: Any = None,
     freq_weights: Any = None,
     var_weights: Any = None,
+    sampling_weights: Any = None,
     cov_type: str = "nonrobust",
     cluster: Any = None,
+    strata: Any = None,
     penalty: str | None = None,
     context: Mapping[str, Any] | None = None,
     **_refused: Any,
@@ -59,10 +61,16 @@ def glm(
         ``inverse_squared``, ``sqrt`` or ``logc``. The default is R's.
     offset, exposure, freq_weights, var_weights : str, Series or array, optional
         A column name, a Series (aligned by index) or an array. Rows of weight 0 count for nothing.
+    sampling_weights : str, Series or array, optional
+        A survey's weights, on any scale. The errors are then design-based, and averages use the weights.
+        A weight of 0 puts a row outside the subpopulation, and keeps its unit in the design.
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}
-        The covariance of the coefficients.
-    cluster : str, Series or array, optional
-        Cluster labels, for a cluster-robust covariance.
+        The covariance of the coefficients. Beside `cluster`, ``"HC1"`` gives that of Stata and statsmodels.
+    cluster : str, Series or array, or a list of two, optional
+        Cluster labels, for bias-reduced (CR2) errors with Satterthwaite's df. Two columns cluster in both ways.
+        In a survey, these are the sampling units of the first stage.
+    strata : str, Series or array, optional
+        A survey's strata.
     penalty : {"firth"}, optional
         Maximize a binomial or Poisson likelihood times Jeffreys' prior, which gives finite estimates under separation.
     context : dict, optional
@@ -93,11 +101,16 @@ def glm(
     if penalty is not None:
         choose("penalty", penalty, ("firth",))
     chosen = read_family(family, link)
-    cov_type = {name.lower(): name for name in COV_TYPES}.get(str(cov_type).lower(), cov_type)
-    if cluster is None:
-        choose("cov_type (for clusters, pass cluster=)", cov_type, COV_TYPES)
-    elif cov_type not in ("nonrobust", "cluster", "HC1"):
-        raise GlmInteractError(f"cluster= sets the covariance itself. Leave out cov_type={cov_type!r}.")
+    columns = {} if cluster is None else split_clusters(cluster)
+    is_survey = sampling_weights is not None or strata is not None
+    cov_type = _read_cov_type(cov_type, has_clusters=bool(columns), is_survey=is_survey)
+    if is_survey:
+        _check_survey(len(columns), freq_weights)
+    if penalty is not None and (columns or is_survey or cov_type != "nonrobust"):
+        raise GlmInteractError(
+            "A penalized fit's residuals hold the penalty's pull, so they give no robust standard errors. "
+            "Leave out penalty=, or the clusters, survey design or cov_type."
+        )
     extras = {"offset": offset, "exposure": exposure}
     frame, sample = read_sample(
         formula,
@@ -107,17 +120,48 @@ def glm(
         **extras,
         freq_weights=freq_weights,
         var_weights=var_weights,
-        cluster=cluster,
+        sampling_weights=sampling_weights,
+        strata=strata,
+        **columns,
     )
+    sampling = read_sampling(frame, columns.get("cluster"), strata) if is_survey else None
     fit = GlmFit.of(frame.rows, chosen, sample, penalty=penalty)
-    clusters = None if cluster is None else frame.extras["cluster"].codes
-    model = glm_model(fit, cov_type, clusters)
+    model = glm_model(fit, cov_type, read_clusters(frame, columns), sampling=sampling)
     if not fit.solution.converged:
         warn(model.notes[0], ConvergenceWarning)
     warn_of_faults(model)
     values = {role: frame.extras[role] for role in extras if role in frame.extras}
     names = {role: name for role, name in extras.items() if isinstance(name, str)}
-    return wrap(model, cov_type if cluster is None else "cluster", Offsets(frame.offset, values, names))
+    if is_survey:
+        cov_type = "survey"
+    elif columns:
+        cov_type = "cluster"
+    return wrap(model, cov_type, Offsets(frame.offset, values, names))
+
+
+def _read_cov_type(cov_type: str, *, has_clusters: bool, is_survey: bool) -> str:
+    spellings = {name.lower(): name for name in COV_TYPES}
+    cov_type = spellings.get(str(cov_type).lower(), cov_type)
+    if is_survey and cov_type != "nonrobust":
+        raise GlmInteractError(f"A survey's design sets the covariance itself. Leave out cov_type={cov_type!r}.")
+    if not has_clusters:
+        choose("cov_type (for clusters, pass cluster=)", cov_type, COV_TYPES)
+    elif cov_type not in ("nonrobust", "cluster", "HC1"):
+        raise GlmInteractError(
+            f"cluster= sets the covariance itself. Leave out cov_type={cov_type!r} for CR2, "
+            'or pass cov_type="HC1" for the errors of Stata and statsmodels.'
+        )
+    return cov_type
+
+
+def _check_survey(n_groupings: int, freq_weights: Any) -> None:
+    if n_groupings > 1:
+        raise GlmInteractError("A survey's cluster= is one column: the units that were drawn at the first stage.")
+    if freq_weights is not None:
+        raise GlmInteractError(
+            "freq_weights= does not say how a survey's repeated rows were drawn. Give each its own row, or, if "
+            "they share a sampling unit, multiply sampling_weights= by the frequencies."
+        )
 
 
 def warn_of_faults(model: Model) -> None:

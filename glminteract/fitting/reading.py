@@ -1,29 +1,34 @@
 """Read a GLM's rows and sample from a formula and data."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing, spell
 from glminteract.fitting.families import Family
 from glminteract.fitting.sample import Sample, check_range, read_response
-from glminteract.formula.learning import ModelFrame, model_frame
-from glminteract.formula.table import Table, require_finite
+from glminteract.fitting.sampling import Sampling
+from glminteract.formula.learning import ModelFrame, model_frame, open_table
+from glminteract.formula.table import as_factor, require_finite
+
+_MOST_LISTED = 4  # a longer list is one of labels
 
 
 def read_sample(formula: str, data: Any, family: Family, **extras: Any) -> tuple[ModelFrame, Sample]:
     """Read the design, the response and the side arrays of a model."""
-    table = Table(data)
-    frame = model_frame(formula, table, **extras)
+    table = open_table(formula, data, extras.values())
+    frame = model_frame(formula, table, weights_are_trials=family.kind == "binomial", **extras)
     if frame.response is None:
         raise GlmInteractError(f'The formula {formula!r} has no response. Put one on the left, as in "y ~ A * x".')
     sample = read_response(frame.response, family)
     if sample.trials is not None and not sample.trials.all():  # rows without trials count for nothing
         trials = np.ones(len(table))
         trials[frame.positions] = sample.trials
-        return read_sample(formula, data, family, **extras, trials=trials)
+        return read_sample(formula, table, family, **extras, trials=trials)
     check_range(sample, family)
     logged = log_exposure(frame.extras["exposure"], family) if "exposure" in frame.extras else None
     offsets = [frame.offset, frame.extras.get("offset"), logged]
@@ -31,8 +36,72 @@ def read_sample(formula: str, data: Any, family: Family, **extras: Any) -> tuple
     offset = sum(given[1:], given[0]) if given else None
     if offset is not None:
         require_finite(offset, "The offset", "Remove those rows.")
-    repeats, precisions = frame.extras.get("freq_weights"), frame.extras.get("var_weights")
-    return frame, replace(sample, offset=offset, freq_weights=repeats, var_weights=precisions)
+    sampling_weights = frame.extras.get("sampling_weights")
+    if sampling_weights is not None:  # their scale means nothing, so it must not reach a deviance or a count
+        sampling_weights = sampling_weights / sampling_weights.mean()
+    return frame, replace(
+        sample,
+        offset=offset,
+        freq_weights=frame.extras.get("freq_weights"),
+        var_weights=frame.extras.get("var_weights"),
+        sampling_weights=sampling_weights,
+    )
+
+
+def split_clusters(cluster: Any) -> dict[str, Any]:
+    """Return the one or two columns that ``cluster=`` holds, under their roles in `model_frame`."""
+    columns = [cluster]
+    if isinstance(cluster, pd.DataFrame):
+        columns = [column for _, column in cluster.items()]
+    elif isinstance(cluster, np.ndarray) and cluster.ndim == 2:
+        columns = list(cluster.T)
+    elif isinstance(cluster, list | tuple) and _lists_columns(cluster):
+        columns = list(cluster)
+    if len(columns) not in (1, 2):
+        raise GlmInteractError(f"cluster= takes one or two columns, not {len(columns):,}.")
+    return dict(zip(("cluster", "second cluster"), columns, strict=False))
+
+
+def _lists_columns(items: Sequence[Any]) -> bool:
+    """Tell a few names or arrays from a list with a label for each row, in which labels repeat."""
+    if len(items) > _MOST_LISTED:
+        return False
+    if all(isinstance(item, str) for item in items):
+        return len(items) <= 2 or len(set(items)) == len(items)
+    return all(isinstance(item, str) or np.ndim(item) == 1 for item in items)
+
+
+def name_of(values: Any, role: str) -> str:
+    """Return the name by which the user knows a side array."""
+    if isinstance(values, str):
+        return values
+    if isinstance(values, pd.Series) and isinstance(values.name, str):
+        return values.name
+    return role
+
+
+def read_clusters(frame: ModelFrame, columns: Mapping[str, Any]) -> dict[str, pd.Categorical]:
+    """Return the groupings of the fit's rows, by name."""
+    clusters = {}
+    for role, values in columns.items():
+        name = name_of(values, role)
+        if name in clusters:
+            name = role
+        clusters[name] = frame.extras[role]
+    return clusters
+
+
+def read_sampling(frame: ModelFrame, cluster: Any, strata: Any) -> Sampling:
+    """Read a survey's design from all rows of the data. Without `cluster`, each row is a unit."""
+    table = frame.rows.source
+    assert table is not None
+    if cluster is None:
+        name, units = "row", pd.Categorical.from_codes(np.arange(len(table)), pd.RangeIndex(1, len(table) + 1))
+    else:
+        name, units = name_of(cluster, "cluster"), as_factor(table.align(cluster, "cluster"))
+    if strata is None:
+        return Sampling.of(name, units, pd.Categorical.from_codes(np.zeros(len(table), int), ["all"]), frame.positions)
+    return Sampling.of(name, units, as_factor(table.align(strata, "strata")), frame.positions)
 
 
 def log_exposure(exposure: Array, family: Family) -> Array:

@@ -26,8 +26,8 @@ from glminteract.formula.training import Learned, learn_operands, read_columns, 
 from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
 
 _HANDLES_GAPS = re.compile(r"\b(fillna|is\.?na|isnan|isnull|notna|notnull|nan_to_num)\(")
-_GROUPINGS = ("cluster", "block")
-_WEIGHTS = ("freq_weights", "var_weights", "trials")
+_GROUPINGS = ("cluster", "second cluster", "strata", "block")
+_WEIGHTS = ("freq_weights", "sampling_weights", "var_weights", "trials")
 _BLOCK = 'Leave it out, and pass block="{group}".'
 
 
@@ -186,7 +186,7 @@ def _why_none(gaps: Mapping[str, Array], n_rows: int) -> str:
 
 def _counts(given: Mapping[str, Any], response: Response | None, weights_are_trials: bool) -> Array | None:
     """Count the observations that each row stands for; None if each is one."""
-    multipliers = [given.get("freq_weights")]
+    multipliers = [given.get("freq_weights"), given.get("sampling_weights")]
     if weights_are_trials:
         multipliers.append(given.get("var_weights"))
     if response is not None and response.is_counts:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import SEPARATED
@@ -47,19 +48,24 @@ class Covariance(Uncertainty):
 
     def errors(self, functions: Functions) -> Errors:
         error = lengths(self.spread(functions))
-        reason = np.array([self.why_blind, self.why_none], dtype=object)[np.isnan(error).astype(np.intp)]
-        error[self._is_blind(functions, error)] = np.nan
+        reason = np.full(len(error), self.why_blind, dtype=object)
+        reason[np.isnan(error)] = self.why_none
+        if self.is_robust or self.blind is not None:
+            error[self._is_blind(functions, error)] = np.nan
         return Errors(error[:, None], self.df, reason[:, None])
 
     def _is_blind(self, functions: Functions, error: Array) -> Array:
         """Mark the functions whose standard error would rest on nothing."""
-        expected = error
-        if self.model_root is not None:
-            expected = lengths(functions.times(self.model_root))
-        is_blind = error < _NEGLIGIBLE * expected
-        if self.blind is not None:
-            is_blind |= lengths(functions.times(self.blind)) > _NEGLIGIBLE * expected
-        return is_blind
+        return (error < _NEGLIGIBLE * self._model_errors(functions)) | self.touches_blind(functions)
+
+    def touches_blind(self, functions: Functions) -> Array:
+        """Mark the functions that move along a direction whose variance the data do not show."""
+        if self.blind is None:
+            return np.zeros(len(functions), bool)
+        return lengths(functions.times(self.blind)) > _NEGLIGIBLE * self._model_errors(functions)
+
+    def _model_errors(self, functions: Functions) -> Array:
+        return lengths(functions.times(self.root if self.model_root is None else self.model_root))
 
     def test_whole(self, restriction: Restriction) -> Joint:
         functions, size = restriction.functions, len(restriction.functions)
@@ -71,15 +77,30 @@ class Covariance(Uncertainty):
             return Joint.withheld(size, self.df, self.why_none)
         if self.blind is not None and self._is_blind(functions, lengths(spread)).any():
             return Joint.withheld(size, self.df, self.why_blind)
-        units, tolerance = lengths(spread), _SINGULAR
-        if self.model_root is not None:
-            # In units of the model-based errors, a robust covariance that lacks a direction is plainly singular.
-            units, tolerance = lengths(functions.times(self.model_root)), _NEGLIGIBLE
+        # In units of the model-based errors, a robust covariance that lacks a direction is plainly singular.
+        units = self._model_errors(functions)
+        tolerance = _NEGLIGIBLE if self.is_robust else _SINGULAR
         units = np.where(units > 0, units, 1)[:, None]
         chi2, rank = wald((restriction.departures / units).T, (spread / units)[None], tolerance)
         if rank[0] < size:
             return Joint.withheld(size, self.df, f"the {self.label} covariance has too low a rank to test {size} df")
         return Joint(chi2, np.array([size]), self.df)
+
+
+def added_part(restriction: Restriction, root: Array) -> Restriction:
+    """Return what a restriction adds to its given part: the combinations that are uncorrelated with that part.
+
+    `root` is that of a model-based covariance, so that the hypothesis does not depend on the residuals.
+    """
+    given = restriction.given
+    if given is None or restriction.separated:
+        return restriction
+    vectors, triangle = np.linalg.qr(restriction.functions.times(root).T)
+    assumed = vectors.T @ given.functions.times(root).T
+    complement = linalg.qr(assumed)[0][:, assumed.shape[1] :]
+    weights = linalg.solve_triangular(triangle, complement).T
+    null = weights @ np.broadcast_to(restriction.null, len(restriction.functions))
+    return Restriction(restriction.functions.combined(weights), weights @ restriction.departures, null=null)
 
 
 def lengths(rows: Array) -> Array:

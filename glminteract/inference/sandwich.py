@@ -1,83 +1,154 @@
-"""The covariance of a GLM's coefficients: model-based, or a sandwich of its scores."""
+"""The covariance of a GLM's coefficients: model-based, or a sandwich with the expected information as its bread."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy import linalg, sparse
+import pandas as pd
+from scipy import linalg
 
-from glminteract.arrays import CHUNK, Array, dense
-from glminteract.cells.basis import pivoted_cholesky
+from glminteract.arrays import Array, dense, distinct
 from glminteract.cells.cells import cross
-from glminteract.errors import GlmInteractError
+from glminteract.cells.leverage import slot_variances
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sample import Sample
+from glminteract.fitting.sampling import Sampling
 from glminteract.fitting.solver import Solution
+from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping
+from glminteract.inference.clusters.one_way import Clustered, FewClusters, bias_reduced
+from glminteract.inference.clusters.rotation import EXACT_FIT
+from glminteract.inference.clusters.scores import Scores, sandwich_root
+from glminteract.inference.clusters.survey import design_based
+from glminteract.inference.clusters.two_way import TwoWay, guarded
 from glminteract.inference.covariance import Covariance
+from glminteract.inference.uncertainty import Uncertainty
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3")
 
+_LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 - leverage, which divides a squared score
+_ON_THE_BOUND = 1e-7  # of the overall mean; the solver's barrier keeps a mean a hundredth of this from its bound
+_PINNED = "a fitted mean lies on the edge of its range, where no error is valid"
+_FITTED_EXACTLY = "it rests on a row that the model fits exactly, whose variance a robust covariance cannot estimate"
 
-def glm_covariance(fit: GlmFit, dispersion: float, cov_type: str, clusters: Array | None) -> Covariance:
-    """Return the model-based covariance, or a sandwich with the expected information as its bread."""
-    solution, sample = fit.solution, fit.sample
-    root, df = solution.to_columns(solution.whitener), fit.df_resid
+
+def glm_covariance(
+    fit: GlmFit,
+    dispersion: float,
+    cov_type: str = "nonrobust",
+    clusters: Mapping[str, pd.Categorical] | None = None,
+    sampling: Sampling | None = None,
+) -> Covariance:
+    """Return the classical covariance. `clusters` holds one or two groupings of the rows, by name."""
+    solution = fit.solution
     if not solution.converged:
-        return Covariance(root * np.nan, "none", np.inf, why_none="the fit did not converge")
-    fixed, pinned = solution.problem.family.fixes_dispersion, _pinned_slots(solution)
-    model = Covariance(root * np.sqrt(dispersion), "model-based", np.inf if fixed else df)
-    model = _blinded(model, solution, pinned, "a fitted mean lies on the edge of its range, where no error is valid")
-    if cov_type == "nonrobust" and clusters is None:
+        unknown = np.full((len(fit.coefficients), 1), np.nan)
+        return Covariance(unknown, "none", np.inf, why_none="the fit did not converge")
+    root = solution.to_columns(solution.whitener)
+    df = np.inf if fit.family.fixes_dispersion else fit.df_resid
+    model = Covariance(root * np.sqrt(dispersion), "model-based", df)
+    pinned = _pinned_slots(solution)
+    model = _blinded(model, solution, pinned, _PINNED)
+    if cov_type == "nonrobust" and not clusters and sampling is None:
         return model
     robust = replace(model, label=f"robust ({cov_type})", model_root=model.root)
-    correction = (sample.size if clusters is None else sample.size - 1) / df if df > 0 else np.nan
-    if clusters is None:
-        meat, alone = _row_meat(solution, sample, {"HC2": 1, "HC3": 2}.get(cov_type, 0))
-        reason = "it rests on a row that the model fits exactly, whose variance a robust covariance cannot estimate"
-        robust = _blinded(robust, solution, np.union1d(pinned, alone), reason) if len(alone) else robust
-        correction = correction if cov_type == "HC1" or df <= 0 else 1
-    else:
-        count = int(clusters.max()) + 1
-        if count < 2:
-            raise GlmInteractError("cluster has only one value. A cluster-robust covariance needs two or more.")
-        meat, correction = _cluster_meat(solution, sample, clusters), correction * count / (count - 1)
-        robust = replace(robust, label=f"cluster-robust ({count:,} clusters)", df=np.inf if fixed else count - 1)
-    upper, order = pivoted_cholesky(solution.whitener.T @ meat @ solution.whitener, -1)
-    sandwich = root[:, order] @ upper.T * np.sqrt(correction) if len(upper) else np.zeros((len(root), 1))
-    return replace(robust, root=sandwich * (np.nan if np.isnan(dispersion) else 1))
+    if np.isnan(dispersion) or fit.df_resid <= 0:
+        return replace(robust, root=np.full((len(root), 1), np.nan))
+    scores = _scores(fit, root)
+    if sampling is not None:
+        return design_based(robust, Grouping.of(scores, sampling.name, sampling.units), sampling)
+    if clusters:
+        return _clustered(robust, fit, [Grouping.of(scores, name, labels) for name, labels in clusters.items()])
+    meat, exact = _row_meat(fit, scores, cov_type)
+    if len(exact):
+        robust = _blinded(robust, solution, np.union1d(pinned, exact), _FITTED_EXACTLY)
+    return replace(robust, root=sandwich_root(root, meat))
 
 
-def _scores(solution: Solution, sample: Sample) -> tuple[Array, Array]:
-    """Return each row's information and score; both are zero for a separated row."""
+def sandwich_inferences(fit: GlmFit, classical: Covariance, cov_type: str) -> dict[str, Callable[[], Uncertainty]]:
+    """Say what ``inference="auto"`` stands for. With clusters, HC1 is the name of the classical covariance."""
+    if np.isnan(classical.root).any():
+        return {}
+    if not isinstance(classical, Clustered | TwoWay):
+        return {"auto": partial(_with_df_by_row, fit, classical)}
+    if cov_type == "HC1":
+        return {}
+    if isinstance(classical, TwoWay):
+        return {"auto": partial(guarded, classical)}
+    return {"auto": partial(bias_reduced, classical)}
+
+
+def _scores(fit: GlmFit, root: Array) -> Scores:
+    """Gather each row's information and score. Both are zero for a separated row."""
+    solution, sample, cells = fit.solution, fit.sample, fit.problem.cells
     eta, rows = solution.by_row()
     weights = np.zeros(len(eta))
     weights[rows] = 1 if sample.weights is None else sample.weights[rows]
-    return solution.problem.family.working(eta, sample.y, weights)[:2]
+    information, score = fit.family.working(eta, sample.y, weights)[:2]
+    working = solution.active.working
+    leverage = information * slot_variances(cells, working @ solution.whitener)[cells.slot_of_row]
+    return Scores(cells.rows, working, cells.slot_of_row, information, score, leverage, solution.whitener, root)
 
 
-def _row_meat(solution: Solution, sample: Sample, power: int) -> tuple[Array, Array]:
-    """Sum the rows' squared scores, each over (1 - leverage) to a power. Also return the slots of leverage 1."""
-    cells, working = solution.problem.cells, solution.active.working
-    (information, score), repeats = _scores(solution, sample), 1 if sample.freq_weights is None else sample.freq_weights
-    leverage = information / repeats * _unit_leverage(solution)[cells.slot_of_row]
-    alone = leverage > 1 - 1e-8
-    squares = score**2 / repeats / np.where(alone, 1, 1 - leverage) ** power
-    return cross(working, cells.moments(cells.total(squares)), working), cells.slot_of_row[alone]
+def _of_one_copy(scores: Scores, repeats: Array | None) -> Scores:
+    """Take the frequency weights out of the rows, since each copy of a row is an observation of its own."""
+    if repeats is None:
+        return scores
+    information, score, leverage = scores.information / repeats, scores.score / repeats, scores.leverage / repeats
+    return replace(scores, information=information, score=score, leverage=leverage)
 
 
-def _cluster_meat(solution: Solution, sample: Sample, clusters: Array) -> Array:
-    cells, score = solution.problem.cells, _scores(solution, sample)[1]
-    by_slot = sparse.csr_array((score, (cells.slot_of_row, clusters)), (len(cells.weights), int(clusters.max()) + 1))
-    totals = by_slot.T.tocsr() @ cells.rows() @ solution.active.working
-    return dense(totals.T @ totals)
+def _row_meat(fit: GlmFit, scores: Scores, cov_type: str) -> tuple[Array, Array]:
+    """Sum the rows' squared scores, in units of the information. Also return the slots of leverage 1."""
+    cells, repeats = fit.problem.cells, fit.sample.freq_weights
+    single = _of_one_copy(scores, repeats)
+    is_exact = single.leverage > 1 - EXACT_FIT
+    squares = scores.score * single.score / np.where(is_exact, 1, 1 - single.leverage) ** _LEVERAGE_POWERS[cov_type]
+    if cov_type == "HC1":
+        squares *= fit.sample.size / fit.df_resid
+    meat = cross(scores.working, cells.moments(cells.total(squares)), scores.working)
+    return scores.whitening.T @ meat @ scores.whitening, cells.slot_of_row[is_exact]
 
 
-def _unit_leverage(solution: Solution) -> Array:
-    """Return each slot's x' (X'WX)^-1 x."""
-    cells = solution.problem.cells
-    whitened = solution.active.working @ solution.whitener
-    step = max(CHUNK * 8 // (whitened.shape[1] + 1), 256)
-    chunks = (cells.rows(slice(start, start + step)) @ whitened for start in range(0, len(cells.weights), step))
-    return np.concatenate([np.einsum("ij,ij->i", chunk, chunk) for chunk in chunks])
+def _with_df_by_row(fit: GlmFit, classical: Covariance) -> Covariance:
+    """Keep the errors that were asked for, with the df that they have when each row is a cluster."""
+    repeats = fit.sample.freq_weights
+    scores = _of_one_copy(_scores(fit, fit.solution.to_columns(fit.solution.whitener)), repeats)
+    if scores.leverage.max() <= SLIGHT_LEVERAGE:
+        return classical
+    count = len(fit.rows)
+    grouping = Grouping(scores, "row", np.arange(count), fit.rows.index, np.ones(count))
+    label = f"{classical.label.removesuffix(')')}, Satterthwaite df)"
+    return replace(FewClusters.of(classical, grouping), label=label, df=fit.df_resid, copies=repeats)
+
+
+def _clustered(robust: Covariance, fit: GlmFit, groupings: list[Grouping]) -> Covariance:
+    ways = [_one_way(robust, fit, grouping) for grouping in groupings]
+    if len(ways) == 1:
+        return ways[0]
+    scores, codes = groupings[0].scores, [grouping.cluster_of_row for grouping in groupings]
+    counts = [len(grouping) for grouping in groupings]
+    crossed, pairs = distinct(codes, counts, len(codes[0]))
+    n_crossed = len(pairs[0])
+    if n_crossed == max(counts):  # one grouping lies within the other, so its two terms cancel
+        return ways[int(np.argmin(counts))]
+    crossing = scores.sandwich(scores.totals(crossed, n_crossed)) * _usual_factor(fit, n_crossed)
+    return TwoWay.of(ways[0], ways[1], crossing, f"two-way cluster-robust ({counts[0]:,} by {counts[1]:,} clusters)")
+
+
+def _one_way(robust: Covariance, fit: GlmFit, grouping: Grouping) -> Clustered:
+    count = len(grouping)
+    covariance = replace(
+        robust,
+        root=grouping.root(grouping.totals) * _usual_factor(fit, count),
+        label=f"cluster-robust ({count:,} clusters)",
+        df=np.inf if fit.family.fixes_dispersion else count - 1,
+    )
+    return Clustered.of(covariance, grouping)
+
+
+def _usual_factor(fit: GlmFit, n_clusters: int) -> float:
+    """Return the factor that Stata and statsmodels put on clustered errors."""
+    return float(np.sqrt((fit.sample.size - 1) / fit.df_resid * n_clusters / (n_clusters - 1)))
 
 
 def _pinned_slots(solution: Solution) -> Array:
@@ -87,7 +158,7 @@ def _pinned_slots(solution: Solution) -> Array:
         return np.zeros(0, np.intp)
     mean = family.link.inverse(solution.eta)[0]
     distance = np.min([np.abs(mean - bound) for bound in family.finite_bounds], axis=0)
-    return np.flatnonzero((distance < 1e-7 * problem.centre) & (problem.weights > 0))
+    return np.flatnonzero((distance < _ON_THE_BOUND * problem.centre) & (problem.weights > 0))
 
 
 def _blinded(covariance: Covariance, solution: Solution, slots: Array, reason: str) -> Covariance:

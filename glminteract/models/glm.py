@@ -1,30 +1,50 @@
 """The `Model` of a GLM that our solver has fitted."""
 
-from glminteract.arrays import Array
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.fitting.glm_fit import GlmFit
+from glminteract.fitting.sampling import Sampling
 from glminteract.fitting.shape import LEAST_ALPHA
 from glminteract.inference.automatic import likelihood_inferences
-from glminteract.inference.sandwich import glm_covariance
+from glminteract.inference.sandwich import glm_covariance, sandwich_inferences
 from glminteract.models.model import Model, Predictor
 from glminteract.models.transformed import response_scale
 
 
 def glm_model(
-    fit: GlmFit, cov_type: str = "nonrobust", clusters: Array | None = None, dispersion: float | None = None
+    fit: GlmFit,
+    cov_type: str = "nonrobust",
+    clusters: Mapping[str, pd.Categorical] | None = None,
+    dispersion: float | None = None,
+    sampling: Sampling | None = None,
 ) -> Model:
-    """Add the dispersion, the covariance, the diagnosis and the notes to a fit."""
+    """Add the dispersion, the covariance, the diagnosis and the notes to a fit.
+
+    `clusters` holds one or two groupings of the rows by name, each without unused levels. `sampling` is a survey's.
+    """
+    if isinstance(clusters, np.ndarray):
+        clusters = {"cluster": pd.Categorical(clusters)}
     if dispersion is None:
         dispersion = 1.0 if fit.family.fixes_dispersion else fit.pearson_dispersion
-    diagnosis = fit.diagnose(robust=cov_type != "nonrobust" or clusters is not None)
+    diagnosis = fit.diagnose(robust=cov_type != "nonrobust" or bool(clusters) or sampling is not None)
     outcomes, labels = response_scale(fit.sample.label, fit.family, fit.sample.event)
-    covariance = glm_covariance(fit, dispersion, cov_type, clusters)
+    covariance = glm_covariance(fit, dispersion, cov_type, clusters, sampling)
+    if sampling is not None:
+        inferences = {}
+    elif covariance.is_robust:
+        inferences = sandwich_inferences(fit, covariance, cov_type)
+    else:
+        inferences = likelihood_inferences(fit, covariance)
     return Model(
         predictors=[Predictor(Estimability.of(diagnosis))],
         parameters=fit.coefficients,
         outcomes=outcomes,
         uncertainty=covariance,
-        inferences={} if covariance.is_robust else likelihood_inferences(fit, covariance),
+        inferences=inferences,
         labels=labels,
         rows=fit.rows,
         sample=fit.sample,

@@ -1,0 +1,119 @@
+"""The degrees of freedom of CR2, for one estimate (Bell and McCaffrey 2002) or several (Tipton and Pustejovsky 2015).
+
+Scale q estimates so that their CR2 covariance has the identity as its mean, when the rows vary as the model says.
+A Wishart matrix on v df has total variance q (q + 1) / v, and matching that gives v. For q = 1 this is Satterthwaite's.
+
+The covariance is a sum over clusters of t t', where t is the cluster's adjusted sum of scores. So its total variance is
+the sum over all pairs of clusters of tr(P P) + tr(P)^2, where P is the covariance of one cluster's t with the other's.
+With the rotated rows' loadings y, leverages h and whitened rows z:
+
+    for a cluster with itself,  P = sum of y y', over its rows with h < 1;
+    for two clusters,           P = -m'm, where each one's m is the sum of z y' / sqrt(1 - h).
+
+A sum over pairs of products is a product of sums, less the pairs of a cluster with itself. That is linear in the
+number of clusters. But m is huge where h is near 1, so those few clusters are paired with the others one by one.
+"""
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.inference.clusters.grouping import Grouping
+
+_HEAVY = 0.9  # below this leverage, the subtraction of a cluster's pair with itself costs two digits at most
+_MOST_WORK = 2e8  # multiplications for each estimate; past it, a lower bound stands for the df
+_AMPLE = 1000  # a lower bound above this gives the same tests as the df, to three digits
+_PAIR_ENTRIES = 1 << 22
+
+
+def row_df(grouping: Grouping, directions: Array, copies: Array | None = None) -> Array:
+    """Return each estimate's df. `copies` says how many equal clusters each one stands for."""
+    df = np.full(len(directions), np.nan)
+    for chunk in grouping.chunks(len(directions), _size_of_moves(grouping, 1)):
+        loadings = [each.transpose(2, 0, 1)[..., None] for each in grouping.loadings(directions[chunk])]
+        df[chunk] = _wishart_df(grouping, loadings, copies)
+    return df
+
+
+def joint_df(grouping: Grouping, directions: Array, copies: Array | None = None) -> float:
+    """Return the df of the covariance of some independent estimates."""
+    orthonormal = np.linalg.qr(directions.T)[0].T
+    return float(_wishart_df(grouping, [each[None] for each in grouping.loadings(orthonormal)], copies)[0])
+
+
+def _size_of_moves(grouping: Grouping, q: int) -> int:
+    """Count the entries of all clusters' m, or return 0 if pairing them would take too long."""
+    count, width = len(grouping), grouping.frame.shape[1]
+    if count * width * min(count, width * q) > _MOST_WORK:
+        return 0
+    return count * width * q
+
+
+def _wishart_df(grouping: Grouping, loadings: list[Array], copies: Array | None) -> Array:
+    """Find the df from each batch's loadings, as tests by clusters by rows by the q estimates of a test."""
+    batches, q = grouping.batches, loadings[0].shape[-1]
+    clusters = np.concatenate([batch.clusters for batch in batches])
+    counts = np.ones(len(clusters)) if copies is None else copies[clusters]
+    seen = [each * ~batch.is_exact[..., None] for batch, each in zip(batches, loadings, strict=True)]
+    seen = _standardised(seen, np.split(counts, np.cumsum([len(batch.clusters) for batch in batches])[:-1]))
+    adjusted = [each * batch.adjustment[..., None] for batch, each in zip(batches, seen, strict=True)]
+
+    # The adjusted residuals would vary more if they were not tied to one another, which gives a bound.
+    with np.errstate(divide="ignore"):
+        df = q * (q + 1) / (np.hstack([_with_itself(each) for each in adjusted]) @ counts)
+    tests = np.flatnonzero(df < _AMPLE)
+    if len(tests) and _size_of_moves(grouping, q):
+        moves = []
+        for batch, each in zip(batches, adjusted, strict=True):
+            moves.append(batch.times(grouping.frame).transpose(0, 2, 1) @ each[tests])
+        is_heavy = np.concatenate([(batch.adjustment**2 > 1 / (1 - _HEAVY)).any(axis=1) for batch in batches])
+        variance = np.hstack([_with_itself(each[tests]) for each in seen]) @ counts
+        variance += _between_clusters(np.concatenate(moves, axis=1), counts, is_heavy)
+        df[tests] = q * (q + 1) / variance
+    return np.maximum(df, 1)
+
+
+def _standardised(loadings: list[Array], counts: list[Array]) -> list[Array]:
+    """Recombine each test's estimates so that the mean of their covariance is the identity."""
+    mean = np.zeros(1)
+    for each, count in zip(loadings, counts, strict=True):
+        stacked = (each * np.sqrt(count)[:, None, None]).reshape(len(each), -1, each.shape[-1])
+        mean = mean + stacked.transpose(0, 2, 1) @ stacked
+    values, vectors = np.linalg.eigh(mean)
+    scaling = vectors / np.sqrt(np.where(values > 0, values, np.inf))[:, None, :]
+    return [(each.reshape(len(each), -1, each.shape[-1]) @ scaling).reshape(each.shape) for each in loadings]
+
+
+def _with_itself(rows: Array) -> Array:
+    """Return tr(P P) + tr(P)^2, where P holds the cross-products of each matrix in a stack."""
+    trace = np.einsum("...ij,...ij->...", rows, rows)
+    if min(rows.shape[-2:]) == 1:
+        return 2 * trace**2
+    if rows.shape[-2] > rows.shape[-1]:
+        rows = rows.swapaxes(-1, -2)
+    return np.square(rows @ rows.swapaxes(-1, -2)).sum(axis=(-1, -2)) + trace**2
+
+
+def _between_clusters(moves: Array, counts: Array, is_heavy: Array) -> Array:
+    """Sum over pairs of different clusters. `moves` holds each m, as tests by clusters by directions by estimates."""
+    n_tests, n_clusters, width, q = moves.shape
+    if n_clusters <= width * q:  # then it is quicker to pair them all one by one
+        is_heavy = np.ones(n_clusters, bool)
+    total = np.zeros(n_tests)
+    if not is_heavy.all():
+        light, light_counts = moves[:, ~is_heavy], counts[~is_heavy]
+        flat = light.reshape(n_tests, -1, width * q) * np.sqrt(light_counts)[:, None]
+        sums = (flat.transpose(0, 2, 1) @ flat).reshape(n_tests, width, q, width, q)
+        total += np.einsum("nasbt,nasbt->n", sums, sums + sums.transpose(0, 1, 4, 3, 2))
+        total -= _with_itself(light) @ light_counts
+    heavy = np.flatnonzero(is_heavy)
+    stacked = moves.transpose(0, 1, 3, 2).reshape(n_tests, n_clusters * q, width)
+    step = max(_PAIR_ENTRIES // (n_tests * n_clusters * q * q), 1)
+    for start in range(0, len(heavy), step):
+        some = heavy[start : start + step]
+        left = moves[:, some].transpose(0, 1, 3, 2).reshape(n_tests, -1, width)
+        pairs = (left @ stacked.transpose(0, 2, 1)).reshape(n_tests, len(some), q, n_clusters, q)
+        terms = np.einsum("ngsht,ngths->ngh", pairs, pairs) + np.einsum("ngshs->ngh", pairs) ** 2
+        n_pairs = np.outer(counts[some], counts * np.where(is_heavy, 1, 2))  # a light cluster is never on the left
+        n_pairs[np.arange(len(some)), some] -= counts[some]
+        total += np.einsum("ngh,gh->n", terms, n_pairs)
+    return total

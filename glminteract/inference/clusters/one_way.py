@@ -1,0 +1,95 @@
+"""Errors and tests from one grouping into clusters: the classical ones, and those that allow for few clusters."""
+
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.inference.clusters.freedom import joint_df, row_df
+from glminteract.inference.clusters.grouping import Grouping
+from glminteract.inference.covariance import Covariance, added_part
+from glminteract.inference.functions import Functions
+from glminteract.inference.uncertainty import Errors, Joint, Restriction
+
+HOTELLING = "Wald F with Hotelling's small-sample correction"
+
+
+@dataclass(frozen=True, eq=False)
+class Clustered(Covariance):
+    """A sandwich that withholds whatever rests on a single cluster."""
+
+    grouping: Grouping = field(kw_only=True)
+
+    @classmethod
+    def of(cls, covariance: Covariance, grouping: Grouping) -> "Clustered":
+        shared = {each.name: getattr(covariance, each.name) for each in fields(Covariance)}
+        return cls(**shared, grouping=grouping)
+
+    def directions(self, functions: Functions) -> Array:
+        """Return the gradients in coordinates of unit information. An undetermined row may have none."""
+        return np.nan_to_num(functions.times(self.grouping.scores.root), posinf=0, neginf=0)
+
+    def errors(self, functions: Functions) -> Errors:
+        errors = super().errors(functions)
+        if not self.grouping.n_exact:
+            return errors
+        error, reasons = errors.error, np.asarray(errors.reason)
+        rows = np.flatnonzero(~self.touches_blind(functions))
+        for place, reason in self.grouping.why_hidden(self.directions(functions)[rows]).items():
+            error[rows[place]] = np.nan
+            reasons[rows[place]] = reason
+        return Errors(error, errors.df, reasons)
+
+    def test_whole(self, restriction: Restriction) -> Joint:
+        functions = restriction.functions
+        if len(functions) and not restriction.separated and not self.touches_blind(functions).any():
+            reason = self.grouping.why_any_hidden(self.directions(functions))
+            if reason:
+                return Joint.withheld(len(functions), self.df, reason)
+        return super().test_whole(restriction)
+
+
+@dataclass(frozen=True, eq=False)
+class FewClusters(Clustered):
+    """A sandwich whose every row and test has the df that the clusters give it. `df` is only their ceiling."""
+
+    copies: Array | None = None  # how many equal clusters each one stands for
+
+    def with_df(self, df: float) -> Clustered:
+        return Clustered.of(replace(self, df=df), self.grouping)
+
+    def errors(self, functions: Functions) -> Errors:
+        errors = super().errors(functions)
+        rows = np.flatnonzero(errors.error[:, 0] > 0)
+        df = np.full(errors.error.shape, self.df)
+        df[rows, 0] = row_df(self.grouping, self.directions(functions)[rows], self.copies)
+        return replace(errors, df=np.minimum(df, self.df))
+
+    def test(self, restriction: Restriction) -> Joint:
+        return self.test_whole(added_part(restriction, self.grouping.scores.root))
+
+    def test_whole(self, restriction: Restriction) -> Joint:
+        """Refer the Wald statistic to Hotelling's T-squared, on the df of its covariance."""
+        wald, size = super().test_whole(restriction), len(restriction.functions)
+        if not size or np.isnan(wald.chi2).all():
+            return replace(wald, df_resid=np.nan, method=HOTELLING)
+        df = min(joint_df(self.grouping, self.directions(restriction.functions), self.copies), self.df)
+        df_resid = df - size + 1
+        if df_resid <= 0:
+            reason = f"its covariance has only {df:.3g} df, which are too few to test {size} df"
+            return replace(Joint.withheld(size, np.nan, reason), method=HOTELLING)
+        return replace(wald, chi2=wald.chi2 * df_resid / df, df_resid=df_resid, method=HOTELLING)
+
+
+def bias_reduced(classical: Clustered) -> Clustered:
+    """Return CR2 with Satterthwaite's df, unless the clusters are so many that it would change nothing of note."""
+    grouping = classical.grouping
+    if grouping.is_ample or np.isnan(classical.root).any():
+        return classical
+    adjusted = replace(
+        classical,
+        root=grouping.root(grouping.adjusted_totals),
+        label=f"cluster-robust (CR2, {len(grouping):,} clusters, Satterthwaite df)",
+        df=len(grouping),
+    )
+    return FewClusters.of(adjusted, grouping)

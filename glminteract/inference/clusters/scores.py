@@ -1,0 +1,80 @@
+"""A fit's estimating equations, row by row. They are all that a sandwich needs to know of a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from glminteract.arrays import Array, Matrix, dense
+from glminteract.cells.triangles import pivoted_cholesky
+
+_NARROW = 64  # with no more columns than this, dense rows are faster than sparse ones
+_LARGE = 500  # a smaller whitener costs too little to be worth a search for zeros
+_MOSTLY_ZERO = 0.05  # the share of nonzero entries below which a sparse product is the faster
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The equations X' `score` = 0, whose information is X' diag(`information`) X.
+
+    X has full rank. It is held as ``stored(slot_of_row) @ working``, so that it is never formed whole.
+    """
+
+    stored: Callable[[Array | slice], Matrix]  # returns the rows of some slots
+    working: Matrix
+    slot_of_row: Array
+    information: Array  # for each row
+    score: Array
+    leverage: Array
+    whitener: Array  # X times it has unit information
+    root: Array  # the whitener, with a row for each of the model's parameters
+
+    @property
+    def rank(self) -> int:
+        return len(self.whitener)
+
+    @cached_property
+    def columns(self) -> Matrix:
+        """`working`, in the form that gives rows of X fastest."""
+        if self.rank <= _NARROW or isinstance(self.working, np.ndarray):
+            return dense(self.working)
+        return sparse.csr_array(self.working)
+
+    @cached_property
+    def whitening(self) -> Matrix:
+        """The whitener, as a sparse array where unit effects leave it nearly empty."""
+        if self.rank > _LARGE and np.count_nonzero(self.whitener) < _MOSTLY_ZERO * self.whitener.size:
+            return sparse.csr_array(self.whitener)
+        return self.whitener
+
+    def rows(self, slots: Array, multipliers: Array) -> Matrix:
+        """Return rows of X, each times a number."""
+        return (sparse.diags_array(multipliers) @ self.stored(slots)) @ self.columns
+
+    def totals(self, cluster_of_row: Array, n_clusters: int) -> Matrix:
+        """Sum the rows of X times their scores, with a row for each cluster."""
+        stored = self.stored(slice(None))
+        by_slot = sparse.csr_array((self.score, (cluster_of_row, self.slot_of_row)), (n_clusters, stored.shape[0]))
+        return (by_slot @ stored) @ self.columns
+
+    def sandwich(self, totals: Matrix, within: Array | None = None) -> Array:
+        """Return a root of the sandwich around sums of scores, which may lie `within` some orthonormal directions."""
+        root, whitening = self.root, self.whitening
+        if within is not None:
+            root, whitening = root @ within, whitening @ within
+        if root.shape[1] < totals.shape[0] and sparse.issparse(totals):
+            return sandwich_root(root, dense(whitening.T @ ((totals.T @ totals) @ whitening)))
+        whitened = dense(totals @ whitening)
+        if len(whitened) <= root.shape[1]:
+            return root @ whitened.T
+        return sandwich_root(root, whitened.T @ whitened)
+
+
+def sandwich_root(bread_root: Array, meat: Array) -> Array:
+    """Return a root of B M B', which has at least one column."""
+    upper, order = pivoted_cholesky(meat, -1)
+    if not len(upper):
+        return np.zeros((len(bread_root), 1))
+    return bread_root[:, order] @ upper.T

@@ -1,0 +1,116 @@
+"""Errors and tests for rows that are clustered in two ways at once (Cameron, Gelbach and Miller 2011).
+
+The variance is that from the first grouping, plus that from the second, less that from their crossing, which both
+have counted. With few clusters the difference is noisy, and may even be negative. So the default never lets it fall
+below either one-way variance, takes those from CR2, and refers the result to the fewer of their df.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.inference.clusters.one_way import Clustered, bias_reduced
+from glminteract.inference.covariance import Covariance, added_part, lengths, square_root
+from glminteract.inference.functions import Functions
+from glminteract.inference.uncertainty import Errors, Joint, Restriction
+
+_NOT_POSITIVE = "its two-way variance is not positive, as can happen with few clusters"
+_ROUNDING = 1e-12  # of a model-based variance
+
+
+@dataclass(frozen=True, eq=False)
+class TwoWay(Covariance):
+    """The two-way variance as it stands. `root` has the nearest covariance, without negative eigenvalues."""
+
+    ways: tuple[Clustered, Clustered] = field(kw_only=True)
+    crossing: Array = field(kw_only=True)  # the root of what is subtracted
+
+    @classmethod
+    def of(cls, first: Clustered, second: Clustered, crossing: Array, label: str) -> "TwoWay":
+        root = first.root
+        if not np.isnan(root).any():
+            root = square_root(first.root @ first.root.T + second.root @ second.root.T - crossing @ crossing.T)
+        df = min(first.df, second.df)
+        return cls(root, label, df, first.model_root, ways=(first, second), crossing=crossing)
+
+    def _variances(self, functions: Functions, first: Array, second: Array) -> Array:
+        """Combine the rows' one-way variances."""
+        return first + second - lengths(functions.times(self.crossing)) ** 2
+
+    def errors(self, functions: Functions) -> Errors:
+        first, second = (way.errors(functions) for way in self.ways)
+        variance = self._variances(functions, first.error[:, 0] ** 2, second.error[:, 0] ** 2)[:, None]
+        reason = np.where(np.isnan(first.error), first.reason, second.reason)
+        reason[variance < 0] = _NOT_POSITIVE
+        error = np.sqrt(np.where(variance < 0, np.nan, variance))
+        return Errors(error, np.minimum(np.minimum(first.df, second.df), self.df), reason)
+
+    def spread(self, functions: Functions) -> Array:
+        """Take the correlations from `root`, and the lengths from the rows' own variances."""
+        spread = functions.times(self.root)
+        first, second = (lengths(way.spread(functions)) ** 2 for way in self.ways)
+        errors = np.sqrt(np.maximum(self._variances(functions, first, second), 0))
+        clipped = lengths(spread)
+        return spread * (errors / np.where(clipped > 0, clipped, 1))[:, None]
+
+    def with_df(self, df: float) -> "TwoWay":
+        first, second = (way.with_df(df) for way in self.ways)
+        return replace(self, df=df, ways=(first, second))
+
+    def test_whole(self, restriction: Restriction) -> Joint:
+        size = len(restriction.functions)
+        for way in self.ways:
+            joint = way.test_whole(restriction)
+            if not size or np.isnan(joint.chi2).all():
+                return replace(joint, df_resid=self.df)
+        chi2 = self._wald(restriction)
+        if np.isnan(chi2):
+            return Joint.withheld(size, self.df, _NOT_POSITIVE)
+        return Joint(np.array([chi2]), np.array([size]), self.df)
+
+    def _wald(self, restriction: Restriction) -> float:
+        """Return the Wald statistic, or NaN if its covariance is not positive definite."""
+        assert self.model_root is not None
+        functions = restriction.functions
+        units = lengths(functions.times(self.model_root))[:, None]
+        first, second = (way.spread(functions) / units for way in self.ways)
+        crossing = functions.times(self.crossing) / units
+        values, vectors = np.linalg.eigh(first @ first.T + second @ second.T - crossing @ crossing.T)
+        if values[0] <= _ROUNDING:
+            return np.nan
+        return float(np.sum((vectors.T @ (restriction.departures / units))[:, 0] ** 2 / values))
+
+
+class GuardedTwoWay(TwoWay):
+    """The two-way variance, but never less than either one-way variance."""
+
+    def _variances(self, functions: Functions, first: Array, second: Array) -> Array:
+        return np.maximum(super()._variances(functions, first, second), np.maximum(first, second))
+
+    def test(self, restriction: Restriction) -> Joint:
+        return self.test_whole(added_part(restriction, self.ways[0].grouping.scores.root))
+
+    def test_whole(self, restriction: Restriction) -> Joint:
+        """Take the least of the three Wald statistics, and the fewer df."""
+        size, joints = len(restriction.functions), []
+        for way in self.ways:
+            joints.append(way.test_whole(restriction))
+            if not size or np.isnan(joints[-1].chi2).all():
+                return joints[-1]
+        statistics = [Covariance.test_whole(way, restriction).chi2[0] for way in self.ways]
+        least = np.nanmin([*statistics, self._wald(restriction)])
+        fewer = int(joints[1].df_resid < joints[0].df_resid)
+        if least < statistics[fewer]:  # Hotelling's factor stays with its df
+            return replace(joints[fewer], chi2=joints[fewer].chi2 * least / statistics[fewer])
+        return joints[fewer]
+
+
+def guarded(classical: TwoWay) -> TwoWay:
+    """Return the default for two groupings."""
+    first, second = (bias_reduced(way) for way in classical.ways)
+    counts = " by ".join(f"{len(way.grouping):,}" for way in classical.ways)
+    label = f"two-way cluster-robust ({counts} clusters, at least the larger one-way variance)"
+    if (first, second) != classical.ways:
+        label = f"two-way cluster-robust (CR2, {counts} clusters, Satterthwaite df)"
+    return GuardedTwoWay.of(first, second, classical.crossing, label)
