@@ -165,5 +165,6 @@ def _check_survey(n_groupings: int, freq_weights: Any) -> None:
 
 
 def warn_of_faults(model: Model) -> None:
-    if model.faults:
-        warn(" ".join(finding.message for finding in model.faults) + " See gi.audit(fit) for remedies.")
+    faults = [finding for finding in model.faults if finding.severity == "fault"]
+    if faults:
+        warn(" ".join(finding.message for finding in faults) + " See gi.audit(fit) for remedies.")
