@@ -46,6 +46,10 @@ class Covariance(Uncertainty):
     def with_df(self, df: float) -> "Covariance":
         return replace(self, df=df)
 
+    def scaled(self, factor: float) -> "Covariance":
+        """Return the covariance times a number."""
+        return replace(self, root=self.root * np.sqrt(factor), label=f"{self.label}, times {factor:g}")
+
     def errors(self, functions: Functions) -> Errors:
         error = lengths(self.spread(functions))
         reason = np.full(len(error), self.why_blind, dtype=object)

@@ -57,7 +57,7 @@ def glm_covariance(
     if sampling is not None:
         return design_based(robust, Grouping.of(scores, sampling.name, sampling.units), sampling)
     if clusters:
-        return _clustered(robust, fit, [Grouping.of(scores, name, labels) for name, labels in clusters.items()])
+        return _clustered(robust, fit, cov_type, [Grouping.of(scores, *each) for each in clusters.items()])
     meat, exact = _row_meat(fit, scores, cov_type)
     if len(exact):
         robust = _blinded(robust, solution, np.union1d(pinned, exact), _FITTED_EXACTLY)
@@ -121,8 +121,8 @@ def _with_df_by_row(fit: GlmFit, classical: Covariance) -> Covariance:
     return replace(FewClusters.of(classical, grouping), label=label, df=fit.df_resid, copies=repeats)
 
 
-def _clustered(robust: Covariance, fit: GlmFit, groupings: list[Grouping]) -> Covariance:
-    ways = [_one_way(robust, fit, grouping) for grouping in groupings]
+def _clustered(robust: Covariance, fit: GlmFit, cov_type: str, groupings: list[Grouping]) -> Covariance:
+    ways = [_one_way(robust, fit, cov_type, grouping) for grouping in groupings]
     if len(ways) == 1:
         return ways[0]
     scores, codes = groupings[0].scores, [grouping.cluster_of_row for grouping in groupings]
@@ -131,23 +131,25 @@ def _clustered(robust: Covariance, fit: GlmFit, groupings: list[Grouping]) -> Co
     n_crossed = len(pairs[0])
     if n_crossed == max(counts):  # one grouping lies within the other, so its two terms cancel
         return ways[int(np.argmin(counts))]
-    crossing = scores.sandwich(scores.totals(crossed, n_crossed)) * _usual_factor(fit, n_crossed)
+    crossing = scores.sandwich(scores.totals(crossed, n_crossed)) * _usual_factor(fit, cov_type, n_crossed)
     return TwoWay.of(ways[0], ways[1], crossing, f"two-way cluster-robust ({counts[0]:,} by {counts[1]:,} clusters)")
 
 
-def _one_way(robust: Covariance, fit: GlmFit, grouping: Grouping) -> Clustered:
+def _one_way(robust: Covariance, fit: GlmFit, cov_type: str, grouping: Grouping) -> Clustered:
     count = len(grouping)
     covariance = replace(
         robust,
-        root=grouping.root(grouping.totals) * _usual_factor(fit, count),
+        root=grouping.root(grouping.totals) * _usual_factor(fit, cov_type, count),
         label=f"cluster-robust ({count:,} clusters)",
-        df=np.inf if fit.family.fixes_dispersion else count - 1,
+        df=np.inf if fit.family.fixes_dispersion else count - 1.0,
     )
     return Clustered.of(covariance, grouping)
 
 
-def _usual_factor(fit: GlmFit, n_clusters: int) -> float:
-    """Return the factor that Stata and statsmodels put on clustered errors."""
+def _usual_factor(fit: GlmFit, cov_type: str, n_clusters: int) -> float:
+    """Return the factor that Stata and statsmodels put on clustered errors. HC0 has none."""
+    if cov_type == "HC0":
+        return 1.0
     return float(np.sqrt((fit.sample.size - 1) / fit.df_resid * n_clusters / (n_clusters - 1)))
 
 

@@ -78,7 +78,7 @@ class Grouping:
         if np.sum(sides**3) > _MOST_WORK:
             raise GlmInteractError(
                 f"A cluster of {self.name} involves up to {widths.max():,} coefficients, which is too many to find "
-                "what rests on a single cluster. Leave out the large factor that crosses the clusters, or cluster by it."
+                "what rests on a single one. Leave out the large factor that crosses the clusters, or cluster by it."
             )
 
     @cached_property

@@ -61,7 +61,7 @@ class FewClusters(Clustered):
     def errors(self, functions: Functions) -> Errors:
         errors = super().errors(functions)
         rows = np.flatnonzero(errors.error[:, 0] > 0)
-        df = np.full(errors.error.shape, self.df)
+        df = np.full(errors.error.shape, self.df, float)
         df[rows, 0] = row_df(self.grouping, self.directions(functions)[rows], self.copies)
         return replace(errors, df=np.minimum(df, self.df))
 
@@ -90,6 +90,6 @@ def bias_reduced(classical: Clustered) -> Clustered:
         classical,
         root=grouping.root(grouping.adjusted_totals),
         label=f"cluster-robust (CR2, {len(grouping):,} clusters, Satterthwaite df)",
-        df=len(grouping),
+        df=float(len(grouping)),
     )
     return FewClusters.of(adjusted, grouping)

@@ -58,6 +58,10 @@ class TwoWay(Covariance):
         first, second = (way.with_df(df) for way in self.ways)
         return replace(self, df=df, ways=(first, second))
 
+    def scaled(self, factor: float) -> "TwoWay":
+        first, second = (replace(way, root=way.root * np.sqrt(factor)) for way in self.ways)
+        return TwoWay.of(first, second, self.crossing * np.sqrt(factor), super().scaled(factor).label)
+
     def test_whole(self, restriction: Restriction) -> Joint:
         size = len(restriction.functions)
         for way in self.ways:
