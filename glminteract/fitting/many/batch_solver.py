@@ -61,7 +61,7 @@ class Solver:
     def _regress(self, values: Array) -> tuple[Array, Array, Array]:
         scores = apply(self.root.swapaxes(0, 1), self.basis.T @ self.noise.weigh(values))
         coefficients = apply(self.root, scores)
-        residuals = self.basis @ coefficients
+        residuals = np.matmul(self.basis, coefficients, out=np.empty_like(values))  # in the values' own layout
         np.subtract(values, residuals, out=residuals)
         return coefficients, residuals, np.einsum("rg,rg->g", scores, scores)
 
@@ -90,7 +90,7 @@ class Observations:
         for start in range(0, len(self.values), size):
             rows = slice(start, start + size)
             values = self.values[rows].T
-            if not self.shared or values.strides[0] < values.strides[1]:
+            if not self.shared:
                 values = np.ascontiguousarray(values)  # so that the arithmetic runs along the responses
             solver = self.shared or self._solver(rows, np.isnan(values))
             if not solver.noise.observed.all():

@@ -68,7 +68,7 @@ def fit_batch(
     nulls = [np.empty((rank, rank, 0))]
     for rows, chunk, solver in responses.chunks():
         coefficients[:, rows], _, squares[rows] = solver.solve(chunk)
-        mean[rows] = _divide(chunk.sum(axis=0), solver.noise.observed.sum(axis=0))
+        mean[rows] = _divide(np.ones(len(chunk)) @ chunk, solver.noise.observed.sum(axis=0))
         df[rows] = solver.df
         n_lost[rows] = solver.n_lost
         n_deficient = int(np.count_nonzero(n_lost[rows]))

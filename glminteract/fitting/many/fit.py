@@ -70,10 +70,12 @@ def on_log_scale(study: Study, transform: str | None) -> Study:
     values, notes = study.values, list(study.notes)
     if study.weights is not None and not study.weights.all():
         values = np.where(study.weights > 0, values, np.nan)
-    remedy = 'Set such values to NaN. If they are logarithms of 0, pass the values unlogged, with transform="log2".'
-    scales.refuse_values(np.isinf(values), values, study.names, study.labels, "responses", remedy)
+    low, top = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    if np.isinf([low, top]).any():
+        remedy = 'Set such values to NaN. If they are logs of 0, pass the values unlogged, with transform="log2".'
+        scales.refuse_values(np.isinf(values), values, study.names, study.labels, "responses", remedy)
     if transform is None:
-        notes += scales.check_log_scale(values)
+        notes += scales.check_log_scale(values, top)
     if transform == "log2":
         values, note = scales.take_log2(values, study.names, study.labels)
         return replace(study, values=values, notes=[*notes, note], unit="log2 value")

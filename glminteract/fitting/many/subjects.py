@@ -28,7 +28,7 @@ class Subjects:
     codes: Array  # for each sample; subjects of different groups differ, even where their labels agree
     group_names: list[str]  # the variables that are constant within a subject
     groups: Array  # a code for each sample
-    reuses_labels: bool = False
+    reuses_labels: bool
 
     @property
     def reason(self) -> str:
@@ -46,47 +46,51 @@ def find_subjects(rows: Rows) -> list[Subjects]:
     """List the formula's factors that stand for subjects: nested in groups, or simply pairing the samples."""
     design = rows.design
     terms = [set(term.names) for term in design.terms]
+    columns = {name: rows.values[variable].tolist() for name, variable in design.variables.items()}
     found = []
     for name, variable in design.variables.items():
         if variable.is_factor and any(name in term for term in terms):
-            subjects = _as_subjects(rows, variable, terms)
+            subjects = _as_subjects(rows, variable, terms, columns)
             if subjects:
                 found.append(subjects)
     return found
 
 
-def _as_subjects(rows: Rows, variable: Variable, terms: list[set[str]]) -> Subjects | None:
+def _as_subjects(
+    rows: Rows, variable: Variable, terms: list[set[str]], columns: dict[str, list[float]]
+) -> Subjects | None:
+    def count(*names: str) -> int:
+        return len(set(zip(*(columns[name] for name in names), strict=True)))
+
     name, variables = variable.name, rows.design.variables
     own_terms = [term for term in terms if name in term]
     parents = sorted(set.intersection(*own_terms) - {name})  # as group is in group/subject
     if {name, *parents} not in own_terms or not all(rows.has_levels(variables[parent]) for parent in parents):
         return None
 
-    codes = joint_codes(rows, [name, *parents])
-    n_subjects = _count(codes)
+    n_subjects = count(name, *parents)
     between, within = [], []
     for other in sorted(variables.keys() - {name}):
-        if _count(joint_codes(rows, [name, *parents, other])) > n_subjects:
+        if count(name, *parents, other) > n_subjects:
             within.append(other)
-        elif rows.has_levels(variables[other]) and 1 < _count(joint_codes(rows, [other])) < n_subjects:
+        elif rows.has_levels(variables[other]) and 1 < count(other) < n_subjects:
             between.append(other)
-    groups = joint_codes(rows, between)
-    reuses_labels = n_subjects > len(variable.levels or ())
-    subjects = Subjects(name, codes, between, groups, reuses_labels)
+    if count(*between) == n_subjects:  # its levels are the cells of other factors
+        return None
 
-    if _count(groups) == n_subjects:  # its levels are the cells of other factors
-        return None
+    reuses_labels = n_subjects > count(name)
+    is_once_each = count(name, *parents, *within) == len(rows)  # treatments have replicates; subjects seldom
     if names_individuals(name):
-        return subjects
-    if between and not reuses_labels:
-        return subjects
-    if _count(joint_codes(rows, [name, *parents, *within])) < len(rows):  # treatments have replicates; subjects seldom
+        is_subject = True
+    elif reuses_labels:
+        is_subject = is_once_each and _is_repeated_measures(variable, parents, within, terms)
+    elif between:
+        is_subject = True
+    else:  # it pairs the samples if it only shifts them
+        is_subject = is_once_each and own_terms == [{name}] and n_subjects >= _FEWEST_UNNAMED
+    if not is_subject:
         return None
-    if reuses_labels and _is_repeated_measures(variable, parents, within, terms):
-        return subjects
-    if own_terms == [{name}] and n_subjects >= _FEWEST_UNNAMED:  # it only shifts its samples
-        return subjects
-    return None
+    return Subjects(name, joint_codes(rows, [name, *parents]), between, joint_codes(rows, between), reuses_labels)
 
 
 def _is_repeated_measures(variable: Variable, parents: list[str], within: list[str], terms: list[set[str]]) -> bool:
@@ -99,7 +103,3 @@ def _is_repeated_measures(variable: Variable, parents: list[str], within: list[s
         any(term & set(parents) and term & set(within) for term in terms),  # the groups' responses are compared
     ]
     return sum(signs) >= 2
-
-
-def _count(codes: Array) -> int:
-    return int(codes.max()) + 1

@@ -58,9 +58,11 @@ def take_log2(values: Array, names: pd.Index, labels: pd.Index) -> tuple[Array, 
     return np.log2(np.where(is_zero, np.nan, values)), note
 
 
-def check_log_scale(values: Array) -> list[str]:
-    """Refuse values that are evidently not on a log scale, and return a note on those that may not be."""
-    top = np.fmax.reduce(values, axis=None)
+def check_log_scale(values: Array, top: float) -> list[str]:
+    """Refuse values that are evidently not on a log scale, and return a note on those that may not be.
+
+    `top` is the largest of them.
+    """
     if _has_zeros_for_missing(values, top):
         raise GlmInteractError(
             f"The responses hold {np.count_nonzero(values == 0):,} zeros, far below all their other values, so these "
