@@ -1,4 +1,4 @@
-"""Predictions for rows of data, with NaN or a limit wherever the fit does not determine them."""
+"""Rows to predict, with their offsets. A prediction is NaN or a limit wherever the fit does not determine it."""
 
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array, Matrix
-from glminteract.diagnostics.estimability import FIXED, NOT_ESTIMABLE, SEPARATED
+from glminteract.arrays import Array
+from glminteract.diagnostics.estimability import NOT_ESTIMABLE, SEPARATED
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.families import Family
 from glminteract.fitting.reading import log_exposure
 from glminteract.formula.table import Table, as_array, as_column, as_numbers
 from glminteract.formula.terms import Points
-from glminteract.inference.functions import Functions
-from glminteract.models.evaluation import evaluate
 from glminteract.models.model import Model
+
+_PER_UNIT = {"offset": "offset=0", "exposure": "exposure=1"}
 
 
 @dataclass(frozen=True)
@@ -28,112 +29,128 @@ class Offsets:
 
     def replaced_by(self, given: Set[str]) -> Set[str]:
         """Return the kinds that arguments replace: each its own, or the other kind if the fit has only that."""
-        own = {*self.values, *["offset"] * (self.of_formula is not None)}
-        return given if given <= own else given | own
+        own = set(self.values)
+        if self.of_formula is not None:
+            own.add("offset")
+        if given <= own:
+            return given
+        return given | own
 
 
 @dataclass(frozen=True)
 class NewData:
     """Rows to predict: points, or a design matrix that the user built."""
 
-    fit: Model
-    rows: Points | Array
+    model: Model
+    rows: Points | Array  # the complete ones
     complete: Array
     offset: Array
     index: pd.Index | None
+    counts: Array | None = None  # what each row stands for, if these are the fit's own
 
     @classmethod
-    def read(cls, fit: Model, data: Any, transform: bool, offset: Any, exposure: Any, sides: Offsets) -> "NewData":
-        """Read new rows. Their offset comes from the formula, and from the columns that the fit named."""
-        design = fit.design
-        rows: Points | Array = fit.rows.points()
-        defaults: Mapping[str, Any] = {}
+    def read(cls, model: Model, data: Any, transform: bool, offset: Any, exposure: Any, sides: Offsets) -> "NewData":
+        """Read new rows. Their offset comes from the arguments, the formula, and the columns that the fit named."""
         given = {role: values for role, values in (("offset", offset), ("exposure", exposure)) if values is not None}
-        replaced, total = sides.replaced_by(given.keys()), None
         if data is None:
-            table = Table(pd.DataFrame(index=fit.rows.index))
-            complete, defaults = np.ones(len(table), bool), sides.values
-            total = None if "offset" in replaced else sides.of_formula
-        elif not transform or isinstance(data, np.ndarray):
-            rows = np.atleast_2d(as_array(data, "The matrix"))
-            if rows.shape[1:] != (len(design.columns),) or rows.dtype.kind not in "biuf":
-                raise GlmInteractError(f"A matrix needs {len(design.columns)} columns of numbers. Pass a data frame.")
-            table = Table(pd.DataFrame(index=data.index if isinstance(data, pd.DataFrame) else range(len(rows))))
-            complete = np.ones(len(rows), bool)
-        else:
-            if isinstance(data, pd.Series):  # one variable, or one row
-                data = data.to_frame() if data.name in design.variables else data.to_frame().T
-            table = Table(data)
-            (rows, complete), defaults = design.read(table), sides.names
-            if "offset" not in replaced:
-                inputs = (name for offset in design.offsets for name in offset.names)
-                total = design.offset({name: as_column(table.series(name)) for name in inputs}, len(table))
-        total = np.zeros(len(table)) + (0 if total is None else total)
-        kept = {role: side for role, side in defaults.items() if role not in replaced}
-        for role, side in (kept | given).items():
-            if isinstance(side, str) and side not in table:
-                raise GlmInteractError(
-                    f"The new data have no column {side!r}, the {role}. Add it, "
-                    f"or pass {role}={int(role == 'exposure')} for predictions per unit."
-                )
-            values = as_numbers(table.align(side, role), role)
-            total += values if role == "offset" else log_exposure(values, fit.family)
-        return cls(fit, rows, complete, total, None if isinstance(data, np.ndarray) else table.index)
+            return cls._of_fit(model, given, sides)
+        if not transform or isinstance(data, np.ndarray):
+            return cls._of_matrix(model, data, given, sides)
+        return cls._of_table(model, data, given, sides)
 
-    def _in_place(self, values: Array) -> Array:
+    @classmethod
+    def _of_fit(cls, model: Model, given: dict[str, Any], sides: Offsets) -> "NewData":
+        replaced, rows = sides.replaced_by(given.keys()), model.rows
+        kept = {role: values for role, values in sides.values.items() if role not in replaced}
+        aligned = {role: rows.align(values, role).to_numpy() for role, values in given.items()}
+        offset = _total(Table(pd.DataFrame(index=rows.index)), kept | aligned, family_of(model))
+        if sides.of_formula is not None and "offset" not in replaced:
+            offset += sides.of_formula
+        return cls(model, rows.points(), np.ones(len(rows), bool), offset, rows.index, rows.counts)
+
+    @classmethod
+    def _of_matrix(cls, model: Model, data: Any, given: dict[str, Any], sides: Offsets) -> "NewData":
+        matrix, width = np.atleast_2d(as_array(data, "The matrix")), len(model.design.columns)
+        if matrix.shape[1:] != (width,) or matrix.dtype.kind not in "biuf":
+            raise GlmInteractError(f"A matrix needs {width} columns of numbers. Pass a data frame.")
+        replaced = sides.replaced_by(given.keys())
+        _require(sides.values.keys() - replaced, "a matrix does not hold it")
+        if sides.of_formula is not None:
+            _require({"offset"} - set(replaced), "a matrix does not hold it")
+        index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(matrix))
+        offset = _total(Table(pd.DataFrame(index=index)), given, family_of(model))
+        complete = ~np.isnan(matrix).any(axis=1)
+        labels = None if isinstance(data, np.ndarray) else index
+        return cls(model, matrix[complete].astype(float), complete, offset, labels)
+
+    @classmethod
+    def _of_table(cls, model: Model, data: Any, given: dict[str, Any], sides: Offsets) -> "NewData":
+        design, replaced = model.design, sides.replaced_by(given.keys())
+        _require(sides.values.keys() - sides.names.keys() - replaced, "it was not given as the name of a column")
+        if isinstance(data, pd.Series):  # one variable, or one row
+            data = data.to_frame() if data.name in design.variables else data.to_frame().T
+        wanted = {role: name for role, name in sides.names.items() if role not in replaced} | given
+        table = design.open(data, wanted.values())
+        points, complete = design.read(table)
+        offset = _total(table, wanted, family_of(model))
+        if design.offsets and "offset" not in replaced:
+            names = [name for each in design.offsets for name in each.expression.inputs]
+            offset += design.offset({name: as_column(table.series(name)) for name in names}, len(table))
+        return cls(model, points, complete, offset, table.index)
+
+    def in_place(self, values: Array) -> Array:
+        """Spread the values of the complete rows over all rows."""
         result = np.full((len(self.complete), *values.shape[1:]), np.nan)
         result[self.complete] = values
         return result
 
-    def _matrices(self) -> Iterator[Array]:
+    def matrices(self) -> Iterator[tuple[slice, Array]]:
+        """Yield the design of the complete rows, a few megabytes at a time."""
         if isinstance(self.rows, Points):
-            yield from (matrix for _, matrix in self.fit.design.dense_chunks(self.rows, int(self.complete.sum())))
-        else:
-            yield self.rows
+            yield from self.model.design.dense_chunks(self.rows, int(self.complete.sum()))
+        elif len(self.rows):
+            yield slice(None), self.rows
 
     def predictor(self) -> Array:
-        fit, count = self.fit, int(self.complete.sum())
-        if not isinstance(self.rows, Points):
-            return linear(fit, self.rows)[0] + self.offset
-        eta = fit.design.times(fit.parameters, self.rows, count)
-        if fit.predictors[0].estimability.span or fit.predictors[0].estimability.separation:
-            status = np.broadcast_to(fit.predictors[0].estimability.screen(self.rows), count)
-            eta[status == NOT_ESTIMABLE] = np.nan
-            eta[status == SEPARATED] = fit.predictors[0].estimability.limits_at(self.rows, status == SEPARATED)
-        return self._in_place(eta) + self.offset
+        """Return the linear predictor of every row."""
+        model, estimability = self.model, self.model.predictors[0].estimability
+        if isinstance(self.rows, Points):
+            eta = model.design.times(model.parameters, self.rows, int(self.complete.sum()))
+            if not estimability.is_complete:
+                status = np.broadcast_to(estimability.screen(self.rows), len(eta))
+                eta[status == NOT_ESTIMABLE] = np.nan
+                eta[status == SEPARATED] = estimability.limits_at(self.rows, status == SEPARATED)
+        else:
+            status, limits = estimability.assess(self.rows)
+            eta = np.where(status >= SEPARATED, limits, self.rows @ model.parameters)
+        return self.in_place(eta) + self.offset
 
-    def errors(self) -> Array:
-        return self._in_place(
-            np.concatenate([np.zeros(0), *(linear(self.fit, matrix)[1] for matrix in self._matrices())])
+
+def family_of(model: Model) -> Family:
+    assert model.family
+    return model.family
+
+
+def _require(roles: Set[str], why: str) -> None:
+    """Refuse to predict without an offset that the fit has and the new rows lack."""
+    for role in sorted(roles):
+        raise GlmInteractError(
+            f"The fit has an {role}, and {why}. Pass {role}= for the new rows, "
+            f"or {_PER_UNIT[role]} for predictions per unit."
         )
 
-    def average(self, weights: Any, *, on_link_scale: bool) -> tuple[Array, Array]:
-        """Return the weighted average prediction and its error, each as an array of one value."""
-        table = Table(pd.DataFrame(index=range(len(self.complete)) if self.index is None else self.index))
-        shares = as_numbers(table.align(1 if weights is None else weights, "agg_weights"), "agg_weights")
-        if not (np.isfinite(shares).all() and shares.sum() > 0):
-            raise GlmInteractError("agg_weights must be finite, with a sum above 0.")
-        shares, eta = shares / shares.sum(), self.predictor()
-        values, slopes = (eta, 1) if on_link_scale else self.fit.family.link.inverse(eta)
-        rows = np.concatenate([np.zeros((0, len(self.fit.parameters))), *self._matrices()])
-        error = linear(self.fit, (shares * slopes)[None, self.complete] @ rows)[1] if np.isfinite(eta).all() else np.nan
-        return np.atleast_1d(shares @ values), np.atleast_1d(error)
 
-
-def linear(model: Model, rows: Matrix) -> tuple[Array, Array]:
-    """Return the values and standard errors of linear functions, with NaN or a limit where undetermined."""
-    evaluated = evaluate(model, Functions.linear(rows))
-    return evaluated.estimate[:, 0], np.where(evaluated.status == FIXED, 0, evaluated.error)[:, 0]
-
-
-def finite_coefficients(fit: Model) -> Array:
-    """Return coefficients that reproduce the fitted values: under separation, far along a separating direction."""
-    if fit.predictors[0].estimability.separation is None or fit.fit.problem is None:
-        return fit.parameters.copy()
-    problem, sides = fit.fit.problem, fit.predictors[0].estimability.separation.sides
-    matrix, direction = problem.cells.matrix(fit.design.blocks), fit.predictors[0].estimability.separation.escape()
-    speed = (problem.cells.times(matrix @ direction) * sides)[sides != 0]
-    eta = problem.cells.times(matrix @ fit.parameters) + (0 if problem.offset is None else problem.offset)
-    far = 1e12 if fit.family.link.name in ("cauchit", "inverse") else 30
-    distance = (far - (eta * sides)[sides != 0]) / np.where(speed > 0, speed, np.inf)
-    return fit.parameters + direction * max(distance.max(), 0)
+def _total(table: Table, sides: Mapping[str, Any], family: Family) -> Array:
+    """Add an offset and the logarithm of an exposure, each a column's name or values."""
+    total = np.zeros(len(table))
+    for role, side in sides.items():
+        if isinstance(side, str) and side not in table:
+            raise GlmInteractError(
+                f"The new data have no column {side!r}, the {role}. Add it, "
+                f"or pass {_PER_UNIT[role]} for predictions per unit."
+            )
+        values = as_numbers(table.align(side, role), role)
+        if role == "exposure":
+            values = log_exposure(values, family)
+        total += values
+    return total
