@@ -107,7 +107,7 @@ def test_the_negative_binomial_shape_is_the_maximum_likelihood_one(data):
 def test_the_dense_design_waits_until_it_is_read(data):
     fit, expected = gi.glm("z ~ A * x", data, "binomial"), oracle("z ~ A * x", data, F.Binomial())
     fit.summary(), fit.predict(), fit.resid_deviance, gi.slopes(fit, "x", by="A"), gi.anova(fit)
-    assert fit.model._exog is None
+    assert "exog" not in vars(fit.model.data)
     np.testing.assert_array_equal(fit.model.exog, expected.model.exog)
     np.testing.assert_allclose(
         fit.get_influence().cooks_distance[0], expected.get_influence().cooks_distance[0], rtol=1e-7
@@ -401,7 +401,7 @@ def test_a_prediction_replaces_one_kind_of_offset_and_keeps_the_other(data):
     np.testing.assert_allclose(fit.predict(offset=0), fit.mu / np.exp((data.x + data.w) / 9))
     np.testing.assert_allclose(fit.predict(exposure=1), fit.mu / data.t)
     with pytest.raises(gi.GlmInteractError, match="no column 't', the exposure. Add it, or pass exposure=1"):
-        fit.predict(data[["A", "w"]])
+        fit.predict(data[["A", "w"]], offset=0)
 
 
 def test_statsmodels_can_build_its_own_submodels(data):

@@ -30,7 +30,8 @@ def read_hypothesis(model: Model, hypothesis: Any) -> tuple[Array, Array]:
 def require_determined(model: Model, rows: Array) -> None:
     if np.isnan(InferredRows(model, [Functions.linear(rows)]).error).any():
         raise GlmInteractError(
-            "The data do not determine all of this hypothesis. gi.anova(fit) and joint_test() test the part that they do."
+            "The data do not determine all of this hypothesis. "
+            "gi.anova(fit) and joint_test() test the part that they do."
         )
 
 

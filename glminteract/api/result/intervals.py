@@ -139,7 +139,7 @@ class _Average:
             return [eta, np.ones_like(eta)]
         return self.link.inverse(eta)
 
-    def __call__(self, parameters: Array) -> tuple[Array, Pullback]:
+    def __call__(self, parameters: Array, needed: Array | None = None) -> tuple[Array, Pullback]:
         shares, offset = self.shares[self.new.complete], self.new.offset[self.new.complete]
         values, gradient = np.zeros(len(parameters)), np.zeros(parameters.shape)
         for rows, matrix in self.new.matrices():

@@ -62,8 +62,11 @@ class NewData:
     def _of_fit(cls, model: Model, given: dict[str, Any], sides: Offsets) -> "NewData":
         replaced, rows = sides.replaced_by(given.keys()), model.rows
         kept = {role: values for role, values in sides.values.items() if role not in replaced}
-        aligned = {role: rows.align(values, role).to_numpy() for role, values in given.items()}
-        offset = _total(Table(pd.DataFrame(index=rows.index)), kept | aligned, family_of(model))
+        for role, values in given.items():
+            if isinstance(values, list | tuple):
+                values = as_array(values, role)
+            kept[role] = rows.align(values, role).to_numpy()
+        offset = _total(Table(pd.DataFrame(index=rows.index)), kept, family_of(model))
         if sides.of_formula is not None and "offset" not in replaced:
             offset += sides.of_formula
         return cls(model, rows.points(), np.ones(len(rows), bool), offset, rows.index, rows.counts)

@@ -1,4 +1,4 @@
-"""A fit's data and design in the forms that other tools read from a statsmodels model. Each is built when it is read."""
+"""A fit's data and design in the forms that other tools read from statsmodels. Each is built when it is read."""
 
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import pandas as pd
 import patsy
 from statsmodels.base.data import PandasData
 
-from glminteract.formula.operands import FactorOperand, Operand
+from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 
@@ -83,7 +83,7 @@ def design_info(design: DesignSpec) -> patsy.DesignInfo:
     for operand, factor in factors.items():
         if isinstance(operand, FactorOperand):
             infos[factor] = patsy.FactorInfo(factor, "categorical", {}, categories=tuple(operand.levels))
-        else:
+        elif isinstance(operand, NumberOperand):
             infos[factor] = patsy.FactorInfo(factor, "numerical", {}, num_columns=len(operand.suffixes))
     terms: dict[patsy.Term, list[patsy.SubtermInfo]] = {}
     for block in design.blocks:

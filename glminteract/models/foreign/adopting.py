@@ -101,8 +101,12 @@ def adopted_covariance(model: Model, result: Any, df: float, root: Array | None 
         return Covariance(root, "model-based", df), notes
     if cov_type in _MODEL_BASED:
         return Covariance(root, cov_type, df), notes
+    return Covariance(root, cov_type, df, model_root=covariance_of(model).root), notes
+
+
+def covariance_of(model: Model) -> Covariance:
     assert isinstance(model.uncertainty, Covariance)
-    return Covariance(root, cov_type, df, model_root=model.uncertainty.root), notes
+    return model.uncertainty
 
 
 def _refuse_large_offsets(model: Model) -> None:

@@ -9,8 +9,9 @@ from statsmodels.genmod import families
 from glminteract.fitting.families import Family, read_family
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.shape import LEAST_ALPHA
+from glminteract.inference.automatic import likelihood_inferences
 from glminteract.models.adapters import as_model
-from glminteract.models.foreign.adopting import is_regular
+from glminteract.models.foreign.adopting import covariance_of, is_regular
 from glminteract.models.foreign.likelihoods import adopt_likelihood
 from glminteract.models.foreign.reading import model_of
 from glminteract.models.foreign.reconciling import reconcile
@@ -55,10 +56,18 @@ def _nb2(result: Any) -> Model:
     if is_regular(own.fit):
         model = adopt_likelihood(own, "NegativeBinomial")
         if model.fit:  # it has converged
-            return model
+            fit = _with_estimated_shape(model.fit)
+            return replace(model, fit=fit, inferences=likelihood_inferences(fit, covariance_of(model)))
     model = glm_model(GlmFit.of(own.fit.rows, read_family("negativebinomial"), own.fit.sample))
     note = "statsmodels did not reach a maximum with a sound covariance, so these numbers are from a refit."
     return replace(model, notes=[*model.notes, note, *own.notes])
+
+
+def _with_estimated_shape(fit: GlmFit) -> GlmFit:
+    """Mark a fit's shape as estimated, which small-sample inference allows for, without estimating it again."""
+    family = replace(fit.family, estimates_shape=True)
+    solution = replace(fit.solution, problem=replace(fit.solution.problem, family=family))
+    return replace(fit, problem=replace(fit.problem, family=family), solution=solution)
 
 
 def _other_counts(result: Any, name: str, distribution: str) -> Model:

@@ -14,7 +14,7 @@ from scipy import linalg
 from glminteract.arrays import Array
 from glminteract.cells.triangles import invert_upper
 from glminteract.inference.covariance import square_root
-from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopt, cov_type_of, is_regular
+from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopt, cov_type_of, covariance_of, is_regular
 from glminteract.models.foreign.refitting import Refit
 from glminteract.models.model import Model
 
@@ -37,7 +37,7 @@ def adopt_likelihood(own: Refit, name: str, no_likelihood: str = "") -> Model:
     model = adopt(own, name, no_likelihood=no_likelihood)
     if cov_type_of(result).upper() in ("HC1", "HC2", "HC3"):
         note = f"statsmodels gives this model the HC0 covariance in place of {result.cov_type}."
-        covariance = replace(model.uncertainty, label=f"{name} HC0")  # type: ignore[type-var]
+        covariance = replace(covariance_of(model), label=f"{name} HC0")
         return replace(model, uncertainty=covariance, notes=[*model.notes, note])
     return model
 

@@ -9,9 +9,9 @@ from statsmodels.regression.linear_model import RegressionResults
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, warn
 from glminteract.inference.automatic import likelihood_inferences
-from glminteract.inference.covariance import Covariance, square_root
+from glminteract.inference.covariance import square_root
 from glminteract.inference.sandwich import COV_TYPES
-from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopted_covariance, is_regular, result_df
+from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopted_covariance, covariance_of, is_regular, result_df
 from glminteract.models.foreign.dispatch import registered_class
 from glminteract.models.foreign.refitting import Refit
 from glminteract.models.glm import glm_model
@@ -100,7 +100,7 @@ def _with_their_options(model: Model, own: Refit, *, is_known: bool) -> Model:
 
     The other kinds of inference know nothing of these, so a fit that has one keeps the tests that it asked for.
     """
-    result, covariance = own.result, _covariance(model)
+    result, covariance = own.result, covariance_of(model)
     df, options = covariance.df, result.cov_kwds
     has_default_t = isinstance(result, RegressionResults) and result.cov_type == "nonrobust"
     if is_known or (has_default_t and not result.use_t):
@@ -124,7 +124,7 @@ def _with_their_numbers(model: Model, own: Refit, cov_type: str, *, is_plain: bo
         fault = _fault_of_sandwich(own, cov_type, is_plain=is_plain)
     if fault:
         return replace(model, notes=[*model.notes, fault])
-    ours = _covariance(model)
+    ours = covariance_of(model)
     if not is_plain or ours.blind is not None or np.isnan(ours.root).any():
         return model
     try:
@@ -135,11 +135,6 @@ def _with_their_numbers(model: Model, own: Refit, cov_type: str, *, is_plain: bo
     if model.inferences and cov_type == "nonrobust":
         model = replace(model, inferences=likelihood_inferences(own.fit, covariance))
     return replace(model, parameters=own.coefficients, uncertainty=covariance)
-
-
-def _covariance(model: Model) -> Covariance:
-    assert isinstance(model.uncertainty, Covariance)
-    return model.uncertainty
 
 
 def _fault_of_dispersion(model: Model, own: Refit) -> str:
