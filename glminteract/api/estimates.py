@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glminteract.api.tests import Tests, results_sheet, strongest
-from glminteract.effects.answer import Answer, gather, join
-from glminteract.effects.curves import find_crossings
+from glminteract.api.tests import Tests, strongest
+from glminteract.effects.answer import Answer, join
 from glminteract.effects.description import Hypothesis
-from glminteract.effects.extrapolation import extrapolation_notes
 from glminteract.effects.hypotheses.joint import joint_tests
 from glminteract.effects.transforming import transform
 from glminteract.errors import GlmInteractError, choose, is_number
 from glminteract.limits import check_limit
+from glminteract.output.results import estimates_sheet
 from glminteract.output.tables.sheets import Prose, Sheet, Shown
-from glminteract.output.text import footnotes, sentences, hypothesis_notes
+from glminteract.output.text import facts, hypothesis_notes, sentences
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,10 +57,7 @@ class Estimates(Shown):
 
     @cached_property
     def _cautions(self) -> list[str]:
-        model, query = self._answers[0].model, self._answers[0].query
-        if query is None:
-            return model.cautions
-        return [*extrapolation_notes(model.rows, query), *model.cautions]
+        return facts.cautions(self._answers[0])
 
     def contrast(
         self,
@@ -263,12 +259,13 @@ class Estimates(Shown):
         """
         return strongest(self.table, n)
 
-    def plot(self, ax: Any = None, *, x: str | None = None, data: bool = True, response: Any = None) -> "Figure":
+    def plot(self, ax: Any = None, *, x: str | None = None, data: bool = True, response: Any = None, colors: Any = None, labels: Mapping[Any, str] | None = None,) -> "Figure":
         """Draw the picture that suits these rows.
 
         Means over factors are points with intervals. Means and slopes over a number are curves with bands,
         each over the range of its own rows, or over the range given in ``at``. Other slopes and contrasts
-        make a forest plot, or a volcano plot across many responses. Further variables become panels.
+        make a forest plot, or a volcano plot across many responses. Contrasts with a reference among levels
+        that are numbers or dates run along those, as an event study. Further variables become panels.
 
         Parameters
         ----------
@@ -280,6 +277,10 @@ class Estimates(Shown):
             Whether to draw the data beside means.
         response : optional
             Which of many responses to draw on its own.
+        colors : colour, list or dict, optional
+            Matplotlib colours, in the order of the legend or by level. A volcano takes two, for up and down.
+        labels : dict, optional
+            Names to show, keyed by a variable, the response, a level, or ``(variable, level)``.
 
         Returns
         -------
@@ -294,13 +295,15 @@ class Estimates(Shown):
         ['Log mean of breaks', 'Mean of breaks']
         """
         from glminteract.output.plots.choice import draw
+        from glminteract.output.plots.look import Look
 
-        return draw(self._of_response(response), ax, x, data=data)
+        return draw(self._of_response(response), ax, x, Look(colors, labels), data=data)
 
     def explain(self, *, response: Any = None) -> Prose:
         """Put the rows into plain sentences, with size, direction, reference level, scale and uncertainty.
 
-        A long table is summarised. The sentences point out where the two scales disagree about an
+        An interaction is told as the effect in each group, and then how much those differ, in ratios under a
+        log or logit link. A long table is summarised. The sentences point out where the two scales disagree about an
         interaction, and where fitted curves cross.
 
         Parameters
@@ -317,25 +320,12 @@ class Estimates(Shown):
         --------
         >>> fit = gi.glm("released ~ colour * age", arrests, family="binomial")
         >>> gi.interaction(fit, "colour", "age").explain()
-        The log-odds slope of age is 0.037 lower for colour = White than for Black (95% CI ...
+        With colour = Black, the odds of released = Yes are multiplied by 1.014 per unit of age (95% CI ...
         """
-        answers = self._answers
-        gathered = gather(answers)
-        if response is not None:  # its p-values stay adjusted across all responses
-            place, step = answers[0].model.uncertainty.of_response(response)[0], answers[0].model.n_responses
-            gathered = [(description, table.iloc[place::step]) for description, table in gathered]
-        return sentences.explain(*gathered[0], find_crossings(answers[0]), self._cautions)
+        place = None
+        if response is not None:
+            place = self._answers[0].model.uncertainty.of_response(response)[0]
+        return sentences.explain(self._answers, place, self._cautions)
 
     def sheets(self) -> list[Sheet]:
-        sheets = []
-        for description, table in gather(self._answers):
-            hide = []
-            if description.method.df is not None:
-                hide.append("df")
-            if len(description.scales) == 1:
-                hide.append("scale")
-            if not (description.is_comparison or description.hypothesis):
-                hide += ["statistic", "p_value", "p_adjusted"]  # nobody asks whether a mean is zero
-            notes = [*footnotes.footnotes(description), *self._cautions]
-            sheets.append(results_sheet(footnotes.title(description), table, notes, hide, is_many=description.is_many))
-        return sheets
+        return [estimates_sheet(*each, self._cautions) for each in facts.tables(self._answers)]

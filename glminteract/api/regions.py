@@ -1,5 +1,6 @@
 """Johnson-Neyman regions: where along a moderator an effect can be told from zero."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +17,11 @@ from glminteract.effects.curves import find_crossings
 from glminteract.effects.description import column_for
 from glminteract.effects.query import read_names, read_query
 from glminteract.effects.tabulation import key_columns
-from glminteract.errors import GlmInteractError, check_level, choose, spell, spell_cell
+from glminteract.errors import GlmInteractError, check_level, choose, spell_cell
 from glminteract.output.tables.sheets import Prose, Sheet, Shown, tidy
-from glminteract.output.text import footnotes
+from glminteract.output.text import facts, footnotes, phrases
 from glminteract.output.text.hypothesis_sentences import explain_regions
+from glminteract.output.text.rows import Row
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,21 +55,28 @@ class Regions(Shown):
         self._search, self._moderator = search, search.moderator.name
         ((description, self.curve),) = gather([search.answer])
         axes = [axis for axis in description.axes if axis.name != self._moderator]
+        description = facts.completed(description, [search.answer])
         self._description = replace(description, axes=axes, notes=[*description.notes, *_short_levels(search)])
         self._regions = search.regions()
         keys = key_columns(axes, [column_for(axis.name, _OWN_COLUMNS) for axis in axes])
         keys = {name: column[self._regions.index] for name, column in keys.items()}
         self.table = pd.DataFrame(keys | {name: column.to_numpy() for name, column in self._regions.items()})
+        for end in ("low", "high"):
+            self.table[end] = search.moderator.shown(self.table[end].to_numpy())
         inner = self.table.loc[self._regions.index.duplicated(), [*keys, "low"]]
         self.boundaries = inner.rename(columns={"low": "value"}).reset_index(drop=True)
 
-    def plot(self, ax: Any = None) -> "Figure":
+    def plot(self, ax: Any = None, *, colors: Any = None, labels: Mapping[Any, str] | None = None) -> "Figure":
         """Draw the effect and its band above the moderator's distribution, with a panel for each curve.
 
         Parameters
         ----------
         ax : Axes, sequence of Axes or Figure, optional
             Where to draw.
+        colors : list or dict, optional
+            Matplotlib colours for ``"positive"``, ``"negative"`` and ``"unclear"``.
+        labels : dict, optional
+            As in `Estimates.plot`.
 
         Returns
         -------
@@ -81,13 +90,17 @@ class Regions(Shown):
         'age'
         """
         from glminteract.output.plots.bands import draw_bands
+        from glminteract.output.plots.captions import MOST_PANELS
+        from glminteract.output.plots.look import Look
+        from glminteract.output.plots.scales import Line
 
         search = self._search
         columns = [search.by_curve(self.curve[name].to_numpy()) for name in ("estimate", "conf_low", "conf_high")]
-        curves = [np.array([search.grid, *own]) for own in zip(*columns, strict=True)]
+        curves = np.stack(columns, axis=1)[:MOST_PANELS]
         regions = [own for _, own in self._regions.groupby(level=0)]
         histograms = [_histogram(*search.rows_of(curve)) for curve in range(len(curves))]
-        return draw_bands(self._description, self._moderator, curves, regions, histograms, ax)
+        line, look = Line(search.grid, search.moderator.clock), Look(colors, labels)
+        return draw_bands(self._description, self._moderator, line, curves, regions, histograms, ax, look)
 
     def explain(self) -> Prose:
         """Put the regions into plain sentences.
@@ -103,16 +116,20 @@ class Regions(Shown):
         >>> gi.johnson_neyman(fit, "colour", "age").explain()
         For age from 12.0 to ...
         """
-        crossings = find_crossings(self._search.answer, self._moderator) if self._description.contrasted else []
-        curves = self._regions.index.tolist()
-        return explain_regions(
-            self._description, self.table, curves, self._moderator, crossings, self._search.model.cautions
-        )
+        search, description = self._search, self._description
+        crossings = find_crossings(search.answer, self._moderator) if description.contrasted else []
+        rows = [Row(description, curve, search.answer.outcome_axes) for curve in self._regions.index]
+        margin = np.ptp(search.grid) / 20
+        return explain_regions(description, self.table, rows, self._moderator, margin, crossings, search.model.cautions)
 
     def sheets(self) -> list[Sheet]:
         description, name = self._description, self._moderator
         words = {1.0: "positive", -1.0: "negative", 0.0: "unclear"}
         frame, reasons = tidy(self.table.assign(sign=self.table["sign"].map(words)))
+        if self._search.moderator.clock:
+            margin = np.ptp(self._search.grid) / 20
+            for end in ("low", "high"):
+                frame[end] = [phrases.number(moment, margin) for moment in frame[end]]
         wrt = description.wrt
         focal = f"slope of {wrt[0]}" if wrt else f"effect of {description.contrasted[0].name}"
         note = (
@@ -120,7 +137,8 @@ class Regions(Shown):
             "Unclear means that the interval covers zero, not that there is no effect."
         )
         notes = [*reasons, note, *footnotes.footnotes(description), *self._search.model.cautions]
-        return [Sheet(f"Where along {name} the {focal} can be told from zero", frame, notes)]
+        headings = {"low": f"From {name}", "high": "To", "sign": "Sign", "share": "Share of rows"}
+        return [Sheet(f"Where along {name} the {focal} can be told from zero", frame, notes, headings)]
 
 
 def _short_levels(search: Search) -> list[str]:
@@ -132,10 +150,8 @@ def _short_levels(search: Search) -> list[str]:
     short = []
     for level, low, high in zip(focal.levels or [], *rows.ranges(moderator, (focal,)), strict=True):
         if high - low < _SHORT * np.ptp(rows.summary(moderator).bounds):
-            ends = [
-                f"{end:.5g}" if isinstance(end, float) else spell(end) for end in moderator.shown(np.array([low, high]))
-            ]
-            short.append(f"{ends[0]} to {ends[1]} where {spell_cell({focal.name: level})}")
+            least, greatest = map(phrases.level, moderator.shown(np.array([low, high])))
+            short.append(f"{least} to {greatest} where {spell_cell({focal.name: level})}")
     if not short:
         return []
     return [
@@ -209,7 +225,8 @@ def johnson_neyman(
     effect, along, groups = rows.design.variable(focal), rows.design.variable(moderator), read_names(rows, by, "by")
     if along.is_factor or not rows.summary(along).sd:
         raise GlmInteractError(
-            f"The moderator {along.name} must be a number that varies. For a factor, use gi.slopes or gi.compare with by=."
+            f"The moderator {along.name} must be a number that varies. "
+            "For a factor, use gi.slopes or gi.compare with by=."
         )
     query = read_query(rows, [*groups, along.name], at=at, scale=scale, average=average, offset=offset, weights=weights)
     is_contrasted = rows.has_levels(effect) and effect is not along

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from glminteract.errors import GlmInteractError
-from glminteract.output.tables.sheets import MOST_ROWS, Prose, Sheet, Shown, by_strength, tidy
+from glminteract.output.results import tests_sheet
+from glminteract.output.tables.sheets import Prose, Sheet, Shown, by_strength
 from glminteract.output.text.hypothesis_sentences import explain_tests
 
 
@@ -69,36 +70,14 @@ class Tests(Shown):
         >>> gi.anova(gi.glm("breaks ~ wool * tension", warpbreaks)).explain()
         The data are inconclusive about the term wool (F = 3.77 on 1 and 48 df, p = 0.058). There is ...
         """
-        return explain_tests(self.table, [*self._notes[:2], *self._cautions])
+        return explain_tests(self.table, [*self._notes, *self._cautions])
+
+    def _of_terms(self, labels: Sequence[str], title: str) -> "Tests":
+        """Keep the tests of some terms."""
+        return Tests(self.table[self.table["term"].isin(labels)], title, self._notes, self._cautions)
 
     def sheets(self) -> list[Sheet]:
-        hide = [] if np.isfinite(self.table["df_resid"]).any() else ["df_resid"]
-        is_many = "p_adjusted" in self.table
-        return [
-            results_sheet(
-                self._title, self.table, [*self._notes, *self._cautions], hide, is_many=is_many, withheld="No test"
-            )
-        ]
-
-
-def results_sheet(
-    title: str,
-    table: pd.DataFrame,
-    notes: Sequence[str],
-    hide: Sequence[str],
-    *,
-    is_many: bool,
-    withheld: str = "No standard error",
-) -> Sheet:
-    """Show a table with its reasons. Of many responses, the first few say little, so show the strongest."""
-    hide = [*hide, "variance", "variance_moderated"] if is_many else hide
-    if not is_many and "p_adjusted" in table and table["p_adjusted"].equals(table["p_value"]):
-        hide = [*hide, "p_adjusted"]
-    frame, reasons = tidy(table, hide, withheld)
-    if is_many and len(frame) > MOST_ROWS and "p_value" in frame:
-        reasons.insert(0, f"The 10 smallest p-values of {len(frame):,} rows; .table has them all.")
-        frame = strongest(frame, 10)
-    return Sheet(title, frame, [*reasons, *notes])
+        return [tests_sheet(self._title, self.table, [*self._notes, *self._cautions])]
 
 
 def strongest(table: pd.DataFrame, n: int) -> pd.DataFrame:

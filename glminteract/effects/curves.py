@@ -103,10 +103,9 @@ def along(model: Model, query: Query, x: str) -> tuple[Query, Array]:
     return replace(query, at={**query.at, x: values}), ranges
 
 
-def trace(answer: Answer, x: str) -> tuple[Answer, Array]:
-    """Ask an uncontrasted answer's query again along a number, and return the range of each curve."""
-    assert answer.query
-    query, ranges = along(answer.model, answer.query, x)
+def trace(answer: Answer, query: Query, x: str) -> tuple[Answer, Array]:
+    """Ask a query along a number, in the manner of an answer, and return the range of each curve."""
+    query, ranges = along(answer.model, query, x)
     (curves,) = ask(answer.model, query, answer.description.level)
     n_outcomes = len(curves.functions) // (len(ranges) * len(query.at[x]))
     return curves.described(base=answer.description.base), np.tile(ranges, (n_outcomes, 1))

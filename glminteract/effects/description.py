@@ -1,8 +1,9 @@
 """What a table of estimates is: the plain facts behind its footnotes, sentences and plots."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from glminteract.models.labels import Labels
@@ -103,10 +104,19 @@ class Description:
     response_columns: Sequence[str] = ()  # the table's columns about each of many responses
     method: Method = Method()
     origin: "Description | None" = None  # the rows that a transform is a function of
+    # These are for the words alone, and are filled in when the table is shown.
+    in_days: Sequence[str] = ()  # the variables of `wrt` that are dates or durations
+    cancelled: Sequence[str] | None = None  # variables that drop out of link-scale comparisons; None for other rows
+    working_scale: str = ""  # on which the intervals of means are symmetric, if not their own
 
     @property
     def is_many(self) -> bool:
         return bool(self.response_columns)
+
+    @property
+    def response_keys(self) -> Sequence[str]:
+        """The columns that name one of many responses: its id, and perhaps its symbol."""
+        return list(itertools.takewhile(lambda column: column != "mean", self.response_columns))
 
     @property
     def contrasted(self) -> list[Axis]:
@@ -121,6 +131,27 @@ class Description:
     def is_comparison(self) -> bool:
         """Whether a row is a slope, a difference or a coefficient, which zero means something for."""
         return self.order > 0 or self.quantity != "mean"
+
+    @property
+    def has_sums(self) -> bool:
+        """Whether some planned weights do not sum to 0."""
+        return any(any(axis.sums) for axis in self.axes)
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether these are ratios whose logarithms were averaged over rows, unlike the ratios of the averages."""
+        is_averaged = self.averaging is not None and bool(self.averaging.over_rows)
+        return is_averaged and self.base is not None and self.scales[0] == "link" and self.model.link != "identity"
+
+    @property
+    def is_ratio(self) -> bool:
+        """Whether rows compare by division, and so belong on a log axis."""
+        return self.base is not None and self.is_comparison
+
+    @property
+    def as_logarithms(self) -> "Description":
+        """The same rows before exp()."""
+        return replace(self, base=None)
 
     @property
     def is_weighted_sum(self) -> bool:
@@ -163,9 +194,11 @@ class Description:
         """Name the outcome, without a transform that this scale or exp() has undone."""
         if scale != "link":
             return self.model.original or self.model.outcome
-        if self.base is not None:
-            return self.model.unlogged or self.model.outcome
-        return self.model.outcome
+        if self.base is not None and self.model.unlogged:
+            return self.model.unlogged
+        if self.model.against is not None:
+            return f"{self.model.outcome} against {self.model.against}"
+        return self.model.link_outcome or self.model.outcome
 
     @property
     def outcome(self) -> str:

@@ -22,6 +22,9 @@ class Labels:
     original: str | None = None  # a transformed response in its own units: y, for log(y)
     unlogged: str | None = None  # what a logged response is the logarithm of: 1 + y, for log1p(y)
     is_falling: bool = False  # whether the mean falls as the link scale rises
+    link_outcome: str | None = None  # what the link scale is of, if not the response: "a higher grade"
+    against: str | None = None  # the outcome that the link scale compares the others with
+    meaning: str | None = None  # a sentence on how to read the link scale
 
     @classmethod
     def of_family(cls, response: str, family: Family, event: str | None = None) -> "Labels":
@@ -50,9 +53,11 @@ class Labels:
 
     @property
     def outcome(self) -> str:
-        """What the link scale is of; for successes and failures, the successes."""
+        """What the mean is of; for successes and failures, the successes."""
         counted = _COUNTED.fullmatch(self.response)
-        name = counted[1] if counted else self.response or "the response"
+        name = self.response or "the response"
+        if counted:
+            name = counted[1]
         if self.event is None:
             return name
         return f"{name} = {self.event}"

@@ -11,21 +11,13 @@ import pandas as pd
 
 from glminteract.arrays import Array, joint_code
 from glminteract.effects.description import Axis, Description
+from glminteract.effects.observed import Observed
 from glminteract.output.plots.captions import MOST_PANELS
-from glminteract.output.plots.look import Look
+from glminteract.output.plots.look import COLOURS
+from glminteract.output.plots.scales import Line
 from glminteract.output.text import phrases
 
 MOST_SERIES = 6  # more levels than this are easier to tell apart as panels
-
-
-@dataclass(frozen=True)
-class Observed:
-    """The rows of the data, on the scale of the mean."""
-
-    x: Array  # a number, or a position among the horizontal axis's levels
-    y: Array
-    weights: Array
-    places: Sequence[Array]  # each row's position on each of the other axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +26,15 @@ class Chart:
     table: pd.DataFrame
     x: int  # which of the axes is horizontal
     kind: Literal["levels", "curves", "events"]  # events are points at levels that are numbers or dates
+    line: Line | None = None  # where the rows stand, unless they stand at levels; a reference comes last
     observed: Observed | None = None
     ranges: Array | None = None  # the least and the greatest x, for each combination of the other axes
-    look: Look = Look()
+    colours: Sequence[Any] = COLOURS  # of the series
+    n_left_out: int = 0  # panels that were never estimated
 
     @property
     def axis(self) -> Axis:
         return self.description.axes[self.x]
-
-    @property
-    def along(self) -> Sequence[Any]:
-        """The number or date at which each row stands. A contrast stands at its later level."""
-        if self.axis.method:
-            return [later for later, _ in self.axis.pairs]
-        return self.axis.levels
 
     @property
     def reference(self) -> Any:
@@ -55,10 +42,6 @@ class Chart:
         if self.kind == "events" and self.axis.method == "reference":
             return self.axis.pairs[0][1]
         return None
-
-    @property
-    def is_log(self) -> bool:
-        return self.description.is_comparison and self.description.base is not None
 
     @property
     def others(self) -> list[Axis]:
@@ -75,12 +58,6 @@ class Chart:
     @property
     def n_series(self) -> int:
         return len(self.series.levels) if self.series else 1
-
-    @cached_property
-    def colours(self) -> list[Any]:
-        if self.series:
-            return self.look.palette(phrases.labels(self.description, self.series))
-        return self.look.palette()
 
     @property
     def n_panels(self) -> int:
@@ -110,8 +87,8 @@ class Chart:
         if self.ranges is None:
             return np.ones(len(self.axis.levels), bool)
         least, greatest = self.ranges.reshape(self.n_series, -1, 2)[series, panel]
-        x = np.asarray(self.axis.levels)
-        return (x >= least) & (x <= greatest)
+        assert self.line
+        return (self.line.values >= least) & (self.line.values <= greatest)
 
     @cached_property
     def _groups(self) -> dict[int, Array]:

@@ -17,7 +17,7 @@ from glminteract.errors import GlmInteractError
 from glminteract.output.plots.captions import MOST_PANELS
 from glminteract.output.plots.labels import literal
 from glminteract.output.plots.look import COLOURS
-from glminteract.output.plots.scales import reveal, share, use_log  # noqa: F401
+from glminteract.output.plots.scales import reveal
 
 # Markers and dashes repeat what colours distinguish, for print in grey.
 MARKERS = "os^Dvp"

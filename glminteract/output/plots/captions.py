@@ -17,4 +17,23 @@ def panels_note(n_panels: int) -> str:
 def interval_note(description: Description, marks: str) -> str:
     """Say what the intervals are, and what was averaged."""
     intervals = f"{marks}: {footnotes.interval_kind(description)} {footnotes.percent(description)} intervals."
-    return " ".join([intervals, *footnotes.averaging_notes(description.averaging)])
+    sentences = [intervals, *footnotes.averaging_notes(description)]
+    if len(nulls(description)) > 1:
+        sentences.append("Dashed: the margin of the test.")
+    return " ".join(sentences)
+
+
+def nulls(description: Description) -> list[float]:
+    """List the value that rows are read against, if any, and then the ends of a test's margin."""
+    hypothesis = description.hypothesis
+    if hypothesis is None:
+        is_against_zero = description.is_comparison and description.origin is None
+        return [description.no_effect] if is_against_zero else []
+    values = [hypothesis.null]
+    if hypothesis.threshold and hypothesis.alternative != "greater":
+        values.append(hypothesis.null - hypothesis.threshold)
+    if hypothesis.threshold and hypothesis.alternative != "less":
+        values.append(hypothesis.null + hypothesis.threshold)
+    if description.base is None:
+        return values
+    return [description.base**value for value in values]

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from glminteract.arrays import Array
-from glminteract.output.plots.arrangement import Chart, Observed
+from glminteract.effects.observed import Observed
+from glminteract.output.plots.arrangement import Chart
 from glminteract.output.plots.canvas import MARKERS
 
 _MOST_POINTS = 500  # in an average panel; more would bury the estimates
@@ -40,8 +41,10 @@ def _group_means(x: Array, data: Observed, groups: Array) -> tuple[Array, Array]
 def draw_data(ax: Axes, chart: Chart, series: int, data: Observed, positions: Array) -> None:
     """Draw the rows of one series. `positions` are those of a factor's levels."""
     colour, is_curve = chart.colours[series], chart.kind == "curves"
-    x, y = data.x, data.y
-    if not is_curve:
+    y = data.y
+    if chart.line:
+        x = chart.line.on_axis(data.x)
+    else:
         x = positions[data.x] + chart.dodge(series)
     style: dict[str, Any]
     if _is_summarised(chart):

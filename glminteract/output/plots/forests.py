@@ -12,13 +12,12 @@ from matplotlib.figure import Figure
 from glminteract.arrays import Array
 from glminteract.effects.description import Axis, Description
 from glminteract.output.plots import canvas, intervals, labels, scales
-from glminteract.output.plots.canvas import BLUE, GREY, RED, Canvas
-from glminteract.output.plots.captions import ARROWS, GAPS, interval_note, panels_note
+from glminteract.output.plots.canvas import BLUE, RED, Canvas
+from glminteract.output.plots.captions import ARROWS, GAPS, interval_note, nulls, panels_note
 from glminteract.output.plots.labels import Ticks
 from glminteract.output.text import phrases
 
 MOST_ROWS = 50
-_MEASURES = {"reri": "RERI", "attributable_proportion": "Attributable proportion", "synergy_index": "Synergy index"}
 _REMARKS = GAPS | {"fixed": "fixed"}
 
 
@@ -31,6 +30,8 @@ def _split(description: Description) -> tuple[list[int], list[int]]:
     rows = [place for place in places if axes[place].method]
     if not rows:
         rows = places[:1]
+    if description.origin is not None:
+        return [], places
     others = [place for place in places if place not in rows]
     if others and math.prod(len(axes[place].levels) for place in rows) == 1:
         return rows, others  # a lone contrast becomes the title
@@ -67,7 +68,7 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
     row_axes = [description.axes[place] for place in inner]
     is_additive = description.quantity == "additive"
     if is_additive:
-        titles = [_MEASURES[name] for name in panel_axes[0].levels]
+        titles = [phrases.MEASURES[name] for name in panel_axes[0].levels]
     else:
         titles = phrases.titles(description, panel_axes)
 
@@ -85,16 +86,16 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
     sheet = Canvas(ax, len(cells), (width + ticks.width / grid[1], height), grid)
     has_arrows = False
     for place, (each, (scale, panel)) in enumerate(zip(sheet.axes, cells, strict=True)):
-        null = description.no_effect if description.is_comparison else None
-        if is_additive and titles[panel] == _MEASURES["synergy_index"]:
-            null = 1.0
+        lines = nulls(description)
+        if is_additive and not description.hypothesis and titles[panel] == phrases.MEASURES["synergy_index"]:
+            lines = [1.0]
         shown = table.iloc[rows[scale, panel, kept]]
-        is_log = description.is_comparison and description.base is not None
-        has_arrows |= draw_rows(each, shown, ticks.put(each.yaxis), null, colour, is_log=is_log)
+        has_arrows |= draw_rows(each, shown, ticks.put(each.yaxis), None, colour, is_log=description.is_ratio)
+        intervals.draw_nulls(each, "x", lines)
         is_first = place % grid[1] == 0
         each.tick_params(axis="y", labelleft=is_first)
         if is_first:
-            each.set_ylabel(labels.literal(", ".join(axis.name for axis in row_axes), int(height * 10)))
+            each.set_ylabel(labels.literal(", ".join(map(phrases.name_of, row_axes)), int(height * 10)))
         if is_additive:
             each.set_xlabel(titles[panel])
             continue
@@ -125,8 +126,7 @@ def draw_rows(ax: Axes, rows: pd.DataFrame, y: Array, null: float | None, colour
     numbers = rows[["estimate", "conf_low", "conf_high"]].to_numpy(float).T
     has_arrows = intervals.draw(ax, "x", y, numbers, colour, is_log=is_log)
     if null is not None:
-        ax.axvline(null, color=GREY, linewidth=0.8, zorder=0, gid="null")
-        scales.include(ax, "x", [null])
+        intervals.draw_nulls(ax, "x", [null])
     for height, status, estimate, low in zip(y, rows["status"], *numbers[:2], strict=True):
         if status in _REMARKS:
             is_drawn = not (np.isnan(estimate) and np.isnan(low))

@@ -4,15 +4,19 @@ No limit is ever fixed, and an arrow is tied to the edge rather than to a value.
 widens the view, and everything stays visible.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from glminteract.arrays import Array
+from glminteract.output.plots import scales
+from glminteract.output.plots.canvas import GREY
 
 _WIDTH = 1.6  # points
 _ARROWS_IN_A_BAND = 4
+_ROOM_FOR_ARROWS = 0.15  # of the range, so that one from the outermost value has a length
 
 
 def _in_order(along: str, value: Any, position: Any) -> tuple[Any, Any]:
@@ -42,7 +46,20 @@ def _arrows(ax: Axes, along: str, positions: Array, numbers: Array, colour: Any)
     for edge, limit, far, near in ((0, -np.inf, low, high), (1, np.inf, high, low)):
         for row in np.flatnonzero((far == limit) | (estimate == limit)):
             _arrow(ax, along, positions[row], near[row], edge, colour, is_estimate=estimate[row] == limit)
-    return bool(np.isinf(numbers).any())
+    if not np.isinf(numbers).any():
+        return False
+    ax.margins(**{along: _ROOM_FOR_ARROWS})
+    return True
+
+
+def draw_nulls(ax: Axes, along: str, values: Sequence[float]) -> None:
+    """Rule the value that estimates are read against, and dash any further ones."""
+    rule = ax.axvline if along == "x" else ax.axhline
+    for value in values[:1]:
+        rule(value, color=GREY, linewidth=0.8, zorder=0, gid="null")
+    for value in values[1:]:
+        rule(value, color=GREY, linewidth=0.8, linestyle="--", zorder=0, gid="margin")
+    scales.include(ax, along, values)
 
 
 def off_scale(values: Array, *, is_log: bool) -> Array:

@@ -12,7 +12,7 @@ from glminteract.arrays import Array
 from glminteract.output.plots import canvas, data_points, intervals, labels, scales
 from glminteract.output.plots.arrangement import Chart
 from glminteract.output.plots.canvas import DASHES, GREY, MARKERS, Canvas
-from glminteract.output.plots.captions import ARROWS, GAPS, interval_note, panels_note
+from glminteract.output.plots.captions import ARROWS, GAPS, interval_note, nulls, panels_note
 from glminteract.output.plots.labels import Ticks
 from glminteract.output.text import phrases
 
@@ -37,7 +37,7 @@ def draw_profiles(chart: Chart, ax: Any) -> Figure:
         for series in range(chart.n_series):
             own, status = numbers[:, scale, series, panel], statuses[scale, series, panel]
             if chart.kind == "curves":
-                has_arrows |= _curve(each, chart, series, panel, own, status)
+                has_arrows |= _curve(each, chart, series, panel, x, own, status)
             else:
                 has_arrows |= _points(each, chart, series, x, own, status)
             data = chart.data_of(series, panel)
@@ -53,7 +53,7 @@ def draw_profiles(chart: Chart, ax: Any) -> Figure:
         notes.append(ARROWS)
     if chart.reference is not None:
         notes.append(f"Open point: the reference, {phrases.cell({chart.axis.name: chart.reference})}.")
-    return sheet.finish(*notes, data_points.data_note(chart), panels_note(chart.n_panels))
+    return sheet.finish(*notes, data_points.data_note(chart), panels_note(chart.n_panels + chart.n_left_out))
 
 
 def _layout(chart: Chart, cells: list[tuple[int, int]]) -> tuple[tuple[float, float], tuple[int, int], Ticks | None]:
@@ -83,53 +83,57 @@ def _horizontal(ax: Axes, chart: Chart, ticks: Ticks | None, inches: float) -> A
         scales.include(ax, "x", [x.min() - 0.5, x.max() + 0.5])
         ax.set_xmargin(0)
         return x
-    x = scales.positions(ax, chart.along)
+    assert chart.line
+    x = chart.line.put(ax)
     if chart.kind == "curves":
         return x
     scales.include(ax, "x", [x.min(), x.max()])
+    scales.prefer_whole_numbers(ax, x)
     if chart.reference is not None:
-        (reference,) = scales.positions(ax, [chart.reference])
+        x, reference = x[:-1], x[-1]
         ax.axvline(reference, color=GREY, linestyle=":", linewidth=1, zorder=0)
         style: dict[str, Any] = {"markerfacecolor": ax.get_facecolor(), "markersize": 6, "zorder": 4}
         colour = GREY if chart.series else chart.colours[0]
         ax.plot(reference, chart.description.no_effect, "o", color=colour, gid="reference", **style)
-    scales.prefer_whole_numbers(ax, x)
     return x
 
 
 def _vertical(ax: Axes, chart: Chart) -> None:
-    if chart.is_log:
+    if chart.description.is_ratio:
         scales.use_log(ax, "y")
-    if chart.description.is_comparison:
-        ax.axhline(chart.description.no_effect, color=GREY, linewidth=0.8, zorder=0, gid="null")
-        scales.include(ax, "y", [chart.description.no_effect])
+    intervals.draw_nulls(ax, "y", nulls(chart.description))
 
 
 def _label(sheet: Canvas, chart: Chart, cells: list[tuple[int, int]]) -> None:
     """Give panels of one scale the same limits, and name their axes."""
     description, by_scale = chart.description, sheet.by_scale(cells)
     scales.share(sheet.axes, "x")
+    across = phrases.name_of(chart.axis)
+    if chart.line:
+        across += chart.line.unit
+    if chart.kind == "events" and chart.axis.method == "consecutive":
+        across += ", each against the one before"
     for scale, axes in by_scale.items():
         scales.share(axes, "y")
         label = phrases.capital(phrases.axis_label(description, description.scales[scale]))
         if len(by_scale) == 1:
-            sheet.label(chart.axis.name, label)
+            sheet.label(across, label)
             return
         for each in axes:
             each.set_ylabel(labels.literal(label, 33 if len(cells) == 2 else 24))
-    sheet.label(chart.axis.name, "")
+    sheet.label(across, "")
 
 
 def _legend(sheet: Canvas, chart: Chart) -> None:
     if not chart.series:
         return
     handles = []
-    for series, colour in enumerate(chart.colours):
+    for series, colour in enumerate(chart.colours[: chart.n_series]):
         if chart.kind == "curves":
             handles.append(Line2D([], [], color=colour, linestyle=DASHES[series]))
         else:
             handles.append(Line2D([], [], color=colour, marker=MARKERS[series]))
-    sheet.legend(handles, chart.names(chart.series), chart.series.name)
+    sheet.legend(handles, chart.names(chart.series), phrases.name_of(chart.series))
 
 
 def _points(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, status: Array) -> bool:
@@ -139,17 +143,16 @@ def _points(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, statu
         step = np.diff(np.unique(x)).min()
     x = x + step * chart.dodge(series)
     if chart.kind == "levels" and chart.n_series > 1:  # a line is there to show that profiles are not parallel
-        ax.plot(x, intervals.off_scale(numbers[0], is_log=chart.is_log), color=colour, linewidth=1, alpha=0.7)
+        ax.plot(x, intervals.off_scale(numbers[0], is_log=chart.description.is_ratio), color=colour, linewidth=1, alpha=0.7)
     style: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "center", "fontsize": "x-small", "color": colour}
     for place in np.flatnonzero(np.isin(status, list(GAPS)))[:_MOST_REMARKS]:
         ax.text(x[place] - 0.02 * step, 0.5, GAPS[status[place]], transform=ax.get_xaxis_transform(), **style)
-    return intervals.draw(ax, "y", x, numbers, colour, MARKERS[series], is_log=chart.is_log)
+    return intervals.draw(ax, "y", x, numbers, colour, MARKERS[series], is_log=chart.description.is_ratio)
 
 
-def _curve(ax: Axes, chart: Chart, series: int, panel: int, numbers: Array, status: Array) -> bool:
+def _curve(ax: Axes, chart: Chart, series: int, panel: int, x: Array, numbers: Array, status: Array) -> bool:
     """Draw one series as a curve with its band, over its own range. Tell whether it needed arrows."""
-    x, colour = scales.positions(ax, chart.along), chart.colours[series]
-    order = np.argsort(x)
+    colour, order = chart.colours[series], np.argsort(x)
     inside = order[chart.is_inside(series, panel)[order]]
     x, numbers, status = x[inside], numbers[:, inside], status[inside]
     gaps = [GAPS[each] for each in status if each in GAPS]
@@ -160,5 +163,5 @@ def _curve(ax: Axes, chart: Chart, series: int, panel: int, numbers: Array, stat
         style: dict[str, Any] = {"color": colour, "va": "top", "fontsize": "small", "transform": ax.transAxes}
         ax.text(0.02, 0.98 - 0.06 * series, labels.literal(note), **style)
     if np.isfinite(numbers[0]).sum() == 1:  # as where x is constant within the level
-        return intervals.draw(ax, "y", x, numbers, colour, is_log=chart.is_log)
-    return intervals.draw_band(ax, x, numbers, colour, DASHES[series], is_log=chart.is_log)
+        return intervals.draw(ax, "y", x, numbers, colour, is_log=chart.description.is_ratio)
+    return intervals.draw_band(ax, x, numbers, colour, DASHES[series], is_log=chart.description.is_ratio)

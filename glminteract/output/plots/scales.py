@@ -1,7 +1,8 @@
 """Axes' scales and limits. Limits follow the data and are never fixed, since the user's axes may be shared."""
 
 from collections.abc import Sequence
-from datetime import date
+from dataclasses import dataclass
+from datetime import UTC
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from glminteract.arrays import Array
+from glminteract.effects.contrasts import positions_of
+from glminteract.errors import GlmInteractError
+from glminteract.formula.values.dates import Clock, clock_of, is_date_text
 
 
 def _axis(ax: Axes, which: str) -> Any:
@@ -66,16 +70,47 @@ def reveal(ax: Axes) -> None:
     ax.autoscale_view()
 
 
-def positions(ax: Axes, values: Sequence[Any]) -> Array:
-    """Place numbers, or text that spells them, on the horizontal axis. Dates make it an axis of dates."""
-    if not isinstance(values[0], date | np.datetime64):
-        return np.asarray(values, dtype=float)
-    moments = pd.DatetimeIndex(values).tz_localize(None).to_numpy()  # the clock's time where the data were taken
-    ax.xaxis.update_units(moments)
-    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
-    ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    return dates.date2num(moments)
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Numbers along the horizontal axis. With a clock they count days, and dates make an axis of dates."""
+
+    values: Array
+    clock: Clock | None = None
+
+    @classmethod
+    def of_levels(cls, levels: Sequence[Any]) -> "Line | None":
+        """Place levels that are numbers or dates, or that spell them."""
+        series = pd.Series(list(levels), dtype=object)
+        clock = Clock() if all(map(is_date_text, levels)) else clock_of(series)
+        if clock is None:
+            positions = positions_of(levels)
+            return cls(np.array(positions)) if positions else None
+        try:
+            return cls(clock.days(series, "A level"), clock)
+        except GlmInteractError:  # such as the seasons "2019-20" and "2020-21"
+            return None
+
+    @property
+    def has_dates(self) -> bool:
+        return self.clock is not None and not self.clock.is_duration
+
+    @property
+    def unit(self) -> str:
+        return " (days)" if self.clock and self.clock.is_duration else ""
+
+    def on_axis(self, values: Any) -> Array:
+        """Turn our numbers into matplotlib's, whose days may count from another start."""
+        return values + dates.date2num(np.datetime64("1970-01-01")) if self.has_dates else values
+
+    def put(self, ax: Axes) -> Array:
+        """Set up the axis, and return the values' positions on it."""
+        if self.clock and self.has_dates:
+            zone = self.clock.zone or UTC
+            ax.xaxis_date(zone)
+            locator = dates.AutoDateLocator(zone, minticks=3, maxticks=8)
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+        return self.on_axis(self.values)
 
 
 def prefer_whole_numbers(ax: Axes, x: Array) -> None:

@@ -54,6 +54,7 @@ class Sheet:
     headings: Mapping[str, str] = field(default_factory=dict)  # a paper's words for columns, such as "Odds ratio"
     level: float | None = None  # of the intervals
     is_ranked: bool = False  # whether the rows to show of a long table are those with the smallest p-values
+    spellings: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)  # a paper's words for a column's entries
 
     def excerpt(self) -> "Sheet":
         """Keep the rows of a long table that a reader would look at first."""
@@ -114,7 +115,11 @@ class Sheet:
     def blocks(self) -> list[Block]:
         columns = []
         if self.frame is not None and len(self.frame):
-            columns = paper.columns(self.frame.rename(columns=str), self.headings, self.level)
+            frame = self.frame.rename(columns=str)
+            for name, words in self.spellings.items():
+                if name in frame:
+                    frame[name] = [words.get(entry, entry) for entry in frame[name]]
+            columns = paper.columns(frame, self.headings, self.level)
         return [Table(self.title, columns, self._notes())]
 
 
@@ -166,7 +171,7 @@ class Shown:
     def _repr_html_(self) -> str:
         return "".join(sheet.html() for sheet in self.sheets())
 
-    def _blocks(self) -> list[Block]:
+    def _document(self) -> list[Block]:
         return [block for sheet in self.sheets() for block in sheet.blocks()]
 
     def to_markdown(self) -> str:
@@ -182,7 +187,7 @@ class Shown:
         >>> "-5.78 (-12.13, 0.57)" in gi.means(fit, "wool").contrast().to_markdown()
         True
         """
-        return markdown.write(self._blocks(), html.data_address)
+        return markdown.write(self._document(), html.data_address)
 
     def to_latex(self) -> str:
         r"""Return the table as a paper prints it, in LaTeX.
@@ -200,7 +205,7 @@ class Shown:
         \begin{table}[htbp]
         ...
         """
-        return latex.write(self._blocks())
+        return latex.write(self._document())
 
     def to_html(self) -> str:
         """Return the table as a paper prints it, as a fragment of HTML.
@@ -214,7 +219,7 @@ class Shown:
         >>> "&lt; 0.001" in gi.anova(gi.glm("breaks ~ wool * tension", warpbreaks)).to_html()
         True
         """
-        return html.write(self._blocks())
+        return html.write(self._document())
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the table as a paper prints it, with every row and footnote.
@@ -236,7 +241,7 @@ class Shown:
         'tests.docx'
         """
         target = files.read_path(path, self._ENDINGS)
-        files.save(self._blocks(), target)
+        files.save(self._document(), target)
         return target
 
 

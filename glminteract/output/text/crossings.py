@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from glminteract.effects.curves import Crossing
 from glminteract.output.text import phrases
 from glminteract.output.text.phrases import capital, count, number
+from glminteract.output.text.rows import with_
+
+_MOST_TOLD = 3
 
 
 def crossing_sentences(crossings: Sequence[Crossing]) -> list[str]:
+    if not crossings:
+        return []
     sentences = []
-    for each in crossings[:3]:
+    for each in crossings[:_MOST_TOLD]:
         higher, lower = map(phrases.level, each.levels)
-        where = f"with {phrases.cell(each.within)}, " if each.within else ""
-        value = number(each.value, each.margin)
-        meet = f"{where}the fitted curves for {each.factor} = {higher} and {lower} cross at {each.x} = {value}"
-        sentences.append(capital(f"{meet}: {higher} is higher just before that, and {lower} just after."))
-    more = f"There {'are' if crossings[4:] else 'is'} {count(len(crossings) - 3, 'more crossing')}."
-    return [
-        *sentences,
-        more * bool(crossings[3:]),
-        "Where curves cross is itself uncertain." * bool(crossings),
-    ]
+        curves = f"{with_(each.within)}the fitted curves for {each.factor} = {higher} and {lower}"
+        meeting = f"{curves} cross at {each.x} = {number(each.value, each.margin)}"
+        sentences.append(capital(f"{meeting}: {higher} is higher just before that, and {lower} just after."))
+    n_more = len(crossings) - _MOST_TOLD
+    if n_more > 0:
+        sentences.append(f"There {'is' if n_more == 1 else 'are'} {count(n_more, 'more crossing')}.")
+    return [*sentences, "Where curves cross is itself uncertain."]

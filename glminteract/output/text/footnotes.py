@@ -1,10 +1,11 @@
-"""A table's title and footnotes: scale, direction, averaging, covariance, tests and adjustment."""
+"""A table's title and footnotes. Scale, direction and inference always stand, and the rest only where they bear."""
 
 import math
 
-from glminteract.effects.description import Averaging, Axis, Description, Method
-from glminteract.errors import listing, spell
+from glminteract.effects.description import Axis, Description, Method
+from glminteract.errors import listing
 from glminteract.output.text import phrases
+from glminteract.output.text.phrases import capital, name_of, plural
 
 ADJUSTMENTS = {
     "holm": "Holm", "bonferroni": "Bonferroni", "sidak": "Sidak", "bh": "Benjamini-Hochberg",
@@ -12,122 +13,182 @@ ADJUSTMENTS = {
 }  # fmt: skip
 _POINTWISE = ("holm", "bh", "by")
 _RELATIONS = {"two-sided": "differs from", "greater": "is above", "less": "is below"}
+_ROWS = {"observed": "over the rows of each group", "counterfactual": "over all rows, with the by variables set"}
 
 
 def title(description: Description) -> str:
-    across = listing(axis.name for axis in description.contrasted)
+    if description.origin is not None:
+        origin = title(description.origin)
+        return f"Functions of the {origin[0].lower()}{origin[1:]}"
+    across = listing(map(name_of, description.contrasted))
     if description.quantity == "additive":
         return f"Additive interaction of {across} on {description.outcome}"
+    parts = [capital(_contents(description))]
+    if across:
+        parts.append(f"across {across}")
     by = listing(axis.name for axis in description.axes if not axis.method and axis.name != "coefficient")
-    subject = _differences(description) if description.base is None else _ratios(description)
-    return phrases.capital(subject) + f", across {across}" * bool(across) + f", by {by}" * bool(by)
+    if by:
+        parts.append(f"by {by}")
+    return ", ".join(parts)
 
 
-def _differences(description: Description) -> str:
-    wrt, order = description.wrt, len(description.contrasted)
-    is_probability = description.model.is_probability and list(description.scales) == ["response"]
-    noun = "probabilities" if is_probability and description.quantity == "mean" else f"{description.quantity}s"
-    subject = f"{noun} of {description.outcome}" + (f" on {wrt[0]}" if wrt else "")
-    if wrt[1:]:
-        subject = f"change in the {subject} per unit of {listing(wrt[1:])}"
-    return f"{'differences of ' * (order - 1)}differences in {'the ' * bool(wrt[1:])}{subject}" if order else subject
-
-
-def _ratios(description: Description) -> str:
-    per = f" per unit of {listing(description.wrt)}" * bool(description.wrt)
-    return f"{phrases.ratios(description, plural=True)} of {description.outcome}{per}"
+def _contents(description: Description) -> str:
+    wrt, scale = description.wrt, description.scales[-1]
+    if description.has_sums or description.base is not None:
+        return plural(phrases.axis_label(description, scale))
+    if description.quantity == "mean":
+        contents = f"{plural(description.measured(scale))} of {description.outcome}"
+    else:
+        contents = f"{description.quantity}s of {description.outcome}"
+    if wrt:
+        contents += f" on {wrt[0]}"
+    if len(wrt) > 1:
+        contents = f"change in the {contents}{phrases.per(description, wrt[1:])}"
+    if description.contrasted:
+        return f"{plural(phrases.difference(len(description.contrasted)))} in {contents}"
+    return contents
 
 
 def footnotes(description: Description) -> list[str]:
     return [
         scale_note(description),
         *direction_notes(description),
-        *averaging_notes(description.averaging),
-        covariance_note(description.method),
-        *description.method.notes,
-        _adjustment_note(description),
+        *averaging_notes(description),
+        inference_note(description),
+        *_adjustment_notes(description),
         *_test_notes(description),
         *description.notes,
     ]
 
 
 def scale_note(description: Description) -> str:
-    model, wrt, outcome = description.model, description.wrt, description.outcome
-    per = f", per unit of {listing(wrt, last='and of')}" if wrt else ""
+    note = f"Scale: {_scale(description)}."
+    if description.model.meaning and "link" in description.scales:
+        return f"{note} {description.model.meaning}"
+    return note
+
+
+def _scale(description: Description) -> str:
+    scales, per = description.scales, phrases.per(description, description.wrt)
+    if description.origin is not None:
+        return f"the function's own, from rows on this one: {_scale(description.origin)}"
     if description.quantity == "additive":
-        return f"Scale: excess relative risk of {outcome}, each level against the first."
+        return f"excess relative risk of {description.outcome}, each level against the first"
     if description.base is not None:
-        power = "e" if description.base == math.e else spell(float(description.base))
-        return f"Scale: {phrases.axis_label(description, 'link')}, as {power} to the power of the log-scale estimate."
-    if model.original is not None:
-        scales = (
-            f"{scale} = {model.scale_name(scale)} of {description.outcome_on(scale)}" for scale in description.scales
-        )
-        return f"Scale: {'; '.join(scales)}{per}."
-    if model.link == "identity":
-        return f"Scale: {outcome} itself{per}; the link is the identity."
-    scales = "; ".join(f"{scale} = {model.scale_name(scale)}" for scale in description.scales)
-    return f"Scale: {scales} of {outcome}{per}."
+        label = phrases.axis_label(description, scales[0])
+        if scales[0] == "link":
+            return label
+        return f"{label}, taken after the {plural(description.model.mean)} are averaged"
+    if description.model.has_one_scale and description.measured(scales[0]) == "mean":
+        return f"{description.outcome} itself{per}"
+    if len(scales) == 1:
+        return phrases.subject(description, scales[0], ()) + per
+    named = "; ".join(f"{scale} = {phrases.subject(description, scale, ())}" for scale in scales)
+    return f"{named};{per}" if per else named
 
 
 def _direction(axis: Axis, minus: str) -> str:
     if axis.method == "reference":
-        return f"each level {minus} level {spell(axis.pairs[0][1])}"
-    words = {
-        "effect": f"each level {minus} the mean of all",
-        "polynomial": "trends rising with the order of the levels, taken as equally spaced",
-        "planned": "as weighted",
-    }
-    return words.get(axis.method or "", f"later level {minus} earlier")
+        return f"each level {minus} level {phrases.level(axis.pairs[0][1])}"
+    if axis.method == "effect":
+        return f"each level {minus} the mean of all"
+    if axis.method == "polynomial":
+        if axis.scores:
+            return f"trends rising with the scores {listing(map(phrases.level, axis.scores))}"
+        order = listing(map(phrases.level, axis.sources[0].levels), last="then")
+        return f"trends rising in the order {order}, taken as equally spaced"
+    if axis.method != "planned":
+        return f"later level {minus} earlier"
+    sums = [f'those of "{name}" sum to {total:.6g}' for name, total in zip(axis.levels, axis.sums, strict=True) if total]
+    if sums:
+        return f"by the weights given, and {listing(sums, most=6)}, not 0"
+    return "by the weights given"
 
 
 def direction_notes(description: Description) -> list[str]:
-    contrasted, is_ratio = description.contrasted, description.base is not None
+    contrasted = description.contrasted
+    minus, up = ("minus", "positive") if description.base is None else ("over", "above 1")
     if not contrasted or description.quantity == "additive":
-        up = "above 1" if is_ratio else "positive"
         return [f"Direction: {up} means rising with {name}." for name in description.wrt[-1:]]
-    minus = "over" if is_ratio else "minus"
     ways: dict[str, list[str]] = {}
     for axis in contrasted:
-        ways.setdefault(_direction(axis, minus), []).append(axis.name)
+        ways.setdefault(_direction(axis, minus), []).append(name_of(axis))
     note = f"Direction: {'; '.join(f'for {listing(names)}, {way}' for way, names in ways.items())}."
     if len(contrasted) == 2 and all(axis.pairs for axis in contrasted):
         first, second = contrasted
-        label = f"{first.name}: {phrases.labels(description, first)[0]}"
-        later, earlier = (f"({label}, at {second.name} = {spell(level)})" for level in second.pairs[0])
-        note += f" So the first comparison is {later} {minus} {earlier}."
+        later, earlier = map(phrases.level, second.pairs[0])
+        effect = phrases.labels(description, first)[0]
+        note += f" The first row is ({effect}) at {name_of(second)} = {later}, {minus} the same at {earlier}."
     return [note]
 
 
-def averaging_notes(averaging: Averaging | None) -> list[str]:
+def averaging_notes(description: Description) -> list[str]:
+    """Say how the variables outside the table were dealt with. Those that cancel are only named."""
+    averaging = description.averaging
     if averaging is None:
         return []
+    cancelled = set(description.cancelled or ())
+    over_levels = [name for name in averaging.over_levels if name not in cancelled]
+    over_rows = [name for name in averaging.over_rows if name not in cancelled]
+    means = [f"{name} ({phrases.level(mean)})" for name, mean in averaging.at_means.items() if name not in cancelled]
     parts = []
-    if averaging.over_levels:
-        parts.append(f"the levels of {listing(averaging.over_levels)} count equally")
-    if averaging.kind != "balanced":
-        rows = {"observed": "the rows of each group"}.get(averaging.kind, "all rows, with the by variables set")
-        parts.append(f"over {rows}" + f" ({listing(averaging.over_rows)} as observed)" * bool(averaging.over_rows))
-    if averaging.at_means:
-        means = (f"{name} ({value:.5g})" for name, value in averaging.at_means.items())
+    if over_levels:
+        parts.append(f"the levels of {listing(over_levels)} count equally")
+    if over_rows:
+        parts.append(f"{_ROWS[averaging.kind]} ({listing(over_rows)} as observed)")
+    elif averaging.kind != "balanced" and description.cancelled is None:
+        parts.append(_ROWS[averaging.kind])
+    if means:
         parts.append(f"at the mean of {listing(means)}")
     for name, values in averaging.at.items():
-        parts.append(f"{'over' if len(values) > 1 else 'at'} {name} = {listing(map(spell, values), most=6)}")
-    if averaging.weights:
+        word = "over" if len(values) > 1 else "at"
+        parts.append(f"{word} {name} = {listing(map(phrases.level, values), most=6)}")
+    if averaging.weights and (parts or description.cancelled is None):
         parts.append(averaging.weights)
-    notes = [f"Average: {averaging.kind}; {'; '.join(parts)}."] if parts else []
-    if averaging.offset is not None:
-        held = {0: "0, so results are per unit of exposure", "observed": "as observed"}
-        notes.append(f"Offset: {held.get(averaging.offset, spell(averaging.offset))}.")
-    return notes
+
+    sentences = []
+    if parts:
+        sentences.append(f"Average: {averaging.kind}; {'; '.join(parts)}.")
+    held = [name for name in (*averaging.over_levels, *averaging.over_rows, *averaging.at_means) if name in cancelled]
+    if held:
+        sentences.append(f"Adjusted for {listing(dict.fromkeys(held))}.")
+    if averaging.offset == "observed":
+        sentences.append("Offset: as observed.")
+    elif averaging.offset == 0 and description.cancelled is None:
+        sentences.append("Offset: 0, so results are per unit of exposure.")
+    elif averaging.offset and description.cancelled is None:
+        sentences.append(f"Offset: {phrases.level(averaging.offset)}.")
+    return [" ".join(sentences)] if sentences else []
+
+
+def _basis(method: Method) -> str:
+    if method.df is None:
+        reference = "t on each row's df"
+    elif math.isinf(method.df):
+        reference = "normal"
+    else:
+        reference = f"t on {method.df:.6g} df"
+    return f"{method.covariance}; reference distribution: {reference}"
 
 
 def covariance_note(method: Method) -> str:
-    if method.df is None:
-        reference = "t on each row's df"
-    else:
-        reference = "normal" if math.isinf(method.df) else f"t on {method.df:.6g} df"
-    return f"Covariance: {method.covariance}; reference distribution: {reference}."
+    return f"Covariance: {_basis(method)}."
+
+
+def inference_note(description: Description) -> str:
+    """Name the method of the intervals and tests."""
+    method, level = description.method, percent(description)
+    if method.notes:
+        sentences = [f"Inference: {level} intervals.", *(capital(note).rstrip(".") + "." for note in method.notes)]
+        if method.notes[0].startswith("On the ") and len(method.notes) < len(description.scales):
+            sentences.append("Otherwise Wald's method.")
+        return " ".join([*sentences, covariance_note(method)])
+    made = ""
+    if description.base is not None:
+        made = ", made on the log scale"
+    elif description.working_scale:
+        made = f", made on the {description.working_scale} scale"
+    return f"Inference: {level} Wald intervals{made}; covariance: {_basis(method)}."
 
 
 def percent(description: Description) -> str:
@@ -135,21 +196,29 @@ def percent(description: Description) -> str:
 
 
 def interval_kind(description: Description) -> str:
-    is_joint = description.is_adjusted and description.adjust not in _POINTWISE and not description.is_many
-    return "simultaneous" if is_joint else "pointwise"
+    if description.is_adjusted and description.adjust not in _POINTWISE and not description.is_many:
+        return "simultaneous"
+    return "pointwise"
 
 
-def _adjustment_note(description: Description) -> str:
-    intervals = f"{percent(description)} intervals are {interval_kind(description)}"
-    if description.adjust not in ADJUSTMENTS:
-        return f"Adjustment: none; {intervals}."
-    groups = [*description.groups, *["scale"] * (len(description.scales) > 1)]
+def _adjustment_notes(description: Description) -> list[str]:
     if not description.is_adjusted:
-        return f"Adjustment: none for one comparison{f' within each {listing(groups)}' * bool(groups)}; {intervals}."
-    family = f"within each {listing(groups)}" if groups else "over all estimable rows"
+        n_rows = math.prod(len(axis.levels) for axis in description.axes)
+        is_tested = description.is_comparison or description.hypothesis
+        if is_tested and (n_rows > 1 or description.is_many):
+            return ["Adjustment for multiple comparisons: none."]
+        return []
+    groups = list(description.groups)
+    if len(description.scales) > 1:
+        groups.append("scale")
     if description.is_many:
         family = "across responses, within each comparison"
-    return f"Adjustment: {ADJUSTMENTS[description.adjust]}, {family}; {intervals}."
+    elif groups:
+        family = f"within each {listing(groups)}"
+    else:
+        family = "over all estimable rows"
+    method = ADJUSTMENTS[description.adjust or ""]
+    return [f"Adjustment: {method}, {family}; the intervals are {interval_kind(description)}."]
 
 
 def claim(description: Description) -> str:
@@ -157,16 +226,20 @@ def claim(description: Description) -> str:
     hypothesis, base = description.hypothesis, description.base
     if hypothesis is None:
         return f"differs from {description.no_effect:g}"
-    null, threshold = (value if base is None else base**value for value in (hypothesis.null, hypothesis.threshold))
+    null, margin = hypothesis.null, f"{hypothesis.threshold:.6g}"
+    if base is not None:
+        null, margin = base**null, f"a factor of {base**hypothesis.threshold:.6g}"
     if hypothesis.alternative == "equivalence":
-        return f"is within {'a factor of ' * (base is not None)}{threshold:.6g} of {null:.6g}"
-    margin = f" by more than {'a factor of ' * (base is not None)}{threshold:.6g}"
-    return f"{_RELATIONS[hypothesis.alternative]} {null:.6g}" + margin * bool(hypothesis.threshold)
+        return f"is within {margin} of {null:.6g}"
+    relation = f"{_RELATIONS[hypothesis.alternative]} {null:.6g}"
+    return f"{relation} by more than {margin}" if hypothesis.threshold else relation
 
 
 def _test_notes(description: Description) -> list[str]:
-    link = description.model.link
-    notes = [f"Test: whether the estimate {claim(description)}."] if description.hypothesis else []
-    if not description.is_comparison and "response" in description.scales and link != "identity":
-        notes.append(f"Response-scale intervals and tests are made on the {link} scale.")
-    return notes
+    hypothesis = description.hypothesis
+    if hypothesis is None and description.origin is None:
+        return []
+    note = f"Test: whether the estimate {claim(description)}"
+    if hypothesis and hypothesis.alternative == "equivalence":
+        return [f"{note}, by two one-sided tests, which the {percent(description)} intervals agree with."]
+    return [f"{note}."]

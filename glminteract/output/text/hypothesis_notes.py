@@ -12,7 +12,7 @@ from glminteract.effects.tabulation import describe_method
 from glminteract.errors import listing
 from glminteract.inference.uncertainty import Joint
 from glminteract.models.model import Model
-from glminteract.output.text import footnotes
+from glminteract.output.text import facts, footnotes
 
 _NAMES = {"lr": "Likelihood-ratio chi-square", "f": "F, from the change in deviance", "score": "Score chi-square"}
 _TYPES = {2: "each term after all terms that do not contain it", 3: "balanced means, with numbers at their means"}
@@ -27,7 +27,9 @@ def term_tests(model: Model, tests: TermTests, type: int) -> tuple[str, list[str
     name = listing(tests.methods) or _NAMES.get(tests.test) or _wald(method.df)
     if model.is_many:
         name = "F"
-    scale = f"{labels.outcome} itself" if labels.link == "identity" else f"{labels.link_scale} of {labels.outcome}"
+    scale = f"{labels.link_scale} of {labels.link_outcome or labels.outcome}"
+    if labels.link_scale == "mean":
+        scale = f"{labels.outcome} itself"
     notes = [f"{name}: {_TYPES[type]}; df counts what is estimable.", f"Scale: {scale}. These tests have no direction."]
     if tests.dispersion is None:
         notes.append(footnotes.covariance_note(method))
@@ -44,6 +46,7 @@ def term_tests(model: Model, tests: TermTests, type: int) -> tuple[str, list[str
 
 def joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> tuple[str, list[str]]:
     description = replace(answers[0].description, scales=[answer.scale for answer in answers])
+    description = facts.completed(description, answers)
     if description.scales == ["link"]:
         description = replace(description, base=None)
     df_resid = np.concatenate([np.ravel(result.df_resid) for result in results])
@@ -55,7 +58,7 @@ def joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> tuple[str
     notes = [
         f"{name} test that every row is {null:.6g}; df counts the independent, estimable ones.",
         footnotes.scale_note(description),
-        *footnotes.averaging_notes(description.averaging),
+        *footnotes.averaging_notes(description),
         footnotes.covariance_note(method),
     ]
     return f"Joint test: {footnotes.title(description)}", notes

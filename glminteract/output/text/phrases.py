@@ -1,27 +1,43 @@
-"""The names and numbers that sentences and axis labels are made of."""
+"""The names and numbers that sentences, titles and axis labels are made of. All words for scales come from `Labels`."""
 
 import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from glminteract.effects.description import Axis, Description
 from glminteract.errors import listing, spell
-from glminteract.output.tables.numbers import magnitude
+from glminteract.output.tables.numbers import magnitude, paper_p
+
+MEASURES = {"reri": "RERI", "attributable_proportion": "Attributable proportion", "synergy_index": "Synergy index"}
+_DAY = pd.Timedelta(days=1)
 
 
-def number(value: float, margin: float = math.nan) -> str:
-    """Write a number to the second digit of its margin of error, or to three digits without one."""
+def number(value: Any, margin: float = math.nan) -> str:
+    """Write a number to the second digit of a margin, or to three digits without one. A date's margin is in days."""
+    if isinstance(value, pd.Timestamp | pd.Timedelta):
+        return _moment(value, margin)
     if not value or not math.isfinite(value):
         return f"{value:zg}".replace("inf", "infinity")
-    digits = min(max(magnitude(value) - magnitude(margin) + 2, 2), 12) if 0 < margin < math.inf else 3
+    digits = 3
+    if 0 < margin < math.inf:
+        digits = min(max(magnitude(value) - magnitude(margin) + 2, 2), 12)
     if not 1e-5 <= abs(value) < 1e15:
         return f"{value:.{digits - 1}e}"
     return f"{value:.{max(digits - 1 - magnitude(value), 0)}f}"
 
 
+def _moment(value: pd.Timestamp | pd.Timedelta, margin: float) -> str:
+    if isinstance(value, pd.Timedelta):
+        return f"{number(value / _DAY, margin)} days"
+    return value.strftime("%Y-%m-%d" if margin >= 1 else "%Y-%m-%d %H:%M:%S")
+
+
 def p_value(value: float) -> str:
-    return "p < 0.0001" if value < 1e-4 else f"p = {value:#.2g}"
+    text = paper_p(value)
+    return f"p {text}" if text[0] in "<>" else f"p = {text}"
 
 
 def capital(text: str) -> str:
@@ -29,7 +45,17 @@ def capital(text: str) -> str:
 
 
 def count(n: float, noun: str) -> str:
-    return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
+    return f"1 {noun}" if n == 1 else f"{n:,.0f} {noun}s"
+
+
+def plural(noun: str) -> str:
+    """Give the plural of what is measured, as in "probits of the probability"."""
+    head, of, rest = noun.partition(" of ")
+    if head.endswith("y"):
+        head = head[:-1] + "ies"
+    elif not (head.endswith("s") or head.split()[-1].isupper()):  # odds, or a unit such as CPM
+        head += "s"
+    return head + of + rest
 
 
 def level(value: Any) -> str:
@@ -45,78 +71,134 @@ def cell(levels: Mapping[str, Any]) -> str:
     return listing(f"{name} = {level(value)}" for name, value in levels.items())
 
 
+def name_of(axis: Axis) -> str:
+    """Name an axis. A contrast of combinations is named after all its factors."""
+    if len(axis.sources) > 1:
+        return " × ".join(map(name_of, axis.sources))
+    return axis.name
+
+
 def labels(description: Description, axis: Axis) -> Sequence[Any]:
     """Return an axis's entries as the table shows them."""
-    return axis.ratios if axis.method and description.base is not None else axis.levels
+    if axis.method and description.base is not None:
+        return axis.ratios
+    return axis.levels
 
 
 def names(description: Description, axis: Axis) -> list[str]:
-    """Write an axis's entries for a plot. Computed values, such as a mean and an SD, get only the digits they need."""
+    """Write an axis's entries. A number's default values say what they are, and get only the digits they need."""
     entries = labels(description, axis)
-    if axis.is_numeric and entries[1:] and any(float(level(value)) != value for value in entries):
-        gap = min(high - low for low, high in itertools.pairwise(sorted(entries)))
-        return [number(value, gap) for value in entries]
-    return [level(entry) for entry in entries]
+    if not axis.meanings:
+        return [level(entry) for entry in entries]
+    gap = min(high - low for low, high in itertools.pairwise(entries))
+    if isinstance(gap, pd.Timedelta):
+        gap /= _DAY
+    return [f"{number(value, gap)} ({meaning})" for value, meaning in zip(entries, axis.meanings, strict=True)]
 
 
 def titles(description: Description, axes: Sequence[Axis], most: int | None = None) -> list[str]:
     """Name each combination of the axes' entries, as in "wool = A, tension: M - L"."""
-    parts = [[f"{a.name}{':' if a.method else ' ='} {name}" for name in names(description, a)] for a in axes]
+    parts = []
+    for axis in axes:
+        joint = ": " if axis.method else " = "
+        parts.append([name_of(axis) + joint + name for name in names(description, axis)])
     return [", ".join(each) for each in itertools.islice(itertools.product(*parts), most)]
 
 
-def ratios(description: Description, *, plural: bool = False) -> str:
-    """Name a row after exp(), as in "ratio of odds ratios" or "ratio of means"."""
-    order = len(description.wrt) + len(description.contrasted) + (description.quantity == "coefficient")
-    measured = description.measured(description.scales[0])
-    several = {"odds": "odds", "probability": "probabilities"}.get(measured, f"{measured}s")
-    if not order:
-        return several if plural else measured
-    words = "ratios of " * (order - 1) + ("odds ratios" if measured == "odds" else f"ratios of {several}")
-    return words if plural else words.replace("ratios", "ratio", 1)
+def per(description: Description, wrt: Sequence[str]) -> str:
+    """Give a slope's unit, as in " per unit of x and per day of visit"; nothing if there is no slope."""
+    units = []
+    for name in wrt:
+        unit = "day" if name in description.in_days else "unit"
+        units.append(f" per {unit} of {name}")
+    return " and".join(units)
 
 
-def scale_adjective(description: Description, scale: str) -> str:
-    """Name a scale in a word, as in "the log-odds slope"."""
-    model = description.model
-    if scale == "response" or model.link == "identity":
-        return "probability" if model.is_probability else "response"
-    return "log-odds" if model.link == "logit" else model.link
+def ratio(description: Description, order: int) -> str:
+    """Name a ratio of some order, as in "odds ratio" or "ratio of ratios of means"."""
+    scale, averaging = description.scales[0], description.averaging
+    measured = description.measured(scale)
+    if description.is_many:
+        name = "fold change"
+    elif measured.endswith(("odds", "hazard")):
+        name = f"{measured} ratio"
+    elif measured == "probability":
+        name = "risk ratio"
+    elif measured == "mean" and description.model.base and averaging and averaging.offset == 0:
+        name = "rate ratio"
+    else:
+        name = f"ratio of {plural(measured)}"
+    if description.is_conditional:
+        name = f"conditional {name}"
+    elif scale == "odds_ratio" and averaging and averaging.over_rows:
+        name = f"marginal {name}"
+    for _ in range(order - 1):
+        name = f"ratio of {plural(name)}"
+    return name
 
 
-def slope_of(description: Description, scale: str, wrt: Sequence[str], outcome: str | None = None) -> str:
+def difference(order: int) -> str:
+    return {1: "difference", 2: "difference of differences"}.get(order, f"{order}-way difference")
+
+
+def weighted_sum(description: Description, scale: str) -> str:
+    """Name rows whose weights do not sum to 0, which are neither differences nor ratios."""
+    kind = "weighted sum" if description.is_weighted_sum else "weighted mean"
+    if description.base is None:
+        return kind
+    if scale == "link":
+        return f"exponential of a {kind}"
+    return f"exponential of a {kind} of logarithms"
+
+
+def subject(description: Description, scale: str, wrt: Sequence[str], outcome: str | None = None) -> str:
     """Name the mean, or its derivative by each of `wrt` in turn."""
+    outcome = outcome or description.outcome_on(scale)
+    measured = description.measured(scale)
     if not wrt:
-        return f"{description.measured(scale)} of {outcome or description.outcome}"
+        return f"{measured} of {outcome}"
     if description.base is not None:
-        ratio = "odds ratio" if description.model.link == "logit" else "ratio"
-        return f"{ratio} per unit of {listing(wrt, last='and of')}"
-    if wrt[1:]:
-        return f"change in the {slope_of(description, scale, wrt[:-1], outcome)} per unit of {wrt[-1]}"
-    adjective = scale_adjective(description, scale)
-    if description.model.link == "identity":
-        return f"slope of {outcome or description.outcome} on {wrt[0]}"
-    return f"{adjective}{'' if adjective in ('log-odds', 'probability') else '-scale'} slope of {wrt[0]}"
-
-
-def contrast_of(description: Description, axis: Axis, place: int, subject: str) -> str:
-    """Name one contrast of a subject, as in "tension difference (M - L) in the mean of breaks"."""
-    label, is_ratio = labels(description, axis)[place], description.base is not None
-    if axis.method == "polynomial":
-        return f"{label} trend{' ratio' * is_ratio} over {axis.name} in the {subject}"
-    if axis.method == "planned":
-        return f'contrast "{label}"{", as a ratio," * is_ratio} in the {subject}'
-    name = "" if axis.name == "contrast" else f"{axis.name} "
-    return f"{name}ratio ({label}) of the {subject}" if is_ratio else f"{name}difference ({label}) in the {subject}"
+        return f"{ratio(description, len(wrt))} of {outcome}{per(description, wrt)}"
+    if len(wrt) > 1:
+        return f"change in the {subject(description, scale, wrt[:1], outcome)}{per(description, wrt[1:])}"
+    if measured == "mean":
+        return f"slope of {outcome} on {wrt[0]}"
+    return f"slope of the {measured} of {outcome} on {wrt[0]}"
 
 
 def axis_label(description: Description, scale: str) -> str:
     """Name what all of a table's rows are, on one scale."""
-    order = len(description.contrasted)
-    if description.base is not None:
-        per = f" per unit of {listing(description.wrt, last='and of')}" * bool(description.wrt)
-        return f"{ratios(description)} of {description.outcome}{per}"
-    subject = slope_of(description, scale, description.wrt)
+    if description.origin is not None:
+        return f"function of the {axis_label(description.origin, scale)}"
+    if description.has_sums:
+        summed = subject(description.as_logarithms, scale, description.wrt)
+        return f"{weighted_sum(description, scale)} of {summed}"
+    if description.is_ratio:
+        name = ratio(description, description.order + (description.quantity == "coefficient"))
+        return f"{name} of {description.outcome_on(scale)}{per(description, description.wrt)}"
+    name = subject(description, scale, description.wrt)
     if description.quantity == "coefficient":
-        return f"coefficient ({subject})"
-    return f"difference{' of differences' * (order - 1)} in {subject}" if order else subject
+        return f"coefficient ({name})"
+    if description.contrasted:
+        return f"{difference(len(description.contrasted))} in {name}"
+    return name
+
+
+def heading(description: Description) -> str:
+    """Name a table's estimates in a word or two, for a paper."""
+    if description.quantity in ("additive", "transform") or description.has_sums:
+        return "Estimate"
+    if description.is_ratio:
+        return capital(ratio(description, description.order + (description.quantity == "coefficient")))
+    if any(axis.method == "polynomial" for axis in description.axes):
+        return "Contrast"
+    if description.contrasted:
+        name = difference(len(description.contrasted))
+        return capital(f"{name} in slope" if description.wrt else name)
+    if len(description.wrt) > 1:
+        return "Change in slope"
+    if description.quantity != "mean":
+        return capital(description.quantity)
+    if len(description.scales) > 1:
+        return "Estimate"
+    return capital(description.measured(description.scales[0]))

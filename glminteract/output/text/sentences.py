@@ -1,21 +1,21 @@
 """A table of estimates in plain sentences, with the remarks that guard against misreading it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from glminteract.effects.curves import Crossing
+from glminteract.arrays import Array
+from glminteract.effects.answer import Answer
+from glminteract.effects.curves import find_crossings
 from glminteract.effects.description import Description
 from glminteract.output.tables.sheets import Prose
-from glminteract.output.text import footnotes, phrases
+from glminteract.output.text import facts, footnotes, phrases
 from glminteract.output.text.crossings import crossing_sentences
 from glminteract.output.text.summaries import Scale
 
 OPEN = "A large p-value leaves the question open: it does not show that there is no {}."
 _INTERVALS = {
-    "simultaneous": "The intervals are simultaneous.",
+    "simultaneous": "The intervals beside adjusted p-values are simultaneous.",
     "pointwise": "The p-values are adjusted for multiple comparisons, and the intervals are not.",
 }
 _MIXED = (
@@ -24,91 +24,125 @@ _MIXED = (
 )
 
 
-def _scale_change(description: Description) -> str:
+def reads_as_ratio(answer: Answer) -> bool:
+    """Tell whether rows are differences of logarithms, which people read as ratios."""
+    description = answer.description
+    if answer.scale != "link" or not answer.is_logarithm or description.model.base is None:
+        return False
+    # Fold changes of many responses are read in logs, and so is a margin that the user gave in logs.
+    if description.is_many or description.hypothesis or description.has_sums:
+        return False
+    is_trend = any(axis.method == "polynomial" for axis in description.axes)
+    return description.quantity in ("mean", "slope") and description.order > 0 and not is_trend
+
+
+def _spoken(answers: Sequence[Answer]) -> list[Answer]:
+    """Choose the scales to speak of. Nobody says a mean on the link scale, where it has its own."""
+    description = answers[0].description
+    if not (description.is_comparison or description.hypothesis or description.contrasted):
+        return [answers[-1]]
+    return [answer.exp(None) if reads_as_ratio(answer) else answer for answer in facts.informative(answers)]
+
+
+def _scale_warning(description: Description) -> str:
     """Warn against reading link-scale changes as changes in the mean."""
     model = description.model
-    if model.link == "identity" or description.scales[0] != "link" or not description.is_comparison:
+    if model.has_one_scale or description.scales[0] != "link" or not description.order:
         return ""
     if description.base is not None:
-        return "A ratio of odds is not a ratio of probabilities." if model.link == "logit" else ""
-    mean = "probability" if model.is_probability else f"the mean of {description.outcome}"
-    scale, opposite = phrases.scale_adjective(description, "link"), ", and run the other way" * model.is_falling
-    return f"Changes on the {scale} scale are not changes in {mean}{opposite}."
+        measured = description.measured("link")
+        if measured.endswith(("odds", "hazard")):
+            return f"A ratio of {phrases.plural(measured)} is not a ratio of probabilities."
+        return ""
+    link, mean = (phrases.subject(description, scale, ()) for scale in ("link", "response"))
+    warning = f"Changes in the {link} are not changes in the {mean}"
+    return f"{warning}, and run the other way." if model.is_falling else f"{warning}."
 
 
 def _disagreement(link: Scale, response: Scale) -> list[str]:
     """Point out the rows whose sign, or whose verdict, depends on the scale."""
     description = link.description
-    if not description.is_interaction or description.hypothesis:
+    if not description.is_interaction or description.hypothesis or description.columns != response.description.columns:
         return []
-    first, second = (f"the {phrases.scale_adjective(description, s.name)} scale" for s in (link, response))
-    before, after = (scale.table["status"].to_numpy() for scale in (link, response))
+    if len(link.table) != len(response.table):  # as when the link scale lacks the base outcome
+        return []
+    signs = {1: "positive", -1: "negative"}
+    first, link_signs = f"in the {description.model.link_scale}", signs
+    if description.base is not None:
+        first, link_signs = "as a ratio", {1: "above 1", -1: "below 1"}
+    second = f"as a difference in {phrases.plural(description.model.mean)}"
+    before, after = link.table["status"].to_numpy(), response.table["status"].to_numpy()
     turn = -1 if description.model.is_falling else 1  # under a falling link, opposite signs agree
     is_reversed = (before == "ok") & (after == "ok") & (turn * link.sign * response.sign < 0)
-    signs = {1: "positive", -1: "negative"}
-    kinds = {
-        f"{signs[sign]} on {first} but {signs[-turn * sign]} on {second}": is_reversed & (link.sign == sign)
-        for sign in signs
-    } | {
-        f"zero on {first} by the model's form, but not on {second}": (before == "fixed") & (after == "ok"),
-        f"clear on {first} but not on {second}": link.is_clear & response.is_open,
-        f"clear on {second} but not on {first}": link.is_open & response.is_clear,
-    }
-    found = [f"{_which(link, np.flatnonzero(mask))} is {words}" for words, mask in kinds.items() if mask.any()]
-    lesson = "An interaction belongs to a scale, so say which one you mean."
-    return [f"The two scales disagree: {'; '.join(found)}.", lesson] if found else []
+    kinds = {}
+    for sign in signs:
+        kinds[f"{link_signs[sign]} {first} but {signs[-turn * sign]} {second}"] = is_reversed & (link.sign == sign)
+    kinds[f"absent {first} by the model's form, but not {second}"] = (before == "fixed") & (after == "ok")
+    kinds[f"clear {first} but not {second}"] = link.is_clear & response.is_open
+    kinds[f"clear {second} but not {first}"] = link.is_open & response.is_clear
+    found = [f"{_which(response, np.flatnonzero(mask))} is {words}" for words, mask in kinds.items() if mask.any()]
+    if not found:
+        return []
+    return [f"The two scales disagree: {'; '.join(found)}.", "An interaction belongs to a scale, so say which you mean."]
 
 
-def _which(scale: Scale, rows: Any) -> str:
+def _which(scale: Scale, rows: Array) -> str:
     if len(scale.table) == 1:
         return "the interaction"
     keys = [scale.table[column].iloc[rows[0]] for column in scale.description.columns]
-    first = ", ".join(map(phrases.level, keys))
-    return f"the interaction in the row ({first})" + f" and {len(rows) - 1:,} more" * (len(rows) > 1)
+    first = f"the interaction in the row ({', '.join(map(phrases.level, keys))})"
+    return f"{first} and {len(rows) - 1:,} more" if len(rows) > 1 else first
 
 
-def _cautions(description: Description, scales: Sequence[Scale]) -> list[str]:
-    """Guard against the usual misreadings."""
-    is_open = any(scale.is_open.any() for scale in scales)
-    if description.quantity == "additive":
-        return [OPEN.format("additive interaction") * is_open]
+def _misreadings(scales: Sequence[Scale]) -> list[str]:
+    description, remarks = scales[0].description, []
     if description.quantity == "coefficient":
-        meaning = "A coefficient depends on the coding: it holds where the columns that multiply it are zero."
-        return [meaning, OPEN.format("effect") * is_open]
-    if not description.is_comparison or description.hypothesis:
-        return []
-    has_groups = any(len(axis.levels) > 1 and not axis.method for axis in description.axes)
-    is_mixed = has_groups and any(scale.is_open.any() and scale.is_clear.any() for scale in scales)
-    effect = "interaction" if description.is_interaction else "difference" if description.contrasted else "slope"
-    return [OPEN.format(effect) * is_open, _MIXED * is_mixed]
+        remarks.append("A coefficient depends on the coding: it holds where the columns that multiply it are zero.")
+    if not description.is_comparison or description.hypothesis or description.origin:
+        return remarks
+    if any(scale.is_open.any() for scale in scales):
+        remarks.append(OPEN.format(_doubted(description)))
+    groups = [axis for axis in description.axes if not axis.method and axis.name not in scales[0].answer.outcome_axes]
+    has_groups = description.quantity in ("mean", "slope") and any(len(axis.levels) > 1 for axis in groups)
+    if has_groups and any(scale.is_open.any() and scale.is_clear.any() for scale in scales):
+        remarks.append(_MIXED)
+    return remarks
+
+
+def _doubted(description: Description) -> str:
+    if description.quantity == "additive":
+        return "additive interaction"
+    if description.is_interaction:
+        return "interaction"
+    if description.contrasted:
+        return "difference"
+    return "slope" if description.wrt else "effect"
 
 
 def context(description: Description) -> list[str]:
-    """Say what the numbers are about, and what was held or averaged."""
-    model = description.model
-    is_slope_compared = bool(description.wrt) and description.is_interaction
-    is_unnamed = is_slope_compared and (model.link != "identity" or description.base is not None)
-    has_no_pairs = any(not axis.pairs for axis in description.contrasted)
-    return [
-        f"The outcome is {description.outcome}." * (is_unnamed and bool(model.response)),
-        *(footnotes.direction_notes(description) if has_no_pairs else ()),
-        *footnotes.averaging_notes(description.averaging),
-        _INTERVALS[footnotes.interval_kind(description)] * description.is_adjusted,
-        *description.notes,
-    ]
+    """Say what the sentences do not: what was held or averaged, and by what method."""
+    sentences = []
+    if description.model.meaning and "link" in description.scales:
+        sentences.append(description.model.meaning)
+    if any(not axis.pairs for axis in description.contrasted):
+        sentences += footnotes.direction_notes(description)
+    sentences += footnotes.averaging_notes(description)
+    if description.method.notes:
+        sentences.append(footnotes.inference_note(description))
+    if description.is_adjusted:
+        sentences.append(_INTERVALS[footnotes.interval_kind(description)])
+    return [*sentences, *description.notes]
 
 
-def explain(
-    description: Description, table: pd.DataFrame, crossings: Sequence[Crossing], cautions: Sequence[str]
-) -> Prose:
-    """Put a table of estimates into words: a paragraph for each scale, then what a reader could miss."""
-    size = len(table) // len(description.scales)
-    scales = [
-        Scale(description, name, table.iloc[place * size : (place + 1) * size])
-        for place, name in enumerate(description.scales)
-    ]
-    paragraphs = [scale.sentences() for scale in scales]
-    paragraphs[0].append(_scale_change(description))
-    remarks = [*(_disagreement(*scales) if scales[1:] else ()), *crossing_sentences(crossings)]
-    remarks += _cautions(description, scales)
-    return Prose.of(*paragraphs, remarks, context=[*context(description), *cautions])
+def explain(answers: Sequence[Answer], response: int | None, cautions: Sequence[str]) -> Prose:
+    """Put answers into words: paragraphs for each scale, then what a reader could miss."""
+    spoken = _spoken(answers)
+    scales = [Scale(answer, response) for answer in spoken]
+    paragraphs = [paragraph for scale in scales for paragraph in scale.paragraphs()]
+    remarks = [_scale_warning(scales[0].description)]
+    if len(scales) == 2:
+        remarks += _disagreement(*scales)
+    remarks += crossing_sentences(find_crossings(answers[0]))
+    remarks += _misreadings(scales)
+    setting = [sentence for description, _ in facts.tables(spoken) for sentence in context(description)]
+    return Prose.of(*paragraphs, remarks, context=list(dict.fromkeys([*setting, *cautions])))

@@ -1,6 +1,6 @@
-"""The rows of one scale in words: a sentence for each, or a summary of a long table."""
+"""The rows of one scale in words: each of them, or a summary of a long table."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,26 +8,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glminteract.effects.answer import Answer
 from glminteract.effects.description import Description
 from glminteract.output.tables.sheets import by_strength
-from glminteract.output.text import footnotes
+from glminteract.output.text import facts, footnotes, stories
 from glminteract.output.text.phrases import count
-from glminteract.output.text.row_sentences import Row
+from glminteract.output.text.rows import Row
 
-MOST_SENTENCES = 6  # per scale; a longer table is summarised
+MOST_SENTENCES = 6  # rows of a scale; a longer table is summarised
+_STRONGEST = 3
+_UNDETERMINED = {"not_estimable": "not estimable", "separated": "separated", "fixed": "fixed"}
+
+Paragraphs = list[list[str]]
 
 
 @dataclass(frozen=True, eq=False)
 class Scale:
     """The rows of one scale. With many responses, those of one combination of the axes are adjacent."""
 
-    description: Description
-    name: str
-    table: pd.DataFrame
+    answer: Answer
+    response: int | None = None  # the only one of many to speak of; its p-values stay adjusted across all
+
+    @cached_property
+    def description(self) -> Description:
+        return facts.completed(self.answer.description, [self.answer])
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        if self.response is None:
+            return self.answer.table
+        return self.answer.table.iloc[self.response :: self.answer.model.n_responses]
 
     @property
     def n_responses(self) -> int:
-        return len(self.table) // math.prod(len(axis.levels) for axis in self.description.axes)
+        return len(self.table) // len(self.answer.functions)
 
     @cached_property
     def p(self) -> Any:
@@ -45,52 +59,72 @@ class Scale:
     def sign(self) -> Any:
         return np.sign(self.table["estimate"].to_numpy() - self.description.no_effect)
 
-    def row(self, index: int) -> Row:
-        values = self.table.iloc[[index]].to_dict("records")[0]
-        return Row(self.description, self.name, index // self.n_responses, values)
+    def _rows(self, indices: Sequence[int]) -> list[Row]:
+        rows = []
+        for index, values in zip(indices, self.table.iloc[indices].to_dict("records"), strict=True):
+            rows.append(Row(self.description, index // self.n_responses, self.answer.outcome_axes, values))
+        return stories.with_shared_decimals(rows)
 
-    def sentences(self) -> list[str]:
+    def _told(self, indices: Sequence[int]) -> Paragraphs:
+        rows = self._rows(indices)
+        if not stories.has_story(self.answer):
+            return [[row.sentence(after=last) for last, row in zip([None, *rows], rows, strict=False)]]
+        if self.n_responses == 1:
+            return stories.tell(self.answer, rows, self.response or 0)
+        paragraphs = []
+        for index, row in zip(indices, rows, strict=True):
+            paragraphs += stories.tell(self.answer, [row], index % self.n_responses)
+        return paragraphs
+
+    def paragraphs(self) -> Paragraphs:
         if len(self.table) <= MOST_SENTENCES:
-            return [self.row(index).sentence for index in range(len(self.table))]
+            return self._told(list(range(len(self.table))))
         is_tested = self.description.is_comparison or self.description.hypothesis
         summary = self._tested() if is_tested and not np.isnan(self.p).all() else self._extremes()
-        return [*summary, *self._undetermined()]
+        return [*summary, self._undetermined()]
 
-    def _extremes(self) -> list[str]:
+    def _extremes(self) -> Paragraphs:
         estimates = self.table["estimate"].where(self.table["status"] == "ok").to_numpy()
         if np.isnan(estimates).all():
             return []
-        ends = (self.row(int(find(estimates))).sentence for find in (np.nanargmin, np.nanargmax))
-        return [f"Of {count(len(estimates), 'estimate')}, these are the lowest and the highest.", *ends]
+        first, *rest = self._told([int(np.nanargmin(estimates)), int(np.nanargmax(estimates))])
+        return [[f"Of {count(len(estimates), 'estimate')}, these are the lowest and the highest.", *first], *rest]
 
-    def _tested(self) -> list[str]:
-        description, tested = self.description, ~np.isnan(self.p)
-        rule = f"{'adjusted ' * description.is_adjusted}p < {1 - description.level:.3g}"
-        if self.n_responses > 1 and len(self.table) <= MOST_SENTENCES * self.n_responses:
-            counts = [self._across_responses(each, rule) for each in range(len(self.table) // self.n_responses)]
+    def _tested(self) -> Paragraphs:
+        description, n_tested = self.description, (~np.isnan(self.p)).sum()
+        rule = f"p < {1 - description.level:.3g}"
+        if description.is_adjusted:
+            rule = f"adjusted {rule}"
+        n_positions = len(self.answer.functions)
+        if self.n_responses > 1 and n_positions <= MOST_SENTENCES:
+            counts = [self._across_responses(position, rule) for position in range(n_positions)]
         else:
-            counts = [
-                f"For {self.is_clear.sum():,} of {count(tested.sum(), 'tested row')}, the data show that the "
-                f"estimate {footnotes.claim(description)} ({rule})."
-            ]
-        strongest = [self.row(index).sentence for index in by_strength(self.table)[: min(3, tested.sum())]]
-        return [*counts, "The smallest p-values are these.", *strongest]
+            tested, claim = count(n_tested, "tested row"), f"the estimate {footnotes.claim(description)} ({rule})"
+            counts = [_how_many(self.is_clear.sum(), tested, claim) + "."]
+        first, *rest = self._told(by_strength(self.table)[: min(_STRONGEST, n_tested)].tolist())
+        return [[*counts, "The smallest p-values are these.", *first], *rest]
 
     def _across_responses(self, position: int, rule: str) -> str:
         rows = slice(position * self.n_responses, (position + 1) * self.n_responses)
-        row, signs = Row(self.description, self.name, position, {}), self.sign[rows][self.is_clear[rows]]
+        row, signs = Row(self.description, position), self.sign[rows][self.is_clear[rows]]
         tested = count((~np.isnan(self.p[rows])).sum(), "tested response")
-        claim = f"{row.where}the {row.subject} {footnotes.claim(self.description)}"
+        claim = f"{row.where}the {row.noun} {footnotes.claim(self.description)} ({rule})"
         if not len(signs):
-            return f"For none of {tested} do the data show that {claim} ({rule})."
-        above, below = (signs > 0).sum(), (signs < 0).sum()
-        sides = f"above {self.description.no_effect:g} for {above:,} and below for {below:,}"
-        return f"For {len(signs):,} of {tested}, the data show that {claim} ({rule}): it is {sides}."
+            return _how_many(0, tested, claim) + "."
+        sides = f"above {self.description.no_effect:g} for {(signs > 0).sum():,} and below for {(signs < 0).sum():,}"
+        return f"{_how_many(len(signs), tested, claim)}: it is {sides}."
 
     def _undetermined(self) -> list[str]:
         sentences = []
-        for status, words in (("not_estimable", "not estimable"), ("separated",) * 2, ("fixed",) * 2):
-            if len(rows := np.flatnonzero(self.table["status"] == status)):
-                sentences.append(f"{count(len(rows), 'row')} {'are' if rows[1:].size else 'is'} {words}.")
-                sentences.append(self.row(rows[0]).sentence)
+        for status, words in _UNDETERMINED.items():
+            indices = np.flatnonzero(self.table["status"] == status).tolist()
+            if indices:
+                verb = "is" if len(indices) == 1 else "are"
+                sentences += [f"{count(len(indices), 'row')} {verb} {words}.", self._rows(indices[:1])[0].sentence()]
         return sentences
+
+
+def _how_many(found: int, tested: str, claim: str) -> str:
+    if not found:
+        return f"For none of {tested} do the data show that {claim}"
+    return f"For {found:,} of {tested}, the data show that {claim}"

@@ -1,0 +1,59 @@
+"""The sheets of estimates and of tests: which columns say something, and a paper's words for them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from glminteract.effects.description import Description
+from glminteract.output.tables.sheets import Sheet, tidy
+from glminteract.output.text import footnotes, phrases
+
+_TESTS = ["statistic", "p_value", "p_adjusted"]
+
+
+def _details(table: pd.DataFrame) -> list[str]:
+    """List what a table of many responses says about each, after its mean."""
+    return list(table.columns[table.columns.get_loc("mean") + 1 :])
+
+
+def estimates_sheet(description: Description, table: pd.DataFrame, cautions: Sequence[str]) -> Sheet:
+    hide = []
+    if description.method.df is not None:
+        hide.append("df")
+    if len(description.scales) == 1:
+        hide.append("scale")
+    if not (description.is_comparison or description.hypothesis):
+        hide += _TESTS  # nobody asks whether a mean is zero
+    if description.is_many:
+        hide += _details(table)
+    elif "p_adjusted" in table and table["p_adjusted"].equals(table["p_value"]):
+        hide.append("p_adjusted")
+    frame, reasons = tidy(table, hide)
+
+    headings = {"estimate": phrases.heading(description), "mean": "Mean" if description.is_many else "mean"}
+    for place, (axis, column) in enumerate(zip(description.axes, description.columns, strict=True)):
+        is_ours = description.quantity not in ("mean", "slope") and place == len(description.axes) - 1
+        if not is_ours:
+            headings[column] = phrases.name_of(axis)
+    spellings = {"scale": {scale: description.measured(scale) for scale in description.scales}}
+    if description.quantity == "additive":
+        spellings["measure"] = phrases.MEASURES
+    notes = [*reasons, *footnotes.footnotes(description), *cautions]
+    is_ranked = description.is_many and "p_value" in frame
+    return Sheet(footnotes.title(description), frame, notes, headings, description.coverage, is_ranked, spellings)
+
+
+def tests_sheet(title: str, table: pd.DataFrame, notes: Sequence[str]) -> Sheet:
+    is_many = "p_adjusted" in table
+    hide = _details(table) if is_many else []
+    df_resid, headings = table["df_resid"].dropna(), {"statistic": "Statistic"}
+    if not np.isfinite(df_resid).any():
+        hide.append("df_resid")
+        headings["statistic"] = "Chi-square"
+    elif np.isfinite(df_resid).all():
+        headings["statistic"] = "F"
+    if is_many:
+        headings["mean"] = "Mean"
+    frame, reasons = tidy(table, hide, "No test")
+    return Sheet(title, frame, [*reasons, *notes], headings, is_ranked=is_many)
