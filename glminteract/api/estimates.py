@@ -259,7 +259,16 @@ class Estimates(Shown):
         """
         return strongest(self.table, n)
 
-    def plot(self, ax: Any = None, *, x: str | None = None, data: bool = True, response: Any = None, colors: Any = None, labels: Mapping[Any, str] | None = None,) -> "Figure":
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        x: str | None = None,
+        data: bool = True,
+        response: Any = None,
+        colors: Any = None,
+        labels: Mapping[Any, str] | None = None,
+    ) -> "Figure":
         """Draw the picture that suits these rows.
 
         Means over factors are points with intervals. Means and slopes over a number are curves with bands,

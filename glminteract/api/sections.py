@@ -89,7 +89,9 @@ class Section:
         if not self.names:
             return [Heading("Overall mean"), *attempt(self._means)]
         is_interaction = len(self.names) > 1
-        elements: list[Element] = [Heading(f"Interaction of {listing(self.names)}" if is_interaction else self.names[0])]
+        elements: list[Element] = [
+            Heading(f"Interaction of {listing(self.names)}" if is_interaction else self.names[0])
+        ]
         whole = self._whole_term()
         if whole and (is_interaction or self.is_curved):
             elements += [*whole.sheets(), whole.explain().brief]

@@ -106,6 +106,7 @@ class Description:
     origin: "Description | None" = None  # the rows that a transform is a function of
     # These are for the words alone, and are filled in when the table is shown.
     in_days: Sequence[str] = ()  # the variables of `wrt` that are dates or durations
+    bent: Sequence[str] = ()  # those whose link-scale slope changes along their own range
     cancelled: Sequence[str] | None = None  # variables that drop out of link-scale comparisons; None for other rows
     working_scale: str = ""  # on which the intervals of means are symmetric, if not their own
 

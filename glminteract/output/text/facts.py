@@ -41,6 +41,14 @@ def _cancelled(answers: Sequence[Answer]) -> list[str] | None:
     return [name for name in answer.model.rows.design.variables if name not in surviving]
 
 
+def _is_bent(answer: Answer, name: str) -> bool:
+    for term in _surviving_terms(answer):
+        operands = [operand for operand in term.operands if name in operand.names]
+        if len(operands) > 1 or any(not operand.expression.is_column for operand in operands):
+            return True
+    return False
+
+
 def informative(answers: Sequence[Answer]) -> Sequence[Answer]:
     """Leave out link-scale means that the model by its nature does not have, unless there is nothing else."""
     first = answers[0]
@@ -53,8 +61,11 @@ def completed(description: Description, answers: Sequence[Answer]) -> Descriptio
     """Add what the model's terms and variables say about a description of these answers."""
     variables = answers[0].model.rows.design.variables
     in_days = [name for name in description.wrt if variables[name].clock is not None]
+    bent = [name for name in description.wrt if _is_bent(answers[0], name)]
+    if description.origin is not None:
+        description = replace(description, origin=replace(description.origin, scales=description.scales))
     own = [answer for answer in answers if answer.scale in description.scales] or answers
-    description = replace(description, in_days=in_days, cancelled=_cancelled(own))
+    description = replace(description, in_days=in_days, bent=bent, cancelled=_cancelled(own))
     working = own[-1].functions.working
     if working and description.quantity == "mean" and not description.contrasted and working.link.name != "identity":
         return replace(description, working_scale=working.link.name)

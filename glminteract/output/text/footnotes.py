@@ -53,6 +53,7 @@ def footnotes(description: Description) -> list[str]:
     return [
         scale_note(description),
         *direction_notes(description),
+        *_values_notes(description),
         *averaging_notes(description),
         inference_note(description),
         *_adjustment_notes(description),
@@ -70,8 +71,10 @@ def scale_note(description: Description) -> str:
 
 def _scale(description: Description) -> str:
     scales, per = description.scales, phrases.per(description, description.wrt)
+    if per:
+        per = f",{per}"
     if description.origin is not None:
-        return f"the function's own, from rows on this one: {_scale(description.origin)}"
+        return f"the function's own. It was given {_scale(description.origin)}"
     if description.quantity == "additive":
         return f"excess relative risk of {description.outcome}, each level against the first"
     if description.base is not None:
@@ -84,7 +87,7 @@ def _scale(description: Description) -> str:
     if len(scales) == 1:
         return phrases.subject(description, scales[0], ()) + per
     named = "; ".join(f"{scale} = {phrases.subject(description, scale, ())}" for scale in scales)
-    return f"{named};{per}" if per else named
+    return named + per
 
 
 def _direction(axis: Axis, minus: str) -> str:
@@ -99,7 +102,9 @@ def _direction(axis: Axis, minus: str) -> str:
         return f"trends rising in the order {order}, taken as equally spaced"
     if axis.method != "planned":
         return f"later level {minus} earlier"
-    sums = [f'those of "{name}" sum to {total:.6g}' for name, total in zip(axis.levels, axis.sums, strict=True) if total]
+    sums = [
+        f'those of "{name}" sum to {total:.6g}' for name, total in zip(axis.levels, axis.sums, strict=True) if total
+    ]
     if sums:
         return f"by the weights given, and {listing(sums, most=6)}, not 0"
     return "by the weights given"
@@ -122,12 +127,20 @@ def direction_notes(description: Description) -> list[str]:
     return [note]
 
 
+def _values_notes(description: Description) -> list[str]:
+    """Say what a number's default values are."""
+    axes = [source for axis in description.axes for source in axis.sources or [axis]]
+    return [f"Values of {axis.name}: {listing(axis.meanings)}." for axis in axes if axis.meanings]
+
+
 def averaging_notes(description: Description) -> list[str]:
     """Say how the variables outside the table were dealt with. Those that cancel are only named."""
     averaging = description.averaging
     if averaging is None:
         return []
     cancelled = set(description.cancelled or ())
+    if description.cancelled is not None:  # a straight line has one slope
+        cancelled |= set(description.wrt) - set(description.bent)
     over_levels = [name for name in averaging.over_levels if name not in cancelled]
     over_rows = [name for name in averaging.over_rows if name not in cancelled]
     means = [f"{name} ({phrases.level(mean)})" for name, mean in averaging.at_means.items() if name not in cancelled]
@@ -149,7 +162,8 @@ def averaging_notes(description: Description) -> list[str]:
     sentences = []
     if parts:
         sentences.append(f"Average: {averaging.kind}; {'; '.join(parts)}.")
-    held = [name for name in (*averaging.over_levels, *averaging.over_rows, *averaging.at_means) if name in cancelled]
+    others = (*averaging.over_levels, *averaging.over_rows, *averaging.at_means)
+    held = [name for name in others if name in cancelled and name not in description.wrt]
     if held:
         sentences.append(f"Adjusted for {listing(dict.fromkeys(held))}.")
     if averaging.offset == "observed":
@@ -161,18 +175,16 @@ def averaging_notes(description: Description) -> list[str]:
     return [" ".join(sentences)] if sentences else []
 
 
-def _basis(method: Method) -> str:
+def _reference(method: Method) -> str:
     if method.df is None:
-        reference = "t on each row's df"
-    elif math.isinf(method.df):
-        reference = "normal"
-    else:
-        reference = f"t on {method.df:.6g} df"
-    return f"{method.covariance}; reference distribution: {reference}"
+        return "t on each row's df"
+    if math.isinf(method.df):
+        return "normal"
+    return f"t on {round(method.df, 1):.10g} df"
 
 
 def covariance_note(method: Method) -> str:
-    return f"Covariance: {_basis(method)}."
+    return f"Covariance: {method.covariance}; reference distribution: {_reference(method)}."
 
 
 def inference_note(description: Description) -> str:
@@ -185,10 +197,10 @@ def inference_note(description: Description) -> str:
         return " ".join([*sentences, covariance_note(method)])
     made = ""
     if description.base is not None:
-        made = ", made on the log scale"
+        made = " on the log scale"
     elif description.working_scale:
-        made = f", made on the {description.working_scale} scale"
-    return f"Inference: {level} Wald intervals{made}; covariance: {_basis(method)}."
+        made = f" on the {description.working_scale} scale"
+    return f"Inference: {level} Wald intervals ({_reference(method)}){made}. Covariance: {method.covariance}."
 
 
 def percent(description: Description) -> str:

@@ -107,6 +107,8 @@ def titles(description: Description, axes: Sequence[Axis], most: int | None = No
 
 def per(description: Description, wrt: Sequence[str]) -> str:
     """Give a slope's unit, as in " per unit of x and per day of visit"; nothing if there is no slope."""
+    if len(description.wrt) == 1 and set(wrt) & set(description.in_days):
+        return " per day"
     units = []
     for name in wrt:
         unit = "day" if name in description.in_days else "unit"
@@ -143,12 +145,11 @@ def difference(order: int) -> str:
 
 def weighted_sum(description: Description, scale: str) -> str:
     """Name rows whose weights do not sum to 0, which are neither differences nor ratios."""
-    kind = "weighted sum" if description.is_weighted_sum else "weighted mean"
     if description.base is None:
-        return kind
+        return "weighted sum"
     if scale == "link":
-        return f"exponential of a {kind}"
-    return f"exponential of a {kind} of logarithms"
+        return "exponential of a weighted sum"
+    return "product of powers"
 
 
 def subject(description: Description, scale: str, wrt: Sequence[str], outcome: str | None = None) -> str:
@@ -172,7 +173,7 @@ def axis_label(description: Description, scale: str) -> str:
         return f"function of the {axis_label(description.origin, scale)}"
     if description.has_sums:
         summed = subject(description.as_logarithms, scale, description.wrt)
-        return f"{weighted_sum(description, scale)} of {summed}"
+        return f"{weighted_sum(description, scale)} of the {summed}"
     if description.is_ratio:
         name = ratio(description, description.order + (description.quantity == "coefficient"))
         return f"{name} of {description.outcome_on(scale)}{per(description, description.wrt)}"

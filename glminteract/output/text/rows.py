@@ -73,8 +73,9 @@ class Row:
             if axis.meanings:
                 found[axis.name] = phrases.names(description, axis)[place]
         averaging = description.averaging
-        if averaging and self.scale != "link" and not description.model.has_one_scale:
-            for name in description.wrt:  # on this scale a slope changes along the curve
+        is_curved = self.scale != "link" and not description.model.has_one_scale
+        if averaging:
+            for name in description.wrt if is_curved else description.bent:  # where a slope changes along the curve
                 if name in averaging.at_means:
                     found[name] = phrases.level(averaging.at_means[name])
                 elif len(averaging.at.get(name, ())) == 1:
@@ -220,7 +221,7 @@ class Row:
         elif math.isnan(estimate):
             size = "not determined"
         else:
-            size = f"at its limit of {self._number(estimate)}"
+            size = f"at {'their' if _be(noun) == 'are' else 'its'} limit of {self._number(estimate)}"
         return f"{_be(noun)} {size}{self._evidence(worded=False, with_test=with_test)}"
 
     def _change(self, noun: str) -> str:

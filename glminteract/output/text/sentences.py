@@ -83,7 +83,10 @@ def _disagreement(link: Scale, response: Scale) -> list[str]:
     found = [f"{_which(response, np.flatnonzero(mask))} is {words}" for words, mask in kinds.items() if mask.any()]
     if not found:
         return []
-    return [f"The two scales disagree: {'; '.join(found)}.", "An interaction belongs to a scale, so say which you mean."]
+    return [
+        f"The two scales disagree: {'; '.join(found)}.",
+        "An interaction belongs to a scale, so say which you mean.",
+    ]
 
 
 def _which(scale: Scale, rows: Array) -> str:

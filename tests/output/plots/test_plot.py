@@ -117,6 +117,8 @@ def test_a_numeric_moderator_takes_the_nearest_rows(data):
     assert "nearest value of w" in caption(figure)
     values = data.w.mean() + data.w.std() * np.array([-1, 0, 1])
     entries = [text.get_text() for text in figure.legends[0].get_texts()]
+    assert [entry.partition(" ")[2] for entry in entries] == ["(mean - SD)", "(mean)", "(mean + SD)"]
+    entries = [entry.split()[0] for entry in entries]
     np.testing.assert_allclose(list(map(float, entries)), values, atol=0.05)
     assert max(len(entry.strip("-0.").replace(".", "")) for entry in entries) <= 3
 

@@ -77,18 +77,18 @@ def test_footnotes_say_everything_and_start_in_upper_case(data):
     fit = glm("k ~ A * B + x + w", without_cell(data), "poisson", exposure="t")
     result = gi.interaction(fit, "A", "B", at={"w": [0, 1]}, average="observed", contrast="reference")
     notes = result.test(alternative="less", null=1).sheets()[0]._notes()
-    heads = ["Not estimable", "Scale", "Direction", "Average", "Offset", "Covariance", "Adjustment", "Test"]
+    heads = ["Not estimable", "Scale", "Direction", "Average", "Inference", "Adjustment", "Test"]
     assert [note.split(":")[0] for note in notes] == heads
-    assert "for A, each level minus level a" in notes[2] and "over w = 0 and 1" in notes[3] and "is below 1" in notes[7]
+    assert "for A, each level minus level a" in notes[2] and "over w = 0 and 1" in notes[3] and "is below 1" in notes[6]
     assert "Note: no rows with A = c" in repr(gi.anova(fit))
 
 
 def test_a_lone_comparison_claims_no_adjustment():
     cells = gi.means(fit_for("log", "A * B"), ["A", "B"])
     lone, several = (" ".join(repr(cells.contrast(over=name)).split()) for name in "BA")
-    assert "none for one comparison within each A and scale; 95% intervals are pointwise" in lone
-    assert "Tukey, within each B and scale; 95% intervals are simultaneous" in several
-    assert "The intervals are simultaneous." in cells.contrast(over="A").explain()
+    assert "Adjustment for multiple comparisons: none." in lone
+    assert "Tukey, within each B and scale; the intervals are simultaneous" in several
+    assert "adjusted p-values are simultaneous." in cells.contrast(over="A").explain()
     assert "and the intervals are not." in cells.contrast(over="A", adjust="holm").explain()
     assert "intervals are" not in cells.contrast(over="B").explain()
     assert "p_adjusted" in several and "p_adjusted" not in lone
@@ -96,8 +96,8 @@ def test_a_lone_comparison_claims_no_adjustment():
 
 def test_the_scale_of_a_ratio_of_ratios_is_named_in_full():
     text = repr(gi.interaction(fit_for("logit", "A * B"), "A", "B").exp())
-    assert "Scale: ratio of odds ratios of z," in text and "for A and B, later level over earlier" in text
-    assert "is (A: b / a, at B = v) over (A: b / a, at B = u)." in " ".join(text.split())
+    assert "Scale: ratio of odds ratios of z." in text and "for A and B, later level over earlier" in text
+    assert "is (b / a) at B = v, over the same at u." in " ".join(text.split())
 
 
 def test_a_variable_named_like_a_column_keeps_both(data):

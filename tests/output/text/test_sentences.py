@@ -12,9 +12,9 @@ from tests.output.plots.marks import LINKS, expression, fit_for
 
 NUMBER = r"-?\d+(?:\.\d+)?(?:e-?\d+)?"
 CLAIM = re.compile(
-    rf"(?:is|are) ({NUMBER}) ?(higher|lower|times as high)?(?:[^()]|\(\w, \w\))*"
+    rf"(?:is|are) (?:multiplied by )?({NUMBER}) ?(higher|lower|times as high)?(?:[^()]|\(\w, \w\))*"
     rf"\(95% CI ({NUMBER}) ?(lower)? to ({NUMBER})"
-    rf"(?: higher)?(?:; (?:adjusted )?p ([=<]) ({NUMBER}))?\)"
+    rf"(?: higher)?(?:; (?:adjusted )?p ([=<>]) ({NUMBER}))?\)"
 )
 ASKS = {
     "means": lambda fit: gi.means(fit, ["A", "B"]),
@@ -37,7 +37,10 @@ def rounds_to(value, text):
 
 
 def assert_reads_as(prose, table):
+    """Compare the claims with a table's rows. The effects that lead up to an interaction have no test."""
     claims = CLAIM.findall(prose)
+    if " of these " in prose or " between these " in prose:
+        claims = [claim for claim in claims if claim[-1]]
     assert len(claims) == len(table)
     for (size, word, low, spans_zero, high, relation, p), row in zip(claims, table.to_dict("records"), strict=True):
         if spans_zero:
@@ -47,7 +50,10 @@ def assert_reads_as(prose, table):
         assert rounds_to(row["estimate"], "-" * (word == "lower") + size)
         assert rounds_to(row["conf_low"], low) and rounds_to(row["conf_high"], high)
         expected = row.get("p_adjusted", row["p_value"])
-        assert not relation or (rounds_to(expected, p) if relation == "=" else expected < float(p))
+        if relation == "=":
+            assert rounds_to(expected, p)
+        elif relation:
+            assert (expected < float(p)) == (relation == "<")
 
 
 @pytest.fixture(scope="module", params=LINKS)
@@ -58,7 +64,12 @@ def fit(request):
 @pytest.mark.parametrize("ask", ASKS)
 def test_numbers_and_directions_are_the_tables(fit, ask):
     result = ASKS[ask](fit)
-    assert_reads_as(result.explain(), result.table)
+    table = result.table
+    if ask == "means":
+        table = table.tail(6)
+    elif gi.as_model(fit).labels.base and ask != "polynomial":
+        table = pd.concat([result.exp().table, table[table["scale"] == "response"]])
+    assert_reads_as(result.explain(), table)
 
 
 @pytest.mark.parametrize("ask", ASKS)
@@ -71,7 +82,7 @@ def test_ratios_are_the_tables(link, ask):
 
 
 def test_the_level_named_as_higher_has_the_higher_mean(fit):
-    means = gi.means(fit, "A")
+    means = gi.means(fit, "A", scale="response")
     heights = means.table.set_index(["scale", "A"])["estimate"]
     found = re.findall(r"(higher|lower) for A = (\w) than for (\w)", means.contrast().explain())
     for scale, (word, one, other) in zip(means.table["scale"], found, strict=True):
@@ -81,31 +92,35 @@ def test_the_level_named_as_higher_has_the_higher_mean(fit):
 def test_a_log_odds_slope_is_kept_apart_from_probability():
     fit = glm("released ~ colour * age", public("arrests"), "binomial")
     prose, b = gi.interaction(fit, "colour", "age").explain(), fit.params
-    assert prose.startswith("The log-odds slope of age is 0.037 lower for colour = White than for Black")
-    assert "are not changes in probability.\n\nWith age = 23.847, the probability slope of age is" in prose
+    black, ratio = np.exp(b.iloc[2:])
+    assert prose.startswith(f"With colour = Black, the odds of released = Yes are multiplied by {black:.3f} per unit")
+    assert f"With colour = White, they are multiplied by {black * ratio:.3f} (" in prose
+    assert f"The ratio of these odds ratios, White over Black, is {ratio:.3f} (" in prose
+    assert "\n\nWith colour = Black and age = 23.847, the probability of released = Yes is" in prose
+    assert "A ratio of odds is not a ratio of probabilities." in prose
     assert f"White and Black cross at age = {-b.iloc[1] / b.iloc[3]:.1f}: White is higher just before" in prose
     assert "released = Yes" in prose and "disagree" not in prose
 
 
 def test_scales_that_disagree_in_sign():
     fit = gi.from_coefficients("y ~ A * B", [0, 1, 1, -0.1], levels={"A": [0, 1], "B": [0, 1]}, family="poisson")
-    assert "is negative on the log scale but positive on the response scale" in gi.interaction(fit, "A", "B").explain()
+    assert "is below 1 as a ratio but positive as a difference in means" in gi.interaction(fit, "A", "B").explain()
 
 
 def test_opposite_signs_agree_under_a_falling_link():
     model = gi.from_coefficients("y ~ A * B", [1, 0, 0, 1], levels={"A": [0, 1], "B": [0, 1]}, family="gamma")
     prose = gi.interaction(model, "A", "B").explain()
-    assert "1.00 higher" in prose and "0.500 lower" in prose and "run the other way" in prose
+    assert "is 1.00 (" in prose and "is -0.500 (" in prose and "run the other way" in prose
     assert "disagree" not in prose
 
 
 def test_scales_that_disagree_in_evidence_or_by_form():
     fit = glm("breaks ~ wool * tension", public("warpbreaks"), "poisson")
     prose = gi.interaction(fit, "wool", "tension").explain()
-    assert "the row (B - A, L - H) is clear on the response scale but not on the log scale" in prose
+    assert "the row (B - A, L - H) is clear as a difference in means but not as a ratio" in prose
     assert "overdispersed" in prose
     prose = gi.interaction(fit_for("log", "A + B"), "A", "B").explain()
-    assert "is fixed at 0" in prose and "and 2 more is zero on the log scale by the model's form" in prose
+    assert "is fixed at 1" in prose and "and 2 more is absent as a ratio by the model's form" in prose
 
 
 def test_curves_cross_only_where_both_levels_have_rows():
@@ -149,8 +164,8 @@ def test_rows_without_an_answer(data):
     prose = gi.means(glm("y ~ A * B", without_cell(data)), ["A", "B"]).explain()
     assert "With A = c and B = v, the mean of y cannot be estimated: no rows with A = c and B = v." in prose
     fit = glm("z ~ A * B", zero_cell(data, "z"), "binomial")
-    prose = gi.means(fit, ["A", "B"]).explain()
-    assert "log-odds of z are at a limit of -infinity" in prose and "probability of z is at a limit of 0," in prose
+    assert "log-odds of z are at their limit of -infinity" in gi.means(fit, ["A", "B"], scale="link").explain()
+    assert "With A = c and B = v, the probability of z is 0 (" in gi.means(fit, ["A", "B"]).explain()
     assert "5 rows are separated." in gi.means(fit, ["A", "B"]).contrast().explain()
     stated = gi.from_coefficients("~ x", [1, -2])
     assert "2.00 lower per unit of x (no interval: no covariance was given)" in gi.slopes(stated, "x").explain()
@@ -230,8 +245,8 @@ def test_joint_tests_and_missing_tests(data):
 
 def test_regions(fit):
     regions = gi.johnson_neyman(fit, "A", "x", by="B")
-    pattern = rf"for x from ({NUMBER}) to ({NUMBER}) .*? difference \((.*?)\) .*? (positive|negative|zero)\."
+    pattern = rf"for x from ({NUMBER}) to ({NUMBER}) .*? for A = (\w against \w) .*?(positive|negative|zero)\."
     found = re.findall(pattern, regions.explain())
     for (low, high, pair, word), row in zip(found, regions.table.itertuples(), strict=True):
         assert rounds_to(row.low, low) and rounds_to(row.high, high)
-        assert (pair, {"positive": 1, "negative": -1, "zero": 0}[word]) == (row.A, row.sign)
+        assert (pair.replace("against", "-"), {"positive": 1, "negative": -1, "zero": 0}[word]) == (row.A, row.sign)
