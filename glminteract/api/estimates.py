@@ -15,7 +15,7 @@ from glminteract.effects.hypotheses.joint import joint_tests
 from glminteract.effects.transforming import transform
 from glminteract.errors import GlmInteractError, choose, is_number
 from glminteract.limits import check_limit
-from glminteract.output.results import estimates_sheet
+from glminteract.output.results import sheet_of_estimates
 from glminteract.output.tables.sheets import Prose, Sheet, Shown
 from glminteract.output.text import facts, hypothesis_notes, sentences
 
@@ -337,4 +337,4 @@ class Estimates(Shown):
         return sentences.explain(self._answers, place, self._cautions)
 
     def sheets(self) -> list[Sheet]:
-        return [estimates_sheet(*each, self._cautions) for each in facts.tables(self._answers)]
+        return [sheet_of_estimates(*each, self._cautions) for each in facts.tables(self._answers)]

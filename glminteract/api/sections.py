@@ -157,7 +157,7 @@ class Section:
         return self._conclusion(compare(self.model, focal, [*by, *others, x], contrast=method, **options))
 
     def _means(self) -> Sequence[Element]:
-        return means(self.model, self.factors, **self.options).sheets()
+        return means(self.model, self.names, **self.options).sheets()
 
     def _pictures(self, whole: Tests | None) -> list[Element]:
         if self.numbers:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.errors import GlmInteractError
-from glminteract.output.results import tests_sheet
+from glminteract.output.results import sheet_of_tests
 from glminteract.output.tables.sheets import Prose, Sheet, Shown, by_strength
 from glminteract.output.text.hypothesis_sentences import explain_tests
 
@@ -77,7 +77,7 @@ class Tests(Shown):
         return Tests(self.table[self.table["term"].isin(labels)], title, self._notes, self._cautions)
 
     def sheets(self) -> list[Sheet]:
-        return [tests_sheet(self._title, self.table, [*self._notes, *self._cautions])]
+        return [sheet_of_tests(self._title, self.table, [*self._notes, *self._cautions])]
 
 
 def strongest(table: pd.DataFrame, n: int) -> pd.DataFrame:

@@ -17,7 +17,7 @@ def _details(table: pd.DataFrame) -> list[str]:
     return list(table.columns[table.columns.get_loc("mean") + 1 :])
 
 
-def estimates_sheet(description: Description, table: pd.DataFrame, cautions: Sequence[str]) -> Sheet:
+def sheet_of_estimates(description: Description, table: pd.DataFrame, cautions: Sequence[str]) -> Sheet:
     hide = []
     if description.method.df is not None:
         hide.append("df")
@@ -44,7 +44,7 @@ def estimates_sheet(description: Description, table: pd.DataFrame, cautions: Seq
     return Sheet(footnotes.title(description), frame, notes, headings, description.coverage, is_ranked, spellings)
 
 
-def tests_sheet(title: str, table: pd.DataFrame, notes: Sequence[str]) -> Sheet:
+def sheet_of_tests(title: str, table: pd.DataFrame, notes: Sequence[str]) -> Sheet:
     is_many = "p_adjusted" in table
     hide = _details(table) if is_many else []
     df_resid, headings = table["df_resid"].dropna(), {"statistic": "Statistic"}

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -9,6 +10,8 @@ from matplotlib import figure, pyplot
 import glminteract as gi
 from glminteract import limits
 from glminteract.api import report as reports
+from glminteract.api import sections
+from glminteract.output.formats.blocks import Table
 from tests.data import glm, quiet, without_cell
 from tests.output.plots.marks import expression, fit_for, odd_data
 
@@ -33,8 +36,11 @@ def flat(report):
 def test_statsmodels_fits(kind, data):
     with quiet():
         fit = THEIRS[kind](data)
-    report, differences = gi.report(fit), gi.interaction(fit, "A", "x")
-    for part in (gi.audit(fit), gi.anova(fit), gi.slopes(fit, "x", "A"), differences, differences.explain().brief):
+    report, slopes, differences = gi.report(fit), gi.slopes(fit, "x", "A"), gi.interaction(fit, "A", "x")
+    told = differences.explain().brief
+    if gi.as_model(fit).labels.base:
+        slopes, differences = slopes.exp(), differences.exp()
+    for part in (gi.audit(fit), gi.anova(fit), slopes, differences, told):
         assert repr(part) in str(report)
     assert report._repr_html_().count("<img") == 1
 
@@ -77,7 +83,39 @@ def test_faults_are_reported(data):
 
 def test_sentences_do_not_repeat_the_footnotes():
     text = flat(gi.report(fit_for("identity", "A * B + x")))
-    assert text.count("at the mean of x") == 2 and "higher for B = v than for u" in text
+    assert text.count("Adjusted for x") == 2 and "higher for B = v than for u" in text
+
+
+def test_a_section_leads_with_the_whole_term_and_then_the_subgroups():
+    fit = fit_for("logit", "A * B")
+    text = str(gi.report(fit, inference="classical"))
+    effects = gi.compare(fit, "B", by="A", inference="classical").exp()
+    assert text.index("Test of A:B as a whole") < text.index(repr(effects)) < text.index("Ratios of odds ratios")
+    assert f"{gi.anova(fit, inference='classical')['statistic'][2]:.2f}" in text.split("as a whole")[1].split("\n")[2]
+
+
+def test_a_bump_in_mid_course_is_found():
+    t = np.tile(np.linspace(0, 10, 21), 2)
+    samples = pd.DataFrame({"g": np.repeat(["a", "b"], 21), "t": t})
+    values = np.random.default_rng(0).normal(8, 0.3, (40, 42))
+    values[:20] += 3 * (samples.g == "b").to_numpy() * np.exp(-((t - 5) ** 2) / 4)
+    many = gi.fit_many("~ g * ns(t, 4)", samples, values)
+    found = (gi.anova(many, term="g:t")["p_adjusted"] < 0.05).sum()
+    report = gi.report(many)
+    section = flat(report).split("Interaction of g and t")[1].split("Tests of terms")[0]
+    assert found >= 20 and f"the term g:ns(t, 4) in {found} of 40" in section and "slope" not in section
+    assert "strongest evidence, against t" in report.to_html()
+
+    one = flat(gi.report(glm("y ~ g * ns(t, 4)", samples.assign(y=values[0]))))
+    assert "There is evidence for the term g:ns(t, 4)" in one and "slope" not in one
+    assert re.search(r"With t = 5, it is 2\.\d+ higher", one)
+    assert "With t = 5, it is" in flat(gi.report(glm("y ~ ns(t, 4)", samples.assign(y=values[0]))))
+
+
+def test_a_saved_report_says_what_it_shortens():
+    text = gi.report(gi.fit_many("~ A", *expression(100)))._document()
+    tables = [block for block in text if isinstance(block, Table) and block.title.startswith("Differences")]
+    assert [(table.n_rows, table.notes[0][:36]) for table in tables] == [(10, "The 10 smallest p-values of 100 rows")]
 
 
 def test_a_stated_model():
@@ -90,8 +128,9 @@ def test_a_stated_model():
 def test_many_responses(monkeypatch):
     fit = gi.fit_many("~ A * B", *expression())
     report = gi.report(fit)
-    assert repr(gi.interaction(fit, "A", "B")) in str(report) and report._repr_html_().count("<img") == 3
-    monkeypatch.setattr(reports, "_MOST_ROWS", 50)
+    assert repr(gi.interaction(fit, "A", "B")) in str(report) and "Volcano plot" in report._repr_html_()
+    assert re.findall(r"^(.+)\n-+$", str(report), re.MULTILINE)[0] == "Checks"
+    monkeypatch.setattr(sections, "_MOST_ROWS", 50)
     assert "Its 60 rows would be slow" in flat(gi.report(fit))
 
 
@@ -100,11 +139,11 @@ def test_large_models_take_quicker_routes(data, monkeypatch):
     data = data.assign(**{f"F{i}": rng.choice(["p", "q"], len(data)) for i in range(30)})
     others = " + ".join(f"F{i}" for i in range(30))
     fit = fit_for("log", f"A * B + {others}", data)
-    assert repr(gi.interaction(fit, "A", "B", average="counterfactual")) in str(gi.report(fit))
-    monkeypatch.setattr(reports, "_MOST_POINTS", 100)
+    assert repr(gi.interaction(fit, "B", "A", average="counterfactual", scale="response")) in str(gi.report(fit))
+    monkeypatch.setattr(sections, "_MOST_POINTS", 100)
     monkeypatch.setattr(reports, "_MOST_REFIT_WORK", 100)
     text = str(gi.report(fit))
-    assert repr(gi.interaction(fit, "A", "B", scale="link")) in text and repr(gi.anova(fit, test="wald")) in text
+    assert repr(gi.interaction(fit, "B", "A", scale="link").exp()) in text and repr(gi.anova(fit, test="wald")) in text
     assert "Left out for length: F8, F9" in flat(gi.report(fit_for("identity", others, data)))
     assert "each level minus level 0" in flat(gi.report(fit_for("identity", "factor(g) * B")))
 
@@ -114,7 +153,7 @@ def test_a_refused_part_is_explained(monkeypatch):
     monkeypatch.setitem(limits.LIMITS, "estimates", 20)
     report = gi.report(fit)
     assert (
-        "log-scale slope of x" in flat(report)
+        "is multiplied by" in flat(report)
         and "The plot is left out. A table by x and A needs" in report._repr_html_()
     )
     monkeypatch.setitem(limits.LIMITS, "estimates", 2)
