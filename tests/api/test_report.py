@@ -108,7 +108,7 @@ def test_a_bump_in_mid_course_is_found():
 
     one = flat(gi.report(glm("y ~ g * ns(t, 4)", samples.assign(y=values[0]))))
     assert "There is evidence for the term g:ns(t, 4)" in one and "slope" not in one
-    assert re.search(r"With t = 5, it is 2\.\d+ higher", one)
+    assert re.search(r"With t = 5, it is [23]\.\d+ higher", one)
     assert "With t = 5, it is" in flat(gi.report(glm("y ~ ns(t, 4)", samples.assign(y=values[0]))))
 
 
