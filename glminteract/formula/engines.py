@@ -105,7 +105,9 @@ def rebuild(formula: str, spec: Any, table: Table, rows: Array | slice, n_droppe
     for name, variable in design.variables.items():
         if variable.is_factor and name in columns and isinstance(columns[name], pd.Categorical):
             warn_of_odd_levels(name, used_levels(columns[name][rows]))
-    return Rows(design, learned.values, learned.operand_values, table.index[rows], n_dropped, None, table, rows)
+    return Rows(
+        design, learned.values, learned.operand_values, table.index[rows], n_dropped, None, table.snapshot(), rows
+    )
 
 
 def _check_levels(levels: list[Any], expression: Expression, table: Table, rows: Array | slice) -> None:

@@ -110,7 +110,9 @@ def model_frame(
     names = [name for block in blocks for name in block.column_names]
     learned_offsets = [_learn_offset(learned, each, columns, len(index), keep, counts) for each in offsets]
     design = DesignSpec(formula, learned.variables, blocks, names, learned_offsets)
-    rows = Rows(design, learned.values, learned.operand_values, index[keep], n_dropped, counts, table, positions)
+    rows = Rows(
+        design, learned.values, learned.operand_values, index[keep], n_dropped, counts, table.snapshot(), positions
+    )
     offset = None
     if learned_offsets:
         offset = np.sum([rows.operands[each][0] for each in learned_offsets], axis=0)

@@ -30,9 +30,7 @@ class Table:
         self._has_index = any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
         if isinstance(data, Mapping):
             data = _from_columns(data)
-        elif isinstance(data, pd.DataFrame):
-            data = data.copy(deep=False)  # a fit keeps its table, which the caller may later sort in place
-        else:
+        elif not isinstance(data, pd.DataFrame):
             data = open_frame(data)
         self._lazy = None
         if isinstance(data, nw.LazyFrame):
@@ -61,6 +59,14 @@ class Table:
     @property
     def names(self) -> list[str]:
         return list(self._keys)
+
+    def snapshot(self) -> "Table":
+        """Return a table for a fit to keep, whose rows stay in order if the caller sorts the data in place."""
+        kept = object.__new__(Table)
+        vars(kept).update(vars(self))
+        if isinstance(self._frame, pd.DataFrame):
+            kept._frame = self._frame.copy(deep=False)
+        return kept
 
     def add(self, name: str, values: Any) -> None:
         """Let values from outside the data stand as a column."""

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -174,25 +174,43 @@ def lay_out(specifications: Iterable[tuple[Term, Sequence[Operand], Sequence[Cod
 
 def code_terms(terms: Sequence[Term]) -> list[Block]:
     """Order and code the terms as statsmodels does: each factor in full only where no margin covers it."""
-    by_numbers: dict[frozenset[Operand], list[Term]] = {frozenset(): []}
     for term in terms:
         _check_term(term)
-        by_numbers.setdefault(frozenset(term.numbers), []).append(term)
+    keys = dict.fromkeys(operand.key for term in terms for operand in term.operands)
+    place_of = {key: place for place, key in enumerate(keys)}
+    numbers = frozenset(place_of[number] for term in terms for number in term.numbers)
+    structure = tuple(tuple(place_of[operand.key] for operand in term.operands) for term in terms)
     specifications = []
-    for numbers, alike in by_numbers.items():
-        spanned: set[Any] = set()  # patsy adds each term's spaces to it
-        for term in sorted(alike, key=lambda term: len(term.operands)):
-            keys = SimpleNamespace(factors=[operand.key for operand in term.operands])
-            for is_full in pick_contrasts_for_term(keys, numbers, spanned):
-                operands = [operand for operand in term.operands if operand.key in is_full or operand in numbers]
-                factors = [factor for factor in term.factors if factor in operands]
-                codings = [factor.coding(full=True) if is_full[factor.key] else factor.reduced for factor in factors]
-                specifications.append((term, operands, codings))
+    for place, is_full in _pick_codings(structure, numbers):
+        operands, codings = [], []
+        for operand in terms[place].operands:
+            key = place_of[operand.key]
+            if not isinstance(operand, FactorOperand):
+                operands.append(operand)
+            elif key in is_full:
+                operands.append(operand)
+                codings.append(operand.coding(full=True) if is_full[key] else operand.reduced)
+        specifications.append((terms[place], operands, codings))
     blocks = lay_out(specifications)
     width = sum(block.width for block in blocks)
     check_limit("columns", width, "The model", "Leave out terms, or merge levels.")
     if not width:
         raise GlmInteractError("The model has no columns. Add a term, or keep the intercept.")
+    return blocks
+
+
+@lru_cache(maxsize=256)
+def _pick_codings(terms: tuple[tuple[int, ...], ...], numbers: frozenset[int]) -> list[tuple[int, dict[int, bool]]]:
+    """List the blocks by patsy's rule: each one's term, and for each of its factors whether it is coded in full."""
+    by_numbers: dict[frozenset[int], list[int]] = {frozenset(): []}
+    for place, term in enumerate(terms):
+        by_numbers.setdefault(numbers.intersection(term), []).append(place)
+    blocks = []
+    for own_numbers, places in by_numbers.items():
+        spanned: set[Any] = set()  # patsy adds each term's spaces to it
+        for place in sorted(places, key=lambda place: len(terms[place])):
+            for is_full in pick_contrasts_for_term(SimpleNamespace(factors=terms[place]), own_numbers, spanned):
+                blocks.append((place, is_full))
     return blocks
 
 

@@ -1,7 +1,7 @@
 """Codings of a factor: R's, patsy's and formulaic's spellings all give one kind of matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
 from types import SimpleNamespace
@@ -26,8 +26,11 @@ class Coding:
 
     matrix: Array
     suffixes: Sequence[str]
+    is_exact: bool = False  # it holds float64 without rounding error, which spares a large matrix several passes
 
     def __post_init__(self) -> None:
+        if self.is_exact:
+            return
         matrix = np.array(self.matrix, dtype=float)
         sizes = np.abs(matrix)
         matrix[sizes < _ROUNDED_ZERO * sizes.max(axis=0, initial=0)] = 0
@@ -38,7 +41,7 @@ class Coding:
         rows = locate_levels(own, wanted)
         if -1 in rows:
             raise unknown("level", wanted[rows.index(-1)], own)
-        return replace(self, matrix=self.matrix[rows])
+        return Coding(self.matrix[rows], self.suffixes, is_exact=True)
 
     def completed(self) -> "Coding":
         """Add orthonormal columns until every difference between levels can be fitted, as R does."""
@@ -105,9 +108,11 @@ def _code(contrast: Any, levels: list[Any], full: bool) -> Coding:
 
 def _treatment(levels: list[Any], reference: int, full: bool) -> Coding:
     if full:
-        return Coding(np.eye(len(levels)), [f"[{level}]" for level in levels])
+        return Coding(np.eye(len(levels)), [f"[{level}]" for level in levels], is_exact=True)
     others = levels[:reference] + levels[reference + 1 :]
-    return Coding(np.delete(np.eye(len(levels)), reference, axis=1), [f"[T.{level}]" for level in others])
+    matrix, columns = np.zeros((len(levels), len(others))), np.arange(len(others))
+    matrix[columns + (columns >= reference), columns] = 1
+    return Coding(matrix, [f"[T.{level}]" for level in others], is_exact=True)
 
 
 def _polynomials(scores: Any, n_levels: int) -> Array:

@@ -45,7 +45,7 @@ def test_a_gap_in_a_list_of_clusters_is_missing(data):
 
 
 def arrow_texts(data):
-    text = data.A.mask(GAPS, None).tolist()
+    text = [None if gap else level for gap, level in zip(GAPS, data.A, strict=True)]
     codes = np.where(GAPS, 3, data.A.map({"a": 0, "b": 1, "c": 2}))
     return {
         "string_view": pa.array(text, pa.string_view()),
@@ -149,6 +149,7 @@ def test_a_fit_of_any_table_can_be_pickled(data, make):
     assert_same(weighted_means(fit), weighted_means(gi.glm("y ~ A + x + t", data)))
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
 def test_sorting_the_data_after_the_fit_leaves_its_rows(data):
     fit, expected = gi.glm("y ~ A + x", data), weighted_means(gi.glm("y ~ A + x", data))
     data.sort_values("x", inplace=True, ignore_index=True)
