@@ -126,17 +126,22 @@ def glm(
     )
     sampling = read_sampling(frame, columns.get("cluster"), strata) if is_survey else None
     fit = GlmFit.of(frame.rows, chosen, sample, penalty=penalty)
-    model = glm_model(fit, cov_type, read_clusters(frame, columns), sampling=sampling)
+    clusters = read_clusters(frame, columns)
+    model = glm_model(fit, cov_type, clusters, sampling=sampling)
     if not fit.solution.converged:
         warn(model.notes[0], ConvergenceWarning)
     warn_of_faults(model)
     values = {role: frame.extras[role] for role in extras if role in frame.extras}
     names = {role: name for role, name in extras.items() if isinstance(name, str)}
+    sides = Offsets(frame.offset, values, names)
     if is_survey:
-        cov_type = "survey"
-    elif columns:
-        cov_type = "cluster"
-    return wrap(model, cov_type, Offsets(frame.offset, values, names))
+        return wrap(model, "survey", sides)
+    if clusters:
+        fewest = min(len(labels.categories) for labels in clusters.values())
+        return wrap(model, "cluster", sides, inference="auto", f_df=fewest - 1)
+    if penalty is not None:
+        return wrap(model, cov_type, sides, inference="auto")
+    return wrap(model, cov_type, sides)
 
 
 def _read_cov_type(cov_type: str, *, has_clusters: bool, is_survey: bool) -> str:

@@ -1,21 +1,142 @@
-"""statsmodels' linear mixed model."""
+"""statsmodels' linear mixed model.
 
-from dataclasses import replace
+statsmodels gives normal tests, and its optimizer often stops short of a variance of 0 or reports a failure there. So
+the variances are estimated again, from its values. The default errors are those at REML's estimates, for an ML fit too:
+ML's variances are too small when groups are few, and no df make up for that.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+from scipy import linalg
 from statsmodels.regression.mixed_linear_model import MixedLM
 
+from glminteract.arrays import Array, dense
+from glminteract.errors import GlmInteractError, warn
 from glminteract.fitting.families import read_family
+from glminteract.fitting.variance_components import Curvature, Group, MixedLikelihood, variance_forms
+from glminteract.inference.covariance import Covariance
+from glminteract.inference.satterthwaite import Satterthwaite
 from glminteract.models.adapters import as_model
-from glminteract.models.foreign.adopting import adopt
-from glminteract.models.foreign.refitting import refit
+from glminteract.models.foreign.adopting import adopt, covariance_matrix, is_regular, unconverged
+from glminteract.models.foreign.refitting import Refit, refit
 from glminteract.models.model import Model
+
+_NO_LIKELIHOOD = "refitting the fixed effects alone would ignore the random effects"
+_OFF_ZERO = 1e-4  # of the residual variance: a start at exactly 0 has no gradient, and could not leave it
+_DEPENDENT = 1e-12  # random effects' columns whose correlations have a smaller eigenvalue are not made orthogonal
+_FAR_SHORT = 1.0  # in deviance: the variances are a standard error or more from their estimates
+_REFITTED = (
+    "statsmodels did not find this model's maximum, so its own summary is wrong. These numbers are from a refit."
+)
 
 
 @as_model.register(MixedLM)
 def _(result: Any) -> Model:
     own = refit(result, read_family("gaussian"))
-    reason = "refitting the fixed effects alone would ignore the random effects"
-    model = adopt(own, "MixedLM", no_likelihood=reason, converged=result.converged)
-    note = "Only the fixed effects are used. Normal tests are too liberal when groups are few."
-    return replace(model, notes=[*model.notes, note])
+    if result.cov_pen is not None or result.model.fe_pen is not None:  # only the model remembers the second
+        raise GlmInteractError("A penalized fit has no ordinary covariance. Fit the model without fe_pen= or cov_pen=.")
+    variances = _Variances.of(own)
+    minimum = variances.restricted
+    if not result.reml:
+        minimum = variances.likelihood.minimum(variances.start, is_restricted=False)
+    if minimum is None:
+        return adopt(own, "MixedLM", no_likelihood=_NO_LIKELIHOOD, converged=False)
+
+    theirs = variances.likelihood.at(variances.start, is_restricted=result.reml)
+    is_short = not result.converged or theirs.deviance - minimum.deviance > _FAR_SHORT
+    root = variances.least_squares @ minimum.root
+    if is_short:
+        warn(_REFITTED)
+        coefficients = own.fit.coefficients + variances.least_squares @ minimum.coefficients
+        own = replace(own, coefficients=coefficients, notes=[*own.notes, _REFITTED])
+    elif is_regular(own.fit) and (np.diag(covariance_matrix(result, len(root))) > 0).all():
+        root = None  # statsmodels' own covariance is sound
+    model = adopt(own, "MixedLM", no_likelihood=_NO_LIKELIHOOD, root=root)
+    return replace(model, inferences={"auto": variances.satterthwaite})
+
+
+@dataclass(frozen=True)
+class _Variances:
+    """A fit's likelihood, for the residuals of least squares on orthonormal columns, which keep their digits."""
+
+    likelihood: MixedLikelihood
+    start: Array
+    least_squares: Array  # turns coefficients of those columns into the model's
+    df_resid: float
+
+    @classmethod
+    def of(cls, own: Refit) -> "_Variances":
+        model, solution = own.result.model, own.fit.solution
+        least_squares = solution.to_columns(solution.whitener)
+        fixed = np.column_stack([model.exog @ least_squares, model.endog - model.exog @ own.fit.coefficients])
+        units = _units(own.result)
+        roots, start = _parameters(own.result, units)
+        likelihood = MixedLikelihood(_groups(model, fixed, units), variance_forms(roots, model.k_re))
+        return cls(likelihood, start, least_squares, own.fit.df_resid)
+
+    @cached_property
+    def restricted(self) -> Curvature | None:
+        return self.likelihood.minimum(self.start, is_restricted=True)
+
+    def satterthwaite(self) -> Covariance:
+        if self.restricted is None:
+            return unconverged(len(self.least_squares))
+        label = "MixedLM model-based (REML variances, Satterthwaite df)"
+        return Satterthwaite.of(self.restricted, self.least_squares, label, self.df_resid)
+
+
+def _units(result: Any) -> Array:
+    """Return the triangle that divides the random effects' columns, and then each component's, into ones of size 1.
+
+    The correlated columns become orthogonal too, unless ``free=`` has tied the model to them as they are.
+    """
+    model, blocks = result.model, []
+    if model.k_re:
+        products = model.exog_re.T @ model.exog_re / len(model.exog_re)
+        sizes = np.sqrt(np.diag(products))
+        sizes = np.where(sizes > 0, sizes, 1)
+        if result.freepat is None and np.linalg.eigvalsh(products / sizes / sizes[:, None])[0] > _DEPENDENT:
+            blocks.append(linalg.cholesky(products))
+        else:
+            blocks.append(np.diag(sizes))
+    for matrices in model.exog_vc.mats:
+        squares = sum(np.square(dense(matrix)).sum() for matrix in matrices)
+        blocks.append(np.sqrt(squares / len(model.endog)) or 1.0)
+    return linalg.block_diag(*blocks)
+
+
+def _groups(model: Any, fixed: Array, units: Array) -> Iterator[Group]:
+    n_effects = model.k_re
+    effects = np.zeros((len(fixed), 0))
+    if n_effects:
+        effects = model.exog_re @ np.linalg.inv(units[:n_effects, :n_effects])
+    sizes = np.diag(units)[n_effects:]
+    for place, label in enumerate(model.group_labels):
+        rows = np.array(model.row_indices[label])
+        components = [dense(each[place]) / size for each, size in zip(model.exog_vc.mats, sizes, strict=True)]
+        yield Group(effects[rows], components, fixed[rows])
+
+
+def _parameters(result: Any, units: Array) -> tuple[Array, Array]:
+    """Return what each parameter multiplies in the root of the covariance, and their values in the result.
+
+    The first is the residual SD. An entry that ``free=`` holds keeps its ratio to that, as it does in statsmodels.
+    """
+    n_effects, n_components = result.k_re, result.k_vc
+    is_free = np.tril(linalg.block_diag(np.ones((n_effects, n_effects)), np.eye(n_components))) > 0
+    if result.freepat is not None:
+        is_free &= linalg.block_diag(result.freepat.cov_re, np.diag(result.freepat.vcomp)) != 0
+    covariance = linalg.block_diag(np.asarray(result.cov_re), np.diag(result.vcomp))
+    ratios = units @ covariance @ units.T / result.scale
+    lift = np.where(np.diag(is_free), _OFF_ZERO, _DEPENDENT) * np.maximum(_OFF_ZERO * np.diag(ratios), 1)
+    lower = np.linalg.cholesky(ratios + np.diag(lift))
+
+    rows, columns = np.nonzero(is_free)
+    roots = np.zeros((1 + len(rows), 1 + len(lower), 1 + len(lower)))
+    roots[0] = linalg.block_diag(1, np.where(is_free, 0, lower))
+    roots[1 + np.arange(len(rows)), 1 + rows, 1 + columns] = 1
+    return roots, np.sqrt(result.scale) * np.append(1, lower[is_free])
