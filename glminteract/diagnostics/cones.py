@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg, optimize
+from tqdm import tqdm
 
 from glminteract.arrays import Array
 
@@ -26,10 +27,14 @@ def unique_directions(rows: Array) -> tuple[Array, Array]:
     """Return the distinct directions of the rows, with length 1 or 0, and which one each row has."""
     length = np.linalg.norm(rows, axis=1, keepdims=True)
     rows = rows / np.where(length > 0, length, 1)
-    # Two random mixtures tell rows apart, and as one complex number they sort fast.
-    mixtures = rows @ np.random.default_rng(0).uniform(1, 2, (rows.shape[1], 2))
-    _, first, inverse = np.unique(np.round(mixtures, _DIGITS) @ [1, 1j], return_index=True, return_inverse=True)
+    _, first, inverse = np.unique(_fingerprints(rows), return_index=True, return_inverse=True)
     return rows[first], inverse
+
+
+def _fingerprints(rows: Array) -> Array:
+    """Tell rows apart by two random mixtures, which as one complex number sort fast."""
+    mixtures = rows @ np.random.default_rng(0).uniform(1, 2, (rows.shape[1], 2))
+    return np.round(mixtures, _DIGITS) @ [1, 1j]
 
 
 def maximize(objective: Array, rays: Array, *, floor: float = 0, is_boxed: bool = True) -> tuple[Array, Array]:
@@ -104,6 +109,8 @@ class Cone:
         if len(self._axes) < points.shape[1]:
             inside &= np.abs(coordinates @ self._axes - points).max(axis=1) < _ON_FACE
         in_doubt = inside & is_negative.any(axis=1)
+        if in_doubt.any():  # most such points are rays themselves: separated rows of the data
+            in_doubt &= ~np.isin(_fingerprints(points), _fingerprints(self.rays))
         if in_doubt.any():
             distinct, inverse = unique_directions(coordinates[in_doubt][:, touched])
             inside[in_doubt] = _by_programs(rays, distinct)[inverse]
@@ -113,15 +120,23 @@ class Cone:
 def _by_programs(rays: Array, points: Array) -> Array:
     """Tell which points are sums of rays. Each program settles every point that shares its certificate."""
     inside, unsettled = np.zeros(len(points), bool), np.arange(len(points))
-    while len(unsettled):
-        rest = points[unsettled]
-        direction, face = maximize(-rest[0], rays)
-        settled = rest @ direction < -_ON_FACE
-        if not settled[0]:  # the first point is a sum of the rays that bind, and others may be too
-            shares = rest @ np.linalg.pinv(face)
-            is_spanned = np.abs(shares @ face - rest).max(axis=1) < _ON_FACE
-            settled = is_spanned & (shares.min(axis=1, initial=0) >= -_ON_FACE)
-            settled[0] = True
-            inside[unsettled[settled]] = True
-        unsettled = unsettled[~settled]
+    with tqdm(total=len(points), desc="Finding limits under separation", delay=3, leave=False) as progress:
+        while len(unsettled):
+            is_inside, settled = _settle_first(rays, points[unsettled])
+            inside[unsettled[settled]] = is_inside
+            unsettled = unsettled[~settled]
+            progress.update(np.count_nonzero(settled))
     return inside
+
+
+def _settle_first(rays: Array, points: Array) -> tuple[bool, Array]:
+    """Tell whether the first point is a sum of rays, and mark the points for which the same proof holds."""
+    direction, face = maximize(-points[0], rays)
+    is_cut_off = points @ direction < -_ON_FACE
+    if is_cut_off[0]:
+        return False, is_cut_off
+    shares = points @ np.linalg.pinv(face)  # it is a sum of the rays that bind
+    is_spanned = np.abs(shares @ face - points).max(axis=1) < _ON_FACE
+    is_sum = is_spanned & (shares.min(axis=1, initial=0) >= -_ON_FACE)
+    is_sum[0] = True
+    return True, is_sum

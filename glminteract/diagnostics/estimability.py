@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from glminteract.arrays import CHUNK, Array, Matrix
+from glminteract.arrays import Array, Matrix
 from glminteract.cells.span import Span, beyond_noise
 from glminteract.diagnostics.cones import unique_directions
 from glminteract.diagnostics.diagnosis import Diagnosis
@@ -18,6 +18,8 @@ from glminteract.formula.terms import Points
 STATUSES = np.array(["ok", "fixed", "separated", "not_estimable"], dtype=object)
 OK, FIXED, SEPARATED, NOT_ESTIMABLE = range(4)
 
+_FIRST_BATCH = 16  # kinds of point; a few often show that an average has no limit
+_LARGEST_BATCH = 1 << 20  # null components at once
 _N_MIXTURES = 3  # two angles, which different directions share only by a chance of 1e-22
 _LOST_BY_DIFFERENCES = 100.0  # each order of differences loses about two more digits than the noise allows for
 
@@ -75,16 +77,24 @@ class Estimability:
         assert self.separation
         return _LimitsByCell(self.design, self.separation)
 
-    def limits_at(self, points: Points, where: Array) -> Array:
-        """Return the limit of the linear predictor at the separated points that `where` marks."""
+    def limits_at(self, points: Points, where: Array, groups: Array | None = None) -> Array:
+        """Return the limit of the linear predictor at the separated points that `where` marks.
+
+        `groups` numbers the averages that the points go into. One point without a limit leaves its average without
+        one, so the group's other points, which may each need a linear program, may then be returned as NaN too.
+        """
         chosen = {}
         for operand in self.design.operands:
             values = points.of(operand)
             columns = values.shape[: values.ndim - where.ndim]
             chosen[operand] = np.broadcast_to(values, columns + where.shape)[..., where]
         limits = np.empty(np.count_nonzero(where))
+        if groups is None:
+            groups = np.arange(len(limits))
+        else:
+            groups = np.broadcast_to(groups, where.shape)[where]
         for rows, chunk in self.design.chunks(Points({}, chosen), len(limits)):
-            limits[rows] = self._limits.at(chunk, rows.stop - rows.start)
+            limits[rows] = self._limits.at(chunk, groups[rows])
         return limits
 
 
@@ -106,17 +116,22 @@ class _LimitsByCell:
             table = block.by_cell(span.null).reshape(len(block.positions), n_null, -1)
             self._tables.append(np.ascontiguousarray(table.transpose(0, 2, 1)))
 
-    def at(self, points: Points, count: int) -> Array:
-        mixed = np.column_stack([np.broadcast_to(mixture(points), count) for mixture in self._mixtures])
+    def at(self, points: Points, groups: Array) -> Array:
+        mixed = np.column_stack([np.broadcast_to(mixture(points), len(groups)) for mixture in self._mixtures])
         kinds = unique_directions(mixed)[1]
         examples = np.unique(kinds, return_index=True)[1]
-        step = max(CHUNK * 8 // len(self._separation.units), 1)
-        limits = []
-        for start in range(0, len(examples), step):
-            some = examples[start : start + step]
-            chosen = Points({}, {operand: points.of(operand)[..., some] for operand in self._design.operands})
-            limits.append(self._separation.limits(self._components(chosen, len(some))))
-        return np.concatenate(limits)[kinds]
+        limits, is_done = np.full(len(examples), np.nan), np.zeros(len(examples), bool)
+        waiting, size = np.arange(len(examples)), _FIRST_BATCH
+        while len(waiting):
+            batch = waiting[:: len(waiting) // size + 1]
+            rows = examples[batch]
+            chosen = Points({}, {operand: points.of(operand)[..., rows] for operand in self._design.operands})
+            limits[batch] = self._separation.limits(self._components(chosen, len(batch)))
+            is_done[batch] = True
+            lost = groups[(is_done & np.isnan(limits))[kinds]]
+            waiting = np.unique(kinds[~is_done[kinds] & ~np.isin(groups, lost)])
+            size = min(4 * size, _LARGEST_BATCH // len(self._separation.units) + 1)
+        return limits[kinds]
 
     def _components(self, points: Points, count: int) -> Array:
         span = self._separation.span
