@@ -103,6 +103,8 @@ class Problem:
                 return total / weight
             return float(np.abs(self.y).mean())
         low, high = self.family.bounds
+        if weight > 0 and any(abs(total / weight - bound) < _BARRIER for bound in self.family.finite_bounds):
+            return 0.5  # every response is on the bound, and the barrier moved it toward this
         if weight > 0 and low < total / weight < high:
             return total / weight
         return (total + 0.25) / (weight + 0.5)  # as if half a row more lay at 0.5
