@@ -34,6 +34,11 @@ class Plan:
     def covers(self, block: Block) -> bool:
         return block.numbers in self.products and all(factor.variable in self.factors for factor in block.factors)
 
+    def shares_number(self, block: Block) -> bool:
+        """Tell whether one of the numeric columns is made from a variable of the block."""
+        names = set(block.names)
+        return any(not names.isdisjoint(operand.names) for product in self.products for operand in product)
+
     @cached_property
     def sizes(self) -> list[int]:
         return [len(factor.levels or []) for factor in self.factors]
@@ -58,12 +63,13 @@ def divide(whole: Plan, blocks: Sequence[Block], n_rows: int, n_columns: int) ->
         return [whole]
     plans: list[Plan] = []
     for block in sorted(blocks, key=lambda block: (not block.numbers, -math.prod(block.shape))):
-        growth = {}
+        costs = {}
         for place, plan in enumerate(plans):
             if _has_room(plan, block, n_rows):
-                growth[place] = plan.adding(block).n_cells / plan.n_cells
-        if growth:
-            best = min(growth, key=growth.__getitem__)
+                # x and its powers belong together: only within a part is their near-collinearity undone exactly.
+                costs[place] = (plan.adding(block).n_cells / plan.n_cells, not plan.shares_number(block))
+        if costs:
+            best = min(costs, key=costs.__getitem__)
             plans[best] = plans[best].adding(block)
         else:
             plans.append(Plan().adding(block))

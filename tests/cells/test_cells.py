@@ -56,12 +56,12 @@ def test_factors_of_different_parts_are_tabulated():
 
 
 def test_a_basis_tells_a_nearly_dependent_column_from_a_dependent_one():
-    rows, cells, matrix, data = arranged("factor(g) * year + factor(h) * x + I(year^2) + I(2 * year - x)")
+    rows, cells, matrix, data = arranged("factor(g) * year + factor(h) * x + I(year^2) + w + I(2 * w - x)")
     basis = find_basis(cells, matrix, cells.weights)
     names = rows.design.columns
     ((column, combination),) = dependencies(basis).items()
-    assert basis.rank == len(names) - 1 and basis.extra.size and names[column] == "I(2 * year - x)"
-    assert {names[other]: weight for other, weight in combination.items()} == pytest.approx({"year": 2, "x": -1})
+    assert basis.rank == len(names) - 1 and basis.extra.size and names[column] == "I(2 * w - x)"
+    assert {names[other]: weight for other, weight in combination.items()} == pytest.approx({"w": 2, "x": -1})
     whitened = rows.matrix() @ basis.span.root
     np.testing.assert_allclose(whitened.T * data.t.to_numpy() @ whitened, np.eye(basis.rank), atol=1e-6)
 
