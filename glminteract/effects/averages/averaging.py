@@ -196,7 +196,7 @@ def _withhold(
     if len(model.predictors) == 1 and (verdicts == SEPARATED).any():  # several could run off at any relative speed
         estimability = model.predictors[0].estimability
         runs_off = (verdicts == SEPARATED) & (estimability.screen(chunk.points) == SEPARATED)
-        limits = model.outcomes.evaluate([estimability.limits_at(chunk.points, runs_off)])[0]
+        limits = model.outcomes.evaluate([estimability.limits_at(chunk.points, runs_off, chunk.group)])[0]
         if wrt:  # a mean at its bound is flat
             limits = np.where(np.isfinite(limits), 0, np.nan)
         values[:, runs_off] = limits
