@@ -1,14 +1,8 @@
-"""Average the linear predictors, the outcomes or their derivatives over a grid, with analytic Jacobians.
+"""Average the linear predictors, the outcomes or their derivatives over a grid, with analytic Jacobians."""
 
-A Jacobian is a weighted average of the design's rows. Those are never formed: a block's columns are a function of
-the cell times a number, so the weights are summed by cell, and coded once at the end.
-"""
-
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
+from functools import partial
 
 import numpy as np
 
@@ -16,8 +10,9 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE, SEPARATED
 from glminteract.effects.averages.chain_rule import Order, differentiate, orders_within
 from glminteract.effects.averages.grid import OFFSET, Chunk, Grid
+from glminteract.effects.averages.sums import ColumnSums, group_blocks, per_total, sum_by
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Block
+from glminteract.formula.terms import linear_predictor
 from glminteract.models.model import Model
 
 
@@ -32,46 +27,6 @@ class Averages:
     is_out_of_range: Array  # whether the outcome is undefined at one of its points
 
 
-def _sum_by(index: Array, values: Array, size: int) -> Array:
-    if index.shape[1] == 1:
-        values = values.sum(axis=1, keepdims=True)
-    index, values = np.broadcast_arrays(index, values)
-    return np.bincount(index.ravel(), values.ravel(), size)
-
-
-def _divide(sums: Array, totals: Array) -> Array:
-    return sums / np.where(totals > 0, totals, 1)
-
-
-class _BlockSums:
-    """Weighted sums of one block's columns, per row of the grid."""
-
-    def __init__(self, block: Block, n_groups: int) -> None:
-        self.block, self._n_groups, self._n_cells = block, n_groups, math.prod(block.shape)
-        self.size = n_groups * self._n_cells
-        self._sums = np.zeros((len(block.positions), self.size))
-
-    def add(self, chunk: Chunk, multipliers: Mapping[Order, Array]) -> None:
-        """Add each multiplier times that derivative of the columns."""
-        block = self.block
-        index = chunk.group
-        if block.factors:
-            index = index * self._n_cells + block.cells(chunk.points)
-        if not block.numbers:
-            if () in multipliers:
-                self._sums[0] += _sum_by(index, multipliers[()], self.size)
-            return
-        derivatives = {order: block.numeric(chunk.points, order) for order in multipliers}
-        for place, sums in enumerate(self._sums):
-            addends = [multipliers[order] * each[place] for order, each in derivatives.items() if each is not None]
-            if addends:
-                sums += _sum_by(index, reduce(add, addends), self.size)
-
-    def means(self, totals: Array) -> Array:
-        sums = self._sums.reshape(len(self._sums), self._n_groups, self._n_cells).transpose(1, 0, 2)
-        return self.block.by_column(_divide(sums, totals[:, None, None])).reshape(self._n_groups, -1)
-
-
 def _repeat_over(values: Array, narrow: Grid, grid: Grid) -> Array:
     """Repeat the rows of a restricted grid over the axes that it lacks."""
     shape = [len(axis) if name in narrow.by else 1 for name, axis in grid.by.items()]
@@ -81,21 +36,17 @@ def _repeat_over(values: Array, narrow: Grid, grid: Grid) -> Array:
 
 def average_columns(grid: Grid, design: DesignSpec, wrt: Order) -> Array:
     """Average the design's columns term by term, so that the grid never grows with factors that a term lacks."""
-    groups: dict[frozenset[str], list[Block]] = {}
-    for block in design.blocks:
-        if set(wrt) <= {name for operand in block.numbers for name in operand.names}:
-            groups.setdefault(frozenset(block.names), []).append(block)
+    blocks = [block for block in design.blocks if set(wrt) <= {name for each in block.numbers for name in each.names}]
     jacobian = np.zeros((grid.size, len(design.columns)))
-    for names, blocks in groups.items():
-        narrow = grid.restricted(names)
+    for group in group_blocks(blocks):
+        narrow = grid.restricted(group.widest.names)
         narrow.check_size()
-        block_sums, totals = [_BlockSums(block, narrow.size) for block in blocks], np.zeros(narrow.size)
-        for chunk in narrow.chunks(max(each.size for each in block_sums) // 2):
-            totals += _sum_by(chunk.group, chunk.weights, narrow.size)
-            for each in block_sums:
-                each.add(chunk, {wrt: chunk.weights})
-        for each in block_sums:
-            jacobian[:, each.block.positions.ravel()] = _repeat_over(each.means(totals), narrow, grid)
+        sums, totals = ColumnSums([group], narrow.size), np.zeros(narrow.size)
+        for chunk in narrow.chunks(sums.size // 2):
+            totals += sum_by(chunk.group, chunk.weights, narrow.size)
+            sums.add(chunk, {wrt: chunk.weights})
+        columns = np.concatenate([block.positions.ravel() for block in group.blocks])
+        jacobian[:, columns] = _repeat_over(sums.means(totals, len(design.columns))[:, columns], narrow, grid)
     return jacobian
 
 
@@ -106,10 +57,10 @@ def _average_offset(grid: Grid, wrt: Order) -> tuple[Array, Array]:
     narrow.check_size()
     sums, totals = np.zeros((2, narrow.size))
     for chunk in narrow.chunks():
-        totals += _sum_by(chunk.group, chunk.weights, narrow.size)
+        totals += sum_by(chunk.group, chunk.weights, narrow.size)
         if (offset := chunk.offset(wrt)) is not None:
-            sums += _sum_by(chunk.group, chunk.weights * offset, narrow.size)
-    return _repeat_over(_divide(sums, totals), narrow, grid)[:, 0], _repeat_over(totals, narrow, grid)[:, 0]
+            sums += sum_by(chunk.group, chunk.weights * offset, narrow.size)
+    return _repeat_over(per_total(sums, totals), narrow, grid)[:, 0], _repeat_over(totals, narrow, grid)[:, 0]
 
 
 def on_link_scale(model: Model, grid: Grid, wrt: Order) -> Averages:
@@ -134,15 +85,15 @@ def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | 
     size, n_outcomes = grid.size, len(model.outcomes.levels or [None])
     is_in_doubt = parameters is None and not all(each.estimability.is_complete for each in model.predictors)
     chosen = model.parameters if parameters is None else parameters
-    predicts = [predictor.design.predictor(chosen[predictor.positions]) for predictor in model.predictors]
-    block_sums = {
-        (outcome, place): [_BlockSums(block, size) for block in predictor.design.blocks]
-        for outcome in range(n_outcomes)
-        for place, predictor in enumerate(model.predictors)
-    }
+    predicts, column_sums = [], {}
+    for place, predictor in enumerate(model.predictors):
+        groups = group_blocks(predictor.design.blocks)
+        tables = [group.table(chosen[predictor.positions]) for group in groups]
+        predicts.append(partial(linear_predictor, [group.widest for group in groups], tables))
+        column_sums |= {(outcome, place): ColumnSums(groups, size) for outcome in range(n_outcomes)}
     sums, totals = np.zeros((n_outcomes, size)), np.zeros(size)
     status, is_out_of_range = np.zeros(size, np.int8), np.zeros(size, bool)
-    for chunk in grid.chunks(max(each.size for own in block_sums.values() for each in own) // 2):
+    for chunk in grid.chunks(max(each.size for each in column_sums.values()) // 2):
         etas = {}
         for order in orders_within(wrt):
             own = [np.atleast_2d(predict(chunk.points, order)) for predict in predicts]
@@ -158,20 +109,17 @@ def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | 
                 np.maximum.at(status, group[verdicts > 0], verdicts[verdicts > 0])
                 is_out_of_range[group[undefined]] = True
             for outcome in range(n_outcomes):
-                sums[outcome] += _sum_by(chunk.group, values[outcome] * chunk.weights, size)
-        totals += _sum_by(chunk.group, chunk.weights, size)
-        for key, own_sums in block_sums.items():
-            multipliers = {order: gradient[key] * chunk.weights for order, gradient in gradients.items()}
-            for each in own_sums:
-                each.add(chunk, multipliers)
+                sums[outcome] += sum_by(chunk.group, chunk.weigh(values[outcome]), size)
+        totals += sum_by(chunk.group, chunk.weights, size)
+        for key, own_sums in column_sums.items():
+            own_sums.add(chunk, {order: chunk.weigh(gradient[key]) for order, gradient in gradients.items()})
     jacobian = np.zeros((n_outcomes, size, len(chosen)))
-    for (outcome, place), own_sums in block_sums.items():
-        positions = np.arange(len(chosen))[model.predictors[place].positions]
-        for each in own_sums:
-            jacobian[outcome][:, positions[each.block.positions.ravel()]] += each.means(totals)
+    for (outcome, place), own_sums in column_sums.items():
+        predictor = model.predictors[place]
+        jacobian[outcome][:, predictor.positions] += own_sums.means(totals, len(predictor.design.columns))
     status[totals == 0] = NOT_ESTIMABLE
     flags = (np.tile(each, n_outcomes) for each in (status, totals == 0, is_out_of_range))
-    return Averages(_divide(sums, totals).ravel(), jacobian.reshape(-1, len(chosen)), *flags)
+    return Averages(per_total(sums, totals).ravel(), jacobian.reshape(-1, len(chosen)), *flags)
 
 
 def _screen(model: Model, chunk: Chunk, wrt: Order) -> Array:

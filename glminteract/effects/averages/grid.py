@@ -38,6 +38,13 @@ class Chunk:
     weights: Array
     group: Array  # each point's position in the grid
     offsets: Sequence[NumberOperand] = ()
+    is_weighted: bool = True  # false if the weights are all 1
+
+    def weigh(self, values: Array) -> Array:
+        """Multiply by the points' weights."""
+        if not self.is_weighted:
+            return np.broadcast_to(values, (len(values), self.weights.shape[1]))
+        return values * self.weights
 
     def offset(self, wrt: tuple[str, ...]) -> Array | None:
         """Return the offset at the points, or its derivative; None if that is zero."""
@@ -126,7 +133,8 @@ class Grid:
             yield self._chunk(dict(fixed), zip(layers, picks, strict=True), stop - start)
 
     def _chunk(self, values: dict[str, Array], picks: Iterable[tuple[Layer, Any]], size: int) -> Chunk:
-        known, weights = {}, np.ones((1, size))
+        ones = np.ones((1, size))
+        known, weights = {}, ones
         for layer, pick in picks:
             values |= {name: column[None, pick] for name, column in layer.values.items()}
             if layer.weights is not None:
@@ -140,7 +148,7 @@ class Grid:
             weights = weights * nesting.shares[values[nesting.outer.name], values[nesting.inner.name]]
         places = self._setting | {name: self._positions(name, values[name]) for name in self.selecting}
         group = np.atleast_2d(joint_code([places[name] for name in self.by], self.shape))
-        return Chunk(Points(values, known), weights, group, self.offsets)
+        return Chunk(Points(values, known), weights, group, self.offsets, weights is not ones)
 
     def _positions(self, name: str, values: Array) -> Array:
         """Find where the rows' own values stand on a by axis."""
