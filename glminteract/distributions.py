@@ -31,6 +31,8 @@ def t_quantile(upper_tail: float, df: Array | float) -> Array:
     df = np.asarray(df, dtype=float)
     if df.size <= _TABLE_SIZE:
         return _solve_quantile(upper_tail, df)
+    if df.min() == df.max():
+        return np.full(df.shape, _solve_quantile(upper_tail, df.min()))
     quantile = np.sinh(_quantile_table(upper_tail)(np.maximum(df, 1) ** -0.5))
     beyond_table = df < 1
     quantile[beyond_table] = _solve_quantile(upper_tail, df[beyond_table])

@@ -85,6 +85,13 @@ def _alpha_of_each(method: str, alpha: float, n_tests: int) -> float:
     return {"bonferroni": alpha / n_tests, "sidak": float(_any_of(alpha, 1 / n_tests))}.get(method, alpha)
 
 
+def _false_discovery(p_value: Array, method: str) -> Array:
+    order = np.argsort(p_value)  # scipy's own sort is a stable one, several times slower unless they are in order
+    adjusted = np.empty(len(p_value))
+    adjusted[order] = stats.false_discovery_control(np.minimum(p_value[order], 1), method=method)
+    return adjusted
+
+
 def _any_of(chance: Array | float, n_trials: float) -> Array:
     """Return 1 - (1 - chance) ** n_trials, without losing a small chance to rounding."""
     return -np.expm1(special.xlog1py(n_trials, -chance))
@@ -149,7 +156,7 @@ _FROM_P_VALUES: dict[str, Callable[[Array], Array]] = {
     "holm": _holm,
     "bonferroni": lambda p: p * len(p),
     "sidak": lambda p: _any_of(p, len(p)),
-    "bh": lambda p: stats.false_discovery_control(np.minimum(p, 1), method="bh"),
-    "by": lambda p: stats.false_discovery_control(np.minimum(p, 1), method="by"),
+    "bh": partial(_false_discovery, method="bh"),
+    "by": partial(_false_discovery, method="by"),
 }
 _FROM_STATISTICS = {"tukey": _tukey, "scheffe": _scheffe, "mvt": _mvt}
