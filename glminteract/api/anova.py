@@ -31,12 +31,12 @@ def anova(
     type : {2, 3}
         Type 2 tests each term after all terms that do not contain it. Type 3 tests balanced means, with
         numbers at their means.
-    test : {"lr", "f", "wald"}, optional
-        The default is ``lr`` where the family fixes the dispersion, ``f`` where it is estimated, and ``wald``
-        for a robust covariance or a model without a likelihood. Likelihood-ratio tests stay valid under
-        separation.
+    test : {"lr", "f", "score", "wald"}, optional
+        The default is ``lr`` where the dispersion is fixed, ``f`` where it is estimated, and ``wald`` for a
+        robust covariance or a model without a likelihood. Under ``inference="auto"``, a term that rests on few
+        events gets ``score`` in place of ``lr``. Both stay valid under separation.
     inference : {"auto", "classical", "score"}
-        As in `means`.
+        As in `means`. Except under ``"classical"``, df leaves out any stratum whose outcomes are all alike.
     df, cov
         As in `means`; they imply a Wald test.
 
@@ -47,7 +47,7 @@ def anova(
     Examples
     --------
     >>> fit = gi.glm("breaks ~ wool * tension", warpbreaks, family="poisson")
-    >>> gi.anova(fit).table[["term", "statistic", "df"]].round(2)
+    >>> gi.anova(fit, inference="classical").table[["term", "statistic", "df"]].round(2)
                term  statistic  df
     0          wool      16.04   1
     1       tension      70.94   2
@@ -56,7 +56,9 @@ def anova(
     model = read_model(fit, inference, df, cov)
     type = {"II": 2, "III": 3}.get(str(type), type)
     choose("type", type, (2, 3))
-    why_wald = "" if df is None and cov is None else "df= and cov= describe a Wald test"
+    why_wald = ""
+    if df is not None or cov is not None:
+        why_wald = "df= and cov= describe a Wald test"
     tests = term_tests(model, find_terms(model.design, term), type, test, why_wald)
     title, notes = hypothesis_notes.term_tests(model, tests, type)
     return Tests(tests.table, title, notes, [*(finding.message for finding in model.faults), *model.cautions])

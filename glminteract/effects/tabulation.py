@@ -14,6 +14,7 @@ from glminteract.distributions import t_quantile, t_tail
 from glminteract.effects.description import Axis, Description, Hypothesis, Method
 from glminteract.inference import multiplicity
 from glminteract.inference.functions import Evaluated, Functions
+from glminteract.inference.likelihood.methods import ScoreTests
 from glminteract.inference.pivots import Pivot
 from glminteract.inference.uncertainty import Uncertainty
 
@@ -101,18 +102,25 @@ def adjust_rows(
 
 
 def _spread(uncertainty: Uncertainty, functions: Functions, rows: Array) -> Array:
-    """Return a root of the rows' covariance. A separated row has none, so it counts as independent of the others."""
-    spread = uncertainty.spread(functions.take(rows))
-    has_none = ~(np.linalg.norm(spread, axis=1) > 0)
-    if not has_none.any():
-        return spread
-    return np.column_stack([np.nan_to_num(spread), np.eye(len(rows))[:, has_none]])
+    """Return a root of the covariance of rows that have a test."""
+    if isinstance(uncertainty, ScoreTests):
+        return uncertainty.family_spread(functions.take(rows))
+    return uncertainty.spread(functions.take(rows))
 
 
 def _means_compared(is_tested: Array) -> int:
     """Count the means that take part in a tested pair."""
     count = math.isqrt(2 * len(is_tested)) + 1
     return len(np.unique(np.array(np.triu_indices(count, 1))[:, is_tested]))
+
+
+def _statistics_at_ends(critical: Array, alternative: str) -> list[Array]:
+    """Return the statistics at the low and the high end of each interval."""
+    if alternative == "less":
+        return [np.full(critical.shape, np.inf), -critical]
+    if alternative == "greater":
+        return [critical, np.full(critical.shape, -np.inf)]
+    return [critical, -critical]
 
 
 def infer(
@@ -124,9 +132,7 @@ def infer(
     with np.errstate(all="ignore"):
         statistic, p_value = _test(pivot, description.hypothesis)
         adjusted, critical = adjust_rows(uncertainty, functions, pivot.df, description, statistic, p_value)
-        endless = np.full(critical.shape, np.inf)
-        low = pivot.bound(endless if alternative == "less" else critical)
-        high = pivot.bound(-endless if alternative == "greater" else -critical)
+        low, high = pivot.bounds(_statistics_at_ends(critical, alternative))
         if description.base is not None:
             estimate, low, high = (description.base**each for each in (estimate, low, high))
             error = error * estimate * math.log(description.base)

@@ -1,11 +1,64 @@
-"""Which uncertainty ``inference="auto"`` and ``"score"`` stand for, in a GLM with its model-based covariance."""
+"""Which uncertainty ``inference="auto"`` and ``"score"`` stand for, in a GLM. docs/inference.md states the rule."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.inference.covariance import Covariance
+from glminteract.inference.likelihood.dispersion import is_overdispersed, is_small, with_adjusted_shape
+from glminteract.inference.likelihood.methods import DistanceTests, ProfileTests, ScoreTests
 from glminteract.inference.uncertainty import Uncertainty
 
+Builders = dict[str, Callable[[], Uncertainty]]
 
-def likelihood_inferences(fit: GlmFit, covariance: Covariance) -> dict[str, Callable[[], Uncertainty]]:
-    return {}
+
+def likelihood_inferences(fit: GlmFit, covariance: Covariance, dispersion: float | None = None) -> Builders:
+    """Return the inferences of a fit with its model-based covariance. None stands for the family's dispersion."""
+    family = fit.family
+    if not family.is_discrete or not fit.solution.basis.rank or np.isnan(covariance.root).any():
+        return {}
+    if fit.solution.is_penalised:
+        return {"auto": partial(ProfileTests, covariance, fit), "score": _refuse_score}
+    if dispersion is None:
+        dispersion = 1.0 if family.fixes_dispersion else fit.pearson_dispersion
+    builders: Builders = {"auto": partial(_automatic, fit, covariance, dispersion)}
+    if family.name in ("binomial", "poisson") and dispersion == 1:
+        builders["score"] = partial(ScoreTests, covariance, fit, dispersion, is_automatic=False)
+    return builders
+
+
+def distance_tests(wald: Uncertainty, parameters: Array, fit: GlmFit | None = None) -> Uncertainty:
+    """Return what ``"auto"`` makes of an uncertainty that has no likelihood behind it.
+
+    `fit` is a GLM of the same design and response, if there are rows.
+    """
+    if fit is not None and not fit.family.is_discrete:
+        return wald
+    return DistanceTests(wald, parameters, fit)
+
+
+def _refuse_score() -> Uncertainty:
+    raise GlmInteractError(
+        'A fit with penalty="firth" is tested by its penalised likelihood. Use inference="auto", or leave out the '
+        "penalty: score tests need none."
+    )
+
+
+def _automatic(fit: GlmFit, covariance: Covariance, dispersion: float) -> Uncertainty:
+    if fit.family.estimates_shape and is_small(fit):
+        adjusted = with_adjusted_shape(fit)
+        solution = adjusted.solution
+        label = f"model-based, at the Cox-Reid estimate of alpha, {adjusted.family.source.alpha:.3g}"
+        wald = replace(covariance, root=solution.to_columns(solution.whitener), label=label, df=fit.df_resid)
+        return ScoreTests(wald, adjusted, 1.0, is_automatic=True)
+    if dispersion == 1 and is_overdispersed(fit):
+        pearson = fit.pearson_dispersion
+        label = f"quasi-likelihood, since the data show a dispersion of {pearson:.3g} where the family has 1"
+        wald = replace(covariance, root=covariance.root * np.sqrt(pearson), label=label, df=fit.df_resid)
+        return ScoreTests(wald, fit, pearson, is_automatic=True, allows_dispersion=True)
+    return ScoreTests(covariance, fit, dispersion, is_automatic=True)

@@ -5,6 +5,7 @@ whatever the method, and every kind of test and adjustment is written once for a
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,6 +26,10 @@ class Pivot(ABC):
     @abstractmethod
     def bound(self, statistic: Array) -> Array:
         """Return the null value at which each row has this statistic, which may be infinite."""
+
+    def bounds(self, statistics: Sequence[Array]) -> list[Array]:
+        """Return several bounds, which may be quicker together."""
+        return [self.bound(statistic) for statistic in statistics]
 
     def failures(self) -> dict[int, str]:
         """Say, by row, why a statistic or a bound that was asked for is missing."""

@@ -1,7 +1,7 @@
 """Tests of whole terms."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,14 @@ from glminteract.effects.hypotheses.balanced import balanced_hypothesis
 from glminteract.effects.hypotheses.margins import Submodels
 from glminteract.effects.hypotheses.refits import Refits
 from glminteract.effects.hypotheses.restrictions import restrict_to_zero, tabulate_tests
-from glminteract.errors import GlmInteractError, choose, unknown
+from glminteract.errors import GlmInteractError, choose, listing, unknown
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Term
+from glminteract.inference.likelihood.methods import Constrained, ScoreTests
 from glminteract.inference.uncertainty import Joint
 from glminteract.models.model import Model
 
-TESTS = ("lr", "f", "wald")
+TESTS = ("lr", "f", "score", "wald")
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,10 @@ def find_terms(design: DesignSpec, wanted: Any) -> list[Term]:
     """Find terms by their labels, or by their variables in any order."""
     if wanted is None:
         return design.terms
+    if not pd.api.types.is_list_like(wanted):
+        wanted = [wanted]
     found = []
-    for label in wanted if pd.api.types.is_list_like(wanted) else [wanted]:
+    for label in wanted:
         parts = sorted(part.strip() for part in str(label).split(":"))
         exact = [t for t in design.terms if t.label == label or sorted(each.label for each in t.operands) == parts]
         matches = exact or [term for term in design.terms if sorted(term.names) == parts]
@@ -45,32 +48,69 @@ def find_terms(design: DesignSpec, wanted: Any) -> list[Term]:
 
 
 def term_tests(model: Model, terms: Sequence[Term], type: int, test: str | None, why_wald: str = "") -> TermTests:
-    test = _choose_test(model, test, why_wald)
+    chosen = _choose_test(model, test, why_wald)
     if type == 2 and not model.diagnosis:
         raise GlmInteractError("Type 2 tests need the data, and a stated model has none. Use type=3.")
     progress = tqdm(terms, "Testing terms", delay=3, leave=False)
     dispersion = None
-    if test == "wald" or model.fit is None:
-        results = _by_uncertainty(model, progress, type)
+    if chosen == "wald" or model.fit is None:
+        results = _by_uncertainty(_with_wald_tests(model), progress, type)
+    elif _is_penalised(model):
+        results, dispersion = _by_uncertainty(model.under("auto"), progress, type), 1.0
     else:
-        dispersion = model.dispersion
-        if test == "f" and model.fit.family.fixes_dispersion:
-            dispersion = model.fit.pearson_dispersion
-        refits = Refits(model.fit, dispersion, model.fit.df_resid if test == "f" else np.inf)
-        results = [_by_refits(model, refits, term, type) for term in progress]
+        refits = _refits(model, chosen, may_switch=test is None)
+        results, dispersion = [_by_refits(model, refits, term, type) for term in progress], refits.dispersion
     table = tabulate_tests(model, {"term": [term.label for term in terms]}, results)
-    return TermTests(table, test, dispersion, list(dict.fromkeys(each.method for each in results if each.method)))
+    return TermTests(table, chosen, dispersion, _methods(terms, results, chosen))
 
 
-def _by_uncertainty(model: Model, terms: Sequence[Term], type: int) -> list[Joint]:
+def _methods(terms: Sequence[Term], results: Sequence[Joint], test: str) -> list[str]:
+    """Name the methods. If the default gave only some terms a score test, say which."""
+    methods = [each.method for each in results if each.method]
+    if test == "lr" and 0 < len(methods) < len(results):
+        labels = listing(term.label for term, each in zip(terms, results, strict=True) if each.method)
+        return [f"{methods[0]} for {labels}, where events are few", "likelihood-ratio chi-square for the others"]
+    return list(dict.fromkeys(methods))
+
+
+def _is_penalised(model: Model) -> bool:
+    return model.fit is not None and model.fit.solution.is_penalised
+
+
+def _with_wald_tests(model: Model) -> Model:
+    if isinstance(model.uncertainty, Constrained):
+        return replace(model, uncertainty=model.uncertainty.wald)
+    return model
+
+
+def _refits(model: Model, test: str, *, may_switch: bool) -> Refits:
+    assert model.fit
+    uncertainty, fit, dispersion = model.uncertainty, model.fit, model.dispersion
+    statistic = "score" if test == "score" else "deviance"
+    if isinstance(uncertainty, ScoreTests):
+        fit, dispersion = uncertainty.fit, uncertainty.dispersion
+        if test == "lr" and may_switch and not uncertainty.thinness.is_ample:
+            statistic = "either"
+    df_resid = np.inf
+    if test == "score":
+        df_resid = float(uncertainty.df)
+    if test == "f":
+        df_resid = fit.df_resid
+        if fit.family.fixes_dispersion and np.isinf(uncertainty.df):
+            dispersion = fit.pearson_dispersion
+    return Refits(fit, dispersion, df_resid, statistic, counts_all_df=model.inference == "classical")
+
+
+def _by_uncertainty(model: Model, terms: Iterable[Term], type: int) -> list[Joint]:
     if type == 3:
         return [model.uncertainty.test(restrict_to_zero(model, balanced_hypothesis(model, term))) for term in terms]
     assert model.diagnosis
     submodels, results = Submodels(model.diagnosis), []
     for term in terms:
         peers = model.diagnosis.peers(term)
-        relatives = submodels.outside([*peers, term])
-        given = restrict_to_zero(model, relatives) if len(relatives) else None
+        relatives, given = submodels.outside([*peers, term]), None
+        if len(relatives):
+            given = restrict_to_zero(model, relatives)
         results.append(model.uncertainty.test(restrict_to_zero(model, submodels.outside(peers), given)))
     return results
 
@@ -79,8 +119,17 @@ def _by_refits(model: Model, refits: Refits, term: Term, type: int) -> Joint:
     if type == 3:
         return refits.of_rows(balanced_hypothesis(model, term))
     assert model.diagnosis
-    peers = model.diagnosis.peers(term)
-    return refits.given(frozenset(peers)) - refits.given(frozenset([*peers, term]))
+    return refits.of_term(term, model.diagnosis.peers(term))
+
+
+def _default_test(model: Model) -> str:
+    if _is_penalised(model) and model.inference == "classical":
+        return "wald"
+    if model.inference == "score":
+        return "score"
+    if model.is_many or np.isfinite(model.uncertainty.df):
+        return "f"
+    return "lr"
 
 
 def _choose_test(model: Model, test: str | None, why_wald: str) -> str:
@@ -89,13 +138,14 @@ def _choose_test(model: Model, test: str | None, why_wald: str) -> str:
     if not why_wald and model.uncertainty.is_robust:
         why_wald = f"the covariance is {model.uncertainty.label}, which a comparison of deviances ignores"
     if test is None:
-        if why_wald:
-            return "wald"
-        return "f" if model.is_many or np.isfinite(model.uncertainty.df) else "lr"
+        return "wald" if why_wald else _default_test(model)
     test = str(test).lower()
     choose("test", test, TESTS)
-    if test == "lr" and model.is_many:
-        raise GlmInteractError('Many responses are tested by the moderated F, not the likelihood ratio. Use test="f".')
+    if test in ("lr", "score") and model.is_many:
+        name = "the likelihood ratio" if test == "lr" else "the score"
+        raise GlmInteractError(f'Many responses are tested by the moderated F, not {name}. Use test="f".')
     if test != "wald" and why_wald:
         raise GlmInteractError(f'test="{test}" does not suit this fit: {why_wald}. Use test="wald".')
+    if test in ("f", "score") and _is_penalised(model):
+        raise GlmInteractError(f'test="{test}" would ignore the penalty. Use test="lr", for the penalised likelihood.')
     return test

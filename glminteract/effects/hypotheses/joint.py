@@ -14,6 +14,7 @@ from glminteract.effects.description import Hypothesis
 from glminteract.effects.hypotheses.restrictions import independent_rows, tabulate_tests, why_separated
 from glminteract.effects.tabulation import families, key_columns
 from glminteract.errors import GlmInteractError
+from glminteract.inference.likelihood.methods import ScoreTests
 from glminteract.inference.uncertainty import Joint, Restriction
 from glminteract.limits import check_limit
 
@@ -28,7 +29,9 @@ def joint_tests(answers: Sequence[Answer], by: Any) -> tuple[pd.DataFrame, list[
             raise GlmInteractError(
                 "A joint test is two-sided, has no threshold, and is for means, slopes and their contrasts."
             )
-        places = _default_groups(answer) if by is None else sorted(answer.places(by, "by"))
+        places = _default_groups(answer)
+        if by is not None:
+            places = sorted(answer.places(by, "by"))
         axes = [description.axes[place] for place in places]
         groups = families(description.axes, [axis.name for axis in axes])
         size = groups.shape[1] * len(answer.model.parameters) * 4
@@ -52,6 +55,8 @@ def _default_groups(answer: Answer) -> list[int]:
 def _test(answer: Answer, members: Array, null: float) -> Joint:
     model, rows = answer.model, answer.functions.take(members)
     status, reasons = answer.evaluated.status[members].min(axis=1), answer.evaluated.reason[members, 0]
+    if isinstance(model.uncertainty, ScoreTests):
+        rows = model.uncertainty.regular(rows)
     # Each undetermined base function is a null direction of its own.
     unknown = dense(rows.weight_matrix[:, np.flatnonzero(rows.base_status == NOT_ESTIMABLE)])
     combinations = independent_rows(model, rows, unknown)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array
-from glminteract.cells.basis import invert_upper
 from glminteract.cells.cells import cross
+from glminteract.cells.triangles import invert_upper
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.formula.terms import Term
 

@@ -1,60 +1,124 @@
-"""Measure how far a fit is from a smaller model by fitting that too."""
+"""Test a smaller model against a larger one by fitting it: by the rise in deviance, or by the score at that fit.
 
-from functools import cache
+Where the smaller model already takes some slots to their bound, as in a stratum without events, the larger one has
+nothing to add. Only the columns that it adds among the other slots are *informative* df.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, Matrix, dense
-from glminteract.cells.basis import find_basis
+from glminteract.cells.basis import Basis, find_basis, restrict
+from glminteract.cells.leverage import slot_variances
+from glminteract.cells.triangles import invert_upper
+from glminteract.diagnostics.estimability import SEPARATED
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.solver import solve
+from glminteract.fitting.scoring import factor_information
+from glminteract.fitting.solver import Solution, solve
 from glminteract.formula.terms import Term
+from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, effective_events
 from glminteract.inference.uncertainty import Joint
+
+_KEPT_FITS = 8  # terms share their submodels with near neighbours, and a wide fit is large
+_OUT_OF_RANGE = "no fit of the smaller model keeps the means in range"
+_NOT_CONVERGED = "a fit behind this test did not converge"
 
 
 class Refits:
-    """Rises in the scaled deviance from the fit to a smaller model."""
+    """`statistic` is "deviance", "score", or "either": the score where events are few."""
 
-    def __init__(self, fit: GlmFit, dispersion: float, df_resid: float) -> None:
-        self._fit, self._dispersion, self._df_resid = fit, dispersion, df_resid
-        self.given = cache(self._given)
+    def __init__(self, fit: GlmFit, dispersion: float, df_resid: float, statistic: str, *, counts_all_df: bool) -> None:
+        self._fit, self.dispersion, self._df_resid = fit, dispersion, df_resid
+        self._statistic, self._counts_all_df = statistic, counts_all_df
+        self._with_terms = lru_cache(_KEPT_FITS)(self._solve_terms)
 
-    def _no_change(self) -> Joint:
-        return Joint(np.zeros(1), np.zeros(1, int), self._df_resid)
-
-    def _refit(self, matrix: Matrix) -> Joint:
-        problem, full = self._fit.problem, self._fit.solution
-        try:
-            solution = solve(problem, matrix, None if full.separation else full.eta)
-        except GlmInteractError:
-            df = full.basis.rank - find_basis(problem.cells, matrix, problem.weights).rank
-            return Joint.withheld(df, self._df_resid, "no fit of the smaller model keeps the means in range")
-        df = full.basis.rank - solution.basis.rank
-        if not (solution.converged and full.converged):
-            return Joint.withheld(df, self._df_resid, "a fit behind this test did not converge")
-        if np.isnan(self._dispersion):
-            return Joint.withheld(df, self._df_resid, "no residual variation is left to estimate a dispersion from")
-        rise = max(solution.deviance - full.deviance, 0)
-        return Joint(np.array([rise / self._dispersion]), np.array([df]), self._df_resid)
-
-    def _given(self, terms: frozenset[Term]) -> Joint:
-        """Refit with these terms alone."""
-        design = self._fit.rows.design
-        if len(terms) == len(design.terms):
-            return self._no_change()
-        return self._refit(self._fit.problem.cells.matrix(design.submodel(list(terms))))
+    def of_term(self, term: Term, peers: Sequence[Term]) -> Joint:
+        """Test what a term adds to its peers."""
+        larger = frozenset([*peers, term])
+        small, large = self._with_terms(frozenset(peers)), self._with_terms(larger)
+        if small is None or large is None:
+            df = self._rank(larger) - self._rank(peers)
+            return Joint.withheld(df, self._df_resid, _OUT_OF_RANGE)
+        return self._compare(small, large)
 
     def of_rows(self, rows: Array) -> Joint:
-        """Refit under the constraint that independent rows are zero, by eliminating one working column each."""
+        """Test that independent rows are zero, by eliminating one working column for each."""
         basis, count = self._fit.solution.basis, len(rows)
         if not count:
-            return self._no_change()
+            return Joint(np.zeros(1), np.zeros(1, int), self._df_resid)
         constraints = rows @ basis.to_columns(np.eye(basis.rank))
         triangle, order = linalg.qr(constraints, mode="r", pivoting=True)
         gone, free = order[:count], order[count:]
         shares = np.zeros((count, 0))
         if len(free):
             shares = linalg.solve_triangular(triangle[:, :count], triangle[:, count:])
-        return self._refit(dense(basis.working[:, free]) - basis.working[:, gone] @ shares)
+        small = self._solve(dense(basis.working[:, free]) - basis.working[:, gone] @ shares)
+        if small is None:
+            return Joint.withheld(count, self._df_resid, _OUT_OF_RANGE)
+        return self._compare(small, self._fit.solution)
+
+    def _columns(self, terms: Collection[Term]) -> Matrix:
+        return self._fit.problem.cells.matrix(self._fit.rows.design.submodel(list(terms)))
+
+    def _rank(self, terms: Collection[Term]) -> int:
+        problem = self._fit.problem
+        return find_basis(problem.cells, self._columns(terms), problem.weights).rank
+
+    def _solve_terms(self, terms: frozenset[Term]) -> Solution | None:
+        if len(terms) == len(self._fit.rows.design.terms):
+            return self._fit.solution
+        return self._solve(self._columns(terms))
+
+    def _solve(self, matrix: Matrix) -> Solution | None:
+        full = self._fit.solution
+        try:
+            return solve(self._fit.problem, matrix, None if full.separation else full.eta)
+        except GlmInteractError:
+            return None
+
+    def _compare(self, small: Solution, large: Solution) -> Joint:
+        df = large.basis.rank - small.basis.rank
+        if not (small.converged and large.converged and self._fit.solution.converged):
+            return Joint.withheld(df, self._df_resid, _NOT_CONVERGED)
+        if np.isnan(self.dispersion):
+            return Joint.withheld(df, self._df_resid, "no residual variation is left to estimate a dispersion from")
+        informative = large.basis
+        if small.separation:
+            informative = restrict(small.problem.cells, large.basis, small.problem.weights)
+        if df and not self._counts_all_df:
+            df = informative.rank - small.active.rank
+            if not df:
+                return Joint.withheld(0, self._df_resid, "the outcomes that could show it are all alike", SEPARATED)
+        rise = max(small.deviance - large.deviance, 0)
+        result = Joint(np.array([rise / self.dispersion]), np.array([df]), self._df_resid)
+        if self._statistic == "deviance" or not df:
+            return result
+        chi2, whitener = _score(small, informative)
+        if self._statistic == "either" and _events(small, informative, whitener) >= ENOUGH_EVENTS:
+            return result
+        name = "Score chi-square" if np.isinf(self._df_resid) else "Score F"
+        return replace(result, chi2=np.array([chi2 / self.dispersion]), method=name)
+
+
+def _score(small: Solution, large: Basis) -> tuple[float, Array]:
+    """Return the larger model's score statistic at the smaller fit, and a root of its covariance there."""
+    problem = small.problem
+    if not large.rank:
+        return 0.0, np.zeros((0, 0))
+    information, score, _, _ = problem.family.working(small.eta, problem.y, problem.weights)
+    whitener = invert_upper(factor_information(large.working, problem.cells.moments(information))[0])
+    return float(np.square(problem.cells.sums(score) @ large.working @ whitener).sum()), whitener
+
+
+def _events(small: Solution, large: Basis, whitener: Array) -> float:
+    """Count the effective events behind a test, at the smaller fit."""
+    cells = small.problem.cells
+    added = slot_variances(cells, large.working @ whitener) - slot_variances(
+        cells, small.active.working @ small.whitener
+    )
+    return effective_events(small, added, large.rank - small.active.rank)

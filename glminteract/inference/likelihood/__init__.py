@@ -1,0 +1,1 @@
+"""Tests and intervals from fits that are constrained to a null value."""

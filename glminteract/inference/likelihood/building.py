@@ -1,0 +1,84 @@
+"""The surfaces of a fit.
+
+A row that is not separated does not depend on the separated slots, so its fits leave them out, as the solver did.
+
+For a separated row, a constraint may draw such slots back from their limit, so they need finite predictors. Each
+slot gains half its leverage in events, and in non-events, which gives a maximum that is always finite: the origin.
+The surface keeps only a trace of those events. That is a barrier: it stops a mean just short of its bound, and
+changes no printed digit.
+"""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from glminteract.arrays import Array, dense
+from glminteract.cells.cells import cross
+from glminteract.cells.leverage import slot_variances
+from glminteract.cells.triangles import invert_upper
+from glminteract.fitting.problem import Problem
+from glminteract.fitting.scoring import Likelihood, first_point, iterate
+from glminteract.fitting.solver import Solution
+from glminteract.inference.likelihood.columns import CellColumns, Columns, DenseColumns
+from glminteract.inference.likelihood.surfaces import LikelihoodSurface, PenalisedSurface
+
+BARRIER = 1e-7  # the share of the added events that is kept
+_STAGES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # where the link reaches the bound, steps would jam against a hard wall
+_STILL = 1 / 2000  # a linear predictor of less variance moves too little to change a statistic's fourth digit
+
+
+def surface_at(solution: Solution, dispersion: float, *, may_summarize: bool = False) -> LikelihoodSurface:
+    """Return the likelihood around its maximum, divided by the dispersion."""
+    return _surface(solution, solution.problem.y, [], dispersion, may_summarize)
+
+
+def barrier_surface(
+    problem: Problem, solution: Solution, dispersion: float, *, may_summarize: bool = False
+) -> LikelihoodSurface:
+    """Return the likelihood of all slots, separated or not."""
+    basis = solution.basis
+    added = slot_variances(problem.cells, basis.working @ invert_upper(basis.cholesky)) / 2  # per unit of weight
+    if problem.family.kind == "binomial":
+        pull = added * (1 - 2 * problem.y) / (1 + 2 * added)
+    else:
+        pull = added
+    softened = replace(problem, y=problem.y + pull)
+    likelihood = Likelihood(softened, basis)
+    (point,) = deque(iterate(likelihood, first_point(likelihood, None)), maxlen=1)
+    origin = Solution(softened, basis, basis, point.gamma, point.cholesky, point.converged, iterations=0)
+    stages = []
+    if problem.family.finite_bounds:
+        stages = [problem.y + share * pull for share in _STAGES]
+    return _surface(origin, problem.y + BARRIER * pull, stages, dispersion, may_summarize)
+
+
+def _surface(
+    origin: Solution, y: Array, stages: list[Array], dispersion: float, may_summarize: bool
+) -> LikelihoodSurface:
+    problem, cells, eta = origin.problem, origin.problem.cells, origin.eta
+    whitener = origin.whitener * np.sqrt(dispersion)
+    matrix, weights = dense(origin.active.working @ whitener), problem.weights / dispersion
+    is_kept, bulk = weights > 0, None
+    if may_summarize and not DenseColumns.can_hold(is_kept.sum(), len(whitener)) and not problem.family.finite_bounds:
+        moves = is_kept & (slot_variances(cells, matrix) > _STILL)
+        if DenseColumns.can_hold(moves.sum(), len(whitener)):
+            information, score, _, _ = problem.family.working(eta, y, weights * ~moves)
+            is_kept, bulk = moves, (cells.sums(score) @ matrix, cross(matrix, cells.moments(information), matrix))
+    columns: Columns = CellColumns(cells, matrix)
+    slots: Array | slice = slice(None)
+    if DenseColumns.can_hold(is_kept.sum(), len(whitener)):
+        slots = np.flatnonzero(is_kept)
+        columns = DenseColumns(cells.rows(slots) @ matrix)
+    kind = PenalisedSurface if origin.is_penalised else LikelihoodSurface
+    return kind(
+        origin=origin.to_columns(origin.gamma),
+        root=origin.to_columns(whitener),
+        columns=columns,
+        family=problem.family,
+        eta=eta[slots],
+        y=y[slots],
+        weights=weights[slots],
+        softened=[stage[slots] for stage in stages],
+        bulk=bulk,
+    )

@@ -1,0 +1,77 @@
+"""Maximize a surface less a penalty, for a batch of fits: Newton's method within a trust region.
+
+Along each eigenvector of the curvature the step is Newton's, unless that is longer than the radius or the curvature
+is negative. The step then goes to the radius. That is how a mean leaves its bound, where every slope is tiny.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.inference.likelihood.surfaces import Surface, differenced
+
+# Given points, and the fit that each belongs to, a penalty returns its values and its gradients.
+Penalty: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+
+_MAX_STEPS = 60
+_FIRST_RADIUS = 2.0  # in standard errors
+# Gains in the log-likelihood that a step promises.
+_CONVERGED = 1e-11  # far below what a mean gains by leaving its barrier
+_NEARLY = 1e-7  # enough for a fit that ran out of steps, in directions that only the barrier bends
+_ROUNDING = 1e-13  # of the height
+_TINY = 1e-300
+
+
+def no_penalty(points: Array, fits: Array) -> tuple[Array, Array]:
+    return np.zeros(len(points)), np.zeros(points.shape)
+
+
+def climb(surface: Surface, penalty: Penalty, points: Array) -> tuple[Array, Array]:
+    """Return the maxima, and whether each was reached."""
+    for stage in surface.stages:
+        points, converged = _climb(stage, penalty, points.copy())
+    return points, converged
+
+
+def _climb(surface: Surface, penalty: Penalty, points: Array) -> tuple[Array, Array]:
+    active = np.arange(len(points))
+    heights = surface.height(points) - penalty(points, active)[0]
+    radii, gains = np.full(len(points), _FIRST_RADIUS), np.full(len(points), np.inf)
+    for _ in range(_MAX_STEPS):
+        slopes, curvatures, axes = _local_shape(surface, penalty, points[active], active)
+        lengths = slopes / np.maximum(curvatures, np.abs(slopes) / radii[active, None] + _TINY)
+        promised = np.sum(lengths * (slopes - curvatures * lengths / 2), axis=1)
+        trials = points[active] + (axes @ lengths[:, :, None])[:, :, 0]
+        trial_heights = surface.height(trials) - penalty(trials, active)[0]
+        rounding = _ROUNDING * (1 + np.abs(heights[active]))
+        gained = trial_heights - heights[active] + rounding
+
+        # A short radius promises little, so judge convergence by what the first radius would promise.
+        free = slopes / np.maximum(curvatures, np.abs(slopes) / _FIRST_RADIUS + _TINY)
+        gains[active] = np.sum(slopes * free, axis=1)
+        helps, longest = gained > promised / 10, np.abs(lengths).max(axis=1)
+        points[active[helps]], heights[active[helps]] = trials[helps], trial_heights[helps]
+        radii[active] = np.where(gained > promised / 2, np.maximum(radii[active], 2 * longest), longest / 3)
+        active = active[(gains[active] > _CONVERGED) & (radii[active] > _CONVERGED)]
+        if not len(active):
+            break
+    return points, gains < _NEARLY
+
+
+def _local_shape(surface: Surface, penalty: Penalty, points: Array, fits: Array) -> tuple[Array, Array, Array]:
+    """Return the slope and the curvature along each principal axis, and those axes."""
+    gradient, curvature = surface.bend(points)
+    pull, stiffness = differenced(partial(_gradient, penalty, np.repeat(fits, surface.rank + 1)), points)
+    curvature = curvature + stiffness
+    is_valid = np.isfinite(curvature).all(axis=(1, 2))
+    curvatures, axes = np.linalg.eigh(np.where(is_valid[:, None, None], curvature, 1))
+    slopes = ((gradient - pull)[:, None, :] @ axes)[:, 0]
+    slopes[~is_valid] = np.nan
+    return slopes, curvatures, axes
+
+
+def _gradient(penalty: Penalty, fits: Array, points: Array) -> Array:
+    return penalty(points, fits)[1]

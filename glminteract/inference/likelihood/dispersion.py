@@ -1,0 +1,82 @@
+"""Errors for counts whose variance is in doubt."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, special
+
+from glminteract.fitting.glm_fit import GlmFit
+from glminteract.fitting.scoring import Likelihood
+from glminteract.fitting.shape import LEAST_ALPHA
+from glminteract.fitting.solver import solve
+
+_HARMLESS = 1.1  # a dispersion below this leaves a 5% test below 6.2%
+_DOUBT = 0.1  # a test at 5% would miss too many dispersions near 1.5 in small samples
+_DOUBT_OF_A_TABLE = 0.001
+
+# A negative binomial sample is large if it has this many residual df, in all and for each coefficient.
+_ENOUGH_DF, _ENOUGH_DF_EACH = 200, 30
+_MOST_ALPHA = 1e4
+_POISSON_ALPHA = 1e-6  # the least that is searched: below it, log-gamma loses the digits that tell two apart
+_LOG_ALPHA_TOLERANCE = 1e-6
+
+
+def is_overdispersed(fit: GlmFit) -> bool:
+    """Tell whether the residuals of a Poisson or grouped binomial fit cast doubt on a dispersion of 1."""
+    df = fit.df_resid
+    if not fit.shows_dispersion or df < 1:
+        return False
+    chance = _DOUBT_OF_A_TABLE if _is_table(fit) else _DOUBT
+    least = max(_HARMLESS * df, special.chdtri(df, chance))
+    return bool(fit.pearson_chi2() > least and fit.pearson_chi2() - _sparseness(fit) > least)
+
+
+def _is_table(fit: GlmFit) -> bool:
+    """Tell whether each row is one cell of a table of events, which should be treated as its 0/1 rows would be."""
+    problem = fit.problem
+    if fit.family.kind != "binomial" or not problem.cells.is_collapsed:
+        return False
+    return np.count_nonzero(problem.weights) == len(fit.sample.y)
+
+
+def _sparseness(fit: GlmFit) -> float:
+    """Return the part of Pearson's chi-square that comes from single events at small means (Farrington 1996)."""
+    family, sample = fit.family, fit.sample
+    eta, rows = fit.solution.by_row()
+    mean = family.link.inverse(eta[rows])[0]
+    terms = family.variance_slope(mean) * (sample.y[rows] - mean) / family.variance(mean)
+    if sample.freq_weights is not None:
+        terms *= sample.freq_weights[rows]
+    return float(terms.sum())
+
+
+def is_small(fit: GlmFit) -> bool:
+    """Tell whether a negative binomial's shape is too biased and uncertain to be taken as known."""
+    return 0 < fit.df_resid < max(_ENOUGH_DF, _ENOUGH_DF_EACH * fit.solution.basis.rank)
+
+
+def with_adjusted_shape(fit: GlmFit) -> GlmFit:
+    """Refit with the shape that maximizes the likelihood less half the log of det I (Cox and Reid 1987).
+
+    As for a normal variance, the adjustment gives back the df that the coefficients used up.
+    """
+    solution, sample = fit.solution, fit.sample
+    eta, rows = solution.by_row()
+    y, mean = sample.y[rows], fit.family.link.inverse(eta[rows])[0]
+    weights = np.ones(len(y)) if sample.weights is None else sample.weights[rows]
+
+    def loss(log_alpha: float) -> float:
+        alpha = np.exp(log_alpha)
+        gammas = special.gammaln(y + 1 / alpha) - special.gammaln(1 / alpha)
+        height = weights @ (gammas + y * log_alpha - (y + 1 / alpha) * np.log1p(alpha * mean))
+        problem = replace(solution.problem, family=fit.family.with_shape(alpha))
+        point = Likelihood(problem, solution.active).at(solution.gamma)
+        assert point
+        return float(np.log(point.cholesky.diagonal()).sum() - height)
+
+    ends = np.log([_POISSON_ALPHA, _MOST_ALPHA])
+    best = optimize.minimize_scalar(loss, bounds=ends, options={"xatol": _LOG_ALPHA_TOLERANCE}).x
+    alpha = LEAST_ALPHA if np.exp(best) < 10 * _POISSON_ALPHA else float(np.exp(best))
+    problem = replace(fit.problem, family=fit.family.with_shape(alpha))
+    matrix = problem.cells.matrix(fit.rows.design.blocks)
+    return replace(fit, problem=problem, solution=solve(problem, matrix, None if solution.separation else solution.eta))

@@ -1,0 +1,118 @@
+"""A pivot that replaces some rows' Wald statistics by those of constrained fits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.inference.functions import Evaluated, Functions
+from glminteract.inference.likelihood.solving import Solver
+from glminteract.inference.likelihood.stepping import Goals
+from glminteract.inference.pivots import Pivot
+
+_AT_LIMIT = 1e-5  # of an interval's width: an end this close to a separated row's limit is the barrier's doing
+
+
+class ConstrainedPivot(Pivot):
+    """`shares` pairs each solver with the rows that it takes. The other rows keep the `wald` pivot."""
+
+    def __init__(
+        self,
+        wald: Pivot,
+        functions: Functions,
+        evaluated: Evaluated,
+        shares: Sequence[tuple[Solver, Array]],
+        df: Array,
+        method: str,
+    ) -> None:
+        self.df, self.method = df, method
+        self._wald, self._functions, self._shares = wald, functions, shares
+        self._is_taken = np.any([rows for _, rows in shares], axis=0)
+        self._has_error = ~np.isnan(evaluated.error[:, 0])
+        self._statistics: dict[float | None, Array] = {}
+        self._failures: dict[int, str] = {}
+        self._estimate = evaluated.estimate[:, 0]
+        self._is_working = np.zeros(len(functions), bool)
+        if functions.working:
+            low, high = functions.working.bounds
+            self._is_working = functions.working.applies & ~(self._estimate < low) & ~(self._estimate > high)
+            # A mean that has no limit was not marked as inside its bounds, but it is.
+            is_mean = functions.working.applies[~np.isnan(self._estimate)].all()
+            self._is_working |= np.isnan(self._estimate) & is_mean
+
+    def _forward(self, values: Array) -> Array:
+        """Move each row's value to the scale of its fits. One that is out of the row's range becomes infinite."""
+        working = self._functions.working
+        if working is None:
+            return values
+        low, high = working.bounds
+        with np.errstate(all="ignore"):
+            moved = working.forward(values)
+        moved[values <= low], moved[values >= high] = -np.inf, np.inf
+        return np.where(self._is_working, moved, values)
+
+    def _solve(self, rows: Array, values: Array, *, are_statistics: bool) -> Array:
+        results = np.full(len(rows), np.nan)
+        for solver, is_own in self._shares:
+            own = np.flatnonzero(is_own[rows])
+            if len(own):
+                goals = Goals(rows[own], values[own], are_statistics)
+                results[own] = solver.solve(self._functions, self._is_working, goals)
+        return results
+
+    def statistic(self, null: float | None) -> Array:
+        if null not in self._statistics:
+            statistics = np.array(self._wald.statistic(null))
+            statistics[self._is_taken, 0] = self._own_statistics(null)[self._is_taken]
+            self._statistics[null] = statistics
+        return self._statistics[null]
+
+    def _nulls(self, null: float | None) -> Array:
+        working = self._functions.working
+        if null is None and working:
+            return np.where(working.applies | self._is_working, working.back(np.zeros(1)), 0.0)
+        return np.full(len(self._estimate), null or 0.0)
+
+    def _own_statistics(self, null: float | None) -> Array:
+        nulls = self._nulls(null)
+        goals = self._forward(nulls)
+        statistics = -goals  # where that is infinite
+        is_met = nulls == self._estimate
+        if self._functions.is_linear:  # one without a limit takes any value at the maximum
+            is_met |= np.isnan(self._estimate)
+        statistics[is_met] = 0
+        rows = np.flatnonzero(self._is_taken & np.isfinite(goals) & ~is_met)
+        statistics[rows] = self._solve(rows, goals[rows], are_statistics=False)
+        for row in rows[np.isnan(statistics[rows])].tolist():
+            self._failures[row] = "the fit constrained to the null value did not converge, so there is no test"
+        return statistics
+
+    def bound(self, statistic: Array) -> Array:
+        return self.bounds([statistic])[0]
+
+    def bounds(self, statistics: Sequence[Array]) -> list[Array]:
+        wanted = np.array([np.broadcast_to(each, self.df.shape)[:, 0] for each in statistics])
+        own = np.copysign(np.inf, -wanted)
+        is_endless = np.isinf(wanted) | (own == self._forward(self._estimate))
+        if self._functions.is_linear:
+            is_endless |= np.isnan(self._estimate)
+        side, rows = np.nonzero(self._is_taken & ~is_endless)
+        own[side, rows] = self._solve(rows, wanted[side, rows], are_statistics=True)
+        for row in rows[np.isnan(own[side, rows])].tolist():
+            self._failures.setdefault(row, "the fit constrained to an end of the interval did not converge")
+        if self._functions.working:
+            with np.errstate(all="ignore"):
+                own = np.where(self._is_working, self._functions.working.back(own), own)
+        own = self._at_limits(own)
+        pairs = zip(own, self._wald.bounds(statistics), strict=True)
+        return [np.where(self._is_taken[:, None], mine[:, None], theirs) for mine, theirs in pairs]
+
+    def _at_limits(self, bounds: Array) -> Array:
+        """Move to the estimate an end that only the barrier keeps from it."""
+        with np.errstate(invalid="ignore"):
+            distances = np.abs(bounds - self._estimate)
+        widths = np.max(distances, axis=0, initial=0, where=np.isfinite(distances))
+        return np.where(~self._has_error & (distances < _AT_LIMIT * widths), self._estimate, bounds)
+
+    def failures(self) -> dict[int, str]:
+        return self._wald.failures() | self._failures

@@ -1,0 +1,166 @@
+"""The sure way to a constrained maximum: tie the row to an anchor with a spring, and move the anchor.
+
+The maximum of the log-likelihood less stiffness / 2 * (row - anchor)^2 is an unconstrained problem, so every step
+can be checked. And it is exactly the constrained maximum for whatever value the row ends at, with the spring's
+force as the multiplier. That value rises with the anchor, and the statistic falls, so a search in one dimension
+finds a null value or a critical one. An anchor that runs away shows that an interval has no end.
+
+Rows are measured from their value at the origin, in their standard errors there. The search for a bound may go
+far, so there the measure turns logarithmic.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.inference.likelihood.climbing import climb
+from glminteract.inference.likelihood.stepping import Goals, dots, signed_root, solve_each
+from glminteract.inference.likelihood.targets import Targets
+
+_STIFFNESSES = (10.0, 1000.0)  # a soft spring is climbed quickly, but may jump where the profile is not concave
+_MAX_ANCHORS = 60
+_GROWTH = 5.0  # of the anchor's steps, until they bracket the goal
+_REACHED = 1e-7  # in the statistic
+_NEARLY_REACHED = 1e-4  # where the bracket has closed, and rounding in the climb allows no better
+_CLOSED = 1e-9  # the relative width of such a bracket
+_FLAT = 0.02  # a smaller statistic, far from the origin, is the barrier's alone
+_FAR = 30.0  # standard errors; and as a logarithm, beyond any ratio of interest
+_LINEAR = 3.0  # standard errors, beyond which the measure turns logarithmic
+_FAR_ANCHOR = _LINEAR * np.arcsinh(_FAR / _LINEAR)
+_LONGEST_TO_BOUND = _LINEAR  # an anchor's step, while the row still follows it
+_MOST_STRIKES = 3  # climbs that fail, as they do at a point where the row is 0 / 0
+_CERTAIN = 39.0  # beyond this statistic, a p-value underflows to 0
+
+
+@dataclass(frozen=True)
+class _Springs:
+    targets: Targets
+    rows: Array
+    anchors: Array
+    stiffness: float
+    is_logarithmic: bool
+
+    def standardized(self, points: Array, fits: Array) -> tuple[Array, Array]:
+        rows = self.rows[fits]
+        centres, errors = _units(self.targets, rows)
+        values, gradients = self.targets.each(points, rows)
+        values = (values - centres) / errors
+        if self.is_logarithmic:
+            errors = errors * np.hypot(1, values / _LINEAR)
+            values = _LINEAR * np.arcsinh(values / _LINEAR)
+        return values, gradients / errors[:, None]
+
+    def __call__(self, points: Array, fits: Array) -> tuple[Array, Array]:
+        values, gradients = self.standardized(points, fits)
+        stretch = values - self.anchors[fits]
+        return self.stiffness * stretch**2 / 2, self.stiffness * stretch[:, None] * gradients
+
+    def read(self, points: Array) -> tuple[Array, Array, Array]:
+        """Return the rows' values, their statistics and their standard errors, at the springs' maxima."""
+        surface = self.targets.surface
+        values, gradients = self.standardized(points, np.arange(len(points)))
+        (along,) = solve_each(surface.expand(points)[1], gradients)
+        variances, forces = dots(gradients, along), self.stiffness * (values - self.anchors)
+        statistics = signed_root(forces, variances, surface.excess(points, forces**2 * variances))
+        return values, statistics, np.sqrt(variances)
+
+
+def _units(targets: Targets, rows: Array) -> tuple[Array, Array]:
+    values, gradients = targets.at_origin
+    return values[rows], np.linalg.norm(gradients[rows], axis=1)
+
+
+class _Search:
+    """Secant steps toward the roots of rising functions, kept within their brackets."""
+
+    def __init__(self, guesses: Array) -> None:
+        self.guesses = guesses
+        self._low, self._high = np.full(len(guesses), -np.inf), np.full(len(guesses), np.inf)
+        self._last, self._last_gap = np.full((2, len(guesses)), np.nan)
+
+    def is_closed(self, fits: Array) -> Array:
+        return self._high[fits] - self._low[fits] < _CLOSED * (1 + np.abs(self.guesses[fits]))
+
+    def is_open(self, fits: Array) -> Array:
+        return np.isinf(self._high[fits] - self._low[fits])
+
+    def advance(self, fits: Array, gaps: Array, most: Array) -> None:
+        now = self.guesses[fits]
+        low = self._low[fits] = np.where(gaps < 0, now, self._low[fits])
+        high = self._high[fits] = np.where(gaps > 0, now, self._high[fits])
+        moved = now - self._last[fits]
+        slopes = np.where(np.isnan(moved), 1, (gaps - self._last_gap[fits]) / moved)
+        longest = np.minimum(_GROWTH * np.fmax(np.abs(moved), 1), most)
+        secant = now - np.sign(gaps) * np.where(slopes > 0, np.minimum(np.abs(gaps / slopes), longest), longest)
+        is_slow = np.abs(gaps) > np.abs(self._last_gap[fits]) / 2
+        bisects = ~self.is_open(fits) & (is_slow | (secant <= low) | (secant >= high))
+        self._last[fits], self._last_gap[fits] = now, gaps
+        self.guesses[fits] = np.where(bisects, (low + high) / 2, secant)
+
+
+def by_pulling(targets: Targets, goals: Goals) -> Array:
+    """Return each fit's statistic or bound, or NaN if it failed."""
+    results = np.full(len(goals.rows), np.nan)
+    for stiffness in _STIFFNESSES:
+        left = np.flatnonzero(np.isnan(results))
+        if len(left):
+            results[left] = _pull(targets, goals.take(left), stiffness)
+    return results
+
+
+def _pull(targets: Targets, goals: Goals, stiffness: float) -> Array:
+    count = len(goals.rows)
+    centres, errors = _units(targets, goals.rows)
+    wanted = -goals.values if goals.are_statistics else (goals.values - centres) / errors
+    search = _Search(wanted * (1 + 1 / stiffness))
+    points, results = np.zeros((count, targets.surface.rank)), np.full(count, np.nan)
+    active, strikes, before = np.arange(count), np.zeros(count), np.full((2, count), np.nan)
+    for _ in range(_MAX_ANCHORS):
+        anchors = search.guesses[active]
+        springs = _Springs(targets, goals.rows[active], anchors, stiffness, goals.are_statistics)
+        points[active], converged = climb(targets.surface, springs, points[active])
+        values, statistics, local_errors = springs.read(points[active])
+        if goals.are_statistics:
+            gaps = misses = -statistics - wanted[active]
+            found = centres[active] + errors[active] * _LINEAR * np.sinh(values / _LINEAR)
+            is_endless, limits = _ends(anchors, values, statistics, found)
+            is_endless |= _levels_off(values, statistics, *before[:, active], gaps)
+            before[:, active] = values, statistics
+            most = _LONGEST_TO_BOUND + _GROWTH * np.abs(anchors - values)
+        else:
+            gaps, found = values - wanted[active], statistics
+            misses = gaps / local_errors
+            # The statistic is past all doubt, and the null value lies further still: perhaps out of the row's range.
+            is_endless = (np.abs(statistics) > _CERTAIN) & (np.abs(anchors - values) > _FAR)
+            limits, most = np.copysign(np.inf, statistics), np.full(len(gaps), np.inf)
+        search.advance(active, gaps, most)
+        is_endless &= search.is_open(active) & (gaps * anchors < 0)
+        is_closed = search.is_closed(active)
+        is_reached = converged & (np.abs(misses) < np.where(is_closed, _NEARLY_REACHED, _REACHED))
+        results[active[is_endless]] = limits[is_endless]
+        results[active[is_reached]] = found[is_reached]
+        strikes[active] += ~converged
+        is_lost = (strikes[active] == _MOST_STRIKES) | ~np.isfinite(gaps)
+        active = active[~(is_reached | is_endless | is_closed | is_lost)]
+        if not len(active):
+            break
+    return results
+
+
+def _ends(anchors: Array, values: Array, statistics: Array, found: Array) -> tuple[Array, Array]:
+    """Mark the rows that move at no cost. Their bound is infinite, or else the end of the row's range."""
+    is_flat = (np.abs(statistics) < _FLAT) & (np.abs(anchors) > _FAR_ANCHOR)
+    has_stopped = np.abs(anchors - values) > np.abs(anchors) / 2
+    is_endless = is_flat & (has_stopped | (np.abs(found) > _FAR))
+    return is_endless, np.where(has_stopped, found, np.copysign(np.inf, anchors))
+
+
+def _levels_off(values: Array, statistics: Array, last_values: Array, last_statistics: Array, gaps: Array) -> Array:
+    """Mark the statistics that will stop short of their goal, as a ratio's does if its denominator may be 0.
+
+    Such a statistic nears its limit as 1 / value, so all that it will yet gain is its gain by the value's logarithm.
+    """
+    to_come = np.abs((statistics - last_statistics) / (values - last_values)) * _LINEAR
+    is_far = np.minimum(np.abs(values), np.abs(last_values) + 2 * _LINEAR) > _FAR_ANCHOR
+    return is_far & (to_come < np.abs(gaps) / 2) & (to_come < np.abs(statistics) / 10) & (np.abs(statistics) > _FLAT)

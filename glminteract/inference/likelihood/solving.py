@@ -1,0 +1,90 @@
+"""Constrained fits of single rows: in batches, the quick way first, and then the sure way."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from tqdm import tqdm
+
+from glminteract.arrays import Array
+from glminteract.inference.functions import Functions
+from glminteract.inference.likelihood.climbing import climb, no_penalty
+from glminteract.inference.likelihood.pulling import by_pulling
+from glminteract.inference.likelihood.stepping import Goals, by_steps, solve_each
+from glminteract.inference.likelihood.surfaces import LikelihoodSurface, Surface
+from glminteract.inference.likelihood.targets import Targets
+
+_BATCH_NUMBERS = 1 << 16  # a batch's arrays of this size stay in the cache
+_LARGEST_BATCH = 128  # which bounds the work of replaying averages over rows
+SEPARATED_INFORMATION = 1e-4  # of the origin's: a direction with less is held by the barrier alone
+_UNMOVED = 1e-4  # of a row's standard error at the origin
+
+
+@dataclass(frozen=True, eq=False)
+class Solver:
+    surface: Surface
+    has_barrier: bool = False
+
+    @cached_property
+    def _start(self) -> tuple[Array, Array]:
+        """The maximum, and the directions in which it is at a limit."""
+        origin = np.zeros((1, self.surface.rank))
+        if not self.has_barrier:
+            return origin[0], origin[:0].T
+        summit = climb(self.surface, no_penalty, origin)[0]
+        informations, directions = np.linalg.eigh(self.surface.expand(summit)[1][0])
+        return summit[0], directions[:, informations < SEPARATED_INFORMATION]
+
+    def solve(self, functions: Functions, is_working: Array, goals: Goals) -> Array:
+        """Return each goal's statistic or bound, or NaN if its fit failed."""
+        results = np.empty(len(goals.rows))
+        size = int(np.clip(_BATCH_NUMBERS // self.surface.size, 1, _LARGEST_BATCH))
+        order = np.argsort(goals.rows, kind="stable")
+        with np.errstate(all="ignore"), tqdm(None, "Constrained fits", len(order), leave=False, delay=3) as progress:
+            for first in range(0, len(order), size):
+                batch = order[first : first + size]
+                rows, places = np.unique(goals.rows[batch], return_inverse=True)
+                own = functions if len(rows) == len(functions) else functions.take(rows)
+                targets = Targets(self.surface, own, is_working[rows])
+                results[batch] = self._solve(targets, Goals(places, goals.values[batch], goals.are_statistics))
+                progress.update(len(batch))
+        return results
+
+    def _solve(self, targets: Targets, goals: Goals) -> Array:
+        results = np.full(len(goals.rows), np.nan)
+        quick = np.flatnonzero(self._can_step(targets)[goals.rows])
+        if len(quick):
+            results[quick], points, multipliers = by_steps(targets, goals.take(quick), *self._start)
+            if self.has_barrier:
+                results[quick[~self._stay_at_limits(targets, goals.rows[quick], points, multipliers)]] = np.nan
+        left = np.flatnonzero(np.isnan(results))
+        if len(left):
+            results[left] = by_pulling(targets, goals.take(left))
+        return results
+
+    def _can_step(self, targets: Targets) -> Array:
+        """Mark the rows that can move while the separated slots stay at their limits, and do not move with them."""
+        count = len(targets.functions)
+        if not self.has_barrier:
+            return np.ones(count, bool)
+        assert isinstance(self.surface, LikelihoodSurface)
+        if self.surface.family.finite_bounds:
+            return np.zeros(count, bool)
+        summit, frozen = self._start
+        gradients = targets.each(np.tile(summit, (count, 1)), np.arange(count))[1]
+        least = _UNMOVED * np.linalg.norm(targets.at_origin[1], axis=1)
+        return (np.linalg.norm(gradients @ frozen, axis=1) < least) & (np.linalg.norm(gradients, axis=1) > least)
+
+    def _stay_at_limits(self, targets: Targets, rows: Array, points: Array, multipliers: Array) -> Array:
+        """Tell where the constraint is too weak to draw any separated slot back from its limit."""
+        surface, frozen = self.surface, self._start[1]
+        assert isinstance(surface, LikelihoodSurface)
+        if not frozen.size:
+            return np.ones(len(rows), bool)
+        forces = multipliers[:, None] * targets.each(points, rows)[1]
+        (steps,) = solve_each(frozen.T @ surface.expand(points)[1] @ frozen, -forces @ frozen)
+        # The slot's own response pulls it outward by one unit of the log of its distance from the bound.
+        mean, slope = surface.family.link.inverse(surface.predictor(points))
+        distances = np.where(mean < surface.family.bounds[1] / 2, mean, mean - 1)
+        inward = surface.columns.times(steps @ frozen.T) * slope / distances
+        return ~(np.nanmax(inward, axis=1, initial=0) >= 1) & np.isfinite(steps).all(axis=1)

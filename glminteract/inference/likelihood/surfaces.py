@@ -1,0 +1,186 @@
+"""The log-likelihoods that constrained fits climb, each evaluated at a batch of points.
+
+A point u stands for the parameters ``origin + root @ u``. The origin is the maximum, and the root makes the
+information there the identity. So a step of length 1 is one standard error, whatever the coding and the units.
+A point at which a mean is out of range gives NaN.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from glminteract.arrays import Array
+from glminteract.fitting.families import Family
+from glminteract.inference.likelihood.columns import Columns
+
+_DIFFERENCE = 1e-6  # a forward difference then errs by less than the curvature that a barrier leaves
+_TINY = 1e-300  # stands in for a mean that has underflowed
+_EPSILON = float(np.finfo(float).eps)  # and this for 1 - mean
+_RIDGE = 1e-13  # outweighs the rounding of an information near the identity, so that it can be inverted
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """The normal log-likelihood of the parameters, for which a score is a distance in the covariance's metric."""
+
+    origin: Array
+    root: Array
+
+    @property
+    def rank(self) -> int:
+        return self.root.shape[1]
+
+    @property
+    def size(self) -> int:
+        """About how many numbers the work on one point takes."""
+        return self.rank**2
+
+    @property
+    def stages(self) -> Sequence["Surface"]:
+        """The surfaces to climb in turn, to reach a maximum of this one from afar."""
+        return [self]
+
+    def parameters(self, points: Array) -> Array:
+        return self.origin + points @ self.root.T
+
+    def height(self, points: Array) -> Array:
+        return -np.square(points).sum(axis=1) / 2
+
+    def expand(self, points: Array) -> tuple[Array, Array]:
+        """Return the gradient and the expected information."""
+        return -points, np.tile(np.eye(self.rank), (len(points), 1, 1))
+
+    def bend(self, points: Array) -> tuple[Array, Array]:
+        """Return the gradient and the observed information."""
+        return self.expand(points)
+
+    def excess(self, points: Array, decrements: Array) -> Array:
+        """Return what the squared statistic adds to the score's, given the score's decrement."""
+        return np.zeros(len(points))
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodSurface(Surface):
+    """The log-likelihood of a binomial, Poisson or negative binomial response."""
+
+    columns: Columns
+    family: Family
+    eta: Array  # of each slot, at the origin
+    y: Array
+    weights: Array
+    softened: Sequence[Array] = ()  # responses that lead from the origin's to `y`
+    # Slots that hardly move may be left out, and stand as a quadratic: their score and information at the origin.
+    bulk: tuple[Array, Array] | None = None
+
+    @property
+    def size(self) -> int:
+        return self.rank**2 + len(self.y)
+
+    @property
+    def stages(self) -> Sequence[Surface]:
+        return [*(replace(self, y=y) for y in self.softened), self]
+
+    def predictor(self, points: Array) -> Array:
+        return self.eta + self.columns.times(points)
+
+    def _means(self, eta: Array, order: int) -> list[Array]:
+        mean, *derivatives = self.family.link.inverse(eta, order)
+        if self.family.finite_bounds:
+            low, high = self.family.bounds
+            mean = np.where((mean > low) & (mean < high), mean, np.nan)
+        return [mean, *derivatives]
+
+    def height(self, points: Array) -> Array:
+        height = self._log_densities(self.predictor(points)) @ self.weights
+        if self.bulk:
+            score, information = self.bulk
+            height += np.sum(points * (score - points @ information / 2), axis=1)
+        return height
+
+    def _log_densities(self, eta: Array) -> Array:
+        family, y = self.family, self.y
+        if (family.kind, family.link.name) == ("binomial", "logit"):
+            return y * eta + special.log_expit(-eta)
+        mean = self._means(eta, 1)[0]
+        logarithm = eta if family.link.name == "log" else np.log(np.maximum(mean, _TINY))
+        if family.kind == "binomial":
+            return y * logarithm + (1 - y) * np.log(np.maximum(1 - mean, _EPSILON))
+        if family.kind == "poisson":
+            return y * logarithm - mean
+        alpha = family.source.alpha
+        return y * logarithm - (y + 1 / alpha) * np.log1p(alpha * mean)
+
+    def _totals(self, points: Array, scores: Array, informations: Array) -> tuple[Array, Array]:
+        gradient, information = self.columns.sums(scores), self.columns.cross(informations)
+        if self.bulk:
+            gradient += self.bulk[0] - points @ self.bulk[1]
+            information += self.bulk[1]
+        return gradient, information + _RIDGE * np.eye(self.rank)
+
+    def _scaled_weights(self, mean: Array, slope: Array) -> Array:
+        if _is_canonical(self.family):
+            return self.weights
+        return self.weights * slope / self.family.variance(mean)
+
+    def expand(self, points: Array) -> tuple[Array, Array]:
+        mean, slope = self._means(self.predictor(points), 1)
+        scaled = self._scaled_weights(mean, slope)
+        return self._totals(points, scaled * (self.y - mean), scaled * slope)
+
+    def bend(self, points: Array) -> tuple[Array, Array]:
+        family = self.family
+        if _is_canonical(family):
+            return self.expand(points)
+        mean, slope, bend = self._means(self.predictor(points), 2)
+        scaled, residual, variance = self._scaled_weights(mean, slope), self.y - mean, family.variance(mean)
+        growth = (self.weights * bend - scaled * slope * family.variance_slope(mean)) / variance
+        return self._totals(points, scaled * residual, scaled * slope - growth * residual)
+
+
+@dataclass(frozen=True, eq=False)
+class PenalisedSurface(LikelihoodSurface):
+    """The likelihood times Jeffreys' prior. Its statistic is the root of the fall from the maximum."""
+
+    def height(self, points: Array) -> Array:
+        return super().height(points) + np.linalg.slogdet(super().expand(points)[1])[1] / 2
+
+    def expand(self, points: Array) -> tuple[Array, Array]:
+        gradient, information = super().expand(points)
+        is_valid = np.isfinite(information).all(axis=(1, 2))
+        values, vectors = np.linalg.eigh(np.where(is_valid[:, None, None], information, 1))
+        variances = self.columns.variances(vectors / np.sqrt(values[:, None, :]))
+        slopes = self.weights * information_slope(self.family, self.predictor(points))
+        return gradient + self.columns.sums(variances * slopes) / 2, information
+
+    def bend(self, points: Array) -> tuple[Array, Array]:
+        gradient, second = differenced(lambda moved: self.expand(moved)[0], points)
+        return gradient, -second
+
+    @cached_property
+    def _peak(self) -> float:
+        return float(self.height(np.zeros((1, self.rank)))[0])
+
+    def excess(self, points: Array, decrements: Array) -> Array:
+        return 2 * (self._peak - self.height(points)) - decrements
+
+
+def differenced(gradient: Callable[[Array], Array], points: Array) -> tuple[Array, Array]:
+    """Return a gradient at the points, and its derivative. It is called with rank + 1 neighbours of each in turn."""
+    count, rank = points.shape
+    neighbours = points[:, None, :] + _DIFFERENCE * np.eye(rank + 1, rank, -1)
+    gradients = gradient(neighbours.reshape(-1, rank)).reshape(count, rank + 1, rank)
+    second = (gradients[:, 1:] - gradients[:, :1]) / _DIFFERENCE
+    return gradients[:, 0], (second + second.transpose(0, 2, 1)) / 2
+
+
+def _is_canonical(family: Family) -> bool:
+    return (family.kind, family.link.name) in (("binomial", "logit"), ("poisson", "log"))
+
+
+def information_slope(family: Family, eta: Array) -> Array:
+    mean, slope, bend = family.link.inverse(eta, 2)
+    ratio = slope / family.variance(mean)
+    return ratio * (2 * bend - ratio * slope * family.variance_slope(mean))

@@ -1,0 +1,63 @@
+"""The rows that constrained fits hold still, as functions of a surface's points."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from glminteract.arrays import Array, dense
+from glminteract.inference.functions import Functions, Pullback
+from glminteract.inference.likelihood.surfaces import Surface
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Some rows. A mean is taken on its working scale, where it is nearly linear and has no bounds."""
+
+    surface: Surface
+    functions: Functions
+    is_working: Array  # for each row
+
+    @cached_property
+    def _line(self) -> tuple[Array, Array]:
+        """The values of linear rows at the origin, and their slopes."""
+        values = self.functions.at(self.surface.origin[None])[0][0]
+        return values, dense(self.functions.jacobian @ self.surface.root)
+
+    def together(self, points: Array, needed: Array | None = None) -> tuple[Array, Pullback]:
+        """Return all rows at each point, on their own scale, and their pullback."""
+        if self.functions.is_linear:
+            values, slopes = self._line
+            return values + points @ slopes.T, lambda shares: shares @ slopes
+        values, pullback = self.functions.at(self.surface.parameters(points), needed)
+        return values, lambda shares: pullback(shares) @ self.surface.root
+
+    def each(self, points: Array, rows: Array) -> tuple[Array, Array]:
+        """Return the value and the gradient of one row at each point."""
+        if self.functions.is_linear:
+            values, slopes = (each[rows] for each in self._line)
+            values = values + np.sum(points * slopes, axis=1)
+        else:
+            values, slopes = self._replayed(points, rows)
+        working, applies = self.functions.working, self.is_working[rows]
+        if working and applies.any():
+            slopes[applies] *= working.stretch(values[applies])[:, None]
+            values[applies] = working.forward(values[applies])
+        return values, slopes
+
+    def _replayed(self, points: Array, rows: Array) -> tuple[Array, Array]:
+        assert self.functions.replay
+        weights = self._weights[rows]
+        needed = weights != 0
+        base, pullback = self.functions.replay(self.surface.parameters(points), needed)
+        return np.sum(base * weights, axis=1, where=needed), pullback(weights) @ self.surface.root
+
+    @cached_property
+    def _weights(self) -> Array:
+        return dense(self.functions.weight_matrix)
+
+    @cached_property
+    def at_origin(self) -> tuple[Array, Array]:
+        """Each row's value, and its gradient, whose length is its standard error."""
+        count = len(self.functions)
+        return self.each(np.zeros((count, self.surface.rank)), np.arange(count))
