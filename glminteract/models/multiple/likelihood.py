@@ -1,0 +1,152 @@
+"""What an adapter states about its model: the likelihood, its derivatives, and the words for its scales.
+
+statsmodels' own derivatives will not do. Some are numerical, the zero-inflated Poisson's Hessian lacks its cross
+terms, and none survives a design without full rank. So each likelihood is written out here, in *coordinates*: the
+coefficients of orthonormal columns that span its designs. No direction is then redundant, and none has units.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from glminteract.arrays import Array
+from glminteract.diagnostics.diagnosis import Diagnosis
+from glminteract.diagnostics.finding import Finding
+from glminteract.formula.rows import Rows
+from glminteract.formula.spec import DesignSpec
+from glminteract.formula.terms import Term, lay_out
+
+INTERCEPT = (Term("Intercept", ()), (), ())  # as `lay_out` takes it
+CONSTANT = DesignSpec("~ 1", {}, lay_out([INTERCEPT]), ["Intercept"])
+NEGLIGIBLE = 1e-9  # a fitted probability below this is on its way to 0: the solver leaves those at 1e-12 or less
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Orthogonal columns that span a design, and the maps between their coefficients and the design's."""
+
+    matrix: Array  # rows by coordinates
+    to_parameters: Array
+    to_coordinates: Array
+
+    @classmethod
+    def of(cls, design: Array, root: Array) -> "Columns":
+        """Make the columns ``design @ root``."""
+        matrix = design @ root
+        return cls(matrix, root, (matrix.T @ design) / np.square(matrix).sum(axis=0)[:, None])
+
+    @classmethod
+    def constant(cls, n_rows: int) -> "Columns":
+        """Make the column of a parameter that all rows share."""
+        return cls.of(np.ones((n_rows, 1)), np.full((1, 1), n_rows**-0.5))
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The log-likelihood at some coordinates, with its gradient and minus its Hessian."""
+
+    value: float
+    score: Array
+    information: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(ABC):
+    rows: Rows  # under the design of the link scale
+    response: str
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return Diagnosis.of_rows(self.rows, needs_residuals=False)
+
+    @cached_property
+    def columns(self) -> Columns:
+        """Those of the link scale's design."""
+        return Columns.of(self.rows.matrix(), self.diagnosis.basis.span.root)
+
+    @property
+    @abstractmethod
+    def groups(self) -> Sequence[Columns]:
+        """The columns of each group of parameters, in their order."""
+
+    @cached_property
+    def to_parameters(self) -> Array:
+        return np.asarray(linalg.block_diag(*(group.to_parameters for group in self.groups)))
+
+    @cached_property
+    def to_coordinates(self) -> Array:
+        return np.asarray(linalg.block_diag(*(group.to_coordinates for group in self.groups)))
+
+    @cached_property
+    def positions(self) -> list[slice]:
+        """Where each group stands among the parameters."""
+        return _spans([len(group.to_parameters) for group in self.groups])
+
+    @cached_property
+    def places(self) -> list[slice]:
+        """Where each group stands among the coordinates."""
+        return _spans([len(group.to_coordinates) for group in self.groups])
+
+    def etas(self, coordinates: Array) -> list[Array]:
+        """Return each group's linear predictor in the rows, without an offset."""
+        return [group.matrix @ coordinates[place] for group, place in zip(self.groups, self.places, strict=True)]
+
+    @abstractmethod
+    def start(self) -> Array:
+        """Return the coordinates of a model without effects."""
+
+    @abstractmethod
+    def expand(self, coordinates: Array) -> Expansion:
+        """Return the log-likelihood and its derivatives. Where it is undefined, they are not finite."""
+
+    @abstractmethod
+    def row_scores(self, coordinates: Array) -> Array:
+        """Return each row's share of the score."""
+
+    @abstractmethod
+    def rays(self, coordinates: Array, directions: Array) -> Array:
+        """Return how some directions move the gaps that the likelihood would widen for ever, a row for each gap."""
+
+    @abstractmethod
+    def explain_separation(self, coordinates: Array, directions: Array) -> list[Finding]:
+        """Say why the likelihood has no maximum along these directions."""
+
+
+def _spans(sizes: Sequence[int]) -> list[slice]:
+    ends = np.cumsum(sizes).tolist()
+    return [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
+
+
+@dataclass(frozen=True)
+class RowTerms:
+    """Each row's log-likelihood, with its derivatives by the J predictors."""
+
+    value: Array
+    first: Array  # J by rows
+    second: Array  # J by J by rows
+
+
+class RowLikelihood(Likelihood):
+    """A sum over the rows, each a function of its own linear predictors."""
+
+    @abstractmethod
+    def row_terms(self, etas: Sequence[Array]) -> RowTerms:
+        """Return the terms of the sum."""
+
+    def expand(self, coordinates: Array) -> Expansion:
+        terms = self.row_terms(self.etas(coordinates))
+        score, information = np.empty(len(coordinates)), np.empty((len(coordinates),) * 2)
+        for j, (group, place) in enumerate(zip(self.groups, self.places, strict=True)):
+            score[place] = terms.first[j] @ group.matrix
+            for k in range(j + 1):
+                block = -group.matrix.T @ (self.groups[k].matrix * terms.second[j, k, :, None])
+                information[place, self.places[k]], information[self.places[k], place] = block, block.T
+        return Expansion(float(terms.value.sum()), score, information)
+
+    def row_scores(self, coordinates: Array) -> Array:
+        first = self.row_terms(self.etas(coordinates)).first
+        return np.hstack([group.matrix * own[:, None] for group, own in zip(self.groups, first, strict=True)])

@@ -1,0 +1,128 @@
+"""Check a statsmodels result against our own likelihood, and keep its estimates if they are at the maximum."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import ModelSpec
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError, warn
+from glminteract.formula.rows import Rows
+from glminteract.formula.terms import lay_out
+from glminteract.models.foreign.reading import formula_spec, rebuild_rows
+from glminteract.models.model import Model
+from glminteract.models.multiple.estimating import Estimate, Sandwich, no_covariance
+from glminteract.models.multiple.likelihood import INTERCEPT, Likelihood
+from glminteract.models.multiple.newton import maximize
+
+_NEAR_MAXIMUM = 0.01  # in twice the log-likelihood: a tenth of a standard error
+_SAME_LIKELIHOOD = 1e-5  # the engines compute terms in the precision of the data, which may have seven digits
+_SAME_ERROR = 0.01  # statsmodels' numerical Hessians come this close
+
+
+def rows_with_intercept(source: Any) -> Rows:
+    """Rebuild the rows, with the intercept that statsmodels drops where thresholds or a baseline stand for it."""
+    spec = formula_spec(source)
+    if isinstance(spec, ModelSpec):  # dropping it sorts formulaic's terms by their degree, but not the columns
+        names = list(source.data.orig_exog.columns)
+        spec = spec.update(structure=sorted(spec.structure, key=lambda term: names.index(term.columns[0])))
+    rows = rebuild_rows(source, spec=spec)
+    design = rows.design
+    blocks = lay_out([INTERCEPT, *((block.term, block.operands, block.codings) for block in design.blocks)])
+    return replace(rows, design=replace(design, blocks=blocks, columns=["Intercept", *design.columns]))
+
+
+def read_sandwich(result: Any) -> Sandwich | None:
+    """Return the robust covariance that ``cov_type=`` asked for, with statsmodels' small-sample factor."""
+    name, options = result.cov_type, result.cov_kwds
+    factor = options.get("scaling_factor") or 1.0
+    if name == "nonrobust":
+        return None
+    if name.upper() in ("HC0", "HC1", "HC2", "HC3"):  # statsmodels gives these models HC0 under any of the names
+        return Sandwich("robust (HC0)", None, factor)
+    if name != "cluster" or np.squeeze(options["groups"]).ndim != 1:
+        raise GlmInteractError(
+            f"This {name} covariance is not supported for {type(result.model).__name__}. "
+            'Use cov_type="HC0", or "cluster" with one column of groups.'
+        )
+    sandwich = by_clusters(np.squeeze(np.asarray(options["groups"])))
+    assert sandwich.clusters is not None
+    if options["use_correction"]:
+        n_rows, count = len(sandwich.clusters), sandwich.clusters.max() + 1
+        factor *= count / (count - 1) * (n_rows - 1) / (n_rows - np.size(result.params))
+    return replace(sandwich, factor=factor)
+
+
+def by_clusters(groups: Array) -> Sandwich:
+    clusters, names = pd.factorize(groups)
+    if len(names) < 2 or clusters.min() < 0:
+        raise GlmInteractError("A cluster-robust covariance needs two or more groups, and one for every row.")
+    return Sandwich(f"cluster-robust ({len(names):,} clusters)", clusters)
+
+
+def read_df(result: Any) -> float:
+    if not result.use_t:
+        return np.inf
+    return float(vars(result).get("df_resid_inference", result.df_resid))  # only clusters set the first
+
+
+def reconcile(
+    result: Any,
+    likelihood: Likelihood,
+    theirs: Array | None,
+    build: Callable[[Estimate], Model],
+    sandwich: Sandwich | None,
+) -> Model:
+    """Return the model of a result, whose parameters in our order are `theirs` if it has any that correspond.
+
+    Where the likelihood has one maximum, the result must have found it. Where it has none, or many, no optimizer's
+    answer means anything as it stands, and ours gives what is determined.
+    """
+    start, value = None, np.nan
+    if theirs is not None and np.isfinite(theirs).all():
+        start = likelihood.to_coordinates @ theirs
+    maximum = maximize(likelihood, start)
+    model = build(Estimate(likelihood, maximum, sandwich, read_df(result)))
+    is_regular = not maximum.flat.size and not model.faults
+    if maximum.converged and (theirs is None or not is_regular):
+        return model
+    if start is not None and theirs is not None:
+        model = replace(model, parameters=theirs)
+        with np.errstate(all="ignore"):
+            value = likelihood.expand(start).value
+    if not (maximum.converged and 2 * (maximum.expansion.value - value) <= _NEAR_MAXIMUM):
+        return _unconverged(model)
+    if not np.isclose(result.llf, value, _SAME_LIKELIHOOD, _SAME_LIKELIHOOD):
+        name = type(result.model).__name__
+        raise GlmInteractError(
+            f"This {name}'s likelihood is not that of the model that it was read as. "
+            "Its data may have changed since the fit: fit it again."
+        )
+    return model
+
+
+def _unconverged(model: Model) -> Model:
+    note = (
+        "THE FIT DID NOT CONVERGE: its estimates are not at a maximum of the likelihood, so they are unreliable and "
+        'have no standard errors. Fit again with method="bfgs" and maxiter=5000, and centre any variable that is far '
+        "from 0."
+    )
+    warn(note)
+    covariance = no_covariance(len(model.parameters))
+    return replace(model, uncertainty=covariance, likelihood_ratios=None, refit=None, notes=[note, *model.notes])
+
+
+def note_errors(model: Model, result: Any, theirs: slice, ours: slice) -> Model:
+    """Say so if the errors of some coefficients are not those in statsmodels' summary."""
+    errors = np.linalg.norm(model.uncertainty.root[ours], axis=1)  # type: ignore[attr-defined]
+    if model.faults or np.isnan(errors).any():
+        return model
+    if result.normalized_cov_params is not None:
+        variances = np.diag(result.cov_params())[theirs]
+        if np.allclose(variances, errors**2, 2 * _SAME_ERROR, 0):
+            return model
+    note = "Standard errors were recomputed from the likelihood: those in statsmodels' summary of this fit are off."
+    return replace(model, notes=[*model.notes, note])

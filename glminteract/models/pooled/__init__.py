@@ -1,0 +1,1 @@
+"""One model, fitted to each of several imputed copies of the data."""

@@ -1,0 +1,157 @@
+"""Make the copies answer one question: the same model, at the same covariate means, on the same spline bases."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError, listing
+from glminteract.fitting.glm_fit import GlmFit
+from glminteract.formula.operands import NumberOperand
+from glminteract.formula.rows import Rows
+from glminteract.formula.spec import DesignSpec
+from glminteract.formula.variables import Summary, Variable
+from glminteract.models.glm import glm_model
+from glminteract.models.model import Model
+
+_EXACT = 1e-8  # of a column's size: a basis that another reproduces so closely spans the same curves
+
+
+def check_alike(models: Sequence[Model]) -> None:
+    """Refuse fits that are not of one model, with the first difference."""
+    first = _traits(models[0])
+    for number, model in enumerate(models[1:], start=2):
+        traits = _traits(model)
+        for what in first:
+            if traits.get(what) != first[what]:
+                raise GlmInteractError(
+                    f"Fits 1 and {number} differ in {what}: {first[what]} against {traits.get(what)}. "
+                    "gi.pool takes one model, fitted in the same way to each imputed copy of the data."
+                )
+
+
+def _traits(model: Model) -> dict[str, Any]:
+    design, labels = model.rows.design, model.labels
+    terms = [block.term.label for block in model.design.blocks]
+    traits = {"their formulas": f"{labels.response} ~ {' + '.join(dict.fromkeys(terms))}", "their kind": labels.kind}
+    traits["their variables"] = listing(design.variables, most=len(design.variables))
+    for name, variable in design.variables.items():
+        traits[f"the levels of {name}"] = variable.levels or "a number"
+    return traits | {
+        f"the levels of {labels.response}": model.outcomes.levels or labels.event,
+        "their coefficients": model.design.columns,
+        "their number of rows": len(model.rows),
+        "their offsets": "an offset" if model.sample and model.sample.offset is not None else "none",
+        "their covariances": model.uncertainty.label,
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class CopyRows(Rows):
+    """One copy's rows, whose numbers are summarized over all the copies, so that every default is common."""
+
+    copies: Sequence[Rows] = ()
+
+    @classmethod
+    def of(cls, rows: Rows, copies: Sequence[Rows]) -> "CopyRows":
+        return cls(**{each.name: getattr(rows, each.name) for each in fields(Rows) if each.init}, copies=copies)
+
+    def summary(self, number: Variable) -> Summary:
+        if number not in self._summaries:
+            place = list(self.values).index(number)
+            values = np.concatenate([list(copy.values.values())[place] for copy in self.copies])
+            weights = [copy.counts for copy in self.copies]
+            if not any(self.counts is own for own in weights):  # weights= has replaced them
+                weights = [self.counts] * len(weights)
+            shares = np.concatenate([np.ones(len(self)) if own is None else own for own in weights]) / len(weights)
+            self._summaries[number] = Summary(values, shares)
+        return self._summaries[number]
+
+    def align(self, values: Any, what: str) -> pd.Series:
+        aligned = [copy.align(values, what) for copy in self.copies[: None if isinstance(values, str) else 1]]
+        if not all(np.array_equal(own, aligned[0]) for own in aligned):
+            raise GlmInteractError(
+                f"The column {values} differs between the imputed copies, and {what} must be the same in all."
+            )
+        return aligned[0]
+
+
+def on_common_design(models: Sequence[Model]) -> tuple[list[Model], list[Array]]:
+    """Return the copies, with the maps from their coefficients to those of the first one returned.
+
+    A basis such as ``poly(x, 2)`` differs between copies but spans the same curves, so coefficients only need
+    converting. A spline's knots change the model, so the others are refitted with those of the most typical copy.
+    """
+    fault = None
+    for first in _by_typicality(models):
+        ordered = [models[first], *models[:first], *models[first + 1 :]]
+        try:
+            rows = [_under(ordered[0].rows, ordered[0].design, model) for model in ordered]
+        except GlmInteractError as error:  # patsy's B-splines end at their own copy's range
+            fault = error
+            continue
+        pairs = [_convert(model, common) for model, common in zip(ordered, rows, strict=True)]
+        return [model for model, _ in pairs], [conversion for _, conversion in pairs]
+    raise GlmInteractError(f"No copy's columns can be computed for the others ({fault}). {_STATE_THE_KNOTS}")
+
+
+_STATE_THE_KNOTS = "Write each spline's knots and bounds into the formula, so that all the copies share them."
+
+
+def _by_typicality(models: Sequence[Model]) -> list[int]:
+    """Order the copies by how close their transformed numbers are to the average copy's, whatever order they had."""
+    distances = np.zeros(len(models))
+    for operands in zip(*(model.design.operands for model in models), strict=True):
+        if not isinstance(operands[0], NumberOperand) or operands[0].expression.is_column or not len(models[0].rows):
+            continue
+        for inputs in zip(*(operand.inputs for operand in operands), strict=True):
+            ordered = np.sort([model.rows.values[own] for model, own in zip(models, inputs, strict=True)])
+            distances += np.square(ordered - ordered.mean(axis=0)).sum(axis=1) / (ordered.var() or 1)
+    return list(np.argsort(distances, kind="stable").tolist())
+
+
+def _under(source: Rows, design: DesignSpec, model: Model) -> Rows | None:
+    """Return a copy's rows under another copy's design, or None if that gives the same columns."""
+    own, values, operands, is_same = model.rows, {}, {}, True
+    for common, variable in zip(source.values, own.values, strict=True):
+        values[common] = own.values[variable]
+    for common_operand, operand in zip(
+        [*design.operands, *design.offsets], [*model.design.operands, *model.design.offsets], strict=True
+    ):
+        columns = own.operands[operand]
+        if (
+            isinstance(operand, NumberOperand)
+            and not operand.expression.is_column
+            and operand not in model.design.offsets
+            and len(own)
+        ):
+            columns = common_operand.from_inputs({each.name: values[each] for each in common_operand.inputs})
+            is_same &= np.array_equal(columns, own.operands[operand])
+        operands[common_operand] = columns
+    return None if is_same else replace(own, design=design, values=values, operands=operands)
+
+
+def _convert(model: Model, common: Rows | None) -> tuple[Model, Array]:
+    unchanged = np.eye(len(model.design.columns))
+    if common is None:
+        return model, unchanged
+    matrix, own = common.matrix(), replace(model.rows, design=model.design).matrix()
+    sizes = np.linalg.norm(matrix, axis=0)
+    sizes[sizes == 0] = 1
+    conversion = np.linalg.lstsq(matrix / sizes, own, rcond=None)[0] / sizes[:, None]
+    if (np.abs(matrix @ conversion - own) <= _EXACT * np.abs(own).max(axis=0)).all():
+        return model, conversion
+    refitted = None
+    if model.refit:
+        refitted = model.refit(common)
+    elif model.fit and not model.uncertainty.is_robust:
+        refitted = glm_model(GlmFit.of(common, model.fit.family, model.fit.sample))
+    if refitted is None or refitted.uncertainty.label != model.uncertainty.label:
+        raise GlmInteractError(
+            "A term such as a spline was learned from imputed values, so it differs between the copies, and this kind "
+            f"of fit cannot be refitted here. {_STATE_THE_KNOTS}"
+        )
+    return refitted, unchanged

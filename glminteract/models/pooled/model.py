@@ -1,0 +1,94 @@
+"""The `Model` of the copies together. Its form is one copy's, and its `Uncertainty` holds them all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.cells.span import Span
+from glminteract.diagnostics.finding import Finding
+from glminteract.errors import GlmInteractError
+from glminteract.models.model import Model, Predictor
+from glminteract.models.pooled.copies import CopyRows, check_alike, on_common_design
+from glminteract.models.pooled.rows import Pooled
+
+
+def pooled_model(models: Sequence[Model]) -> Model:
+    if len(models) < 2:
+        raise GlmInteractError(f"gi.pool needs a fit to each of two or more imputed copies, and got {len(models)}.")
+    if any(model.is_many or isinstance(model.uncertainty, Pooled) for model in models):
+        raise GlmInteractError("gi.pool takes fits of one response, which have not been pooled already.")
+    check_alike(models)
+    copies, conversions = on_common_design(models)
+    all_rows = [copy.rows for copy in copies]
+    return _together(Pooled([replace(copy, rows=CopyRows.of(copy.rows, all_rows)) for copy in copies], conversions))
+
+
+def for_each_copy(model: Model, change: Callable[[Model], Model]) -> Model:
+    """Change a model, or every copy of a pooled one."""
+    if isinstance(model.uncertainty, Pooled):
+        return _together(model.uncertainty.each(change))
+    return change(model)
+
+
+def _together(pooled: Pooled) -> Model:
+    copies, first, to_common, inferences = pooled.copies, pooled.copies[0], pooled.to_common, {}
+    # Rubin's rules need errors and df. Those of a robust or mixed model have a small-sample form, and no others do.
+    if first.uncertainty.is_robust or first.fit is None:
+        inferences["auto"] = partial(pooled.each, _automatic)
+    return replace(
+        first,
+        predictors=[_open_in_any(place, copies, to_common) for place in range(len(first.predictors))],
+        parameters=np.mean([to @ copy.parameters for to, copy in zip(to_common, copies, strict=True)], axis=0),
+        uncertainty=pooled,
+        inferences=inferences,
+        diagnosis=first.diagnosis and replace(first.diagnosis, known_faults=_known_faults(copies)),
+        fit=None,
+        likelihood_ratios=None,
+        refit=None,
+        dispersion=float(np.mean([copy.dispersion for copy in copies])),
+        no_likelihood="each imputed copy has its own likelihood",
+        notes=_notes(copies),
+    )
+
+
+def _automatic(copy: Model) -> Model:
+    return copy.under("auto")
+
+
+def _open_in_any(place: int, copies: Sequence[Model], to_common: Sequence[Array]) -> Predictor:
+    """Return a predictor whose null space is that of every copy, so that a test keeps what all can estimate."""
+    common, spans = copies[0].predictors[place], []
+    for copy, to in zip(copies, to_common, strict=True):
+        own = copy.predictors[place]
+        if own.estimability.span:
+            span, conversion = own.estimability.span, to[common.positions][:, own.positions]
+            spans.append(Span(conversion @ span.root, conversion @ span.null, span.noise))
+    if not spans:
+        return common
+    span = Span(spans[0].root, np.hstack([each.null for each in spans]), np.hstack([each.noise for each in spans]))
+    return replace(common, estimability=replace(common.estimability, span=span))
+
+
+def _known_faults(copies: Sequence[Model]) -> list[Finding]:
+    """List the faults that the first copy's design does not show."""
+    assert copies[0].diagnosis
+    faults, seen = list(copies[0].diagnosis.known_faults), [finding.causes for finding in copies[0].faults]
+    for finding in (finding for copy in copies[1:] for finding in copy.faults):
+        if finding.causes not in seen:
+            seen.append(finding.causes)
+            causes = [(cell, f"{text}, in some imputed copies") for cell, text in finding.causes]
+            faults.append(replace(finding, causes=causes))
+    return faults
+
+
+def _notes(copies: Sequence[Model]) -> list[str]:
+    """Keep the notes that all copies share, and one example of each kind that differs only in its numbers."""
+    notes = {}
+    for note in (note for copy in copies for note in copy.notes):
+        is_shared = all(note in copy.notes for copy in copies)
+        kind = "".join(filter(str.isalpha, note))
+        notes.setdefault(kind, note if is_shared else f"In one of the imputed copies: {note}")
+    return list(notes.values())
