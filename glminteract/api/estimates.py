@@ -15,7 +15,7 @@ from glminteract.effects.hypotheses.joint import joint_tests
 from glminteract.effects.transforming import transform
 from glminteract.errors import GlmInteractError, choose, is_number
 from glminteract.limits import check_limit
-from glminteract.output.results import sheet_of_estimates
+from glminteract.output.results.estimates import sheet_of_estimates
 from glminteract.output.tables.sheets import Prose, Sheet, Shown
 from glminteract.output.text import facts, hypothesis_notes, sentences
 

@@ -13,7 +13,7 @@ from glminteract.effects.description import Description
 from glminteract.effects.query import read_names
 from glminteract.effects.tallies import tally
 from glminteract.errors import GlmInteractError, check_level
-from glminteract.output.tables.modification import modification_sheets
+from glminteract.output.results.modification import modification_sheets
 from glminteract.output.tables.sheets import Sheet, Shown
 
 _RESULTS = ["scale", "estimate", "std_error", "conf_low", "conf_high", "p_value", "status", "reason"]

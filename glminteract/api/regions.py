@@ -1,5 +1,6 @@
 """Johnson-Neyman regions: where along a moderator an effect can be told from zero."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -13,11 +14,13 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
 from glminteract.effects.answer import gather
 from glminteract.effects.boundaries import Search
-from glminteract.effects.curves import find_crossings
+from glminteract.effects.curves import find_crossings, values_of
 from glminteract.effects.description import column_for
-from glminteract.effects.query import read_names, read_query
+from glminteract.effects.query import Query, read_names, read_query
 from glminteract.effects.tabulation import key_columns
 from glminteract.errors import GlmInteractError, check_level, choose, spell_cell
+from glminteract.limits import check_limit
+from glminteract.models.model import Model
 from glminteract.output.tables.sheets import Prose, Sheet, Shown, tidy
 from glminteract.output.text import facts, footnotes, phrases
 from glminteract.output.text.hypothesis_sentences import explain_regions
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SHORT = 0.75  # of the moderator's range
+_GRID, _REFINED = 200, 18  # values of the moderator for each curve: in all, and around two boundaries
+_COPIES = 4  # of the Jacobian, that the search holds at once
 _OWN_COLUMNS = ("low", "high", "sign", "share", "value", "status", "reason")
 
 
@@ -167,6 +172,17 @@ def _histogram(values: Array, weights: Array | None) -> tuple[Array, Array]:
     return np.histogram(values, np.arange(values.min() - 0.5, values.max() + width, width), weights=weights)
 
 
+def _check_size(model: Model, query: Query, moderator: str, contrast: Any) -> None:
+    """Refuse a search that would take minutes: every cell is estimated near the boundaries of every curve."""
+    sizes = [len(values_of(model.rows, query, name)) for name in query.by if name != moderator]
+    n_cells = n_curves = math.prod(sizes)
+    if not query.wrt and contrast == "pairwise":
+        n_curves = math.prod(sizes[:-1]) * math.comb(sizes[-1], 2)
+    n_rows = n_curves * (_GRID + n_cells * _REFINED)
+    remedy = "Choose some levels with at=, or use gi.compare with a few values of the moderator."
+    check_limit("matrix entries", n_rows * len(model.parameters) * _COPIES, f"Searching {n_curves:,} curves", remedy)
+
+
 def johnson_neyman(
     fit: Any,
     focal: str,
@@ -236,4 +252,5 @@ def johnson_neyman(
         query = replace(query, by=[*query.by, effect.name], setting=[effect.name])
     else:
         query = replace(query, wrt=[effect.name])
+    _check_size(model, query, along.name, contrast)
     return Regions(Search(model, query, along, contrast, adjust, check_level(level)))

@@ -19,8 +19,8 @@ from glminteract.effects.tallies import tally
 from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, listing
 from glminteract.formula.table import Table, is_numeric
 from glminteract.models.model import Model
+from glminteract.output.results.subgroups import subgroup_sheet
 from glminteract.output.tables.sheets import Sheet, Shown
-from glminteract.output.tables.subgroups import subgroup_sheet
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

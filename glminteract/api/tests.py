@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.errors import GlmInteractError
-from glminteract.output.results import sheet_of_tests
+from glminteract.output.results.estimates import sheet_of_tests
 from glminteract.output.tables.sheets import Prose, Sheet, Shown, by_strength
 from glminteract.output.text.hypothesis_sentences import explain_tests
 

@@ -13,7 +13,7 @@ from glminteract.errors import spell
 from glminteract.output.plots.canvas import BLUE, GREY, Canvas
 from glminteract.output.plots.forests import draw_rows
 from glminteract.output.plots.labels import literal
-from glminteract.output.tables import subgroups
+from glminteract.output.results import subgroups
 
 _CHARACTER, _GAP = 5.2, 14.0  # points: the width of a character, and the space between columns
 _FOREST, _ROW = 2.8, 0.24  # inches

@@ -7,8 +7,8 @@ import pandas as pd
 
 from glminteract.effects.description import Description
 from glminteract.errors import spell, spell_cell
+from glminteract.output.results.subgroups import effect_name, fraction, intervals
 from glminteract.output.tables.sheets import Sheet, tidy
-from glminteract.output.tables.subgroups import effect_name, fraction, intervals
 from glminteract.output.text import footnotes
 
 

@@ -65,8 +65,7 @@ def subgroup_sheet(table: pd.DataFrame, description: Description, cautions: Sequ
         + (f", adjusted for {listing(adjusted)}." if adjusted else "."),
         "The p for interaction tests that the effect, on this scale, is the same in all of a variable's subgroups. "
         "Neither it nor the intervals are adjusted for the number of subgroups.",
-        footnotes.covariance_note(description.method),
-        *description.method.notes,
+        footnotes.inference_note(description),
         *cautions,
     ]
     frame = pd.DataFrame(keys | number_columns(table, description))
