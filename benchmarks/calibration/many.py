@@ -52,6 +52,12 @@ class Scenario:
     trend: bool = False  # the variance falls fourfold for every four units of the mean
     poor_sample: bool = False  # one sample has three times the others' SD, and sample weights are estimated
 
+    @property
+    def true_prior(self) -> str:
+        """The d0 and s0^2 to be recovered. Estimated sample weights have a geometric mean of 1."""
+        unit = 9 ** (1 / len(SAMPLES)) if self.poor_sample else 1
+        return f"{self.prior_df:g}, {PRIOR_VARIANCE * unit:.3g}"
+
     def replicate(self, rng: np.random.Generator) -> dict[str, float]:
         shape = N_RESPONSES, len(SAMPLES)
         level, effects = rng.normal(8, 2, (N_RESPONSES, 1)), draw_effects(rng)
@@ -82,6 +88,11 @@ class Subjects:
     between: bool = False  # compare the groups, rather than their responses to the treatment
     prior_df: float = 4
 
+    @property
+    def true_prior(self) -> str:
+        """The d0 and s0^2 to be recovered. Subjects in the formula take up half the variance."""
+        return f"{self.prior_df:g}, {PRIOR_VARIANCE if self.block else PRIOR_VARIANCE / 2:g}"
+
     def replicate(self, rng: np.random.Generator) -> dict[str, float]:
         subject, treatment = np.divmod(np.arange(16), 2)
         group = subject // 4
@@ -103,7 +114,8 @@ class Counts:
 
     name: str
     share: float = 0.5
-    prior_df: float = np.nan  # the counts follow no such prior
+    prior_df: float = np.nan
+    true_prior: str = "none"  # the counts follow no such prior
 
     def replicate(self, rng: np.random.Generator) -> dict[str, float]:
         effects = draw_effects(rng)
