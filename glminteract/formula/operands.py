@@ -192,7 +192,8 @@ class FactorOperand(Operand):
 
     def _compute(self, values: Mapping[str, Array]) -> Array:
         result = self._evaluate(values)
-        codes = self.variable.encode(pd.Series(result.values if isinstance(result, Factor) else result[0][0]))
+        levels = result.values if isinstance(result, Factor) else result[0][0]
+        codes = self.variable.encode(pd.Series(levels))
         if (codes < 0).any():
             raise GlmInteractError(f"{self.label} has no level for some of the values given. Stay within its levels.")
         return codes

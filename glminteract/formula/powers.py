@@ -198,7 +198,9 @@ class _Shift(ast.NodeTransformer):
         if node.id not in self._centres:
             return node
         centre = self._centres[node.id]
-        return ast.BinOp(node, ast.Sub() if centre > 0 else ast.Add(), ast.Constant(abs(centre)))
+        if centre < 0:
+            return ast.BinOp(node, ast.Add(), ast.Constant(-centre))
+        return ast.BinOp(node, ast.Sub(), ast.Constant(centre))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         return ast.Call(node.func, [self.visit(argument) for argument in node.args], node.keywords)

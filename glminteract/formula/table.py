@@ -41,7 +41,10 @@ class Table:
         self._frame = data
         self._keys = {str(key): key for key in keys}
         self._series: dict[str, pd.Series] = {}
-        self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
+        if isinstance(data, pd.DataFrame):
+            self.index = data.index
+        else:
+            self.index = pd.RangeIndex(len(data))
 
     def __getstate__(self) -> dict[str, Any]:
         if isinstance(self._frame, pd.DataFrame):
@@ -82,7 +85,10 @@ class Table:
             column = self._frame[self._keys[name]]
             if isinstance(column, pd.DataFrame):
                 raise GlmInteractError(f"The data have several columns named {name!r}. Rename all but one.")
-            self._series[name] = _plain_series(column) if isinstance(column, pd.Series) else to_pandas(column)
+            if isinstance(column, pd.Series):
+                self._series[name] = _plain_series(column)
+            else:
+                self._series[name] = to_pandas(column)
         return self._series[name]
 
     def is_categorical(self, name: str) -> bool:

@@ -149,7 +149,9 @@ def train(expression: Expression, columns: Mapping[str, Column], counts: Array |
         raise GlmInteractError(f"{expression.label} uses no column of the data. Make it a column, and name that.")
     column = columns[expression.inputs[0]]
     if expression.is_column:
-        return Factor(column) if isinstance(column, pd.Categorical) else (column[None], [""])
+        if isinstance(column, pd.Categorical):
+            return Factor(column)
+        return (column[None], [""])
     if expression.is_coded_column:
         return _on_levels(expression, used_levels(column))
     return interpret(expression(columns, counts), expression.label, len(column))

@@ -69,7 +69,10 @@ def compare(sign: str, left: Any, right: Any, clock: Clock | None) -> Any:
         return compare(mirrored, right, left, clock)
     factor = _levels_of(left)
     if factor is not None:
-        return pd.Series(_compare_levels(sign, factor, right), left.index if isinstance(left, pd.Series) else None)
+        holds = pd.Series(_compare_levels(sign, factor, right))
+        if isinstance(left, pd.Series):
+            holds.index = left.index
+        return holds
     return OPERATORS[sign](beside(left, right, clock), beside(right, left, clock))
 
 

@@ -191,7 +191,9 @@ class Binder(ast.NodeTransformer):
         if is_quoted(node):
             return self._column(self._quoted_name(node.args[0]), as_factor)
         # The visits below rewrite the node, so what depends on its text comes first.
-        state = self.scope.states.get(self.scope.aliases.show(ast.unparse(node))) if self.scope.states else None
+        state = None
+        if self.scope.states:
+            state = self.scope.states.get(self.scope.aliases.show(ast.unparse(node)))
         wraps = ast.unparse(node.func) in FACTOR_CALLS
         takes_column = bool(node.args) and wrappers(node.args[0]) is not None
 

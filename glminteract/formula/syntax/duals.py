@@ -123,11 +123,16 @@ def _value(number: Any) -> Any:
     return number.value if isinstance(number, Dual) else np.asarray(number, dtype=float)
 
 
+def _slope(number: Any) -> Any:
+    if isinstance(number, Dual):
+        return number.slope
+    return np.zeros(np.shape(number))
+
+
 def _gathered(gather: Callable[[list[Any]], Any], numbers: Sequence[Any]) -> Dual:
     """Apply a function that only moves its arguments' entries, to the values and to the slopes."""
     values = [_value(number) for number in numbers]
-    slopes = [number.slope if isinstance(number, Dual) else np.zeros(np.shape(number)) for number in numbers]
-    return Dual(gather(values), gather(slopes))
+    return Dual(gather(values), gather([_slope(number) for number in numbers]))
 
 
 def plain(number: Any) -> Any:
@@ -148,7 +153,7 @@ def seeded(values: Array, moves: Sequence[bool]) -> Any:
 def slope_of(result: Any, order: int) -> Array:
     """Read the mixed derivative out of an expression's result."""
     for _ in range(order):
-        result = result.slope if isinstance(result, Dual) else np.zeros(np.shape(result))
+        result = _slope(result)
     return np.asarray(result)
 
 

@@ -157,7 +157,9 @@ def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any, _counts: Ar
         columns.append(((x - centre) * last - length * before) / next_length)
         length = next_length
     matrix = np.column_stack(columns[2:])
-    return matrix if isinstance(x, Dual) else FactorValues(matrix, column_names=tuple(map(str, powers)))
+    if isinstance(x, Dual):
+        return matrix
+    return FactorValues(matrix, column_names=tuple(map(str, powers)))
 
 
 def scale(x: Any, center: Any = True, scale: Any = True, ddof: float = 1, *, _state: Any, _counts: Array | None) -> Any:

@@ -83,7 +83,9 @@ class Clock:
         stamps = counts.view("m8[us]" if self.is_duration else "M8[us]")
         stamps[~known] = "NaT"
         dates = pd.Series(stamps, copy=False)
-        return dates if self.zone is None else dates.dt.tz_localize("UTC").dt.tz_convert(self.zone)
+        if self.zone is None:
+            return dates
+        return dates.dt.tz_localize("UTC").dt.tz_convert(self.zone)
 
     def shown(self, days: Array) -> list[Any]:
         """List numbers of days as dates or durations, to the second unless that would make two of them one."""

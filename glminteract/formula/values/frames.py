@@ -56,7 +56,8 @@ def to_pandas(column: nw.Series[Any]) -> pd.Series:
         return from_arrow(column.to_native())
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         is_enum = dtype == nw.Enum  # a polars Categorical has no order of its own
-        values = (column.cat.get_categories() if is_enum else column.drop_nulls().unique()).to_list()
+        distinct = column.cat.get_categories() if is_enum else column.drop_nulls().unique()
+        values = distinct.to_list()
         codes = column.replace_strict(values, list(range(len(values))), return_dtype=nw.Int32).fill_null(-1)
         return pd.Series(factor_of(codes.to_numpy(), values, has_order=is_enum, ordered=is_enum))
     if dtype in (nw.Int128, nw.UInt128, nw.Struct, nw.Array):  # numpy has no such types

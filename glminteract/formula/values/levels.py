@@ -148,7 +148,10 @@ def locate_levels(levels: Sequence[Any], values: Sequence[Any]) -> list[int]:
             return -1
         return found[0]
 
-    return [place if place >= 0 else locate(tidy(value)) for place, value in zip(places, values, strict=True)]
+    for position, value in enumerate(values):
+        if places[position] < 0:
+            places[position] = locate(tidy(value))
+    return places
 
 
 def _plain(value: Any) -> Any:
