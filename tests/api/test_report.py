@@ -153,8 +153,7 @@ def test_a_refused_part_is_explained(monkeypatch):
     monkeypatch.setitem(limits.LIMITS, "estimates", 20)
     report = gi.report(fit)
     assert (
-        "is multiplied by" in flat(report)
-        and "The plot is left out. A table by x and A needs" in report._repr_html_()
+        "is multiplied by" in flat(report) and "The plot is left out. A table by x and A needs" in report._repr_html_()
     )
     monkeypatch.setitem(limits.LIMITS, "estimates", 2)
     assert "This part is left out. A table by A" in flat(gi.report(fit))

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 # Line breaks would end a cell, and XML cannot hold most of the other control characters.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029\ufffe\uffff]+")
+_NUMBER = r"-?(∞|\d[\d,]*(\.\d+)?(e[-+]\d+)?)"
+# A number, perhaps with its interval; a bound on a p-value; or events out of a total.
+NUMERIC = re.compile(rf"{_NUMBER}( \({_NUMBER}, {_NUMBER}\))?|[<>] {_NUMBER}|[\d,]+/[\d,]+")
 _SHORT_HEADING = 12  # characters, which stay on one line
 _NARROWEST = 8  # characters, for a column of names that has to wrap
 
@@ -36,7 +39,7 @@ class Image:
 class Column:
     heading: str
     cells: Sequence[str]
-    is_numeric: bool = False  # if so we wrote every cell, and none holds a user's text
+    is_numeric: bool = False  # if so its cells hold nothing that a format could read as markup
 
     @property
     def length(self) -> int:

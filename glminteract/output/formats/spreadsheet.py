@@ -2,18 +2,15 @@
 
 import csv
 import io
-import re
 from collections.abc import Sequence
 
-from glminteract.output.formats.blocks import Table, one_line
-
-_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+from glminteract.output.formats.blocks import NUMERIC, Table, one_line
 
 
 def _as_text(cell: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     cell = one_line(cell)
-    if cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell):
+    if cell.lstrip().startswith(("=", "+", "-", "@")) and not NUMERIC.fullmatch(cell):
         return f"'{cell}"
     return cell
 

@@ -55,7 +55,7 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
         *tidy(table.iloc[1:])[1],
         f"The reference cell is {spell_cell({axis.name: axis.levels[0] for axis in (exposures, strata)})}.",
         *footnotes.averaging_notes(description),
-        footnotes.covariance_note(description.method),
+        footnotes.inference_note(description),
         *cautions,
     ]
     headings = {"exposure": exposures.name, "modifier": strata.name}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.errors import spell
-from glminteract.output.formats.blocks import Column
+from glminteract.output.formats.blocks import NUMERIC, Column
 from glminteract.output.tables import screen
 from glminteract.output.tables.numbers import paper_decimals, paper_end, paper_number, paper_p
 
@@ -90,5 +90,6 @@ def columns(frame: pd.DataFrame, headings: Mapping[str, str], level: float | Non
         elif frame[name].dtype.kind == "f":
             result.append(Column(heading, _numbers(name, frame), is_numeric=True))
         else:
-            result.append(Column(heading, _words(frame[name]), is_numeric=frame[name].dtype.kind in "iu"))
+            cells = _words(frame[name])  # which may be numbers that are written already
+            result.append(Column(heading, cells, is_numeric=all(NUMERIC.fullmatch(cell) for cell in cells if cell)))
     return result

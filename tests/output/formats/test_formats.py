@@ -92,9 +92,9 @@ def test_names_stay_text(ending, tmp_path):
 
 
 def test_a_spreadsheet_runs_no_name_and_keeps_negative_numbers(tmp_path):
-    frame = pd.DataFrame({"=A": ["=1+1", "+a", "-1+2", "@a", "\t=1", "-1.5"], "n": -1, "x": -0.25})
+    frame = pd.DataFrame({"=A": ["=1+1", "+a", "-1+2", "@a", "\t=1", "-1.5 (-2, 1)"], "n": -1, "x": -0.25})
     rows, text = read_back(Showing(Sheet("=T", frame, ["@note"]), Sheet("Next")), tmp_path / "table.csv")
-    assert [row[0] for row in rows] == ["'=A", "'=1+1", "'+a", "'-1+2", "'@a", "' =1", "-1.5"]
+    assert [row[0] for row in rows] == ["'=A", "'=1+1", "'+a", "'-1+2", "'@a", "' =1", "-1.5 (-2, 1)"]
     assert rows[1][1:] == ["-1", "-0.25"] and text == "'=T\n'@note\nNext"
 
 

@@ -116,7 +116,7 @@ def test_opposite_signs_agree_under_a_falling_link():
 
 def test_scales_that_disagree_in_evidence_or_by_form():
     fit = glm("breaks ~ wool * tension", public("warpbreaks"), "poisson")
-    prose = gi.interaction(fit, "wool", "tension").explain()
+    prose = gi.interaction(fit, "wool", "tension", inference="classical").explain()
     assert "the row (B - A, L - H) is clear as a difference in means but not as a ratio" in prose
     assert "overdispersed" in prose
     prose = gi.interaction(fit_for("log", "A + B"), "A", "B").explain()
@@ -250,3 +250,28 @@ def test_regions(fit):
     for (low, high, pair, word), row in zip(found, regions.table.itertuples(), strict=True):
         assert rounds_to(row.low, low) and rounds_to(row.high, high)
         assert (pair.replace("against", "-"), {"positive": 1, "negative": -1, "zero": 0}[word]) == (row.A, row.sign)
+
+
+@pytest.mark.parametrize("scale", ["link", "response", "ratio", "odds_ratio"])
+def test_an_interaction_is_told_through_the_effect_in_each_group(scale):
+    fit = fit_for("probit", "A * B + x")
+    prose = gi.interaction(fit, "B", "A", scale=scale, average="counterfactual").explain()
+    effects = gi.compare(fit, "B", by="A", scale=scale, average="counterfactual").table
+    assert_reads_as(re.split(r"The (?:ratio of|difference between) these", prose)[0], effects)
+    assert re.findall(r"With A = (\w),", prose) == ["a", "b", "c"]
+    numbers = re.findall(r"\d\.(\d+)", re.sub(r"p [=<>] [\d.]+", "", prose.split("\n")[0]))
+    assert len(set(map(len, numbers))) == 1
+
+
+def test_the_strongest_of_many_responses_are_told_with_their_own_effects():
+    fit = gi.fit_many("~ A * B", *expression())
+    result, effects = gi.interaction(fit, "A", "B"), gi.compare(fit, "A", by="B").table
+    for name, prose in ((result.top(1)["response"].item(), result.explain()), ("g7", result.explain(response="g7"))):
+        assert_reads_as(prose.split("The difference between")[0], effects[effects["response"] == name])
+
+
+def test_a_trend_over_many_effects_is_one_sentence(data):
+    fit = glm("y ~ B * factor(g)", data.assign(g=data.g % 10))
+    result = gi.interaction(fit, "B", "g", contrast={"g": "polynomial"})
+    assert result.explain().startswith("The difference of differences in the mean of y for B = v against u and the lin")
+    assert_reads_as(result.explain(), result.table)
