@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from statsmodels.regression.linear_model import RegressionResults
 
-from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, warn
 from glminteract.inference.automatic import likelihood_inferences
 from glminteract.inference.covariance import square_root
@@ -49,20 +48,20 @@ def reconcile(own: Refit, dispersion: float | None = None, *, is_known: bool = F
     return _with_their_numbers(model, own, cov_type, is_plain=is_regular(own.fit) and not is_short)
 
 
-def _read_cov_type(own: Refit) -> tuple[str | None, Array | None]:
+def _read_cov_type(own: Refit) -> tuple[str | None, dict[str, pd.Categorical]]:
     """Return the covariance's type and clusters as `glm_model` takes them; None if only statsmodels has it."""
     name = own.result.cov_type.lower()
     if name in FIXED_SCALE:
-        return "nonrobust", None
-    if name == "cluster":
+        return "nonrobust", {}
+    if name in ("cluster", "cluster-jk", "cluster-crv3"):
         options = own.result.cov_kwds
-        groups = np.squeeze(np.asarray(options["groups"]))
-        if options["use_correction"] and groups.ndim == 1:
-            return name, pd.factorize(groups[own.kept])[0]
+        columns = np.asarray(options["groups"]).reshape(len(own.result.model.endog), -1)[own.kept].T
+        roles = zip(("groups", "second groups"), columns, strict=False)
+        return name if options["use_correction"] else "HC0", {role: pd.Categorical(each) for role, each in roles}
     for known in COV_TYPES:
         if name == known.lower():
-            return known, None
-    return None, None
+            return known, {}
+    return None, {}
 
 
 def _missed_the_maximum(own: Refit, dispersion: float) -> bool:
@@ -109,8 +108,9 @@ def _with_their_options(model: Model, own: Refit, *, is_known: bool) -> Model:
         df = vars(result).get("df_resid_inference", own.fit.df_resid)
     factor = options.get("scaling_factor")
     if factor is not None:
-        covariance = replace(covariance, root=covariance.root * np.sqrt(factor))
-        covariance = replace(covariance, label=f"{covariance.label}, times {factor:g}")
+        covariance = covariance.scaled(factor)
+    elif covariance.is_robust:  # use_t= chooses among the classical tests, and none holds its level with few clusters
+        return replace(model, uncertainty=covariance.with_df(df))
     elif df == covariance.df and not is_known:
         return model
     return replace(model, uncertainty=covariance.with_df(df), inferences={})
