@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.estimability import FIXED
+from glminteract.diagnostics.estimability import FIXED, OK
 from glminteract.distributions import t_quantile, t_tail
 from glminteract.errors import GlmInteractError, is_number
 from glminteract.inference.functions import Functions
@@ -25,6 +25,13 @@ class InferredRows:
         self._is_fixed = _join(each.status for each in evaluations) == FIXED
         self.error = np.where(self._is_fixed, 0, _join(each.error for each in evaluations))
         self.df = _join(pivot.df for pivot in self._pivots)
+        self._evaluations = evaluations
+
+    @property
+    def why_withheld(self) -> list[str]:
+        """The reasons why rows that the data determine have no error."""
+        reasons = [each.reason[(each.status == OK) & np.isnan(each.error)] for each in self._evaluations]
+        return list(dict.fromkeys(reason for own in reasons for reason in own))
 
     @property
     def methods(self) -> list[str]:

@@ -10,6 +10,7 @@ from statsmodels.iolib.table import SimpleTable
 from statsmodels.iolib.tableformatting import fmt_params
 
 from glminteract.api.result.rows import InferredRows, shared_df
+from glminteract.diagnostics.finding import summarize
 from glminteract.models.model import Model
 
 _WIDTH = 78  # of statsmodels' tables
@@ -37,6 +38,8 @@ def _remarks(model: Model, coefficients: InferredRows, df_resid: float) -> list[
     if isinstance(df, float) and np.isfinite(df) and df != df_resid:
         remarks.append(f"Tests and intervals use t on {df:.4g} df.")
     remarks += coefficients.methods
+    if coefficients.why_withheld:
+        remarks.append(f"Where a standard error is missing, {summarize(coefficients.why_withheld, 3)}.")
     remarks += [finding.message for finding in model.faults]
     remarks += model.cautions
     if model.labels.event:

@@ -12,6 +12,7 @@ from statsmodels.base.model import Model as StatsModel
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.formula.engines import MisreadData, rebuild
+from glminteract.formula.expansion import multiply
 from glminteract.formula.rows import Rows
 from glminteract.formula.table import Table
 
@@ -63,7 +64,7 @@ def rebuild_rows(model: Any, kept: Array | slice = slice(None), *, spec: Any = N
             chosen = slice(None)  # which spares a copy of every column
         try:
             rows = rebuild(str(model.formula), spec, table, chosen, len(table) - len(used))
-            if _reproduces(rows, exog, kept):
+            if _reproduces(rows, exog, kept) and _keeps_its_units(rows, exog, kept):
                 return rows
         except MisreadData:
             raise
@@ -84,6 +85,28 @@ def _reproduces(rows: Rows, exog: Array, kept: Array | slice) -> bool:
     probe = np.random.default_rng(0).uniform(1, 2, len(size)) / np.where(size > 0, size, 1)
     expected, rebuilt = (exog @ probe)[kept], rows.times(probe)
     return bool(np.abs(rebuilt - expected).max() <= _FLOAT32 * max(np.abs(expected).max(), 1))
+
+
+def _keeps_its_units(rows: Rows, exog: Array, kept: Array | slice) -> bool:
+    """Tell whether the variables that appear only in terms such as ``I(x - x.mean())`` are as they were at the fit.
+
+    Such a term undoes a shift or a change of units, but for rounding. So its columns must agree to the last bit.
+    """
+    design, source = rows.design, rows.source
+    assert source is not None
+    shown = {name for operand in design.operands if not operand.expression.has_learned for name in operand.names}
+    chosen = slice(None, None, len(rows) // _SAMPLED_ROWS + 1)
+    for block in design.blocks:
+        is_plain = all(np.isin(coding.matrix, (-1, 0, 1)).all() for coding in block.codings)
+        if len(block.numbers) != 1 or not is_plain:  # other products add rounding of their own
+            continue
+        names = block.numbers[0].expression.inputs
+        is_exact = all(source.series(name).dtype in (np.float64, np.int64) for name in names)
+        if is_exact and not shown.issuperset(block.numbers[0].names):
+            fitted = exog[:, block.columns][kept][chosen]
+            if not np.array_equal(multiply(block.parents(rows.points(chosen))).T, fitted):
+                return False
+    return True
 
 
 def used_rows(model: Any, table: Table) -> Array:

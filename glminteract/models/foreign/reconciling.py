@@ -7,6 +7,7 @@ import pandas as pd
 from statsmodels.regression.linear_model import RegressionResults
 
 from glminteract.errors import GlmInteractError, warn
+from glminteract.formula.table import as_factor
 from glminteract.inference.automatic import likelihood_inferences
 from glminteract.inference.covariance import square_root
 from glminteract.inference.sandwich import COV_TYPES
@@ -54,14 +55,27 @@ def _read_cov_type(own: Refit) -> tuple[str | None, dict[str, pd.Categorical]]:
     if name in FIXED_SCALE:
         return "nonrobust", {}
     if name in ("cluster", "cluster-jk", "cluster-crv3"):
-        options = own.result.cov_kwds
-        columns = np.asarray(options["groups"]).reshape(len(own.result.model.endog), -1)[own.kept].T
-        roles = zip(("groups", "second groups"), columns, strict=False)
-        return name if options["use_correction"] else "HC0", {role: pd.Categorical(each) for role, each in roles}
+        if not own.result.cov_kwds["use_correction"]:
+            name = "HC0"
+        return name, _read_clusters(own)
     for known in COV_TYPES:
         if name == known.lower():
             return known, {}
     return None, {}
+
+
+def _read_clusters(own: Refit) -> dict[str, pd.Categorical]:
+    columns = np.asarray(own.result.cov_kwds["groups"]).reshape(len(own.result.model.endog), -1)[own.kept].T
+    clusters = {}
+    for role, column in zip(("groups", "second groups"), columns, strict=False):
+        labels = pd.Series(column)
+        clusters[role] = as_factor(labels)
+        if clusters[role].isna().any() or len(clusters[role].categories) != labels.nunique():
+            raise GlmInteractError(
+                "The fit's groups have blanks, or spell one label in several ways, and statsmodels took each for a "
+                "cluster. Mend them and fit again, or use gi.glm with cluster=, which does that."
+            )
+    return clusters
 
 
 def _missed_the_maximum(own: Refit, dispersion: float) -> bool:

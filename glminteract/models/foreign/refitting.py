@@ -102,6 +102,11 @@ def _response_names(model: Any, *, has_trials: bool) -> tuple[str, str | None]:
         return names, None
     levels = _LEVELS.fullmatch("\n".join(names))
     if levels and not has_trials:
+        if not all(name.removeprefix(levels[1])[1:-1].strip() for name in names):
+            raise GlmInteractError(
+                f"statsmodels fitted a blank as a level of the response {levels[1]}. "
+                "Replace blanks by None if they are missing, or by a word if they are not, and fit again."
+            )
         return levels[1], levels[2]
     return f"cbind({', '.join(names)})", None
 
@@ -111,7 +116,7 @@ def ignored(model: Any, uses: Collection[str]) -> list[str]:
     names = []
     for name in _IDLE:
         is_given = name in model._init_keys and vars(model).get(name) is not None
-        if is_given and name not in uses:
+        if is_given and name not in uses and name != "n_trials":  # a binomial model lists its own trials
             names.append(name)
     return ignored_note(model, names)
 

@@ -1,7 +1,9 @@
 # Writes classes.csv: what R gives for the models of test_classes.py. Run it from this folder.
 # Each model has a factor and a number. The rows are the link-scale mean at each level, where the number is `at`,
 # and Wald's chi-square for their interaction.
-read <- function(name) na.omit(read.csv(file.path("../../reference/data", paste0(name, ".csv")), stringsAsFactors = TRUE))
+read <- function(name) {
+  na.omit(read.csv(file.path("../../reference/data", paste0(name, ".csv")), na.strings = "", stringsAsFactors = TRUE))
+}
 rows <- list()
 record <- function(case, terms, data, at, coefs, cov) {
   names <- all.vars(terms)
@@ -34,9 +36,10 @@ record("quantreg prestige", ~ type * education, prestige, 11, coef(m), summary(m
 m <- quantreg::rq(medv ~ chas * lstat, 0.75, boston)
 record("quantreg boston", ~ chas * lstat, boston, 10, coef(m), summary(m, se = "iid", covariance = TRUE)$cov)
 
-m <- betareg::betareg(I(prestige / 100) ~ type * education, prestige, hessian = TRUE)
+m <- betareg::betareg(I(prestige / 100) ~ type * education, prestige, hessian = TRUE, ndeps = rep(1e-6, 7))
 record("beta prestige", ~ type * education, prestige, 11, coef(m), vcov(m))
-m <- betareg::betareg(I(lstat / 100) ~ chas * medv | medv, boston, link = "probit", hessian = TRUE)
+m <- betareg::betareg(I(lstat / 100) ~ chas * medv | medv, boston, link = "probit", hessian = TRUE,
+                      ndeps = rep(1e-6, 6))
 record("beta boston", ~ chas * medv, boston, 20, coef(m), vcov(m))
 
 m <- MASS::glm.nb(Days ~ Eth * age, quine)

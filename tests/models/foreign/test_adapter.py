@@ -40,11 +40,12 @@ def test_estimates_are_those_of_the_fits_own_t_test(engine, data, name):
     with using(engine):
         result = FITS[name](data)
     rows = np.eye(len(result.params))[[4, 5], : 6 if name == "mixedlm" else None]
-    expected, table = (result.t_test(rows), gi.interaction(result, "A", "x", scale="link", contrast="reference").table)
+    expected = result.t_test(rows)
+    table = gi.interaction(result, "A", "x", scale="link", contrast="reference", inference="classical").table
     np.testing.assert_allclose(table[["estimate", "std_error"]].T, [expected.effect, expected.sd], rtol=1e-9)
     if name.startswith(("gee", "mixed", "nb", "logit", "glm fixed")):
         np.testing.assert_allclose(table["p_value"], expected.pvalue, rtol=1e-8)
-    wald = gi.anova(result, test="wald").table.iloc[-1]
+    wald = gi.anova(result, test="wald", inference="classical").table.iloc[-1]
     chi2 = expected.effect @ np.linalg.solve(np.asarray(result.cov_params())[4:6, 4:6], expected.effect)
     assert wald["statistic"] * (2 if np.isfinite(wald["df_resid"]) else 1) == pytest.approx(chi2)
 
