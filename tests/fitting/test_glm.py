@@ -81,7 +81,7 @@ def test_offsets_and_weights_agree_with_statsmodels(data, terms, family, sides):
 def test_designs_split_into_parts_agree_with_statsmodels(terms, options):
     data = make_data(n=6000)
     data = data.assign(**{f"F{i}": np.random.default_rng(i).choice(list("pqrst"), 6000) for i in range(8)})
-    options = {"cluster": "trials"} if "cluster" in options else options
+    options = {"cluster": "trials", "cov_type": "HC1"} if "cluster" in options else options
     keywords = {"cov_type": "cluster", "cov_kwds": {"groups": data.trials}} if "cluster" in options else options
     fit, expected = gi.glm(f"y ~ {terms}", data, **options), smf.ols(f"y ~ {terms}", data).fit(**keywords)
     np.testing.assert_allclose(fit.params, expected.params, atol=1e-9)

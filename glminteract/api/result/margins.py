@@ -24,7 +24,7 @@ def check_margins(model: Model, *, dummy: bool) -> None:
         cause = "moves one column at a time"
     elif sample.offset is not None or model.rows.counts is not None:
         cause = "ignores offsets, trials and weights"
-    elif model.inference != "classical":
+    elif model.inference in model.inferences:
         cause = "knows only the classical tests"
     else:
         return

@@ -36,7 +36,24 @@ def wrap(
     `f_df` is for users who ask for t or F where the fit's tests are normal. The default is the residual df.
     """
     result = CellResults(CellGLM(model, sides.values.get("exposure")), cov_type, sides, inference, f_df)
-    return GLMResultsWrapper(result)
+    return CellResultsWrapper(result)
+
+
+class CellResultsWrapper(GLMResultsWrapper):
+    """Adds the names. statsmodels' wrapper would call its own versions of these two methods, and not ours."""
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the coefficients' intervals."""
+        return pd.DataFrame(self._results.conf_int(alpha), self.model.exog_names)
+
+    def cov_params(
+        self, r_matrix: Any = None, column: Any = None, scale: Any = None, cov_p: Any = None, other: Any = None
+    ) -> Any:
+        """Return the covariance of the coefficients, of some of them, or of `r_matrix`'s rows."""
+        covariance = self._results.cov_params(r_matrix, column, scale, cov_p, other)
+        if r_matrix is None and column is None:
+            return pd.DataFrame(covariance, self.model.exog_names, self.model.exog_names)
+        return covariance
 
 
 class CellResults(Goodness):

@@ -46,7 +46,10 @@ def reconcile(own: Refit, dispersion: float | None = None, *, is_known: bool = F
         warn(note)
         model = replace(model, notes=[*model.notes, note])
     model = _with_their_options(model, own, is_known=is_known)
-    return _with_their_numbers(model, own, cov_type, is_plain=is_regular(own.fit) and not is_short)
+    model = _with_their_numbers(model, own, cov_type, is_plain=is_regular(own.fit) and not is_short)
+    if cov_type != "nonrobust":
+        return model
+    return replace(model, inferences=likelihood_inferences(own.fit, covariance_of(model), dispersion))
 
 
 def _read_cov_type(own: Refit) -> tuple[str | None, dict[str, pd.Categorical]]:
@@ -109,25 +112,19 @@ def _with_their_covariance(model: Model, own: Refit, *, is_short: bool) -> Model
 
 
 def _with_their_options(model: Model, own: Refit, *, is_known: bool) -> Model:
-    """Honour a known scale, ``use_t=``, ``df_correction=`` and ``scaling_factor=``.
-
-    The other kinds of inference know nothing of these, so a fit that has one keeps the tests that it asked for.
-    """
+    """Honour a known scale, ``use_t=``, ``df_correction=`` and ``scaling_factor=``."""
     result, covariance = own.result, covariance_of(model)
-    df, options = covariance.df, result.cov_kwds
+    df, options = covariance.df, result.cov_kwds  # which holds only the options of its own kind of covariance
     has_default_t = isinstance(result, RegressionResults) and result.cov_type == "nonrobust"
     if is_known or (has_default_t and not result.use_t):
         df = np.inf
     if result.use_t and (np.isinf(df) or options.get("adjust_df") is False):
         df = vars(result).get("df_resid_inference", own.fit.df_resid)
-    factor = options.get("scaling_factor")
-    if factor is not None:
-        covariance = covariance.scaled(factor)
-    elif covariance.is_robust:  # use_t= chooses among the classical tests, and none holds its level with few clusters
-        return replace(model, uncertainty=covariance.with_df(df))
-    elif df == covariance.df and not is_known:
-        return model
-    return replace(model, uncertainty=covariance.with_df(df), inferences={})
+    covariance = covariance.with_df(df)
+    if options.get("scaling_factor") is None:
+        return replace(model, uncertainty=covariance)
+    # The user has chosen a correction for small samples, so ours is not added to it.
+    return replace(model, uncertainty=covariance.scaled(options["scaling_factor"]), inferences={})
 
 
 def _with_their_numbers(model: Model, own: Refit, cov_type: str, *, is_plain: bool) -> Model:
@@ -145,10 +142,7 @@ def _with_their_numbers(model: Model, own: Refit, cov_type: str, *, is_plain: bo
         matrix = np.asarray(own.result.cov_params())
     except ValueError:  # it was fitted with skip_hessian=True
         return model
-    covariance = replace(ours, root=square_root(matrix))
-    if model.inferences and cov_type == "nonrobust":
-        model = replace(model, inferences=likelihood_inferences(own.fit, covariance))
-    return replace(model, parameters=own.coefficients, uncertainty=covariance)
+    return replace(model, parameters=own.coefficients, uncertainty=replace(ours, root=square_root(matrix)))
 
 
 def _fault_of_dispersion(model: Model, own: Refit) -> str:

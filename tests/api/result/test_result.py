@@ -108,8 +108,10 @@ def test_a_covariance_at_another_scale_is_that_of_statsmodels(data):
     for cov_type in ("nonrobust", "HC0"):
         fit, theirs = gi.glm("y ~ A * x", data, cov_type=cov_type), smf.ols("y ~ A * x", data).fit(cov_type=cov_type)
         for options in ({}, {"column": 2}, {"r_matrix": rows}, {"r_matrix": rows[0], "other": rows[1]}):
-            ours, expected = (result._results.cov_params(scale=2, **options) for result in (fit, theirs))
-            np.testing.assert_allclose(ours, expected)
+            np.testing.assert_allclose(
+                fit.cov_params(scale=2, **options), theirs._results.cov_params(scale=2, **options)
+            )
+        pd.testing.assert_frame_equal(fit.cov_params(scale=2), theirs.cov_params(scale=2))
 
 
 def test_changing_a_returned_array_changes_no_later_number(data):
@@ -227,9 +229,9 @@ def test_other_intervals_are_those_of_statsmodels(data):
     fit = gi.glm("k ~ A + x", data, "poisson", offset=data.w / 9)
     theirs = smf.glm("k ~ A + x", data, family=F.Poisson(), offset=data.w / 9).fit(tol=1e-13)
     for ends in (
-        lambda r: r.get_prediction().conf_int(method="delta", alpha=0.2),
-        lambda r: r.get_prediction().linpred.conf_int(),
-        lambda r: r.get_prediction().linpred.conf_int(obs=True),
+        lambda r: r.get_prediction(data, offset=data.w / 9).conf_int(method="delta", alpha=0.2),
+        lambda r: r.get_prediction(data, offset=data.w / 9).linpred.conf_int(),
+        lambda r: r.get_prediction(data, offset=data.w / 9).linpred.conf_int(obs=True),
     ):
         np.testing.assert_allclose(ends(fit), ends(theirs), rtol=1e-6)
 

@@ -82,7 +82,7 @@ def test_a_gee_withholds_empty_and_separated_cells(data):
         gap = smf.gee("y ~ A * B", "g", without_cell(data)).fit()
         zeros = smf.gee("k ~ A * B", "g", zero_cell(data, "k"), family=F.Poisson()).fit()
     assert gi.means(gap, ["A", "B"]).table["status"].tolist() == ["ok"] * 5 + ["not_estimable"]
-    table = gi.means(zeros, ["A", "B"], scale="link").table
+    table = gi.means(zeros, ["A", "B"], scale="link", inference="classical").table
     assert table["status"].tolist() == ["ok"] * 5 + ["separated"]
     assert table["std_error"][0] == pytest.approx(zeros.bse.iloc[0], rel=1e-6)
 
@@ -112,10 +112,10 @@ def test_a_model_fitted_several_times_keeps_each_results_dispersion(data, family
     scales = [None, "X2", "dev", 2.5, None]
     model = smf.glm("k ~ A * x", data, family=family)
     for scale, result in [(scale, model.fit(scale=scale, method=method)) for scale in scales]:
-        slopes = gi.slopes(result, "x", by="A", scale="link")
+        slopes = gi.slopes(result, "x", by="A", scale="link", inference="classical")
         alone = smf.glm("k ~ A * x", data, family=family).fit(scale=scale, method=method)
         assert slopes.table["std_error"][0] == pytest.approx(result.bse["x"])
-        assert_same(slopes, gi.slopes(alone, "x", by="A", scale="link"))
+        assert_same(slopes, gi.slopes(alone, "x", by="A", scale="link", inference="classical"))
 
 
 @pytest.mark.parametrize("term", ["scale(x)", "center(x)", "bs(x, df=4)"])
@@ -173,7 +173,7 @@ def test_a_negative_binomial_without_a_sound_covariance_is_refitted(data, engine
 
 def test_a_covariance_that_its_null_space_drowns_is_refused(data, monkeypatch):
     with quiet():
-        result = smf.gee("y ~ A + x + I(2 * x)", "g", data).fit()
+        result = smf.glsar("y ~ A + x + I(2 * x)", data).fit()
     drowned = result.cov_params().to_numpy() + 1e13 * np.outer([0, 0, 0, 2, -1], [0, 0, 0, 2, -1])
     monkeypatch.setattr(result._results, "cov_params", lambda: drowned)
     with pytest.raises(gi.GlmInteractError, match="not sound. x and I"):

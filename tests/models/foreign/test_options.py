@@ -83,7 +83,8 @@ def test_a_scaling_factor_is_kept_even_where_the_covariance_is_recomputed(data, 
 )
 def test_the_distribution_that_a_fit_asked_for_is_used(data, make):
     result = make(data[:40])
-    assert slope(result).table["p_value"][0] == pytest.approx(result.pvalues["x"], rel=1e-6)
+    assert slope(result, inference="classical").table["p_value"][0] == pytest.approx(result.pvalues["x"], rel=1e-6)
+    assert slope(result).table["df"][0] == (result.df_resid if result.use_t else np.inf)
 
 
 @pytest.mark.parametrize("options", [{}, {"df_correction": False}, {"use_correction": False}])
@@ -131,6 +132,29 @@ def test_an_unconverged_negative_binomial_is_refitted(data):
     with quiet():
         result = smf.negativebinomial("spread ~ A * x", data).fit(maxiter=1, disp=0)
     assert_same(slope(result), slope(gi.glm("spread ~ A * x", data, "negativebinomial")))
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "make"),
+    [
+        ("z", "binomial", lambda f, d: smf.logit(f, d).fit(disp=0)),
+        ("k", "poisson", lambda f, d: smf.poisson(f, d).fit(disp=0)),
+        ("spread", "quasipoisson", lambda f, d: smf.glm(f, d, family=F.Poisson()).fit(scale="X2", tol=1e-13)),
+        ("spread", "negativebinomial", lambda f, d: smf.negativebinomial(f, d).fit(method="newton", disp=0)),
+    ],
+)
+def test_a_small_fit_has_the_default_inference_of_our_own(data, response, family, make):
+    formula, rows = f"{response} ~ A * x", data[:24]
+    with quiet():
+        result = make(formula, rows)
+    ours = gi.glm(formula, rows, family)
+    assert_same(slope(result), slope(ours), rtol=1e-5)
+    assert "auto" in gi.as_model(result).inferences.keys() == gi.as_model(ours).inferences.keys()
+
+
+def test_a_known_scale_is_not_taken_for_overdispersion(data):
+    result = smf.glm("spread ~ A * x", data, family=F.Poisson()).fit(scale=1.5)
+    assert slope(result).table["std_error"][0] == pytest.approx(result.bse["x"])
 
 
 class Squared(F.varfuncs.VarianceFunction):
@@ -202,8 +226,8 @@ def test_a_subclass_of_the_same_model_works(engine, data):
         ),
         (lambda d: TruncatedLFPoisson.from_formula("k ~ x", d[d.k > 0]).fit(disp=0), "not a supported fit"),
         (lambda d: HurdleCountModel.from_formula("k ~ x", d).fit(disp=0), "not a supported fit"),
-        (lambda d: smf.ordinal_gee("f ~ 0 + x", "g", d).fit(), "not a supported fit|without a formula"),
-        (lambda d: smf.nominal_gee("f ~ x", "g", d).fit(), "not a supported fit|without a formula"),
+        (lambda d: smf.ordinal_gee("f ~ 0 + x", "g", d[:60]).fit(), "not a supported fit|without a formula"),
+        (lambda d: smf.nominal_gee("f ~ x", "g", d[:60]).fit(), "not a supported fit|without a formula"),
         (lambda d: smf.ols("y ~ x + w", d).fit_regularized(alpha=0.2), "penalized"),
         (lambda d: smf.glm("y ~ x + w", d).fit_regularized(alpha=0.2, L1_wt=0), "penalized"),
         (lambda d: smf.negativebinomial("spread ~ x", d).fit_regularized(alpha=1, disp=0), "penalized"),
