@@ -132,7 +132,8 @@ class Cells:
         """Return M for these blocks: the design's own, or a submodel's."""
         if not blocks:
             return np.zeros((self.size, 0))
-        rows, columns, values = map(np.concatenate, zip(*map(self._entries, blocks), strict=True))
+        entries = [entry for block in blocks for entry in self._entries(block)]
+        rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
         shape = (self.size, sum(block.width for block in blocks))
         dense_work = shape[0] * shape[1] ** 2  # in forming M'M
         if dense_work > _DENSE**3 and dense_work > _SPARSE_COST * np.square(np.bincount(rows)).sum():
@@ -141,7 +142,7 @@ class Cells:
         matrix[rows, columns] = values
         return matrix
 
-    def _entries(self, block: Block) -> tuple[Array, Array, Array]:
+    def _entries(self, block: Block) -> list[tuple[Array, Array, Array]]:
         """Return the rows, columns and values of a block's entries in M: its coding, times each cell's triangle."""
         place = next(place for place, plan in enumerate(self._plans) if plan.covers(block))
         plan, part, levels = self._plans[place], self.parts[place], self._levels[place]
@@ -153,9 +154,19 @@ class Cells:
         positions = block.positions.reshape(len(block.positions), -1)
         first = sum(plan.widths[: plan.products.index(block.numbers)])
         values = part.triangle[cell, first : first + len(positions)] * coded[column, cell, None, None]
-        entry, number, inner = np.nonzero(values)
-        rows = self._spans[place].start + cell[entry] * part.width + inner
-        return rows, positions[number, column[entry]], values[entry, number, inner]
+        pieces = [(place, cell, column, values)]
+        if place > 0 and not block.factors:
+            # A number's offset goes to the first part, where the intercept can cancel it before anything is squared.
+            offsets = values[:, :, :1].mean(axis=0)
+            values[:, :, :1] -= offsets
+            every = np.arange(self.panels.n_cells)
+            pieces.append((0, every, np.zeros_like(every), np.broadcast_to(offsets, (len(every), *offsets.shape))))
+        entries = []
+        for place, cell, column, values in pieces:
+            entry, number, inner = np.nonzero(values)
+            rows = self._spans[place].start + cell[entry] * self.parts[place].width + inner
+            entries.append((rows, positions[number, column[entry]], values[entry, number, inner]))
+        return entries
 
     def by_part(self, values: Array) -> list[Array]:
         """Split values for the columns of S, along the first axis, into each part's cells by numeric columns."""

@@ -113,7 +113,8 @@ def overdispersion(diagnosis: Diagnosis) -> Iterator[Finding]:
     if outcome is None or outcome.pearson is None or df <= 0:
         return
     chi2 = outcome.pearson()
-    if chi2 > OVERDISPERSED * df and special.chdtrc(df, chi2) < _SIGNIFICANT:
+    least = max(OVERDISPERSED * df, special.chdtri(df, _SIGNIFICANT))
+    if chi2 > least and chi2 - outcome.sparseness() > least:
         cause = (
             f"{outcome.label} is overdispersed: its Pearson dispersion is {chi2 / df:.2f}, where the family assumes 1"
         )

@@ -27,6 +27,7 @@ class Outcome:
     weights: Array
     separation: Separation | None
     pearson: Callable[[], float] | None  # None where a dispersion is estimated, or cannot be judged
+    sparseness: Callable[[], float]  # the part of that chi-square which is no sign of overdispersion
     averted: Callable[[], Separation | None] | None = None  # finds the separation that a penalty has averted
     can_be_penalised: bool = False
 

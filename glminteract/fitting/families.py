@@ -74,6 +74,10 @@ class Family:
         return self.is_discrete and not self.quasi
 
     @cached_property
+    def is_canonical(self) -> bool:
+        return (self.kind, self.link.name) in _CANONICAL
+
+    @cached_property
     def takes_zero(self) -> bool:
         """Whether the response is never negative, but may be exactly 0."""
         if isinstance(self.source, families.Tweedie):
@@ -123,17 +127,22 @@ class Family:
             return 1 + 2 * self.source.alpha * mean
         return np.ones_like(mean)
 
+    def information_slope(self, eta: Array) -> Array:
+        """Differentiate one discrete observation's information, slope^2 / variance, by the linear predictor."""
+        mean, slope, bend = self.link.inverse(eta, 2)
+        ratio = slope / self.variance(mean)
+        return ratio * (2 * bend - ratio * slope * self.variance_slope(mean))
+
     def working(self, eta: Array, y: Array, weights: Array) -> tuple[Array, Array, float, float]:
         """Return each row's expected information and score, and the least and greatest mean."""
         information, score = np.empty(len(eta)), np.empty(len(eta))
-        is_canonical = (self.kind, self.link.name) in _CANONICAL
         ends = []
         with np.errstate(all="ignore"):
             for start in range(0, len(eta), CHUNK):
                 rows = slice(start, start + CHUNK)
                 mean, slope = self.link.inverse(eta[rows])
                 scaled = weights[rows]
-                if not is_canonical:
+                if not self.is_canonical:
                     scaled = scaled * slope / self.variance(mean)
                 np.multiply(scaled, slope, out=information[rows])
                 np.multiply(scaled, y[rows] - mean, out=score[rows])

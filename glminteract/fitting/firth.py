@@ -18,7 +18,6 @@ from glminteract.cells.basis import find_basis
 from glminteract.cells.leverage import slot_variances
 from glminteract.cells.triangles import invert_upper
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.families import Family
 from glminteract.fitting.problem import Problem
 from glminteract.fitting.scoring import Likelihood, Point, first_point, iterate
 from glminteract.fitting.solver import Solution
@@ -40,7 +39,7 @@ class PenalisedLikelihood(Likelihood):
         problem, working = self.problem, self.basis.working
         with np.errstate(all="ignore"):
             variances = slot_variances(problem.cells, working @ invert_upper(point.cholesky))
-            scores = variances * problem.weights * _information_slope(problem.family, point.eta) / 2
+            scores = variances * problem.weights * problem.family.information_slope(point.eta) / 2
             point = replace(point, gradient=point.gradient + working.T @ problem.cells.sums(scores))
         return point if np.isfinite(point.decrement) else None
 
@@ -50,13 +49,6 @@ class PenalisedLikelihood(Likelihood):
     def deviance(self, point: Point) -> float:
         log_determinant = 2 * np.log(point.cholesky.diagonal()).sum()
         return super().deviance(point) - float(log_determinant)
-
-
-def _information_slope(family: Family, eta: Array) -> Array:
-    """Differentiate one observation's information, slope^2 / variance, by the linear predictor."""
-    mean, slope, bend = family.link.inverse(eta, 2)
-    ratio = slope / family.variance(mean)
-    return ratio * (2 * bend - ratio * slope * family.variance_slope(mean))
 
 
 def solve_firth(problem: Problem, matrix: Matrix) -> Solution:

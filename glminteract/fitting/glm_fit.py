@@ -106,6 +106,16 @@ class GlmFit:
         y = self.sample.y
         return self.family.kind != "binomial" or bool(((y > 0) & (y < 1)).any())
 
+    def sparseness(self) -> float:
+        """Return the part of Pearson's chi-square that comes from single events at small means (Farrington 1996)."""
+        family, sample = self.family, self.sample
+        eta, rows = self.solution.by_row()
+        mean = family.link.inverse(eta[rows])[0]
+        terms = family.variance_slope(mean) * (sample.y[rows] - mean) / family.variance(mean)
+        if sample.freq_weights is not None:
+            terms *= sample.freq_weights[rows]
+        return float(terms.sum())
+
     def _unpenalised_separation(self) -> Separation | None:
         return self.solution.unpenalised.separation
 
@@ -123,6 +133,7 @@ class GlmFit:
                 weights=problem.weights,
                 separation=solution.separation,
                 pearson=self.pearson_chi2 if self.shows_dispersion else None,
+                sparseness=self.sparseness,
                 averted=self._unpenalised_separation if solution.is_penalised else None,
                 can_be_penalised=family.name in PENALISED_FAMILIES,
             )

@@ -18,6 +18,7 @@ FORMULAS = [
     "A * x + B",
     "A * (year + I(year^2)) + B",
     "factor(g) * year + factor(h) * (x + I(x + 100)) + A:w",
+    "factor(g) * year + factor(h) * (x + w + y) + I(year^2)",
     "factor(g) * poly(x, 11) + B",
 ]
 
@@ -56,12 +57,12 @@ def test_factors_of_different_parts_are_tabulated():
 
 
 def test_a_basis_tells_a_nearly_dependent_column_from_a_dependent_one():
-    rows, cells, matrix, data = arranged("factor(g) * year + factor(h) * x + I(year^2) + w + I(2 * w - x)")
+    rows, cells, matrix, data = arranged("factor(g) * year + factor(h) * x + I(year^2) + I(2 * year - x)")
     basis = find_basis(cells, matrix, cells.weights)
     names = rows.design.columns
     ((column, combination),) = dependencies(basis).items()
-    assert basis.rank == len(names) - 1 and basis.extra.size and names[column] == "I(2 * w - x)"
-    assert {names[other]: weight for other, weight in combination.items()} == pytest.approx({"w": 2, "x": -1})
+    assert basis.rank == len(names) - 1 and basis.extra.size and names[column] == "I(2 * year - x)"
+    assert {names[other]: weight for other, weight in combination.items()} == pytest.approx({"year": 2, "x": -1})
     whitened = rows.matrix() @ basis.span.root
     np.testing.assert_allclose(whitened.T * data.t.to_numpy() @ whitened, np.eye(basis.rank), atol=1e-6)
 

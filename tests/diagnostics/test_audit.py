@@ -148,3 +148,10 @@ def test_long_lists_are_summarized_but_whole_in_the_attributes(data):
 def test_a_bad_request_is_explained(data, call, message):
     with pytest.raises(gi.GlmInteractError, match=message):
         call(data)
+
+
+def test_single_events_in_short_exposures_are_not_overdispersion():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"time": rng.exponential(size=400), "died": rng.binomial(1, 0.6, 400), "A": ["a", "b"] * 200})
+    fit = gi.glm("died ~ A", data, "poisson", exposure="time")
+    assert fit.pearson_chi2 > 2 * fit.df_resid and gi.audit(fit).findings == []
