@@ -130,6 +130,15 @@ def interaction(fit: Any, inference: str) -> pd.DataFrame:
     return gi.interaction(fit, "A", "B", contrast="reference", scale="link", inference=inference).table
 
 
+def risks(fit: Any, inference: str) -> pd.DataFrame:
+    return gi.interaction(fit, "A", "B", contrast="reference", scale="response", inference=inference).table
+
+
+def difference_of_risks(fitter: Fitter, rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
+    fit, effect = discrete("binomial", fitter, rng, has_effect)
+    return fit, special.expit(effect - 0.3) - special.expit(-0.3)
+
+
 def term(fit: Any, inference: str) -> pd.DataFrame:
     return gi.anova(fit, term="A:B", inference=inference).table
 
@@ -162,6 +171,7 @@ SCENARIOS = [
     scenario("`smf.ols`, 8 clusters", two_by_two, [10] * 8, ols, target=7.5),
     scenario("`smf.ols`, 12 clusters", two_by_two, [10] * 12, ols),
     scenario("binary, 12 clusters", discrete, "binomial", partial(clustered, family="binomial")),
+    scenario("the same, risk differences", difference_of_risks, partial(clustered, family="binomial"), ask=risks),
     scenario("Poisson, 12 clusters", discrete, "poisson", partial(clustered, family="poisson")),
     scenario("binary GEE, 12 clusters", discrete, "binomial", gee),
     scenario("a 5-df term, 12 clusters", six_visits, clustered, ask=term),

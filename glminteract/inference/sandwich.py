@@ -1,6 +1,6 @@
 """The covariance of a GLM's coefficients: model-based, or a sandwich with the expected information as its bread."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from glminteract.cells.leverage import slot_variances
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sampling import Sampling
 from glminteract.fitting.solver import Solution
+from glminteract.inference.automatic import Builders, distance_tests
 from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping
 from glminteract.inference.clusters.one_way import Clustered, FewClusters, bias_reduced
 from glminteract.inference.clusters.rotation import EXACT_FIT
@@ -64,17 +65,20 @@ def glm_covariance(
     return replace(robust, root=sandwich_root(root, meat))
 
 
-def sandwich_inferences(fit: GlmFit, classical: Covariance, cov_type: str) -> dict[str, Callable[[], Uncertainty]]:
+def sandwich_inferences(fit: GlmFit, classical: Covariance, cov_type: str) -> Builders:
     """Say what ``inference="auto"`` stands for. With clusters, HC1 is the name of the classical covariance."""
-    if np.isnan(classical.root).any():
+    if np.isnan(classical.root).any() or (cov_type == "HC1" and isinstance(classical, Clustered | TwoWay)):
         return {}
-    if not isinstance(classical, Clustered | TwoWay):
-        return {"auto": partial(_with_df_by_row, fit, classical)}
-    if cov_type == "HC1":
-        return {}
-    if isinstance(classical, TwoWay):
-        return {"auto": partial(guarded, classical)}
-    return {"auto": partial(bias_reduced, classical)}
+    return {"auto": partial(automatic_sandwich, fit, classical, fit.coefficients)}
+
+
+def automatic_sandwich(fit: GlmFit, classical: Covariance, parameters: Array) -> Uncertainty:
+    """Allow for few clusters or rows behind an estimate, and for few events behind a nonlinear one."""
+    if isinstance(classical, TwoWay):  # which has no one covariance to measure a distance by
+        return guarded(classical)
+    if isinstance(classical, Clustered):
+        return distance_tests(bias_reduced(classical), parameters, fit)
+    return distance_tests(_with_df_by_row(fit, classical), parameters, fit)
 
 
 def _scores(fit: GlmFit, root: Array) -> Scores:

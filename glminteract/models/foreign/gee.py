@@ -18,12 +18,15 @@ from statsmodels.genmod.generalized_estimating_equations import GEE, NominalGEE,
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, spell
 from glminteract.fitting.families import read_family
+from glminteract.inference.automatic import distance_tests
 from glminteract.inference.clusters.grouping import Grouping
-from glminteract.inference.clusters.one_way import Clustered, bias_reduced
+from glminteract.inference.clusters.one_way import Clustered
 from glminteract.inference.clusters.scores import Scores
 from glminteract.inference.covariance import Covariance
+from glminteract.inference.sandwich import automatic_sandwich
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.adopting import adopt, is_regular
+from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.reading import model_of
 from glminteract.models.foreign.refitting import Refit, refit
 from glminteract.models.model import Model
@@ -36,11 +39,16 @@ def _(result: Any) -> Model:
     model = model_of(result)
     if model.constraint is not None:
         raise GlmInteractError("A constrained fit has no ordinary covariance. Leave out constraint=.")
+    read_groups(model.group_labels)
     family = read_family(model.family)
     own = refit(result, family, ["offset", "exposure", "weights"], in_range=family.is_discrete)
     adopted = partial(adopt, own, "GEE", no_likelihood="a GEE has no likelihood", converged=result.converged)
-    if not result.converged or result.cov_type == "naive":
+    if not result.converged:
         return adopted()
+    if result.cov_type == "naive":
+        fitted = adopted()
+        automatic = partial(distance_tests, fitted.uncertainty, own.coefficients, own.fit)
+        return replace(fitted, inferences={"auto": automatic})
 
     grouping, bread = _grouping(own)
     root, factor = grouping.root(grouping.totals), 1.0
@@ -57,7 +65,8 @@ def _(result: Any) -> Model:
     classical = Clustered.of(replace(fitted.uncertainty, model_root=model_root), grouping)
     if factor != 1:  # the user has chosen a correction
         return replace(fitted, uncertainty=classical)
-    return replace(fitted, uncertainty=classical, inferences={"auto": partial(bias_reduced, classical)})
+    automatic = partial(automatic_sandwich, own.fit, classical, own.coefficients)
+    return replace(fitted, uncertainty=classical, inferences={"auto": automatic})
 
 
 @as_model.register(OrdinalGEE)

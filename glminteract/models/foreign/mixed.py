@@ -22,6 +22,7 @@ from glminteract.inference.covariance import Covariance
 from glminteract.inference.satterthwaite import Satterthwaite
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.adopting import adopt, covariance_matrix, is_regular, unconverged
+from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.refitting import Refit, refit
 from glminteract.models.model import Model
 
@@ -39,6 +40,7 @@ def _(result: Any) -> Model:
     own = refit(result, read_family("gaussian"))
     if result.cov_pen is not None or result.model.fe_pen is not None:  # only the model remembers the second
         raise GlmInteractError("A penalized fit has no ordinary covariance. Fit the model without fe_pen= or cov_pen=.")
+    read_groups(result.model.group_labels)
     variances = _Variances.of(own)
     minimum = variances.restricted
     if not result.reml:

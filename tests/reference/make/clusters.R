@@ -1,5 +1,5 @@
 # Makes the clusters_*, mixed_* and survey_* cases. Run it from tests/reference.
-suppressMessages({library(jsonlite); library(clubSandwich); library(lmerTest); library(survey); library(geepack)})
+suppressMessages({library(jsonlite); library(clubSandwich); library(lmerTest); library(survey)})
 
 write_case <- function(name, source, data, fits, ...) {
   write.csv(data, file.path("data", paste0(name, ".csv")), row.names = FALSE, na = "")
@@ -48,12 +48,10 @@ mixed_case <- function(name, source, data, fits, model, factor, number) {
              term(paste0(factor, ":", number), a[j, "F value"], a[j, "NumDF"], a[j, "DenDF"], 5e-3))
 }
 mixed_case("mixed_slopes", paste0(rats, "; lmerTest"), d,
-           "smf.mixedlm('weight ~ Diet * Time', data, groups='Rat', re_formula='Time').fit()",
+           "smf.mixedlm('weight ~ Diet * Time', data, groups='Rat', re_formula='Time').fit(method='powell')",
            lmer(weight ~ Diet * Time + (Time | Rat), d, control = lmerControl("bobyqa")), "Diet", "Time")
 mixed_case("mixed_uncorrelated", paste0(rats, "; lmerTest"), d,
-           c("smf.mixedlm('weight ~ Diet * Time', data, groups='Rat', re_formula='1', vc_formula={'slope': '0 + Time'}).fit()",
-             paste0("smf.mixedlm('weight ~ Diet * Time', data, groups='Rat', re_formula='Time').fit(free=",
-                    "sm.regression.mixed_linear_model.MixedLMParams.from_components(np.ones(6), np.eye(2)))")),
+           "smf.mixedlm('weight ~ Diet * Time', data, groups='Rat', re_formula='1', vc_formula={'slope': '0 + Time'}).fit(method='powell')",
            lmer(weight ~ Diet * Time + (Time || Rat), d, control = lmerControl("bobyqa")), "Diet", "Time")
 
 data(nhanes)

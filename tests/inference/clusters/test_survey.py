@@ -1,0 +1,86 @@
+"""Survey designs. tests/reference holds the comparisons with R."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import glminteract as gi
+from tests.inference.clusters.dense import clustered_data
+
+DATA = clustered_data([9, 6, 12, 8] * 6).assign(stratum=lambda data: data.g // 4)
+DESIGN = {"sampling_weights": "w", "strata": "stratum", "cluster": "g"}
+
+
+def linearised(data, values, weights):
+    """The variance of a weighted mean, as in any book on sampling."""
+    mean = np.average(values, weights=weights)
+    totals = (weights * (values - mean) / weights.sum()).groupby([data.stratum, data.g]).sum()
+    return mean, np.sqrt((totals.groupby("stratum").var() * totals.groupby("stratum").size()).sum())
+
+
+@pytest.mark.parametrize(
+    ("response", "family"),
+    [("y", "gaussian"), ("event", "binomial"), ("count", "poisson"), ("count", "negativebinomial"), ("positive", "gamma")],
+)
+def test_a_domains_mean_has_the_textbook_error_in_any_family(response, family):
+    weights = DATA.w * (DATA.B == "u") * (DATA.g != 5)
+    fit = gi.glm(f"{response} ~ 1", DATA, family, **DESIGN | {"sampling_weights": weights})
+    row = gi.means(fit, scale="response").table.iloc[0]
+    assert_allclose([row.estimate, row.std_error], linearised(DATA, DATA[response], weights), 1e-6)
+    assert row.df == 23 - 6
+
+
+def test_the_weights_scale_changes_nothing():
+    def answers(factor):
+        fit = gi.glm("count ~ B * scale(x)", DATA.assign(w=DATA.w * factor), "negativebinomial", **DESIGN)
+        means = gi.means(fit, "B", scale="response", average="counterfactual").table[["estimate", "std_error", "df"]]
+        return np.concatenate([means.to_numpy().ravel(), gi.anova(fit).table.p_value, fit.params, fit.bse])
+
+    assert_allclose(answers(1e7), answers(1), 1e-6)
+    assert_allclose(answers(1e-7), answers(1), 1e-6)
+
+
+def test_averages_use_the_weights():
+    fit = gi.glm("y ~ B * x", DATA, **DESIGN)
+    expected = [np.average(fit.predict(DATA.assign(B=level)), weights=DATA.w) for level in "uv"]
+    for average in ("balanced", "counterfactual"):
+        assert_allclose(gi.means(fit, "B", average=average).table.estimate, expected)
+
+
+def test_weights_alone_take_each_row_as_a_unit():
+    fit, n = gi.glm("y ~ B * x", DATA, sampling_weights="w"), len(DATA)
+    assert_allclose(fit.bse, gi.glm("y ~ B * x", DATA, var_weights="w", cov_type="HC0").bse * np.sqrt(n / (n - 1)))
+    assert "210 sampling units in 1 stratum" in str(gi.anova(fit))
+
+
+def test_nothing_of_the_likelihood_applies():
+    fit = gi.glm("I(9 * count) ~ B * x", DATA, "poisson", **DESIGN)
+    assert gi.as_model(fit).cautions == []
+    assert "overdispersion" not in str(gi.audit(fit)).lower()
+    with pytest.raises(gi.GlmInteractError, match="design-based"):
+        gi.anova(fit, test="lr")
+    with pytest.raises(gi.GlmInteractError, match="score"):
+        gi.means(fit, "B", inference="score")
+
+
+def test_a_design_with_too_few_df_gives_no_errors():
+    table = gi.means(gi.glm("y ~ B * x", DATA[DATA.g < 4], **DESIGN), "B").table
+    assert table.std_error.isna().all()
+    assert "3 df, which are too few for 4" in table.reason[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cluster": DATA.g % 4}, "g = 0, 1, 2 and 1 more can be found in several"),
+        ({"strata": DATA.stratum.where(DATA.g != 3, 9)}, "only one in 9"),
+        ({"sampling_weights": DATA.w - 1}, "not negative"),
+        ({"cluster": ["g", "A"]}, "first stage"),
+        ({"freq_weights": "times"}, "repeated rows"),
+        ({"cov_type": "HC3"}, "sets the covariance itself"),
+        ({"penalty": "firth"}, "no robust standard errors"),
+    ],
+)
+def test_bad_designs_are_refused(options, message):
+    with pytest.raises(gi.GlmInteractError, match=message):
+        gi.glm("event ~ B", DATA, "binomial", **DESIGN | options)
