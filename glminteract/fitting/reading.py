@@ -36,15 +36,12 @@ def read_sample(formula: str, data: Any, family: Family, **extras: Any) -> tuple
     offset = sum(given[1:], given[0]) if given else None
     if offset is not None:
         require_finite(offset, "The offset", "Remove those rows.")
-    sampling_weights = frame.extras.get("sampling_weights")
-    if sampling_weights is not None:  # their scale means nothing, so it must not reach a deviance or a count
-        sampling_weights = sampling_weights / sampling_weights.mean()
     return frame, replace(
         sample,
         offset=offset,
         freq_weights=frame.extras.get("freq_weights"),
         var_weights=frame.extras.get("var_weights"),
-        sampling_weights=sampling_weights,
+        sampling_weights=frame.extras.get("sampling_weights"),
     )
 
 

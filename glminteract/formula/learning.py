@@ -104,6 +104,8 @@ def model_frame(
     for name, column in [*columns.items(), *given.items()]:
         if isinstance(column, pd.Categorical):
             warn_of_odd_levels(name, column)
+    if "sampling_weights" in given:  # their scale means nothing, so it must not reach a count or a deviance
+        given["sampling_weights"] = given["sampling_weights"] / given["sampling_weights"].mean()
     counts = _counts(given, response, weights_are_trials)
     learned = _learn(parsed, scope, expressions, columns, keep, counts)
     blocks = code_terms([Term.of([learned.operands[code] for code in term]) for term in parsed.terms])

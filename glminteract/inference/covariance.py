@@ -71,16 +71,30 @@ class Covariance(Uncertainty):
     def _model_errors(self, functions: Functions) -> Array:
         return lengths(functions.times(self.root if self.model_root is None else self.model_root))
 
+    def why_untestable(self, functions: Functions) -> str:
+        """Say why some combination of the functions has no standard error, if one has none."""
+        if np.isnan(self.spread(functions)).any():
+            return self.why_none
+        if self.touches_blind(functions).any():
+            return self.why_blind
+        return ""
+
     def test_whole(self, restriction: Restriction) -> Joint:
-        functions, size = restriction.functions, len(restriction.functions)
+        size = len(restriction.functions)
         if restriction.separated:
-            reason = f"{restriction.separated}, so a Wald test is not valid; use the likelihood-ratio test"
+            reason = f"{restriction.separated}, so a Wald test is not valid"
+            if not self.is_robust:
+                reason += "; use the likelihood-ratio test"
             return Joint.withheld(size, self.df, reason, SEPARATED)
+        reason = self.why_untestable(restriction.functions)
+        if reason:
+            return Joint.withheld(size, self.df, reason)
+        return self.wald_test(restriction)
+
+    def wald_test(self, restriction: Restriction) -> Joint:
+        """Return the plain Wald test of a restriction whose every part has a standard error."""
+        functions, size = restriction.functions, len(restriction.functions)
         spread = self.spread(functions)
-        if np.isnan(spread).any():
-            return Joint.withheld(size, self.df, self.why_none)
-        if self.blind is not None and self._is_blind(functions, lengths(spread)).any():
-            return Joint.withheld(size, self.df, self.why_blind)
         # In units of the model-based errors, a robust covariance that lacks a direction is plainly singular.
         units = self._model_errors(functions)
         tolerance = _NEGLIGIBLE if self.is_robust else _SINGULAR

@@ -1,6 +1,7 @@
 """The `Model` of a GLM that our solver has fitted."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,8 @@ def glm_model(
     if dispersion is None:
         dispersion = 1.0 if fit.family.fixes_dispersion else fit.pearson_dispersion
     diagnosis = fit.diagnose(robust=cov_type != "nonrobust" or bool(clusters) or sampling is not None)
+    if sampling is not None and diagnosis.outcome:  # weighted residuals say nothing of the family's dispersion
+        diagnosis = replace(diagnosis, outcome=replace(diagnosis.outcome, pearson=None))
     outcomes, labels = response_scale(fit.sample.label, fit.family, fit.sample.event)
     covariance = glm_covariance(fit, dispersion, cov_type, clusters, sampling)
     if sampling is not None:

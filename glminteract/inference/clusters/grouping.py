@@ -117,7 +117,7 @@ class Grouping:
 
     def why_any_hidden(self, directions: Array) -> str:
         """Name the single clusters that any combination of some independent estimates rests on."""
-        if not self.n_exact:
+        if not self.n_exact or not len(directions):
             return ""
         loadings = self.loadings(linalg.qr(directions.T, mode="economic")[0].T)
         rows = np.concatenate([each.reshape(-1, len(directions)) for each in loadings])

@@ -40,13 +40,8 @@ class Clustered(Covariance):
             reasons[rows[place]] = reason
         return Errors(error, errors.df, reasons)
 
-    def test_whole(self, restriction: Restriction) -> Joint:
-        functions = restriction.functions
-        if len(functions) and not restriction.separated and not self.touches_blind(functions).any():
-            reason = self.grouping.why_any_hidden(self.directions(functions))
-            if reason:
-                return Joint.withheld(len(functions), self.df, reason)
-        return super().test_whole(restriction)
+    def why_untestable(self, functions: Functions) -> str:
+        return super().why_untestable(functions) or self.grouping.why_any_hidden(self.directions(functions))
 
 
 @dataclass(frozen=True, eq=False)

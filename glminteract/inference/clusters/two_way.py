@@ -62,28 +62,21 @@ class TwoWay(Covariance):
         first, second = (replace(way, root=way.root * np.sqrt(factor)) for way in self.ways)
         return TwoWay.of(first, second, self.crossing * np.sqrt(factor), super().scaled(factor).label)
 
-    def test_whole(self, restriction: Restriction) -> Joint:
-        size = len(restriction.functions)
-        for way in self.ways:
-            joint = way.test_whole(restriction)
-            if not size or np.isnan(joint.chi2).all():
-                return replace(joint, df_resid=self.df)
-        chi2 = self._wald(restriction)
-        if np.isnan(chi2):
-            return Joint.withheld(size, self.df, _NOT_POSITIVE)
-        return Joint(np.array([chi2]), np.array([size]), self.df)
+    def why_untestable(self, functions: Functions) -> str:
+        first, second = self.ways
+        return first.why_untestable(functions) or second.why_untestable(functions)
 
-    def _wald(self, restriction: Restriction) -> float:
-        """Return the Wald statistic, or NaN if its covariance is not positive definite."""
+    def wald_test(self, restriction: Restriction) -> Joint:
         assert self.model_root is not None
-        functions = restriction.functions
+        functions, size = restriction.functions, len(restriction.functions)
         units = lengths(functions.times(self.model_root))[:, None]
         first, second = (way.spread(functions) / units for way in self.ways)
         crossing = functions.times(self.crossing) / units
         values, vectors = np.linalg.eigh(first @ first.T + second @ second.T - crossing @ crossing.T)
-        if values[0] <= _ROUNDING:
-            return np.nan
-        return float(np.sum((vectors.T @ (restriction.departures / units))[:, 0] ** 2 / values))
+        if (values <= _ROUNDING).any():
+            return Joint.withheld(size, self.df, _NOT_POSITIVE)
+        rotated = vectors.T @ (restriction.departures / units)
+        return Joint((1 / values) @ rotated**2, np.array([size]), self.df)
 
 
 class GuardedTwoWay(TwoWay):
@@ -102,8 +95,8 @@ class GuardedTwoWay(TwoWay):
             joints.append(way.test_whole(restriction))
             if not size or np.isnan(joints[-1].chi2).all():
                 return joints[-1]
-        statistics = [Covariance.test_whole(way, restriction).chi2[0] for way in self.ways]
-        least = np.nanmin([*statistics, self._wald(restriction)])
+        statistics = [way.wald_test(restriction).chi2[0] for way in self.ways]
+        least = np.nanmin([*statistics, self.wald_test(restriction).chi2[0]])
         fewer = int(joints[1].df_resid < joints[0].df_resid)
         if least < statistics[fewer]:  # Hotelling's factor stays with its df
             return replace(joints[fewer], chi2=joints[fewer].chi2 * least / statistics[fewer])

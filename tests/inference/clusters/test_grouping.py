@@ -80,7 +80,7 @@ def test_a_rare_category_does_not_cost_the_averages_their_errors():
 def test_a_mean_of_unit_effects_has_no_error():
     fit = gi.glm("y ~ B + x + site", trial(), cluster="site")
     assert gi.means(fit, "B").table.reason.str.contains("s0, s1, s10 and 27 more").all()
-    assert gi.anova(fit).table.p_value.isna().tolist() == [False, False, True]
+    assert gi.anova(fit).table.set_index("term").p_value.isna().to_dict() == {"B": False, "x": False, "site": True}
 
 
 def test_one_cluster_in_all_is_refused():

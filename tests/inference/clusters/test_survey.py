@@ -27,7 +27,7 @@ def test_a_domains_mean_has_the_textbook_error_in_any_family(response, family):
     fit = gi.glm(f"{response} ~ 1", DATA, family, **DESIGN | {"sampling_weights": weights})
     row = gi.means(fit, scale="response").table.iloc[0]
     assert_allclose([row.estimate, row.std_error], linearised(DATA, DATA[response], weights), 1e-6)
-    assert row.df == 23 - 6
+    assert row.df == DATA.g[weights > 0].nunique() - 6
 
 
 def test_the_weights_scale_changes_nothing():

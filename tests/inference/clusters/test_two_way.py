@@ -8,7 +8,8 @@ import glminteract as gi
 from tests.inference.clusters.dense import clustered_data, coefficient_rows
 
 DATA = clustered_data([12] * 15).assign(h=np.tile(np.arange(6), 30))
-DATA["y"] += DATA.x * np.sin(DATA.h) + np.cos(DATA.h)
+SHOCKS = np.random.default_rng(0).normal(size=(2, 3, 6))[:, DATA.g % 3, DATA.h]
+DATA["y"] += SHOCKS[0] + DATA.x * SHOCKS[1]
 FORMULA = "y ~ A * x"
 
 

@@ -1,0 +1,119 @@
+"""tests/reference holds the comparisons with lmerTest."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from statsmodels.base._penalties import L2, PSD
+from statsmodels.regression.mixed_linear_model import MixedLMParams
+from statsmodels.tools.numdiff import approx_fprime, approx_hess3
+
+import glminteract as gi
+from tests.inference.clusters.dense import clustered_data, coefficient_rows
+
+DATA = clustered_data()
+DATA["y"] += DATA.x * np.sin(3 * DATA.g) + (DATA.B == "u") * np.cos(2 * DATA.g)
+BALANCED = clustered_data([6] * 9).assign(B=np.tile(["u", "v", "w"], 18))
+NUMBERS = ["estimate", "std_error", "df", "p_value"]
+
+
+def mixed(formula, data=DATA, fit=None, **options):
+    with warnings.catch_warnings(action="ignore"):  # statsmodels warns of any small variance
+        return smf.mixedlm(formula, data, groups="g", **options).fit(**{"method": "powell"} | (fit or {}))
+
+
+def test_errors_and_df_are_those_of_the_dense_likelihood():
+    fit = mixed("y ~ A * x", re_formula="x", vc_formula={"plot": "0 + B"})
+    design, same = fit.model.exog, np.equal.outer(*[DATA.g.to_numpy()] * 2)
+    x, plots = DATA.x.to_numpy(), np.equal.outer(*[(DATA.B == "u").to_numpy()] * 2)
+    patterns = np.array([np.eye(len(x)), same, same * np.add.outer(x, x), same * np.outer(x, x), same * plots])
+
+    def covariance(variances):
+        return np.linalg.inv(design.T @ np.linalg.solve(np.tensordot(variances, patterns, 1), design))
+
+    def deviance(variances):
+        precision, inverse = np.linalg.inv(np.tensordot(variances, patterns, 1)), covariance(variances)
+        residuals = DATA.y - design @ inverse @ design.T @ precision @ DATA.y
+        return residuals @ precision @ residuals - np.linalg.slogdet(precision)[1] - np.linalg.slogdet(inverse)[1]
+
+    best = np.array([fit.scale, *np.asarray(fit.cov_re)[np.tril_indices(2)], *fit.vcomp])
+    best -= np.linalg.solve(approx_hess3(best, deviance), approx_fprime(best, deviance, centered=True))
+    slopes = approx_fprime(best, lambda variances: np.diag(covariance(variances)), centered=True)
+    wobble = np.diag(slopes @ np.linalg.solve(approx_hess3(best, deviance) / 2, slopes.T))
+    variance = np.diag(covariance(best))
+    assert_allclose(coefficient_rows(fit)[:2], [np.sqrt(variance), 2 * variance**2 / wobble], 1e-3)
+    assert_allclose(coefficient_rows(fit, "classical")[:2], [fit.bse_fe, [np.inf] * 6])
+
+
+@pytest.mark.parametrize("reml", [True, False])
+def test_a_balanced_split_plot_gives_the_exact_analysis_of_variance(reml):
+    fit = mixed("y ~ A * B", BALANCED, {"reml": reml})
+    table = gi.anova(fit).table
+    between = smf.ols("y ~ A", BALANCED.groupby(["g", "A"]).y.mean().reset_index()).fit()
+    assert_allclose(table.df_resid, [6, 39, 39], 1e-4)
+    assert_allclose(table.p_value[0], between.f_pvalue, 1e-4)
+    assert gi.means(fit, "A", df=3).table.df.tolist() == [3] * 3
+
+
+def test_coding_units_and_order_change_nothing():
+    def answers(formula, data):
+        fit = mixed(formula, data, re_formula="x")
+        tests = [gi.anova(fit, type=type).table[["statistic", "df_resid"]] for type in (2, 3)]
+        return np.append(tests, gi.interaction(fit, "A", "x").table[["df", "p_value"]])
+
+    other = DATA.sample(frac=1, random_state=0).assign(x=2000 + 10 * DATA.x, y=DATA.y / 1000)
+    with warnings.catch_warnings(action="ignore", category=gi.DesignWarning):  # statsmodels may fail on these
+        assert_allclose(answers("y ~ C(A, Helmert) * x", other), answers("y ~ A * x", DATA), 2e-3)
+
+
+def test_a_variance_of_zero_gives_least_squares():
+    data = BALANCED.assign(y=BALANCED.y - 0.95 * BALANCED.groupby("g").y.transform("mean"))
+    table = gi.compare(mixed("y ~ A * B", data), "A").table
+    assert_allclose(table[NUMBERS], gi.compare(gi.glm("y ~ A * B", data), "A").table[NUMBERS], 1e-4)
+
+
+@pytest.mark.parametrize("reml", [True, False])
+def test_a_fit_that_stopped_short_is_finished(reml):
+    short = mixed("y ~ B * x", fit={"maxiter": 1, "method": "cg", "reml": reml}, re_formula="x")
+    with pytest.warns(gi.DesignWarning, match="refit"):
+        model = gi.as_model(short)
+    whole = mixed("y ~ B * x", fit={"reml": reml}, re_formula="x")
+    assert_allclose(model.params, whole.fe_params, atol=1e-3)
+    assert_allclose(coefficient_rows(pickle.loads(pickle.dumps(model)))[:2], coefficient_rows(whole)[:2], 1e-4)
+
+
+def test_a_correlation_held_at_zero_is_a_variance_component():
+    free = MixedLMParams.from_components(np.ones(4), np.eye(2))
+    held = mixed("y ~ B * x", fit={"free": free, "method": "bfgs"}, re_formula="x")
+    component = mixed("y ~ B * x", vc_formula={"level": "1", "slope": "0 + x"}, use_sparse=True)
+    assert_allclose(coefficient_rows(held)[:2], coefficient_rows(component)[:2], 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::glminteract.DesignWarning")
+def test_a_variance_that_the_data_do_not_determine_gives_no_test():
+    fit = mixed("y ~ B + A", BALANCED.assign(g=BALANCED.A))
+    table = gi.anova(fit).table
+    assert table.p_value.isna().tolist() == [False, True]
+    assert "groups are also fixed effects" in gi.compare(fit, "A").table.reason[0]
+    assert_allclose(table.df_resid[0], 49, 1e-4)
+
+
+def test_two_groups_an_arm_have_two_df():
+    fit = mixed("y ~ A", BALANCED[BALANCED.g < 5])
+    assert_allclose(gi.anova(fit).table.df_resid, 2, 1e-4)
+
+
+@pytest.mark.parametrize("penalty", [{"fe_pen": L2(np.ones(2))}, {"cov_pen": PSD(0.1)}])
+def test_penalised_fits_are_refused(penalty):
+    with pytest.raises(gi.GlmInteractError, match="penalized"):
+        gi.anova(mixed("y ~ x", fit=penalty))
+
+
+def test_a_label_in_two_spellings_is_refused():
+    labels = pd.Series([f"{g} " if row % 2 else f"{g}" for row, g in enumerate(DATA.g)])
+    with pytest.raises(gi.GlmInteractError, match="several ways"):
+        gi.anova(mixed("y ~ x", DATA.assign(g=labels)))
