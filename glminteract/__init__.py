@@ -1,6 +1,7 @@
 """Interactions in generalized linear models."""
 
 import glminteract.models.foreign  # noqa: F401  (registers the adapters of statsmodels' classes)
+import glminteract.models.multiple  # noqa: F401
 from glminteract.api.anova import anova
 from glminteract.api.audit import Audit, audit
 from glminteract.api.design import Design, ProductBlock, design
@@ -9,6 +10,7 @@ from glminteract.api.glm import glm
 from glminteract.api.many import Calls, ManyFit, Patterns, calls, fit_counts, fit_many, patterns
 from glminteract.api.modification import EffectModification, effect_modification
 from glminteract.api.plot import plot
+from glminteract.api.pool import pool
 from glminteract.api.power import Power, power
 from glminteract.api.questions import additive_interaction, compare, interaction, means, slopes
 from glminteract.api.recode import recode
@@ -60,6 +62,7 @@ __all__ = [
     "means",
     "patterns",
     "plot",
+    "pool",
     "power",
     "product_block",
     "recode",

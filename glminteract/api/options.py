@@ -7,6 +7,8 @@ from glminteract.errors import GlmInteractError, check_df, choose
 from glminteract.inference.covariance import Covariance, read_covariance
 from glminteract.models.adapters import as_model
 from glminteract.models.model import INFERENCES, Model
+from glminteract.models.pooled.model import for_each_copy
+from glminteract.models.pooled.rows import Pooled
 from glminteract.models.smearing import smeared
 
 
@@ -16,7 +18,7 @@ def read_model(
     """Return the model under this inference, with another covariance or other df if they are given."""
     choose("bias_adjust", bias_adjust, (False, True))
     model = _with_uncertainty(as_model(fit), inference, df, cov)
-    return smeared(model) if bias_adjust else model
+    return for_each_copy(model, smeared) if bias_adjust else model
 
 
 def _with_uncertainty(model: Model, inference: str, df: float | None, cov: Any) -> Model:
@@ -29,6 +31,8 @@ def _with_uncertainty(model: Model, inference: str, df: float | None, cov: Any) 
         uncertainty = model.under(inference).uncertainty
     elif model.is_many:
         raise GlmInteractError("Each of many responses has its own covariance, so cov= does not apply.")
+    elif isinstance(model.uncertainty, Pooled):
+        raise GlmInteractError("Each imputed copy has its own covariance, so cov= does not apply.")
     else:
         uncertainty = _given_covariance(model, cov)
     if df is not None:

@@ -19,6 +19,7 @@ from glminteract.errors import GlmInteractError, spell_cell
 from glminteract.formula.operands import FactorOperand
 from glminteract.inference.functions import Functions, WorkingScale
 from glminteract.models.model import Model
+from glminteract.models.pooled.rows import Pooled, PooledFunctions
 
 
 def ask(model: Model, query: Query, level: float = 0.95) -> list[Answer]:
@@ -58,12 +59,14 @@ def _check_slopes(model: Model, query: Query) -> None:
             )
 
 
-def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
+def _averages(model: Model, query: Query, grid: Grid) -> Functions:
+    if isinstance(model.uncertainty, Pooled):
+        copies = model.uncertainty.copies
+        return PooledFunctions.of([_averages(copy, query, make_grid(copy, query)) for copy in copies])
     wrt = tuple(query.wrt)
     precision = model.rows.design.precision(wrt)
     if query.scale == "link" or model.outcomes.is_identity:
         functions = _functions(model, grid, on_link_scale(model, grid, wrt), precision)
-        outcomes = [predictor.outcome for predictor in model.predictors if predictor.is_link_scale]
     else:
         precision = max(precision, model.outcomes.precision(len(wrt)))
         functions = _functions(model, grid, on_response_scale(model, grid, wrt), precision)
@@ -72,8 +75,14 @@ def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
             low, high = model.outcomes.bounds
             is_inside = (functions.base_values >= low) & (functions.base_values <= high)
             functions = replace(functions, working=WorkingScale(model.outcomes.link, (low, high), is_inside))
-        outcomes = list(model.outcomes.levels or [None])
-    functions = _withhold_impossible(model, query, functions)
+    return _withhold_impossible(model, query, functions)
+
+
+def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
+    wrt, functions = tuple(query.wrt), _averages(model, query, grid)
+    outcomes = list(model.outcomes.levels or [None])
+    if query.scale == "link":
+        outcomes = [predictor.outcome for predictor in model.predictors if predictor.is_link_scale]
     base = None
     if query.scale in RATIO_SCALES:
         is_odds, base = query.scale == "odds_ratio", math.e

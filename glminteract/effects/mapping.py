@@ -13,6 +13,7 @@ from glminteract.errors import GlmInteractError
 from glminteract.inference.functions import Functions, Pullback
 from glminteract.models.evaluation import evaluate
 from glminteract.models.model import Model
+from glminteract.models.pooled.rows import Pooled, PooledFunctions
 
 # Given the rows' values, a map returns its own values, and their gradient by the rows.
 Map: TypeAlias = Callable[[Array], tuple[Array, Matrix]]
@@ -66,6 +67,9 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
         raise GlmInteractError(
             "This is not linear in the coefficients, so it takes one response. For fold changes, use exp()."
         )
+    if isinstance(model.uncertainty, Pooled):
+        pairs = model.uncertainty.split(rows)
+        return PooledFunctions.of([mapped(copy, own, function, why_undefined) for copy, own in pairs])
     evaluated = evaluate(model, rows)
     inner = np.where(evaluated.status[:, 0] >= SEPARATED, evaluated.status[:, 0], OK)
     with np.errstate(all="ignore"):

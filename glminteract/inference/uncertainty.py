@@ -21,6 +21,7 @@ class Errors:
     df: Array | float
     reason: Array | str = ""  # read only where the error is withheld
     status: Array | int = OK  # worse than ok where a response's own values do not determine a row
+    estimate: Array | None = None  # replaces the rows' values at the parameters, as a pooled estimate does
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ def _evaluate(model: Model, functions: Functions) -> tuple[Array, ...]:
     """Return the fields of `Evaluated`, then the status that all responses share."""
     estimate, shared = locate_values(model, functions)
     errors = model.uncertainty.errors(functions)
+    if errors.estimate is not None:
+        estimate = errors.estimate
     is_open = (shared == OK)[:, None]
     status = np.broadcast_to(np.where(is_open, errors.status, shared[:, None]), estimate.shape).astype(np.int8)
     error = np.where(status == OK, errors.error, np.nan)

@@ -89,6 +89,8 @@ class Model:
     family: Family | None = None
     diagnosis: Diagnosis | None = None
     fit: GlmFit | None = None
+    likelihood_ratios: Uncertainty | None = None  # tests terms by refitting, where the likelihood is not a GLM's
+    refit: Callable[[Rows], "Model"] | None = None  # fits such a likelihood again, under another design
     dispersion: float = 1.0
     no_likelihood: str = "it has no likelihood to refit"  # why there is no `fit`
     notes: Sequence[str] = ()

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from glminteract.arrays import Array
+from glminteract.diagnostics.estimability import Estimability
 from glminteract.fitting.links import Link
 
 Predictors: TypeAlias = Sequence[Array]  # an array of points for each linear predictor
@@ -38,6 +39,15 @@ class Outcomes:
     def evaluate(self, etas: Predictors) -> tuple[Array, Array]:
         """Return the outcomes (K, ...) and their gradient (K, J, ...), at J arrays of one shape."""
         raise NotImplementedError
+
+    def at_limits(self, limit_of: Callable[[Estimability], Array], etas: Predictors) -> tuple[Array, Array]:
+        """Return the outcomes' limits (K, m) at m separated points, or NaN; and mark the outcomes that stand there.
+
+        `limit_of` tells where a predictor runs to at each point: 0 if it stays finite, and NaN if it has no limit.
+        Several predictors could run off at any relative speed, so by default nothing is known.
+        """
+        shape = (len(self.levels or [None]), len(etas[0]))
+        return np.full(shape, np.nan), np.zeros(shape, bool)
 
     def precision(self, order: int) -> float:
         """Return the relative error of a derivative of this order."""

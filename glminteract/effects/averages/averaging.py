@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.estimability import NOT_ESTIMABLE, SEPARATED
+from glminteract.diagnostics.estimability import NOT_ESTIMABLE, OK, SEPARATED, Estimability
 from glminteract.effects.averages.chain_rule import Order, differentiate, orders_within
 from glminteract.effects.averages.grid import OFFSET, Chunk, Grid
 from glminteract.effects.averages.sums import ColumnSums, group_blocks, per_total, sum_by
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import linear_predictor
 from glminteract.models.model import Model
+from glminteract.models.outcomes import Mean
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | 
         predicts.append(partial(linear_predictor, [group.widest for group in groups], tables))
         column_sums |= {(outcome, place): ColumnSums(groups, size) for outcome in range(n_outcomes)}
     sums, totals = np.zeros((n_outcomes, size)), np.zeros(size)
-    status, is_out_of_range = np.zeros(size, np.int8), np.zeros(size, bool)
+    status, is_out_of_range = np.zeros((n_outcomes, size), np.int8), np.zeros(size, bool)
     for chunk in grid.chunks(max(each.size for each in column_sums.values()) // 2):
         etas = {}
         for order in orders_within(wrt):
@@ -102,11 +103,12 @@ def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | 
             values, gradients = differentiate(model.outcomes, etas, wrt)
             if is_in_doubt or not np.isfinite(values.sum() + gradients[()].sum()):
                 verdicts = _screen(model, chunk, wrt) if is_in_doubt else np.zeros((), np.int8)
-                verdicts, values, undefined = _withhold(model, chunk, wrt, verdicts, values, gradients[()])
+                verdicts, values, undefined = _withhold(model, chunk, wrt, verdicts, etas[()], values, gradients[()])
                 is_left_out = (verdicts > 0) | (chunk.weights == 0)
-                gradients = {order: np.where(is_left_out, 0, each) for order, each in gradients.items()}
-                group = np.broadcast_to(chunk.group, verdicts.shape)
-                np.maximum.at(status, group[verdicts > 0], verdicts[verdicts > 0])
+                gradients = {order: np.where(is_left_out[:, None], 0, each) for order, each in gradients.items()}
+                group = np.broadcast_to(chunk.group, undefined.shape)
+                for own_status, own in zip(status, verdicts, strict=True):
+                    np.maximum.at(own_status, group[own > 0], own[own > 0])
                 is_out_of_range[group[undefined]] = True
             for outcome in range(n_outcomes):
                 sums[outcome] += sum_by(chunk.group, chunk.weigh(values[outcome]), size)
@@ -117,9 +119,9 @@ def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | 
     for (outcome, place), own_sums in column_sums.items():
         predictor = model.predictors[place]
         jacobian[outcome][:, predictor.positions] += own_sums.means(totals, len(predictor.design.columns))
-    status[totals == 0] = NOT_ESTIMABLE
-    flags = (np.tile(each, n_outcomes) for each in (status, totals == 0, is_out_of_range))
-    return Averages(per_total(sums, totals).ravel(), jacobian.reshape(-1, len(chosen)), *flags)
+    status[:, totals == 0] = NOT_ESTIMABLE
+    flags = (np.tile(each, n_outcomes) for each in (totals == 0, is_out_of_range))
+    return Averages(per_total(sums, totals).ravel(), jacobian.reshape(-1, len(chosen)), status.ravel(), *flags)
 
 
 def _screen(model: Model, chunk: Chunk, wrt: Order) -> Array:
@@ -132,20 +134,38 @@ def _screen(model: Model, chunk: Chunk, wrt: Order) -> Array:
 
 
 def _withhold(
-    model: Model, chunk: Chunk, wrt: Order, verdicts: Array, values: Array, gradient: Array
+    model: Model, chunk: Chunk, wrt: Order, verdicts: Array, etas: Sequence[Array], values: Array, gradient: Array
 ) -> tuple[Array, Array, Array]:
-    """Return each point's status, its values or their limits, and whether the outcomes are undefined there."""
+    """Return each outcome's status at each point, its values or their limits, and the points where it is undefined."""
     shape = np.broadcast_shapes(values.shape[1:], chunk.weights.shape, chunk.group.shape)
     counts = np.broadcast_to(chunk.weights > 0, shape)
     verdicts, values = verdicts * counts, np.where(counts, values, 0)
     is_undefined = (verdicts == 0) & counts & ~np.isfinite(values.sum(axis=0) + gradient.sum(axis=(0, 1)))
     verdicts[is_undefined] = NOT_ESTIMABLE
-    values[:, verdicts > 0] = np.nan
-    if len(model.predictors) == 1 and (verdicts == SEPARATED).any():  # several could run off at any relative speed
-        estimability = model.predictors[0].estimability
-        runs_off = (verdicts == SEPARATED) & (estimability.screen(chunk.points) == SEPARATED)
-        limits = model.outcomes.evaluate([estimability.limits_at(chunk.points, runs_off, chunk.group)])[0]
+    is_separated = verdicts == SEPARATED
+    verdicts, as_fitted = np.tile(verdicts, (len(values), 1, 1)), values[:, is_separated]
+    values[verdicts > 0] = np.nan
+    if is_separated.any():
+        limit_of = partial(_limit_of, chunk, wrt, is_separated)
+        if isinstance(model.outcomes, Mean):
+            eta = limit_of(model.predictors[0].estimability)
+            limits, stands = model.outcomes.evaluate([eta])[0], np.zeros(as_fitted.shape, bool)
+        else:
+            own = [np.broadcast_to(eta, shape)[is_separated] for eta in etas]
+            limits, stands = model.outcomes.at_limits(limit_of, own)
         if wrt:  # a mean at its bound is flat
             limits = np.where(np.isfinite(limits), 0, np.nan)
-        values[:, runs_off] = limits
+        values[:, is_separated] = np.where(stands, as_fitted, limits)
+        verdicts[:, is_separated] = np.where(stands, OK, SEPARATED)
     return verdicts, values, is_undefined
+
+
+def _limit_of(chunk: Chunk, wrt: Order, where: Array, estimability: Estimability) -> Array:
+    """Return a predictor's limit at the marked points: 0 if it and its derivatives stay finite, NaN if it has none."""
+    limits, points = np.zeros(where.shape), chunk.points
+    for order in orders_within(wrt)[1:]:
+        limits[where & (estimability.screen(points, order) != OK)] = np.nan
+    runs_off = where & (estimability.screen(points) == SEPARATED)
+    if runs_off.any():
+        limits[runs_off] = estimability.limits_at(points, runs_off, chunk.group)
+    return limits[where]
