@@ -30,7 +30,9 @@ class _Measures:
     picks: Array  # the rows of R10, R01 and R11, for each comparison
 
     def __call__(self, log_ratios: Array) -> tuple[Array, Matrix]:
-        r10, r01, r11 = np.exp(log_ratios[self.picks])
+        starts = np.arange(0, log_ratios.size, log_ratios.shape[-1])  # of each vector of a batch
+        picks, log_ratios = (self.picks[:, None, :] + starts[:, None]).reshape(3, -1), log_ratios.ravel()
+        r10, r01, r11 = np.exp(log_ratios[picks])
         reri, excess = r11 - r10 - r01 + 1, r10 + r01 - 2
         proportion, index = reri / r11, (r11 - 1) / excess
         # By measure, by the log of each ratio, and by comparison.
@@ -41,9 +43,9 @@ class _Measures:
                 [-index * r10 / excess, -index * r01 / excess, r11 / excess],
             ]
         )
-        gradient = np.where(np.isfinite(log_ratios[self.picks]), gradient, np.nan)  # a ratio at its limit is still used
-        count = self.picks.shape[1]
-        rows, columns = np.broadcast_arrays(np.arange(3)[:, None, None] + 3 * np.arange(count), self.picks)
+        gradient = np.where(np.isfinite(log_ratios[picks]), gradient, np.nan)  # a ratio at its limit is still used
+        count = picks.shape[1]
+        rows, columns = np.broadcast_arrays(np.arange(3)[:, None, None] + 3 * np.arange(count), picks)
         matrix = sparse.csr_array((gradient.ravel(), (rows.ravel(), columns.ravel())), (3 * count, len(log_ratios)))
         return np.column_stack([reri, proportion, index]).ravel(), matrix
 

@@ -32,6 +32,8 @@ class _MappedAt:
     def __call__(self, parameters: Array, needed: Array | None = None) -> tuple[Array, Pullback]:
         if self.function in (logarithm, log_odds):
             return self._row_by_row(parameters, needed)
+        if not isinstance(self.function, Differenced):
+            return self._stacked(parameters)
         inner, inner_pullback = self.rows.at(parameters)
         with np.errstate(all="ignore"):
             values, gradients = zip(*map(self.function, inner), strict=True)
@@ -41,6 +43,14 @@ class _MappedAt:
             return inner_pullback(np.array([_pull_back(own, gradient) for own, gradient in pairs]))
 
         return np.array(values), pullback
+
+    def _stacked(self, parameters: Array) -> tuple[Array, Pullback]:
+        """Apply a map that takes a batch of rows, and returns its values and gradient as if they were one."""
+        inner, inner_pullback = self.rows.at(parameters)
+        with np.errstate(all="ignore"):
+            values, gradient = self.function(inner)
+        transposed, count = _finite(gradient).T, len(parameters)
+        return values.reshape(count, -1), lambda w: inner_pullback((transposed @ w.ravel()).reshape(count, -1))
 
     def _row_by_row(self, parameters: Array, needed: Array | None) -> tuple[Array, Pullback]:
         """Apply a map that takes each row alone, to the whole batch at once."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from glminteract.fitting.families import read_family
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.reading import read_sample
 from glminteract.formula.placeholders import stated_design
+from glminteract.inference.automatic import distance_tests
 from glminteract.inference.covariance import Covariance, read_covariance
 from glminteract.models.model import Model, Predictor
 from glminteract.models.transformed import response_scale
@@ -68,7 +70,7 @@ def from_coefficients(
     [0.8, 0.5, 0.15729, 0.1175]
     """
     chosen = read_family(family, link)
-    sample, diagnosis, event = None, None, None
+    sample, diagnosis, event, fit = None, None, None, None
     if data is None:
         rows, response = stated_design(formula, {} if levels is None else levels, context)
         estimability = Estimability(rows.design)
@@ -77,20 +79,25 @@ def from_coefficients(
     else:
         frame, sample = read_sample(formula, data, chosen, context=context)
         # Our own fit of the same rows finds what they leave undetermined, whatever the coefficients say.
-        diagnosis = GlmFit.of(frame.rows, chosen, sample).diagnose()
+        fit = GlmFit.of(frame.rows, chosen, sample)
+        diagnosis = fit.diagnose()
         rows, response, event, estimability = diagnosis.rows, sample.label, sample.event, Estimability.of(diagnosis)
     given, order = _read_coefficients(coefficients, rows.design.columns)
     covariance = Covariance(
         np.full((len(order), 1), np.nan), "none given", check_df(df), why_none="no covariance was given"
     )
+    parameters, inferences = given.to_numpy()[order], {}
     if cov is not None:
         covariance = replace(covariance, root=read_covariance(cov, list(given.index))[order], label="as stated")
+        if chosen.is_discrete:
+            inferences["auto"] = partial(distance_tests, covariance, parameters, fit)
     outcomes, labels = response_scale(response, chosen, event)
     return Model(
         predictors=[Predictor(estimability)],
-        parameters=given.to_numpy()[order],
+        parameters=parameters,
         outcomes=outcomes,
         uncertainty=covariance,
+        inferences=inferences,
         labels=labels,
         rows=rows,
         sample=sample,
