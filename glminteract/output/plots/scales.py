@@ -55,7 +55,9 @@ def include(ax: Axes, which: str, values: Sequence[float]) -> None:
 def share(axes: Sequence[Axes], which: str) -> None:
     """Give panels the same limits."""
     ends = np.ravel([_axis(ax, which).get_data_interval() for ax in axes])
+    margin = max(ax.margins()["xy".index(which)] for ax in axes)  # type: ignore[index]
     for ax in axes:
+        ax.margins(**{which: margin})
         include(ax, which, ends[np.isfinite(ends)].tolist())
 
 

@@ -191,7 +191,7 @@ def inference_note(description: Description) -> str:
     """Name the method of the intervals and tests."""
     method, level = description.method, percent(description)
     if method.notes:
-        sentences = [f"Inference: {level} intervals.", *(capital(note).rstrip(".") + "." for note in method.notes)]
+        sentences = [f"Inference, with {level} intervals:", *(note.rstrip(".") + "." for note in method.notes)]
         if method.notes[0].startswith("On the ") and len(method.notes) < len(description.scales):
             sentences.append("Otherwise Wald's method.")
         return " ".join([*sentences, covariance_note(method)])

@@ -130,8 +130,7 @@ def context(description: Description) -> list[str]:
     if any(not axis.pairs for axis in description.contrasted):
         sentences += footnotes.direction_notes(description)
     sentences += footnotes.averaging_notes(description)
-    if description.method.notes:
-        sentences.append(footnotes.inference_note(description))
+    sentences.append(footnotes.inference_note(description))
     if description.is_adjusted:
         sentences.append(_INTERVALS[footnotes.interval_kind(description)])
     return [*sentences, *description.notes]
