@@ -34,11 +34,8 @@ class ConstrainedPivot(Pivot):
         self._estimate = evaluated.estimate[:, 0]
         self._is_working = np.zeros(len(functions), bool)
         if functions.working:
-            low, high = functions.working.bounds
-            self._is_working = functions.working.applies & ~(self._estimate < low) & ~(self._estimate > high)
-            # A mean that has no limit was not marked as inside its bounds, but it is.
-            is_mean = functions.working.applies[~np.isnan(self._estimate)].all()
-            self._is_working |= np.isnan(self._estimate) & is_mean
+            # Means have one. So has a synergy index among other measures, but it may well be negative.
+            self._is_working[:] = functions.working.applies[~np.isnan(self._estimate)].all()
 
     def _forward(self, values: Array) -> Array:
         """Move each row's value to the scale of its fits. One that is out of the row's range becomes infinite."""

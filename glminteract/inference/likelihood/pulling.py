@@ -16,6 +16,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.inference.likelihood.climbing import climb
 from glminteract.inference.likelihood.stepping import Goals, dots, signed_root, solve_each
+from glminteract.inference.likelihood.surfaces import Surface
 from glminteract.inference.likelihood.targets import Targets
 
 _STIFFNESSES = (10.0, 1000.0)  # a soft spring is climbed quickly, but may jump where the profile is not concave
@@ -29,7 +30,8 @@ _FAR = 30.0  # standard errors; and as a logarithm, beyond any ratio of interest
 _LINEAR = 3.0  # standard errors, beyond which the measure turns logarithmic
 _FAR_ANCHOR = _LINEAR * np.arcsinh(_FAR / _LINEAR)
 _LONGEST_TO_BOUND = _LINEAR  # an anchor's step, while the row still follows it
-_MOST_STRIKES = 3  # climbs that fail, as they do at a point where the row is 0 / 0
+_MOST_STRIKES = 3  # climbs that fail
+_SINGULAR = 100.0  # a standard error that has grown by this factor marks a point where the row is 0 / 0
 _CERTAIN = 39.0  # beyond this statistic, a p-value underflows to 0
 
 
@@ -126,16 +128,22 @@ def _pull(targets: Targets, goals: Goals, stiffness: float) -> Array:
             found = centres[active] + errors[active] * _LINEAR * np.sinh(values / _LINEAR)
             is_endless, limits = _ends(anchors, values, statistics, found)
             is_endless |= _levels_off(values, statistics, *before[:, active], gaps)
+            is_endless &= converged & (gaps * anchors < 0)
+            is_singular = ~converged & (local_errors > _SINGULAR)
+            if is_singular.any():
+                is_endless |= is_singular & (
+                    _whole_statistics(targets.surface, points[active]) < np.abs(wanted[active])
+                )
+                limits[is_singular] = np.copysign(np.inf, anchors[is_singular])
             before[:, active] = values, statistics
             most = _LONGEST_TO_BOUND + _GROWTH * np.abs(anchors - values)
         else:
             gaps, found = values - wanted[active], statistics
             misses = gaps / local_errors
             # The statistic is past all doubt, and the null value lies further still: perhaps out of the row's range.
-            is_endless = (np.abs(statistics) > _CERTAIN) & (np.abs(anchors - values) > _FAR)
+            is_endless = (np.abs(statistics) > _CERTAIN) & (np.abs(anchors - values) > _FAR) & (gaps * anchors < 0)
             limits, most = np.copysign(np.inf, statistics), np.full(len(gaps), np.inf)
         search.advance(active, gaps, most)
-        is_endless &= search.is_open(active) & (gaps * anchors < 0)
         is_closed = search.is_closed(active)
         is_reached = converged & (np.abs(misses) < np.where(is_closed, _NEARLY_REACHED, _REACHED))
         results[active[is_endless]] = limits[is_endless]
@@ -154,6 +162,13 @@ def _ends(anchors: Array, values: Array, statistics: Array, found: Array) -> tup
     has_stopped = np.abs(anchors - values) > np.abs(anchors) / 2
     is_endless = is_flat & (has_stopped | (np.abs(found) > _FAR))
     return is_endless, np.where(has_stopped, found, np.copysign(np.inf, anchors))
+
+
+def _whole_statistics(surface: Surface, points: Array) -> Array:
+    """Test the points themselves. If one at which a row is 0 / 0 is not rejected, no value of the row is."""
+    scores, informations = surface.expand(points)
+    decrements = dots(scores, solve_each(informations, scores)[0])
+    return np.sqrt(decrements + surface.excess(points, decrements))
 
 
 def _levels_off(values: Array, statistics: Array, last_values: Array, last_statistics: Array, gaps: Array) -> Array:
