@@ -37,7 +37,7 @@ def term(fit, inference: str) -> pd.DataFrame:
 
 
 def reri_is_seven(fit, inference: str) -> pd.DataFrame:
-    return gi.additive_interaction(fit, "A", "B", inference=inference).test(7).table[:1]
+    return gi.additive_interaction(fit, "A", "B", inference=inference).test(null=7).table[:1]
 
 
 def slope_difference(fit, inference: str) -> pd.DataFrame:
