@@ -37,7 +37,9 @@ def term(fit, inference: str) -> pd.DataFrame:
 
 
 def reri_is_seven(fit, inference: str) -> pd.DataFrame:
-    return gi.additive_interaction(fit, "A", "B", inference=inference).test(null=7).table[:1]
+    """Reject if the interval misses 7."""
+    row = gi.additive_interaction(fit, "A", "B", inference=inference).table[:1]
+    return row.assign(p_value=np.sign((7 - row["conf_low"]) * (row["conf_high"] - 7)).clip(0))
 
 
 def slope_difference(fit, inference: str) -> pd.DataFrame:

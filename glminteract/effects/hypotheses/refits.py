@@ -21,6 +21,7 @@ from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.scoring import factor_information
 from glminteract.fitting.solver import Solution, solve
 from glminteract.formula.terms import Term
+from glminteract.inference.likelihood.methods import ALL_ALIKE
 from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, effective_events
 from glminteract.inference.uncertainty import Joint
 
@@ -93,7 +94,7 @@ class Refits:
         if df and not self._counts_all_df:
             df = informative.rank - small.active.rank
             if not df:
-                return Joint.withheld(0, self._df_resid, "the outcomes that could show it are all alike", SEPARATED)
+                return Joint.withheld(0, self._df_resid, ALL_ALIKE, SEPARATED)
         rise = max(small.deviance - large.deviance, 0)
         result = Joint(np.array([rise / self.dispersion]), np.array([df]), self._df_resid)
         if self._statistic == "deviance" or not df:

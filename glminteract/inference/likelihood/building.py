@@ -30,7 +30,7 @@ _STILL = 1 / 2000  # a linear predictor of less variance moves too little to cha
 
 def surface_at(solution: Solution, dispersion: float, *, may_summarize: bool = False) -> LikelihoodSurface:
     """Return the likelihood around its maximum, divided by the dispersion."""
-    return _surface(solution, solution.problem.y, [], dispersion, may_summarize)
+    return _surface(solution, solution.problem.y, {}, dispersion, may_summarize)
 
 
 def barrier_surface(
@@ -47,14 +47,14 @@ def barrier_surface(
     likelihood = Likelihood(softened, basis)
     (point,) = deque(iterate(likelihood, first_point(likelihood, None)), maxlen=1)
     origin = Solution(softened, basis, basis, point.gamma, point.cholesky, point.converged, iterations=0)
-    stages = []
+    stages = {}
     if problem.family.finite_bounds:
-        stages = [problem.y + share * pull for share in _STAGES]
+        stages = {share: problem.y + share * pull for share in _STAGES}
     return _surface(origin, problem.y + BARRIER * pull, stages, dispersion, may_summarize)
 
 
 def _surface(
-    origin: Solution, y: Array, stages: list[Array], dispersion: float, may_summarize: bool
+    origin: Solution, y: Array, stages: dict[float, Array], dispersion: float, may_summarize: bool
 ) -> LikelihoodSurface:
     problem, cells, eta = origin.problem, origin.problem.cells, origin.eta
     whitener = origin.whitener * np.sqrt(dispersion)
@@ -79,6 +79,6 @@ def _surface(
         eta=eta[slots],
         y=y[slots],
         weights=weights[slots],
-        softened=[stage[slots] for stage in stages],
+        softened={share: stage[slots] for share, stage in stages.items()},
         bulk=bulk,
     )

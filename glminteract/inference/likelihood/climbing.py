@@ -21,6 +21,7 @@ _FIRST_RADIUS = 2.0  # in standard errors
 # Gains in the log-likelihood that a step promises.
 _CONVERGED = 1e-11  # far below what a mean gains by leaving its barrier
 _NEARLY = 1e-7  # enough for a fit that ran out of steps, in directions that only the barrier bends
+_CENTRED = 0.1  # of a softer barrier, which only leads the way
 _ROUNDING = 1e-13  # of the height
 _TINY = 1e-300
 
@@ -31,12 +32,14 @@ def no_penalty(points: Array, fits: Array) -> tuple[Array, Array]:
 
 def climb(surface: Surface, penalty: Penalty, points: Array) -> tuple[Array, Array]:
     """Return the maxima, and whether each was reached."""
-    for stage in surface.stages:
-        points, converged = _climb(stage, penalty, points.copy())
-    return points, converged
+    points = points.copy()
+    for stage, barrier in surface.stages:
+        _climb(stage, penalty, points, _CENTRED * barrier)
+    return points, _climb(surface, penalty, points, _CONVERGED) < _NEARLY
 
 
-def _climb(surface: Surface, penalty: Penalty, points: Array) -> tuple[Array, Array]:
+def _climb(surface: Surface, penalty: Penalty, points: Array, goal: float) -> Array:
+    """Move the points until they promise less than this gain, and return what they last promised."""
     active = np.arange(len(points))
     heights = surface.height(points) - penalty(points, active)[0]
     radii, gains = np.full(len(points), _FIRST_RADIUS), np.full(len(points), np.inf)
@@ -55,10 +58,10 @@ def _climb(surface: Surface, penalty: Penalty, points: Array) -> tuple[Array, Ar
         helps, longest = gained > promised / 10, np.abs(lengths).max(axis=1)
         points[active[helps]], heights[active[helps]] = trials[helps], trial_heights[helps]
         radii[active] = np.where(gained > promised / 2, np.maximum(radii[active], 2 * longest), longest / 3)
-        active = active[(gains[active] > _CONVERGED) & (radii[active] > _CONVERGED)]
+        active = active[(gains[active] > goal) & (radii[active] > _CONVERGED)]
         if not len(active):
             break
-    return points, gains < _NEARLY
+    return gains
 
 
 def _local_shape(surface: Surface, penalty: Penalty, points: Array, fits: Array) -> tuple[Array, Array, Array]:

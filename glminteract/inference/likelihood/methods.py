@@ -22,6 +22,8 @@ from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, Thinness
 from glminteract.inference.pivots import Pivot
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
 
+ALL_ALIKE = "the outcomes that could show it are all alike"
+
 # The default spends no more than about a minute on a table. A row's work is about rank^2 + _OVERHEAD.
 MOST_RANK = 300
 _MOST_WORK = 1e7
@@ -94,7 +96,9 @@ class Constrained(Uncertainty):
 
     def _joint(self, restriction: Restriction, surface: Surface) -> Joint:
         chi2, df = joint_statistic(surface, restriction.functions, restriction.null)
-        reason = "the fit constrained to this hypothesis did not converge" if df else "no events are left to test it"
+        if not df:
+            return Joint.withheld(0, self.df, ALL_ALIKE, SEPARATED)
+        reason = "the fit constrained to this hypothesis did not converge"
         name = "chi-square" if np.isinf(self.df).all() else "F"
         return Joint(np.array([chi2]), np.array([df]), self.df, OK, reason, f"{self.joint_method} {name}")
 

@@ -100,7 +100,7 @@ class ConstrainedPivot(Pivot):
         if self._functions.working:
             with np.errstate(all="ignore"):
                 own = np.where(self._is_working, self._functions.working.back(own), own)
-        own = self._at_limits(own)
+        own = self._consistent(self._at_limits(own), wanted)
         pairs = zip(own, self._wald.bounds(statistics), strict=True)
         return [np.where(self._is_taken[:, None], mine[:, None], theirs) for mine, theirs in pairs]
 
@@ -110,6 +110,23 @@ class ConstrainedPivot(Pivot):
             distances = np.abs(bounds - self._estimate)
         widths = np.max(distances, axis=0, initial=0, where=np.isfinite(distances))
         return np.where(~self._has_error & (distances < _AT_LIMIT * widths), self._estimate, bounds)
+
+    def _consistent(self, bounds: Array, wanted: Array) -> Array:
+        """Keep the estimate within each interval, and each tested value on the side that its statistic says.
+
+        The search finds one crossing of the critical value, and under separation there may be several.
+        """
+        known = [(self._estimate, np.zeros(len(self._estimate)))]
+        known += [(self._nulls(null), statistics[:, 0]) for null, statistics in self._statistics.items()]
+        inward = np.sign(wanted)
+        with np.errstate(invalid="ignore"):
+            for values, statistics in known:
+                is_beyond = inward * (bounds - values) > 0
+                is_within = inward * (bounds - values) <= 0
+                bounds = np.where(is_beyond & (np.abs(statistics) < np.abs(wanted)), values, bounds)
+                is_rejected = inward * statistics > np.abs(wanted)
+                bounds = np.where(is_within & is_rejected, np.nextafter(values, self._estimate), bounds)
+        return bounds
 
     def failures(self) -> dict[int, str]:
         return self._wald.failures() | self._failures

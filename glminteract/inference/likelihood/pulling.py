@@ -129,7 +129,7 @@ def _pull(targets: Targets, goals: Goals, stiffness: float) -> Array:
             is_endless, limits = _ends(anchors, values, statistics, found)
             is_endless |= _levels_off(values, statistics, *before[:, active], gaps)
             is_endless &= converged & (gaps * anchors < 0)
-            is_singular = ~converged & (local_errors > _SINGULAR)
+            is_singular = ~converged & (local_errors > _SINGULAR) & (anchors * wanted[active] > 0)
             if is_singular.any():
                 is_endless |= is_singular & (
                     _whole_statistics(targets.surface, points[active]) < np.abs(wanted[active])
@@ -139,7 +139,7 @@ def _pull(targets: Targets, goals: Goals, stiffness: float) -> Array:
             most = _LONGEST_TO_BOUND + _GROWTH * np.abs(anchors - values)
         else:
             gaps, found = values - wanted[active], statistics
-            misses = gaps / local_errors
+            misses = gaps / np.where(np.abs(statistics) < _FLAT, np.maximum(local_errors, 1 / _FLAT), local_errors)
             # The statistic is past all doubt, and the null value lies further still: perhaps out of the row's range.
             is_endless = (np.abs(statistics) > _CERTAIN) & (np.abs(anchors - values) > _FAR) & (gaps * anchors < 0)
             limits, most = np.copysign(np.inf, statistics), np.full(len(gaps), np.inf)

@@ -5,7 +5,7 @@ information there the identity. So a step of length 1 is one standard error, wha
 A point at which a mean is out of range gives NaN.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,11 +14,16 @@ from scipy import special
 
 from glminteract.arrays import Array
 from glminteract.fitting.families import Family
+from glminteract.fitting.links import LINKS, Link
 from glminteract.inference.likelihood.columns import Columns
 
 _DIFFERENCE = 1e-6  # a forward difference then errs by less than the curvature that a barrier leaves
 _TINY = 1e-300  # stands in for a mean that has underflowed
-_EPSILON = float(np.finfo(float).eps)  # and this for 1 - mean
+# Under these links, 1 - mean is the mean that another link gives to the negative of the predictor.
+_MIRRORS = {
+    name: Link(LINKS[mirror]())
+    for name, mirror in {"probit": "probit", "cauchit": "cauchit", "cloglog": "loglog", "loglog": "cloglog"}.items()
+}
 _RIDGE = 1e-13  # outweighs the rounding of an information near the identity, so that it can be inverted
 
 
@@ -39,9 +44,9 @@ class Surface:
         return self.rank**2
 
     @property
-    def stages(self) -> Sequence["Surface"]:
-        """The surfaces to climb in turn, to reach a maximum of this one from afar."""
-        return [self]
+    def stages(self) -> Sequence[tuple["Surface", float]]:
+        """Surfaces with softer barriers, and their strengths, to climb in turn before this one."""
+        return []
 
     def parameters(self, points: Array) -> Array:
         return self.origin + points @ self.root.T
@@ -71,7 +76,7 @@ class LikelihoodSurface(Surface):
     eta: Array  # of each slot, at the origin
     y: Array
     weights: Array
-    softened: Sequence[Array] = ()  # responses that lead from the origin's to `y`
+    softened: Mapping[float, Array]  # by the barrier's strength, responses that lead from the origin's to `y`
     # Slots that hardly move may be left out, and stand as a quadratic: their score and information at the origin.
     bulk: tuple[Array, Array] | None = None
 
@@ -80,8 +85,8 @@ class LikelihoodSurface(Surface):
         return self.rank**2 + len(self.y)
 
     @property
-    def stages(self) -> Sequence[Surface]:
-        return [*(replace(self, y=y) for y in self.softened), self]
+    def stages(self) -> Sequence[tuple[Surface, float]]:
+        return [(replace(self, y=y), barrier) for barrier, y in self.softened.items()]
 
     def predictor(self, points: Array) -> Array:
         return self.eta + self.columns.times(points)
@@ -100,6 +105,13 @@ class LikelihoodSurface(Surface):
             height += np.sum(points * (score - points @ information / 2), axis=1)
         return height
 
+    def _complement(self, eta: Array, mean: Array) -> Array:
+        """Return 1 - mean, with all its digits where the link allows."""
+        mirror = _MIRRORS.get(self.family.link.name)
+        if mirror is None:
+            return 1 - mean
+        return mirror.inverse(-eta)[0]
+
     def _log_densities(self, eta: Array) -> Array:
         family, y = self.family, self.y
         if (family.kind, family.link.name) == ("binomial", "logit"):
@@ -107,7 +119,7 @@ class LikelihoodSurface(Surface):
         mean = self._means(eta, 1)[0]
         logarithm = eta if family.link.name == "log" else np.log(np.maximum(mean, _TINY))
         if family.kind == "binomial":
-            return y * logarithm + (1 - y) * np.log(np.maximum(1 - mean, _EPSILON))
+            return y * logarithm + (1 - y) * np.log(np.maximum(self._complement(eta, mean), _TINY))
         if family.kind == "poisson":
             return y * logarithm - mean
         alpha = family.source.alpha
@@ -120,23 +132,31 @@ class LikelihoodSurface(Surface):
             information += self.bulk[1]
         return gradient, information + _RIDGE * np.eye(self.rank)
 
-    def _scaled_weights(self, mean: Array, slope: Array) -> Array:
-        if _is_canonical(self.family):
-            return self.weights
-        return self.weights * slope / self.family.variance(mean)
+    def _residuals(self, eta: Array, mean: Array) -> tuple[Array, Array]:
+        """Return each slot's residual and variance. Beyond an underflow the density is flat, so no residual counts."""
+        if self.family.kind != "binomial":
+            return self.y - mean, self.family.variance(mean)
+        complement = self._complement(eta, mean)
+        variance = mean * complement
+        return self.y * complement - (1 - self.y) * mean, np.where(variance < _TINY, np.inf, variance)
 
     def expand(self, points: Array) -> tuple[Array, Array]:
-        mean, slope = self._means(self.predictor(points), 1)
-        scaled = self._scaled_weights(mean, slope)
-        return self._totals(points, scaled * (self.y - mean), scaled * slope)
+        eta = self.predictor(points)
+        mean, slope = self._means(eta, 1)
+        if _is_canonical(self.family):
+            return self._totals(points, self.weights * (self.y - mean), self.weights * slope)
+        residual, variance = self._residuals(eta, mean)
+        scaled = self.weights * slope / variance
+        return self._totals(points, scaled * residual, scaled * slope)
 
     def bend(self, points: Array) -> tuple[Array, Array]:
-        family = self.family
-        if _is_canonical(family):
+        if _is_canonical(self.family):
             return self.expand(points)
-        mean, slope, bend = self._means(self.predictor(points), 2)
-        scaled, residual, variance = self._scaled_weights(mean, slope), self.y - mean, family.variance(mean)
-        growth = (self.weights * bend - scaled * slope * family.variance_slope(mean)) / variance
+        eta = self.predictor(points)
+        mean, slope, bend = self._means(eta, 2)
+        residual, variance = self._residuals(eta, mean)
+        scaled = self.weights * slope / variance
+        growth = (self.weights * bend - scaled * slope * self.family.variance_slope(mean)) / variance
         return self._totals(points, scaled * residual, scaled * slope - growth * residual)
 
 
@@ -152,7 +172,7 @@ class PenalisedSurface(LikelihoodSurface):
         is_valid = np.isfinite(information).all(axis=(1, 2))
         values, vectors = np.linalg.eigh(np.where(is_valid[:, None, None], information, 1))
         variances = self.columns.variances(vectors / np.sqrt(values[:, None, :]))
-        slopes = self.weights * information_slope(self.family, self.predictor(points))
+        slopes = self.weights * _information_slope(self.family, self.predictor(points))
         return gradient + self.columns.sums(variances * slopes) / 2, information
 
     def bend(self, points: Array) -> tuple[Array, Array]:
@@ -180,7 +200,7 @@ def _is_canonical(family: Family) -> bool:
     return (family.kind, family.link.name) in (("binomial", "logit"), ("poisson", "log"))
 
 
-def information_slope(family: Family, eta: Array) -> Array:
+def _information_slope(family: Family, eta: Array) -> Array:
     mean, slope, bend = family.link.inverse(eta, 2)
     ratio = slope / family.variance(mean)
     return ratio * (2 * bend - ratio * slope * family.variance_slope(mean))
