@@ -172,6 +172,7 @@ def gene_panels(
     if is_curve:
         levels, grid, sample_x = [], along.encode(pd.Series(x_axis.levels)), rows.values[along]
         is_shown = (sample_x >= grid.min()) & (sample_x <= grid.max())
+        grid, sample_x = np.array(x_axis.levels), np.array(along.shown(sample_x))  # which may be dates
     else:
         levels, grid, sample_x = _cell_names([x_axis]), np.arange(len(x_axis.levels)), _locate(rows, [x_axis])
         is_shown = sample_x >= 0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, is_number
 from glminteract.fitting.many import prior as priors
 from glminteract.fitting.many.batched import Batch
 from glminteract.fitting.many.reading import scales
@@ -86,6 +86,8 @@ def linear_model(study: Study, correlation: float | None, sample_weights: Any) -
     """Read the options on the samples' noise."""
     if correlation is not None and study.blocks is None:
         raise GlmInteractError("correlation= is that of samples in one block. Pass block= too.")
+    if correlation is not None and not is_number(correlation):
+        raise GlmInteractError(f"correlation must be a number between -1 and 1, not {correlation!r}.")
     if not isinstance(sample_weights, bool | np.bool_):
         raise GlmInteractError("sample_weights= is True or False. Weights of your own go to gi.fit_many's weights=.")
     return LinearModel(study.basis, study.blocks, correlation, bool(sample_weights))

@@ -206,6 +206,7 @@ def test_a_sample_without_weight_or_covariate_is_left_out(values):
         (lambda y: gi.fit_many("~ group", SAMPLES[::4], y), "no residual df"),
         (lambda y: gi.fit_many("~ group + offset(age)", SAMPLES, y), "no offset"),
         (lambda y: gi.fit_many("~ group", SAMPLES, y, correlation=0.3), "block="),
+        (lambda y: gi.fit_many("~ group", SAMPLES, y, block="subject", correlation="0.3"), "must be a number"),
         (lambda y: gi.fit_many("~ group", SAMPLES, y, weights=-y), "not negative"),
         (lambda y: gi.fit_many("~ group", SAMPLES, y, weights=y[:5]), "responses' labels"),
         (lambda y: gi.fit_many("~ group", SAMPLES, y, weights=y[:5].to_numpy()), "one row to each"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import dates
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
 
@@ -71,6 +72,13 @@ def test_a_number_gives_curves():
     (ax,) = drawn(fit.plot_genes, 4, "x", "A").axes
     ends = gi.means(fit, ["A", "x"], at={"x": [0, 5]}).table.query("response == 4")["estimate"]
     assert_allclose(heights(ax)[:, [0, -1]].ravel(), ends)
+
+
+def test_dates_stay_dates():
+    days = pd.date_range("2020-03-01", periods=12)
+    (ax,) = drawn(gi.fit_many("~ A * day", SHEET.assign(day=days), draw_logs(20)).plot_genes, 4, "day").axes
+    assert_allclose(marks(ax, "data")[0].get_offsets()[:, 0], dates.date2num(days))
+    assert isinstance(ax.xaxis.get_major_locator(), dates.AutoDateLocator)
 
 
 def test_the_heat_map_has_centred_means_with_like_shapes_together(fit):

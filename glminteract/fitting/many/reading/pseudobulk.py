@@ -98,7 +98,7 @@ def sum_counts(assay: Assay, pooling: Pooling) -> Assay:
             peak = f"{names[gene]} in cell {labels[cell]}"
         top = max(top, values.max(initial=0))
         sizes[rows] += block @ np.ones(block.shape[1])
-        sums[:, columns] += dense(pooling.members[:, rows] @ block)
+        sums[:, columns] += dense(pooling.members[:, rows].tocsr() @ block)
     if not are_whole:
         refuse_fractions(top, peak or "a whole count", sizes[sizes > 0])
     return _pooled(assay, pooling, sums)
@@ -109,7 +109,7 @@ def average_values(assay: Assay, pooling: Pooling, *, refuse_counts: bool) -> As
     sums, n_missing = _zeros(assay, pooling), _zeros(assay, pooling)
     top, are_counts = 0.0, refuse_counts
     for rows, columns, block in _blocks(assay):
-        members = pooling.members[:, rows]
+        members = pooling.members[:, rows].tocsr()
         if np.isnan(storage.stored_values(block)).any():
             is_missing = np.isnan(dense(block))
             n_missing[:, columns] += members @ is_missing

@@ -35,8 +35,6 @@ class Layout:
 
     def shift(self, series: Any) -> Any:
         """Return how far a series stands from its level's tick."""
-        if not self.levels:
-            return 0 * series
         return (series - (len(self.series) - 1) / 2) * _DODGE / len(self.series)
 
 
@@ -56,18 +54,17 @@ def draw_genes(genes: Sequence[Gene], layout: Layout, y_label: str, caption: Seq
     width, height = (4.2, 3.3) if len(genes) <= 2 else (2.9, 2.3)
     width = float(np.clip(len(layout.levels) * (0.2 + 0.2 * len(layout.series)), width, 6))
     sheet = Canvas(ax, len(genes), (width, height))
-    sample_x = layout.sample_x + layout.shift(layout.sample_series)
-    if layout.levels:
-        sample_x = sample_x + _BESIDE / len(layout.series) ** 0.5
-    paths = _subject_paths(layout, sample_x)
-
     for panel, gene in zip(sheet.axes, genes, strict=True):
-        _join(panel, paths, sample_x, gene.values)
+        positions = scales.positions(panel, [*layout.grid, *layout.sample_x])
+        grid, sample_x = np.split(positions, [len(layout.grid)])
+        if layout.levels:
+            sample_x = sample_x + layout.shift(layout.sample_series) + _BESIDE / len(layout.series) ** 0.5
+        _join(panel, _subject_paths(layout, sample_x), sample_x, gene.values)
         for series in range(len(layout.series)):
             own = layout.sample_series == series
             style: dict[str, Any] = {"s": 13, "alpha": 0.55, "linewidths": 0, "marker": MARKERS[series]}
             panel.scatter(sample_x[own], gene.values[own], color=layout.colours[series], gid="data", **style)
-            _means(panel, layout, gene, series)
+            _means(panel, layout, grid, gene, series)
         labels.set_title(panel, gene.title, 34)
         if layout.levels:
             scales.include(panel, "x", [-0.4, len(layout.levels) - 0.6])
@@ -106,13 +103,14 @@ def _join(ax: Axes, paths: list[Array], x: Array, values: Array) -> None:
         ax.add_collection(LineCollection(lines, colors=GREY, linewidths=0.6, alpha=0.6, zorder=0, gid="pairs"))
 
 
-def _means(ax: Axes, layout: Layout, gene: Gene, series: int) -> None:
-    x, colour = layout.grid + layout.shift(series), layout.colours[series]
+def _means(ax: Axes, layout: Layout, grid: Array, gene: Gene, series: int) -> None:
+    colour = layout.colours[series]
     estimate, low, high = gene.estimate[series], gene.low[series], gene.high[series]
     if not layout.levels:
-        ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0, gid="interval")
-        ax.plot(x, estimate, color=colour, linewidth=1.8, gid="estimate")
+        ax.fill_between(grid, low, high, color=colour, alpha=0.18, linewidth=0, gid="interval")
+        ax.plot(grid, estimate, color=colour, linewidth=1.8, gid="estimate")
         return
+    x = grid + layout.shift(series)
     ax.vlines(x, low, high, color=colour, linewidth=1.6, gid="interval")
     rim = ax.get_facecolor()
     ax.plot(x, estimate, color=colour, linewidth=1.2, marker=MARKERS[series], markeredgecolor=rim, gid="estimate")
