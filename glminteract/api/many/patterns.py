@@ -232,7 +232,7 @@ def patterns(
     options: dict[str, Any] = {"at": at}
     if average != "balanced":
         options["average"] = average
-    return Patterns(_simple_effects(model, *names, reference, options), names, alpha, options)
+    return Patterns(_simple_effects(model, names[0], names[1], reference, options), names, alpha, options)
 
 
 def _simple_effects(model: Model, a: str, b: str, reference: Any, options: Mapping[str, Any]) -> Estimates:

@@ -77,12 +77,9 @@ class _Means:
         self.notes = []
         estimates = means(chosen, names, **options)
         has_levels = all(model.rows.has_levels(model.design.variables[name]) for name in names)
-        if "average" not in options and estimates.table["estimate"].isna().any():
-            try:
-                observed = means(chosen, names, average="observed", **options)
-            except GlmInteractError:  # such as for a cell without samples
-                observed = estimates
-            if has_levels and observed.table["estimate"].count() > estimates.table["estimate"].count():
+        if has_levels and "average" not in options and estimates.table["estimate"].isna().any():
+            observed = means(chosen, names, average="observed", **options)
+            if observed.table["estimate"].count() > estimates.table["estimate"].count():
                 estimates = observed
                 self.notes.append("Each mean is over its own cell's samples.")
         self._table, self.description = estimates.table, estimates._answers[0].description
@@ -148,6 +145,7 @@ def gene_panels(
 ) -> "Figure":
     """Draw a panel for each response."""
     from glminteract.output.plots.genes.panels import Gene, Layout, draw_genes
+    from glminteract.output.plots.scales import Line
 
     if len(places) > MOST_PANELS:
         raise GlmInteractError(
@@ -157,8 +155,8 @@ def gene_panels(
     names = [*(name for name in read_names(rows, by, "by") if name != along.name), along.name]
     is_curve = rows.is_continuous(along)
     if is_curve:
-        grid = np.linspace(*rows.summary(along).bounds, _CURVE_POINTS)
-        options = {**options, "at": {along.name: along.shown(grid)} | dict(options.get("at") or {})}
+        whole_range = along.shown(np.linspace(*rows.summary(along).bounds, _CURVE_POINTS))
+        options = {**options, "at": {along.name: whole_range} | dict(options.get("at") or {})}
     cells = _Means(model, places, names, options)
     *series_axes, x_axis = cells.description.axes
     series = _cell_names(series_axes)
@@ -170,22 +168,20 @@ def gene_panels(
 
     sample_series = _locate(rows, series_axes)
     if is_curve:
-        levels, grid, sample_x = [], along.encode(pd.Series(x_axis.levels)), rows.values[along]
+        grid, sample_x = along.encode(pd.Series(x_axis.levels)), rows.values[along]
         is_shown = (sample_x >= grid.min()) & (sample_x <= grid.max())
-        grid, sample_x = np.array(x_axis.levels), np.array(along.shown(sample_x))  # which may be dates
     else:
-        levels, grid, sample_x = _cell_names([x_axis]), np.arange(len(x_axis.levels)), _locate(rows, [x_axis])
+        grid, sample_x = np.arange(len(x_axis.levels)), _locate(rows, [x_axis])
         is_shown = sample_x >= 0
     is_shown &= (sample_series >= 0) & bool(shows_data)
     subject, subjects = study.pairing(besides=names)
-    words = {spell(old): str(new) for old, new in (look.labels or {}).items()}
-    *series_names, x_name = (words.get(name, name) for name in names)
+    *shown_series, shown_x = look.relabel(cells.description).axes
     layout = Layout(
-        x_name=x_name,
-        levels=[words.get(level, level) for level in levels],
-        grid=grid,
-        series_name=", ".join(series_names),
-        series=[words.get(level, level) for level in series],
+        x_name=shown_x.name,
+        levels=[] if is_curve else _cell_names([shown_x]),
+        grid=Line(grid, along.clock if is_curve else None),
+        series_name=", ".join(axis.name for axis in shown_series),
+        series=_cell_names(shown_series),
         colours=look.palette(series),
         sample_x=sample_x[is_shown],
         sample_series=sample_series[is_shown],
@@ -195,7 +191,7 @@ def gene_panels(
     numbers = numbers.reshape(len(places), 3, len(series), len(grid))
     genes = []
     for title, place, own in zip(cells.titles, places, numbers, strict=True):
-        genes.append(Gene(words.get(title, title), study.values[place, is_shown], *own))
+        genes.append(Gene(look.name(title), study.values[place, is_shown], *own))
 
     caption = ["Fitted means.", *cells.notes]
     if np.isfinite(numbers[:, 1]).any():

@@ -102,7 +102,9 @@ def read_study(
 
 
 def _read_frame(formula: str, assay: Assay, block: Any, context: Any) -> ModelFrame:
-    per_sample = assay.weights if np.ndim(assay.weights) == 1 else None
+    per_sample = None
+    if assay.weights is not None and assay.weights.ndim == 1:
+        per_sample = assay.weights
     frame = model_frame(
         formula, assay.samples, with_response=False, context=context, block=block, var_weights=per_sample
     )

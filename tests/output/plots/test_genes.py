@@ -67,6 +67,15 @@ def test_a_subject_in_every_cell_is_joined_within_each_series():
     assert len(marks(figure.axes[0], "pairs")[0].get_segments()) == 6 and "one day" in caption(figure)
 
 
+def test_a_cell_without_samples_is_marked_and_the_others_are_drawn():
+    sheet, values = paired()
+    sheet = sheet.assign(treatment=sheet["treatment"].mask((sheet["group"] == "b") & (sheet["treatment"] == "on"), "x"))
+    with pytest.warns(gi.DesignWarning):
+        fit = gi.fit_many("~ subject + group * treatment", sheet, values)
+    (ax,) = drawn(gi.plot, fit, "treatment", "group", response="g1").axes
+    assert_allclose(heights(ax), values.loc["g1"].groupby([sheet["group"], sheet["treatment"]]).mean().unstack())
+
+
 def test_a_number_gives_curves():
     fit = gi.fit_many("~ A * x", SHEET.assign(x=np.arange(12.0) % 6), draw_logs(20))
     (ax,) = drawn(fit.plot_genes, 4, "x", "A").axes

@@ -25,7 +25,7 @@ class Layout:
 
     x_name: str
     levels: Sequence[str]  # of a factor along the axis; none for a number
-    grid: Array  # the positions of the means
+    grid: scales.Line  # the positions of the means
     series_name: str
     series: Sequence[str]  # one blank name, if there are no series
     colours: Sequence[Any]
@@ -55,8 +55,7 @@ def draw_genes(genes: Sequence[Gene], layout: Layout, y_label: str, caption: Seq
     width = float(np.clip(len(layout.levels) * (0.2 + 0.2 * len(layout.series)), width, 6))
     sheet = Canvas(ax, len(genes), (width, height))
     for panel, gene in zip(sheet.axes, genes, strict=True):
-        positions = scales.positions(panel, [*layout.grid, *layout.sample_x])
-        grid, sample_x = np.split(positions, [len(layout.grid)])
+        grid, sample_x = layout.grid.put(panel), layout.grid.on_axis(layout.sample_x)
         if layout.levels:
             sample_x = sample_x + layout.shift(layout.sample_series) + _BESIDE / len(layout.series) ** 0.5
         _join(panel, _subject_paths(layout, sample_x), sample_x, gene.values)
