@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm  # tqdm.auto warns on import in a notebook without ipywidgets
 
+from glminteract.arrays import Array
 from glminteract.effects.hypotheses.balanced import balanced_hypothesis
 from glminteract.effects.hypotheses.margins import Submodels
 from glminteract.effects.hypotheses.refits import Refits
-from glminteract.effects.hypotheses.restrictions import restrict_to_zero, tabulate_tests
+from glminteract.effects.hypotheses.restrictions import independent_rows, restrict_to_zero, tabulate_tests
 from glminteract.errors import GlmInteractError, choose, listing, unknown
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Term
+from glminteract.inference.functions import Functions
 from glminteract.inference.likelihood.methods import Constrained, ScoreTests
 from glminteract.inference.uncertainty import Joint
 from glminteract.models.model import Model
@@ -53,7 +55,9 @@ def term_tests(model: Model, terms: Sequence[Term], type: int, test: str | None,
         raise GlmInteractError("Type 2 tests need the data, and a stated model has none. Use type=3.")
     progress = tqdm(terms, "Testing terms", delay=3, leave=False)
     dispersion = None
-    if chosen == "wald" or model.fit is None:
+    if chosen == "lr" and model.likelihood_ratios:
+        results, dispersion = _by_uncertainty(replace(model, uncertainty=model.likelihood_ratios), progress, type), 1.0
+    elif chosen == "wald" or model.fit is None:
         results = _by_uncertainty(_with_wald_tests(model), progress, type)
     elif _is_penalised(model):
         results, dispersion = _by_uncertainty(model.under("auto"), progress, type), 1.0
@@ -108,11 +112,24 @@ def _by_uncertainty(model: Model, terms: Iterable[Term], type: int) -> list[Join
     submodels, results = Submodels(model.diagnosis), []
     for term in terms:
         peers = model.diagnosis.peers(term)
-        relatives, given = submodels.outside([*peers, term]), None
+        relatives, given = _estimable(model, submodels.outside([*peers, term])), None
         if len(relatives):
             given = restrict_to_zero(model, relatives)
-        results.append(model.uncertainty.test(restrict_to_zero(model, submodels.outside(peers), given)))
+        whole = _estimable(model, submodels.outside(peers))
+        results.append(model.uncertainty.test(restrict_to_zero(model, whole, given)))
     return results
+
+
+def _estimable(model: Model, rows: Array) -> Array:
+    """Drop the part of a hypothesis that is lost to more than the design, as to a Cox model's strata."""
+    assert model.diagnosis
+    predictor = model.predictors[0]
+    span = predictor.estimability.span
+    if span is None or span is model.diagnosis.basis.span:
+        return rows
+    jacobian = np.zeros((len(rows), len(model.parameters)))
+    jacobian[:, predictor.positions] = rows
+    return np.asarray(independent_rows(model, Functions.linear(jacobian)) @ rows)
 
 
 def _by_refits(model: Model, refits: Refits, term: Term, type: int) -> Joint:
@@ -125,6 +142,8 @@ def _by_refits(model: Model, refits: Refits, term: Term, type: int) -> Joint:
 def _default_test(model: Model) -> str:
     if _is_penalised(model) and model.inference == "classical":
         return "wald"
+    if model.likelihood_ratios:
+        return "lr"
     if model.inference == "score":
         return "score"
     if model.is_many or np.isfinite(model.uncertainty.df):
@@ -133,7 +152,7 @@ def _default_test(model: Model) -> str:
 
 
 def _choose_test(model: Model, test: str | None, why_wald: str) -> str:
-    if not why_wald and model.fit is None and not model.is_many:
+    if not why_wald and model.fit is None and not (model.is_many or model.likelihood_ratios):
         why_wald = model.no_likelihood
     if not why_wald and model.uncertainty.is_robust:
         why_wald = f"the covariance is {model.uncertainty.label}, which a comparison of deviances ignores"
@@ -146,6 +165,8 @@ def _choose_test(model: Model, test: str | None, why_wald: str) -> str:
         raise GlmInteractError(f'Many responses are tested by the moderated F, not {name}. Use test="f".')
     if test != "wald" and why_wald:
         raise GlmInteractError(f'test="{test}" does not suit this fit: {why_wald}. Use test="wald".')
+    if test in ("f", "score") and model.likelihood_ratios:
+        raise GlmInteractError(f'test="{test}" is for a GLM, which this model is not. Use test="lr".')
     if test in ("f", "score") and _is_penalised(model):
         raise GlmInteractError(f'test="{test}" would ignore the penalty. Use test="lr", for the penalised likelihood.')
     return test
