@@ -32,7 +32,9 @@ class _Ends:
             ends = self.new.in_place(ends) + self.new.offset[:, None]
         if self.link is None:
             return ends
-        return np.sort(self.link.ends(ends))  # a falling link turns an interval round
+        if self.link.direction < 0:
+            ends = ends[:, ::-1]
+        return self.link.ends(ends)
 
 
 class _Plain(theirs.PredictionResultsBase):
@@ -79,8 +81,8 @@ def predict_rows(model: Model, new: NewData, which: str | None, row_labels: Any)
     """Return the class that statsmodels returns for this `which`."""
     link = family_of(model).link
     inferred = InferredRows(model, (Functions.linear(matrix) for _, matrix in new.matrices()))
-    eta, error = new.in_place(inferred.estimate) + new.offset, new.in_place(inferred.error)
-    error[np.isnan(eta)] = np.nan
+    eta = new.in_place(inferred.estimate) + new.offset
+    error = np.where(np.isnan(eta), np.nan, new.in_place(inferred.error))
     mean, slope = link.inverse(eta)
     options = _distribution(new.in_place(inferred.df)) | {"row_labels": row_labels}
     result: Any

@@ -103,6 +103,8 @@ class NewData:
 
     def in_place(self, values: Array) -> Array:
         """Spread the values of the complete rows over all rows."""
+        if len(values) == len(self.complete):
+            return values
         result = np.full((len(self.complete), *values.shape[1:]), np.nan)
         result[self.complete] = values
         return result

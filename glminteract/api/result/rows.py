@@ -49,8 +49,7 @@ class InferredRows:
             raise GlmInteractError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
         low, high = [], []
         for pivot in self._pivots:
-            distinct, places = np.unique(pivot.df, return_inverse=True)
-            critical = t_quantile(alpha / 2, distinct)[places].reshape(pivot.df.shape)
+            critical = np.broadcast_to(t_quantile(alpha / 2, shared_df(pivot.df)), pivot.df.shape)
             low.append(pivot.bound(critical))
             high.append(pivot.bound(-critical))
         ends = np.column_stack([_join(low), _join(high)])
@@ -64,7 +63,7 @@ def _join(columns: Iterable[Array]) -> Array:
 
 def shared_df(df: Array) -> Array | float:
     """Return one number where all rows have it, as statsmodels' classes expect."""
-    known = np.unique(df[~np.isnan(df)])
-    if len(known) == 1:
-        return float(known[0])
+    least = np.fmin.reduce(df, axis=None, initial=np.inf)
+    if not (df > least).any():
+        return float(least)
     return df

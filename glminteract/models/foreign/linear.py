@@ -70,7 +70,12 @@ def _(result: Any) -> Model:
         )
     converged = _has_settled(own, result.fit_history["params"][1:])  # the history opens with a placeholder
     model = adopt(own, "RLM", no_likelihood="an M-estimate has no likelihood", converged=converged)
-    labels = replace(model.labels, kind=f"robust regression ({result.fit_options['norm']})")
+    labels = replace(
+        model.labels,
+        kind=f"robust regression ({result.fit_options['norm']})",
+        link_scale="robust mean",
+        mean=f"robust {model.labels.mean}",
+    )
     return replace(model, labels=labels)
 
 
