@@ -63,7 +63,7 @@ def _join(columns: Iterable[Array]) -> Array:
 
 def shared_df(df: Array) -> Array | float:
     """Return one number where all rows have it, as statsmodels' classes expect."""
-    least = np.fmin.reduce(df, axis=None, initial=np.inf)
+    least = np.fmin.reduce(df, axis=None, dtype=float, initial=np.inf)
     if not (df > least).any():
         return float(least)
     return df
