@@ -28,7 +28,7 @@ def is_overdispersed(fit: GlmFit) -> bool:
         return False
     chance = _DOUBT_OF_A_TABLE if _is_table(fit) else _DOUBT
     least = max(_HARMLESS * df, special.chdtri(df, chance))
-    return bool(fit.pearson_chi2() > least and fit.pearson_chi2() - _sparseness(fit) > least)
+    return bool(fit.pearson_chi2() > least and fit.pearson_chi2() - fit.sparseness() > least)
 
 
 def _is_table(fit: GlmFit) -> bool:
@@ -37,17 +37,6 @@ def _is_table(fit: GlmFit) -> bool:
     if fit.family.kind != "binomial" or not problem.cells.is_collapsed:
         return False
     return np.count_nonzero(problem.weights) == len(fit.sample.y)
-
-
-def _sparseness(fit: GlmFit) -> float:
-    """Return the part of Pearson's chi-square that comes from single events at small means (Farrington 1996)."""
-    family, sample = fit.family, fit.sample
-    eta, rows = fit.solution.by_row()
-    mean = family.link.inverse(eta[rows])[0]
-    terms = family.variance_slope(mean) * (sample.y[rows] - mean) / family.variance(mean)
-    if sample.freq_weights is not None:
-        terms *= sample.freq_weights[rows]
-    return float(terms.sum())
 
 
 def is_small(fit: GlmFit) -> bool:

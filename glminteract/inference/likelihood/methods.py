@@ -89,9 +89,9 @@ class Constrained(Uncertainty):
         for at_limit, rows in ((False, is_chosen & has_error), (True, is_chosen & ~has_error)):
             if rows.any():
                 shares.append((self._solver(at_limit=at_limit), rows))
-        method = f"Tests and intervals: {self.row_method}."
+        method = f"{self.row_method}."
         if (has_error & ~is_chosen).any():
-            method = f"Tests and intervals: {self.row_method}, for rows that rest on few events; Wald's for the others."
+            method = f"{self.row_method}, for rows that rest on few events; Wald's for the others."
         return ConstrainedPivot(wald, functions, evaluated, shares, wald.df, method)
 
     def _joint(self, restriction: Restriction, surface: Surface) -> Joint:

@@ -143,14 +143,14 @@ class LikelihoodSurface(Surface):
     def expand(self, points: Array) -> tuple[Array, Array]:
         eta = self.predictor(points)
         mean, slope = self._means(eta, 1)
-        if _is_canonical(self.family):
+        if self.family.is_canonical:
             return self._totals(points, self.weights * (self.y - mean), self.weights * slope)
         residual, variance = self._residuals(eta, mean)
         scaled = self.weights * slope / variance
         return self._totals(points, scaled * residual, scaled * slope)
 
     def bend(self, points: Array) -> tuple[Array, Array]:
-        if _is_canonical(self.family):
+        if self.family.is_canonical:
             return self.expand(points)
         eta = self.predictor(points)
         mean, slope, bend = self._means(eta, 2)
@@ -172,7 +172,7 @@ class PenalisedSurface(LikelihoodSurface):
         is_valid = np.isfinite(information).all(axis=(1, 2))
         values, vectors = np.linalg.eigh(np.where(is_valid[:, None, None], information, 1))
         variances = self.columns.variances(vectors / np.sqrt(values[:, None, :]))
-        slopes = self.weights * _information_slope(self.family, self.predictor(points))
+        slopes = self.weights * self.family.information_slope(self.predictor(points))
         return gradient + self.columns.sums(variances * slopes) / 2, information
 
     def bend(self, points: Array) -> tuple[Array, Array]:
@@ -194,13 +194,3 @@ def differenced(gradient: Callable[[Array], Array], points: Array) -> tuple[Arra
     gradients = gradient(neighbours.reshape(-1, rank)).reshape(count, rank + 1, rank)
     second = (gradients[:, 1:] - gradients[:, :1]) / _DIFFERENCE
     return gradients[:, 0], (second + second.transpose(0, 2, 1)) / 2
-
-
-def _is_canonical(family: Family) -> bool:
-    return (family.kind, family.link.name) in (("binomial", "logit"), ("poisson", "log"))
-
-
-def _information_slope(family: Family, eta: Array) -> Array:
-    mean, slope, bend = family.link.inverse(eta, 2)
-    ratio = slope / family.variance(mean)
-    return ratio * (2 * bend - ratio * slope * family.variance_slope(mean))
