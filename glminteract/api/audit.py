@@ -157,6 +157,12 @@ class Audit(Shown):
             counts = counts.astype(int)
         names = [column_for(factor.name, ["n", "status"]) for factor in factors]
         table = pd.MultiIndex.from_product([factor.levels for factor in factors], names=names).to_frame(index=False)
+        columns = {factor.name: table[name] for factor, name in zip(factors, names, strict=True)}
+        for finding in diagnosis.known_faults:
+            for cell, _ in finding.causes:
+                if finding.kind == "separation" and cell and cell.keys() <= columns.keys():
+                    is_within = np.all([columns[name] == level for name, level in cell.items()], axis=0)
+                    status[is_within & (counts > 0)] = "separated"
         return table.assign(n=counts, status=status)
 
     def plot(self, term: Any = None, *, ax: Any = None) -> "Figure":

@@ -1,6 +1,6 @@
 """Everything that the audit knows about a design, each part computed when first asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from glminteract.arrays import Array
 from glminteract.cells.basis import Basis, dependencies, find_basis
 from glminteract.cells.cells import Cells
 from glminteract.diagnostics.factors import Factors, Nesting, factor_sets, factors_of, find_nestings, widen
+from glminteract.diagnostics.finding import Finding
 from glminteract.diagnostics.separation import Separation
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
@@ -41,6 +42,7 @@ class Diagnosis:
     outcome: Outcome | None = None
     needs_residuals: bool = True  # whether standard errors are estimated from the residuals
     has_blocks: bool = False  # whether block= is there to be offered as a remedy
+    known_faults: Sequence[Finding] = ()  # which a likelihood other than a GLM's has shown
 
     @classmethod
     def of_rows(cls, rows: Rows, **options: Any) -> "Diagnosis":

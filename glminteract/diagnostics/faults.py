@@ -25,6 +25,7 @@ Explained = tuple[Finding, list[Term]]  # a finding, with the terms whose depend
 def find_faults(diagnosis: Diagnosis) -> list[Finding]:
     """Explain all that the data leave undetermined: the faults, and then the notes on what is so by intent."""
     findings = _rank_findings(diagnosis) if diagnosis.is_deficient else []
+    findings += diagnosis.known_faults
     if diagnosis.separation:
         findings += explain_separation(diagnosis, diagnosis.separation)
     if diagnosis.needs_residuals and diagnosis.df_resid <= 0:
