@@ -2,7 +2,6 @@
 
 import anndata
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -36,13 +35,11 @@ def test_masked_values_are_missing():
 def test_a_backed_file_is_read_in_blocks(form, tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "_BLOCK", 9000)
     sheet, counts = draw_cells()
-    with pd.option_context("future.infer_string", False):  # anndata does not write pandas 3's strings by default
-        cells = pd.DataFrame(sheet.to_dict("list"), sheet.index.tolist())
-        anndata.AnnData(form(counts.astype(np.float32)), cells).write_h5ad(tmp_path / "cells.h5ad")
+    anndata.AnnData(form(counts.astype(np.float32)), sheet).write_h5ad(tmp_path / "cells.h5ad")
     backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
     try:
-        for fit, options in [(gi.fit_counts, {"pseudobulk": "donor"}), (gi.fit_many, {"pseudobulk": False})]:
-            options |= {"transform": "none"} if fit is gi.fit_many else {}
+        cases = [(gi.fit_counts, {"pseudobulk": "donor"}), (gi.fit_many, {"pseudobulk": False, "transform": "none"})]
+        for fit, options in cases:
             expected = gi.compare(fit("~ group", sheet, counts.T, **options), "group")
             assert_same(gi.compare(fit("~ group", backed, **options), "group"), expected)
     finally:
