@@ -157,6 +157,8 @@ class Section:
         return self._conclusion(compare(self.model, focal, [*by, *others, x], contrast=method, **options))
 
     def _means(self) -> Sequence[Element]:
+        if self.model.predictors[0].why_no_level and (self.model.outcomes.refusal or "scale" in self.options):
+            return []
         return means(self.model, self.names, **self.options).sheets()
 
     def _pictures(self, whole: Tests | None) -> list[Element]:

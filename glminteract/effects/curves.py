@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
@@ -109,6 +110,33 @@ def trace(answer: Answer, query: Query, x: str) -> tuple[Answer, Array]:
     (curves,) = ask(answer.model, query, answer.description.level)
     n_outcomes = len(curves.functions) // (len(ranges) * len(query.at[x]))
     return curves.described(base=answer.description.base), np.tile(ranges, (n_outcomes, 1))
+
+
+def relative(answer: Answer) -> Answer:
+    """Take means relative to one of them, for a model that has only differences, as Cox's has.
+
+    That one is the first combination of levels that has rows, with each number near its mean in those rows.
+    """
+    assert answer.query
+    rows, query, axes = answer.model.rows, answer.query, answer.description.axes
+    kept, places = held_rows(rows, query), {}
+    for name in sorted(query.by, key=lambda name: rows.is_continuous(rows.design.variables[name])):
+        variable, values = rows.design.variables[name], values_of(rows, query, name)
+        own = places_among(rows, name, values)
+        kept &= own >= 0
+        if not kept.any():
+            places[name] = 0
+        elif rows.is_continuous(variable):
+            places[name] = int(np.argmin(np.abs(values - rows.values[variable][kept].mean())))
+        else:
+            places[name] = int(own[kept].min())
+            kept &= own == places[name]
+    count = len(answer.functions)
+    row = np.ravel_multi_index([places[axis.name] for axis in axes], [len(axis.levels) for axis in axes])
+    baseline = sparse.csr_array((np.ones(count), np.full(count, row), np.arange(count + 1)), (count, count))
+    differences = replace(answer, functions=answer.functions.combined(sparse.eye_array(count, format="csr") - baseline))
+    cell = {axis.name: axis.levels[places[axis.name]] for axis in axes}
+    return differences.described(baseline=cell, base=answer.model.labels.base)
 
 
 def find_crossings(answer: Answer, x: str | None = None) -> list[Crossing]:

@@ -104,6 +104,7 @@ class Description:
     response_columns: Sequence[str] = ()  # the table's columns about each of many responses
     method: Method = Method()
     origin: "Description | None" = None  # the rows that a transform is a function of
+    baseline: Mapping[str, Any] = field(default_factory=dict)  # the row that every mean is taken relative to, if any
     # These are for the words alone, and are filled in when the table is shown.
     in_days: Sequence[str] = ()  # the variables of `wrt` that are dates or durations
     bent: Sequence[str] = ()  # those whose link-scale slope changes along their own range
@@ -126,7 +127,7 @@ class Description:
     @property
     def order(self) -> int:
         """Count the differences and derivatives that each row takes."""
-        return len(self.wrt) + sum(axis.is_difference for axis in self.axes)
+        return len(self.wrt) + sum(axis.is_difference for axis in self.axes) + bool(self.baseline)
 
     @property
     def is_comparison(self) -> bool:

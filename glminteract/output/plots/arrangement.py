@@ -30,6 +30,7 @@ class Chart:
     observed: Observed | None = None
     ranges: Array | None = None  # the least and the greatest x, for each combination of the other axes
     colours: Sequence[Any] = COLOURS  # of the series
+    n_outcome_axes: int = 0  # these lead the table, but leave the colours to the first by variable
     n_left_out: int = 0  # panels that were never estimated
 
     @property
@@ -44,8 +45,13 @@ class Chart:
         return None
 
     @property
+    def _other_places(self) -> list[int]:
+        places = [place for place in range(len(self.description.axes)) if place != self.x]
+        return sorted(places, key=lambda place: place < self.n_outcome_axes)
+
+    @property
     def others(self) -> list[Axis]:
-        return [axis for place, axis in enumerate(self.description.axes) if place != self.x]
+        return [self.description.axes[place] for place in self._other_places]
 
     @cached_property
     def series(self) -> Axis | None:
@@ -78,15 +84,19 @@ class Chart:
 
     def values(self, column: str) -> Array:
         """Return a column by scale, series, panel and position."""
+        return self._arranged(self.table[column].to_numpy(), len(self.axis.levels))
+
+    def _arranged(self, values: Array, n_positions: int) -> Array:
         shape = [len(axis.levels) for axis in self.description.axes]
-        cube = np.moveaxis(self.table[column].to_numpy().reshape(-1, *shape), self.x + 1, -1)
-        return cube.reshape(len(cube), self.n_series, -1, shape[self.x])
+        shape[self.x] = n_positions
+        cube = values.reshape(-1, *shape).transpose(0, *(place + 1 for place in [*self._other_places, self.x]))
+        return cube.reshape(len(cube), self.n_series, -1, n_positions)
 
     def is_inside(self, series: int, panel: int) -> Array:
         """Mark the positions that lie within a curve's own range."""
         if self.ranges is None:
             return np.ones(len(self.axis.levels), bool)
-        least, greatest = self.ranges.reshape(self.n_series, -1, 2)[series, panel]
+        least, greatest = self._arranged(self.ranges.T, 1)[:, series, panel, 0]
         assert self.line
         return (self.line.values >= least) & (self.line.values <= greatest)
 

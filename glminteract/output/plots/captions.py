@@ -1,7 +1,7 @@
 """What a plot says in words: about its intervals, its gaps and the panels that it leaves out."""
 
 from glminteract.effects.description import Description
-from glminteract.output.text import footnotes
+from glminteract.output.text import footnotes, phrases
 
 MOST_PANELS = 30
 GAPS = {"not_estimable": "not estimable", "separated": "separated"}
@@ -18,6 +18,8 @@ def interval_note(description: Description, marks: str) -> str:
     """Say what the intervals are, and what was averaged."""
     intervals = f"{marks}: {footnotes.interval_kind(description)} {footnotes.percent(description)} intervals."
     sentences = [intervals, *footnotes.averaging_notes(description)]
+    if description.baseline:
+        sentences.append(f"Relative to {phrases.cell(description.baseline)}.")
     if len(nulls(description)) > 1:
         sentences.append("Dashed: the margin of the test.")
     return " ".join(sentences)

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from glminteract.effects.answer import Answer
-from glminteract.effects.curves import trace, values_of
+from glminteract.effects.curves import relative, trace, values_of
 from glminteract.effects.description import Axis
 from glminteract.effects.observed import observe
 from glminteract.effects.query import Query
@@ -80,6 +80,15 @@ def _first_panels(answer: Answer, x: str) -> Query:
     return replace(query, at=at)
 
 
+def _at_levels(answers: Sequence[Answer], place: int) -> Chart:
+    last = answers[-1]
+    is_means = last.description.quantity == "mean" and not last.description.contrasted
+    if is_means and last.scale == "link" and last.model.predictors[0].why_no_level:
+        answers = [relative(last)]
+    ((description, table),) = facts.tables(answers)
+    return Chart(description, table, place, "levels", n_outcome_axes=len(last.outcome_axes))
+
+
 def _curves(answers: Sequence[Answer], place: int) -> tuple[Answer, Chart]:
     """Estimate again at many values of a number."""
     description = answers[-1].description
@@ -89,8 +98,7 @@ def _curves(answers: Sequence[Answer], place: int) -> tuple[Answer, Chart]:
     last, ranges = traced[-1]
     assert last.query
     line = Line(last.query.at[name], last.model.rows.design.variables[name].clock)
-    ((along, table),) = facts.tables([answer for answer, _ in traced])
-    chart = Chart(along, table, place, "curves", line, ranges=ranges)
+    chart = replace(_at_levels([answer for answer, _ in traced], place), kind="curves", line=line, ranges=ranges)
     n_curves = len(answers[-1].functions) // len(description.axes[place].levels)
     return last, replace(chart, n_left_out=n_curves // chart.n_series - chart.n_panels)
 
@@ -102,8 +110,7 @@ def _chart(answers: Sequence[Answer], place: int, *, data: bool) -> Chart:
     if is_curve and not last.description.contrasted:
         last, chart = _curves(answers, place)
     else:
-        ((description, table),) = facts.tables(answers)
-        chart, events = Chart(description, table, place, "levels"), _events(last, axis)
+        chart, events = _at_levels(answers, place), _events(last, axis)
         if is_curve:
             chart = replace(chart, kind="curves", line=Line.of_levels(axis.levels))
         elif events:

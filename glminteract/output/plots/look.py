@@ -71,6 +71,7 @@ class Look:
             groups=[self.name(name) for name in description.groups],
             wrt=[self.name(name) for name in description.wrt],
             in_days=[self.name(name) for name in description.in_days],
+            baseline={self.name(name): self._level(name, level) for name, level in description.baseline.items()},
             origin=description.origin and self.relabel(description.origin),
         )
 

@@ -166,4 +166,5 @@ def _curve(ax: Axes, chart: Chart, series: int, panel: int, x: Array, numbers: A
         ax.text(0.02, 0.98 - 0.06 * series, labels.literal(note), **style)
     if np.isfinite(numbers[0]).sum() == 1:  # as where x is constant within the level
         return intervals.draw(ax, "y", x, numbers, colour, is_log=chart.description.is_ratio)
+    numbers = np.where(status == "fixed", numbers[0], numbers)  # a band closes where the curve is known
     return intervals.draw_band(ax, x, numbers, colour, DASHES[series], is_log=chart.description.is_ratio)

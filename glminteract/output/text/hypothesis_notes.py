@@ -13,6 +13,7 @@ from glminteract.errors import listing
 from glminteract.inference.uncertainty import Joint
 from glminteract.models.model import Model
 from glminteract.output.text import facts, footnotes
+from glminteract.output.text.phrases import capital
 
 _NAMES = {"lr": "Likelihood-ratio chi-square", "f": "F, from the change in deviance", "score": "Score chi-square"}
 _TYPES = {2: "each term after all terms that do not contain it", 3: "balanced means, with numbers at their means"}
@@ -28,9 +29,11 @@ def term_tests(model: Model, tests: TermTests, type: int) -> tuple[str, list[str
     if model.is_many:
         name = "F"
     scale = f"{labels.link_scale} of {labels.link_outcome or labels.outcome}"
+    if labels.against is not None:
+        scale += f" against {labels.against}, for all outcomes together"
     if labels.link_scale == "mean":
         scale = f"{labels.outcome} itself"
-    notes = [f"{name}: {_TYPES[type]}; df counts what is estimable.", f"Scale: {scale}. These tests have no direction."]
+    notes = [f"{capital(name)}: {_TYPES[type]}; df counts what is estimable.", f"Scale: {scale}. These tests have no direction."]
     if tests.dispersion is None:
         notes.append(footnotes.covariance_note(method))
     elif tests.dispersion != 1:
@@ -56,7 +59,7 @@ def joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> tuple[str
     if description.base is not None:
         null = description.base**null
     notes = [
-        f"{name} test that every row is {null:.6g}; df counts the independent, estimable ones.",
+        f"{capital(name)} test that every row is {null:.6g}; df counts the independent, estimable ones.",
         footnotes.scale_note(description),
         *footnotes.averaging_notes(description),
         footnotes.covariance_note(method),

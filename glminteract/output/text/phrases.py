@@ -182,6 +182,8 @@ def axis_label(description: Description, scale: str) -> str:
         return f"coefficient ({name})"
     if description.contrasted:
         return f"{difference(len(description.contrasted))} in {name}"
+    if description.baseline:
+        return f"difference in {name}"
     return name
 
 
