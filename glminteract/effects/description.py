@@ -109,6 +109,7 @@ class Description:
     in_days: Sequence[str] = ()  # the variables of `wrt` that are dates or durations
     bent: Sequence[str] = ()  # those whose link-scale slope changes along their own range
     cancelled: Sequence[str] | None = None  # variables that drop out of link-scale comparisons; None for other rows
+    adjusted_for: Sequence[str] = ()  # those of them that the link scale has terms in
     working_scale: str = ""  # on which the intervals of means are symmetric, if not their own
 
     @property

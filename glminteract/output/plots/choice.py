@@ -115,7 +115,7 @@ def _chart(answers: Sequence[Answer], place: int, *, data: bool) -> Chart:
             chart = replace(chart, kind="curves", line=Line.of_levels(axis.levels))
         elif events:
             chart = replace(chart, kind="events", line=events)
-    if data:
+    if data and not chart.description.baseline:
         return replace(chart, observed=observe(last, place, as_curves=is_curve))
     return chart
 

@@ -32,7 +32,7 @@ class _PlainLog(ticker.Locator):
         assert self.axis
         low, high = sorted(self.axis.get_view_interval())
         if high < 4 * low:
-            return np.maximum(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high), low / 2)
+            return np.maximum(ticker.MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high), low / 2)
         steps = (1, 2, 5) if high < 300 * low else (1,)
         return ticker.LogLocator(subs=steps, numticks=7).tick_values(low, high)
 

@@ -65,7 +65,10 @@ def completed(description: Description, answers: Sequence[Answer]) -> Descriptio
     if description.origin is not None:
         description = replace(description, origin=replace(description.origin, scales=description.scales))
     own = [answer for answer in answers if answer.scale in description.scales] or answers
-    description = replace(description, in_days=in_days, bent=bent, cancelled=_cancelled(own))
+    cancelled = _cancelled(own)
+    in_terms = {name for term in answers[0].model.design.terms for name in term.names}
+    adjusted_for = [name for name in cancelled or () if name in in_terms]
+    description = replace(description, in_days=in_days, bent=bent, cancelled=cancelled, adjusted_for=adjusted_for)
     working = own[-1].functions.working
     if working and description.quantity == "mean" and not description.contrasted and working.link.name != "identity":
         return replace(description, working_scale=working.link.name)

@@ -163,7 +163,7 @@ def averaging_notes(description: Description) -> list[str]:
     if parts:
         sentences.append(f"Average: {averaging.kind}; {'; '.join(parts)}.")
     others = (*averaging.over_levels, *averaging.over_rows, *averaging.at_means)
-    held = [name for name in others if name in cancelled and name not in description.wrt]
+    held = [name for name in others if name in description.adjusted_for and name not in description.wrt]
     if held:
         sentences.append(f"Adjusted for {listing(dict.fromkeys(held))}.")
     if averaging.offset == "observed":

@@ -33,7 +33,10 @@ def term_tests(model: Model, tests: TermTests, type: int) -> tuple[str, list[str
         scale += f" against {labels.against}, for all outcomes together"
     if labels.link_scale == "mean":
         scale = f"{labels.outcome} itself"
-    notes = [f"{capital(name)}: {_TYPES[type]}; df counts what is estimable.", f"Scale: {scale}. These tests have no direction."]
+    notes = [
+        f"{capital(name)}: {_TYPES[type]}; df counts what is estimable.",
+        f"Scale: {scale}. These tests have no direction.",
+    ]
     if tests.dispersion is None:
         notes.append(footnotes.covariance_note(method))
     elif tests.dispersion != 1:
