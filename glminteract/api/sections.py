@@ -149,7 +149,7 @@ class Section:
         x, *others = self.numbers
         variable = self.model.design.variables[x]
         values = np.unique(np.nanquantile(self.model.rows.values[variable], _QUANTILES, method="nearest"))
-        options = self.options | {"at": {x: variable.shown(values)}}
+        options: dict[str, Any] = self.options | {"at": {x: variable.shown(values)}}
         if not self.factors:
             return self._conclusion(slopes(self.model, x, [*others, x], **options))
         focal, *by = self.factors

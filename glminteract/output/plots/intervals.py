@@ -48,7 +48,7 @@ def _arrows(ax: Axes, along: str, positions: Array, numbers: Array, colour: Any)
             _arrow(ax, along, positions[row], near[row], edge, colour, is_estimate=estimate[row] == limit)
     if not np.isinf(numbers).any():
         return False
-    ax.margins(**{along: _ROOM_FOR_ARROWS})
+    ax.set(**{f"{along}margin": _ROOM_FOR_ARROWS})
     return True
 
 

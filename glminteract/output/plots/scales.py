@@ -57,7 +57,7 @@ def share(axes: Sequence[Axes], which: str) -> None:
     ends = np.ravel([_axis(ax, which).get_data_interval() for ax in axes])
     margin = max(ax.margins()["xy".index(which)] for ax in axes)  # type: ignore[index]
     for ax in axes:
-        ax.margins(**{which: margin})
+        ax.set(**{f"{which}margin": margin})
         include(ax, which, ends[np.isfinite(ends)].tolist())
 
 
@@ -100,7 +100,7 @@ class Line:
     def unit(self) -> str:
         return " (days)" if self.clock and self.clock.is_duration else ""
 
-    def on_axis(self, values: Any) -> Array:
+    def on_axis(self, values: Any) -> Any:
         """Turn our numbers into matplotlib's, whose days may count from another start."""
         return values + dates.date2num(np.datetime64("1970-01-01")) if self.has_dates else values
 

@@ -275,3 +275,12 @@ def test_a_trend_over_many_effects_is_one_sentence(data):
     result = gi.interaction(fit, "B", "g", contrast={"g": "polynomial"})
     assert result.explain().startswith("The difference of differences in the mean of y for B = v against u and the lin")
     assert_reads_as(result.explain(), result.table)
+
+
+@pytest.mark.parametrize("method", ["polynomial", "effect", {"rest": {"a": -1, "b": 0.5, "c": 0.5}}])
+def test_other_contrasts_of_effects_follow_the_effects(method):
+    effects = gi.compare(fit_for("identity", "A * B"), "B", by="A")
+    result = effects.contrast(method, over="A")
+    told, _, contrasts = re.split(r"(The (?:linear|contrast))", result.explain(), maxsplit=1)
+    assert_reads_as(told, effects.table)
+    assert_reads_as(contrasts, result.table)
