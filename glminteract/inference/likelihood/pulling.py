@@ -19,12 +19,13 @@ from glminteract.inference.likelihood.stepping import Goals, dots, signed_root, 
 from glminteract.inference.likelihood.surfaces import Surface
 from glminteract.inference.likelihood.targets import Targets
 
-_STIFFNESSES = (10.0, 1000.0)  # a soft spring is climbed quickly, but may jump where the profile is not concave
+_STIFFNESSES = (30.0, 2000.0)  # a soft spring is climbed quickly, but may jump where the profile is not concave
 _MAX_ANCHORS = 60
 _GROWTH = 5.0  # of the anchor's steps, until they bracket the goal
 _REACHED = 1e-7  # in the statistic
 _NEARLY_REACHED = 1e-4  # where the bracket has closed, and rounding in the climb allows no better
 _CLOSED = 1e-9  # the relative width of such a bracket
+_STEEPEST = 100.0  # a gap that changes faster than this with the anchor has jumped
 _FLAT = 0.02  # a smaller statistic, far from the origin, is the barrier's alone
 _FAR = 30.0  # standard errors; and as a logarithm, beyond any ratio of interest
 _LINEAR = 3.0  # standard errors, beyond which the measure turns logarithmic
@@ -82,7 +83,9 @@ class _Search:
         self._last, self._last_gap = np.full((2, len(guesses)), np.nan)
 
     def is_closed(self, fits: Array) -> Array:
-        return self._high[fits] - self._low[fits] < _CLOSED * (1 + np.abs(self.guesses[fits]))
+        """Mark the brackets that have closed on a jump, or on rounding."""
+        least = np.maximum(np.abs(self._last_gap[fits]) / _STEEPEST, _CLOSED * (1 + np.abs(self.guesses[fits])))
+        return self._high[fits] - self._low[fits] < least
 
     def is_open(self, fits: Array) -> Array:
         return np.isinf(self._high[fits] - self._low[fits])

@@ -1,7 +1,7 @@
 """Constrained fits of single rows: in batches, the quick way first, and then the sure way."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from tqdm import tqdm
@@ -40,12 +40,13 @@ class Solver:
         results = np.empty(len(goals.rows))
         size = int(np.clip(_BATCH_NUMBERS // self.surface.size, 1, _LARGEST_BATCH))
         order = np.argsort(goals.rows, kind="stable")
-        with np.errstate(all="ignore"), tqdm(None, "Constrained fits", len(order), leave=False, delay=3) as progress:
+        progress = tqdm(desc="Constrained fits", total=len(order), leave=False, miniters=0, delay=3)
+        with np.errstate(all="ignore"), progress:
             for first in range(0, len(order), size):
                 batch = order[first : first + size]
                 rows, places = np.unique(goals.rows[batch], return_inverse=True)
                 own = functions if len(rows) == len(functions) else functions.take(rows)
-                targets = Targets(self.surface, own, is_working[rows])
+                targets = Targets(self.surface, own, is_working[rows], partial(progress.update, 0))
                 results[batch] = self._solve(targets, Goals(places, goals.values[batch], goals.are_statistics))
                 progress.update(len(batch))
         return results

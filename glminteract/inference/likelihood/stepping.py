@@ -18,9 +18,9 @@ from glminteract.inference.likelihood.surfaces import Surface
 from glminteract.inference.likelihood.targets import Targets
 
 _MAX_STEPS = 25
-_MEMORY = 5  # a contrast of four cells has no more directions that crawl
+_MEMORY = 3  # older steps mislead where the row bends
 _SETTLED = 1e-6  # a step, in standard errors, after which a result has about seven digits
-_LONGEST = 3.0  # in standard errors: a longer step is cut to this, or to the row's distance from its null value
+_LONGEST = 3.0  # in standard errors: the first limit on a step, which is halved whenever the steps grow
 _RIDGE = 1e-9  # lets dependent steps be mixed
 
 
@@ -67,12 +67,14 @@ def by_steps(targets: Targets, goals: Goals, start: Array, frozen: Array) -> tup
     results, multipliers = np.full((2, count), np.nan)
     points, active = np.tile(start, (count, 1)), np.arange(count)
     recent: deque[Array] = deque(maxlen=_MEMORY + 1)  # each holds points and their steps
-    longest = np.full(count, _LONGEST)
+    longest, previous = np.full(count, _LONGEST), np.full(count, np.inf)
     for number in range(_MAX_STEPS):
         steps, results_now, multipliers[active] = _step(targets, goals.take(active), points[active], frozen)
         lengths = np.sqrt(dots(steps, steps))
         if number == 0:
-            longest = np.fmax(longest, lengths)
+            longest = np.fmax(longest, lengths / 2)
+        longest[active] *= np.where(lengths > previous[active], 1 / 2, 1)
+        previous[active] = lengths
         is_settled = lengths < _SETTLED
         results[active[is_settled]] = results_now[is_settled]
         latest = np.zeros((2, *points.shape))

@@ -1,5 +1,6 @@
 """The rows that constrained fits hold still, as functions of a surface's points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,7 @@ class Targets:
     surface: Surface
     functions: Functions
     is_working: Array  # for each row
+    tick: Callable[[], object] = lambda: None  # called at each evaluation, to show progress
 
     @cached_property
     def _line(self) -> tuple[Array, Array]:
@@ -47,6 +49,7 @@ class Targets:
 
     def _replayed(self, points: Array, rows: Array) -> tuple[Array, Array]:
         assert self.functions.replay
+        self.tick()
         weights = self._weights[rows]
         needed = weights != 0
         base, pullback = self.functions.replay(self.surface.parameters(points), needed)
