@@ -10,8 +10,10 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from glminteract.api.result.prediction import family_of
 from glminteract.api.result.specs import LazyData
 from glminteract.arrays import Array
+from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sample import Sample
+from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 
 # statsmodels' likelihoods take the logarithms of the mean and of 1 - mean, so a separated one stays this far inside.
@@ -122,3 +124,8 @@ class CellGLM(GLM):
         if self.scaletype is not None:
             options.setdefault("scale", self.scaletype)
         return GLM.fit(copy.copy(self), *args, **options)
+
+
+@as_model.register(CellGLM)
+def _(result: Any) -> Model:
+    raise GlmInteractError("This is the model of a gi.glm result, or statsmodels' own fit of it. Pass that result itself.")

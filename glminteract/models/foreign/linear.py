@@ -19,8 +19,8 @@ from glminteract.models.foreign.reconciling import FIXED_SCALE, reconcile
 from glminteract.models.foreign.refitting import Refit, ignored_note, refit
 from glminteract.models.model import Model
 
-# In standard errors. Reweighting creeps, so the distance left may be a hundred times its last step.
-_SETTLED = 1e-3
+# The last step, in standard errors, that leaves about a tenth of one to go. A quantile's reweighting creeps.
+_RLM_STEP, _QUANTILE_STEP = 2e-2, 1e-3
 # QuantReg raises every residual to 1e-6, whatever its units, which turns the fit into least squares below this.
 _LEAST_RESIDUAL = 1e-4
 
@@ -68,7 +68,10 @@ def _(result: Any) -> Model:
         raise GlmInteractError(
             "This RLM fits most rows exactly, so its scale is 0 and it has no covariance. Use gi.glm."
         )
-    converged = _has_settled(own, result.fit_history["params"][1:])  # the history opens with a placeholder
+    converged = _has_settled(own, result.fit_history["params"][1:], _RLM_STEP)  # the first is a placeholder
+    if not converged:
+        note = 'statsmodels\' default rule stops too soon for a response in large units. Use .fit(conv="sresid").'
+        own = replace(own, notes=[note, *own.notes])
     model = adopt(own, "RLM", no_likelihood="an M-estimate has no likelihood", converged=converged)
     labels = replace(
         model.labels,
@@ -91,7 +94,7 @@ def _(result: Any) -> Model:
         raise GlmInteractError(
             "This QuantReg has no covariance: half its residuals are equal, or it has too few rows for its quantile."
         )
-    converged = _has_settled(own, result.history["params"])
+    converged = _has_settled(own, result.history["params"], _QUANTILE_STEP)
     model = adopt(own, "QuantReg", no_likelihood="a quantile regression has no likelihood", converged=converged)
     # A quantile passes through any transform of the response, and a falling one reverses the order.
     labels, own_scale = model.labels, _quantile(result.q)
@@ -108,13 +111,12 @@ def _quantile(q: float) -> str:
     return f"{q:g} quantile"
 
 
-def _has_settled(own: Refit, history: Sequence[Array]) -> bool:
+def _has_settled(own: Refit, history: Sequence[Array], tolerance: float) -> bool:
     """Tell whether iterative reweighting had stopped moving. These classes record no verdict of their own."""
     if len(history) < 2:
         return False
-    rows = own.fit.rows
-    step = rows.times(np.asarray(history[-1] - history[-2]))
+    step = own.fit.rows.times(np.asarray(history[-1] - history[-2]))
     # The rows' fitted variances sum to trace(X'X V), which is the squared length of a step of one error each way.
     exog = own.result.model.exog
     spread = np.sum((exog.T @ exog) * np.asarray(own.result.cov_params())) / own.fit.solution.basis.rank
-    return bool(step @ step <= _SETTLED**2 * spread)
+    return bool(step @ step <= tolerance**2 * spread)

@@ -287,6 +287,7 @@ def test_diagnostic_plots_are_those_of_statsmodels(data, plot):
         ("x + I(2 * x)", {}, lambda fit: fit.score_test(np.arange(240)), "of full rank"),
         ("x", {}, lambda fit: fit.f_test("x = 1, 2 * x = 1"), "contradict"),
         ("x", {}, lambda fit: fit.f_test([0, 0]), "nothing to test"),
+        ("x", {}, lambda fit: gi.means(fit.model.fit()), "Pass that result itself"),
         ("x", {}, lambda fit: fit.conf_int(95), "alpha must lie"),
         ("x + w + t", {"cluster": "B", "cov_type": "HC1"}, lambda fit: fit.f_test("x, w, t"), "cannot be tested"),
     ],
