@@ -128,4 +128,6 @@ class CellGLM(GLM):
 
 @as_model.register(CellGLM)
 def _(result: Any) -> Model:
-    raise GlmInteractError("This is the model of a gi.glm result, or statsmodels' own fit of it. Pass that result itself.")
+    raise GlmInteractError(
+        "This is the model of a gi.glm result, or statsmodels' own fit of it. Pass that result itself."
+    )

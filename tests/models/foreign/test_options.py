@@ -157,6 +157,23 @@ def test_a_known_scale_is_not_taken_for_overdispersion(data):
     assert slope(result).table["std_error"][0] == pytest.approx(result.bse["x"])
 
 
+@pytest.mark.parametrize("scale", ["X2", "dev"])
+def test_an_estimated_scale_counts_the_trials_and_no_row_of_weight_zero(data, scale):
+    with quiet():
+        model = smf.glm("hits + misses ~ A * x", data, family=F.Binomial(), var_weights=1.0 * (data.index >= 40))
+        result = model.fit(scale=scale)
+    rest = smf.glm("hits + misses ~ A * x", data[40:], family=F.Binomial()).fit()
+    dispersion = {"X2": rest.pearson_chi2, "dev": rest.deviance}[scale] / rest.df_resid
+    assert slope(result).table["std_error"][0] == pytest.approx(rest.bse["x"] * np.sqrt(dispersion), rel=1e-6)
+    assert "The corrected value" in text(slope(result))
+
+
+def test_an_offset_and_an_exposure_add(data):
+    result = smf.poisson("k ~ A * x", data, offset=data.w / 9, exposure=data.t).fit(disp=0)
+    means = gi.means(result, "A", scale="response", average="observed", offset="observed").table
+    np.testing.assert_allclose(means["estimate"], pd.Series(result.predict()).groupby(data.A).mean())
+
+
 class Squared(F.varfuncs.VarianceFunction):
     def __call__(self, mean):
         return (mean * (1 - mean)) ** 2
@@ -278,6 +295,7 @@ def test_an_unchanged_frame_is_never_taken_for_a_changed_one(engine, data, term,
     [
         (lambda d: d.assign(A=d.A.replace("c", "")), "z ~ A", "the blank '' as a level"),
         (lambda d: d.assign(A=d.A.replace("c", "a ")), "z ~ A", "as different levels"),
+        (lambda d: d.assign(A=d.A.map({"a": 1, "b": "1", "c": "2"})), "z ~ A", "1 and '1' as different levels"),
         (lambda d: d.assign(z=d.z.map({0: "", 1: "yes"})), "z ~ A", "blank as a level of the response z"),
     ],
 )
