@@ -19,6 +19,7 @@ from glminteract.arrays import Array
 from glminteract.cells.span import Span
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import GlmInteractError, listing
+from glminteract.fitting.sample import Sample
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.reading import model_of
 from glminteract.models.foreign.refitting import ignored
@@ -52,7 +53,11 @@ class Cox(Likelihood):
     risk_sets: RiskSets
     strata: Array  # codes
     shares: Array  # for each event, how much of the hazards of those tied with it has left the risk set
-    offset: Array | float
+    offset: Array | None
+
+    def _eta(self, coordinates: Array) -> Array:
+        (eta,) = self.etas(coordinates)
+        return eta if self.offset is None else eta + self.offset
 
     def _hazards(self, eta: Array, matrix: Array) -> _Hazards:
         sets, largest = self.risk_sets, np.full(self.strata.max() + 1, -np.inf)
@@ -109,11 +114,11 @@ class Cox(Likelihood):
         return np.zeros(len(self.to_coordinates))
 
     def expand(self, coordinates: Array) -> Expansion:
-        return self._expand(self.etas(coordinates)[0] + self.offset, self.groups[0].matrix)
+        return self._expand(self._eta(coordinates), self.groups[0].matrix)
 
     def row_scores(self, coordinates: Array) -> Array:
         sets, matrix = self.risk_sets, self.groups[0].matrix
-        hazards = self._hazards(matrix @ coordinates + self.offset, matrix)
+        hazards = self._hazards(self._eta(coordinates), matrix)
         scores = self._accrued(hazards, hazards.means) - matrix * self._expected(hazards)[:, None]
         tied_means = sets.by_time(hazards.means) / np.bincount(sets.times)[:, None]
         scores[sets.events] += matrix[sets.events] - tied_means[sets.times]
@@ -132,7 +137,7 @@ class Cox(Likelihood):
 
     def explain_separation(self, coordinates: Array, directions: Array) -> list[Finding]:
         matrix = self.groups[0].matrix
-        is_spared = self._expected(self._hazards(matrix @ coordinates + self.offset, matrix)) < NEGLIGIBLE
+        is_spared = self._expected(self._hazards(self._eta(coordinates), matrix)) < NEGLIGIBLE
         findings = separated_cells(self.rows, {"there are no events": is_spared})[0]
         if sum(len(finding.causes) for finding in findings) < directions.shape[1]:
             terms = listing(term.label for term in terms_moved(self.diagnosis, self.to_parameters @ directions))
@@ -153,7 +158,7 @@ def _(result: Any) -> Model:
     strata = np.zeros(len(time), np.intp) if source.strata is None else pd.factorize(source.strata)[0]
     sets = RiskSets.of(time, source.status == 1, entry, strata)
     shares = sets.ranks() if source.ties == "efron" else np.zeros(len(sets.events))
-    offset = 0.0 if source.offset is None else np.array(source.offset, dtype=float)
+    offset = None if source.offset is None else np.array(source.offset, dtype=float)
     notes = ignored(source, ["offset"])
     if sets.has_tied_entries:
         notes.append(
@@ -164,7 +169,7 @@ def _(result: Any) -> Model:
     sandwich = None if groups is None else by_clusters(groups)
     likelihood = Cox(rows, source.endog_names, sets, strata, shares, offset)
     theirs = np.concatenate([[0.0], result.params])
-    model = reconcile(result, likelihood, theirs, partial(_model, notes=notes), sandwich)
+    model = reconcile(result, likelihood, theirs, lambda ours: ours[1:], partial(_model, notes=notes), sandwich)
     return note_errors(model, result, slice(None), slice(1, None))
 
 
@@ -189,12 +194,14 @@ def _model(estimate: Estimate, notes: list[str]) -> Model:
         base=math.e,
         link_outcome="the event",
     )
+    status = np.bincount(cox.risk_sets.events, minlength=len(cox.rows)).astype(float)
     return estimate.model(
         partial(_model, notes=notes),
         faults,
         predictors=[Predictor(estimability, why_no_level=_NO_LEVEL)],
         outcomes=NoOutcomes(_NO_MEANS),
         labels=labels,
+        sample=Sample(cox.response, status, offset=cox.offset),
         notes=notes,
     )
 

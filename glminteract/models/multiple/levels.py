@@ -7,7 +7,7 @@ import pandas as pd
 
 from glminteract.formula.rows import Rows
 
-_CODES = re.compile(r"(\w+)\.cat\.codes")  # the only way to give a factor to MNLogit's formula
+_CODES = re.compile(r"(?:I\()?(\w+)\.cat\.codes\)?")  # the only way to give a factor to MNLogit's formula
 
 
 def response_name(rows: Rows, response: str) -> str:

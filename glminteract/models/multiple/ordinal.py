@@ -198,11 +198,18 @@ def _(result: Any) -> Model:
         cuts = source.transform_threshold_params(params)[1:-1]
         theirs = np.concatenate([-cuts[:1], params[: source.k_vars], cuts[1:] - cuts[0]])
     offset = None if source.offset is None else np.array(source.offset, dtype=float)
-    likelihood = Ordinal(rows, response, y, [labels[place] for place in present], Latent(source.distr), offset)
-    model = reconcile(result, likelihood, theirs, partial(_model, notes=notes), read_sandwich(result))
+    levels = [labels[place] for place in present]
+    likelihood = Ordinal(rows, response, y, levels, Latent(source.distr), offset)
+    model = reconcile(result, likelihood, theirs, partial(_in_their_form, source.k_vars), partial(_model, notes=notes), read_sandwich(result))
     if theirs is None:
         return model
     return note_errors(model, result, slice(source.k_vars), slice(1, source.k_vars + 1))
+
+
+def _in_their_form(width: int, parameters: Array) -> Array:
+    """statsmodels has the coefficients, the first threshold, and the logarithms of the steps between thresholds."""
+    steps = np.diff(parameters[width + 1 :], prepend=0)
+    return np.concatenate([parameters[1 : width + 1], -parameters[:1], np.log(steps)])
 
 
 def _model(estimate: Estimate, notes: list[str]) -> Model:

@@ -12,7 +12,7 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, warn
 from glminteract.formula.rows import Rows
 from glminteract.formula.terms import lay_out
-from glminteract.models.foreign.reading import formula_spec, rebuild_rows
+from glminteract.models.foreign.reading import check_predictions, formula_spec, rebuild_rows
 from glminteract.models.model import Model
 from glminteract.models.multiple.estimating import Estimate, Sandwich, no_covariance
 from glminteract.models.multiple.likelihood import INTERCEPT, Likelihood
@@ -73,42 +73,53 @@ def reconcile(
     result: Any,
     likelihood: Likelihood,
     theirs: Array | None,
+    in_their_form: Callable[[Array], Array],
     build: Callable[[Estimate], Model],
     sandwich: Sandwich | None,
 ) -> Model:
-    """Return the model of a result, whose parameters in our order are `theirs` if it has any that correspond.
+    """Return the model of a result. `theirs` are its parameters in our form, if it has any that correspond.
 
     Where the likelihood has one maximum, the result must have found it. Where it has none, or many, no optimizer's
     answer means anything as it stands, and ours gives what is determined.
     """
-    start, value = None, np.nan
-    if theirs is not None and np.isfinite(theirs).all():
-        start = likelihood.to_coordinates @ theirs
+    start = None if theirs is None else likelihood.to_coordinates @ theirs
     maximum = maximize(likelihood, start)
     model = build(Estimate(likelihood, maximum, sandwich, read_df(result)))
-    is_regular = not maximum.flat.size and not model.faults
-    if maximum.converged and (theirs is None or not is_regular):
+    if not maximum.converged:
+        return _unconverged(model, "No maximum was found from other starting values either. Simplify the model.")
+    if theirs is None or maximum.flat.size or model.faults:
         return model
-    if start is not None and theirs is not None:
-        model = replace(model, parameters=theirs)
-        with np.errstate(all="ignore"):
-            value = likelihood.expand(start).value
-    if not (maximum.converged and 2 * (maximum.expansion.value - value) <= _NEAR_MAXIMUM):
-        return _unconverged(model)
-    if not np.isclose(result.llf, value, _SAME_LIKELIHOOD, _SAME_LIKELIHOOD):
-        name = type(result.model).__name__
-        raise GlmInteractError(
-            f"This {name}'s likelihood is not that of the model that it was read as. "
-            "Its data may have changed since the fit: fit it again."
-        )
+    with np.errstate(all="ignore"):
+        value = likelihood.expand(likelihood.to_coordinates @ theirs).value
+    if not 2 * (maximum.expansion.value - value) <= _NEAR_MAXIMUM:
+        values = ", ".join(f"{each:.6g}" for each in in_their_form(model.parameters))
+        remedy = f'To reach it, fit again with method="bfgs", start_params=[{values}].'
+        return _unconverged(replace(model, parameters=theirs), remedy)
+    model = replace(model, parameters=theirs)
+    _check(result, model, value)
     return model
 
 
-def _unconverged(model: Model) -> Model:
+def _check(result: Any, model: Model, log_likelihood: float) -> None:
+    """Refuse a result whose own likelihood or predictions are not those that were rebuilt."""
+    if not np.isclose(result.llf, log_likelihood, _SAME_LIKELIHOOD, _SAME_LIKELIHOOD):
+        raise GlmInteractError(
+            f"This {type(result.model).__name__}'s likelihood is not that of the model that it was read as. "
+            "Its data may have changed since the fit: fit it again."
+        )
+    if model.outcomes.refusal:
+        return
+    points, n_rows = model.rows.points(), len(model.rows)
+    etas = [each.design.times(model.parameters[each.positions], points, n_rows) for each in model.predictors]
+    if model.sample and model.sample.offset is not None:
+        etas[0] += model.sample.offset
+    check_predictions(result.model, np.squeeze(model.outcomes.evaluate(etas)[0].T), result.predict())
+
+
+def _unconverged(model: Model, remedy: str) -> Model:
     note = (
-        "THE FIT DID NOT CONVERGE: its estimates are not at a maximum of the likelihood, so they are unreliable and "
-        'have no standard errors. Fit again with method="bfgs" and maxiter=5000, and centre any variable that is far '
-        "from 0."
+        "THE FIT DID NOT CONVERGE: its estimates are not at the likelihood's maximum, so they are unreliable and have "
+        f"no standard errors. {remedy}"
     )
     warn(note)
     covariance = no_covariance(len(model.parameters))

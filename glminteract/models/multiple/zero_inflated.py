@@ -31,7 +31,7 @@ from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
 from glminteract.models.multiple.causes import perfect_predictions, separated_cells, separated_otherwise
 from glminteract.models.multiple.count_laws import GeneralizedPoisson, NegativeBinomial, Poisson
-from glminteract.models.multiple.estimating import NOISE, Estimate
+from glminteract.models.multiple.estimating import Estimate
 from glminteract.models.multiple.inflation import Inflation, joined, read_inflation
 from glminteract.models.multiple.likelihood import CONSTANT, NEGLIGIBLE, Columns, RowLikelihood, RowTerms
 from glminteract.models.multiple.newton import maximize
@@ -39,6 +39,7 @@ from glminteract.models.multiple.reconciling import note_errors, read_sandwich, 
 from glminteract.models.outcomes import Outcomes, Predictors
 
 _USES = ("offset", "exposure")
+_HIGHER = 1e-4  # a log-likelihood that exceeds another by less may only have been rounded, at a tiny alpha
 _REDUNDANT = 1e-9  # the singular value of dependent columns of length 1
 
 
@@ -94,12 +95,12 @@ class ZeroInflated(RowLikelihood):
         return [count, inflation, *(Columns.constant(len(matrix)) for _ in self.law.first_shapes)]
 
     @property
-    def _offset(self) -> Array | float:
+    def offset(self) -> Array | float:
         return 0.0 if self.sample.offset is None else self.sample.offset
 
     def start(self) -> Array:
         y = self.sample.y
-        log_rate = math.log((y.sum() + 0.5) / np.exp(self._offset + np.zeros(len(y))).sum())
+        log_rate = math.log((y.sum() + 0.5) / np.exp(self.offset + np.zeros(len(y))).sum())
         levels = zip(self.groups, (log_rate, -1.0, *self.law.first_shapes), strict=True)
         return np.concatenate(
             [level * each.matrix.sum(axis=0) / (each.matrix**2).sum(axis=0) for each, level in levels]
@@ -108,7 +109,7 @@ class ZeroInflated(RowLikelihood):
     def row_terms(self, etas: Sequence[Array]) -> RowTerms:
         """Each row is a mixture of two parts, whose derivatives are weighted by how likely it is to be of each."""
         eta, inflation, *shapes = etas
-        law, is_zero = self.law.terms(self.sample.y, [eta + self._offset, *shapes]), self.sample.y == 0
+        law, is_zero = self.law.terms(self.sample.y, [eta + self.offset, *shapes]), self.sample.y == 0
         log_extra, extra_first, extra_second = _log_chance(self.inflation_link, inflation)
         log_kept, kept_first, kept_second = _log_chance(self.inflation_link, -inflation)
         log_extra, log_count = np.where(is_zero, log_extra, -np.inf), log_kept + law.value
@@ -123,25 +124,20 @@ class ZeroInflated(RowLikelihood):
         second[1, 1] = count * kept_second + extra * extra_second
         return RowTerms(value, first, second + extra * count * difference[:, None] * difference)
 
-    def _ends(self, coordinates: Array) -> tuple[Array, Array]:
+    def ends(self, coordinates: Array) -> tuple[Array, Array]:
         """Mark the rows that are sure to be zero, and the others that are sure not to be extra zeros."""
         etas = self.etas(coordinates)
         is_sure_zero = (self.sample.y == 0) & (self.row_terms(etas).value > -NEGLIGIBLE)
         return is_sure_zero, ~is_sure_zero & (_log_chance(self.inflation_link, etas[1])[0] < math.log(NEGLIGIBLE))
 
     def rays(self, coordinates: Array, directions: Array) -> Array:
-        """A zero is made sure by either part, so it says where one part runs only if the other cannot move."""
+        """A zero is made sure by a falling count or by a rising inflation, so its gap is their difference."""
         count, inflation, *_ = self.etas(directions)
-        is_sure_zero, is_plain = self._ends(coordinates)
-        least = NOISE / math.sqrt(len(count))
-        count_moves, inflation_moves = (np.abs(each).max(axis=1) > least for each in (count, inflation))
-        by_count, by_inflation = is_sure_zero & ~inflation_moves, is_sure_zero & ~count_moves
-        if self.inflation.rows.design is CONSTANT:  # it cannot run to 1 unless every row is zero
-            by_count = is_sure_zero
-        return np.concatenate([-count[by_count], inflation[by_inflation], -inflation[is_plain]])
+        is_sure_zero, is_plain = self.ends(coordinates)
+        return np.concatenate([(inflation - count)[is_sure_zero], -inflation[is_plain]])
 
     def explain_separation(self, coordinates: Array, directions: Array) -> list[Finding]:
-        is_sure_zero, is_plain = self._ends(coordinates)
+        is_sure_zero, is_plain = self.ends(coordinates)
         state, moves = f"{self.response} is all zeros", self.groups[0].to_parameters @ directions[self.places[0]]
         findings, unexplained = separated_cells(self.inflation.rows, {state: is_sure_zero})
         findings += perfect_predictions(self.diagnosis, {state: unexplained}, moves, "a zero")
@@ -179,26 +175,33 @@ def _adapt(result: Any, law: Poisson | NegativeBinomial | GeneralizedPoisson, sh
     params, width = np.asarray(result.params, dtype=float), len(rows.design.columns)
     count = slice(source.k_inflate, source.k_inflate + width)
     theirs = np.concatenate([params[count], likelihood.inflation.weights @ params[: source.k_inflate], shapes])
-    if isinstance(law, NegativeBinomial) and _is_poisson_limit(likelihood, theirs):
+    if isinstance(law, NegativeBinomial) and _is_poisson_limit(likelihood, law.p, theirs):
         notes.append("The counts are not overdispersed, so the negative binomial's alpha is 0: the Poisson limit.")
         limit = replace(likelihood, law=Poisson(law.name))
-        return reconcile(result, limit, None, partial(_model, notes=notes), read_sandwich(result))
-    model = reconcile(result, likelihood, theirs, partial(_model, notes=notes), read_sandwich(result))
+        return reconcile(result, limit, None, np.asarray, partial(_model, notes=notes), read_sandwich(result))
+    model = reconcile(result, likelihood, theirs, partial(_in_their_form, likelihood), partial(_model, notes=notes), read_sandwich(result))
     return note_errors(model, result, count, slice(width))
 
 
-def _is_poisson_limit(likelihood: ZeroInflated, theirs: Array) -> bool:
+def _in_their_form(likelihood: ZeroInflated, parameters: Array) -> Array:
+    """statsmodels has the coefficients of exog_infl, those of the count part, and then any alpha."""
+    count, inflation, *shapes = (parameters[positions] for positions in likelihood.positions)
+    if isinstance(likelihood.law, NegativeBinomial):
+        shapes = [np.exp(shapes[0])]
+    return np.concatenate([np.linalg.lstsq(likelihood.inflation.weights, inflation, rcond=None)[0], count, *shapes])
+
+
+def _is_poisson_limit(likelihood: ZeroInflated, p: float, theirs: Array) -> bool:
     """Tell whether the likelihood falls as alpha rises from 0, and is no higher at statsmodels' estimates."""
-    assert isinstance(likelihood.law, NegativeBinomial)
     poisson = replace(likelihood, law=Poisson())
     limit = maximize(poisson)
     eta, inflation = poisson.etas(limit.coordinates)
-    y, mean = poisson.sample.y, np.exp(eta + poisson._offset)
-    log_kept = _log_chance(poisson.inflation_link, -inflation)[0]
+    y, log_mean = poisson.sample.y, eta + poisson.offset
     with np.errstate(all="ignore"):
-        log_count = log_kept + Poisson().terms(y, [np.log(mean)]).value - poisson.row_terms([eta, inflation]).value
-        slope = np.exp(log_count) @ (((y - mean) ** 2 - y) * mean ** (likelihood.law.p - 2))
-        is_beaten = likelihood.expand(likelihood.to_coordinates @ theirs).value > limit.expansion.value + NOISE
+        log_count = _log_chance(poisson.inflation_link, -inflation)[0] + Poisson().terms(y, [log_mean]).value
+        is_count = np.exp(log_count - poisson.row_terms([eta, inflation]).value)  # each row's chance of being one
+        slope = is_count @ (((y - np.exp(log_mean)) ** 2 - y) * np.exp((p - 2) * log_mean))
+        is_beaten = likelihood.expand(likelihood.to_coordinates @ theirs).value > limit.expansion.value + _HIGHER
     return bool(limit.converged and slope <= 0 and not is_beaten)
 
 
@@ -215,7 +218,7 @@ def _model(estimate: Estimate, notes: list[str]) -> Model:
     count = estimate.link_estimability(estimate.group(0))
     inflation = estimate.estimability(own.design, estimate.group(1), span)
     cautions = list(notes)
-    if estimate.maximum.flat.size and likelihood._ends(estimate.maximum.coordinates)[1].any():
+    if estimate.maximum.flat.size and likelihood.ends(estimate.maximum.coordinates)[1].any():
         cautions.append(
             "The zero inflation is estimated as 0 in some or all rows, and the errors take it as known there. "
             "See gi.audit(fit)."
