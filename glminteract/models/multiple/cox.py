@@ -100,6 +100,10 @@ class Cox(Likelihood):
         to_parameters[0] = 0  # the intercept makes no difference
         return [Columns(whole.matrix @ varying, to_parameters, varying.T @ whole.to_coordinates)]
 
+    @property
+    def designs(self) -> Sequence[Columns]:
+        return [self.columns]
+
     @cached_property
     def absorbed(self) -> Array:
         """The directions of the coefficients, beside the intercept, that make no difference within any risk set."""

@@ -24,7 +24,9 @@ from glminteract.models.multiple.newton import Maximum, maximize
 
 NOISE = 1e-6  # of a direction that was found as an eigenvector of the information, beside columns of length 1
 _INDEPENDENT = 1e-8  # the least singular value of independent restrictions of length 1
-_UNSEEN = 1e-6  # a robust error this small beside the model-based one rests on residuals that cancel
+_WHOLLY = 1 - 1e-9  # a column of length 1 with this much in one cluster lies wholly within it
+_LEAST = 1e-9  # a direction with less information is undetermined, and is withheld as that
+_RESTS_ON_ONE = "it rests on one cluster or row alone, whose variance a robust covariance cannot estimate"
 
 
 @dataclass(frozen=True)
@@ -88,17 +90,30 @@ class Estimate:
         if self.sandwich is None:
             return Covariance(root, "model-based", self.df)
         scores = self.likelihood.row_scores(self.maximum.coordinates) @ self.maximum.root
-        blind, clusters = None, self.sandwich.clusters
-        if clusters is not None:
-            membership = sparse.csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters)))))
-            scores = membership @ scores
-        _, sizes, directions = np.linalg.svd(np.linalg.qr(scores, mode="r"))
-        # Scores sum to 0, so G clusters show at most G - 1 directions. If they show fewer, some effect rests on one.
-        n_seen = np.count_nonzero(sizes > _UNSEEN)
-        if n_seen < min(len(scores) - 1, len(directions)):
-            blind = root @ directions[n_seen:].T
-        robust = root @ directions[: len(sizes)].T * sizes * np.sqrt(self.sandwich.factor)
-        return Covariance(robust, self.sandwich.label, self.df, root, blind)
+        clusters = self.sandwich.clusters
+        if clusters is None:
+            clusters = np.arange(len(scores))
+        membership = sparse.csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters)))))
+        robust = root @ np.transpose(np.linalg.qr(membership @ scores, mode="r")) * np.sqrt(self.sandwich.factor)
+        return Covariance(robust, self.sandwich.label, self.df, root, self._blind(clusters), _RESTS_ON_ONE)
+
+    def _blind(self, clusters: Array) -> Array:
+        """Return the directions that move one cluster alone, in model-based errors. Its residuals there are 0."""
+        likelihood = self.likelihood
+        directions = [np.zeros((len(likelihood.to_parameters), 0))]
+        for columns, positions in zip(likelihood.designs, likelihood.positions, strict=True):
+            lengths = np.linalg.norm(columns.matrix, axis=0)
+            matrix = columns.matrix / lengths
+            for cluster in np.flatnonzero(np.bincount(clusters, np.square(matrix).sum(axis=1)) > _WHOLLY):
+                _, sizes, vectors = np.linalg.svd(matrix[clusters == cluster], full_matrices=False)
+                own = np.zeros((len(likelihood.to_parameters), np.count_nonzero(sizes > _WHOLLY)))
+                own[positions] = columns.to_parameters / lengths @ vectors[sizes > _WHOLLY].T
+                directions.append(own)
+        blind = likelihood.to_coordinates @ np.hstack(directions)
+        information = (blind * (self.maximum.expansion.information @ blind)).sum(axis=0)
+        return np.asarray(
+            likelihood.to_parameters @ blind[:, information > _LEAST] / np.sqrt(information[information > _LEAST])
+        )
 
     def _refit(self, build: Callable[["Estimate"], Model], rows: Rows) -> Model:
         likelihood = replace(self.likelihood, rows=rows)
@@ -109,6 +124,7 @@ class Estimate:
         likelihood, maximum, covariance = self.likelihood, self.maximum, self.covariance
         if maximum.flat.size:
             faults = [*faults, *likelihood.explain_separation(maximum.coordinates, maximum.flat)]
+        fields.setdefault("rows", likelihood.rows)
         ratios = None
         if maximum.converged:
             ratios = LikelihoodRatios(covariance.root, covariance.label, np.inf, estimate=self)
@@ -119,7 +135,7 @@ class Estimate:
             likelihood_ratios=ratios,
             no_likelihood="the fit did not converge",
             refit=partial(self._refit, build),
-            **{"rows": likelihood.rows} | fields,
+            **fields,
         )
 
 

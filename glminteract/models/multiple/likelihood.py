@@ -73,6 +73,11 @@ class Likelihood(ABC):
     def groups(self) -> Sequence[Columns]:
         """The columns of each group of parameters, in their order."""
 
+    @property
+    def designs(self) -> Sequence[Columns]:
+        """The same, with any directions that make no difference to the likelihood."""
+        return self.groups
+
     @cached_property
     def to_parameters(self) -> Array:
         return np.asarray(linalg.block_diag(*(group.to_parameters for group in self.groups)))

@@ -112,7 +112,9 @@ def _(result: Any) -> Model:
     levels = outcome_levels(rows, response, np.unique(given).tolist())
     likelihood = Multinomial(rows, response_name(rows, response), np.array(source.endog), levels)
     theirs = np.asarray(result.params, dtype=float).flatten(order="F")
-    model = reconcile(result, likelihood, theirs, np.asarray, partial(_model, notes=ignored(source, [])), read_sandwich(result))
+    model = reconcile(
+        result, likelihood, theirs, np.asarray, partial(_model, notes=ignored(source, [])), read_sandwich(result)
+    )
     return note_errors(model, result, slice(None), slice(None))
 
 

@@ -200,7 +200,14 @@ def _(result: Any) -> Model:
     offset = None if source.offset is None else np.array(source.offset, dtype=float)
     levels = [labels[place] for place in present]
     likelihood = Ordinal(rows, response, y, levels, Latent(source.distr), offset)
-    model = reconcile(result, likelihood, theirs, partial(_in_their_form, source.k_vars), partial(_model, notes=notes), read_sandwich(result))
+    model = reconcile(
+        result,
+        likelihood,
+        theirs,
+        partial(_in_their_form, source.k_vars),
+        partial(_model, notes=notes),
+        read_sandwich(result),
+    )
     if theirs is None:
         return model
     return note_errors(model, result, slice(source.k_vars), slice(1, source.k_vars + 1))

@@ -179,7 +179,14 @@ def _adapt(result: Any, law: Poisson | NegativeBinomial | GeneralizedPoisson, sh
         notes.append("The counts are not overdispersed, so the negative binomial's alpha is 0: the Poisson limit.")
         limit = replace(likelihood, law=Poisson(law.name))
         return reconcile(result, limit, None, np.asarray, partial(_model, notes=notes), read_sandwich(result))
-    model = reconcile(result, likelihood, theirs, partial(_in_their_form, likelihood), partial(_model, notes=notes), read_sandwich(result))
+    model = reconcile(
+        result,
+        likelihood,
+        theirs,
+        partial(_in_their_form, likelihood),
+        partial(_model, notes=notes),
+        read_sandwich(result),
+    )
     return note_errors(model, result, count, slice(width))
 
 

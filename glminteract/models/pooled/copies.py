@@ -12,12 +12,12 @@ from glminteract.errors import GlmInteractError, listing
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.formula.operands import NumberOperand
 from glminteract.formula.rows import Rows
-from glminteract.formula.spec import DesignSpec
 from glminteract.formula.variables import Summary, Variable
 from glminteract.models.glm import glm_model
 from glminteract.models.model import Model
 
 _EXACT = 1e-8  # of a column's size: a basis that another reproduces so closely spans the same curves
+_STATE_THE_KNOTS = "Write each spline's knots and bounds into the formula, so that all the copies share them."
 
 
 def check_alike(models: Sequence[Model]) -> None:
@@ -36,7 +36,8 @@ def check_alike(models: Sequence[Model]) -> None:
 def _traits(model: Model) -> dict[str, Any]:
     design, labels = model.rows.design, model.labels
     terms = [block.term.label for block in model.design.blocks]
-    traits = {"their formulas": f"{labels.response} ~ {' + '.join(dict.fromkeys(terms))}", "their kind": labels.kind}
+    formula = f"{labels.response} ~ {' + '.join(dict.fromkeys(terms)).replace('Intercept', '1', 1)}"
+    traits: dict[str, Any] = {"their formulas": formula, "their kind": labels.kind}
     traits["their variables"] = listing(design.variables, most=len(design.variables))
     for name, variable in design.variables.items():
         traits[f"the levels of {name}"] = variable.levels or "a number"
@@ -71,8 +72,10 @@ class CopyRows(Rows):
         return self._summaries[number]
 
     def align(self, values: Any, what: str) -> pd.Series:
-        aligned = [copy.align(values, what) for copy in self.copies[: None if isinstance(values, str) else 1]]
-        if not all(np.array_equal(own, aligned[0]) for own in aligned):
+        if not isinstance(values, str):
+            return super().align(values, what)
+        aligned = [copy.align(values, what) for copy in self.copies]
+        if not all(np.array_equal(own, aligned[0], equal_nan=own.dtype.kind == "f") for own in aligned):
             raise GlmInteractError(
                 f"The column {values} differs between the imputed copies, and {what} must be the same in all."
             )
@@ -89,7 +92,7 @@ def on_common_design(models: Sequence[Model]) -> tuple[list[Model], list[Array]]
     for first in _by_typicality(models):
         ordered = [models[first], *models[:first], *models[first + 1 :]]
         try:
-            rows = [_under(ordered[0].rows, ordered[0].design, model) for model in ordered]
+            rows = [_under(ordered[0], model) for model in ordered]
         except GlmInteractError as error:  # patsy's B-splines end at their own copy's range
             fault = error
             continue
@@ -98,40 +101,34 @@ def on_common_design(models: Sequence[Model]) -> tuple[list[Model], list[Array]]
     raise GlmInteractError(f"No copy's columns can be computed for the others ({fault}). {_STATE_THE_KNOTS}")
 
 
-_STATE_THE_KNOTS = "Write each spline's knots and bounds into the formula, so that all the copies share them."
+def _transformed(model: Model) -> list[NumberOperand]:
+    """List the numbers that are computed, and so may have learned something from a copy's rows."""
+    if not len(model.rows):
+        return []
+    numbers = [operand for operand in model.design.operands if isinstance(operand, NumberOperand)]
+    return [operand for operand in numbers if not operand.expression.is_column]
 
 
 def _by_typicality(models: Sequence[Model]) -> list[int]:
     """Order the copies by how close their transformed numbers are to the average copy's, whatever order they had."""
     distances = np.zeros(len(models))
-    for operands in zip(*(model.design.operands for model in models), strict=True):
-        if not isinstance(operands[0], NumberOperand) or operands[0].expression.is_column or not len(models[0].rows):
-            continue
+    for operands in zip(*map(_transformed, models), strict=True):
         for inputs in zip(*(operand.inputs for operand in operands), strict=True):
             ordered = np.sort([model.rows.values[own] for model, own in zip(models, inputs, strict=True)])
             distances += np.square(ordered - ordered.mean(axis=0)).sum(axis=1) / (ordered.var() or 1)
     return list(np.argsort(distances, kind="stable").tolist())
 
 
-def _under(source: Rows, design: DesignSpec, model: Model) -> Rows | None:
+def _under(common: Model, model: Model) -> Rows | None:
     """Return a copy's rows under another copy's design, or None if that gives the same columns."""
-    own, values, operands, is_same = model.rows, {}, {}, True
-    for common, variable in zip(source.values, own.values, strict=True):
-        values[common] = own.values[variable]
-    for common_operand, operand in zip(
-        [*design.operands, *design.offsets], [*model.design.operands, *model.design.offsets], strict=True
-    ):
-        columns = own.operands[operand]
-        if (
-            isinstance(operand, NumberOperand)
-            and not operand.expression.is_column
-            and operand not in model.design.offsets
-            and len(own)
-        ):
-            columns = common_operand.from_inputs({each.name: values[each] for each in common_operand.inputs})
-            is_same &= np.array_equal(columns, own.operands[operand])
-        operands[common_operand] = columns
-    return None if is_same else replace(own, design=design, values=values, operands=operands)
+    rows, is_same = model.rows, True
+    values = dict(zip(common.rows.values, rows.values.values(), strict=True))
+    operands = dict(zip(common.rows.operands, rows.operands.values(), strict=True))
+    for operand in _transformed(common):
+        columns = operand.from_inputs({each.name: values[each] for each in operand.inputs})
+        is_same &= np.array_equal(columns, operands[operand])
+        operands[operand] = columns
+    return None if is_same else replace(rows, design=common.design, values=values, operands=operands)
 
 
 def _convert(model: Model, common: Rows | None) -> tuple[Model, Array]:

@@ -20,6 +20,9 @@ def pooled_model(models: Sequence[Model]) -> Model:
         raise GlmInteractError(f"gi.pool needs a fit to each of two or more imputed copies, and got {len(models)}.")
     if any(model.is_many or isinstance(model.uncertainty, Pooled) for model in models):
         raise GlmInteractError("gi.pool takes fits of one response, which have not been pooled already.")
+    for number, model in enumerate(models, start=1):
+        if any("DID NOT CONVERGE" in note for note in model.notes):
+            raise GlmInteractError(f"Fit {number} did not converge, so it has no errors to pool. Fit it again.")
     check_alike(models)
     copies, conversions = on_common_design(models)
     all_rows = [copy.rows for copy in copies]
@@ -86,7 +89,7 @@ def _known_faults(copies: Sequence[Model]) -> list[Finding]:
 
 def _notes(copies: Sequence[Model]) -> list[str]:
     """Keep the notes that all copies share, and one example of each kind that differs only in its numbers."""
-    notes = {}
+    notes: dict[str, str] = {}
     for note in (note for copy in copies for note in copy.notes):
         is_shared = all(note in copy.notes for copy in copies)
         kind = "".join(filter(str.isalpha, note))

@@ -8,6 +8,7 @@ pooled functions only carry each copy's base, and contrasts need to know nothing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Pooled(Uncertainty):
 
     @property
     def df(self) -> float:  # type: ignore[override]
-        return self.fixed_df or float(np.mean([copy.uncertainty.df for copy in self.copies]))
+        return self.fixed_df or fmean(float(copy.uncertainty.df) for copy in self.copies)
 
     @property
     def is_robust(self) -> bool:
@@ -144,7 +145,7 @@ class Pooled(Uncertainty):
             if np.isnan(joint.chi2).any():
                 return replace(joint, df=np.array([size]))
         estimates, roots = self._added(wholes, size)
-        chi2, df = pool_test(estimates, roots, float(np.mean([joint.df_resid for joint in alone])))
+        chi2, df = pool_test(estimates, roots, float(np.hstack([joint.df_resid for joint in alone]).mean()))
         # A small-sample test scales Wald's statistic down, and the pooled one must be scaled alike.
         plain = sum(wald(own[None], root[None], 0)[0][0] for own, root in zip(estimates, roots, strict=True))
         if plain > 0:

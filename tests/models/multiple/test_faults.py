@@ -1,0 +1,168 @@
+"""What the data do not determine gets no confident number, and the rest is that of a fit without those rows."""
+
+import ast
+import re
+
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+import statsmodels.api as sm
+
+import glminteract as gi
+from tests.data import assert_same, quiet
+from tests.models.multiple.fits import BFGS, cox, in_cell, inflated, multinomial, ordinal, sample
+
+DATA = sample()
+CLOSE = {"rtol": 1e-3, "atol": 1e-5}
+WALD = ["estimate", "std_error"]
+
+
+def without(data, cell):
+    """Drop a cell, and name the others, so that a model of full rank fits them."""
+    return data[~cell].assign(cell=data.A + data.B)
+
+
+@pytest.mark.parametrize("fitter", [ordinal, multinomial, inflated])
+def test_an_empty_cell_spoils_only_its_own_rows(fitter):
+    data = without(DATA, in_cell(DATA))
+    fit, clean = fitter(data, "A * B + x"), fitter(data, "cell + x")
+    table = gi.means(fit, ["A", "B"], scale="response").table
+    assert set(table[in_cell(table)].reason) == {"no rows with A = c and B = v"}
+    assert table[in_cell(table)].estimate.isna().all()
+    assert_same(table[~in_cell(table)], gi.means(clean, "cell", scale="response"), **CLOSE)
+    assert gi.anova(fit, term="A:B").table.df[0] == (2 if fitter is multinomial else 1)
+
+
+@pytest.mark.parametrize(("a", "b", "level", "distr"), [("a", "u", "no", "logit"), ("c", "v", "high", "probit")])
+def test_a_cell_at_one_end_of_an_ordinal_scale(a, b, level, distr):
+    cell = in_cell(DATA, a, b)
+    fit = ordinal(DATA.assign(grade=DATA.grade.mask(cell, level)), distr=distr)
+    table = gi.means(fit, ["A", "B"], scale="response").table
+    own = table[in_cell(table, a, b)]
+    assert own.estimate.tolist() == (own.outcome == level).tolist()
+    assert set(own.status) == {"separated"}
+    clean = ordinal(without(DATA, cell), "cell", distr=distr)
+    assert_same(table[~in_cell(table, a, b)], gi.means(clean, "cell", scale="response"), **CLOSE)
+    row = gi.compare(fit, "B", at={"A": a}, scale="link").table.iloc[0]
+    assert (row.estimate, row.reason) == (np.inf, f"grade is always {level} where A = {a} and B = {b}")
+    assert gi.audit(fit).cells("A:B").query("status == 'separated'")[["A", "B"]].to_numpy().tolist() == [[a, b]]
+    assert gi.anova(fit, term="A:B").table.p_value[0] < 1e-4
+    assert gi.anova(fit, term="A:B", test="wald").table.status[0] == "separated"
+
+
+def test_an_ordinal_scale_that_a_number_splits_perfectly():
+    fit = ordinal(DATA.head(40), "y")
+    assert gi.slopes(fit, "y").table.std_error.isna().all()
+    assert "predicted perfectly by y" in gi.audit(fit).findings[0].message
+
+
+def test_a_level_without_rows_is_left_out():
+    data = DATA[DATA.grade != "low"]
+    clean = ordinal(data.assign(grade=data.grade.cat.remove_unused_categories()))
+    result = gi.means(ordinal(data), "A", scale="response")
+    assert_same(result, gi.means(clean, "A", scale="response"), **CLOSE)
+    assert "No row has grade = low" in str(result)
+
+
+@pytest.mark.parametrize("absent", [[2], [9], [2, 9]])
+def test_outcomes_that_never_occur_in_a_cell(absent):
+    data = DATA.assign(choice=DATA.choice.mask(in_cell(DATA) & DATA.choice.isin(absent), 5))
+    fit = multinomial(data, options={"disp": 0})
+    table = gi.means(fit, ["A", "B"], scale="response").table
+    counts = pd.crosstab(data.choice, [data.A, data.B])
+    shares = (counts / counts.sum()).to_numpy()
+    errors = np.sqrt(shares * (1 - shares) / counts.sum().to_numpy()).ravel()
+    np.testing.assert_allclose(table.estimate, shares.ravel(), atol=1e-8)
+    np.testing.assert_allclose(table.std_error, np.where(errors > 0, errors, np.nan), rtol=1e-6)
+    assert f"choice is never {absent[0]} where A = c and B = v" in table.reason[errors == 0].iloc[0]
+    assert gi.compare(fit, "B", at={"A": "c"}, scale="link").table.estimate.iloc[0] == pytest.approx(
+        np.inf if 2 in absent else np.log(counts.c.v[5] / counts.c.v[2] / counts.c.u[5] * counts.c.u[2])
+    )
+
+
+def test_a_cell_of_zeros():
+    cell = in_cell(DATA)
+    data = DATA.assign(visits=DATA.visits.mask(cell, 0))
+    table = gi.means(inflated(data), ["A", "B"], scale="response").table
+    assert table.iloc[-1][["estimate", "reason"]].tolist() == [0, "visits is all zeros where A = c and B = v"]
+    assert_same(table[:-1], gi.means(inflated(without(DATA, cell), "cell"), "cell", scale="response"), **CLOSE)
+    # With its own inflation, the cell's zeros could come from either part.
+    both = gi.means(inflated(data, exog_infl=patsy.dmatrix("A * B", data)), ["A", "B"]).table
+    assert both.std_error.isna().tolist() == in_cell(both).tolist()
+    assert both.estimate[5:6].isna().all()
+    extra = gi.means(inflated(data, "x", exog_infl=patsy.dmatrix("A * B", data)), ["A", "B"], scale="response").table
+    assert extra.iloc[-1][["estimate", "status"]].tolist() == [0, "separated"]
+
+
+def test_an_empty_cell_of_the_inflation():
+    data = DATA[~in_cell(DATA)]
+    table = gi.means(inflated(data, "A + B", exog_infl=patsy.dmatrix("A * B", data)), ["A", "B"]).table
+    assert table.status.tolist() == ["ok"] * 11 + ["not_estimable"]
+    assert table.reason[11] == "no rows with A = c and B = v"
+
+
+@pytest.mark.parametrize("kind", [sm.ZeroInflatedPoisson, sm.ZeroInflatedNegativeBinomialP])
+def test_counts_without_extra_zeros_give_the_poisson_model(kind):
+    data = DATA.assign(visits=np.random.default_rng(0).binomial(8, 0.5, len(DATA)))
+    result = gi.slopes(inflated(data, "B * x", kind=kind), "x", "B")
+    poisson = gi.glm("visits ~ B * x", data, "poisson")
+    assert_same(result, gi.slopes(poisson, "x", "B", inference="classical"), **CLOSE)
+    assert "inflation is estimated as 0" in " ".join(str(result).split())
+
+
+@pytest.mark.parametrize(("a", "b"), [("a", "u"), ("c", "v")])
+def test_a_cell_without_events(a, b):
+    cell = in_cell(DATA, a, b)
+    fit = cox(DATA.assign(died=DATA.died.mask(cell, 0)), "A * B + x", {"method": "bfgs"}, ties="efron")
+    row = gi.compare(fit, "B", at={"A": a}).table.iloc[0]
+    assert row.estimate == (np.inf if b == "u" else -np.inf)
+    assert row.reason == f"there are no events where A = {a} and B = {b}"
+    clean = cox(without(DATA, cell), "cell + x", ties="efron")
+    assert_same(gi.compare(fit, "B", at={"A": "b"}), gi.compare(clean, "cell", at={"cell": ["bu", "bv"]}), **CLOSE)
+    assert gi.additive_interaction(fit, "A", "B").table.std_error[3:].isna().all()
+
+
+def test_a_monotone_likelihood_is_the_stratified_model():
+    data = DATA.assign(late=1 * (DATA.time > 2))
+    fit = cox(data, "late + x", {"method": "bfgs"})
+    row = gi.slopes(fit, "late").table.iloc[0]
+    assert (row.estimate, row.reason) == (-np.inf, "the order of the events is predicted perfectly by late")
+    assert_same(gi.slopes(fit, "x"), gi.slopes(cox(data, "x", strata="late"), "x"), **CLOSE)
+
+
+def test_a_term_that_the_strata_absorb():
+    fit, clean = cox(DATA, "A * x", strata="A"), cox(DATA, "x + A:x", strata="A")
+    table = gi.compare(fit, "A").table
+    assert set(table.status) == {"not_estimable"}
+    assert set(table.reason) == {"the strata absorb effects of A"}
+    assert_same(gi.slopes(fit, "x", "A"), gi.slopes(clean, "x", "A"), **CLOSE)
+    for test in ("lr", "wald"):
+        tests = gi.anova(fit, test=test).table.set_index("term")
+        assert tests.df.to_dict() == {"A": 0, "x": 1, "A:x": 2}
+        assert tests.statistic["A:x"] == pytest.approx(gi.anova(clean, term="A:x", test=test).table.statistic[0])
+    assert not gi.audit(fit).ok
+
+
+def test_a_number_that_differs_only_in_rows_that_are_never_at_risk():
+    is_early = DATA.index < 10
+    data = DATA.assign(time=DATA.time.mask(is_early, 0.01), died=DATA.died.mask(is_early, 0), w=0.37 + is_early)
+    fit = cox(data, "w + x")
+    assert gi.slopes(fit, "w").table.reason[0] == "the rows at risk at each event do not differ in w"
+    assert_same(gi.slopes(fit, "x"), gi.slopes(cox(data, "x"), "x"), **CLOSE)
+
+
+@pytest.mark.parametrize(
+    ("fitter", "more"),
+    [(ordinal, {}), (multinomial, {}), (cox, {}), (inflated, {"kind": sm.ZeroInflatedNegativeBinomialP})],
+)
+def test_a_fit_that_did_not_converge_has_no_errors_and_names_a_start_that_does(fitter, more):
+    fit = fitter(DATA, "A * x", {"method": "nm", "maxiter": 20, "disp": 0}, **more)
+    with pytest.warns(gi.DesignWarning, match="DID NOT CONVERGE") as caught:
+        table = gi.slopes(fit, "x", "A").table
+    assert table[["std_error", "p_value", "conf_low"]].isna().all().all()
+    assert gi.anova(fit).table.p_value.isna().all()
+    start = ast.literal_eval(re.search(r"start_params=(\[.*\])", str(caught[0].message))[1])
+    with quiet():
+        again = fit.model.fit(start_params=start, method="bfgs", maxiter=1, disp=0)
+    assert_same(gi.slopes(again, "x", "A"), gi.slopes(fitter(DATA, "A * x", BFGS, **more), "x", "A"), WALD, **CLOSE)
