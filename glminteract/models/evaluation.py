@@ -102,6 +102,9 @@ def _reasons(model: Model, functions: Functions, status: Array) -> dict[int, str
         behind = functions.behind(row)
         worst = [each for each in behind if base[each] == status[row]] or behind
         texts = list(dict.fromkeys(text for each in worst for text in causes.get(each, ())))
+        if not texts and model.predictors[0].why_no_level:  # the base functions are levels, whose status says nothing
+            own = (causes_within(model, functions.locate(each), status[row]) for each in behind)
+            texts = list(dict.fromkeys(text for each in own for text in each))
         reasons[row] = summarize(texts, 3) or "the data do not determine it; see gi.audit(fit)"
     for predictor in model.predictors:
         if predictor.why_no_level and functions.is_linear:
