@@ -2,6 +2,7 @@
 
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -31,11 +32,14 @@ def test_masked_values_are_missing():
     assert_same(effect(SHEET, values, weights=one_hidden), effect(SHEET[1:], values[:, 1:]))
 
 
+@pytest.mark.filterwarnings("ignore:The 'future.infer_string' option")
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
 def test_a_backed_file_is_read_in_blocks(form, tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "_BLOCK", 9000)
     sheet, counts = draw_cells()
-    anndata.AnnData(form(counts.astype(np.float32)), sheet).write_h5ad(tmp_path / "cells.h5ad")
+    with pd.option_context("future.infer_string", False):  # anndata cannot write pandas 3's strings
+        cells = pd.DataFrame(sheet.to_dict("list"), sheet.index.tolist())
+        anndata.AnnData(form(counts.astype(np.float32)), cells).write_h5ad(tmp_path / "cells.h5ad")
     backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
     try:
         cases = [(gi.fit_counts, {"pseudobulk": "donor"}), (gi.fit_many, {"pseudobulk": False, "transform": "none"})]
