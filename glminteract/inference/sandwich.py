@@ -15,10 +15,10 @@ from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sampling import Sampling
 from glminteract.fitting.solver import Solution
 from glminteract.inference.automatic import Builders, distance_tests
-from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping
+from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.one_way import Clustered, FewClusters, bias_reduced
 from glminteract.inference.clusters.rotation import EXACT_FIT
-from glminteract.inference.clusters.scores import Scores, sandwich_root
+from glminteract.inference.clusters.scores import Scores, SlotScores, sandwich_root
 from glminteract.inference.clusters.survey import design_based
 from glminteract.inference.clusters.two_way import TwoWay, guarded
 from glminteract.inference.covariance import Covariance
@@ -83,20 +83,27 @@ def automatic_sandwich(fit: GlmFit, classical: Covariance, parameters: Array) ->
 
 def _scores(fit: GlmFit, root: Array) -> Scores:
     """Gather each row's information and score. Both are zero for a separated row."""
-    solution, sample, cells = fit.solution, fit.sample, fit.problem.cells
-    eta, rows = solution.by_row()
+    solution, sample, problem = fit.solution, fit.sample, fit.solution.problem
+    cells, working, whitener = problem.cells, solution.active.working, solution.whitener
+    variances = slot_variances(cells, working @ whitener)
+    if not cells.is_collapsed:
+        information, score = fit.family.working(solution.eta, problem.y, problem.weights)[:2]
+        rows, slots = cells.pick(np.arange(len(sample.y))), np.arange(len(score))
+        leverage = information * variances
+        return SlotScores(cells.rows, working, rows, slots, information, score, leverage, whitener, root, cells)
+    eta, kept = solution.by_row()
     weights = np.zeros(len(eta))
-    weights[rows] = 1 if sample.weights is None else sample.weights[rows]
+    weights[kept] = 1 if sample.weights is None else sample.weights[kept]
     information, score = fit.family.working(eta, sample.y, weights)[:2]
-    working = solution.active.working
-    leverage = information * slot_variances(cells, working @ solution.whitener)[cells.slot_of_row]
-    return Scores(cells.rows, working, cells.slot_of_row, information, score, leverage, solution.whitener, root)
+    leverage = information * variances[cells.slot_of_row]
+    return Scores(cells.rows, working, slice(None), cells.slot_of_row, information, score, leverage, whitener, root)
 
 
 def _of_one_copy(scores: Scores, repeats: Array | None) -> Scores:
     """Take the frequency weights out of the rows, since each copy of a row is an observation of its own."""
     if repeats is None:
         return scores
+    repeats = repeats[scores.row_of_entry]
     information, score, leverage = scores.information / repeats, scores.score / repeats, scores.leverage / repeats
     return replace(scores, information=information, score=score, leverage=leverage)
 
@@ -109,27 +116,29 @@ def _row_meat(fit: GlmFit, scores: Scores, cov_type: str) -> tuple[Array, Array]
     squares = scores.score * single.score / np.where(is_exact, 1, 1 - single.leverage) ** _LEVERAGE_POWERS[cov_type]
     if cov_type == "HC1":
         squares *= fit.sample.size / fit.df_resid
-    meat = cross(scores.working, cells.moments(cells.total(squares)), scores.working)
-    return scores.whitening.T @ meat @ scores.whitening, cells.slot_of_row[is_exact]
+    by_slot = np.bincount(scores.slot_of_entry, squares, len(cells.weights))
+    meat = cross(scores.working, cells.moments(by_slot), scores.working)
+    return scores.whitening.T @ meat @ scores.whitening, scores.slot_of_entry[is_exact]
 
 
 def _with_df_by_row(fit: GlmFit, classical: Covariance) -> Covariance:
     """Keep the errors that were asked for, with the df that they have when each row is a cluster."""
     repeats = fit.sample.freq_weights
     scores = _of_one_copy(_scores(fit, fit.solution.to_columns(fit.solution.whitener)), repeats)
-    if scores.leverage.max() <= SLIGHT_LEVERAGE:
-        return classical
     count = len(fit.rows)
-    grouping = Grouping(scores, "row", np.arange(count), fit.rows.index, np.ones(count))
+    copies = np.ones(count) if repeats is None else repeats
+    grouping = Grouping(scores, "row", np.arange(count)[scores.row_of_entry], fit.rows.index, np.ones(count), copies)
+    if grouping.is_ample:
+        return classical
     label = f"{classical.label.removesuffix(')')}, Satterthwaite df)"
-    return replace(FewClusters.of(classical, grouping), label=label, df=fit.df_resid, copies=repeats)
+    return replace(FewClusters.of(classical, grouping), label=label, df=fit.df_resid)
 
 
 def _clustered(robust: Covariance, fit: GlmFit, cov_type: str, groupings: list[Grouping]) -> Covariance:
     ways = [_one_way(robust, fit, cov_type, grouping) for grouping in groupings]
     if len(ways) == 1:
         return ways[0]
-    scores, codes = groupings[0].scores, [grouping.cluster_of_row for grouping in groupings]
+    scores, codes = groupings[0].scores, [grouping.cluster_of_entry for grouping in groupings]
     counts = [len(grouping) for grouping in groupings]
     crossed, pairs = distinct(codes, counts, len(codes[0]))
     n_crossed = len(pairs[0])

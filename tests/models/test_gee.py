@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import glminteract as gi
 from tests.inference.clusters.dense import Dense, clustered_data, coefficient_rows
 
-DATA = clustered_data([5, 6, 6, 4, 6] * 5).sample(frac=1, random_state=0).reset_index(drop=True)
+DATA = clustered_data([3, 4, 4, 4, 4] * 8).sample(frac=1, random_state=0).reset_index(drop=True)
 DATA["t"] = DATA.groupby("g").cumcount()
 STRUCTURES = {
     "independence": sm.cov_struct.Independence,
@@ -20,7 +20,7 @@ STRUCTURES = {
 
 def gee(formula="count ~ B * x", structure=None, data=DATA, **options):
     structure = structure or sm.cov_struct.Exchangeable()
-    sides = {"time": data.t.to_numpy(), "dep_data": data.t.to_numpy() // 3, "exposure": data.positive.to_numpy()}
+    sides = {"time": data.t.to_numpy(), "dep_data": "0 + I(t // 2)", "exposure": data.positive.to_numpy()}
     return smf.gee(formula, "g", data, family=sm.families.Poisson(), cov_struct=structure, **sides | options)
 
 
@@ -52,13 +52,15 @@ def test_independence_with_weights_is_the_clustered_glm(weights):
 
 
 def test_weights_that_vary_within_groups_give_each_group_its_true_influence():
+    data = DATA[DATA.g < 8]
+
     def estimates(weights):
         structure = sm.cov_struct.Exchangeable()
         structure.dep_params = 0.4
-        return gee(structure=structure, weights=weights.to_numpy(), update_dep=False).fit(ctol=1e-10)
+        return smf.gee("y ~ x", "g", data, cov_struct=structure, weights=weights.to_numpy(), update_dep=False).fit()
 
-    fit = estimates(DATA.w)
-    moved = [estimates(DATA.w * (1 + 1e-5 * (DATA.g == g))).params - fit.params for g in range(25)]
+    fit = estimates(data.w)
+    moved = [estimates(data.w * (1 + 1e-5 * (data.g == g))).params - fit.params for g in range(8)]
     assert_allclose(coefficient_rows(fit, "classical")[0], np.linalg.norm(moved, axis=0) / 1e-5, 1e-4)
 
 
@@ -91,7 +93,7 @@ def test_bias_reduced_is_the_classical_covariance_of_its_fit():
 
 def test_invalid_fits_are_refused():
     structure = sm.cov_struct.Exchangeable()
-    structure.dep_params = -0.21
+    structure.dep_params = -0.35
     with pytest.raises(gi.GlmInteractError, match="not positive definite"):
         gi.anova(smf.gee("y ~ x", "g", DATA, cov_struct=structure, update_dep=False).fit())
     with pytest.raises(gi.GlmInteractError, match="penalized"):

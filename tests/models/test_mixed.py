@@ -61,13 +61,13 @@ def test_a_balanced_split_plot_gives_the_exact_analysis_of_variance(reml):
 
 def test_coding_units_and_order_change_nothing():
     def answers(formula, data):
-        fit = mixed(formula, data, re_formula="x")
+        with pytest.warns(gi.DesignWarning, match="refit"):
+            fit = gi.as_model(mixed(formula, data, {"maxiter": 1, "method": "cg"}, re_formula="x"))
         tests = [gi.anova(fit, type=type).table[["statistic", "df_resid"]] for type in (2, 3)]
         return np.append(tests, gi.interaction(fit, "A", "x").table[["df", "p_value"]])
 
     other = DATA.sample(frac=1, random_state=0).assign(x=2000 + 10 * DATA.x, y=DATA.y / 1000)
-    with warnings.catch_warnings(action="ignore", category=gi.DesignWarning):  # statsmodels may fail on these
-        assert_allclose(answers("y ~ C(A, Helmert) * x", other), answers("y ~ A * x", DATA), 2e-3)
+    assert_allclose(answers("y ~ C(A, Helmert) * x", other), answers("y ~ A * x", DATA), 1e-4)
 
 
 def test_a_variance_of_zero_gives_least_squares():
@@ -89,7 +89,7 @@ def test_a_fit_that_stopped_short_is_finished(reml):
 def test_a_correlation_held_at_zero_is_a_variance_component():
     free = MixedLMParams.from_components(np.ones(4), np.eye(2))
     held = mixed("y ~ B * x", fit={"free": free, "method": "bfgs"}, re_formula="x")
-    component = mixed("y ~ B * x", vc_formula={"level": "1", "slope": "0 + x"}, use_sparse=True)
+    component = mixed("y ~ B * x", vc_formula={"level": "1", "slope": "0 + x"})
     assert_allclose(coefficient_rows(held)[:2], coefficient_rows(component)[:2], 1e-4)
 
 

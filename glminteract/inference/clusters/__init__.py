@@ -2,7 +2,6 @@
 
 - `scores` holds the estimating equations by row, whichever model they come from;
 - `rotation` turns each cluster's rows so that its block of the hat matrix is diagonal;
-- `grouping` reads the sandwich, and what rests on a single cluster, from those rows;
-- `freedom` reads the degrees of freedom from them;
+- `grouping` reads the sandwich from those rows, `freedom` its df, and `lone` what rests on a single cluster;
 - `one_way`, `two_way` and `survey` are the kinds of `Uncertainty`.
 """

@@ -25,34 +25,32 @@ _AMPLE = 1000  # a lower bound above this gives the same tests as the df, to thr
 _PAIR_ENTRIES = 1 << 22
 
 
-def row_df(grouping: Grouping, directions: Array, copies: Array | None = None) -> Array:
-    """Return each estimate's df. `copies` says how many equal clusters each one stands for."""
+def row_df(grouping: Grouping, directions: Array) -> Array:
+    """Return each estimate's df."""
     df = np.full(len(directions), np.nan)
-    for chunk in grouping.chunks(len(directions), _size_of_moves(grouping, 1)):
+    for chunk in grouping.rotated.chunks(len(directions), _size_of_moves(grouping, 1)):
         loadings = [each.transpose(2, 0, 1)[..., None] for each in grouping.loadings(directions[chunk])]
-        df[chunk] = _wishart_df(grouping, loadings, copies)
+        df[chunk] = _wishart_df(grouping, loadings)
     return df
 
 
-def joint_df(grouping: Grouping, directions: Array, copies: Array | None = None) -> float:
+def joint_df(grouping: Grouping, directions: Array) -> float:
     """Return the df of the covariance of some independent estimates."""
     orthonormal = np.linalg.qr(directions.T)[0].T
-    return float(_wishart_df(grouping, [each[None] for each in grouping.loadings(orthonormal)], copies)[0])
+    return float(_wishart_df(grouping, [each[None] for each in grouping.loadings(orthonormal)])[0])
 
 
 def _size_of_moves(grouping: Grouping, q: int) -> int:
     """Count the entries of all clusters' m, or return 0 if pairing them would take too long."""
-    count, width = len(grouping), grouping.frame.shape[1]
+    count, width = len(grouping.rotated.clusters), grouping.frame.shape[1]
     if count * width * min(count, width * q) > _MOST_WORK:
         return 0
     return count * width * q
 
 
-def _wishart_df(grouping: Grouping, loadings: list[Array], copies: Array | None) -> Array:
+def _wishart_df(grouping: Grouping, loadings: list[Array]) -> Array:
     """Find the df from each batch's loadings, as tests by clusters by rows by the q estimates of a test."""
-    batches, q = grouping.batches, loadings[0].shape[-1]
-    clusters = np.concatenate([batch.clusters for batch in batches])
-    counts = np.ones(len(clusters)) if copies is None else copies[clusters]
+    batches, counts, q = grouping.rotated.batches, grouping.rotated.copies, loadings[0].shape[-1]
     seen = [each * ~batch.is_exact[..., None] for batch, each in zip(batches, loadings, strict=True)]
     seen = _standardised(seen, np.split(counts, np.cumsum([len(batch.clusters) for batch in batches])[:-1]))
     adjusted = [each * batch.adjustment[..., None] for batch, each in zip(batches, seen, strict=True)]

@@ -1,51 +1,64 @@
-"""One way of grouping a fit's rows into clusters: its sandwiches, and what rests on a single cluster.
-
-A sandwich reads a cluster's variance from its residuals. A rotated row of leverage 1 has no residual, so the part of
-an estimate's variance that comes through such rows is hidden from every kind of sandwich. That part is known exactly
-if the rows are independent. If they are not, it grows with the size of its cluster. An estimate is withheld when too
-much is hidden in either case. Shares of a variance do not depend on the coding, the units or the order of the rows.
+"""One way of grouping a fit's rows into clusters, and its sandwiches.
 
 Functions enter as `directions`: their Jacobian times the root of the inverse information.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse
+from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
-from glminteract.errors import GlmInteractError, listing, spell
+from glminteract.errors import GlmInteractError
 from glminteract.inference.clusters.rotation import EXACT_FIT, Batch, rotate
 from glminteract.inference.clusters.scores import Scores
+from glminteract.limits import LIMITS
 
 # Where no cluster has more leverage than this, CR2 adds at most 1% to a variance, and leaves at least 100 df.
-SLIGHT_LEVERAGE = 0.01
-_MOST_HIDDEN = 0.1  # a test at 5% whose variance lacks a tenth rejects 6.3% of the time
-_NAMED = 0.1  # a cluster is named if it hides this share of what the worst one does
+_SLIGHT_LEVERAGE = 0.01
+_LIGHT = 1e-3  # clusters with less leverage need no adjustment, and leave at least 1,000 df
+_MANY_LIGHT = 2000  # fewer such clusters cost little to rotate one by one
 _MANY_EXACT = 64  # fewer exact rows than this are not worth taking out of the products
 _MOST_WORK = 2e11  # the sum of the cubed sides of the clusters' blocks, which takes about a minute
 _CHUNK_ENTRIES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Rotated:
+    """All rotated rows. The other fields have a value for each cluster, in the batches' order."""
+
+    batches: list[Batch]
+    clusters: Array
+    copies: Array
+    sizes: Array
+
+    def chunks(self, count: int, entries_each: int = 0) -> list[slice]:
+        """Split so many estimates into runs whose loadings, and `entries_each` more, fit in memory."""
+        entries = sum(batch.leverage.size + batch.columns.size for batch in self.batches) + entries_each
+        step = max(_CHUNK_ENTRIES // entries, 1)
+        return [slice(start, start + step) for start in range(0, count, step)]
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
     scores: Scores
     name: str
-    cluster_of_row: Array
+    cluster_of_entry: Array
     labels: Sequence[Any]
     sizes: Array  # how much each cluster holds, in any unit
+    copies: Array  # how many equal clusters each one stands for
 
     @classmethod
     def of(cls, scores: Scores, name: str, clusters: pd.Categorical) -> "Grouping":
         """Group by a factor whose levels all occur."""
-        labels, codes = clusters.categories, clusters.codes
+        labels, codes = clusters.categories, clusters.codes[scores.row_of_entry]
         if len(labels) < 2:
             raise GlmInteractError(f"{name} has only one value. A cluster-robust covariance needs two or more.")
-        return cls(scores, name, codes, labels, np.bincount(codes, scores.information, len(labels)))
+        return cls(scores, name, codes, labels, np.bincount(codes, scores.information), np.ones(len(labels)))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -53,29 +66,40 @@ class Grouping:
     @cached_property
     def totals(self) -> Matrix:
         """Each cluster's sum of scores."""
-        return self.scores.totals(self.cluster_of_row, len(self))
+        return self.scores.totals(self.cluster_of_entry, len(self))
 
     @cached_property
-    def _greatest_leverage(self) -> float:
-        """A bound on the leverage of any rotated row, which needs no rotation: the greatest sum in a cluster."""
-        return float(np.bincount(self.cluster_of_row, self.scores.leverage).max())
+    def _leverage(self) -> Array:
+        """Each cluster's sum of leverages. It needs no rotation, and is a bound on that of any rotated row."""
+        return np.bincount(self.cluster_of_entry, self.scores.leverage)
 
     @property
     def is_ample(self) -> bool:
         """Whether every cluster counts for so little that the classical test holds its level for any estimate."""
-        return self._greatest_leverage <= SLIGHT_LEVERAGE
+        return bool(self._leverage.max() <= _SLIGHT_LEVERAGE)
 
     @cached_property
-    def batches(self) -> list[Batch]:
-        self._refuse_long_work()
-        return rotate(self.scores, self.cluster_of_row, len(self))
+    def rotated(self) -> Rotated:
+        """The rotated rows. Where thousands of clusters are light, copies of their average stand for them."""
+        scores, codes, copies, sizes = self.scores, self.cluster_of_entry, self.copies.copy(), self.sizes.copy()
+        is_light = self._leverage <= _LIGHT
+        if np.count_nonzero(is_light) >= _MANY_LIGHT and not sparse.issparse(scores.columns):
+            stand_in, count = np.argmax(is_light), copies[is_light].sum()
+            shares = np.where(is_light, copies / count, 1)[codes]
+            scores = replace(scores, information=scores.information * shares, score=scores.score * ~is_light[codes])
+            codes = np.where(is_light[codes], stand_in, codes)
+            copies[stand_in], sizes[stand_in] = count, sizes[is_light].mean()
+        self._refuse_long_work(np.bincount(codes, minlength=len(self)))
+        batches = rotate(scores, codes, len(self))
+        clusters = np.concatenate([batch.clusters for batch in batches])
+        return Rotated(batches, clusters, copies[clusters], sizes[clusters])
 
-    def _refuse_long_work(self) -> None:
+    def _refuse_long_work(self, heights: Array) -> None:
         widths = np.full(len(self), self.scores.rank)
-        if sparse.issparse(self.totals):
+        if sparse.issparse(self.scores.columns):
             widths = np.diff(self.totals.indptr)
-        sides = np.minimum(widths, np.bincount(self.cluster_of_row, minlength=len(self))).astype(float)
-        if np.sum(sides**3) > _MOST_WORK:
+        sides = np.minimum(widths, heights).astype(float)
+        if np.sum(sides**3) > _MOST_WORK or sides @ widths > LIMITS["matrix entries"]:
             raise GlmInteractError(
                 f"A cluster of {self.name} involves up to {widths.max():,} coefficients, which is too many to find "
                 "what rests on a single one. Leave out the large factor that crosses the clusters, or cluster by it."
@@ -84,69 +108,14 @@ class Grouping:
     @cached_property
     def n_exact(self) -> int:
         """Count the directions that a single cluster determines."""
-        if self._greatest_leverage <= 1 - EXACT_FIT:
+        if self._leverage.max() <= 1 - EXACT_FIT:
             return 0
-        return sum(np.count_nonzero(batch.is_exact) for batch in self.batches)
+        return sum(int(batch.is_exact.sum()) for batch in self.rotated.batches)
 
     def loadings(self, directions: Array) -> list[Array]:
         """Return each rotated row's weight in some estimates: for each batch, clusters by rows by estimates."""
         coefficients = self.scores.whitening @ directions.T
-        return [batch.times(coefficients) for batch in self.batches]
-
-    def chunks(self, count: int, entries_each: int = 0) -> list[slice]:
-        """Split so many estimates into runs whose loadings, and `entries_each` more, fit in memory."""
-        entries = sum(batch.leverage.size + batch.columns.size for batch in self.batches) + entries_each
-        step = max(_CHUNK_ENTRIES // entries, 1)
-        return [slice(start, start + step) for start in range(0, count, step)]
-
-    def why_hidden(self, directions: Array) -> dict[int, str]:
-        """Find the estimates that rest on single clusters, and name those."""
-        reasons: dict[int, str] = {}
-        if not self.n_exact:
-            return reasons
-        for chunk in self.chunks(len(directions)):
-            whole, hidden = np.zeros((2, len(self), len(directions[chunk])))
-            for batch, loadings in zip(self.batches, self.loadings(directions[chunk]), strict=True):
-                squares = loadings**2
-                whole[batch.clusters] = squares.sum(axis=1)
-                hidden[batch.clusters] = np.einsum("gr,grq->gq", batch.is_exact, squares)
-            for weights in self._variances():
-                for row in np.flatnonzero(weights @ hidden > _MOST_HIDDEN * (weights @ whole)).tolist():
-                    reasons[chunk.start + row] = self._naming(weights * hidden[:, row])
-        return reasons
-
-    def why_any_hidden(self, directions: Array) -> str:
-        """Name the single clusters that any combination of some independent estimates rests on."""
-        if not self.n_exact or not len(directions):
-            return ""
-        loadings = self.loadings(linalg.qr(directions.T, mode="economic")[0].T)
-        rows = np.concatenate([each.reshape(-1, len(directions)) for each in loadings])
-        is_exact = np.concatenate([batch.is_exact.ravel() for batch in self.batches])
-        clusters = np.concatenate([np.repeat(batch.clusters, batch.leverage.shape[1]) for batch in self.batches])
-        for weights in self._variances():
-            scaled = rows * np.sqrt(weights[clusters, None])
-            hidden = scaled[is_exact]
-            shares, combinations = linalg.eigh(hidden.T @ hidden, scaled.T @ scaled)
-            if shares[-1] > _MOST_HIDDEN:
-                squares = np.square(hidden @ combinations[:, shares > _MOST_HIDDEN]).sum(axis=1)
-                return self._naming(np.bincount(clusters[is_exact], squares, len(self)))
-        return ""
-
-    def _variances(self) -> tuple[Array, Array]:
-        """Return each cluster's variance, up to a factor, if its rows are independent and if they move as one."""
-        return np.ones(len(self)), self.sizes
-
-    def _naming(self, hidden: Array) -> str:
-        culprits = np.flatnonzero(hidden >= _NAMED * hidden.max())
-        names = [spell(self.labels[cluster]) for cluster in culprits[:3]]
-        if len(culprits) == 1:
-            return f"it rests on a single cluster, {self.name} = {names[0]}, whose variance the data cannot show"
-        if len(culprits) > len(names):
-            names.append(f"{len(culprits) - len(names):,} more")
-        return (
-            f"it rests on effects that each belong to a single cluster ({self.name} = {listing(names)}), "
-            "whose variances the data cannot show"
-        )
+        return [batch.times(coefficients) for batch in self.rotated.batches]
 
     @cached_property
     def _complement(self) -> Array | None:
@@ -157,7 +126,7 @@ class Grouping:
         rank, whitening = self.scores.rank, self.scores.whitening
         if rank <= _MANY_EXACT or self.n_exact <= max(rank / 2, _MANY_EXACT):
             return None
-        exact = sparse.vstack([_exact_rows(batch, rank) for batch in self.batches], format="csr")
+        exact = sparse.vstack([_exact_rows(batch, rank) for batch in self.rotated.batches], format="csr")
         probes = np.random.default_rng(0).standard_normal((rank, rank - self.n_exact))
         for _ in range(2):  # the second pass removes the rounding of the first
             probes -= whitening.T @ (exact.T @ (exact @ (whitening @ probes)))
@@ -179,7 +148,7 @@ class Grouping:
     def adjusted_totals(self) -> Matrix:
         """The sums of scores under CR2. Only the changes are added, so a row without information keeps its score."""
         shape = self.totals.shape
-        changes = [batch.sums(batch.residuals * (batch.adjustment - 1), shape) for batch in self.batches]
+        changes = [batch.sums(batch.residuals * (batch.adjustment - 1), shape) for batch in self.rotated.batches]
         change = sum(changes[1:], changes[0])
         if sparse.issparse(self.totals):
             return self.totals + change

@@ -7,6 +7,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.inference.clusters.freedom import joint_df, row_df
 from glminteract.inference.clusters.grouping import Grouping
+from glminteract.inference.clusters.lone import why_any_hidden, why_hidden
 from glminteract.inference.covariance import Covariance, added_part
 from glminteract.inference.functions import Functions
 from glminteract.inference.uncertainty import Errors, Joint, Restriction
@@ -35,20 +36,21 @@ class Clustered(Covariance):
             return errors
         error, reasons = errors.error, np.asarray(errors.reason)
         rows = np.flatnonzero(~self.touches_blind(functions))
-        for place, reason in self.grouping.why_hidden(self.directions(functions)[rows]).items():
+        for place, reason in why_hidden(self.grouping, self.directions(functions)[rows]).items():
             error[rows[place]] = np.nan
             reasons[rows[place]] = reason
         return Errors(error, errors.df, reasons)
 
     def why_untestable(self, functions: Functions) -> str:
-        return super().why_untestable(functions) or self.grouping.why_any_hidden(self.directions(functions))
+        reason = super().why_untestable(functions)
+        if reason or not len(functions) or not self.grouping.n_exact:
+            return reason
+        return why_any_hidden(self.grouping, self.directions(functions))
 
 
 @dataclass(frozen=True, eq=False)
 class FewClusters(Clustered):
     """A sandwich whose every row and test has the df that the clusters give it. `df` is only their ceiling."""
-
-    copies: Array | None = None  # how many equal clusters each one stands for
 
     def with_df(self, df: float) -> Clustered:
         return Clustered.of(replace(self, df=df), self.grouping)
@@ -57,7 +59,7 @@ class FewClusters(Clustered):
         errors = super().errors(functions)
         rows = np.flatnonzero(errors.error[:, 0] > 0)
         df = np.full(errors.error.shape, self.df, float)
-        df[rows, 0] = row_df(self.grouping, self.directions(functions)[rows], self.copies)
+        df[rows, 0] = row_df(self.grouping, self.directions(functions)[rows])
         return replace(errors, df=np.minimum(df, self.df))
 
     def test(self, restriction: Restriction) -> Joint:
@@ -68,7 +70,7 @@ class FewClusters(Clustered):
         wald, size = super().test_whole(restriction), len(restriction.functions)
         if not size or np.isnan(wald.chi2).all():
             return replace(wald, df_resid=np.nan, method=HOTELLING)
-        df = min(joint_df(self.grouping, self.directions(restriction.functions), self.copies), self.df)
+        df = min(joint_df(self.grouping, self.directions(restriction.functions)), self.df)
         df_resid = df - size + 1
         if df_resid <= 0:
             reason = f"its covariance has only {df:.3g} df, which are too few to test {size} df"

@@ -61,13 +61,14 @@ class Batch:
         return sparse.coo_array((sums.ravel(), (clusters.ravel(), columns.ravel())), shape)
 
 
-def rotate(scores: Scores, cluster_of_row: Array, n_clusters: int) -> list[Batch]:
+def rotate(scores: Scores, cluster_of_entry: Array, n_clusters: int) -> list[Batch]:
     """Return the rotated rows of all clusters."""
     # Rows of one cluster and slot have one row of X, so they merge. A complex sum merges both of their values.
     merged = sparse.csr_array(
-        (scores.information + 1j * scores.score, (cluster_of_row, scores.slot_of_row)),
-        (n_clusters, int(scores.slot_of_row.max()) + 1),
+        (scores.information + 1j * scores.score, (cluster_of_entry, scores.slot_of_entry)),
+        (n_clusters, int(scores.slot_of_entry.max()) + 1),
     )
+    merged.eliminate_zeros()
     roots = np.sqrt(merged.data.real)
     residuals = merged.data.imag / np.where(roots > 0, roots, np.inf)
     starts, heights = merged.indptr[:-1], np.diff(merged.indptr)

@@ -8,9 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
+from glminteract.cells.cells import Cells
 from glminteract.cells.triangles import pivoted_cholesky
 
 _NARROW = 64  # with no more columns than this, dense rows are faster than sparse ones
+_SUMS_PER_SLOT = 10  # a larger table of clusters by cells is mostly empty
 _LARGE = 500  # a smaller whitener costs too little to be worth a search for zeros
 _MOSTLY_ZERO = 0.05  # the share of nonzero entries below which a sparse product is the faster
 
@@ -19,13 +21,15 @@ _MOSTLY_ZERO = 0.05  # the share of nonzero entries below which a sparse product
 class Scores:
     """The equations X' `score` = 0, whose information is X' diag(`information`) X.
 
-    X has full rank. It is held as ``stored(slot_of_row) @ working``, so that it is never formed whole.
+    X has full rank. It is held as ``stored(slot_of_entry) @ working``, so that it is never formed whole. Its entries
+    are the fit's rows, in any order, and perhaps some copies without information or score.
     """
 
     stored: Callable[[Array | slice], Matrix]  # returns the rows of some slots
     working: Matrix
-    slot_of_row: Array
-    information: Array  # for each row
+    row_of_entry: Array | slice
+    slot_of_entry: Array
+    information: Array  # for each entry
     score: Array
     leverage: Array
     whitener: Array  # X times it has unit information
@@ -53,10 +57,10 @@ class Scores:
         """Return rows of X, each times a number."""
         return (sparse.diags_array(multipliers) @ self.stored(slots)) @ self.columns
 
-    def totals(self, cluster_of_row: Array, n_clusters: int) -> Matrix:
+    def totals(self, cluster_of_entry: Array, n_clusters: int) -> Matrix:
         """Sum the rows of X times their scores, with a row for each cluster."""
         stored = self.stored(slice(None))
-        by_slot = sparse.csr_array((self.score, (cluster_of_row, self.slot_of_row)), (n_clusters, stored.shape[0]))
+        by_slot = sparse.csr_array((self.score, (cluster_of_entry, self.slot_of_entry)), (n_clusters, stored.shape[0]))
         return (by_slot @ stored) @ self.columns
 
     def sandwich(self, totals: Matrix, within: Array | None = None) -> Array:
@@ -70,6 +74,24 @@ class Scores:
         if len(whitened) <= root.shape[1]:
             return root @ whitened.T
         return sandwich_root(root, whitened.T @ whitened)
+
+
+@dataclass(frozen=True, eq=False)
+class SlotScores(Scores):
+    """Scores whose entries are the slots of some cells, in their order. Their sums then need no sparse rows."""
+
+    cells: Cells
+
+    def totals(self, cluster_of_entry: Array, n_clusters: int) -> Matrix:
+        if sparse.issparse(self.columns) or n_clusters * self.cells.size > _SUMS_PER_SLOT * len(self.score):
+            return super().totals(cluster_of_entry, n_clusters)
+        totals = np.zeros((n_clusters, self.rank))
+        for part, own in zip(self.cells.parts, self.cells.by_part(self.columns), strict=True):
+            pair = cluster_of_entry.astype(np.intp) * part.n_cells + part.cell
+            for place, column in enumerate(part.columns):
+                sums = np.bincount(pair, self.score * column, n_clusters * part.n_cells)
+                totals += sums.reshape(n_clusters, -1) @ own[:, place]
+        return totals
 
 
 def sandwich_root(bread_root: Array, meat: Array) -> Array:

@@ -37,6 +37,8 @@ _SAME = 1e-3  # in units of the information; statsmodels' inverse keeps far more
 @as_model.register(GEE)
 def _(result: Any) -> Model:
     model = model_of(result)
+    if "converged" not in vars(result):  # which is all that tells a result of fit_regularized
+        raise GlmInteractError("A penalized fit has no ordinary covariance. Use .fit().")
     if model.constraint is not None:
         raise GlmInteractError("A constrained fit has no ordinary covariance. Leave out constraint=.")
     read_groups(model.group_labels)
@@ -145,7 +147,8 @@ def _scores(whitened: list[Array], bread: Array, totals: Array, to_columns: Arra
     scores = Scores(
         stored=partial(getitem, design),
         working=np.eye(len(whitener)),
-        slot_of_row=np.arange(len(design)),
+        row_of_entry=slice(None),
+        slot_of_entry=np.arange(len(design)),
         information=is_real.astype(float),
         score=np.append(rows[:, -1], np.ones(len(lacking))),
         leverage=is_real * np.square(design @ whitener).sum(axis=1),

@@ -21,7 +21,7 @@ from glminteract.fitting.variance_components import Curvature, Group, MixedLikel
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.satterthwaite import Satterthwaite
 from glminteract.models.adapters import as_model
-from glminteract.models.foreign.adopting import adopt, covariance_matrix, is_regular, unconverged
+from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopt, covariance_matrix, is_regular, unconverged
 from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.refitting import Refit, refit
 from glminteract.models.model import Model
@@ -48,10 +48,8 @@ def _(result: Any) -> Model:
     if minimum is None:
         return adopt(own, "MixedLM", no_likelihood=_NO_LIKELIHOOD, converged=False)
 
-    theirs = variances.likelihood.at(variances.start, is_restricted=result.reml)
-    is_short = not result.converged or theirs.deviance - minimum.deviance > _FAR_SHORT
     root = variances.least_squares @ minimum.root
-    if is_short:
+    if not result.converged or _is_short(variances.likelihood.at(variances.theirs, is_restricted=result.reml), minimum):
         warn(_REFITTED)
         coefficients = own.fit.coefficients + variances.least_squares @ minimum.coefficients
         own = replace(own, coefficients=coefficients, notes=[*own.notes, _REFITTED])
@@ -61,12 +59,18 @@ def _(result: Any) -> Model:
     return replace(model, inferences={"auto": variances.satterthwaite})
 
 
+def _is_short(theirs: Curvature, minimum: Curvature) -> bool:
+    distance = np.linalg.solve(minimum.root, theirs.coefficients - minimum.coefficients)
+    return bool(distance @ distance > NEAR_MAXIMUM or theirs.deviance - minimum.deviance > _FAR_SHORT)
+
+
 @dataclass(frozen=True)
 class _Variances:
     """A fit's likelihood, for the residuals of least squares on orthonormal columns, which keep their digits."""
 
     likelihood: MixedLikelihood
-    start: Array
+    theirs: Array  # the parameters that statsmodels found
+    start: Array  # the same, but off 0
     least_squares: Array  # turns coefficients of those columns into the model's
     df_resid: float
 
@@ -76,9 +80,10 @@ class _Variances:
         least_squares = solution.to_columns(solution.whitener)
         fixed = np.column_stack([model.exog @ least_squares, model.endog - model.exog @ own.fit.coefficients])
         units = _units(own.result)
-        roots, start = _parameters(own.result, units)
+        roots, theirs = _parameters(own.result, units, 0)
+        start = _parameters(own.result, units, _OFF_ZERO)[1]
         likelihood = MixedLikelihood(_groups(model, fixed, units), variance_forms(roots, model.k_re))
-        return cls(likelihood, start, least_squares, own.fit.df_resid)
+        return cls(likelihood, theirs, start, least_squares, own.fit.df_resid)
 
     @cached_property
     def restricted(self) -> Curvature | None:
@@ -123,10 +128,11 @@ def _groups(model: Any, fixed: Array, units: Array) -> Iterator[Group]:
         yield Group(effects[rows], components, fixed[rows])
 
 
-def _parameters(result: Any, units: Array) -> tuple[Array, Array]:
+def _parameters(result: Any, units: Array, least: float) -> tuple[Array, Array]:
     """Return what each parameter multiplies in the root of the covariance, and their values in the result.
 
     The first is the residual SD. An entry that ``free=`` holds keeps its ratio to that, as it does in statsmodels.
+    The other variances are lifted by `least` times the residual variance.
     """
     n_effects, n_components = result.k_re, result.k_vc
     is_free = np.tril(linalg.block_diag(np.ones((n_effects, n_effects)), np.eye(n_components))) > 0
@@ -134,7 +140,7 @@ def _parameters(result: Any, units: Array) -> tuple[Array, Array]:
         is_free &= linalg.block_diag(result.freepat.cov_re, np.diag(result.freepat.vcomp)) != 0
     covariance = linalg.block_diag(np.asarray(result.cov_re), np.diag(result.vcomp))
     ratios = units @ covariance @ units.T / result.scale
-    lift = np.where(np.diag(is_free), _OFF_ZERO, _DEPENDENT) * np.maximum(_OFF_ZERO * np.diag(ratios), 1)
+    lift = np.where(np.diag(is_free), least, 0) + _DEPENDENT * (1 + np.diag(ratios))
     lower = np.linalg.cholesky(ratios + np.diag(lift))
 
     rows, columns = np.nonzero(is_free)

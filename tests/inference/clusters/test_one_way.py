@@ -122,7 +122,9 @@ def test_coding_units_order_and_aggregation_change_nothing():
     repeated = DATA.loc[DATA.index.repeat(6 * DATA.times)]
     repeated = repeated.assign(s=repeated.groupby(level=0).cumcount() % 6 < repeated.s)
     other = repeated.sample(frac=1, random_state=0).assign(x=lambda data: 1e6 + 1e3 * data.x)
-    assert_allclose(answers("s ~ C(A, contr.sum) * B + x", other.assign(g="site " + other.g.astype(str))), expected, 1e-6)
+    assert_allclose(
+        answers("s ~ C(A, contr.sum) * B + x", other.assign(g="site " + other.g.astype(str))), expected, 1e-6
+    )
 
 
 @pytest.mark.parametrize("fault", ["empty", "separated"])
@@ -154,6 +156,16 @@ def test_ample_clusters_keep_the_classical_test_unless_a_few_carry_a_term():
     df = coefficient_rows(gi.glm("y ~ B + rare", data, cluster="g"))[1]
     assert df[1] > 1000
     assert df[2] == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize("options", [{"cluster": "g"}, {"cov_type": "HC2", "freq_weights": "times"}])
+def test_copies_of_their_average_stand_for_thousands_of_light_clusters(monkeypatch, options):
+    data = clustered_data([2] * 6000).assign(rare=lambda data: data.g < 3, lone=lambda data: data.g == 9)
+    errors, df, _ = coefficient_rows(gi.glm("y ~ x + rare + lone", data, **options))
+    monkeypatch.setattr(grouping, "_MANY_LIGHT", np.inf)
+    exact_errors, exact_df, _ = coefficient_rows(gi.glm("y ~ x + rare + lone", data, **options))
+    assert_allclose(errors, exact_errors, 5e-4)
+    assert_allclose(1 / df, 1 / exact_df, atol=1e-3)
 
 
 def test_df_replaces_the_df_and_keeps_the_errors_and_a_fit_can_be_pickled():

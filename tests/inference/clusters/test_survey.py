@@ -20,7 +20,13 @@ def linearised(data, values, weights):
 
 @pytest.mark.parametrize(
     ("response", "family"),
-    [("y", "gaussian"), ("event", "binomial"), ("count", "poisson"), ("count", "negativebinomial"), ("positive", "gamma")],
+    [
+        ("y", "gaussian"),
+        ("event", "binomial"),
+        ("count", "poisson"),
+        ("count", "negativebinomial"),
+        ("positive", "gamma"),
+    ],
 )
 def test_a_domains_mean_has_the_textbook_error_in_any_family(response, family):
     weights = DATA.w * (DATA.B == "u") * (DATA.g != 5)

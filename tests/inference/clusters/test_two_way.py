@@ -31,7 +31,8 @@ def test_the_classical_term_test_is_statsmodels():
 
 
 @pytest.mark.parametrize(
-    "cluster", [["g", "h"], ("h", "g"), DATA[["g", "h"]], DATA[["g", "h"]].to_numpy(), [DATA.g, DATA.h.rename("g")], None]
+    "cluster",
+    [["g", "h"], ("h", "g"), DATA[["g", "h"]], DATA[["g", "h"]].to_numpy(), [DATA.g, DATA.h.rename("g")], None],
 )
 def test_the_default_adds_both_cr2_variances_and_takes_the_fewer_df(cluster):
     first, second = (coefficient_rows(gi.glm(FORMULA, DATA, cluster=name)) for name in "gh")

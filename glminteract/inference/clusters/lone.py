@@ -1,0 +1,71 @@
+"""Find what rests on a single cluster.
+
+A sandwich reads a cluster's variance from its residuals. A rotated row of leverage 1 has no residual, so the part of
+an estimate's variance that comes through such rows is hidden from every kind of sandwich. That part is known exactly
+if the rows are independent. If they are not, it grows with the size of its cluster. An estimate is withheld when too
+much is hidden in either case. Shares of a variance do not depend on the coding, the units or the order of the rows.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from glminteract.arrays import Array
+from glminteract.errors import listing, spell
+from glminteract.inference.clusters.grouping import Grouping
+
+_MOST_HIDDEN = 0.1  # a test at 5% whose variance lacks a tenth rejects 6.3% of the time
+_NAMED = 0.1  # a cluster is named if it hides this share of what the worst one does
+_MOST_NAMES = 3
+
+
+def why_hidden(grouping: Grouping, directions: Array) -> dict[int, str]:
+    """Find the estimates that rest on single clusters, and name those."""
+    rotated, reasons = grouping.rotated, {}
+    for chunk in rotated.chunks(len(directions)):
+        whole_parts, hidden_parts = [], []
+        for batch, loadings in zip(rotated.batches, grouping.loadings(directions[chunk]), strict=True):
+            squares = loadings**2
+            whole_parts.append(squares.sum(axis=1))
+            hidden_parts.append(np.einsum("gr,grq->gq", batch.is_exact, squares))
+        whole, hidden = np.vstack(whole_parts), np.vstack(hidden_parts)
+        for weights in _cluster_variances(grouping):
+            for row in np.flatnonzero(weights @ hidden > _MOST_HIDDEN * (weights @ whole)).tolist():
+                reasons[chunk.start + row] = _naming(grouping, weights * hidden[:, row])
+    return reasons
+
+
+def why_any_hidden(grouping: Grouping, directions: Array) -> str:
+    """Name the single clusters that any combination of some independent estimates rests on."""
+    batches = grouping.rotated.batches
+    loadings = grouping.loadings(linalg.qr(directions.T, mode="economic")[0].T)
+    rows = np.concatenate([each.reshape(-1, len(directions)) for each in loadings])
+    is_exact = np.concatenate([batch.is_exact.ravel() for batch in batches])
+    heights = np.concatenate([np.full(*batch.leverage.shape) for batch in batches])
+    owner = np.repeat(np.arange(len(heights)), heights)
+    for weights in _cluster_variances(grouping):
+        scaled = rows * np.sqrt(weights[owner, None])
+        hidden = scaled[is_exact]
+        shares, combinations = linalg.eigh(hidden.T @ hidden, scaled.T @ scaled)
+        if shares[-1] > _MOST_HIDDEN:
+            squares = np.square(hidden @ combinations[:, shares > _MOST_HIDDEN]).sum(axis=1)
+            return _naming(grouping, np.bincount(owner[is_exact], squares, len(heights)))
+    return ""
+
+
+def _cluster_variances(grouping: Grouping) -> tuple[Array, Array]:
+    """Return the rotated clusters' variances, up to a factor, if their rows are independent and if they move as one."""
+    rotated = grouping.rotated
+    return rotated.copies, rotated.copies * rotated.sizes
+
+
+def _naming(grouping: Grouping, hidden: Array) -> str:
+    culprits = np.sort(grouping.rotated.clusters[hidden >= _NAMED * hidden.max()])
+    names = [spell(grouping.labels[cluster]) for cluster in culprits[:_MOST_NAMES]]
+    if len(culprits) == 1:
+        return f"it rests on a single cluster, {grouping.name} = {names[0]}, whose variance the data cannot show"
+    if len(culprits) > len(names):
+        names.append(f"{len(culprits) - len(names):,} more")
+    return (
+        f"it rests on effects that each belong to a single cluster ({grouping.name} = {listing(names)}), "
+        "whose variances the data cannot show"
+    )
