@@ -52,8 +52,7 @@ class Covariance(Uncertainty):
 
     def errors(self, functions: Functions) -> Errors:
         error = lengths(self.spread(functions))
-        reason = np.full(len(error), self.why_blind, dtype=object)
-        reason[np.isnan(error)] = self.why_none
+        reason = np.array([self.why_blind, self.why_none], dtype=object)[np.isnan(error).astype(np.intp)]
         if self.is_robust or self.blind is not None:
             error[self._is_blind(functions, error)] = np.nan
         return Errors(error[:, None], self.df, reason[:, None])

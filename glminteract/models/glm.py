@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from glminteract.diagnostics.estimability import Estimability
@@ -27,8 +26,6 @@ def glm_model(
 
     `clusters` holds one or two groupings of the rows by name, each without unused levels. `sampling` is a survey's.
     """
-    if isinstance(clusters, np.ndarray):
-        clusters = {"cluster": pd.Categorical(clusters)}
     if dispersion is None:
         dispersion = 1.0 if fit.family.fixes_dispersion else fit.pearson_dispersion
     diagnosis = fit.diagnose(robust=cov_type != "nonrobust" or bool(clusters) or sampling is not None)
