@@ -25,6 +25,7 @@ def plot(
     average: str = "balanced",
     weights: Any = None,
     offset: float | str = 0,
+    bias_adjust: bool = False,
     level: float = 0.95,
     inference: str = "auto",
     data: bool = True,
@@ -45,7 +46,7 @@ def plot(
         The first gets the colours, if it has six levels or fewer. The others become panels.
     response : optional
         Which response of `fit_many` to draw. Several get a panel each, as in `ManyFit.plot_genes`.
-    scale, at, average, weights, offset, level, inference
+    scale, at, average, weights, offset, bias_adjust, level, inference
         As in `means`.
     data : bool
         Whether to draw the data. Binary data, and over 500 rows a panel, are drawn as group means.
@@ -75,7 +76,7 @@ def plot(
         return fit.plot_genes(response, x, by, ax=ax, **look, **options)
     rows = as_model(fit).rows
     names = [rows.design.variable(x).name, *read_names(rows, by, "by")]
-    estimates = means(fit, names, scale=scale, average=average, **options)
+    estimates = means(fit, names, scale=scale, average=average, bias_adjust=bias_adjust, **options)
     return estimates.plot(ax, x=names[0], response=response, **look)
 
 

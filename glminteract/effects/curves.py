@@ -145,7 +145,8 @@ def find_crossings(answer: Answer, x: str | None = None) -> list[Crossing]:
     rows, variables = model.rows, model.rows.design.variables
     if query is None or model.is_many or len(query.wrt) > 1 or any(axis.name not in variables for axis in axes):
         return []
-    numbers = [*query.wrt, *(name for name in query.by if rows.is_continuous(variables[name]))]
+    numbers = [name for name in query.wrt if not variables[name].is_factor]  # unlike visit in as.numeric(visit)
+    numbers += [name for name in query.by if rows.is_continuous(variables[name])]
     factors = [axis for axis in axes if not rows.is_continuous(variables[axis.name])]
     if not (numbers and factors):
         return []

@@ -54,6 +54,11 @@ class Axis:
         """Whether it is made of contrasts whose weights sum to 0."""
         return bool(self.method) and not any(self.sums)
 
+    @property
+    def depth(self) -> int:
+        """Count the differences that it takes: 2 for contrasts of its own contrasts."""
+        return self.is_difference + max((source.depth for source in self.sources), default=0)
+
 
 @dataclass(frozen=True)
 class Averaging:
@@ -126,9 +131,13 @@ class Description:
         return [axis for axis in self.axes if axis.method]
 
     @property
+    def n_differences(self) -> int:
+        return sum(axis.depth for axis in self.axes)
+
+    @property
     def order(self) -> int:
         """Count the differences and derivatives that each row takes."""
-        return len(self.wrt) + sum(axis.is_difference for axis in self.axes) + bool(self.baseline)
+        return len(self.wrt) + self.n_differences + bool(self.baseline)
 
     @property
     def is_comparison(self) -> bool:
@@ -138,7 +147,7 @@ class Description:
     @property
     def has_sums(self) -> bool:
         """Whether some planned weights do not sum to 0."""
-        return any(any(axis.sums) for axis in self.axes)
+        return any(any(each.sums) for axis in self.axes for each in (axis, *axis.sources))
 
     @property
     def is_conditional(self) -> bool:
@@ -184,6 +193,12 @@ class Description:
     @property
     def no_effect(self) -> float:
         return 0.0 if self.base is None else 1.0
+
+    @property
+    def null(self) -> float:
+        """What the rows are tested against, on the table's scale."""
+        null = self.hypothesis.null if self.hypothesis else 0.0
+        return null if self.base is None else self.base**null
 
     def measured(self, scale: str) -> str:
         """Name what the means are on one of the table's scales, after exp() too."""

@@ -45,11 +45,16 @@ def _on_scale(answer: Answer, offset: float | str) -> tuple[Array, Array] | None
         return None
     y = sample.y
     weights = np.ones(len(y)) if sample.weights is None else sample.weights
-    gap = 0.0 if offset == "observed" else float(offset) - (0 if sample.offset is None else sample.offset)
+    gap: Any = 0.0
+    if offset != "observed":
+        gap = offset if sample.offset is None else offset - sample.offset
     if labels.link == "identity":
-        if answer.scale == "response":
-            return answer.model.outcomes.evaluate([y + gap])[0][0], weights
-        return (y + gap if base is None else base ** (y + gap)), weights
+        transform = answer.model.outcomes.link  # which the formula may have applied to the response
+        if answer.scale == "response" and transform:
+            return transform.inverse(y + gap)[0], weights
+        if base is not None:
+            return base ** (y + gap), weights
+        return y + gap, weights
     if labels.link == "log" and (answer.scale == "response" or base is not None):
         return y * np.exp(gap), weights / np.exp(gap)
     if answer.scale == "response" and not np.any(gap):

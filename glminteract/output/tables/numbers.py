@@ -58,7 +58,10 @@ def paper_decimals(estimates: Any, lows: Any, highs: Any) -> int:
         return max(2 - magnitude(np.median(found)), 0) if len(found) else 0
     decimals = max(1 - magnitude(np.median(margins)), -magnitude(margins.min()), 0)
     if len(found):
-        decimals = max(decimals, min(2 - magnitude(np.median(found)), 2))
+        typical = (
+            np.median(found) if np.less(lows, 0).any() else found.min()
+        )  # a small ratio matters as much as a large
+        decimals = max(decimals, min(2 - magnitude(typical), 2))
     return decimals
 
 

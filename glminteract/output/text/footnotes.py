@@ -45,7 +45,7 @@ def _contents(description: Description) -> str:
     if len(wrt) > 1:
         contents = f"change in the {contents}{phrases.per(description, wrt[1:])}"
     if description.contrasted:
-        return f"{plural(phrases.difference(len(description.contrasted)))} in {contents}"
+        return f"{plural(phrases.difference(description.n_differences))} in {contents}"
     return contents
 
 
@@ -236,11 +236,13 @@ def _adjustment_notes(description: Description) -> list[str]:
 def claim(description: Description) -> str:
     """Say what a small p-value would show of an estimate, as in "differs from 0 by more than 2"."""
     hypothesis, base = description.hypothesis, description.base
+    if hypothesis is None and description.quantity == "additive":
+        return "differs from its value without interaction"
     if hypothesis is None:
         return f"differs from {description.no_effect:g}"
-    null, margin = hypothesis.null, f"{hypothesis.threshold:.6g}"
+    null, margin = description.null, f"{hypothesis.threshold:.6g}"
     if base is not None:
-        null, margin = base**null, f"a factor of {base**hypothesis.threshold:.6g}"
+        margin = f"a factor of {base**hypothesis.threshold:.6g}"
     if hypothesis.alternative == "equivalence":
         return f"is within {margin} of {null:.6g}"
     relation = f"{_RELATIONS[hypothesis.alternative]} {null:.6g}"

@@ -58,11 +58,8 @@ def joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> tuple[str
     df_resid = np.concatenate([np.ravel(result.df_resid) for result in results])
     method = describe_method(answers[0].model.uncertainty, df_resid, {})
     name = listing(dict.fromkeys(result.method or _wald(method.df) for result in results))
-    null = description.hypothesis.null if description.hypothesis else 0.0
-    if description.base is not None:
-        null = description.base**null
     notes = [
-        f"{capital(name)} test that every row is {null:.6g}; df counts the independent, estimable ones.",
+        f"{capital(name)} test that every row is {description.null:.6g}; df counts the independent, estimable ones.",
         footnotes.scale_note(description),
         *footnotes.averaging_notes(description),
         footnotes.covariance_note(method),

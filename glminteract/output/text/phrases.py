@@ -73,7 +73,7 @@ def cell(levels: Mapping[str, Any]) -> str:
 
 def name_of(axis: Axis) -> str:
     """Name an axis. A contrast of combinations is named after all its factors."""
-    if len(axis.sources) > 1:
+    if axis.sources and (len(axis.sources) > 1 or axis.sources[0].method):
         return " × ".join(map(name_of, axis.sources))
     return axis.name
 
@@ -181,7 +181,7 @@ def axis_label(description: Description, scale: str) -> str:
     if description.quantity == "coefficient":
         return f"coefficient ({name})"
     if description.contrasted:
-        return f"{difference(len(description.contrasted))} in {name}"
+        return f"{difference(description.n_differences)} in {name}"
     if description.baseline:
         return f"difference in {name}"
     return name
@@ -196,7 +196,7 @@ def heading(description: Description) -> str:
     if any(axis.method == "polynomial" for axis in description.axes):
         return "Contrast"
     if description.contrasted:
-        name = difference(len(description.contrasted))
+        name = difference(description.n_differences)
         return capital(f"{name} in slope" if description.wrt else name)
     if len(description.wrt) > 1:
         return "Change in slope"

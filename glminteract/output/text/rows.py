@@ -115,15 +115,16 @@ class Row:
         if not contrasts:
             return subject
         compared = listing(_compared(axis, place) for axis, place in contrasts)
+        depth = sum(axis.depth for axis, _ in contrasts)
         if description.has_sums:
             summed = phrases.subject(description.as_logarithms, self.scale, wrt, self._outcome)
             return f"{phrases.weighted_sum(description, self.scale)} of the {summed} for {compared}"
         if self.is_ratio:
-            name = phrases.ratio(description, len(wrt) + len(contrasts))
+            name = phrases.ratio(description, len(wrt) + depth)
             return f"{name} of {self._outcome}{phrases.per(description, wrt)} for {compared}"
-        if len(contrasts) == 1 and contrasts[0][0].method in ("polynomial", "planned"):
+        if depth == 1 and contrasts[0][0].method in ("polynomial", "planned"):
             return f"{compared.removeprefix('the ')} in the {subject}"
-        return f"{phrases.difference(len(contrasts))} in the {subject} for {compared}"
+        return f"{phrases.difference(depth)} in the {subject} for {compared}"
 
     @property
     def noun(self) -> str:
@@ -152,7 +153,7 @@ class Row:
                 return None
             return self._noun(wrt[:-1], ()), phrases.per(description, wrt[-1:]).strip()
         axis, place = self._contrasts[-1]
-        if not axis.pairs:
+        if not axis.pairs or axis.depth > 1:
             return None
         later, earlier = _sides(axis, place)
         than = "as" if self.is_ratio else "than"
@@ -267,6 +268,8 @@ def _sides(axis: Axis, place: int) -> tuple[str, str]:
 
 
 def _compared(axis: Axis, place: int) -> str:
+    if axis.depth > 1:
+        return f'the contrast "{axis.levels[place]}" of {name_of(axis)}'
     if axis.pairs:
         return " against ".join(_sides(axis, place))
     label = axis.levels[place]

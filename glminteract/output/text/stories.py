@@ -67,7 +67,7 @@ def _kind(effect: Row) -> str:
 
 def _contrast(row: Row, kind: str, *, is_first: bool) -> str:
     axis, place = row.places[-1]
-    if axis.pairs:
+    if axis.pairs and axis.depth == 1:
         measure, minus = ("ratio of", "over") if row.is_ratio else ("difference between", "minus")
         later, earlier = map(phrases.level, axis.pairs[place])
         if not is_first:

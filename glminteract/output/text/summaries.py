@@ -57,7 +57,8 @@ class Scale:
 
     @cached_property
     def sign(self) -> Any:
-        return np.sign(self.table["estimate"].to_numpy() - self.description.no_effect)
+        """Which side of the null each estimate lies on."""
+        return np.sign(self.table["estimate"].to_numpy() - self.description.null)
 
     def _rows(self, indices: Sequence[int]) -> list[Row]:
         rows = []
@@ -109,9 +110,10 @@ class Scale:
         row, signs = Row(self.description, position), self.sign[rows][self.is_clear[rows]]
         tested = count((~np.isnan(self.p[rows])).sum(), "tested response")
         claim = f"{row.where}the {row.noun} {footnotes.claim(self.description)} ({rule})"
-        if not len(signs):
-            return _how_many(0, tested, claim) + "."
-        sides = f"above {self.description.no_effect:g} for {(signs > 0).sum():,} and below for {(signs < 0).sum():,}"
+        hypothesis = self.description.hypothesis
+        if not len(signs) or (hypothesis and hypothesis.alternative != "two-sided"):
+            return _how_many(len(signs), tested, claim) + "."
+        sides = f"above {self.description.null:g} for {(signs > 0).sum():,} and below for {(signs < 0).sum():,}"
         return f"{_how_many(len(signs), tested, claim)}: it is {sides}."
 
     def _undetermined(self) -> list[str]:

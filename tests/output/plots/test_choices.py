@@ -136,3 +136,11 @@ def test_only_the_curves_that_have_panels_are_estimated(monkeypatch):
 def test_several_responses_get_a_panel_each():
     figure = drawn(gi.plot, gi.fit_many("~ A * B", *expression()), "A", "B", response=["g1", "g7"])
     assert [ax.get_title("left") for ax in figure.axes] == ["g1", "g7"]
+
+
+@pytest.mark.parametrize("response", ["log2(positive)", "sqrt(positive)"])
+@pytest.mark.parametrize("bias_adjust", [False, True])
+def test_a_transformed_response_s_data_are_in_its_own_units(response, bias_adjust, data):
+    figure = drawn(gi.plot, glm(f"{response} ~ x", data), "x", bias_adjust=bias_adjust)
+    np.testing.assert_allclose(marks(figure.axes[1], "data")[0].get_offsets(), data[["x", "positive"]])
+    assert figure.axes[1].get_ylabel().startswith("Mean of") == bias_adjust

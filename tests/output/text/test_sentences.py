@@ -284,3 +284,23 @@ def test_other_contrasts_of_effects_follow_the_effects(method):
     told, _, contrasts = re.split(r"(The (?:linear|contrast))", result.explain(), maxsplit=1)
     assert_reads_as(told, effects.table)
     assert_reads_as(contrasts, result.table)
+
+
+def test_contrasts_of_contrasts_are_differences_of_differences():
+    pairs = gi.means(fit_for("identity", "A"), "A").contrast("consecutive")
+    result = pairs.contrast()
+    told, rest = result.explain().split('The contrast "(c - b) - (b - a)" of these effects')
+    assert_reads_as(told, pairs.table.drop(columns="p_adjusted"))
+    assert_reads_as(rest, result.table)
+    assert repr(result).startswith("Differences of differences in means of y, across A")
+
+
+def test_many_responses_are_counted_on_each_side_of_the_null():
+    result = gi.means(gi.fit_many("~ A * B", *expression())).test(null=7)
+    found = result.table.query("p_adjusted < 0.05")["estimate"]
+    assert f"above 7 for {(found > 7).sum()} and below for {(found < 7).sum()}" in result.explain()
+
+
+def test_a_factor_read_as_a_number_has_slopes(data):
+    slopes = gi.slopes(glm("y ~ B * as.numeric(visit)", data.assign(visit=data.f.astype(str))), "visit", "B")
+    assert_reads_as(slopes.explain(), slopes.table)
