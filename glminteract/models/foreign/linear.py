@@ -70,7 +70,7 @@ def _(result: Any) -> Model:
         )
     converged = _has_settled(own, result.fit_history["params"][1:], _RLM_STEP)  # the first is a placeholder
     if not converged:
-        note = 'statsmodels\' default rule stops too soon for a response in large units. Use .fit(conv="sresid").'
+        note = 'statsmodels\' default rule stops too soon for a response in large units. Use .fit(conv="weights").'
         own = replace(own, notes=[note, *own.notes])
     model = adopt(own, "RLM", no_likelihood="an M-estimate has no likelihood", converged=converged)
     labels = replace(

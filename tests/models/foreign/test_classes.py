@@ -234,9 +234,9 @@ def test_a_fit_short_of_its_optimum_gives_no_confident_number(data, name, option
 
 def test_a_robust_fit_that_its_units_stopped_early_is_given_the_remedy(data):
     model = smf.rlm("I(1e6 * y) ~ A * x", data)
-    assert 'conv="sresid"' in str(gi.slopes(model.fit(), "x"))
+    assert 'conv="weights"' in str(gi.slopes(model.fit(), "x"))
     mended, plain = (
-        gi.slopes(fit, "x").table for fit in (model.fit(conv="sresid"), FITS["rlm"]("A * x", data, conv="sresid"))
+        gi.slopes(fit, "x").table for fit in (model.fit(conv="weights"), FITS["rlm"]("A * x", data, conv="weights"))
     )
     assert_same(mended, plain, ["statistic", "p_value"], 1e-5)
 

@@ -295,7 +295,7 @@ def test_an_unchanged_frame_is_never_taken_for_a_changed_one(engine, data, term,
     [
         (lambda d: d.assign(A=d.A.replace("c", "")), "z ~ A", "the blank '' as a level"),
         (lambda d: d.assign(A=d.A.replace("c", "a ")), "z ~ A", "as different levels"),
-        (lambda d: d.assign(A=d.A.map({"a": 1, "b": "1", "c": "2"})), "z ~ A", "1 and '1' as different levels"),
+        (lambda d: d.assign(A=d.A.map({"a": 1, "b": "1", "c": "2"})), "z ~ A", "'1' and 1 as different levels"),
         (lambda d: d.assign(z=d.z.map({0: "", 1: "yes"})), "z ~ A", "blank as a level of the response z"),
     ],
 )
