@@ -29,13 +29,22 @@ def blocks(matrix: Any) -> Iterator[tuple[slice, slice, Matrix]]:
     """Yield the rows, the columns and the values of each block, cutting along the axis that is stored whole."""
     everything = slice(None)
     n_rows, n_columns = matrix.shape
+    is_backed = hasattr(matrix, "group")  # AnnData's sparse matrix on disk
     if hasattr(matrix, "format") and matrix.format == "csc":
         for columns in _cuts(n_columns, n_rows):
-            yield everything, columns, matrix[:, columns]
+            yield everything, columns, _read(matrix, columns, n_rows).T if is_backed else matrix[:, columns]
         return
     for rows in _cuts(n_rows, n_columns):
-        block = matrix[rows]
+        block = _read(matrix, rows, n_columns) if is_backed else matrix[rows]
         yield rows, everything, block if sparse.issparse(block) else as_array(block, "The matrix")
+
+
+def _read(backed: Any, lines: slice, width: int) -> Matrix:
+    """Read stored rows or columns as rows. anndata 0.12.6, which pandas 3 installs, cannot slice them itself."""
+    starts = backed.group["indptr"][lines.start : lines.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    arrays = backed.group["data"][entries], backed.group["indices"][entries], starts - starts[0]
+    return sparse.csr_array(arrays, shape=(len(starts) - 1, width))
 
 
 def _cuts(length: int, width: int) -> list[slice]:
