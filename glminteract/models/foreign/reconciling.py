@@ -7,12 +7,12 @@ import pandas as pd
 from statsmodels.regression.linear_model import RegressionResults
 
 from glminteract.errors import GlmInteractError, warn
-from glminteract.formula.table import as_factor
 from glminteract.inference.automatic import likelihood_inferences
 from glminteract.inference.covariance import square_root
 from glminteract.inference.sandwich import COV_TYPES
 from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopted_covariance, covariance_of, is_regular, result_df
 from glminteract.models.foreign.dispatch import registered_class
+from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.refitting import Refit
 from glminteract.models.glm import glm_model
 from glminteract.models.model import Model
@@ -69,16 +69,8 @@ def _read_cov_type(own: Refit) -> tuple[str | None, dict[str, pd.Categorical]]:
 
 def _read_clusters(own: Refit) -> dict[str, pd.Categorical]:
     columns = np.asarray(own.result.cov_kwds["groups"]).reshape(len(own.result.model.endog), -1)[own.kept].T
-    clusters = {}
-    for role, column in zip(("groups", "second groups"), columns, strict=False):
-        labels = pd.Series(column)
-        clusters[role] = as_factor(labels)
-        if clusters[role].isna().any() or len(clusters[role].categories) != labels.nunique():
-            raise GlmInteractError(
-                "The fit's groups have blanks, or spell one label in several ways, and statsmodels took each for a "
-                "cluster. Mend them and fit again, or use gi.glm with cluster=, which does that."
-            )
-    return clusters
+    roles = ("groups", "second groups")
+    return {role: read_groups(column) for role, column in zip(roles, columns, strict=False)}
 
 
 def _missed_the_maximum(own: Refit, dispersion: float) -> bool:
