@@ -4,6 +4,7 @@ import argparse
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,17 +12,17 @@ import pandas as pd
 from tqdm import trange
 
 import glminteract as gi
-from benchmarks.calibration import glms, many
+from benchmarks.calibration import clusters, glms, likelihood, many
+from benchmarks.calibration.scenario import Scenario, report, simulate
 from benchmarks.calibration.truth import CELL_ROWS, LINKS, Truth
 from benchmarks.markdown import table
 
-REPLICATES = {"coverage": 500, "errors": 500, "many": 100}
 DESIGNS = {"unbalanced": False, "empty cell": True}
 # Family, multiple of the rows, and design. Gaussian intervals are exact at any size.
 SETTINGS = [each for each in product(LINKS, (1, 10), DESIGNS) if each[:2] != ("gaussian", 10)]
 
 
-def glm_rows(replicate: Callable, n: int, nominal: float, seed: int) -> list[dict[str, str]]:
+def glm_rows(replicate: Callable, nominal: float, n: int, seed: int) -> list[dict[str, str]]:
     """Tabulate the percentage of true outcomes. Bold is worse than nominal by over two standard errors."""
     rows = defaultdict(dict)
     for number, (family, multiple, design) in enumerate(SETTINGS):
@@ -45,29 +46,48 @@ def many_rows(n: int, seed: int) -> list[dict[str, str]]:
     for number, scenario in enumerate(many.SCENARIOS):
         rng = np.random.default_rng([seed, number])
         runs = pd.DataFrame([scenario.replicate(rng) for _ in trange(n, desc=scenario.name, disable=None)])
-        row = {"scenario": scenario.name, "true d0, s0^2": f"{scenario.prior_df:g}, {many.PRIOR_VARIANCE:g}"}
-        rows.append(row | {name: "{:#.4g} ({:.1g})".format(*mean_and_error(runs[name])) for name in runs})
+        row = {"scenario": scenario.name, "true d0, s0^2": scenario.true_prior}
+        rows.append(row | {name: summarize(runs[name]) for name in runs})
     return rows
+
+
+def summarize(values: pd.Series) -> str:
+    if values.isna().all():
+        return "no test"
+    return "{:#.4g} ({:.1g})".format(*mean_and_error(values))
 
 
 def mean_and_error(values) -> tuple[float, float]:
     return np.mean(values), np.std(values, ddof=1) / np.sqrt(len(values))
 
 
+def scenario_rows(scenarios: list[Scenario], n: int, seed: int) -> list[dict[str, str]]:
+    return [report(scenario, simulate(scenario, n, seed)) for scenario in scenarios]
+
+
+# For each part: its heading, its replicates, and the function of those and a seed that gives its rows.
+PARTS = {
+    "likelihood": ("Few events", 2_000, partial(scenario_rows, likelihood.SCENARIOS)),
+    "thresholds": ("Either side of each threshold", 1_000, partial(scenario_rows, likelihood.THRESHOLDS)),
+    "designs": ("Other designs", 1_000, partial(scenario_rows, likelihood.OTHER_DESIGNS)),
+    "clusters": ("Few clusters", 2_000, partial(scenario_rows, clusters.SCENARIOS)),
+    "many": ("Many responses", 100, many_rows),
+    "coverage": ("Coverage of classical 95% intervals", 500, partial(glm_rows, glms.coverage, 95)),
+    "errors": ("Family-wise errors of classical tests", 500, partial(glm_rows, glms.familywise_errors, 5)),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="run these parts")
     parser.add_argument("--effort", type=float, default=1, help="multiply the numbers of replicates by this")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    n = {part: max(2, round(count * options.effort)) for part, count in REPLICATES.items()}
-    warnings.simplefilter("ignore", gi.DesignWarning)  # the empty cell is intended
-
-    print(f"Coverage of 95% intervals, in percent; {n['coverage']:,} replicates a row.\n")
-    print(table(glm_rows(glms.coverage, n["coverage"], 95, options.seed)))
-    print(f"\nFamily-wise errors at the 5% level, in percent; {n['errors']:,} replicates a row.\n")
-    print(table(glm_rows(glms.familywise_errors, n["errors"], 5, options.seed)))
-    print(f"\nMany responses; {n['many']:,} replicates a row.\n")
-    print(table(many_rows(n["many"], options.seed)))
+    warnings.simplefilter("ignore", gi.DesignWarning)  # empty and separated cells are intended
+    for part in options.only:
+        heading, replicates, rows = PARTS[part]
+        n = max(2, round(replicates * options.effort))
+        print(f"{heading}; {n:,} replicates a row.\n\n{table(rows(n, options.seed))}\n", flush=True)
 
 
 if __name__ == "__main__":

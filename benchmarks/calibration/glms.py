@@ -1,5 +1,7 @@
 """One replicate of the GLM simulation. Each result is keyed by what was measured, and its scale."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -10,16 +12,22 @@ ALPHA = 0.05
 ADJUSTMENTS = {"holm": "pairwise", "tukey": "pairwise", "mvt": "reference", "scheffe": "pairwise"}
 Outcomes = dict[tuple[str, str], np.ndarray]
 
+# These simulations show where the delta method holds, and so where the default may leave it alone.
+means = partial(gi.means, inference="classical")
+slopes = partial(gi.slopes, inference="classical")
+interaction = partial(gi.interaction, inference="classical")
+johnson_neyman = partial(gi.johnson_neyman, inference="classical")
+
 
 def coverage(truth: Truth, rng: np.random.Generator) -> Outcomes:
     """Return, for every pointwise interval, whether it holds the true value."""
     fit = gi.glm(FORMULA, truth.draw(rng), truth.family)
     results = {
-        "cell means": (gi.means(fit, ["A", "B"]), truth.cell_means),
-        "marginal means": (gi.means(fit, "A"), truth.marginal_means),
-        "differences of differences": (gi.interaction(fit, "A", "B"), truth.interactions),
-        "average slopes": (gi.slopes(fit, "x", by="A", average="observed"), truth.average_slopes),
-        "slope differences": (gi.interaction(fit, "A", "x", average="observed"), truth.slope_differences),
+        "cell means": (means(fit, ["A", "B"]), truth.cell_means),
+        "marginal means": (means(fit, "A"), truth.marginal_means),
+        "differences of differences": (interaction(fit, "A", "B"), truth.interactions),
+        "average slopes": (slopes(fit, "x", by="A", average="observed"), truth.average_slopes),
+        "slope differences": (interaction(fit, "A", "x", average="observed"), truth.slope_differences),
     }
     return {
         (name, scale): _covered(rows, true(scale))
@@ -32,14 +40,14 @@ def familywise_errors(truth: Truth, rng: np.random.Generator) -> Outcomes:
     """Return whether any pair of equal cells is called different, and whether the band misses anywhere."""
     truth = truth.with_equal_cells()
     fit = gi.glm(FORMULA, truth.draw(rng), truth.family)
-    means = gi.means(fit, ["A", "B"], at={"x": 0})
+    cells = means(fit, ["A", "B"], at={"x": 0})
     errors = {
         (adjust, scale): np.array([rows["p_adjusted"].min() < ALPHA])
         for adjust, method in ADJUSTMENTS.items()
-        for scale, rows in _by_scale(means.contrast(method, adjust=adjust).table, truth)
+        for scale, rows in _by_scale(cells.contrast(method, adjust=adjust).table, truth)
     }
     for scale in truth.scales:
-        band = gi.johnson_neyman(fit, "A", "x", at={"B": LEVELS["B"][0]}, scale=scale, adjust="scheffe").curve
+        band = johnson_neyman(fit, "A", "x", at={"B": LEVELS["B"][0]}, scale=scale, adjust="scheffe").curve
         true = truth.curves(scale, band["x"].unique())
         errors["Johnson-Neyman band", scale] = np.array([not _covered(band, true).all()])
     return errors

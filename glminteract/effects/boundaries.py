@@ -18,7 +18,7 @@ from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
 from glminteract.effects.curves import values_of
 from glminteract.effects.query import Query
-from glminteract.effects.tabulation import adjust_rows
+from glminteract.effects.tabulation import adjust_rows, with_failures
 from glminteract.formula.variables import Variable
 from glminteract.models.model import Model
 
@@ -116,15 +116,19 @@ class Search:
     def rows_of(self, curve: int) -> tuple[Array, Array | None]:
         """Return the moderator and the weights in a curve's group, or in all rows if it has none."""
         rows = self.model.rows
-        values, weights = rows.values[self.moderator], rows.counts if self.query.weights is None else self.query.weights
+        values, weights = rows.values[self.moderator], self.query.weights
+        if weights is None:
+            weights = rows.counts
         chosen = ~np.isnan(values)
-        places = np.unravel_index(curve // self._per_group, self._shape) if self._shape else ()
+        places = np.unravel_index(curve // self._per_group, [1, *self._shape])
         for name, place in zip(reversed(self._groups), reversed(places), strict=False):  # an outcome may come first
             variable = rows.design.variables[name]
             own = chosen & (rows.values[variable] == values_of(rows, self.query, name)[place])
             if rows.has_levels(variable) and own.any():
                 chosen = own
-        return values[chosen], None if weights is None else weights[chosen]
+        if weights is None:
+            return values[chosen], None
+        return values[chosen], weights[chosen]
 
     def _intervals(self, curve: int, boundaries: Array) -> pd.DataFrame:
         values, weights = self.rows_of(curve)
@@ -140,8 +144,9 @@ class Search:
         curves, middles = table.index.to_numpy(), (table["low"] + table["high"]).to_numpy() / 2
         strength = self._strength(curves, middles[:, None])[:, 0]
         table.insert(2, "sign", np.sign(strength) * (np.abs(strength) > 1) + 0.0)
-        status, reason = self.by_curve(self.answer.evaluated.status), self.by_curve(self.answer.evaluated.reason)
-        worst = status[curves].argmax(axis=1)
+        status = self.by_curve(self.answer.evaluated.status)
+        reason = self.by_curve(with_failures(self.answer.evaluated.reason, self.answer.pivot))
+        worst = np.lexsort((reason != "", status))[curves, -1]
         return table.assign(
             status=STATUSES[np.where(np.isnan(strength), status[curves, worst], OK)],
             reason=np.where(np.isnan(strength), reason[curves, worst], ""),

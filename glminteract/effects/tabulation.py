@@ -14,14 +14,19 @@ from glminteract.distributions import t_quantile, t_tail
 from glminteract.effects.description import Axis, Description, Hypothesis, Method
 from glminteract.inference import multiplicity
 from glminteract.inference.functions import Evaluated, Functions
-from glminteract.inference.likelihood.methods import ScoreTests
+from glminteract.inference.likelihood.score import ScoreTests
 from glminteract.inference.pivots import Pivot
 from glminteract.inference.uncertainty import Uncertainty
 
 
 def key_columns(axes: Sequence[Axis], columns: Sequence[str], *, ratios: bool = False) -> dict[str, pd.Index]:
     """List every combination of the axes' levels."""
-    levels = [list(axis.ratios if ratios and axis.method else axis.levels) for axis in axes]
+    levels = []
+    for axis in axes:
+        if ratios and axis.method:
+            levels.append(list(axis.ratios))
+        else:
+            levels.append(list(axis.levels))
     places = combinations([len(each) for each in levels])
     keys = zip(columns, levels, places, strict=True)
     return {column: pd.Index(each, tupleize_cols=False)[place] for column, each, place in keys}
@@ -50,7 +55,10 @@ def _test(pivot: Pivot, hypothesis: Hypothesis | None) -> tuple[Array, Array]:
     """Return each row's statistic and p-value."""
     df = pivot.df
     if hypothesis is None or (hypothesis.alternative == "two-sided" and not hypothesis.threshold):
-        statistic = pivot.statistic(hypothesis.null if hypothesis else None)
+        null = None
+        if hypothesis:
+            null = hypothesis.null
+        statistic = pivot.statistic(null)
         return statistic, 2 * t_tail(np.abs(statistic), df)
     upper, lower = hypothesis.null + hypothesis.threshold, hypothesis.null - hypothesis.threshold
     if hypothesis.alternative == "greater":
@@ -80,19 +88,26 @@ def adjust_rows(
     method = description.adjust or "none"
     alternative = (description.hypothesis or Hypothesis()).alternative
     one_sided = alternative != "two-sided"
-    tail = (1 - description.level) / (1 if one_sided else 2)
-    is_shared = df.strides[0] == 0 or (df == df[:1]).all()  # which saves a quantile for every row
-    critical = np.broadcast_to(t_quantile(tail, df[:1] if is_shared else df), p_value.shape)
+    tail, distinct_df = 1 - description.level, df
+    if not one_sided:
+        tail /= 2
+    if df.strides[0] == 0 or (df == df[:1]).all():  # which saves a quantile for every row
+        distinct_df = df[:1]
+    critical = np.broadcast_to(t_quantile(tail, distinct_df), p_value.shape)
     if description.is_many:
         return np.array([multiplicity.adjust_p(method, row) for row in p_value]), critical
     adjusted, critical = p_value.copy(), critical.copy()
     if method == "none":
         return adjusted, critical
-    evidence = -statistic[:, 0] if alternative == "less" else statistic[:, 0]
+    evidence = statistic[:, 0]
+    if alternative == "less":
+        evidence = -evidence
     for members in families(description.axes, description.groups):
         tested = members[~np.isnan(p_value[members, 0])]
         if len(tested):
-            n_means = _means_compared(np.isin(members, tested)) if method == "tukey" else None
+            n_means = None
+            if method == "tukey":
+                n_means = _means_compared(np.isin(members, tested))
             spread = partial(_spread, uncertainty, functions, tested)
             family = multiplicity.Comparisons(
                 evidence[tested], p_value[tested, 0], df[tested, 0], one_sided, spread, n_means
@@ -123,6 +138,17 @@ def _statistics_at_ends(critical: Array, alternative: str) -> list[Array]:
     return [critical, -critical]
 
 
+def with_failures(reason: Array, pivot: Pivot) -> Array:
+    """Add to the rows' reasons why any of their constrained fits failed."""
+    failures = pivot.failures()
+    if not failures:
+        return reason
+    reason = reason.copy()
+    for row, text in failures.items():
+        reason[row] = "; ".join(filter(None, [reason[row, 0], text]))
+    return reason
+
+
 def infer(
     uncertainty: Uncertainty, functions: Functions, evaluated: Evaluated, pivot: Pivot, description: Description
 ) -> dict[str, Any]:
@@ -136,11 +162,7 @@ def infer(
         if description.base is not None:
             estimate, low, high = (description.base**each for each in (estimate, low, high))
             error = error * estimate * math.log(description.base)
-    reason = evaluated.reason
-    if failures := pivot.failures():
-        reason = reason.copy()
-        for row, text in failures.items():
-            reason[row] = "; ".join(filter(None, [reason[row, 0], text]))
+    reason = with_failures(evaluated.reason, pivot)
     columns = {
         "scale": np.array(description.scale_label(description.scales[0]), dtype=object),
         "estimate": estimate,
@@ -157,8 +179,12 @@ def infer(
 def describe_method(uncertainty: Uncertainty, df: Any, methods: Mapping[str, str]) -> Method:
     """Sum up a table's df, and the methods of its scales."""
     df = np.asarray(df, dtype=float)
-    df = df[~np.isnan(df)] if not np.isnan(df).all() else np.asarray(uncertainty.df, dtype=float)
-    shared_df = float(df.max()) if df.min() == df.max() else None
+    df = df[~np.isnan(df)]
+    if not df.size:
+        df = np.asarray(uncertainty.df, dtype=float)
+    shared_df = None
+    if df.min() == df.max():
+        shared_df = float(df.max())
     if len(set(methods.values())) == 1:
         notes = [method for method in set(methods.values()) if method]
     else:

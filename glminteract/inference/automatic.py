@@ -11,7 +11,8 @@ from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.likelihood.dispersion import is_overdispersed, is_small, with_adjusted_shape
-from glminteract.inference.likelihood.methods import DistanceTests, ProfileTests, ScoreTests
+from glminteract.inference.likelihood.distance import DistanceTests
+from glminteract.inference.likelihood.score import ProfileTests, ScoreTests
 from glminteract.inference.uncertainty import Uncertainty
 
 Builders = dict[str, Callable[[], Uncertainty]]
@@ -55,10 +56,10 @@ def _automatic(fit: GlmFit, covariance: Covariance, dispersion: float) -> Uncert
         solution = adjusted.solution
         label = f"model-based, at the Cox-Reid estimate of alpha, {adjusted.family.source.alpha:.3g}"
         wald = replace(covariance, root=solution.to_columns(solution.whitener), label=label, df=fit.df_resid)
-        return ScoreTests(wald, adjusted, 1.0, is_automatic=True)
+        return ScoreTests(wald, adjusted, 1.0, is_automatic=True, is_widened=True)
     if dispersion == 1 and is_overdispersed(fit):
         pearson = fit.pearson_dispersion
         label = f"quasi-likelihood, since the data show a dispersion of {pearson:.3g} where the family has 1"
         wald = replace(covariance, root=covariance.root * np.sqrt(pearson), label=label, df=fit.df_resid)
-        return ScoreTests(wald, fit, pearson, is_automatic=True, allows_dispersion=True)
+        return ScoreTests(wald, fit, pearson, is_automatic=True, is_widened=True)
     return ScoreTests(covariance, fit, dispersion, is_automatic=True)

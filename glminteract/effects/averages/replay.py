@@ -43,7 +43,7 @@ class AveragesAt:
             return self._one_by_one(parameters)
         model, count = self.model, len(parameters)
         shape = (count, len(model.outcomes.levels or [None]), self.grid.size)
-        is_needed = np.ones((count, self.grid.size), bool)
+        is_needed: Array = np.ones((count, self.grid.size), bool)
         if needed is not None:
             is_needed = needed.reshape(shape).any(axis=1)
         used = np.flatnonzero(is_needed.any(axis=0))

@@ -17,7 +17,8 @@ from glminteract.errors import GlmInteractError, choose, listing, unknown
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Term
 from glminteract.inference.functions import Functions
-from glminteract.inference.likelihood.methods import Constrained, ScoreTests
+from glminteract.inference.likelihood.constrained import Constrained
+from glminteract.inference.likelihood.score import ScoreTests
 from glminteract.inference.uncertainty import Joint
 from glminteract.models.model import Model
 
@@ -65,7 +66,10 @@ def term_tests(model: Model, terms: Sequence[Term], type: int, test: str | None,
         refits = _refits(model, chosen, may_switch=test is None)
         results, dispersion = [_by_refits(model, refits, term, type) for term in progress], refits.dispersion
     table = tabulate_tests(model, {"term": [term.label for term in terms]}, results)
-    return TermTests(table, chosen, dispersion, _methods(terms, results, chosen))
+    methods = _methods(terms, results, chosen)
+    if chosen == "f" and isinstance(model.uncertainty, ScoreTests) and model.uncertainty.is_widened:
+        methods = [f"F, from the change in deviance ({model.uncertainty.label})"]
+    return TermTests(table, chosen, dispersion, methods)
 
 
 def _methods(terms: Sequence[Term], results: Sequence[Joint], test: str) -> list[str]:
@@ -73,7 +77,7 @@ def _methods(terms: Sequence[Term], results: Sequence[Joint], test: str) -> list
     methods = [each.method for each in results if each.method]
     if test == "lr" and 0 < len(methods) < len(results):
         labels = listing(term.label for term, each in zip(terms, results, strict=True) if each.method)
-        return [f"{methods[0]} for {labels}, where events are few", "likelihood-ratio chi-square for the others"]
+        return [f"{methods[0]} for {labels} (few events), and likelihood-ratio chi-square for the others"]
     return list(dict.fromkeys(methods))
 
 
@@ -90,14 +94,14 @@ def _with_wald_tests(model: Model) -> Model:
 def _refits(model: Model, test: str, *, may_switch: bool) -> Refits:
     assert model.fit
     uncertainty, fit, dispersion = model.uncertainty, model.fit, model.dispersion
-    statistic = "score" if test == "score" else "deviance"
+    statistic = "deviance"
     if isinstance(uncertainty, ScoreTests):
         fit, dispersion = uncertainty.fit, uncertainty.dispersion
         if test == "lr" and may_switch and not uncertainty.thinness.is_ample:
             statistic = "either"
     df_resid = np.inf
     if test == "score":
-        df_resid = float(uncertainty.df)
+        statistic, df_resid = "score", float(uncertainty.df)
     if test == "f":
         df_resid = fit.df_resid
         if fit.family.fixes_dispersion and np.isinf(uncertainty.df):
@@ -156,12 +160,14 @@ def _choose_test(model: Model, test: str | None, why_wald: str) -> str:
         why_wald = model.no_likelihood
     if not why_wald and model.uncertainty.is_robust:
         why_wald = f"the covariance is {model.uncertainty.label}, which a comparison of deviances ignores"
+    if test is None and why_wald:
+        return "wald"
     if test is None:
-        return "wald" if why_wald else _default_test(model)
+        return _default_test(model)
     test = str(test).lower()
     choose("test", test, TESTS)
     if test in ("lr", "score") and model.is_many:
-        name = "the likelihood ratio" if test == "lr" else "the score"
+        name = {"lr": "the likelihood ratio", "score": "the score"}[test]
         raise GlmInteractError(f'Many responses are tested by the moderated F, not {name}. Use test="f".')
     if test != "wald" and why_wald:
         raise GlmInteractError(f'test="{test}" does not suit this fit: {why_wald}. Use test="wald".')

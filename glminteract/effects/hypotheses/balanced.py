@@ -40,11 +40,16 @@ def balanced_hypothesis(model: Model, term: Term) -> Array:
     is_plain = is_plain and all(number.expression.is_column or number in slopes for number in term.numbers)
     rows = np.zeros((0, len(design.columns)))
     for operands in _own_spaces(design, term):
-        more = _of_means(model, term, operands) if is_plain else _of_columns(model.rows, design, operands)
+        if is_plain:
+            more = _of_means(model, term, operands)
+        else:
+            more = _of_columns(model.rows, design, operands)
         rows = np.concatenate([rows, more])
     jacobian = np.zeros((len(rows), len(model.parameters)))
     jacobian[:, model.predictors[0].positions] = rows
-    precision = PRECISION if any(number in slopes for number in term.numbers) else 0.0
+    precision = 0.0
+    if any(number in slopes for number in term.numbers):
+        precision = PRECISION
     return independent_rows(model, Functions.linear(jacobian, precision)) @ rows
 
 
@@ -78,9 +83,12 @@ def _of_columns(rows: Rows, design: DesignSpec, operands: Sequence[Operand]) -> 
     def elsewhere(operand: Operand) -> Array:
         if isinstance(operand, FactorOperand):
             return np.full(len(operand.levels), 1 / len(operand.levels))
-        values = [
-            default_values(rows, each) if each.is_factor else [rows.summary(each).mean] for each in operand.inputs
-        ]
+        values = []
+        for variable in operand.inputs:
+            if variable.is_factor:
+                values.append(default_values(rows, variable))
+            else:
+                values.append(np.array([rows.summary(variable).mean]))
         points = {name: axis.ravel() for name, axis in zip(operand.names, np.meshgrid(*values), strict=True)}
         return operand.at(points).mean(axis=1)
 

@@ -14,7 +14,7 @@ from glminteract.effects.description import Hypothesis
 from glminteract.effects.hypotheses.restrictions import independent_rows, tabulate_tests, why_separated
 from glminteract.effects.tabulation import families, key_columns
 from glminteract.errors import GlmInteractError
-from glminteract.inference.likelihood.methods import ScoreTests
+from glminteract.inference.likelihood.score import ScoreTests
 from glminteract.inference.uncertainty import Joint, Restriction
 from glminteract.limits import check_limit
 

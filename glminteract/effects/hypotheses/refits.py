@@ -21,7 +21,7 @@ from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.scoring import factor_information
 from glminteract.fitting.solver import Solution, solve
 from glminteract.formula.terms import Term
-from glminteract.inference.likelihood.methods import ALL_ALIKE
+from glminteract.inference.likelihood.constrained import ALL_ALIKE
 from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, effective_events
 from glminteract.inference.uncertainty import Joint
 

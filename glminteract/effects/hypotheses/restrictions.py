@@ -42,7 +42,9 @@ def independent_rows(model: Model, functions: Functions, unknown: Array | None =
     `unknown` holds further null components, beside those of the design.
     """
     jacobian, precision = functions.jacobian, functions.precision
-    nulls = [jacobian[:, :0] if unknown is None else unknown]
+    nulls = [jacobian[:, :0]]
+    if unknown is not None:
+        nulls.append(unknown)
     for predictor in model.predictors:
         if predictor.estimability.span:
             nulls.append(predictor.estimability.span.outside(jacobian[:, predictor.positions], precision))
@@ -55,7 +57,11 @@ def independent_rows(model: Model, functions: Functions, unknown: Array | None =
     # Each row gets length 1. One that is wholly null gets the longest row's scale, and a row of zeros stays zero.
     coordinates = _coordinates(model, jacobian)
     scale = np.linalg.norm(coordinates, axis=1)
-    scale = np.where(scale > 0, scale, np.where(null.any(axis=1), scale.max(initial=0) or 1, np.inf))
+    longest = 1.0
+    if scale.any():
+        longest = scale.max()
+    has_no_length = ~(scale > 0)
+    scale[has_no_length] = np.where(null[has_no_length].any(axis=1), longest, np.inf)
     null /= scale[:, None]
     coordinates /= scale[:, None]
     if null.size:
@@ -98,9 +104,10 @@ def tabulate_tests(model: Model, keys: dict[str, Any], results: Sequence[Joint])
     status, reason = gathered("status", np.int8), gathered("reason", object)
     is_empty = (df == 0) & ((status == OK) | (status == NOT_ESTIMABLE))
     status[is_empty] = NOT_ESTIMABLE
-    causes = summarize(causes_within(model, {}, NOT_ESTIMABLE), 3) if is_empty.any() else ""
-    if causes:
-        reason[is_empty & (is_empty.all(axis=1, keepdims=True) | (reason == ""))] = causes
+    if is_empty.any():
+        causes = summarize(causes_within(model, {}, NOT_ESTIMABLE), 3)
+        if causes:
+            reason[is_empty & (is_empty.all(axis=1, keepdims=True) | (reason == ""))] = causes
     reason[is_empty & (reason == "")] = "the data leave nothing of it to test"
     with np.errstate(all="ignore"):
         ratio = np.where(status == OK, chi2 / df, np.nan)

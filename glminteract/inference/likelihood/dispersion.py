@@ -26,7 +26,9 @@ def is_overdispersed(fit: GlmFit) -> bool:
     df = fit.df_resid
     if not fit.shows_dispersion or df < 1:
         return False
-    chance = _DOUBT_OF_A_TABLE if _is_table(fit) else _DOUBT
+    chance = _DOUBT
+    if _is_table(fit):
+        chance = _DOUBT_OF_A_TABLE
     least = max(_HARMLESS * df, special.chdtri(df, chance))
     return bool(fit.pearson_chi2() > least and fit.pearson_chi2() - fit.sparseness() > least)
 
@@ -52,7 +54,9 @@ def with_adjusted_shape(fit: GlmFit) -> GlmFit:
     solution, sample = fit.solution, fit.sample
     eta, rows = solution.by_row()
     y, mean = sample.y[rows], fit.family.link.inverse(eta[rows])[0]
-    weights = np.ones(len(y)) if sample.weights is None else sample.weights[rows]
+    weights = np.ones(len(y))
+    if sample.weights is not None:
+        weights = sample.weights[rows]
 
     def loss(log_alpha: float) -> float:
         alpha = np.exp(log_alpha)
@@ -64,8 +68,9 @@ def with_adjusted_shape(fit: GlmFit) -> GlmFit:
         return float(np.log(point.cholesky.diagonal()).sum() - height)
 
     ends = np.log([_POISSON_ALPHA, _MOST_ALPHA])
-    best = optimize.minimize_scalar(loss, bounds=ends, options={"xatol": _LOG_ALPHA_TOLERANCE}).x
-    alpha = LEAST_ALPHA if np.exp(best) < 10 * _POISSON_ALPHA else float(np.exp(best))
+    alpha = float(np.exp(optimize.minimize_scalar(loss, bounds=ends, options={"xatol": _LOG_ALPHA_TOLERANCE}).x))
+    if alpha < 10 * _POISSON_ALPHA:
+        alpha = LEAST_ALPHA
     problem = replace(fit.problem, family=fit.family.with_shape(alpha))
     matrix = problem.cells.matrix(fit.rows.design.blocks)
-    return replace(fit, problem=problem, solution=solve(problem, matrix, None if solution.separation else solution.eta))
+    return replace(fit, problem=problem, solution=solve(problem, matrix))

@@ -6,8 +6,8 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.inference.functions import Evaluated, Functions
-from glminteract.inference.likelihood.solving import Solver
-from glminteract.inference.likelihood.stepping import Goals
+from glminteract.inference.likelihood.fits.solving import Solver
+from glminteract.inference.likelihood.fits.stepping import Goals
 from glminteract.inference.pivots import Pivot
 
 _AT_LIMIT = 1e-5  # of an interval's width: an end this close to a separated row's limit is the barrier's doing

@@ -169,8 +169,7 @@ class PenalisedSurface(LikelihoodSurface):
 
     def expand(self, points: Array) -> tuple[Array, Array]:
         gradient, information = super().expand(points)
-        is_valid = np.isfinite(information).all(axis=(1, 2))
-        values, vectors = np.linalg.eigh(np.where(is_valid[:, None, None], information, 1))
+        values, vectors = np.linalg.eigh(made_finite(information)[0])
         variances = self.columns.variances(vectors / np.sqrt(values[:, None, :]))
         slopes = self.weights * self.family.information_slope(self.predictor(points))
         return gradient + self.columns.sums(variances * slopes) / 2, information
@@ -185,6 +184,12 @@ class PenalisedSurface(LikelihoodSurface):
 
     def excess(self, points: Array, decrements: Array) -> Array:
         return 2 * (self._peak - self.height(points)) - decrements
+
+
+def made_finite(matrices: Array) -> tuple[Array, Array]:
+    """Put the identity in place of each matrix that is not finite, which would fail a whole batch. Mark the others."""
+    is_valid = np.asarray(np.isfinite(matrices).all(axis=(1, 2)))
+    return np.where(is_valid[:, None, None], matrices, np.eye(matrices.shape[1])), is_valid
 
 
 def differenced(gradient: Callable[[Array], Array], points: Array) -> tuple[Array, Array]:

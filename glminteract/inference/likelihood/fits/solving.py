@@ -8,11 +8,11 @@ from tqdm import tqdm
 
 from glminteract.arrays import Array
 from glminteract.inference.functions import Functions
-from glminteract.inference.likelihood.climbing import climb, no_penalty
-from glminteract.inference.likelihood.pulling import by_pulling
-from glminteract.inference.likelihood.stepping import Goals, by_steps, solve_each
+from glminteract.inference.likelihood.fits.climbing import climb, no_penalty
+from glminteract.inference.likelihood.fits.pulling import by_pulling
+from glminteract.inference.likelihood.fits.stepping import Goals, by_steps, solve_each
+from glminteract.inference.likelihood.fits.targets import Targets
 from glminteract.inference.likelihood.surfaces import LikelihoodSurface, Surface
-from glminteract.inference.likelihood.targets import Targets
 
 _BATCH_NUMBERS = 1 << 16  # a batch's arrays of this size stay in the cache
 _LARGEST_BATCH = 128  # which bounds the work of replaying averages over rows

@@ -9,9 +9,9 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.inference.functions import Functions
-from glminteract.inference.likelihood.climbing import climb
+from glminteract.inference.likelihood.fits.climbing import climb
+from glminteract.inference.likelihood.fits.targets import Targets
 from glminteract.inference.likelihood.surfaces import Surface
-from glminteract.inference.likelihood.targets import Targets
 
 _FIRST_STIFFNESS, _MOST_STIFFNESS = 30.0, 3e4
 _MAX_ROUNDS = 40

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.inference.likelihood.surfaces import Surface, differenced
+from glminteract.inference.likelihood.surfaces import Surface, differenced, made_finite
 
 # Given points, and the fit that each belongs to, a penalty returns its values and its gradients.
 Penalty: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
@@ -68,9 +68,8 @@ def _local_shape(surface: Surface, penalty: Penalty, points: Array, fits: Array)
     """Return the slope and the curvature along each principal axis, and those axes."""
     gradient, curvature = surface.bend(points)
     pull, stiffness = differenced(partial(_gradient, penalty, np.repeat(fits, surface.rank + 1)), points)
-    curvature = curvature + stiffness
-    is_valid = np.isfinite(curvature).all(axis=(1, 2))
-    curvatures, axes = np.linalg.eigh(np.where(is_valid[:, None, None], curvature, 1))
+    curvature, is_valid = made_finite(curvature + stiffness)
+    curvatures, axes = np.linalg.eigh(curvature)
     slopes = ((gradient - pull)[:, None, :] @ axes)[:, 0]
     slopes[~is_valid] = np.nan
     return slopes, curvatures, axes

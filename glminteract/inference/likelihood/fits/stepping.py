@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.inference.likelihood.surfaces import Surface
-from glminteract.inference.likelihood.targets import Targets
+from glminteract.inference.likelihood.fits.targets import Targets
+from glminteract.inference.likelihood.surfaces import made_finite
 
 _MAX_STEPS = 25
 _MEMORY = 3  # older steps mislead where the row bends
@@ -38,8 +38,7 @@ class Goals:
 
 def solve_each(matrices: Array, *vectors: Array) -> Array:
     """Solve a batch of systems for each of some right-hand sides. A matrix that is not finite gives NaN."""
-    is_valid = np.isfinite(matrices).all(axis=(1, 2))
-    matrices = np.where(is_valid[:, None, None], matrices, np.eye(matrices.shape[1]))
+    matrices, is_valid = made_finite(matrices)
     right = np.stack(vectors, axis=2)
     try:
         solutions = np.linalg.solve(matrices, right)
@@ -90,7 +89,7 @@ def by_steps(targets: Targets, goals: Goals, start: Array, frozen: Array) -> tup
 
 def _step(targets: Targets, goals: Goals, points: Array, frozen: Array) -> tuple[Array, Array, Array]:
     """Return the step, the statistic or bound that it leads to, and the multiplier."""
-    surface: Surface = targets.surface
+    surface = targets.surface
     score, information = surface.expand(points)
     values, gradients = targets.each(points, goals.rows)
     if frozen.size:

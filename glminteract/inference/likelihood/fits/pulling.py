@@ -10,14 +10,15 @@ far, so there the measure turns logarithmic.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.inference.likelihood.climbing import climb
-from glminteract.inference.likelihood.stepping import Goals, dots, signed_root, solve_each
+from glminteract.inference.likelihood.fits.climbing import climb
+from glminteract.inference.likelihood.fits.stepping import Goals, dots, signed_root, solve_each
+from glminteract.inference.likelihood.fits.targets import Targets
 from glminteract.inference.likelihood.surfaces import Surface
-from glminteract.inference.likelihood.targets import Targets
 
 _STIFFNESSES = (30.0, 2000.0)  # a soft spring is climbed quickly, but may jump where the profile is not concave
 _MAX_ANCHORS = 60
@@ -90,7 +91,7 @@ class _Search:
     def is_open(self, fits: Array) -> Array:
         return np.isinf(self._high[fits] - self._low[fits])
 
-    def advance(self, fits: Array, gaps: Array, most: Array) -> None:
+    def advance(self, fits: Array, gaps: Array, most: Array | float) -> None:
         now = self.guesses[fits]
         low = self._low[fits] = np.where(gaps < 0, now, self._low[fits])
         high = self._high[fits] = np.where(gaps > 0, now, self._high[fits])
@@ -116,47 +117,75 @@ def by_pulling(targets: Targets, goals: Goals) -> Array:
 
 def _pull(targets: Targets, goals: Goals, stiffness: float) -> Array:
     count = len(goals.rows)
-    centres, errors = _units(targets, goals.rows)
-    wanted = -goals.values if goals.are_statistics else (goals.values - centres) / errors
-    search = _Search(wanted * (1 + 1 / stiffness))
+    kind = _ToBounds if goals.are_statistics else _ToNulls
+    quest = kind(targets, goals)
+    search = _Search(quest.wanted * (1 + 1 / stiffness))
     points, results = np.zeros((count, targets.surface.rank)), np.full(count, np.nan)
-    active, strikes, before = np.arange(count), np.zeros(count), np.full((2, count), np.nan)
+    active, strikes = np.arange(count), np.zeros(count)
     for _ in range(_MAX_ANCHORS):
-        anchors = search.guesses[active]
-        springs = _Springs(targets, goals.rows[active], anchors, stiffness, goals.are_statistics)
+        springs = _Springs(targets, goals.rows[active], search.guesses[active], stiffness, goals.are_statistics)
         points[active], converged = climb(targets.surface, springs, points[active])
-        values, statistics, local_errors = springs.read(points[active])
-        if goals.are_statistics:
-            gaps = misses = -statistics - wanted[active]
-            found = centres[active] + errors[active] * _LINEAR * np.sinh(values / _LINEAR)
-            is_endless, limits = _ends(anchors, values, statistics, found)
-            is_endless |= _levels_off(values, statistics, *before[:, active], gaps)
-            is_endless &= converged & (gaps * anchors < 0)
-            is_singular = ~converged & (local_errors > _SINGULAR) & (anchors * wanted[active] > 0)
-            if is_singular.any():
-                is_endless |= is_singular & (
-                    _whole_statistics(targets.surface, points[active]) < np.abs(wanted[active])
-                )
-                limits[is_singular] = np.copysign(np.inf, anchors[is_singular])
-            before[:, active] = values, statistics
-            most = _LONGEST_TO_BOUND + _GROWTH * np.abs(anchors - values)
-        else:
-            gaps, found = values - wanted[active], statistics
-            misses = gaps / np.where(np.abs(statistics) < _FLAT, np.maximum(local_errors, 1 / _FLAT), local_errors)
-            # The statistic is past all doubt, and the null value lies further still: perhaps out of the row's range.
-            is_endless = (np.abs(statistics) > _CERTAIN) & (np.abs(anchors - values) > _FAR) & (gaps * anchors < 0)
-            limits, most = np.copysign(np.inf, statistics), np.full(len(gaps), np.inf)
-        search.advance(active, gaps, most)
-        is_closed = search.is_closed(active)
-        is_reached = converged & (np.abs(misses) < np.where(is_closed, _NEARLY_REACHED, _REACHED))
-        results[active[is_endless]] = limits[is_endless]
-        results[active[is_reached]] = found[is_reached]
+        verdict = quest.judge(active, springs, points[active], converged)
+        search.advance(active, verdict.gaps, verdict.longest)
+        is_closed, is_endless = search.is_closed(active), ~np.isnan(verdict.limits)
+        is_reached = converged & (np.abs(verdict.misses) < np.where(is_closed, _NEARLY_REACHED, _REACHED))
+        results[active] = np.where(is_reached, verdict.found, verdict.limits)
         strikes[active] += ~converged
-        is_lost = (strikes[active] == _MOST_STRIKES) | ~np.isfinite(gaps)
+        is_lost = (strikes[active] == _MOST_STRIKES) | ~np.isfinite(verdict.gaps)
         active = active[~(is_reached | is_endless | is_closed | is_lost)]
         if not len(active):
             break
     return results
+
+
+class _Verdict(NamedTuple):
+    gaps: Array  # from the goal, rising with the anchor
+    misses: Array  # the same, in units of the statistic
+    found: Array  # the result, if there is no gap
+    limits: Array  # the result, if no anchor can close the gap; otherwise NaN
+    longest: Array | float  # the anchor's next step
+
+
+class _ToNulls:
+    """Seek the statistics at null values."""
+
+    def __init__(self, targets: Targets, goals: Goals) -> None:
+        centres, errors = _units(targets, goals.rows)
+        self.wanted = (goals.values - centres) / errors
+
+    def judge(self, fits: Array, springs: _Springs, points: Array, converged: Array) -> _Verdict:
+        values, statistics, errors = springs.read(points)
+        gaps, anchors = values - self.wanted[fits], springs.anchors
+        # A row at the end of its range has no error to measure a gap by, and its statistic stays 0.
+        errors = np.where(np.abs(statistics) < _FLAT, np.maximum(errors, 1 / _FLAT), errors)
+        # The statistic is past all doubt, and the null value lies further still: perhaps out of the row's range.
+        is_endless = (np.abs(statistics) > _CERTAIN) & (np.abs(anchors - values) > _FAR) & (gaps * anchors < 0)
+        limits = np.where(is_endless, np.copysign(np.inf, statistics), np.nan)
+        return _Verdict(gaps, gaps / errors, statistics, limits, np.inf)
+
+
+class _ToBounds:
+    """Seek the values that have critical statistics."""
+
+    def __init__(self, targets: Targets, goals: Goals) -> None:
+        self.wanted = -goals.values
+        self._centres, self._errors = _units(targets, goals.rows)
+        self._values, self._statistics = np.full((2, len(goals.rows)), np.nan)  # at the last anchors
+
+    def judge(self, fits: Array, springs: _Springs, points: Array, converged: Array) -> _Verdict:
+        values, statistics, errors = springs.read(points)
+        wanted, anchors = self.wanted[fits], springs.anchors
+        gaps = -statistics - wanted
+        found = self._centres[fits] + self._errors[fits] * _LINEAR * np.sinh(values / _LINEAR)
+        is_endless, limits = _ends(anchors, values, statistics, found)
+        is_endless |= _levels_off(values, statistics, self._values[fits], self._statistics[fits], gaps)
+        limits[~(is_endless & converged & (gaps * anchors < 0))] = np.nan
+        is_singular = ~converged & (errors > _SINGULAR) & (anchors * wanted > 0)
+        if is_singular.any():
+            is_singular &= _whole_statistics(springs.targets.surface, points) < np.abs(wanted)
+            limits[is_singular] = np.copysign(np.inf, wanted[is_singular])
+        self._values[fits], self._statistics[fits] = values, statistics
+        return _Verdict(gaps, gaps, found, limits, _LONGEST_TO_BOUND + _GROWTH * np.abs(anchors - values))
 
 
 def _ends(anchors: Array, values: Array, statistics: Array, found: Array) -> tuple[Array, Array]:

@@ -1,0 +1,124 @@
+"""Uncertainties that keep another's standard errors, and test by constrained fits where Wald's tests would fail."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.diagnostics.estimability import OK, SEPARATED
+from glminteract.inference.functions import Evaluated, Functions
+from glminteract.inference.likelihood.fits.joint import joint_statistic
+from glminteract.inference.likelihood.fits.solving import Solver
+from glminteract.inference.likelihood.pivot import ConstrainedPivot
+from glminteract.inference.likelihood.surfaces import Surface
+from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, Thinness
+from glminteract.inference.pivots import Pivot
+from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
+
+ALL_ALIKE = "the outcomes that could show it are all alike"
+
+# The default spends no more than about a minute on a table. A row's work is about rank^2 + _OVERHEAD.
+MOST_RANK = 300
+_MOST_WORK = 1e7
+_OVERHEAD = 400
+_TOO_LARGE = (
+    "Some rows rest on few events, where Wald's tests are too liberal. Score tests would take long for a table or "
+    'a model of this size: ask for fewer rows, or for inference="score".'
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Constrained(Uncertainty):
+    """Errors and df are those of `wald`."""
+
+    wald: Uncertainty
+
+    row_method: ClassVar[str]
+    joint_method: ClassVar[str]
+
+    @property
+    def label(self) -> str:  # type: ignore[override]
+        return self.wald.label
+
+    @property
+    def df(self) -> float | Array:  # type: ignore[override]
+        return self.wald.df
+
+    @property
+    def is_robust(self) -> bool:
+        return self.wald.is_robust
+
+    @property
+    def trusts_family(self) -> bool:
+        return self.wald.trusts_family
+
+    def errors(self, functions: Functions) -> Errors:
+        return self.wald.errors(functions)
+
+    def spread(self, functions: Functions) -> Array:
+        return self.wald.spread(functions)
+
+    def with_df(self, df: float) -> Uncertainty:
+        return self.wald.with_df(df)
+
+    @abstractmethod
+    def _choose(self, functions: Functions, evaluated: Evaluated) -> Array:
+        """Mark the rows that need constrained fits."""
+
+    @abstractmethod
+    def _solver(self, *, at_limit: bool) -> Solver:
+        """Return the solver of rows that have a standard error, or of those that are at a limit."""
+
+    def _can_afford(self, n_rows: int) -> bool:
+        return True
+
+    def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
+        wald = self.wald.pivot(functions, evaluated)
+        is_chosen = self._choose(functions, evaluated)
+        if not is_chosen.any():
+            return wald
+        if not self._can_afford(is_chosen.sum()):
+            wald.method = _TOO_LARGE
+            return wald
+        has_error = ~np.isnan(evaluated.error[:, 0])
+        shares = []
+        for at_limit, rows in ((False, is_chosen & has_error), (True, is_chosen & ~has_error)):
+            if rows.any():
+                shares.append((self._solver(at_limit=at_limit), rows))
+        method = f"{self.row_method}."
+        if (has_error & ~is_chosen).any():
+            method = f"{self.row_method}, for rows that rest on few events; Wald's for the others."
+        return ConstrainedPivot(wald, functions, evaluated, shares, wald.df, method)
+
+    def _joint(self, restriction: Restriction, surface: Surface) -> Joint:
+        chi2, df = joint_statistic(surface, restriction.functions, restriction.null)
+        if not df:
+            return Joint.withheld(0, self.df, ALL_ALIKE, SEPARATED)
+        reason = "the fit constrained to this hypothesis did not converge"
+        name = "chi-square" if np.isinf(self.df).all() else "F"
+        return Joint(np.array([chi2]), np.array([df]), self.df, OK, reason, f"{self.joint_method} {name}")
+
+
+def is_mean(functions: Functions) -> Array:
+    """Mark the rows whose Wald statistics are made on a working scale, such as a mean's link."""
+    if functions.working is None:
+        return np.zeros(len(functions), bool)
+    return functions.working.applies
+
+
+def affords(rank: int, n_rows: int) -> bool:
+    return rank <= MOST_RANK and n_rows * (rank**2 + _OVERHEAD) <= _MOST_WORK
+
+
+def thin_rows(thinness: Thinness, functions: Functions, errors: Array, is_eligible: Array) -> Array:
+    rows = np.flatnonzero(is_eligible)
+    is_thin = np.zeros(len(errors), bool)
+    if len(rows) * _OVERHEAD > _MOST_WORK:  # too many to judge one by one, or to fit
+        is_thin[rows] = thinness.least_events < ENOUGH_EVENTS
+    elif len(rows) == len(errors):
+        is_thin = thinness.is_thin(functions, errors)
+    elif len(rows):
+        is_thin[rows] = thinness.is_thin(functions.take(rows), errors[rows])
+    return is_thin

@@ -1,0 +1,1 @@
+"""Constrained maxima of a surface."""

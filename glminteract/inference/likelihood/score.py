@@ -1,0 +1,126 @@
+"""Tests that rest on a likelihood: the score, and the profile of a penalised one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from glminteract.arrays import Array, dense
+from glminteract.diagnostics.estimability import OK, SEPARATED
+from glminteract.fitting.glm_fit import GlmFit
+from glminteract.inference.functions import Evaluated, Functions
+from glminteract.inference.likelihood.building import barrier_surface, surface_at
+from glminteract.inference.likelihood.constrained import Constrained, affords, is_mean, thin_rows
+from glminteract.inference.likelihood.fits.solving import Solver
+from glminteract.inference.likelihood.thinness import Thinness
+from glminteract.inference.uncertainty import Joint, Restriction
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreTests(Constrained):
+    """Score tests: of every row, or if `is_automatic`, of those that are separated or rest on few events."""
+
+    fit: GlmFit
+    dispersion: float
+    is_automatic: bool
+    is_widened: bool = False  # whether `wald` allows for more variance than the fit itself does
+
+    row_method = "score, at the constrained maximum"
+    joint_method = "Score"
+
+    @property
+    def trusts_family(self) -> bool:
+        return not self.is_widened
+
+    @cached_property
+    def thinness(self) -> Thinness:
+        return Thinness(self.fit.solution)
+
+    @cached_property
+    def _inner(self) -> Solver:
+        if self.fit.family.finite_bounds:  # any constraint may press a mean against its bound
+            return replace(self._outer, has_barrier=False)
+        return Solver(surface_at(self.fit.solution, self.dispersion, may_summarize=self.is_automatic))
+
+    @cached_property
+    def _outer(self) -> Solver:
+        surface = barrier_surface(self.fit.problem, self.fit.solution, self.dispersion, may_summarize=self.is_automatic)
+        return Solver(surface, has_barrier=True)
+
+    def _solver(self, *, at_limit: bool) -> Solver:
+        return self._outer if at_limit else self._inner
+
+    def _can_afford(self, n_rows: int) -> bool:
+        return not self.is_automatic or affords(self.fit.solution.basis.rank, n_rows)
+
+    def _choose(self, functions: Functions, evaluated: Evaluated) -> Array:
+        status, errors = evaluated.status[:, 0], evaluated.error[:, 0]
+        has_error = ~np.isnan(errors)
+        is_at_limit = (status == SEPARATED) | ((status == OK) & ~has_error)
+        if is_at_limit.any() and self._can_afford(is_at_limit.sum()):
+            is_at_limit &= dense(self.regular(functions).jacobian != 0).any(axis=1)  # or the model's form sets it
+        if not self.is_automatic:
+            return is_at_limit | has_error
+        if self.fit.family.finite_bounds:  # such a link's own scale is no better than the response's
+            is_eligible = has_error
+        elif functions.is_linear:
+            return is_at_limit
+        else:
+            is_eligible = has_error & ~is_mean(functions)
+        return is_at_limit | thin_rows(self.thinness, functions, errors, is_eligible)
+
+    def regular(self, functions: Functions) -> Functions:
+        """Give separated rows the Jacobian that they have short of their limits."""
+        if functions.replay is None or not (functions.base_status == SEPARATED).any():
+            return functions
+        is_separated = functions.base_status == SEPARATED
+        picks = np.eye(len(is_separated))[is_separated]
+        jacobian = dense(functions.base_jacobian).copy()
+        with np.errstate(all="ignore"):
+            pullback = functions.replay(np.tile(self._outer.surface.origin, (len(picks), 1)), picks > 0)[1]
+            jacobian[is_separated] = np.nan_to_num(pullback(picks), posinf=0, neginf=0)
+        return replace(functions, base_jacobian=jacobian, _products={})
+
+    def family_spread(self, functions: Functions) -> Array:
+        """Return a root of the rows' covariance, as a multiplicity adjustment needs it, separated rows included."""
+        if self.fit.solution.separation is None and not self.fit.family.finite_bounds:
+            return self.spread(functions)
+        return self.regular(functions).times(self._outer.surface.root)
+
+    def test_whole(self, restriction: Restriction) -> Joint:
+        functions = restriction.functions
+        if restriction.separated:
+            if not self._can_afford(1):
+                return self.wald.test_whole(restriction)
+            return self._joint(restriction, self._outer.surface)
+        if self.is_automatic:
+            if functions.is_linear and not self.fit.family.finite_bounds:
+                return self.wald.test_whole(restriction)
+            is_on_edge = np.isnan(self.errors(functions).error).any()
+            is_thin = is_on_edge or self.thinness.is_jointly_thin(functions, self.spread(functions))
+            if not (is_thin and self._can_afford(1)):
+                return self.wald.test_whole(restriction)
+        return self._joint(restriction, self._inner.surface)
+
+
+@dataclass(frozen=True, eq=False)
+class ProfileTests(Constrained):
+    """Tests from the profile of Firth's penalised likelihood. The prior is always that of the full model."""
+
+    fit: GlmFit
+
+    row_method = "from the profile of the penalised likelihood"
+    joint_method = "Penalised likelihood-ratio"
+
+    @cached_property
+    def _only_solver(self) -> Solver:
+        return Solver(surface_at(self.fit.solution, 1.0))
+
+    def _solver(self, *, at_limit: bool) -> Solver:
+        return self._only_solver
+
+    def _choose(self, functions: Functions, evaluated: Evaluated) -> Array:
+        return ~np.isnan(evaluated.error[:, 0])
+
+    def test_whole(self, restriction: Restriction) -> Joint:
+        return self._joint(restriction, self._only_solver.surface)
