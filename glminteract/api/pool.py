@@ -32,8 +32,12 @@ def pool(fits: Any) -> Model:
     Examples
     --------
     >>> copies = [mtcars.assign(mpg=[value, *mtcars.mpg[1:]]) for value in (18, 21, 27)]  # one imputed value
-    >>> fit = gi.pool([gi.glm("mpg ~ factor(am) * wt", copy) for copy in copies])
-    >>> gi.slopes(fit, "wt", by="am").table[["am", "estimate", "std_error", "df"]].round(2)
+    >>> fit = gi.pool([gi.glm("mpg ~ factor(cyl)", copy) for copy in copies])
+    >>> gi.means(fit, "cyl").table[["cyl", "estimate", "std_error", "df"]].round(2)
+       cyl  estimate  std_error     df
+    0    4     26.66       1.00  27.19
+    1    6     19.89       1.46  11.60
+    2    8     15.10       0.88  27.19
     """
     if isinstance(fits, MICEResults):
         fits = fits_of(fits)

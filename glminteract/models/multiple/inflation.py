@@ -4,6 +4,7 @@ A question sets variables, and the inflation must follow. So each of its columns
 columns of a design: the count part's own where they suffice, and further terms of the data's columns where not.
 """
 
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ import pandas as pd
 from formulaic import ModelMatrix
 
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError, listing
+from glminteract.errors import DesignWarning, GlmInteractError, listing
 from glminteract.formula.learning import model_frame
 from glminteract.formula.rows import Rows
 from glminteract.formula.terms import lay_out
@@ -43,7 +44,8 @@ def read_inflation(source: Any, count_rows: Rows) -> Inflation:
             names = listing(np.array(source.model_infl.exog_names)[~is_found])
             raise GlmInteractError(
                 f"exog_infl has columns that are not the data's, row for row: {names}. Take them from the data frame "
-                'that the model was given, or build them with patsy.dmatrix("~ ...", data).'
+                'that the model was given, or build them with patsy.dmatrix("~ ...", data). A variable must be a number in '
+                "both parts, or a factor in the count part."
             )
         if not _agree(count_rows, more):
             continue
@@ -65,19 +67,34 @@ def _candidates(source: Any, count_rows: Rows, given: Any) -> Iterator[Rows]:
         with suppress(GlmInteractError):  # it may have been built from another frame
             yield rebuild_rows(source, spec=spec, exog=source.exog_infl)
     yield count_rows
-    table = count_rows.source
-    assert table
-    names = [name for name in table.names if name != source.endog_names]
-    mentioned = " ".join(source.model_infl.exog_names)
-    for name in sorted(names, key=lambda name: name not in mentioned):
-        column = table.series(name).iloc[count_rows.positions].reset_index(drop=True)
-        is_number = pd.api.types.is_numeric_dtype(column)
-        if column.isna().any() or column.nunique() < 2:
+    yield from _single_columns(source, count_rows)
+
+
+def _single_columns(source: Any, count_rows: Rows) -> Iterator[Rows]:
+    """Yield each column of the data: those that exog_infl names, then numbers, then factors by their size.
+
+    The order matters, since a factor also gives any number that is constant within its levels.
+    """
+    mentioned, choices = " ".join(source.model_infl.exog_names), []
+    for name, whole in pd.DataFrame(source.data.frame).items():
+        column = whole.iloc[count_rows.positions].reset_index(drop=True)
+        if name == source.endog_names or "`" in str(name) or column.isna().any():
             continue
-        if is_number and np.isfinite(column).all():
-            yield model_frame(f"~ 0 + `{name}`", {name: column}).rows
-        if column.nunique() <= min(_MOST_LEVELS, len(column) / 5):
-            yield model_frame(f"~ 0 + factor(`{name}`)", {name: column}).rows
+        is_unnamed = str(name) not in mentioned
+        if pd.api.types.is_any_real_numeric_dtype(column) and np.isfinite(column).all():
+            choices.append((is_unnamed, 0, f"`{name}`", {str(name): column}))
+        n_levels = column.astype(str).nunique() if column.dtype == object else column.nunique()
+        if 2 <= n_levels <= min(_MOST_LEVELS, len(column) / 5):
+            choices.append((is_unnamed, n_levels, f"factor(`{name}`)", {str(name): column}))
+    for *_, term, data in sorted(choices, key=lambda choice: choice[:2]):
+        try:
+            with warnings.catch_warnings():  # a column that is only being tried must not report its own faults
+                warnings.simplefilter("ignore", DesignWarning)
+                rows = model_frame(f"~ 0 + {term}", data).rows
+        except GlmInteractError:
+            continue
+        if len(rows) == len(count_rows):  # a blank counts as missing
+            yield rows
 
 
 def _agree(one: Rows, other: Rows) -> bool:

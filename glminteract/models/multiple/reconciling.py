@@ -87,22 +87,21 @@ def reconcile(
     model = build(Estimate(likelihood, maximum, sandwich, read_df(result)))
     if not maximum.converged:
         return _unconverged(model, "No maximum was found from other starting values either. Simplify the model.")
-    if theirs is None or maximum.flat.size or model.faults:
+    if theirs is None or start is None or maximum.flat.size or model.faults:
         return model
-    with np.errstate(all="ignore"):
-        value = likelihood.expand(likelihood.to_coordinates @ theirs).value
-    if not 2 * (maximum.expansion.value - value) <= _NEAR_MAXIMUM:
+    miss = start - maximum.coordinates
+    if not miss @ maximum.expansion.information @ miss <= _NEAR_MAXIMUM:
         values = ", ".join(f"{each:.6g}" for each in in_their_form(model.parameters))
         remedy = f'To reach it, fit again with method="bfgs", start_params=[{values}].'
         return _unconverged(replace(model, parameters=theirs), remedy)
     model = replace(model, parameters=theirs)
-    _check(result, model, value)
+    _check(result, model, maximum.expansion.value)
     return model
 
 
 def _check(result: Any, model: Model, log_likelihood: float) -> None:
     """Refuse a result whose own likelihood or predictions are not those that were rebuilt."""
-    if not np.isclose(result.llf, log_likelihood, _SAME_LIKELIHOOD, _SAME_LIKELIHOOD):
+    if not np.isclose(result.llf, log_likelihood, _SAME_LIKELIHOOD, _NEAR_MAXIMUM):
         raise GlmInteractError(
             f"This {type(result.model).__name__}'s likelihood is not that of the model that it was read as. "
             "Its data may have changed since the fit: fit it again."

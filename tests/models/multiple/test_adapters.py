@@ -218,6 +218,28 @@ def test_the_inflation_follows_the_variables_that_it_is_made_of(name):
     np.testing.assert_allclose(gi.means(fit, "B", at=at, scale="response").table.estimate, expected)
 
 
+def test_unnamed_columns_are_found_in_a_frame_as_users_hold_it():
+    data = DATA.assign(
+        lists=[[code % 2] for code in DATA.g],
+        day=pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA.f, "D"),
+        blank=DATA.A.replace("a", ""),
+        gaps=DATA.w.mask(DATA.w > 1),
+        **{"site size": DATA.g % 7, "in town": DATA.g % 2 == 0},  # both are constant within the levels of g
+    )
+    data = data.sample(frac=1, random_state=0).set_index(np.arange(len(data)) // 2)
+    columns = sm.add_constant(data[["site size", "in town"]].to_numpy(float))
+    fit = inflated(data, "B", exog_infl=columns)
+    assert list(gi.as_model(fit).rows.design.variables) == ["B", "site size", "in town"]
+    means = gi.means(fit, "in town", scale="response", average="observed").table
+    np.testing.assert_allclose(means.estimate, pd.Series(fit.predict()).groupby(data["in town"].to_numpy()).mean())
+
+
+def test_a_number_that_the_inflation_takes_as_a_factor_is_refused():
+    fit = inflated(DATA, "f", exog_infl=patsy.dmatrix("C(f)", DATA))
+    with pytest.raises(gi.GlmInteractError, match="exog_infl"):
+        gi.as_model(fit)
+
+
 def test_a_variable_of_the_inflation_alone_has_no_effect_on_the_count_part():
     table = gi.slopes(inflated(DATA, "B", exog_infl=sm.add_constant(DATA[["w"]])), "w").table
     assert table.status.tolist() == ["fixed", "ok"]

@@ -166,3 +166,16 @@ def test_a_fit_that_did_not_converge_has_no_errors_and_names_a_start_that_does(f
     with quiet():
         again = fit.model.fit(start_params=start, method="bfgs", maxiter=1, disp=0)
     assert_same(gi.slopes(again, "x", "A"), gi.slopes(fitter(DATA, "A * x", BFGS, **more), "x", "A"), WALD, **CLOSE)
+
+
+def test_a_likelihood_without_a_reachable_maximum_has_no_errors():
+    """Equal counts push a generalized Poisson to the edge of its support."""
+    fit = inflated(DATA.assign(visits=3 * DATA.z), "B", {"maxiter": 5, "disp": 0}, sm.ZeroInflatedGeneralizedPoisson)
+    with pytest.warns(gi.DesignWarning, match="No maximum was found"):
+        assert gi.means(fit, "B").table.std_error.isna().all()
+
+
+def test_counts_that_are_all_zero_but_for_one_level_of_a_number():
+    fit = inflated(DATA.assign(visits=DATA.visits * DATA.z), "z")
+    assert gi.slopes(fit, "z", scale="link").table.estimate[0] == np.inf
+    assert "a zero is predicted perfectly by z" in gi.audit(fit).findings[0].message
