@@ -1,6 +1,7 @@
 """`effect_modification`: the table that Knol and VanderWeele (2012) ask a paper to give."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,16 @@ import pandas as pd
 from glminteract.api.options import read_model
 from glminteract.effects.additive import additive_measures, log_risks
 from glminteract.effects.answer import Answer, gather
-from glminteract.effects.description import Description
-from glminteract.effects.query import read_names
-from glminteract.effects.tallies import tally
-from glminteract.errors import GlmInteractError, check_level
+from glminteract.effects.description import Description, Method
+from glminteract.effects.extrapolation import extrapolation_notes
+from glminteract.effects.query import read_names, values_taken
+from glminteract.effects.tallies import is_observed, tally
+from glminteract.errors import GlmInteractError, check_level, listing
 from glminteract.output.results.modification import modification_sheets
 from glminteract.output.tables.sheets import Sheet, Shown
 
 _RESULTS = ["scale", "estimate", "std_error", "conf_low", "conf_high", "p_value", "status", "reason"]
+_PARTS = ("the cells", "the exposure's ratios", "the modifier's ratios", "the ratio of ratios", "the additive measures")
 
 
 class EffectModification(Shown):
@@ -49,6 +52,7 @@ def effect_modification(
     exposure: str,
     modifier: str,
     *,
+    reference: Any = None,
     at: Any = None,
     average: str | None = None,
     weights: Any = None,
@@ -68,6 +72,8 @@ def effect_modification(
         A result with a log or logit link, or of a Cox model; with `average`, under any link.
     exposure, modifier : str
         Factors or two-valued numbers, or any number with its values in `at`.
+    reference : optional
+        ``{variable: level}``, or a level that only one of the two has, to stand in place of the first.
     average : {"balanced", "observed", "counterfactual"}, optional
         As in `additive_interaction`: give ratios of averaged risks, in place of the model's own ratios.
     at, weights, level, inference, df, cov
@@ -88,7 +94,9 @@ def effect_modification(
     """
     model = read_model(fit, inference, df, cov)
     names = read_names(model.rows, [modifier, exposure], "effect_modification")
-    logs = log_risks(model, names, at, average, weights, check_level(level))
+    logs = log_risks(
+        model, names, at=at, reference=reference, average=average, weights=weights, level=check_level(level)
+    )
     if logs.outcome_axes:
         raise GlmInteractError("This table is for one outcome. Use gi.compare and gi.additive_interaction.")
     assert logs.query
@@ -109,7 +117,8 @@ def effect_modification(
     keys = pd.MultiIndex.from_product([strata.levels, exposures.levels], names=["modifier", "exposure"])
     cells = pd.concat([keys.to_frame(index=False).astype(object), cells], axis=1).assign(measure="joint")
     totals, cases = np.full((2, len(cells)), np.nan)
-    if len(model.rows) and all(model.rows.has_levels(model.rows.design.variables[name]) for name in names):
+    rows, given = model.rows, logs.query.at
+    if len(rows) and all(is_observed(rows, name, values_taken(rows, name, given)) for name in names):
         totals, events = tally(model, logs.query, names)
         cases = cases if events is None else events
     tables = [cells.assign(cases=cases.ravel(), total=totals.ravel())]
@@ -117,8 +126,21 @@ def effect_modification(
     table = pd.concat(tables, ignore_index=True)[["measure", "exposure", "modifier", "cases", "total", *_RESULTS]]
 
     descriptions = [gather([answer])[0][0] for answer in answers.values()]
-    notes = [note for each in descriptions for note in (*each.method.notes, *each.notes)]
-    return EffectModification(table, descriptions[0], [*dict.fromkeys(notes), *model.cautions])
+    notes = [note for each in descriptions for note in each.notes]
+    notes += [*extrapolation_notes(rows, logs.query), *model.cautions]
+    description = replace(descriptions[0], method=_shared_method([each.method for each in descriptions]))
+    return EffectModification(table, description, list(dict.fromkeys(notes)))
+
+
+def _shared_method(methods: Sequence[Method]) -> Method:
+    """Describe in one footnote the methods of the table's parts, which may differ."""
+    df = methods[0].df if len({method.df for method in methods}) == 1 else None
+    parts: dict[str, list[str]] = {}
+    for part, method in zip(_PARTS, methods, strict=True):
+        parts.setdefault(" ".join(method.notes) or "Wald's method", []).append(part)
+    if len(parts) == 1:
+        return replace(methods[0], df=df)
+    return replace(methods[0], df=df, notes=[f"For {listing(names)}: {kind}" for kind, names in parts.items()])
 
 
 def _keyed(answer: Answer, names: Sequence[str], measure: str) -> pd.DataFrame:

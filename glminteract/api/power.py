@@ -9,7 +9,8 @@ import pandas as pd
 from glminteract.api.questions import interaction
 from glminteract.effects.hypotheses.balanced import balanced_hypothesis
 from glminteract.effects.hypotheses.restrictions import independent_rows, restrict_to_zero, tabulate_tests
-from glminteract.effects.power import PowerCurve, planned_model, power_curve
+from glminteract.effects.planning import planned_model
+from glminteract.effects.power import MOST_ROWS, PowerCurve, power_curve
 from glminteract.effects.query import RATIO_SCALES, read_names
 from glminteract.errors import GlmInteractError, choose, is_number, listing
 from glminteract.inference.functions import Functions
@@ -95,7 +96,8 @@ def power(
     power : float or list of float, optional
         Powers to reach, in place of `n`. Without either, 0.8 and 0.9.
     data : DataFrame or dict, optional
-        Typical rows, which give the mix of the variables. The default is the fit's rows, or equal cells.
+        Typical rows, which give the mix of the variables, and the exposure and weights if they have the fit's
+        columns for them. The default is the fit's rows, or equal cells.
     alpha : float
         The level of the test.
     scale : {"link", "response", "ratio", "odds_ratio"}
@@ -138,6 +140,7 @@ def power(
         f"{kind} test on {curve.df} df at the level {alpha:g}, on the {scale.replace('_', ' ')} scale.",
         f"The n are of all rows, mixed as in {mix if data is None else 'the data given'}.",
     ]
+    notes += planned.notes
     if given.fit is not None:
         notes.append("The fitted coefficients are taken as true. A pilot study's are often too large.")
     return Power(curve, _sizes(curve, n, power), f"Power for the interaction of {listing(names)}", notes)
@@ -164,4 +167,6 @@ def _sizes(curve: PowerCurve, n: Any, power: Any) -> list[int]:
     sizes = list(np.ravel(n))
     if not sizes or not all(is_number(each) and each % 1 == 0 and each >= curve.fewest for each in sizes):
         raise GlmInteractError(f"n must be a whole number of rows, {curve.fewest:,} or more, not {n!r}.")
+    if max(sizes) > MOST_ROWS:
+        raise GlmInteractError(f"n may be {MOST_ROWS:,} at most, not {n!r}.")
     return [int(each) for each in sizes]

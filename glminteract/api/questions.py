@@ -8,10 +8,9 @@ from glminteract.api.estimates import Estimates
 from glminteract.api.options import read_model
 from glminteract.effects.additive import additive_measures, log_risks
 from glminteract.effects.asking import ask
-from glminteract.effects.query import RATIO_SCALES, SCALES, default_values, read_names, read_query
+from glminteract.effects.query import RATIO_SCALES, SCALES, read_names, read_query, read_references
 from glminteract.errors import GlmInteractError, check_level, choose, listing
 from glminteract.formula.rows import Rows
-from glminteract.formula.values.levels import locate_levels
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None
@@ -19,13 +18,15 @@ At = Mapping[str, Any] | None
 _MOST_DERIVATIVES = 3
 
 
-def _check_scale(scale: Any, *, takes_ratios: bool) -> None:
+def _check_scale(scale: Any, bias_adjust: bool, *, takes_ratios: bool) -> None:
     if takes_ratios:
         choose("scale", scale, (*SCALES, *RATIO_SCALES))
     elif isinstance(scale, str) and scale in RATIO_SCALES:
         raise GlmInteractError(f'scale="{scale}" compares two averages. Use it in gi.compare or gi.interaction.')
     else:
         choose("scale", scale, SCALES)
+    if bias_adjust and scale == "link":
+        raise GlmInteractError('bias_adjust changes nothing on the link scale. Use scale="response".')
 
 
 def means(
@@ -91,7 +92,7 @@ def means(
     1    B     25.26       0.97
     """
     model = read_model(fit, inference, df, cov, bias_adjust)
-    _check_scale(scale, takes_ratios=False)
+    _check_scale(scale, bias_adjust, takes_ratios=False)
     groups = read_names(model.rows, by, "by")
     query = read_query(model.rows, groups, at=at, scale=scale, average=average, offset=offset, weights=weights)
     return Estimates(ask(model, query, check_level(level)))
@@ -141,7 +142,7 @@ def slopes(
     3  White  response   -0.0028
     """
     model = read_model(fit, inference, df, cov, bias_adjust)
-    _check_scale(scale, takes_ratios=False)
+    _check_scale(scale, bias_adjust, takes_ratios=False)
     rows = model.rows
     groups, wrt = read_names(rows, by, "by"), [rows.design.variable(x).name]
     query = read_query(rows, groups, wrt=wrt, at=at, scale=scale, average=average, offset=offset, weights=weights)
@@ -202,13 +203,13 @@ def compare(
     1      Yes  White / Black      1.08
     """
     model = read_model(fit, inference, df, cov, bias_adjust)
-    _check_scale(scale, takes_ratios=True)
+    _check_scale(scale, bias_adjust, takes_ratios=True)
     rows = model.rows
     groups, name = read_names(rows, by, "by"), rows.design.variable(x).name
     if name in groups:
         raise GlmInteractError(f"{name} cannot be both compared and in by. Choose one.")
     query = read_query(rows, [*groups, name], at=at, scale=scale, average=average, offset=offset, weights=weights)
-    if reference is not None and contrast == "pairwise":
+    if reference is not None and isinstance(contrast, str) and contrast == "pairwise":
         contrast = "reference"
     answers = ask(model, replace(query, setting=[name]), check_level(level))
     return Estimates([answer.contrast(contrast, name, adjust, reference) for answer in answers])
@@ -272,7 +273,7 @@ def interaction(
     2  B - A   H - M   -10.556       0.309
     """
     model = read_model(fit, inference, df, cov, bias_adjust)
-    _check_scale(scale, takes_ratios=True)
+    _check_scale(scale, bias_adjust, takes_ratios=True)
     rows = model.rows
     names = read_names(rows, variables[0] if len(variables) == 1 else variables, "The interaction")
     groups = read_names(rows, by, "by")
@@ -280,14 +281,15 @@ def interaction(
         raise GlmInteractError(_needs_two(names, groups))
     query = read_query(rows, groups, at=at, scale=scale, average=average, offset=offset, weights=weights)
     factors = [name for name in names if _is_contrasted(rows, name, groups, query.at)]
-    if both := [name for name in factors if name in groups]:
+    both = [name for name in factors if name in groups]
+    if both:
         raise GlmInteractError(f"{listing(both)} cannot be both contrasted and in by. Choose one.")
     numbers = [name for name in names if name not in factors]
     if len(numbers) > _MOST_DERIVATIVES:
         raise GlmInteractError(
             f"An interaction takes at most three numeric variables, not {listing(numbers)}. Put some in by=."
         )
-    references = _read_references(rows, factors, query.at, reference)
+    references = read_references(rows, factors, query.at, reference)
     methods = _read_methods(factors, contrast, references)
     results = []
     for answer in ask(model, replace(query, by=[*groups, *factors], wrt=numbers), check_level(level)):
@@ -318,31 +320,13 @@ def _is_contrasted(rows: Rows, name: str, groups: Sequence[str], at: Mapping[str
     return rows.has_levels(variable)
 
 
-def _read_references(rows: Rows, factors: Sequence[str], at: Mapping[str, Any], reference: Any) -> dict[str, Any]:
-    if reference is None:
-        return {}
-    if isinstance(reference, Mapping):
-        references = {rows.design.variable(name).name: level for name, level in reference.items()}
-        for name in references:
-            choose("factor in reference={factor: level}", name, factors)
-        return references
-    owners = []
-    for name in factors:
-        variable = rows.design.variables[name]
-        levels = variable.shown(at[name] if name in at else default_values(rows, variable))
-        if locate_levels(levels, [reference]) != [-1]:
-            owners.append(name)
-    if len(owners) != 1:
-        which = f"{listing(owners)} both have" if owners else "No contrasted variable has"
-        raise GlmInteractError(f"{which} the level {reference!r}. Write reference={{factor: level}}.")
-    return {owners[0]: reference}
-
-
 def _read_methods(factors: Sequence[str], contrast: Any, references: Mapping[str, Any]) -> dict[str, Any]:
     """Return each factor's method. With one factor, a dict may also be its planned contrasts."""
     methods: dict[str, Any] = {name: "reference" if name in references else "pairwise" for name in factors}
     if contrast is None:
         return methods
+    if not factors:
+        raise GlmInteractError("contrast= is for factors, and these are slopes. Give a number's values in at=.")
     if not isinstance(contrast, Mapping) or (len(factors) == 1 and set(contrast) != set(factors)):
         return dict.fromkeys(factors, contrast)
     for name in contrast:
@@ -356,6 +340,7 @@ def additive_interaction(
     b: str,
     *,
     by: Names = None,
+    reference: Any = None,
     at: At = None,
     average: str | None = None,
     weights: Any = None,
@@ -376,6 +361,8 @@ def additive_interaction(
         A result with a log or logit link, or of a Cox model; with `average`, under any link.
     a, b : str
         Factors or two-valued numbers, or any number with its values in `at`. Each level is set against the first.
+    reference : optional
+        ``{variable: level}``, or a level that only one of the two has, to stand in place of the first.
     average : {"balanced", "observed", "counterfactual"}, optional
         Work from risks that are averaged like this, with both exposures set. Without it, the ratios are the
         model's own, and other variables are averaged on the link scale.
@@ -397,4 +384,7 @@ def additive_interaction(
     """
     model = read_model(fit, inference, df, cov)
     names = read_names(model.rows, [*read_names(model.rows, by, "by"), a, b], "additive_interaction")
-    return Estimates([additive_measures(log_risks(model, names, at, average, weights, check_level(level)))])
+    logs = log_risks(
+        model, names, at=at, reference=reference, average=average, weights=weights, level=check_level(level)
+    )
+    return Estimates([additive_measures(logs)])

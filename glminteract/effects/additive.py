@@ -14,9 +14,10 @@ from glminteract.effects.asking import ask
 from glminteract.effects.contrasts import contrast_axis
 from glminteract.effects.description import Axis
 from glminteract.effects.mapping import mapped
-from glminteract.effects.query import read_query
-from glminteract.errors import GlmInteractError, listing, spell
+from glminteract.effects.query import read_query, read_references, values_taken
+from glminteract.errors import GlmInteractError, listing, spell_cell
 from glminteract.fitting.links import Link
+from glminteract.formula.values.levels import find_level
 from glminteract.inference.functions import WorkingScale
 from glminteract.models.model import Model
 
@@ -50,22 +51,43 @@ class _Measures:
         return np.column_stack([reri, proportion, index]).ravel(), matrix
 
 
-def log_risks(model: Model, names: Sequence[str], at: Any, average: str | None, weights: Any, level: float) -> Answer:
-    """Return the log risk in each cell, whose last two variables are the exposures: the model's own, or averaged."""
-    rows, labels = model.rows, model.labels
-    if average is None and (labels.exponential is None or labels.link == "identity"):
-        raise GlmInteractError(
-            f"Additive interaction needs a log or logit link, not {labels.link}. "
-            'Pass average= to work from averaged risks, or use gi.interaction(fit, a, b, scale="response").'
-        )
-    scale = "link" if average is None else "ratio"
-    query = read_query(rows, names, at=at, scale=scale, average=average or "balanced", weights=weights)
-    for name in names[-2:]:
+def log_risks(
+    model: Model,
+    names: Sequence[str],
+    *,
+    at: Any,
+    reference: Any,
+    average: str | None,
+    weights: Any,
+    level: float,
+) -> Answer:
+    """Return the log risk in each cell, whose last two variables are the exposures: the model's own, or averaged.
+
+    Each exposure's reference level comes first.
+    """
+    rows, labels, exposures = model.rows, model.labels, names[-2:]
+    scale = "ratio"
+    if average is None:
+        scale, average = "link", "balanced"
+        if labels.exponential is None or labels.link == "identity":
+            raise GlmInteractError(
+                f"Additive interaction needs a log or logit link, not {labels.link}. "
+                'Pass average= to work from averaged risks, or use gi.interaction(fit, a, b, scale="response").'
+            )
+    query = read_query(rows, names, at=at, scale=scale, average=average, weights=weights)
+    for name in exposures:
         if not (rows.has_levels(rows.design.variables[name]) or name in query.at):
             raise GlmInteractError(
                 f"{name} is a number. Give its unexposed and exposed values, as in at={{{name!r}: [0, 1]}}."
             )
-    return ask(model, replace(query, setting=names[-2:]), level)[0]
+    if average == "observed" and len(names) == len(exposures):  # both are set, so the one group has all rows
+        query = replace(query, average="counterfactual")
+    ordered = dict(query.at)
+    for name, first in read_references(rows, exposures, query.at, reference).items():
+        values = values_taken(rows, name, query.at)
+        place = find_level(rows.design.variables[name].shown(values), first, f"level of {name}")
+        ordered[name] = np.append(values[place], np.delete(values, place))
+    return ask(model, replace(query, at=ordered, setting=exposures), level)[0]
 
 
 def additive_measures(logs: Answer) -> Answer:
@@ -92,13 +114,13 @@ def additive_measures(logs: Answer) -> Answer:
             'average="counterfactual" works from the risks themselves.'
         )
     separate = ratios.evaluated.estimate[picks[:2], 0]
-    protective = [axis.name for axis, logs in zip((first, second), separate, strict=True) if (logs < 0).any()]
+    protective = [axis.name for axis, own in zip((first, second), separate, strict=True) if (own < 0).any()]
     if protective:
-        references = listing(f"{axis.name} = {spell(axis.levels[0])}" for axis in (first, second))
+        references = spell_cell({axis.name: axis.levels[0] for axis in (first, second)})
         notes.append(
             f"{listing(protective)} {'are' if len(protective) > 1 else 'is'} protective against the reference "
-            f"({references}), which makes these measures hard to read, and leaves a negative synergy index "
-            "without an interval. Order the levels so that the lowest risk comes first."
+            f"({references}), which makes these measures hard to read: a synergy index above 1 may then go with a "
+            "negative RERI, and a negative one has no interval. Give the cell of lowest risk as reference=."
         )
     exposures = [contrast_axis([axis], "reference")[0] for axis in (first, second)]
     axes = [*groups, *exposures, Axis("measure", MEASURES)]

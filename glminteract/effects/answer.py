@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.effects.contrasts import contrast_axis, within_others
+from glminteract.effects.contrasts import contrast_axis, size_notes, within_others
 from glminteract.effects.description import Axis, Description, Hypothesis
 from glminteract.effects.query import Query
 from glminteract.effects.tabulation import describe_method, infer, key_columns, stack
@@ -75,7 +75,7 @@ class Answer:
     def of_response(self, response: Any) -> "Answer":
         """Keep one of many responses."""
         model = self.model.of_response(response)
-        before = self.before and self.before.of_response(response)
+        before = None if self.before is None else self.before.of_response(response)
         return replace(self, model=model, before=before).described(model=model.labels)
 
     def places(self, names: Any, what: str) -> list[int]:
@@ -100,7 +100,10 @@ class Answer:
         axes = list(self.description.axes)
         variables = [place for place, axis in enumerate(axes) if axis.name not in self.outcome_axes]
         places = [] if over is None else self.places(over, "over")
-        places = places or [place for place in variables if not axes[place].method] or variables
+        if not places:
+            places = [place for place in variables if not axes[place].method]
+        if not places:
+            places = variables
         if self.description.quantity == "additive" or not places:
             raise GlmInteractError("These rows have no variable to contrast. Ask for means or slopes with by=.")
         axis, weights = contrast_axis([axes[place] for place in places], method, reference, scores)
@@ -110,7 +113,8 @@ class Answer:
         while axis.name in groups:
             axis = replace(axis, name=axis.name + "_")
         contrasted = replace(self, functions=functions, before=self)
-        contrasted = contrasted.described(axes=[*others, axis], groups=groups, hypothesis=None)
+        notes = [*self.description.notes, *size_notes(axis, weights)]
+        contrasted = contrasted.described(axes=[*others, axis], groups=groups, hypothesis=None, notes=notes)
         return contrasted.adjusted(adjust, "tukey" if method == "pairwise" else "holm")
 
     def adjusted(self, adjust: str | None, default: str | None) -> "Answer":
@@ -141,6 +145,8 @@ class Answer:
                 "These are conditional on the other variables, since logarithms were averaged. "
                 f'For the ratio in the rows as a whole, use gi.compare with scale="{scale}".'
             )
+        if self.model.labels.original and self.model.labels.mean == "mean":
+            notes.append('bias_adjust does not change these. For ratios of arithmetic means, use scale="ratio".')
         return self.described(base=_read_base(base, self.model), notes=notes)
 
     def test(self, hypothesis: Hypothesis, adjust: str | None) -> "Answer":
@@ -157,7 +163,8 @@ class Answer:
     def spread(self) -> Any:
         """Return a root of the covariance of the table's estimates, with NaN for rows without an error."""
         spread = np.where(np.isnan(self.evaluated.error), np.nan, self.model.uncertainty.spread(self.functions))
-        if base := self.description.base:
+        base = self.description.base
+        if base is not None:
             spread *= base**self.evaluated.estimate * math.log(base)
         return spread
 

@@ -15,7 +15,7 @@ from glminteract.effects.averages.replay import AveragesAt
 from glminteract.effects.description import Axis, column_for
 from glminteract.effects.mapping import log_odds, logarithm, mapped
 from glminteract.effects.query import RATIO_SCALES, Query, default_meanings
-from glminteract.errors import GlmInteractError, spell_cell
+from glminteract.errors import GlmInteractError, listing, spell_cell
 from glminteract.formula.operands import FactorOperand
 from glminteract.inference.functions import Functions, WorkingScale
 from glminteract.models.model import Model
@@ -42,7 +42,11 @@ def _scales(model: Model, query: Query) -> list[str]:
 
 
 def _is_linear_probability(model: Model) -> bool:
-    return model.sample is not None and bool(((model.sample.y >= 0) & (model.sample.y <= 1)).all())
+    """Tell whether a response is a probability under another family. A rate is none, though its events be 0 or 1."""
+    sample = model.sample
+    if sample is None or sample.offset is not None or model.labels.original:
+        return False
+    return bool(((sample.y >= 0) & (sample.y <= 1)).all())
 
 
 def _check_slopes(model: Model, query: Query) -> None:
@@ -95,7 +99,9 @@ def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
         axes.insert(0, Axis(column_for("outcome", model.rows.design.variables), outcomes))
         groups = [axes[0].name]
     answer = Answer.of(model, query, functions, "slope" if wrt else "mean", axes, query.scale, level)
-    return answer.described(wrt=wrt, averaging=grid.averaging, base=base, groups=groups, notes=_notes(model, query))
+    return answer.described(
+        wrt=wrt, averaging=grid.averaging, base=base, groups=groups, notes=_notes(model, query, grid)
+    )
 
 
 def _functions(model: Model, grid: Grid, averages: Averages, precision: float) -> Functions:
@@ -143,7 +149,7 @@ def _axes(query: Query, grid: Grid) -> list[Axis]:
     return axes
 
 
-def _notes(model: Model, query: Query) -> list[str]:
+def _notes(model: Model, query: Query, grid: Grid) -> list[str]:
     """Warn of the wrong readings that a table invites."""
     design, notes = model.rows.design, []
     for operand in design.operands:
@@ -153,6 +159,11 @@ def _notes(model: Model, query: Query) -> list[str]:
         is_curved = query.scale != "link" and not model.outcomes.is_identity
         if is_curved and model.rows.has_levels(design.variables[name]):
             notes.append(f"{name} has two values, and its slope is not the difference between them: use gi.compare.")
+    if query.weights is not None and query.average == "balanced" and grid.averaging.over_levels:
+        notes.append(
+            f"weights= does not weight the levels of {listing(grid.averaging.over_levels)} in a balanced average. "
+            'For that, use average="counterfactual".'
+        )
     if query.offset != "observed":
         moved = {*query.by, *query.wrt}
         for name in dict.fromkeys(name for offset in design.offsets for name in offset.names if name in moved):

@@ -21,6 +21,7 @@ from glminteract.limits import check_limit
 
 METHODS = ("pairwise", "reference", "consecutive", "polynomial", "effect")
 _DEGREES = ("linear", "quadratic", "cubic", "quartic", "degree 5", "degree 6")
+_NUMBER_IN_LABEL = re.compile(r"(\D*?)(\d*\.?\d+)(\D*)")
 _SUM_DIGITS = 9  # weights such as thirds sum to 0 or 1 only up to rounding
 _EVEN = 1e-9  # steps such as tenths are equal only up to rounding
 
@@ -86,6 +87,21 @@ def contrast_axis(axes: Sequence[Axis], method: Any, reference: Any = None, scor
     return axis, sparse.csr_array(entries, (len(pairs), count))
 
 
+def size_notes(axis: Axis, weights: Matrix) -> list[str]:
+    """Say where weights that sum to 0 give a multiple of a difference, which would be misread as the difference."""
+    if axis.method not in ("planned", "polynomial") or len(axis.sources) > 1 or not axis.is_difference:
+        return []
+    sizes = np.round(abs(weights).sum(axis=1) / 2, _SUM_DIGITS)
+    if (sizes == 1).all():
+        return []
+    if axis.method == "polynomial":
+        return ["A trend's size depends on how its weights are scaled. Read its sign and its test."]
+    sums = [f'{size:.4g} in "{name}"' for name, size in zip(axis.levels, sizes, strict=True) if size != 1]
+    return [
+        f"The positive weights sum to {listing(sums)}, which multiplies a difference and raises a ratio to a power."
+    ]
+
+
 def _pairs(axes: Sequence[Axis], count: int, method: str, reference: Any) -> list[tuple[int, int]]:
     """List the positions of the later and the earlier level in each difference."""
     if method == "pairwise":
@@ -136,9 +152,30 @@ def positions_of(levels: Sequence[Any]) -> list[float]:
     return numbers.tolist() if is_line else []
 
 
+def _scores_in_labels(axis: Axis) -> list[float]:
+    """Read levels that differ only in a number. Those with a unit, as in "10 mg", are their own scores.
+
+    In "visit 10" the number may only give the order, so such levels stay equally spaced, if they are in that order.
+    """
+    matches = [_NUMBER_IN_LABEL.fullmatch(str(level)) for level in axis.levels]
+    parts = [match.groups() for match in matches if match]
+    if len(parts) < len(matches) or len({(prefix, unit) for prefix, _, unit in parts}) > 1:
+        return []
+    numbers = positions_of([number for _, number, _ in parts])
+    prefix, _, _ = parts[0]
+    if not prefix:
+        return numbers
+    if numbers not in (sorted(numbers), sorted(numbers, reverse=True)):
+        raise GlmInteractError(
+            f"The levels of {axis.name} are not in the order of their numbers: {listing(axis.levels)}. "
+            "Give each its place as scores={level: number}."
+        )
+    return []
+
+
 def _read_scores(axis: Axis, scores: Any) -> list[float]:
     if scores is None:
-        return positions_of(axis.levels)
+        return positions_of(axis.levels) or _scores_in_labels(axis)
     if hasattr(scores, "items"):
         by_position = {_position([axis], level): score for level, score in scores.items()}
         scores = [by_position.get(place) for place in range(len(axis.levels))]

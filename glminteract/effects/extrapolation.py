@@ -1,12 +1,13 @@
 """Where a query sets a number to a value that the rows of a group do not reach."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
-from glminteract.effects.query import Query, default_values
+from glminteract.effects.query import Query, default_values, values_taken
 from glminteract.errors import spell, spell_cell
 from glminteract.formula.rows import Rows
 from glminteract.formula.variables import Variable
@@ -17,8 +18,11 @@ _ROUNDING = 1e-9  # of the range, so that a value typed from a table of the ends
 
 
 def extrapolation_notes(rows: Rows, query: Query) -> list[str]:
+    if not len(rows):
+        return []
     notes = []
-    for variable in rows.design.variables.values() if len(rows) else ():
+    grouped, groups, kept = _as_groups(rows, query)
+    for variable in rows.design.variables.values():
         if variable.is_factor:
             continue
         values, remedy = _values_set(rows, query, variable), ""
@@ -28,14 +32,35 @@ def extrapolation_notes(rows: Rows, query: Query) -> list[str]:
             if rows.has_levels(variable):  # the mean of an indicator is a mix of its two values
                 continue
             remedy = ' average="observed" keeps each group at its own values.'
-        places = list(_beyond(rows, query, variable, values, ()))
-        for groups in [] if places else _groupings(rows, query, variable):
-            places += _beyond(rows, query, variable, values, groups)
+        places = list(_beyond(rows, kept, variable, values, ()))
+        if not places:
+            for grouping in _groupings(rows, groups, variable):
+                places += _beyond(grouped, kept, variable, values, grouping)
         if places:
             notes.append(
                 f"Extrapolation: {summarize(places, _MOST_NAMED)}. There, results rest on the model's form.{remedy}"
             )
     return notes
+
+
+def _as_groups(rows: Rows, query: Query) -> tuple[Rows, list[Variable], dict[str, Array]]:
+    """Return the rows, the factors that split the table, and the codes that ``at`` keeps of each.
+
+    A number with two values, such as a treatment coded 0 and 1, is made a factor.
+    """
+    factors, kept = [], {}
+    for name, variable in rows.design.variables.items():
+        if name not in (*query.by, *query.at) or not rows.has_levels(variable):
+            continue
+        codes = values_taken(rows, name, query.at)
+        if not variable.is_factor:
+            ends = np.array(rows.summary(variable).bounds)
+            own, codes = (rows.values[variable] == ends[1]).astype(np.intp), np.flatnonzero(np.isin(ends, codes))
+            variable = Variable(name, variable.shown(ends))
+            rows = replace(rows, values={**rows.values, variable: own})
+        factors.append(variable)
+        kept[name] = codes
+    return rows, factors, kept
 
 
 def _values_set(rows: Rows, query: Query, number: Variable) -> Array | None:
@@ -49,11 +74,9 @@ def _values_set(rows: Rows, query: Query, number: Variable) -> Array | None:
     return None
 
 
-def _groupings(rows: Rows, query: Query, number: Variable) -> list[tuple[Variable, ...]]:
+def _groupings(rows: Rows, factors: list[Variable], number: Variable) -> list[tuple[Variable, ...]]:
     """Cross the table's factors that share a term with the number, and take each of the others alone."""
-    factors = [
-        each for name, each in rows.design.variables.items() if each.is_factor and name in (*query.by, *query.at)
-    ]
+    factors = [factor for factor in factors if factor.name != number.name]
     partners = {name for term in rows.design.terms if number.name in term.names for name in term.names}
     crossed = tuple(factor for factor in factors if factor.name in partners)
     if not crossed or np.prod([len(factor.levels or []) for factor in crossed], dtype=float) > _MOST_GROUPS:
@@ -61,7 +84,9 @@ def _groupings(rows: Rows, query: Query, number: Variable) -> list[tuple[Variabl
     return [crossed, *((factor,) for factor in factors if factor not in crossed)]
 
 
-def _beyond(rows: Rows, query: Query, number: Variable, values: Array, groups: tuple[Variable, ...]) -> Iterator[str]:
+def _beyond(
+    rows: Rows, kept: Mapping[str, Array], number: Variable, values: Array, groups: tuple[Variable, ...]
+) -> Iterator[str]:
     """Describe each group whose range does not hold all the values."""
     low, high = rows.ranges(number, groups) if groups else np.array(rows.summary(number).bounds)
     slack = _ROUNDING * np.ptp(rows.summary(number).bounds)
@@ -69,7 +94,7 @@ def _beyond(rows: Rows, query: Query, number: Variable, values: Array, groups: t
     for codes in np.argwhere(np.atleast_1d(is_short)).tolist():
         place = tuple(codes[: len(groups)])
         pairs = list(zip(groups, place, strict=True))
-        if any(factor.name in query.at and code not in query.at[factor.name] for factor, code in pairs):
+        if any(code not in kept[factor.name] for factor, code in pairs):
             continue
         outside = values.min() if values.min() < low[place] - slack else values.max()
         value, least, greatest = map(_rounded, number.shown(np.array([outside, low[place], high[place]])))

@@ -12,6 +12,7 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, choose, is_number, listing
 from glminteract.formula.rows import Rows
 from glminteract.formula.table import as_numbers
+from glminteract.formula.values.levels import locate_levels
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
 
@@ -97,6 +98,33 @@ def _read_weights(rows: Rows, weights: Any) -> tuple[Array | None, str | None]:
         raise GlmInteractError("weights must be finite and not negative in every row of the fit, and not all 0.")
     source = weights if isinstance(weights, str) else "the weights given"
     return values, f"rows are weighted by {source}"
+
+
+def read_references(rows: Rows, factors: Sequence[str], at: Mapping[str, Any], reference: Any) -> dict[str, Any]:
+    """Return the reference level of each variable that is given one."""
+    if reference is None:
+        return {}
+    if isinstance(reference, Mapping):
+        references = {rows.design.variable(name).name: level for name, level in reference.items()}
+        for name in references:
+            choose("factor in reference={factor: level}", name, factors)
+        return references
+    owners = []
+    for name in factors:
+        levels = rows.design.variables[name].shown(values_taken(rows, name, at))
+        if locate_levels(levels, [reference]) != [-1]:
+            owners.append(name)
+    if len(owners) != 1:
+        which = f"{listing(owners)} both have" if owners else "No contrasted variable has"
+        raise GlmInteractError(f"{which} the level {reference!r}. Write reference={{factor: level}}.")
+    return {owners[0]: reference}
+
+
+def values_taken(rows: Rows, name: str, at: Mapping[str, Array]) -> Array:
+    """Return the codes or numbers that a variable takes in ``by``."""
+    if name in at:
+        return pd.unique(at[name])
+    return default_values(rows, rows.design.variables[name])
 
 
 def default_values(rows: Rows, variable: Variable) -> Array:

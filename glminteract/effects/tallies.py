@@ -6,20 +6,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from glminteract.arrays import Array, joint_code
-from glminteract.effects.curves import places_among, values_of
-from glminteract.effects.query import Query
+from glminteract.effects.curves import places_among
+from glminteract.effects.query import Query, values_taken
+from glminteract.formula.rows import Rows
 from glminteract.models.model import Model
+
+
+def is_observed(rows: Rows, name: str, values: Array) -> bool:
+    """Tell whether some values of a variable are levels, which rows either have or lack."""
+    variable = rows.design.variables[name]
+    if variable.is_factor:
+        return True
+    return rows.has_levels(variable) and bool(np.isin(values, rows.summary(variable).bounds).all())
 
 
 def tally(model: Model, query: Query, names: Sequence[str]) -> tuple[Array, Array | None]:
     """Count the observations in each combination of some variables, and their events if the response counts any.
 
-    A survey's counts are of its respondents, without their sampling weights.
+    Only rows with the levels that ``at`` holds are counted. A survey's counts are of its respondents, unweighted.
     """
     rows, sample, family = model.rows, model.sample, model.family
-    axes = [values_of(rows, query, name) for name in names]
+    axes = [values_taken(rows, name, query.at) for name in names]
     places = [places_among(rows, name, values) for name, values in zip(names, axes, strict=True)]
     shape, kept = [len(values) for values in axes], np.all([each >= 0 for each in places], axis=0)
+    for name, values in query.at.items():
+        if name not in names and is_observed(rows, name, values):
+            kept &= places_among(rows, name, values) >= 0
     cell = joint_code([each[kept] for each in places], shape)
     counts = np.ones(len(rows)) if rows.counts is None else rows.counts
     if sample is not None and sample.sampling_weights is not None:

@@ -13,7 +13,7 @@ from glminteract.effects.answer import Answer
 from glminteract.effects.description import Axis
 from glminteract.effects.mapping import Differenced, mapped
 from glminteract.effects.tabulation import key_columns
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, listing, spell
 from glminteract.limits import check_limit
 
 
@@ -24,10 +24,17 @@ class _OfRows:
     function: Callable[[pd.Series], Any]
     index: pd.Index
     base: float | None
+    scale: str
 
     def named(self, values: Array) -> dict[Any, float]:
         shown = values if self.base is None else self.base**values
-        result = self.function(pd.Series(shown, self.index, name="estimate", copy=True))
+        try:
+            result = self.function(pd.Series(shown, self.index, name="estimate", copy=True))
+        except (LookupError, ArithmeticError, TypeError, ValueError) as error:
+            raise GlmInteractError(
+                f"The function failed on the {self.scale} scale, with {error!r}. It gets one Series for each scale, "
+                f"with the labels {listing(map(repr, self.index), most=6)}."
+            ) from error
         if not isinstance(result, Mapping | pd.Series):
             name = getattr(self.function, "__name__", "")
             result = {name if name.isidentifier() else "value": result}
@@ -40,6 +47,11 @@ class _OfRows:
         return np.array(list(self.named(values).values()), dtype=float)
 
 
+def _name(key: Any) -> Any:
+    """Name a quantity. One that keeps the labels of a row is named by them, as the table prints them."""
+    return ", ".join(map(spell, key)) if isinstance(key, tuple) else key
+
+
 def transform(answer: Answer, function: Callable[[pd.Series], Any]) -> Answer:
     if not callable(function):
         raise GlmInteractError(
@@ -49,11 +61,11 @@ def transform(answer: Answer, function: Callable[[pd.Series], Any]) -> Answer:
     check_limit("transformed rows", count, "A transform", "Choose fewer rows with at=, or use contrast().")
     keys = key_columns(description.axes, description.columns, ratios=description.base is not None)
     index = pd.DataFrame(keys).set_index(list(keys)).index if keys else pd.RangeIndex(count)
-    of_rows, evaluated = _OfRows(function, index, description.base), answer.evaluated
+    of_rows, evaluated = _OfRows(function, index, description.base, answer.scale), answer.evaluated
     why_undefined = "the function has no finite value or slope at these estimates"
     functions = mapped(answer.model, answer.functions, Differenced(of_rows, evaluated.error[:, 0]), why_undefined)
     with np.errstate(all="ignore"):
-        names = list(of_rows.named(np.nan_to_num(evaluated.estimate[:, 0])))
+        names = [_name(key) for key in of_rows.named(np.nan_to_num(evaluated.estimate[:, 0]))]
     result = replace(answer, functions=functions, before=None).described(
         quantity="transform",
         axes=[Axis("quantity", names)],

@@ -58,7 +58,7 @@ def smeared(model: Model) -> Model:
         labels=replace(model.labels, mean="mean"),
         notes=[
             *model.notes,
-            "Means are smeared over the residuals, which takes their spread to be the same everywhere.",
+            "Arithmetic means are smeared over the residuals, which takes their spread to be the same everywhere.",
         ],
     )
 

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from matplotlib.figure import Figure
 from scipy import stats
 
 import glminteract as gi
-from tests.data import assert_same, glm, make_data, without_cell, zero_cell
+from tests.data import assert_same, glm, make_data, public, without_cell, zero_cell
 
 DATA = make_data(n=600)
 RESULTS = ["estimate", "std_error", "conf_low", "conf_high", "p_value"]
@@ -91,6 +92,33 @@ def test_effect_modification_of_a_number_has_no_counts():
 LEVELS = {"A": ["a", "b", "c"], "B": ["u", "v"]}
 
 
+@pytest.mark.parametrize("average", [None, "counterfactual"])
+def test_a_reference_cell_is_as_if_its_levels_came_first(average):
+    data = DATA.assign(high=(DATA.w > 0) * 1)
+    turned = data.assign(A=pd.Categorical(data.A, list("bac")), high=1 - data.high)
+    fit, expected = (glm("z ~ A * high + x", rows, "binomial") for rows in (data, turned))
+    for ask in (gi.additive_interaction, gi.effect_modification):
+        table = ask(fit, "A", "high", reference={"A": "b", "high": 1}, average=average).table
+        assert_same(table, ask(expected, "A", "high", average=average), RESULTS, 1e-5)
+    first = table.iloc[0]
+    assert (first["exposure"], first["modifier"], first["total"]) == ("b", 1, len(data.query("A == 'b' & high == 1")))
+
+
+def test_effect_modification_counts_the_rows_that_its_ratios_are_for():
+    data = DATA.assign(high=(DATA.w > 0) * 1)
+    fit = glm("z ~ A * B * high + x", data, "binomial")
+    table = gi.effect_modification(fit, "B", "high", at={"A": "c"}).table
+    assert table["cases"][:4].tolist() == data[data.A == "c"].groupby(["high", "B"])["z"].sum().tolist()
+    beyond = gi.effect_modification(fit, "B", "high", at={"high": [0, 2]})
+    assert beyond.table["total"].isna().all() and "high = 2 is beyond the data" in repr(beyond)
+
+
+def test_effect_modification_says_which_average_and_methods_it_used():
+    text = " ".join(repr(gi.effect_modification(FIT, "A", "B", average="observed")).split())
+    assert "counterfactual; over all rows" in text
+    assert text.count("Inference") == 1 and "Note: score" not in text
+
+
 def test_power_is_the_noncentral_f():
     model = gi.from_coefficients("y ~ A * B", [0, 0, 0, 0, 0.5, 1], levels=LEVELS)
     shift = 120 / 6 * 0.25 / 1.5**2  # rows in a cell, times the squared interaction residuals of the cell means
@@ -172,6 +200,9 @@ FIT = glm("z ~ A + B * x", DATA, "binomial")
         (lambda: gi.power(STATED, "A", "B", sd=1, data=DATA.iloc[:0]), "no complete rows"),
         (lambda: gi.power(gi.from_coefficients("~ A * B", [1] + [0] * 5, levels=LEVELS), "A", "B", sd=1), "is zero"),
         (lambda: gi.power(gi.from_coefficients("~ x * w", [1] * 4), "x", "w", sd=1), "spread of x and w"),
+        (lambda: gi.power(STATED, "A", "B", sd=1, n=10**13), "at most"),
+        (lambda: gi.power(glm("y ~ A * B", without_cell(DATA)), "A", "B", data=DATA), "does not determine"),
+        (lambda: gi.effect_modification(FIT, "A", "B", reference="q"), "No contrasted variable"),
         (lambda: gi.power(FIT, "A", "B"), "no test on the link scale"),
         (lambda: gi.power(FIT, "B", "x", sd=1), "sets its own variance"),
         (lambda: gi.power(glm("y ~ A * B", DATA, cluster="g"), "A", "B", data=DATA), "independent rows"),
@@ -181,3 +212,65 @@ FIT = glm("z ~ A + B * x", DATA, "binomial")
 def test_bad_requests_are_explained(call, message):
     with pytest.raises(gi.GlmInteractError, match=message):
         call()
+
+
+def sizes(model, **options):
+    return gi.power(model, "A", "B", power=0.8, **options).table["n"][0]
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: glm("k ~ A * B", DATA, "poisson", exposure="t"),
+        lambda: glm("k ~ A * B", DATA, "poisson", offset=np.log(DATA.t.to_numpy())),
+        lambda: glm("k ~ A * B + offset(log(t))", DATA, "poisson"),
+        lambda: smf.poisson("k ~ A * B", DATA, exposure=DATA.t).fit(disp=0),
+    ],
+)
+def test_power_follows_the_planned_exposure(fit):
+    fit = fit()
+    assert sizes(fit, data=DATA) == sizes(fit)
+    assert sizes(fit, data=DATA.assign(t=4 * DATA.t)) == pytest.approx(sizes(fit) / 4, abs=3)  # the F's df
+    assert sizes(fit, data=DATA[["A", "B"]]) == sizes(fit, data=DATA.assign(t=DATA.t.mean()))
+    with pytest.raises(gi.GlmInteractError, match="must be above 0"):
+        sizes(fit, data=DATA.assign(t=0))
+
+
+def test_a_stated_models_offset_counts_in_its_power():
+    model = gi.from_coefficients("k ~ A * B + offset(log(t))", [0, 0, 0, 0, 0.1, 0.2], levels=LEVELS, family="poisson")
+    short, long = (sizes(model, data=DATA.assign(t=t)) for t in (1, 4))
+    assert long == pytest.approx(short / 4, abs=1)
+    with pytest.raises(gi.GlmInteractError, match="depends on offset"):
+        sizes(model)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("cbind(hits, misses) ~ A * B", "binomial", {}),
+        ("I(hits / trials) ~ A * B", "binomial", {"var_weights": "trials"}),
+        ("z ~ A * B", "binomial", {"freq_weights": "f"}),
+        ("y ~ A * B", "gaussian", {"var_weights": "f"}),
+    ],
+)
+def test_planned_rows_keep_their_weights(formula, family, options):
+    fit = glm(formula, DATA, family, **options)
+    assert sizes(fit, data=DATA) == sizes(fit)
+    assert sizes(fit, data=DATA[["A", "B"]]) == pytest.approx(sizes(fit), rel=0.1)
+    with pytest.raises(gi.GlmInteractError, match="above 0"):
+        sizes(fit, data=DATA.assign(f=0, trials=0, hits=0, misses=0))
+
+
+def test_power_allows_for_the_overdispersion_that_the_analysis_would():
+    plain, quasi = (glm("breaks ~ wool * tension", public("warpbreaks"), name) for name in ("poisson", "quasipoisson"))
+    for options in ({}, {"data": public("warpbreaks")}):
+        found = gi.power(plain, "wool", "tension", **options)
+        pd.testing.assert_frame_equal(found.table, gi.power(quasi, "wool", "tension").table)
+        assert "dispersion of 3.76" in repr(found)
+
+
+def test_a_stated_model_plans_with_its_own_rows():
+    coefficients = [0, 0, 0, 0, 0.5, 1]
+    with_rows = gi.from_coefficients("y ~ A * B", coefficients, data=DATA)
+    assert sizes(with_rows, sd=1) == sizes(STATED, sd=1, data=DATA)
+    assert gi.power(STATED, "A", "B", sd=1, n=10**12).table["power"][0] == 1

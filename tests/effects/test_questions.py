@@ -267,7 +267,7 @@ def test_a_transform_has_delta_method_errors():
     assert_same(difference, gi.compare(fit, "B", at={"A": "a"}, **CLASSICAL), ["estimate", "std_error", "p_value"])
     assert list(difference.table.columns[:2]) == ["quantity", "scale"]
     ratio = means.exp().transform(lambda m: m["a", "v"] / m["a", "u"])
-    assert_same(ratio, gi.compare(fit, "B", at={"A": "a"}).exp(), ["estimate", "std_error"])
+    assert_same(ratio, gi.compare(fit, "B", at={"A": "a"}, **CLASSICAL).exp(), ["estimate", "std_error"])
 
 
 def test_a_transform_keeps_the_statuses_of_the_rows_that_it_uses():
@@ -376,3 +376,52 @@ def test_a_ratio_of_averages_below_zero_is_withheld():
 
 def test_terms_are_chosen_by_their_variables():
     assert_same(gi.anova(FIT, term="B:A"), gi.anova(FIT).table.iloc[[-1]], ["statistic", "df", "p_value"])
+
+
+def test_doses_with_a_unit_are_their_own_scores():
+    doses = pd.DataFrame({"mg": np.repeat([0, 1, 2, 10], 2)}).assign(y=lambda rows: rows.mg + [0.1, -0.1] * 4)
+    with_unit, numbered = (glm("y ~ dose", doses.assign(dose=doses.mg.map(f.format))) for f in ("{} mg", "week {}"))
+    trends = gi.means(with_unit, "dose").contrast("polynomial")
+    assert_same(trends, gi.means(glm("y ~ factor(mg)", doses), "mg").contrast("polynomial"))
+    assert "Read its sign and its test" in flat(trends)
+    weeks = doses.assign(dose=pd.Categorical(doses.mg.map("week {}".format), ["week 1", "week 0", "week 2", "week 10"]))
+    with pytest.raises(gi.GlmInteractError, match="not in the order of their numbers"):
+        gi.means(glm("y ~ dose", weeks), "dose").contrast("polynomial")
+    ordered = gi.means(numbered, "dose", at={"dose": ["week 0", "week 1", "week 2"]}).contrast("polynomial")
+    assert "equally spaced" in flat(ordered)
+
+
+def test_weights_that_multiply_a_difference_say_so():
+    means = gi.means(glm("z ~ A", DATA, "binomial"), "A")
+    assert 'sum to 2 in "w"' in flat(means.contrast({"w": {"b": 1, "c": 1, "a": -2}}).exp())
+    assert "positive weights" not in flat(means.contrast({"w": {"b": 0.5, "c": 0.5, "a": -1}}).exp())
+
+
+def test_extrapolation_is_named_in_groups_that_are_coded_as_numbers():
+    data = DATA.assign(old=(DATA.B == "v") * 1, age=DATA.x + 20 * (DATA.B == "v"))
+    fit = glm("y ~ old * age", data)
+    assert "is beyond the rows with old = 0" in flat(gi.means(fit, "old"))
+    assert "Extrapolation" not in flat(gi.means(fit, "old", at={"old": 1, "age": 23}))
+
+
+def test_an_option_that_would_change_nothing_is_not_passed_over():
+    fit = glm("log(t) ~ A * B + x * w", DATA)
+    assert "does not weight the levels of B" in flat(gi.means(fit, "A", weights="f"))
+    assert "bias_adjust does not change these" in flat(gi.compare(fit, "B", bias_adjust=True).exp())
+    with pytest.raises(gi.GlmInteractError, match="changes nothing on the link scale"):
+        gi.compare(fit, "B", bias_adjust=True, scale="link")
+    with pytest.raises(gi.GlmInteractError, match="contrast= is for factors"):
+        gi.interaction(fit, "x", "w", contrast="polynomial")
+
+
+def test_a_rate_has_no_odds():
+    assert gi.compare(glm("z ~ B", DATA, "poisson"), "B", scale="odds_ratio").table["status"][0] == "ok"
+    with pytest.raises(gi.GlmInteractError, match="Odds need a probability"):
+        gi.compare(glm("z ~ B", DATA, "poisson", exposure="t"), "B", scale="odds_ratio")
+
+
+def test_a_transform_names_its_rows_and_explains_a_failure():
+    ratios = gi.compare(glm("z ~ A * B", DATA, "binomial"), "B", by="A", scale="ratio")
+    assert ratios.transform(lambda rows: 1 - rows).table["quantity"].tolist() == ["a, v / u", "b, v / u", "c, v / u"]
+    with pytest.raises(gi.GlmInteractError, match=r"KeyError.*\('a', 'v / u'\)"):
+        ratios.transform(lambda rows: rows["d"])
