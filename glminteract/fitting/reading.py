@@ -30,19 +30,25 @@ def read_sample(formula: str, data: Any, family: Family, **extras: Any) -> tuple
         trials[frame.positions] = sample.trials
         return read_sample(formula, table, family, **extras, trials=trials)
     check_range(sample, family)
-    logged = log_exposure(frame.extras["exposure"], family) if "exposure" in frame.extras else None
-    offsets = [frame.offset, frame.extras.get("offset"), logged]
-    given = [offset for offset in offsets if offset is not None]
-    offset = sum(given[1:], given[0]) if given else None
-    if offset is not None:
-        require_finite(offset, "The offset", "Remove those rows.")
     return frame, replace(
         sample,
-        offset=offset,
+        offset=_whole_offset(frame, family),
         freq_weights=frame.extras.get("freq_weights"),
         var_weights=frame.extras.get("var_weights"),
         sampling_weights=frame.extras.get("sampling_weights"),
     )
+
+
+def _whole_offset(frame: ModelFrame, family: Family) -> Array | None:
+    """Add the formula's offsets, ``offset=`` and the log of ``exposure=``."""
+    parts = [part for part in (frame.offset, frame.extras.get("offset")) if part is not None]
+    if "exposure" in frame.extras:
+        parts.append(log_exposure(frame.extras["exposure"], family))
+    if not parts:
+        return None
+    offset = sum(parts[1:], parts[0])
+    require_finite(offset, "The offset", "Remove those rows.")
+    return offset
 
 
 def split_clusters(cluster: Any) -> dict[str, Any]:

@@ -28,8 +28,12 @@ class Sample:
     sampling_weights: Array | None = None
 
     def take(self, rows: Array | slice) -> "Sample":
-        fields = (getattr(self, field.name) for field in dataclasses.fields(self))
-        return Sample(*(value[rows] if isinstance(value, np.ndarray) else value for value in fields))  # type: ignore[arg-type]
+        taken = {}
+        for field in dataclasses.fields(self):
+            values = getattr(self, field.name)
+            if isinstance(values, np.ndarray):
+                taken[field.name] = values[rows]
+        return dataclasses.replace(self, **taken)  # type: ignore[arg-type]
 
     @cached_property
     def weights(self) -> Array | None:
@@ -95,34 +99,30 @@ def _from_levels(label: str, values: pd.Categorical, family: Family) -> Sample:
         return Sample(label, values.codes.astype(float), spell(levels[1]))
     if values.categories.dtype.kind in "iuf":
         return Sample(label, np.asarray(values, dtype=float))
-    remedy = (
-        f"A binomial response needs two; choose the event, as in I({label} == {levels[-1]!r})."
-        if family.kind == "binomial"
-        else (
+    if family.kind == "binomial":
+        remedy = f"A binomial response needs two; choose the event, as in I({label} == {levels[-1]!r})."
+    else:
+        remedy = (
             f"The {family.name} family needs numbers: convert them with pd.to_numeric, "
             'or use family="binomial" for two levels.'
         )
-    )
     raise GlmInteractError(f"The response {label} has the levels {listing(map(repr, levels), most=5)}. {remedy}")
 
 
 def check_range(sample: Sample, family: Family) -> None:
     """Refuse a response that the family cannot produce."""
-    (low, high), label, y = family.bounds, sample.label, sample.y
-    takes_low = family.is_discrete or getattr(family.source, "var_power", 2) < 2
-    if (y.min() >= low if takes_low else y.min() > low) and y.max() <= high:
+    label, y = sample.label, sample.y
+    low, high = family.bounds
+    if y.min() > low and y.max() <= high:
         return
+    remedy = "Correct those rows, or choose another family."
     if family.kind == "binomial":
         remedy = f"For counts, write cbind(successes, failures); for an event, I({label} == {spell(float(y.max()))})."
         _refuse(label, y, (y < 0) | (y > 1), "0 and 1, or proportions", remedy)
-    needs = "0 or more" if takes_low else "above 0"
-    _refuse(
-        label,
-        y,
-        y < 0 if takes_low else y <= 0,
-        f"{needs} for the {family.name} family",
-        "Correct those rows, or choose another family.",
-    )
+    elif family.is_discrete or (family.kind == "tweedie" and family.source.var_power < 2):
+        _refuse(label, y, y < 0, f"0 or more for the {family.name} family", remedy)
+    else:
+        _refuse(label, y, y <= 0, f"above 0 for the {family.name} family", remedy)
 
 
 def _refuse(label: str, values: Array, bad: Array, needs: str, remedy: str) -> None:

@@ -75,14 +75,14 @@ class MixedLikelihood:
             check_limit(
                 "matrix entries", 4 * len(forms) * height**2, "Satterthwaite's df", 'Use inference="classical".'
             )
-            triangle = np.linalg.qr(np.hstack(columns), mode="r")
+            triangle = _triangle(np.hstack(columns))
             effects, *components, fixed = np.split(triangle[:height], ends, axis=1)
             by_height[height].append((_patterns(effects, components), fixed))
             pooled.append(triangle[height:, ends[-1] :])
             self._n_empty += len(group.fixed) - height
         rest = np.vstack(pooled)
         if len(rest):
-            rest = np.linalg.qr(rest, mode="r")
+            rest = _triangle(rest)
         self._n_empty -= len(rest)  # the rows that rotation has left as zeros
         residual_only = np.eye(len(forms), 1)[:, :, None]
         for row in rest:
@@ -101,7 +101,7 @@ class MixedLikelihood:
             whitened.append(inverse @ fixed)
             patterns.append(inverse @ own_patterns.swapaxes(0, 1) @ inverse.swapaxes(1, 2))
         width = whitened[0].shape[-1]
-        triangle = np.linalg.qr(np.vstack([each.reshape(-1, width) for each in whitened]), mode="r")
+        triangle = _triangle(np.vstack([each.reshape(-1, width) for each in whitened]))
         root = linalg.solve_triangular(triangle[:-1, :-1], np.eye(width - 1))
         coefficients = root @ triangle[:-1, -1]
         to_residuals = np.block([[root, -coefficients[:, None]], [np.zeros(width - 1), 1]])
@@ -153,6 +153,11 @@ class MixedLikelihood:
                 return point if promised < _ROUNDED else None
             point = trial
         return None
+
+
+def _triangle(rows: Array) -> Array:
+    """Rotate the rows into a triangle with the same cross-products."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _patterns(effects: Array, components: Sequence[Array]) -> Array:

@@ -142,7 +142,8 @@ def read_covariance(matrix: Any, names: list[str]) -> Array:
             rows = list(matrix.index)
         matrix = pd.DataFrame(np.asarray(matrix), rows, labels)
     if isinstance(matrix, pd.DataFrame) and matrix.index.dtype.kind != "i":
-        if absent := [name for name in names if name not in matrix.index or name not in matrix.columns]:
+        absent = [name for name in names if name not in matrix.index or name not in matrix.columns]
+        if absent:
             raise GlmInteractError(
                 f"cov has no row and column for {listing(map(repr, absent))}. Label it by the coefficients' names."
             )
@@ -152,7 +153,8 @@ def read_covariance(matrix: Any, names: list[str]) -> Array:
         raise GlmInteractError(
             f"cov must be a {len(names)} by {len(names)} matrix of finite numbers, one row per coefficient."
         )
-    root, scale = square_root(values.astype(float)), np.sqrt(np.abs(np.diag(values)))
+    root = square_root(values.astype(float))
+    scale = np.sqrt(np.abs(np.diag(values)))
     if (np.abs(root @ root.T - values) > _PRINTED * np.outer(scale, scale)).any():
         raise GlmInteractError("cov is not a covariance: it must be symmetric and positive semidefinite.")
     return root

@@ -4,6 +4,9 @@ import numpy as np
 
 from glminteract.arrays import Array
 
+_NULL_COMPONENT = 1e-7  # null components keep about nine digits, so a smaller one is their rounding
+_DEPENDENT = 1e-8  # rows of unit length with a smaller singular value say the same thing
+
 
 def estimable_part(null: Array) -> Array:
     """Return the projector on the combinations of rows whose null components cancel.
@@ -11,11 +14,11 @@ def estimable_part(null: Array) -> Array:
     `null` is (..., rows, directions), with rows and columns scaled so that real components are not tiny.
     """
     vectors, sizes, _ = np.linalg.svd(null, full_matrices=False)
-    vectors = vectors * (sizes > 1e-7)[..., None, :]
+    vectors = vectors * (sizes > _NULL_COMPONENT)[..., None, :]
     return np.eye(null.shape[-2]) - vectors @ np.swapaxes(vectors, -1, -2)
 
 
-def wald(values: Array, spread: Array, tolerance: float = 1e-8) -> tuple[Array, Array]:
+def wald(values: Array, spread: Array, tolerance: float = _DEPENDENT) -> tuple[Array, Array]:
     """Return the chi-square statistic and its rank for each response.
 
     `values` is (responses, rows), and `spread` (responses or 1, rows, r) is a root of their covariance, with

@@ -58,7 +58,7 @@ class FewClusters(Clustered):
     def errors(self, functions: Functions) -> Errors:
         errors = super().errors(functions)
         rows = np.flatnonzero(errors.error[:, 0] > 0)
-        df = np.full(errors.error.shape, self.df, float)
+        df = np.where(np.isnan(errors.error), np.nan, self.df)
         df[rows, 0] = row_df(self.grouping, self.directions(functions)[rows])
         return replace(errors, df=np.minimum(df, self.df))
 

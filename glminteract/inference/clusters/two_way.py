@@ -55,7 +55,7 @@ class TwoWay(Covariance):
         return spread * (errors / np.where(clipped > 0, clipped, 1))[:, None]
 
     def with_df(self, df: float) -> "TwoWay":
-        first, second = (way.with_df(df) for way in self.ways)
+        first, second = (Clustered.of(way.with_df(df), way.grouping) for way in self.ways)
         return replace(self, df=df, ways=(first, second))
 
     def scaled(self, factor: float) -> "TwoWay":

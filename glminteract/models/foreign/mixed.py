@@ -48,7 +48,7 @@ def _(result: Any) -> Model:
     if minimum is None:
         return adopt(own, "MixedLM", no_likelihood=_NO_LIKELIHOOD, converged=False)
 
-    root = variances.least_squares @ minimum.root
+    root: Array | None = variances.least_squares @ minimum.root
     if not result.converged or _is_short(variances.likelihood.at(variances.theirs, is_restricted=result.reml), minimum):
         warn(_REFITTED)
         coefficients = own.fit.coefficients + variances.least_squares @ minimum.coefficients
