@@ -20,6 +20,7 @@ from glminteract.models.model import Model
 
 _POINTS = 101
 _FEWER_POINTS, _MANY_ROWS = 21, 20_000  # where each point is an average over many rows
+_REFITTED_POINTS = 31  # where each point's interval may take refits of the model
 _STATED_RANGE = (-3.0, 3.0)  # for a model without data
 _MOST_PAIRS = 200
 _TOUCHING = 1e-9  # curves this close, beside their heights, are one
@@ -87,7 +88,7 @@ def _ranges(rows: Rows, query: Query, x: str) -> Array:
     return np.broadcast_to(ends.reshape(*narrow, 2), (*shape, 2)).reshape(-1, 2)
 
 
-def along(model: Model, query: Query, x: str) -> tuple[Query, Array]:
+def along(model: Model, query: Query, x: str, points: int = _POINTS) -> tuple[Query, Array]:
     """Return the query at many values of a number, and the range of each curve.
 
     A curve spans its own rows, unless ``at`` gave the values.
@@ -97,19 +98,25 @@ def along(model: Model, query: Query, x: str) -> tuple[Query, Array]:
     ends = np.unique(ranges[np.isfinite(ranges)])
     if not len(ends):
         ends = np.array(rows.summary(rows.design.variables[x]).bounds)
-    is_costly = query.average != "balanced" and len(rows) > _MANY_ROWS
-    values = np.linspace(ends[0], ends[-1], _FEWER_POINTS if is_costly else _POINTS)
+    if query.average != "balanced" and len(rows) > _MANY_ROWS:
+        points = _FEWER_POINTS
+    values = np.linspace(ends[0], ends[-1], points)
     if len(ends) <= len(values):
         values = np.union1d(values, ends)
     return replace(query, at={**query.at, x: values}), ranges
 
 
-def trace(answer: Answer, query: Query, x: str) -> tuple[Answer, Array]:
-    """Ask a query along a number, in the manner of an answer, and return the range of each curve."""
-    query, ranges = along(answer.model, query, x)
-    (curves,) = ask(answer.model, query, answer.description.level)
+def trace(answers: Sequence[Answer], query: Query, x: str) -> tuple[list[Answer], Array]:
+    """Ask a query along a number, on the scales of some answers, and return the range of each curve."""
+    model = answers[0].model
+    is_wald = not any(answer.pivot.method for answer in answers)
+    query, ranges = along(model, query, x, _POINTS if is_wald else _REFITTED_POINTS)
+    traced = []
+    for answer in answers:
+        (curves,) = ask(model, replace(query, scale=answer.scale), answer.description.level)
+        traced.append(curves.described(base=answer.description.base))
     n_outcomes = len(curves.functions) // (len(ranges) * len(query.at[x]))
-    return curves.described(base=answer.description.base), np.tile(ranges, (n_outcomes, 1))
+    return traced, np.tile(ranges, (n_outcomes, 1))
 
 
 def relative(answer: Answer) -> Answer:

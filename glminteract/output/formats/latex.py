@@ -45,7 +45,8 @@ def _cells(column: Column) -> list[str]:
 
 def _heading(column: Column, width: float) -> str:
     """Stack the words of a heading that is wider than its column."""
-    lines = textwrap.wrap(one_line(column.heading), int(width) + 2, break_long_words=False)
+    heading = one_line(column.heading).replace("% CI)", "%\N{NO-BREAK SPACE}CI)")
+    lines = textwrap.wrap(heading, int(width) + 2, break_long_words=False)
     if len(lines) < 2:
         return _escape(column.heading)
     side = "r" if column.is_numeric else "l"

@@ -94,11 +94,11 @@ def _curves(answers: Sequence[Answer], place: int) -> tuple[Answer, Chart]:
     description = answers[-1].description
     name = description.axes[place].name
     query = _first_panels(answers[-1], name)
-    traced = [trace(answer, replace(query, scale=answer.scale), name) for answer in answers]
-    last, ranges = traced[-1]
+    traced, ranges = trace(answers, query, name)
+    last = traced[-1]
     assert last.query
     line = Line(last.query.at[name], last.model.rows.design.variables[name].clock)
-    chart = replace(_at_levels([answer for answer, _ in traced], place), kind="curves", line=line, ranges=ranges)
+    chart = replace(_at_levels(traced, place), kind="curves", line=line, ranges=ranges)
     n_curves = len(answers[-1].functions) // len(description.axes[place].levels)
     return last, replace(chart, n_left_out=n_curves // chart.n_series - chart.n_panels)
 
