@@ -12,11 +12,18 @@ from glminteract.inference.likelihood.fits.climbing import climb, no_penalty
 from glminteract.inference.likelihood.fits.pulling import by_pulling
 from glminteract.inference.likelihood.fits.stepping import Goals, by_steps, solve_each
 from glminteract.inference.likelihood.fits.targets import Targets
-from glminteract.inference.likelihood.surfaces import LikelihoodSurface, Surface
+from glminteract.inference.likelihood.surfaces import (
+    LikelihoodSurface,
+    PenalisedSurface,
+    Surface,
+    differenced,
+    made_finite,
+)
 
 _BATCH_NUMBERS = 1 << 16  # a batch's arrays of this size stay in the cache
 _LARGEST_BATCH = 128  # which bounds the work of replaying averages over rows
 SEPARATED_INFORMATION = 1e-4  # of the origin's: a direction with less is held by the barrier alone
+_RIGID = 1e3  # a curvature along the row's gradient that leaves only the directions within the constraint
 _UNMOVED = 1e-4  # of a row's standard error at the origin
 
 
@@ -58,6 +65,8 @@ class Solver:
             results[quick], points, multipliers = by_steps(targets, goals.take(quick), *self._start)
             if self.has_barrier:
                 results[quick[~self._stay_at_limits(targets, goals.rows[quick], points, multipliers)]] = np.nan
+            if isinstance(self.surface, PenalisedSurface) and self.surface.size < _BATCH_NUMBERS:
+                results[quick[~_are_maxima(targets, goals.rows[quick], points, multipliers)]] = np.nan
         left = np.flatnonzero(np.isnan(results))
         if len(left):
             results[left] = by_pulling(targets, goals.take(left))
@@ -89,3 +98,13 @@ class Solver:
         distances = np.where(mean < surface.family.bounds[1] / 2, mean, mean - 1)
         inward = surface.columns.times(steps @ frozen.T) * slope / distances
         return ~(np.nanmax(inward, axis=1, initial=0) >= 1) & np.isfinite(steps).all(axis=1)
+
+
+def _are_maxima(targets: Targets, rows: Array, points: Array, multipliers: Array) -> Array:
+    """Tell maxima from saddles. Jeffreys' prior makes those in small samples, and accelerated steps settle on them."""
+    repeated = np.repeat(rows, targets.surface.rank + 1)
+    gradients, bends = differenced(lambda moved: targets.each(moved, repeated)[1], points)
+    units = gradients / np.linalg.norm(gradients, axis=1, keepdims=True)
+    curvature = targets.surface.bend(points)[1] + multipliers[:, None, None] * bends
+    curvature, is_valid = made_finite(curvature + _RIGID * units[:, :, None] * units[:, None, :])
+    return is_valid & (np.linalg.eigvalsh(curvature)[:, 0] > 0)

@@ -84,6 +84,9 @@ def by_steps(targets: Targets, goals: Goals, start: Array, frozen: Array) -> tup
             break
         moves = _accelerated(np.array(recent)[:, :, active])
         points[active] += moves * np.minimum(longest[active] / np.sqrt(dots(moves, moves)), 1)[:, None]
+    if goals.are_statistics:  # a step may have jumped over a pole, as of a ratio
+        estimates = targets.each(np.tile(start, (count, 1)), goals.rows)[0]
+        results[(results - estimates) * goals.values > 0] = np.nan
     return results, points, multipliers
 
 
