@@ -13,10 +13,12 @@ from glminteract.fitting.glm_fit import GlmFit
 from glminteract.formula.operands import NumberOperand
 from glminteract.formula.rows import Rows
 from glminteract.formula.variables import Summary, Variable
+from glminteract.inference.functions import Functions
 from glminteract.models.glm import glm_model
 from glminteract.models.model import Model
 
 _EXACT = 1e-8  # of a column's size: a basis that another reproduces so closely spans the same curves
+_SAME_ERROR = 1e-3  # statsmodels stops its iterations about this close to ours
 _STATE_THE_KNOTS = "Write each spline's knots and bounds into the formula, so that all the copies share them."
 
 
@@ -62,8 +64,7 @@ class CopyRows(Rows):
 
     def summary(self, number: Variable) -> Summary:
         if number not in self._summaries:
-            place = list(self.values).index(number)
-            values = np.concatenate([list(copy.values.values())[place] for copy in self.copies])
+            values = np.concatenate([_values_of(copy, number) for copy in self.copies])
             weights = [copy.counts for copy in self.copies]
             if not any(self.counts is own for own in weights):  # weights= has replaced them
                 weights = [self.counts] * len(weights)
@@ -80,6 +81,12 @@ class CopyRows(Rows):
                 f"The column {values} differs between the imputed copies, and {what} must be the same in all."
             )
         return aligned[0]
+
+
+def _values_of(rows: Rows, variable: Variable) -> Array:
+    """Return one copy's values of another copy's variable. A factor may share its name with the number behind it."""
+    by_name = {(own.name, own.is_factor): values for own, values in rows.values.items()}
+    return by_name[variable.name, variable.is_factor]
 
 
 def on_common_design(models: Sequence[Model]) -> tuple[list[Model], list[Array]]:
@@ -122,8 +129,9 @@ def _by_typicality(models: Sequence[Model]) -> list[int]:
 def _under(common: Model, model: Model) -> Rows | None:
     """Return a copy's rows under another copy's design, or None if that gives the same columns."""
     rows, is_same = model.rows, True
-    values = dict(zip(common.rows.values, rows.values.values(), strict=True))
-    operands = dict(zip(common.rows.operands, rows.operands.values(), strict=True))
+    values = {variable: _values_of(rows, variable) for variable in common.rows.values}
+    wanted, own = ([*each.design.operands, *each.design.offsets] for each in (common, model))
+    operands = {operand: rows.operands[other] for operand, other in zip(wanted, own, strict=True)}
     for operand in _transformed(common):
         columns = operand.from_inputs({each.name: values[each] for each in operand.inputs})
         is_same &= np.array_equal(columns, operands[operand])
@@ -141,14 +149,25 @@ def _convert(model: Model, common: Rows | None) -> tuple[Model, Array]:
     conversion = np.linalg.lstsq(matrix / sizes, own, rcond=None)[0] / sizes[:, None]
     if (np.abs(matrix @ conversion - own) <= _EXACT * np.abs(own).max(axis=0)).all():
         return model, conversion
-    refitted = None
     if model.refit:
-        refitted = model.refit(common)
-    elif model.fit and not model.uncertainty.is_robust:
-        refitted = glm_model(GlmFit.of(common, model.fit.family, model.fit.sample))
-    if refitted is None or refitted.uncertainty.label != model.uncertainty.label:
-        raise GlmInteractError(
-            "A term such as a spline was learned from imputed values, so it differs between the copies, and this kind "
-            f"of fit cannot be refitted here. {_STATE_THE_KNOTS}"
-        )
-    return refitted, unchanged
+        return model.refit(common), unchanged
+    # A GLM may have been given options that are not kept, so the refit must first reproduce it.
+    if model.fit and not model.uncertainty.is_robust and _is_same_fit(_refit(model.fit, model.rows), model):
+        return _refit(model.fit, common), unchanged
+    raise GlmInteractError(
+        "A term such as a spline was learned from imputed values, so it differs between the copies, and this kind "
+        f"of fit cannot be refitted here. {_STATE_THE_KNOTS}"
+    )
+
+
+def _refit(fit: GlmFit, rows: Rows) -> Model:
+    penalty = "firth" if fit.solution.is_penalised else None
+    return glm_model(GlmFit.of(rows, fit.family, fit.sample, penalty=penalty))
+
+
+def _is_same_fit(one: Model, other: Model) -> bool:
+    if (one.uncertainty.label, one.uncertainty.df) != (other.uncertainty.label, other.uncertainty.df):
+        return False
+    coefficients = Functions.linear(np.eye(len(one.parameters)))
+    errors = [model.uncertainty.errors(coefficients).error for model in (one, other)]
+    return np.allclose(errors[0], errors[1], _SAME_ERROR, 0, equal_nan=True)

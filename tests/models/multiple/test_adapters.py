@@ -2,6 +2,7 @@
 
 import pickle
 
+import formulaic
 import numpy as np
 import pandas as pd
 import patsy
@@ -128,6 +129,13 @@ def test_outcomes_carry_the_users_own_levels(engine):
     assert gi.compare(fits[2, 5, 9], "B", scale="link").table.outcome.tolist() == [5, 9]
 
 
+@pytest.mark.parametrize("fitter", [ordinal, multinomial, cox])
+def test_a_model_without_an_intercept_is_read(fitter):
+    fit = fitter(DATA, "0 + x")
+    np.testing.assert_allclose(gi.slopes(fit, "x", scale="link").table.estimate, np.asarray(fit.params)[0])
+    assert gi.anova(fit).table.p_value.notna().all()
+
+
 def test_two_levels_give_the_logistic_model():
     data = DATA.assign(grade=DATA.z, choice=DATA.z)
     logistic = gi.glm("z ~ A * x", data, "binomial")
@@ -203,6 +211,7 @@ def test_statsmodels_errors_of_a_zero_inflated_poisson_are_corrected():
 INFLATIONS = {
     "the count part's columns": lambda data: patsy.dmatrix("B * x", data).view(np.ndarray),
     "a design": lambda data: patsy.dmatrix("A * np.log(t) + np.square(x)", data, return_type="dataframe"),
+    "formulaic's design": lambda data: formulaic.model_matrix("A * np.log(t)", data),
     "dummies": lambda data: pd.get_dummies(data.A, dtype=float),
     "a rescaled column": lambda data: np.column_stack([np.ones(len(data)), (data.w - 5) / 3]),
 }

@@ -10,6 +10,7 @@ import pytest
 import statsmodels.api as sm
 
 import glminteract as gi
+from glminteract.models.multiple.multinomial import Multinomial
 from tests.data import assert_same, quiet
 from tests.models.multiple.fits import BFGS, cox, in_cell, inflated, multinomial, ordinal, sample
 
@@ -179,3 +180,10 @@ def test_counts_that_are_all_zero_but_for_one_level_of_a_number():
     fit = inflated(DATA.assign(visits=DATA.visits * DATA.z), "z")
     assert gi.slopes(fit, "z", scale="link").table.estimate[0] == np.inf
     assert "a zero is predicted perfectly by z" in gi.audit(fit).findings[0].message
+
+
+def test_a_level_direction_that_no_gap_explains_is_not_estimable(monkeypatch):
+    monkeypatch.setattr(Multinomial, "rays", lambda self, coordinates, directions: np.zeros((1, directions.shape[1])))
+    data = DATA[~in_cell(DATA, "b", "v")].assign(choice=DATA.choice.mask(in_cell(DATA), 2))
+    table = gi.compare(multinomial(data), "B", "A", scale="link").table
+    assert table.status.tolist() == ["ok", "not_estimable", "not_estimable"] * 2

@@ -151,6 +151,30 @@ def test_a_cox_models_spline_is_refitted_and_a_robust_ones_is_refused():
         gi.pool([gi.glm("y ~ ns(x, 3)", copy, cluster="g") for copy in COPIES])
 
 
+SPLINE_FITS = {
+    "firth": lambda terms, copy: gi.glm(f"z ~ {terms}", copy, "binomial", penalty="firth"),
+    "offset": lambda terms, copy: gi.glm(f"k ~ {terms} + offset(log(t))", copy, "quasipoisson"),
+    "inflated": lambda terms, copy: inflated(copy, terms, exog_infl=sm.add_constant(copy[["x", "w"]])),
+}
+
+
+@pytest.mark.parametrize("kind", SPLINE_FITS)
+def test_a_refit_keeps_the_rest_of_the_model(kind):
+    def slopes(spline):
+        fits = [SPLINE_FITS[kind](f"bs(x, {spline}, lower_bound=1, upper_bound=5)", copy) for copy in COPIES[:2]]
+        return gi.slopes(gi.pool(fits), "x").table[["estimate", "std_error"]].to_numpy()
+
+    learned = slopes("df=4")
+    stated = [slopes(f"knots=[{copy.x.median()}]") for copy in COPIES[:2]]
+    assert sum(np.allclose(learned, each, 1e-4, 0) for each in stated) == 1
+
+
+def test_a_glm_whose_options_a_refit_would_lose_is_refused():
+    fits = [smf.glm("k ~ cr(x, df=4) - 1", copy, family=sm.families.Poisson()).fit(scale=3.0) for copy in COPIES]
+    with pytest.raises(gi.GlmInteractError, match="cannot be refitted"):
+        gi.pool(fits)
+
+
 def test_a_spline_that_no_copy_can_extend_is_refused():
     copies = [DATA.assign(x=DATA.x + shift) for shift in (0, 1)]
     with pytest.raises(gi.GlmInteractError, match="No copy's columns"):

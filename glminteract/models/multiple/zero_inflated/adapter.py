@@ -30,12 +30,12 @@ from glminteract.models.foreign.refitting import ignored, read_sample
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
 from glminteract.models.multiple.causes import perfect_predictions, separated_cells, separated_otherwise
-from glminteract.models.multiple.count_laws import GeneralizedPoisson, NegativeBinomial, Poisson
 from glminteract.models.multiple.estimating import Estimate
-from glminteract.models.multiple.inflation import Inflation, joined, read_inflation
 from glminteract.models.multiple.likelihood import CONSTANT, NEGLIGIBLE, Columns, RowLikelihood, RowTerms
 from glminteract.models.multiple.newton import maximize
 from glminteract.models.multiple.reconciling import note_errors, read_sandwich, reconcile
+from glminteract.models.multiple.zero_inflated.count_laws import GeneralizedPoisson, NegativeBinomial, Poisson
+from glminteract.models.multiple.zero_inflated.inflation import Inflation, joined, read_inflation
 from glminteract.models.outcomes import Outcomes, Predictors
 
 _USES = ("offset", "exposure")

@@ -44,8 +44,8 @@ def read_inflation(source: Any, count_rows: Rows) -> Inflation:
             names = listing(np.array(source.model_infl.exog_names)[~is_found])
             raise GlmInteractError(
                 f"exog_infl has columns that are not the data's, row for row: {names}. Take them from the data frame "
-                'that the model was given, or build them with patsy.dmatrix("~ ...", data). A variable must be a number in '
-                "both parts, or a factor in the count part."
+                'that the model was given, or build them with patsy.dmatrix("~ ...", data). A factor there '
+                "cannot be a number in the count part."
             )
         if not _agree(count_rows, more):
             continue
