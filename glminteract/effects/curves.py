@@ -13,7 +13,7 @@ from scipy import sparse
 from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
-from glminteract.effects.query import Query, default_values
+from glminteract.effects.query import Query, values_taken
 from glminteract.errors import GlmInteractError
 from glminteract.formula.rows import Rows
 from glminteract.models.model import Model
@@ -40,9 +40,7 @@ class Crossing:
 
 def values_of(rows: Rows, query: Query, name: str) -> Array:
     """Return the codes or numbers that a by variable takes."""
-    if name in query.at:
-        return pd.unique(query.at[name])
-    return default_values(rows, rows.design.variables[name])
+    return values_taken(rows, name, query.at)
 
 
 def places_among(rows: Rows, name: str, values: Array) -> Array:

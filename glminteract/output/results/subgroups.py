@@ -41,6 +41,10 @@ def number_columns(table: pd.DataFrame, description: Description) -> dict[str, l
     """Return the counts of both arms, the effects and the tests as text, by their headings."""
     pairs = description.axes[-1].pairs
     arms = {"treated": spell(pairs[0][0]) if len(pairs) == 1 else "Treated", "control": spell(pairs[0][1])}
+    if not isinstance(pairs[0][1], str):  # a bare 0 or True names nothing
+        arms["control"] = f"{description.axes[-1].name} = {arms['control']}"
+        if len(pairs) == 1:
+            arms["treated"] = f"{description.axes[-1].name} = {arms['treated']}"
     has_events, columns = "events_treated" in table, {}
     for role, arm in arms.items():
         events = table[f"events_{role}"] if has_events else [None] * len(table)
@@ -58,9 +62,12 @@ def subgroup_sheet(table: pd.DataFrame, description: Description, cautions: Sequ
     if len(arms.pairs) > 1:
         keys["Comparison"] = table["comparison"]
     adjusted = description.averaging.over_rows if description.averaging else ()
+    outcome = description.outcome
+    if description.base is None and description.averaging and description.averaging.offset == 0:
+        outcome += " per unit of exposure"
     notes = [
         *tidy(table)[1],
-        f"Effect: {effect_name(description).lower()} of {description.outcome}, {direction(description)}, with "
+        f"Effect: {effect_name(description).lower()} of {outcome}, {direction(description)}, with "
         f"{arms.name} set over each subgroup's own rows"
         + (f", adjusted for {listing(adjusted)}." if adjusted else "."),
         "The p for interaction tests that the effect, on this scale, is the same in all of a variable's subgroups. "

@@ -1,6 +1,7 @@
 """A table's cells for a terminal or a notebook: the columns of ``.table``, with their decimal points lined up."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from glminteract.output.tables.numbers import LARGEST_PLAIN, MOST_DECIMALS, magn
 
 P_VALUES = ("p_value", "p_adjusted", "p_interaction")
 _ESTIMATES = ("estimate", "std_error", "conf_low", "conf_high")
+_NOISY = 1e15  # the last digits of a larger number mean nothing
 _ENDS = ("low", "high")
 
 
@@ -49,6 +51,12 @@ def _p_value(value: float) -> str:
     return f"{value:.4f}"
 
 
+def _number(spec: str, value: float) -> str:
+    if abs(value) >= _NOISY and spec.endswith("f"):
+        return f"{value:.1e}"
+    return format(value, f"z{spec}")
+
+
 def _word(value: object) -> str:
     if value is None:
         return ""
@@ -61,5 +69,5 @@ def cells(name: str, frame: pd.DataFrame) -> list[str]:
     values = frame[name].tolist()
     if frame[name].dtype.kind != "f":
         return [_word(value) for value in values]
-    write = _p_value if name in P_VALUES else f"{{:z{column_format(name, frame)}}}".format
+    write = _p_value if name in P_VALUES else partial(_number, column_format(name, frame))
     return ["-" if math.isnan(value) else write(value) for value in values]

@@ -144,13 +144,16 @@ def averaging_notes(description: Description) -> list[str]:
     over_levels = [name for name in averaging.over_levels if name not in cancelled]
     over_rows = [name for name in averaging.over_rows if name not in cancelled]
     means = [f"{name} ({phrases.level(mean)})" for name, mean in averaging.at_means.items() if name not in cancelled]
+    rows = _ROWS.get(averaging.kind, "")
+    if averaging.kind == "observed" and averaging.setting:
+        rows += f", with {listing(averaging.setting)} set"
     parts = []
     if over_levels:
         parts.append(f"the levels of {listing(over_levels)} count equally")
     if over_rows:
-        parts.append(f"{_ROWS[averaging.kind]} ({listing(over_rows)} as observed)")
+        parts.append(f"{rows} ({listing(over_rows)} as observed)")
     elif averaging.kind != "balanced" and description.cancelled is None:
-        parts.append(_ROWS[averaging.kind])
+        parts.append(rows)
     if means:
         parts.append(f"at the mean of {listing(means)}")
     for name, values in averaging.at.items():

@@ -136,3 +136,8 @@ def test_numbers_in_sentences_follow_their_margin():
     written = [number(2001.234, 0.2), number(0.0371, 0.02), number(1.5e-7), number(0.0), number(-np.inf)]
     assert written == ["2001.23", "0.037", "1.50e-07", "0", "-infinity"]
     assert [level(23.846537), level(1999.4567), level(("a", 1.0))] == ["23.847", "1999.46", "(a, 1)"]
+
+
+def test_one_huge_bound_gets_an_exponent():
+    frame = pd.DataFrame({"estimate": [1.5], "std_error": 0.5, "conf_low": 0.5, "conf_high": 1.37e33})
+    assert cells(frame) == [["1.500", "0.500", "0.500", "1.4e+33"]]

@@ -123,3 +123,14 @@ def test_sentences_keep_every_caution(data):
     results = [gi.anova(fit, inference="classical"), effects, effects.joint_test(), regions]
     assert len(cautions) == 2 and all(caution in result.explain() for caution in cautions for result in results)
     assert "Extrapolation" in gi.means(fit, "x", at={"x": 50}).explain()
+
+
+def test_a_comparison_over_each_group_s_rows_says_what_is_set():
+    result = gi.compare(fit_for("logit", "A * B + x"), "B", by="A", average="observed")
+    assert "over the rows of each group, with B set (x as observed)" in notes(result)
+
+
+def test_subgroups_name_numbered_arms_and_the_unit_of_a_rate(data):
+    data = data.assign(trt=1 * (data.B == "v"))
+    text = gi.subgroups("k ~ trt", data, "trt", ["A"], "poisson", exposure="t", scale="response").to_markdown()
+    assert "trt = 1 (" in text and "trt = 0 (" in text and "k per unit of exposure" in text
