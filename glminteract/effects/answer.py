@@ -25,6 +25,14 @@ _COLUMNS_OF_A_TABLE = 10
 
 
 @dataclass(frozen=True, eq=False)
+class Withheld:
+    """Rows that mean nothing in themselves, though their differences over some variables do."""
+
+    functions: Functions
+    released_by: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False)
 class Answer:
     """Every method returns another answer, and nothing is computed until the table is read."""
 
@@ -34,6 +42,7 @@ class Answer:
     description: Description
     adjust_is_default: bool = True
     before: "Answer | None" = None  # the rows that the last contrast was taken of
+    withheld: Withheld | None = None
 
     @classmethod
     def of(
@@ -107,12 +116,17 @@ class Answer:
         if self.description.quantity == "additive" or not places:
             raise GlmInteractError("These rows have no variable to contrast. Ask for means or slopes with by=.")
         axis, weights = contrast_axis([axes[place] for place in places], method, reference, scores)
-        functions = self.functions.combined(within_others(weights, [len(each.levels) for each in axes], places))
+        matrix = within_others(weights, [len(each.levels) for each in axes], places)
+        functions, withheld = self.functions.combined(matrix), self.withheld
+        if withheld is not None:
+            withheld = replace(withheld, functions=withheld.functions.combined(matrix))
+            if len(places) == 1 and axis.is_difference and axis.name in withheld.released_by:
+                functions, withheld = withheld.functions, None
         others = [each for place, each in enumerate(axes) if place not in places]
         groups = [each.name for each in others]
         while axis.name in groups:
             axis = replace(axis, name=axis.name + "_")
-        contrasted = replace(self, functions=functions, before=self)
+        contrasted = replace(self, functions=functions, before=self, withheld=withheld)
         notes = [*self.description.notes, *size_notes(axis, weights)]
         contrasted = contrasted.described(axes=[*others, axis], groups=groups, hypothesis=None, notes=notes)
         return contrasted.adjusted(adjust, "tukey" if method == "pairwise" else "holm")

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from glminteract.diagnostics.dependence import find_dependences
-from glminteract.diagnostics.estimability import NOT_ESTIMABLE
-from glminteract.effects.answer import Answer
+from glminteract.effects.answer import Answer, Withheld
 from glminteract.effects.averages.averaging import Averages, on_link_scale, on_response_scale
 from glminteract.effects.averages.background import make_grid
 from glminteract.effects.averages.grid import Grid
 from glminteract.effects.averages.replay import AveragesAt
+from glminteract.effects.conflicts import find_conflict
 from glminteract.effects.description import Axis, column_for
 from glminteract.effects.mapping import log_odds, logarithm, mapped
 from glminteract.effects.query import RATIO_SCALES, Query, default_meanings
@@ -79,11 +78,17 @@ def _averages(model: Model, query: Query, grid: Grid) -> Functions:
             low, high = model.outcomes.bounds
             is_inside = (functions.base_values >= low) & (functions.base_values <= high)
             functions = replace(functions, working=WorkingScale(model.outcomes.link, (low, high), is_inside))
-    return _withhold_impossible(model, query, functions)
+    return functions
 
 
 def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
     wrt, functions = tuple(query.wrt), _averages(model, query, grid)
+    is_curved = query.scale != "link" and not model.outcomes.is_identity
+    terms_cancel = not (is_curved or query.scale in RATIO_SCALES or grid.nestings)
+    conflict, withheld = find_conflict(model.rows, query, terms_cancel), None
+    if conflict is not None:
+        withheld = Withheld(functions, conflict.cancelled_by) if conflict.cancelled_by else None
+        functions = conflict.withhold(functions)
     outcomes = list(model.outcomes.levels or [None])
     if query.scale == "link":
         outcomes = [predictor.outcome for predictor in model.predictors if predictor.is_link_scale]
@@ -99,6 +104,7 @@ def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
         axes.insert(0, Axis(column_for("outcome", model.rows.design.variables), outcomes))
         groups = [axes[0].name]
     answer = Answer.of(model, query, functions, "slope" if wrt else "mean", axes, query.scale, level)
+    answer = replace(answer, withheld=withheld)
     return answer.described(
         wrt=wrt, averaging=grid.averaging, base=base, groups=groups, notes=_notes(model, query, grid)
     )
@@ -112,28 +118,6 @@ def _functions(model: Model, grid: Grid, averages: Averages, precision: float) -
         cell = {name: values[0] for name, values in grid.levels_at(row).items() if len(values) == 1}
         reasons[row] = f"no rows with {spell_cell(cell)}"
     return Functions(averages.values, averages.jacobian, averages.status, None, precision, reasons, grid.levels_at)
-
-
-def _withhold_impossible(model: Model, query: Query, functions: Functions) -> Functions:
-    """Withhold rows that move one variable and hold still another that was computed from it."""
-    variables, given = model.rows.design.variables, {*query.by, *query.at}
-    moved = {*query.wrt, *given}
-    if query.average == "observed":  # a group's own rows keep every dependence
-        grouping = [name for name in query.by if model.rows.has_levels(variables[name]) and name not in query.setting]
-        moved -= {name for name in grouping if variables[name].is_factor or name not in query.at}
-    for dependence in find_dependences(model.rows, moved) if moved else ():
-        # A product's own slope is its coefficient, which people do ask for.
-        causes = dependence.inputs if len(dependence.inputs) > 1 else dependence.names
-        culprits = [name for name in causes if name in moved]
-        is_stated = dependence.variable in given and set(dependence.inputs) <= given and not query.wrt
-        if culprits and not is_stated:
-            reason = (
-                f"{dependence.phrase}, so {culprits[0]} cannot change alone; "
-                f"write {dependence.term} in place of {dependence.variable}"
-            )
-            status = np.full(len(functions), NOT_ESTIMABLE, np.int8)
-            return replace(functions, base_status=status, reasons=dict.fromkeys(range(len(status)), reason))
-    return functions
 
 
 def _inverse_of(model: Model) -> str:
@@ -159,9 +143,18 @@ def _notes(model: Model, query: Query, grid: Grid) -> list[str]:
         is_curved = query.scale != "link" and not model.outcomes.is_identity
         if is_curved and model.rows.has_levels(design.variables[name]):
             notes.append(f"{name} has two values, and its slope is not the difference between them: use gi.compare.")
-    if query.weights is not None and query.average == "balanced" and grid.averaging.over_levels:
+    labels, averaging = model.labels, grid.averaging
+    is_mixed = bool(averaging.over_levels or averaging.over_rows) or any(
+        len(each) > 1 for each in averaging.at.values()
+    )
+    if labels.original and labels.mean != "mean" and query.scale != "link" and is_mixed:
         notes.append(
-            f"weights= does not weight the levels of {listing(grid.averaging.over_levels)} in a balanced average. "
+            f"Each point's {labels.mean} is taken first, and these are averaged in the units of {labels.original}. "
+            f"That is not the {labels.mean} of all the points together."
+        )
+    if query.weights is not None and query.average == "balanced" and averaging.over_levels:
+        notes.append(
+            f"weights= does not weight the levels of {listing(averaging.over_levels)} in a balanced average. "
             'For that, use average="counterfactual".'
         )
     if query.offset != "observed":

@@ -66,7 +66,7 @@ def transform(answer: Answer, function: Callable[[pd.Series], Any]) -> Answer:
     functions = mapped(answer.model, answer.functions, Differenced(of_rows, evaluated.error[:, 0]), why_undefined)
     with np.errstate(all="ignore"):
         names = [_name(key) for key in of_rows.named(np.nan_to_num(evaluated.estimate[:, 0]))]
-    result = replace(answer, functions=functions, before=None).described(
+    result = replace(answer, functions=functions, before=None, withheld=None).described(
         quantity="transform",
         axes=[Axis("quantity", names)],
         wrt=(),

@@ -14,6 +14,7 @@ from glminteract.models.labels import Labels
 from glminteract.models.outcomes import Mean
 
 _BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
+_POWERS = {"0.5": "sqrt", "1 / 2": "sqrt", "-1": "inverse", "-1.0": "inverse"}
 _MEANS = {"log": "geometric mean", "sqrt": "squared mean root", "inverse": "harmonic mean"}
 
 
@@ -104,10 +105,12 @@ def _split(node: ast.expr) -> tuple[str, ast.expr, float | None] | None:
             return "log", inner, float(base)
         case ast.Call(args=[inner]) if function == "sqrt":
             return "sqrt", inner, None
-        case ast.BinOp(inner, ast.Pow(), ast.Constant(0.5)):
-            return "sqrt", inner, None
-        case ast.BinOp(ast.Constant(1), ast.Div(), inner) | ast.BinOp(
-            inner, ast.Pow(), ast.UnaryOp(ast.USub(), ast.Constant(1))
-        ):
+        case ast.Call(args=[inner]) if function == "reciprocal":
             return "inverse", inner, None
+        case ast.BinOp(ast.Constant(1), ast.Div(), inner):
+            return "inverse", inner, None
+        case ast.BinOp(inner, ast.Pow(), power) if ast.unparse(power) in _POWERS:
+            return _POWERS[ast.unparse(power)], inner, None
+        case ast.Call(args=[inner, power]) if function == "power" and ast.unparse(power) in _POWERS:
+            return _POWERS[ast.unparse(power)], inner, None
     return None

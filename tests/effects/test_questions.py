@@ -233,8 +233,10 @@ def test_weights_that_do_not_sum_to_zero_make_no_ratio():
 )
 def test_no_slope_holds_still_a_column_made_from_its_variable(fitter, made, term):
     fit = fit_with(fitter, "y ~ A + x + made", DATA.assign(made=made))
-    for result in (gi.slopes(fit, "x"), gi.compare(fit, "x"), gi.interaction(fit, "A", "x")):
+    for result in (gi.slopes(fit, "x"), gi.compare(fit, "x")):
         assert set(result.table["status"]) == {"not_estimable"} and term in result.table["reason"][0]
+    # Only the product makes the slope depend on A.
+    assert set(gi.interaction(fit, "A", "x").table["status"]) == {"not_estimable" if term == "x" else "fixed"}
     assert set(gi.means(fit, "A", average="observed").table["status"]) == {"ok"}
 
 
@@ -425,3 +427,57 @@ def test_a_transform_names_its_rows_and_explains_a_failure():
     assert ratios.transform(lambda rows: 1 - rows).table["quantity"].tolist() == ["a, v / u", "b, v / u", "c, v / u"]
     with pytest.raises(gi.GlmInteractError, match=r"KeyError.*\('a', 'v / u'\)"):
         ratios.transform(lambda rows: rows["d"])
+
+
+@pytest.mark.parametrize("average", ["balanced", "counterfactual"])
+def test_an_effect_stands_if_the_computed_column_cancels_from_it(average):
+    data = DATA.assign(x2=DATA.x**2)
+    made, written = (glm(f"z ~ B * x + w * x + {square}", data, "binomial") for square in ("x2", "I(x^2)"))
+    options = {"scale": "link", "average": average}
+    for ask in (
+        lambda fit: gi.interaction(fit, "B", "x", **options),
+        lambda fit: gi.interaction(fit, "x", "B", at={"x": [2, 4]}, **options),
+        lambda fit: gi.compare(fit, "B", by="x", **options),
+        lambda fit: gi.slopes(fit, "w", by="x", **options),
+    ):
+        assert_same(ask(made), ask(written), rtol=1e-6)
+        assert ask(made).explain()
+    regions = [gi.johnson_neyman(fit, "B", "x").table for fit in (made, written)]
+    assert_same(*regions, ["low", "high"], rtol=1e-6)
+
+
+def test_an_effect_is_withheld_if_the_computed_column_stays_in_it():
+    data = DATA.assign(x2=DATA.x**2)
+    fit = glm("z ~ B * x + x2", data, "binomial")
+    for result in (
+        gi.compare(fit, "B", by="x", scale="response"),
+        gi.compare(glm("y ~ B * x + x2", data), "B", by="x", scale="ratio"),
+        gi.interaction(fit, "B", "x", average="observed"),
+        gi.interaction(glm("y ~ B * (x + x2)", data), "B", "x"),
+        gi.means(fit, ["B", "x"]).contrast({"sum": {"u": 1, "v": 1}}, over="B"),
+        gi.means(fit, ["B", "x"]).contrast(),
+        gi.slopes(gi.pool([fit, fit]), "x"),
+    ):
+        assert set(result.table["status"]) == {"not_estimable"}
+
+
+def test_a_group_that_is_also_differentiated_holds_no_product_still():
+    data = DATA.assign(trt=(DATA.B == "v") * 1, product=lambda rows: rows.trt * rows.x)
+    slopes = gi.slopes(glm("y ~ trt + x + product", data), "trt", by="trt", average="observed")
+    assert set(slopes.table["status"]) == {"not_estimable"}
+
+
+def test_an_average_of_geometric_means_is_not_called_the_geometric_mean():
+    fit = glm("log(t) ~ A + x", DATA)
+    assert "not the geometric mean of all" in flat(gi.means(fit, "A", average="observed"))
+    assert "of all the points" not in flat(gi.means(fit, "A"))
+    pooled = gi.means(fit, "A", average="observed").exp().table["estimate"]
+    np.testing.assert_allclose(pooled, DATA.groupby("A")["t"].agg(stats.gmean))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("I(t^(1/2))", "sqrt(t)"), ("np.power(t, 0.5)", "sqrt(t)"), ("np.reciprocal(t)", "I(1/t)"), ("I(t^-1)", "I(1/t)")],
+)
+def test_a_transformed_response_is_known_however_it_is_spelled(one, other):
+    assert_same(*(gi.means(glm(f"{left} ~ A", DATA), "A") for left in (one, other)))
