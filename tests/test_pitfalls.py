@@ -39,7 +39,9 @@ def test_robust_errors_beside_an_empty_cell_are_those_of_a_full_rank_fit(fitter,
             fit = smf.ols("y ~ A * B", data).fit(**keywords)
     keywords = options if "cov_type" in options else {"cov_type": "cluster", "cov_kwds": {"groups": data.g}}
     expected = smf.ols("y ~ 0 + cell", data).fit(**keywords).bse
-    np.testing.assert_allclose(gi.means(fit, ["A", "B"]).table["std_error"][:5], expected, rtol=1e-9)
+    np.testing.assert_allclose(
+        gi.means(fit, ["A", "B"], inference="classical").table["std_error"][:5], expected, rtol=1e-9
+    )
 
 
 def test_a_number_constant_in_a_level_has_no_slope_there(fitter, data):
@@ -56,9 +58,12 @@ def test_a_number_constant_in_a_level_has_no_slope_there(fitter, data):
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
 def test_a_cell_of_zeros_is_separated_and_the_rest_stands(fitter, data, column, family, cov_type):
     fit = fit_with(fitter, f"{column} ~ A * B + x", zero_cell(data, column), family, cov_type=cov_type)
-    table = gi.means(fit, ["A", "B"], at={"x": 3}).table
+    table = gi.means(fit, ["A", "B"], at={"x": 3}, inference="classical").table
     rest = gi.means(
-        glm(f"{column} ~ A * B + x", without_cell(data), family, cov_type=cov_type), ["A", "B"], at={"x": 3}
+        glm(f"{column} ~ A * B + x", without_cell(data), family, cov_type=cov_type),
+        ["A", "B"],
+        at={"x": 3},
+        inference="classical",
     ).table
     lost = table[table["status"] != "ok"]
     assert lost["status"].tolist() == ["separated"] * 2
@@ -72,7 +77,7 @@ def test_the_likelihood_ratio_test_stands_under_separation(fitter, data):
     data = zero_cell(data, "k")
     fit = fit_with(fitter, "k ~ A * B", data, "poisson")
     small, full = (fit_with("patsy", formula, data, "poisson").deviance for formula in ("k ~ A + B", "k ~ A * B"))
-    assert gi.anova(fit).table["statistic"].iloc[-1] == pytest.approx(small - full, rel=1e-9)
+    assert gi.anova(fit, inference="classical").table["statistic"].iloc[-1] == pytest.approx(small - full, rel=1e-9)
     wald = gi.anova(fit, test="wald").table.iloc[-1]
     assert wald["status"] == "separated" and np.isnan(wald["p_value"])
 

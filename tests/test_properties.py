@@ -209,7 +209,7 @@ def test_values_and_jacobians_agree_with_differences_of_predictions(response, fa
         params, steps = fit.params.to_numpy(), np.diag(fit.bse) * 1e-3
         jacobian = np.column_stack([(value(params + step) - value(params - step)) / (2 * step.sum()) for step in steps])
         function = {0: gi.means, 1: gi.slopes, 2: gi.interaction}[len(wrt)]
-        result = function(fit, *wrt, by="A", scale="response", average=average)
+        result = function(fit, *wrt, by="A", scale="response", average=average, inference="classical")
         covariance = jacobian @ fit.cov_params().to_numpy() @ jacobian.T
         np.testing.assert_allclose(result.table["estimate"], value(params), rtol=1e-4)
         np.testing.assert_allclose(result.cov(), covariance, atol=1e-3 * covariance.max())

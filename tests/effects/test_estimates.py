@@ -71,12 +71,12 @@ def test_an_offset_can_be_set(data):
 
 
 def test_df_and_cov_override_the_fits(data):
-    plain, robust = gi.glm("y ~ A * x", data), gi.glm("y ~ A * x", data, cluster="g")
+    plain, robust = gi.glm("y ~ A * x", data), gi.glm("y ~ A * x", data, cluster="g", cov_type="HC1")
     assert_same(gi.slopes(plain, "x", "A", cov=robust.cov_params(), df=29), gi.slopes(robust, "x", "A"))
     assert_same(gi.anova(plain, cov=robust.cov_params(), df=29), gi.anova(robust), ["statistic", "p_value"])
     assert (
         gi.means(robust).table["df"][0] == 29
-        and gi.means(gi.glm("k ~ A", data, "poisson", cluster="g")).table["df"][0] == np.inf
+        and gi.means(gi.glm("k ~ A", data, "poisson", cluster="g"), inference="classical").table["df"][0] == np.inf
     )
 
 
@@ -108,7 +108,9 @@ def test_a_separated_average_has_its_limit(data):
     assert table["status"].tolist() == ["ok", "ok", "separated"]
     slopes = gi.slopes(fit, "x", by=["A", "B"]).table.query("A == 'c' and B == 'v'")
     assert slopes["status"].tolist() == ["ok", "separated"] and slopes["estimate"].iloc[1] == 0
-    assert gi.interaction(fit, "A", "B").joint_test().table["status"].tolist() == ["separated"] * 2
+    assert (
+        gi.interaction(fit, "A", "B", inference="classical").joint_test().table["status"].tolist() == ["separated"] * 2
+    )
     assert estimates(gi.interaction(fit, "A", "B").exp())[1:].tolist() == [0, 0]
 
 
@@ -281,7 +283,9 @@ def test_a_type_3_likelihood_ratio_is_a_refit_without_the_sum_coded_columns(data
     data["x"] -= data.x.mean()
     full = smf.poisson("k ~ C(A, Sum) * C(B, Sum) + C(A, Sum) * x", data).fit(disp=0)
     without_a = type(full.model)(data.k, np.delete(full.model.exog, [1, 2], axis=1)).fit(disp=0)
-    table = gi.anova(gi.glm("k ~ A * B + A * x", data.assign(x=data.x + 9), "poisson"), type=3).table
+    table = gi.anova(
+        gi.glm("k ~ A * B + A * x", data.assign(x=data.x + 9), "poisson"), type=3, inference="classical"
+    ).table
     assert table["statistic"][0] == pytest.approx(2 * (full.llf - without_a.llf))
 
 

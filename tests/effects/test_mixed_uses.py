@@ -25,7 +25,7 @@ def test_a_number_stays_a_number_beside_its_own_factor(data, fitter):
 
 def test_a_factor_beside_its_number_tests_lack_of_fit(data):
     line, free = (glm(f"k ~ {terms}", data, "poisson") for terms in ("f", "factor(f)"))
-    lack = row(gi.anova(glm("k ~ f + factor(f)", data, "poisson")), "factor(f)")
+    lack = row(gi.anova(glm("k ~ f + factor(f)", data, "poisson"), inference="classical"), "factor(f)")
     assert (lack["df"], lack["statistic"]) == (1, pytest.approx(line.deviance - free.deviance))
 
 

@@ -21,7 +21,7 @@ def test_boundaries_solve_the_classical_quadratic(crossing, cov_type, adjust):
     (b, c), v = fit.params[["w", "w:x"]], fit.cov_params().loc[["w", "w:x"], ["w", "w:x"]].to_numpy()
     square = stats.t.isf(0.025, 396) ** 2 if adjust == "none" else 2 * stats.f.isf(0.05, 2, 396)
     roots = np.sort(np.roots([c * c - square * v[1, 1], 2 * (b * c - square * v[0, 1]), b * b - square * v[0, 0]]))
-    regions = gi.johnson_neyman(fit, "w", "x", adjust=adjust)
+    regions = gi.johnson_neyman(fit, "w", "x", adjust=adjust, inference="classical")
     np.testing.assert_allclose(regions.boundaries["value"], roots, rtol=1e-8)
     assert regions.table["sign"].tolist() == [-1, 0, 1]
     np.testing.assert_allclose(regions.table["share"], np.bincount(np.searchsorted(roots, crossing.x)) / 400)

@@ -96,9 +96,14 @@ def test_a_published_table_gives_what_its_fit_gives(data):
         model = gi.from_coefficients(
             "z ~ A * log(x) + I(w^2)", coefficients, levels={"A": list("abc")}, family="binomial", cov=cov
         )
-        assert_same(*(gi.interaction(each, "A", "x", at={"x": 2, "w": 1}) for each in (model, fit)))
         assert_same(
-            *(gi.interaction(each, "A", "x", at={"x": 2, "w": 1}).joint_test() for each in (model, fit)),
+            *(gi.interaction(each, "A", "x", at={"x": 2, "w": 1}, inference="classical") for each in (model, fit))
+        )
+        assert_same(
+            *(
+                gi.interaction(each, "A", "x", at={"x": 2, "w": 1}, inference="classical").joint_test()
+                for each in (model, fit)
+            ),
             ["statistic", "df"],
         )
     pd.testing.assert_series_equal(model.params, fit.params)
