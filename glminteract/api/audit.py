@@ -191,7 +191,7 @@ class Audit(Shown):
         return draw_cells(self._widest_cells() if term is None else [self.cells(term)], ax)
 
     def _widest_cells(self) -> list[pd.DataFrame]:
-        sets = widest(factor_sets(self._diagnosis.design.terms))
+        sets = widest(factor_sets(self._diagnosis.design.listed_terms))
         if not sets:
             raise GlmInteractError("The model has no factor, so it has no cells to map.")
         has_crossing = len(sets[-1]) > 1
@@ -262,7 +262,7 @@ def audit(
         raise GlmInteractError("An audit of a formula needs its data: gi.audit(formula, data).")
     chosen = None if family is None else read_family(family, link)
     if chosen and not fit.strip().startswith("~") and "~" in fit:
-        frame, sample = read_sample(fit, data, chosen, context=context, freq_weights=freq_weights)
+        frame, sample = read_sample(fit, data, chosen, context=context, absorbs=True, freq_weights=freq_weights)
         return Audit(GlmFit.of(frame.rows, chosen, sample).diagnose(), [])
-    rows = model_frame(fit, data, context=context, freq_weights=freq_weights).rows
+    rows = model_frame(fit, data, context=context, absorbs=True, freq_weights=freq_weights).rows
     return Audit(Diagnosis.of_rows(rows, needs_residuals=not (chosen and chosen.fixes_dispersion)), [])

@@ -4,6 +4,8 @@ Cross-products of the columns X = S M are cheap, but they square the condition n
 with 1e-8 of its length unexplained from a dependent one. So they settle only the columns that are plainly
 independent. Each other column's residual is then formed explicitly in M, where nothing is squared. It is either
 rounding error, and its recipe is a null direction, or it is scaled up to be a new working column.
+
+The indicators of many units need no such test. They come first, and the others are judged within units.
 """
 
 from dataclasses import dataclass, replace
@@ -13,6 +15,9 @@ import numpy as np
 from scipy import linalg, sparse
 
 from glminteract.arrays import Array, Matrix, dense
+from glminteract.cells.absorbed.bordered import Bordered
+from glminteract.cells.absorbed.columns import UnitColumns, find_unit_columns
+from glminteract.cells.absorbed.operators import check_dense
 from glminteract.cells.cells import Cells, cross
 from glminteract.cells.span import Span
 from glminteract.cells.triangles import invert_upper, pivoted_cholesky, solve_cholesky
@@ -44,19 +49,35 @@ class Basis:
     """Independent, well-conditioned working columns that span a design."""
 
     working: Matrix  # M for the working columns
-    cholesky: Array  # upper factor of their cross-products
+    cholesky: Matrix  # upper factor of their cross-products
     kept: Array  # the first working columns are these columns of the design, divided by their size
     extra: Array  # the others are these combinations
     size: Array  # the length of each column of the design
     null: Array  # combinations of the design's columns that are zero
     noise: Array  # how long each of those may really be
+    units: UnitColumns | None = None  # if there are any, their indicators stand before all those columns
 
     @property
     def rank(self) -> int:
         return len(self.cholesky)
 
-    def to_columns(self, values: Array) -> Array:
+    @property
+    def dense_rank(self) -> int:
+        """The number of working columns beside the units' indicators."""
+        return len(self.kept) + self.extra.shape[1]
+
+    @cached_property
+    def recipes(self) -> Matrix:
+        """The working columns as combinations of the design's, in a sparse array."""
+        count = len(self.kept)
+        kept = sparse.csc_array((1 / self.size[self.kept], self.kept, np.arange(count + 1)), (len(self.size), count))
+        first = [] if self.units is None else [self.units.recipes]
+        return sparse.hstack([*first, kept, sparse.csc_array(self.extra)], format="csc")
+
+    def to_columns(self, values: Matrix) -> Matrix:
         """Turn coefficients of the working columns (along the first axis) into those of the design."""
+        if self.units is not None or not isinstance(values, np.ndarray):
+            return self.recipes @ values
         n_kept = len(self.kept)
         result = np.zeros((len(self.size), *values.shape[1:]))
         result[self.kept] = (values[:n_kept].T / self.size[self.kept]).T
@@ -75,7 +96,11 @@ class Basis:
         else:
             working = np.hstack([self.working, columns])
         extra = np.hstack([self.extra, recipes])
-        return replace(self, working=working, cholesky=linalg.block_diag(self.cholesky, cholesky), extra=extra)
+        if isinstance(self.cholesky, Bordered):
+            whole = self.cholesky.with_orthogonal(columns, cholesky)
+        else:
+            whole = linalg.block_diag(self.cholesky, cholesky)
+        return replace(self, working=working, cholesky=whole, extra=extra)
 
     def with_null(self, recipes: Array, noise: Array) -> "Basis":
         return replace(self, null=np.hstack([self.null, recipes]), noise=np.append(self.noise, noise))
@@ -95,11 +120,23 @@ def _orthogonalize(cells: Cells, matrix: Matrix, weights: Array, rounding: float
     moments = cells.moments(weights)
     energy, squares = moments.diagonal(), matrix * matrix
     size = np.maximum(np.sqrt(energy @ squares), least_size)
-    live, zeros = np.flatnonzero(size), np.flatnonzero(size == 0)
+    units, is_open = find_unit_columns(matrix, moments), np.ones(len(size), bool)
+    if units is not None:
+        is_open[units.used] = False
+    elif cells.units is not None:
+        check_dense((len(size), len(size)))
+    live, zeros = np.flatnonzero(is_open & (size > 0)), np.flatnonzero(is_open & (size == 0))
     scaled = _divide_columns(matrix[:, live], size[live])
-    factor, good, rest = _settle(scaled, moments, _PLAIN)
+    factor: Matrix
+    if units is None:
+        factor, good, rest = _settle(cross(scaled, moments, scaled), _PLAIN)
+        working = scaled[:, good]
+    else:
+        corner, good, rest = _settle(moments.cross_within(scaled), _PLAIN)
+        factor = Bordered(moments, units.units, scaled[:, good], corner)
+        working = sparse.hstack([units.indicators(moments), factor.others], format="csc")
     no_extra, null = np.zeros((len(size), 0)), _unit_columns(len(size), zeros)
-    basis = Basis(scaled[:, good], factor, live[good], no_extra, size, null, np.zeros(len(zeros)))
+    basis = Basis(working, factor, live[good], no_extra, size, null, np.zeros(len(zeros)), units)
     if not len(rest):
         return basis
     column_floor = rounding * size + _WITHIN_ROUNDING * np.sqrt((energy * cells.is_numeric) @ squares)
@@ -116,23 +153,23 @@ def _orthogonalize(cells: Cells, matrix: Matrix, weights: Array, rounding: float
         noise = _NOISE_MARGIN * floor + _CANCELLATION_NOISE * pieces
         basis = basis.with_null(recipes[:, is_null], noise[is_null])
         residuals, recipes = residuals[:, ~is_null] / length[~is_null], recipes[:, ~is_null] / length[~is_null]
-        factor, good, rest = _settle(residuals, moments, _PLAIN_RESIDUAL)
+        factor, good, rest = _settle(cross(residuals, moments, residuals), _PLAIN_RESIDUAL)
         if len(good):
             basis = basis.with_columns(residuals[:, good], recipes[:, good], factor)
         residuals, recipes = residuals[:, rest], recipes[:, rest]
     return basis
 
 
-def _settle(columns: Matrix, moments: Matrix, tolerance: float) -> tuple[Array, Array, Array]:
+def _settle(gram: Array, tolerance: float) -> tuple[Array, Array, Array]:
     """Return the Cholesky factor of the plainly independent columns, which those are, and the rest."""
-    factor, order = pivoted_cholesky(cross(columns, moments, columns), tolerance)
+    factor, order = pivoted_cholesky(gram, tolerance)
     rank = len(factor)
     return np.asfortranarray(factor[:, :rank]), order[:rank], order[rank:]
 
 
 def _divide_columns(matrix: Matrix, sizes: Array) -> Matrix:
     if sparse.issparse(matrix):
-        return matrix @ sparse.diags_array(1 / sizes)
+        return sparse.csc_array(matrix * (1 / sizes))
     return matrix / sizes
 
 
@@ -142,9 +179,11 @@ def _unit_columns(n_rows: int, rows: Array) -> Array:
     return columns
 
 
-def dependencies(basis: Basis) -> dict[int, dict[int, float]]:
-    """Express each dependent column by the others, blaming later columns first."""
-    live, zeros = np.flatnonzero(basis.size), np.flatnonzero(basis.size == 0)
+def dependencies(basis: Basis, order: Array | None = None) -> dict[int, dict[int, float]]:
+    """Express each dependent column by the others, blaming first those that come later, or later in `order`."""
+    if order is None:
+        order = np.arange(len(basis.size))
+    live, zeros = order[basis.size[order] > 0], np.flatnonzero(basis.size == 0)
     size = basis.size[live]
     null = np.linalg.qr(basis.null[live, len(zeros) :] * size[:, None])[0]
     blamed = _last_independent_rows(null)
@@ -160,8 +199,11 @@ def dependencies(basis: Basis) -> dict[int, dict[int, float]]:
 
 def _last_independent_rows(matrix: Array) -> list[int]:
     """Choose independent rows from the last to the first, by Gram-Schmidt."""
-    remaining, chosen = matrix.copy(), []
-    for row in reversed(range(len(matrix))):
+    remaining = matrix.copy()
+    chosen: list[int] = []
+    for row in np.flatnonzero(np.linalg.norm(matrix, axis=1) > _INVOLVED)[::-1].tolist():
+        if len(chosen) == matrix.shape[1]:
+            break
         length = np.linalg.norm(remaining[row])
         if length > _INVOLVED:
             direction = remaining[row] / length

@@ -19,17 +19,19 @@ For ``y ~ A * x`` with two levels, the columns are 1, b, x and b:x. There is one
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense, distinct, joint_code
+from glminteract.cells.absorbed.moments import Border, UnitMoments
 from glminteract.cells.parts import PanelPart, Part, panel_order
 from glminteract.cells.plans import Plan, divide
 from glminteract.formula.expansion import multiply
 from glminteract.formula.rows import Rows
+from glminteract.formula.syntax.codings import Indicators
 from glminteract.formula.terms import Block
 from glminteract.formula.variables import Variable
 
@@ -52,7 +54,12 @@ class Cells:
             self._merged, levels = distinct(list(codes.values()), whole.sizes, len(rows))
             codes = dict(zip(whole.factors, levels, strict=True))
             self._count = len(levels[0]) if levels else 1
-        self._plans = divide(whole, design.blocks, self._count, len(design.columns))
+        if design.units is None:
+            self._plans = divide(whole, design.blocks, self._count, len(design.columns))
+        else:  # the units get the last part to themselves
+            others = [block for block in design.blocks if block is not design.units]
+            plans = divide(whole, others, self._count, len(design.columns), design.units.shape[0])
+            self._plans = [*(plans or [Plan()]), Plan().adding(design.units)]
         self._levels: list[dict[Variable, Array]] = []  # for each part, each factor's code in each cell
         cells = []
         for plan in self._plans:
@@ -69,6 +76,8 @@ class Cells:
         ends = [0, *itertools.accumulate(part.n_cells * part.width for part in self.parts)]
         self._spans = [slice(*pair) for pair in itertools.pairwise(ends)]  # each part's columns of S
         self.size = ends[-1]
+        self.units = None if design.units is None else self.parts[-1]
+        self._anchor = 0 if design.units is None else len(self.parts) - 1  # the part that holds the intercept
 
     def _numeric(self, rows: Rows, plan: Plan) -> Array:
         """Return a part's numeric columns, by slot."""
@@ -84,6 +93,11 @@ class Cells:
     @property
     def is_collapsed(self) -> bool:
         return self._merged is not None
+
+    @property
+    def anchor(self) -> Part:
+        """The part whose cells' means make the best first guess at a fit."""
+        return self.parts[self._anchor]
 
     def pick(self, values: Array) -> Array:
         """Move values from rows to slots, when no rows are merged."""
@@ -136,7 +150,8 @@ class Cells:
         rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
         shape = (self.size, sum(block.width for block in blocks))
         dense_work = shape[0] * shape[1] ** 2  # in forming M'M
-        if dense_work > _DENSE**3 and dense_work > _SPARSE_COST * np.square(np.bincount(rows)).sum():
+        is_wide = dense_work > _DENSE**3 and dense_work > _SPARSE_COST * np.square(np.bincount(rows)).sum()
+        if is_wide or self.units is not None:
             return sparse.csc_array((values, (rows, columns)), shape)
         matrix = np.zeros(shape)
         matrix[rows, columns] = values
@@ -146,21 +161,19 @@ class Cells:
         """Return the rows, columns and values of a block's entries in M: its coding, times each cell's triangle."""
         place = next(place for place, plan in enumerate(self._plans) if plan.covers(block))
         plan, part, levels = self._plans[place], self.parts[place], self._levels[place]
-        coded = np.ones((1, part.n_cells))
-        if block.factors:
-            pairs = zip(block.factors, block.codings, strict=True)
-            coded = multiply([coding.matrix.T[:, levels[factor.variable]] for factor, coding in pairs][::-1])
-        column, cell = np.nonzero(coded != 0)
+        column, cell, coded = _code_cells(block, levels, part.n_cells)
         positions = block.positions.reshape(len(block.positions), -1)
         first = sum(plan.widths[: plan.products.index(block.numbers)])
-        values = part.triangle[cell, first : first + len(positions)] * coded[column, cell, None, None]
+        values = part.triangle[cell, first : first + len(positions)] * coded[:, None, None]
         pieces = [(place, cell, column, values)]
-        if place > 0 and not block.factors:
-            # A number's offset goes to the first part, where the intercept can cancel it before anything is squared.
+        if place != self._anchor and not block.factors:
+            # A number's offset goes to the intercept's part, which can cancel it before anything is squared.
             offsets = values[:, :, :1].mean(axis=0)
             values[:, :, :1] -= offsets
-            every = np.arange(self.panels.n_cells)
-            pieces.append((0, every, np.zeros_like(every), np.broadcast_to(offsets, (len(every), *offsets.shape))))
+            every = np.arange(self.anchor.n_cells)
+            if offsets.any():
+                spread = np.broadcast_to(offsets, (len(every), *offsets.shape))
+                pieces.append((self._anchor, every, np.zeros_like(every), spread))
         entries = []
         for place, cell, column, values in pieces:
             entry, number, inner = np.nonzero(values)
@@ -187,14 +200,34 @@ class Cells:
 
     def moments(self, weights: Array) -> Matrix:
         """Return S'WS."""
-        is_dense = self.size <= _DENSE
-        grid: list[list[Matrix]] = [[None] * len(self.parts) for _ in self.parts]
-        for place, part in enumerate(self.parts):
+        if self.units is None:
+            return self._moments(self.parts, weights)
+        if np.array_equal(weights, self.weights):  # as in every step of a linear model
+            return self._own_unit_moments
+        return self._unit_moments(weights)
+
+    @cached_property
+    def border(self) -> Border:
+        return Border(self.parts[:-1], self.parts[-1])
+
+    @cached_property
+    def _own_unit_moments(self) -> UnitMoments:
+        return self._unit_moments(self.weights)
+
+    def _unit_moments(self, weights: Array) -> UnitMoments:
+        border, first = self.border.sums(weights), self.panels
+        constants = border[: first.n_cells * first.width : first.width]  # which add up to 1 in every slot
+        return UnitMoments(self._moments(self.parts[:-1], weights), border, constants.sum(axis=0))
+
+    def _moments(self, parts: Sequence[Part], weights: Array) -> Matrix:
+        is_dense = sum(part.n_cells * part.width for part in parts) <= _DENSE
+        grid: list[list[Matrix]] = [[None] * len(parts) for _ in parts]
+        for place, part in enumerate(parts):
             moments = part.own_moments if weights is self.weights else part.moments(weights)
             grid[place][place] = _block_diagonal(moments, is_dense)
         if len(grid) == 1:
             return grid[0][0]
-        for (i, one), (j, other) in itertools.combinations(enumerate(self.parts), 2):
+        for (i, one), (j, other) in itertools.combinations(enumerate(parts), 2):
             between = one.cross(other, weights)
             grid[i][j] = between if is_dense else sparse.csr_array(between)
             grid[j][i] = grid[i][j].T
@@ -211,6 +244,23 @@ class Cells:
         ]
         starts = np.arange(len(values) + 1) * values.shape[1]
         return sparse.csr_array((values.ravel(), np.hstack(places).ravel(), starts), (len(values), self.size))
+
+
+def _code_cells(block: Block, levels: Mapping[Variable, Array], n_cells: int) -> tuple[Array, Array, Array]:
+    """Return the coding column, the cell and the value wherever a block's factors code a cell by other than 0."""
+    if len(block.codings) == 1 and isinstance(block.codings[0], Indicators):
+        coding = block.codings[0]
+        column_of_level = np.full(coding.n_levels, -1)
+        column_of_level[coding.marked] = np.arange(len(coding.marked))
+        columns = column_of_level[levels[block.factors[0].variable]]
+        cell = np.flatnonzero(columns >= 0)
+        return columns[cell], cell, np.ones(len(cell))
+    coded = np.ones((1, n_cells))
+    if block.factors:
+        pairs = zip(block.factors, block.codings, strict=True)
+        coded = multiply([coding.of_codes(levels[factor.variable]) for factor, coding in pairs][::-1])
+    column, cell = np.nonzero(coded != 0)
+    return column, cell, coded[column, cell]
 
 
 def _sum_by(codes: Sequence[Array], shape: Sequence[int], values: Array) -> Array:

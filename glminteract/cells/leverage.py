@@ -3,27 +3,112 @@
 A slot's row of the design is s'M, so its variance is s'Cs, where C = M V M' and V is the coefficients' covariance.
 But s is zero outside one cell of each part. So only the blocks of C within a cell, and between the cells of two
 parts, are ever read: the same blocks that `Cells.moments` fills.
+
+Beside many units, that variance is one over the unit's weight, plus the variance of s less its unit's mean m.
 """
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
-from glminteract.arrays import Array
+from glminteract.arrays import CHUNK, Array, Matrix, dense
+from glminteract.cells.absorbed.bordered import Whitener
+from glminteract.cells.absorbed.operators import Product
 from glminteract.cells.cells import Cells
+from glminteract.cells.parts import Part
+
+_RUN = 128 * CHUNK  # entries of C m that are formed at once
+_MOST_BOUNDED = 1000  # with more columns beside the units, the bound costs more than the leverages
 
 
-def slot_variances(cells: Cells, root: Array) -> Array:
+def slot_variances(cells: Cells, root: Matrix) -> Array:
     """Return the squared length of each row of S `root`. Times a slot's information, that is its leverage."""
-    owned = list(zip(cells.parts, cells.by_part(root), strict=True))
-    variances = np.zeros(len(cells.weights))
+    if isinstance(root, Product):  # working columns, times their whitener
+        _, whitener = root.factors
+        return _beside_units(cells, whitener)
+    return _variances(list(zip(cells.parts, cells.by_part(root), strict=True)))
+
+
+def leverage_bound(cells: Cells, whitener: Whitener, weights: Array, members: Matrix) -> float:
+    """Bound the leverage that any cluster of whole units has within its units, in any direction.
+
+    Let each cluster hold at most some share of the moments of any one cell. Its moments are then at most that share
+    of all the cells' own moments, times the number of parts. `members` sums the units into clusters.
+    """
+    moments, units = whitener.factor.moments, cells.parts[-1]
+    if not whitener.corner.size:
+        return 0.0
+    if moments.n_others > _MOST_BOUNDED:
+        return np.inf
+    root = whitener.factor.others[: moments.n_others] @ whitener.corner
+    share, gram, start = 0.0, np.zeros((root.shape[1],) * 2), 0
+    for part in cells.parts[:-1]:
+        span = slice(start, start + part.n_cells * part.width)
+        own, start = root[span].reshape(part.n_cells, part.width, -1), span.stop
+        places = np.arange(span.start, span.stop).reshape(part.n_cells, part.width)
+        blocks = dense(moments.others)[places[:, :, None], places[:, None, :]]
+        own[:, 0] -= np.einsum("cw,cwk->k", blocks[:, 0], own) / blocks[:, 0, 0].sum()  # units take out any constant
+        gram += own.reshape(-1, len(gram)).T @ (blocks @ own).reshape(-1, len(gram))
+        inverses = np.linalg.pinv(blocks, hermitian=True)
+        if part.width == 1 and np.diff(members.indptr).max() == 1:  # the sums by cell and cluster are at hand
+            share = max(share, (dense(moments.border[span]).max(axis=1) * inverses[:, 0, 0]).max())
+        else:  # the leverages within cells add up to more than the largest share
+            leverage = weights * _quadratic(part, inverses)
+            share = max(share, (members @ units.totals(leverage)).max())
+    return float(share * (len(cells.parts) - 1) * np.linalg.eigvalsh(gram)[-1])
+
+
+def _quadratic(part: Part, blocks: Array) -> Array:
+    """Return s'Cs for each slot, where C is its cell's block."""
+    values = part.times(blocks[:, 0])
+    for place in range(1, part.width):
+        values += part.columns[place] * part.times(blocks[:, place])
+    return values
+
+
+def _beside_units(cells: Cells, whitener: Whitener) -> Array:
+    """Add 1 / D - 2 s'Cm + m'Cm to s'Cs, where s and m leave out the units' own part."""
+    moments, units = whitener.factor.moments, cells.parts[-1]
+    root = whitener.factor.others[: moments.n_others] @ whitener.corner
+    owned, starts = [], [0]
+    for part in cells.parts[:-1]:
+        starts.append(starts[-1] + part.n_cells * part.width)
+        owned.append((part, root[starts[-2] : starts[-1]].reshape(part.n_cells, part.width, root.shape[1])))
+    variances, by_unit = _variances(owned), moments.reciprocals.copy()
+    covariance, step = root @ root.T, max(_RUN // moments.n_others, 1)
+    for first in range(0, units.n_cells, step):
+        run = slice(first, first + step)
+        sums = moments.border[:, run]
+        pulls = (sums.T @ covariance) * moments.reciprocals[run, None]  # C m, with a row for each unit
+        by_unit[run] += np.einsum("ug,gu->g", dense(sums), pulls) * moments.reciprocals[run]
+        pulls = -2 * pulls.ravel()
+        slots: Array | slice = slice(None)
+        if step < units.n_cells:
+            slots = np.flatnonzero((units.cell >= first) & (units.cell < first + step))
+        rows = (units.cell[slots] - first) * moments.n_others
+        for part, start in zip(cells.parts[:-1], starts, strict=False):
+            places = rows + (start + part.cell[slots] * part.width)
+            for place, column in enumerate(part.columns):
+                addends = pulls[place:].take(places)
+                if place:
+                    addends *= column[slots]
+                variances[slots] += addends
+    return variances + units.spread(by_unit)
+
+
+def _variances(owned: Sequence[tuple[Part, Array]]) -> Array:
+    variances = np.zeros(owned[0][0].columns.shape[1])
     for part, own in owned:
-        within = own @ own.transpose(0, 2, 1)
-        for place, column in enumerate(part.columns):
-            variances += column * part.times(within[:, place])
+        variances += _quadratic(part, own @ own.transpose(0, 2, 1))
     for (one, left), (other, right) in itertools.combinations(owned, 2):
         between = 2 * np.tensordot(left, right, axes=(2, 2))
         pair = one.cell * other.n_cells + other.cell
         for i, j in itertools.product(range(one.width), range(other.width)):
-            variances += one.columns[i] * other.columns[j] * between[:, i, :, j].take(pair)
+            addends = between[:, i, :, j].take(pair)
+            if i:  # the first columns are 1
+                addends *= one.columns[i]
+            if j:
+                addends *= other.columns[j]
+            variances += addends
     return variances

@@ -66,7 +66,8 @@ class Part:
             self.columns[place] -= self.times(self.triangle[:, place, :place])
             self.columns[place] /= self.spread(self.triangle[:, place, place])
 
-    def _weighted(self, values: Array) -> Iterator[Array]:
+    def weighted(self, values: Array) -> Iterator[Array]:
+        """Yield the values times each column."""
         yield values
         yield from (values * column for column in self.columns[1:])
 
@@ -87,18 +88,18 @@ class Part:
 
     def sums(self, values: Array) -> Array:
         """Sum the values times each column, per cell."""
-        return np.stack([self.totals(product) for product in self._weighted(values)], axis=1)
+        return np.stack([self.totals(product) for product in self.weighted(values)], axis=1)
 
     def moments(self, weights: Array) -> Array:
         """Sum the weighted products of each two columns, per cell."""
-        return np.stack([self.sums(product) for product in self._weighted(weights)], axis=1)
+        return np.stack([self.sums(product) for product in self.weighted(weights)], axis=1)
 
     def cross(self, other: "Part", weights: Array) -> Array:
         """Sum the weighted products of this part's columns and another's, per pair of cells."""
         pair, n_pairs = self.cell * other.n_cells + other.cell, self.n_cells * other.n_cells
         sums = []
-        for weighted in other._weighted(weights):
-            sums += [np.bincount(pair, product, n_pairs) for product in self._weighted(weighted)]
+        for weighted in other.weighted(weights):
+            sums += [np.bincount(pair, product, n_pairs) for product in self.weighted(weighted)]
         table = np.reshape(sums, (other.width, self.width, self.n_cells, other.n_cells))
         return table.transpose(2, 1, 3, 0).reshape(self.n_cells * self.width, -1)
 

@@ -57,15 +57,20 @@ class Plan:
         return math.prod(self.sizes)
 
 
-def divide(whole: Plan, blocks: Sequence[Block], n_rows: int, n_columns: int) -> list[Plan]:
-    """Gather the blocks of a `whole` design into parts, the part with the most numeric columns first."""
-    if min(whole.n_cells, n_rows) * whole.width * n_columns <= _SMALL_MATRIX:
+def divide(whole: Plan, blocks: Sequence[Block], n_rows: int, n_columns: int, n_units: int = 1) -> list[Plan]:
+    """Gather the blocks of a `whole` design into parts, the part with the most numeric columns first.
+
+    `n_units` counts the cells of a further part, if there is one.
+    """
+    if n_units == 1 and min(whole.n_cells, n_rows) * whole.width * n_columns <= _SMALL_MATRIX:
         return [whole]
+    # Two parts have a sum for each pair of their cells, and those should stay fewer than the rows.
+    most_cells = min(math.sqrt(n_rows), n_rows / n_units) / 2
     plans: list[Plan] = []
     for block in sorted(blocks, key=lambda block: (not block.numbers, -math.prod(block.shape))):
         costs = {}
         for place, plan in enumerate(plans):
-            if _has_room(plan, block, n_rows):
+            if _has_room(plan, block, n_rows, most_cells):
                 # x and its powers belong together: only within a part is their near-collinearity undone exactly.
                 costs[place] = (plan.adding(block).n_cells / plan.n_cells, not plan.shares_number(block))
         if costs:
@@ -76,11 +81,10 @@ def divide(whole: Plan, blocks: Sequence[Block], n_rows: int, n_columns: int) ->
     return sorted(plans, key=lambda plan: -plan.width)
 
 
-def _has_room(plan: Plan, block: Block, n_rows: int) -> bool:
+def _has_room(plan: Plan, block: Block, n_rows: int, most_cells: float) -> bool:
     grown, alone = plan.adding(block), Plan().adding(block)
     if plan.covers(block) or grown == alone:
         return True
-    # Two parts have a sum for each pair of their cells, and those should stay fewer than the rows.
-    if grown.n_cells > max(plan.n_cells, alone.n_cells, math.sqrt(n_rows) / 2):
+    if grown.n_cells > max(plan.n_cells, alone.n_cells, most_cells):
         return False
     return grown.width <= _FEW_COLUMNS or grown.n_cells * grown.width * _ROWS_PER_SUM <= n_rows

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from glminteract.arrays import Array, Matrix, exact_product
+from glminteract.arrays import Array, Matrix, dense, exact_product
 
 _N_NULL_PROBES, _N_ROOT_PROBES = 2, 3  # enough that all of one kind are not small together by chance
 _NO_NOISE = 1e-100  # stands in for that of a column of exact zeros, so that it can be divided by
@@ -29,8 +30,8 @@ def beyond_noise(components: Array, lengths: Array, noise: Array | float) -> Arr
 class Span:
     """What some rows determine: `root` maps to orthonormal columns, and `null` to columns of zeros."""
 
-    root: Array
-    null: Array
+    root: Matrix
+    null: Matrix
     noise: Array  # how long each null column may be
 
     def outside(self, rows: Matrix, precision: float = 0.0) -> Array:
@@ -38,13 +39,15 @@ class Span:
 
         `precision` is the relative error of the rows themselves, as when they come from differences.
         """
+        if sparse.issparse(self.null):
+            rows = dense(rows)
         components = exact_product(rows, self.null)
         suspects = np.flatnonzero(components.any(axis=1))
         if len(suspects):
             rows, sizes = rows[suspects], np.abs(components[suspects])
             if precision:
-                sizes = np.maximum(sizes - precision * (abs(rows) @ np.abs(self.null)), 0)
-            lengths = np.linalg.norm(rows @ self.root, axis=1, keepdims=True)
+                sizes = np.maximum(sizes - precision * dense(abs(rows) @ abs(self.null)), 0)
+            lengths = np.linalg.norm(dense(rows @ self.root), axis=1, keepdims=True)
             components[suspects] *= beyond_noise(sizes, lengths, self.noise)
         return components
 
@@ -56,7 +59,7 @@ class Span:
         """
         rng = np.random.default_rng(0)
         n_null = len(self.noise)
-        null = self.null / np.maximum(self.noise, _NO_NOISE) @ rng.normal(size=(n_null, _N_NULL_PROBES))
+        null = self.null @ (rng.normal(size=(n_null, _N_NULL_PROBES)) / np.maximum(self.noise, _NO_NOISE)[:, None])
         root = self.root @ rng.normal(size=(self.root.shape[1], _N_ROOT_PROBES)) * np.sqrt(n_null)
         return np.column_stack([null, root]).T
 

@@ -6,12 +6,13 @@ The dummies of one term share no rows, so their cross-products are a diagonal D.
     [B'  C]                 [0       chol(C - B' D^-1 B)],
 
 and only the small corner needs LAPACK. `pivoted_cholesky` chooses such an order, and the others notice it.
+A factor that is no array is that of `absorbed`, where even the diagonal is too large to hold as a square.
 """
 
 import numpy as np
 from scipy import linalg
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, Matrix
 
 _LARGE = 150  # with fewer columns, one call of LAPACK beats any search for structure
 
@@ -48,7 +49,9 @@ def cholesky(gram: Array) -> tuple[Array, bool]:
     return _join(roots, border, corner), not failed
 
 
-def invert_upper(triangle: Array) -> Array:
+def invert_upper(triangle: Matrix) -> Matrix:
+    if not isinstance(triangle, np.ndarray):
+        return triangle.inverse
     if not len(triangle):
         return triangle
     size = _diagonal_size(triangle)
@@ -59,10 +62,19 @@ def invert_upper(triangle: Array) -> Array:
     return _join(reciprocals, -reciprocals[:, None] * triangle[:size, size:] @ corner, corner)
 
 
-def solve_cholesky(upper: Array, right: Array) -> Array:
+def whiten(upper: Matrix, right: Array) -> Array:
+    """Solve the equations whose matrix is ``upper.T``, for one vector."""
+    if not isinstance(upper, np.ndarray):
+        return upper.inverse.T @ right
+    return linalg.blas.dtrsv(upper, right, trans=1)
+
+
+def solve_cholesky(upper: Matrix, right: Array) -> Array:
     """Solve the equations whose matrix is ``upper.T @ upper``."""
     if not right.size:
         return right
+    if not isinstance(upper, np.ndarray):
+        return upper.inverse @ (upper.inverse.T @ right)
     if right.ndim == 1:  # twice as fast as LAPACK, which treats a vector as a matrix
         return linalg.blas.dtrsv(upper, linalg.blas.dtrsv(upper, right, trans=1))
     return linalg.lapack.dpotrs(upper, right)[0]

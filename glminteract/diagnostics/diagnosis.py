@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from glminteract.arrays import Array
 from glminteract.cells.basis import Basis, dependencies, find_basis
 from glminteract.cells.cells import Cells
@@ -81,7 +83,13 @@ class Diagnosis:
 
     @cached_property
     def aliased(self) -> dict[int, dict[int, float]]:
-        return dependencies(self.basis) if self.is_deficient else {}
+        if not self.is_deficient:
+            return {}
+        # A listed column is blamed before an absorbed one, and the intercept last.
+        ranks = np.ones(len(self.design.columns), np.int8)
+        ranks[self.design.listed] = 2
+        ranks[[block.start for block in self.design.blocks if not block.operands]] = 0
+        return dependencies(self.basis, np.argsort(ranks, kind="stable") if self.design.absorbed else None)
 
     @cached_property
     def term_of_column(self) -> list[Term]:

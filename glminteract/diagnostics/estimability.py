@@ -10,7 +10,7 @@ from glminteract.arrays import Array, Matrix
 from glminteract.cells.span import Span, beyond_noise
 from glminteract.diagnostics.cones import unique_directions
 from glminteract.diagnostics.diagnosis import Diagnosis
-from glminteract.diagnostics.separation import Separation
+from glminteract.diagnostics.separation import SeparatedUnits, Separation
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Points
 
@@ -83,6 +83,9 @@ class Estimability:
         `groups` numbers the averages that the points go into. One point without a limit leaves its average without
         one, so the group's other points, which may each need a linear program, may then be returned as NaN too.
         """
+        if isinstance(self.separation, SeparatedUnits):
+            escapes = self.design.predictor(self.separation.escape())(points)
+            return np.copysign(np.inf, np.broadcast_to(escapes, where.shape)[where])
         chosen = {}
         for operand in self.design.operands:
             values = points.of(operand)

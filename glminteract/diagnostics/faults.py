@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
+from glminteract.diagnostics.absorbed import absorbed_dependency, singletons
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.factors import beyond_margins, cell_of_rows, cells_where, factor_sets, factors_of, shape_of
 from glminteract.diagnostics.finding import Causes, Finding
@@ -28,6 +29,7 @@ def find_faults(diagnosis: Diagnosis) -> list[Finding]:
     findings += diagnosis.known_faults
     if diagnosis.separation:
         findings += explain_separation(diagnosis, diagnosis.separation)
+    findings += singletons(diagnosis)
     if diagnosis.needs_residuals and diagnosis.df_resid <= 0:
         cause = f"the model has as many parameters as observations ({diagnosis.basis.rank:,})"
         effect = "No residual df are left, so the estimates stand but have no standard error, test or interval."
@@ -51,7 +53,7 @@ def _rank_findings(diagnosis: Diagnosis) -> list[Finding]:
     findings += _other_dependencies(diagnosis, {term for _, terms in found for term in terms})
     if not any(finding.severity == "fault" for finding in findings):
         # Something else is amiss within the terms that the notes speak of.
-        findings += _other_dependencies(diagnosis, set())
+        findings += [each for each in _other_dependencies(diagnosis, set()) if each.severity == "fault"]
     return findings
 
 
@@ -83,6 +85,8 @@ def _nestings(diagnosis: Diagnosis, units: Units) -> Iterator[Explained]:
         outer, inner = nesting.outer.name, nesting.inner.name
         terms = [term for term in diagnosis.tangled if {nesting.outer, nesting.inner} & set(factors_of(term))]
         if not nesting.is_strict:
+            if any(term in diagnosis.design.absorbed for term in terms):
+                continue  # what an absorbed factor takes in is noted with the other dependencies
             cause = f"{outer} and {inner} are confounded: each level of one occurs with one level of the other"
             effect = f"Their effects cannot be told apart. {_OTHERS_STAND}"
             yield Finding("confounded", [({}, cause)], effect, "Keep one of the two."), terms
@@ -120,7 +124,9 @@ def _missing_cells(diagnosis: Diagnosis, units: Units) -> Iterator[Explained]:
         causes = [(cell, f"no rows with {spell_cell(cell)}") for cell in cells_where(factors, empty)]
         which = "such a cell" if len(causes) > 1 else "this cell"
         effect = f"Means and contrasts that need {which} are not estimable. {_OTHERS_STAND}"
-        if factors in units.numbered:
+        if all(term in diagnosis.design.absorbed for term in terms):
+            yield Finding("missing_cell", causes, effect, "None is needed.", "note"), terms
+        elif factors in units.numbered:
             remedy = "None is needed: the groups only differ in their number of units."
             yield Finding("missing_cell", causes, effect, remedy, "note"), terms
         else:
@@ -195,6 +201,10 @@ def _other_dependencies(diagnosis: Diagnosis, explained: set[Term]) -> Iterator[
             involved = {diagnosis.term_of_column[other] for other in (column, *others)}
             groups.setdefault(tuple(term for term in diagnosis.design.terms if term in involved), []).append(column)
     for terms, columns in groups.items():
+        note = absorbed_dependency(diagnosis, terms, len(columns))
+        if note:
+            yield note
+            continue
         if len(terms) == 1:
             kind, subject, remedy = "collinear", f"the columns of {_labels(terms)}", "Use fewer columns for it."
         else:

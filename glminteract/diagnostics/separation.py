@@ -14,13 +14,18 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from glminteract.arrays import CHUNK, Array
+from glminteract.arrays import CHUNK, Array, dense
+from glminteract.cells.absorbed.operators import SideBySide
 from glminteract.cells.basis import Basis, restrict
 from glminteract.cells.cells import Cells
 from glminteract.cells.span import Span
+from glminteract.cells.triangles import invert_upper
 from glminteract.diagnostics.cones import Cone, maximize, unique_directions
+from glminteract.errors import GlmInteractError
 
 _MOVED = 1e-8  # a ray of length 1, along a direction in the unit box: a hundred times the program's tolerance
+_UNIT_NOISE = 1e-9  # a unit's indicator is exact, so this is only for the rounding of a function's weights on it
+_MOST_ENTRIES = 100_000_000  # of the null directions, if a program must search them
 
 
 @dataclass(frozen=True)
@@ -50,12 +55,25 @@ class Separation:
         return self.span.null @ (self._cone.inward * self.units)
 
 
+@dataclass(frozen=True)
+class SeparatedUnits(Separation):
+    """Whole units alone are separated. Each has a null direction of its own, whose sign is in `units`."""
+
+    def limits(self, components: Array) -> Array:
+        signed = components * self.units
+        rises, falls = (signed > 0).any(axis=1), (signed < 0).any(axis=1)
+        return np.select([rises == falls, rises], [np.nan, np.inf], -np.inf)
+
+    def escape(self) -> Array:
+        return self.span.null @ self.units
+
+
 def find_separated(cells: Cells, basis: Basis, weights: Array, suspects: Array) -> Array:
     """Return `suspects` (-1, 0 or 1 per slot) with zeros but for the slots that some direction separates."""
     found = np.zeros_like(suspects)
     if not suspects.any():
         return found
-    rest = restrict(cells, basis, weights * (suspects == 0))
+    rest = _with_empty_units(restrict(cells, basis, weights * (suspects == 0)))
     if not rest.null.size:
         return found
     rays, inverse, _ = _rays(cells, basis, _working_span(basis, rest), suspects)
@@ -76,14 +94,35 @@ def find_separated(cells: Cells, basis: Basis, weights: Array, suspects: Array) 
 
 def describe_separation(cells: Cells, whole: Basis, rest: Basis, sides: Array) -> Separation:
     """Combine the design's basis with `rest`, the basis that the other slots give its working columns."""
-    span = _working_span(whole, rest)
+    if rest.units is not None and not rest.null.size:
+        assert whole.units
+        signs = np.sign(cells.anchor.totals(sides))[whole.units.units]
+        null = whole.recipes @ rest.units.empty
+        span = Span(whole.to_columns(rest.span.root), null, np.full(null.shape[1], _UNIT_NOISE))
+        return SeparatedUnits(sides, span, np.zeros((0, 0)), signs[signs != 0])
+    span = _working_span(whole, _with_empty_units(rest))
     rays, _, units = _rays(cells, whole, span, sides)
     return Separation(sides, Span(whole.to_columns(span.root), whole.to_columns(span.null), span.noise), rays, units)
+
+
+def _with_empty_units(rest: Basis) -> Basis:
+    """List the units that have no weight among the null directions, for a search of them all together."""
+    if rest.units is None:
+        return rest
+    empty = rest.units.empty
+    if empty.shape[0] * empty.shape[1] > _MOST_ENTRIES:
+        raise GlmInteractError(
+            f"The outcome is separated in {empty.shape[1]:,} units, and by other terms as well, which is too large a "
+            "search. Leave out the units whose outcomes are all alike, which changes no effect within units."
+        )
+    return rest.with_null(dense(empty), np.full(empty.shape[1], _UNIT_NOISE))
 
 
 def _working_span(whole: Basis, rest: Basis) -> Span:
     """Return the span of `rest`, with a root that also gives a length to functions of the separated slots alone."""
     orthonormal = np.linalg.qr(whole.cholesky @ rest.null)[0]
+    if whole.units is not None:
+        return Span(SideBySide(rest.span.root, invert_upper(whole.cholesky) @ orthonormal), rest.null, rest.noise)
     null_root = linalg.solve_triangular(whole.cholesky, orthonormal, check_finite=False)
     return Span(np.hstack([rest.span.root, null_root]), rest.null, rest.noise)
 

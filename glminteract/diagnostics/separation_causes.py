@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from glminteract.arrays import Array
+from glminteract.diagnostics.absorbed import name_of
 from glminteract.diagnostics.diagnosis import Diagnosis, Outcome
-from glminteract.diagnostics.factors import beyond_margins, cell_of_rows, cells_where, factor_sets
+from glminteract.diagnostics.factors import beyond_margins, cell_of_rows, cells_where, factor_sets, factors_of
 from glminteract.diagnostics.finding import Finding
 from glminteract.diagnostics.separation import Separation
 from glminteract.errors import listing, spell_cell
@@ -27,6 +28,7 @@ def explain_separation(diagnosis: Diagnosis, separation: Separation) -> Iterator
     assert outcome
     sides = separation.sides[diagnosis.cells.slot_of_row]
     unexplained, causes = sides != 0, []
+    absorbed = {factors_of(term): name_of(term) for term in diagnosis.design.absorbed}
     for side in np.unique(sides[unexplained]):
         marked = separation.sides == side
         state = _state(outcome, is_one=outcome.y[np.argmax(marked)] == 1)
@@ -35,7 +37,11 @@ def explain_separation(diagnosis: Diagnosis, separation: Separation) -> Iterator
             return
         masks = {factors: diagnosis.filled_by(factors, marked) for factors in factor_sets(diagnosis.design.terms)}
         for factors, mask in beyond_margins(masks).items():
-            causes += [(cell, f"{state} where {spell_cell(cell)}") for cell in cells_where(factors, mask)]
+            own = [(cell, f"{state} where {spell_cell(cell)}") for cell in cells_where(factors, mask)]
+            if own and factors in absorbed:
+                yield Finding("separation", own, _alike_levels(absorbed[factors], len(own)), "None is needed.", "note")
+            else:
+                causes += own
             unexplained &= ~mask.ravel()[cell_of_rows(diagnosis.rows, factors)]
     if causes:
         effect = _EFFECT.format("such a cell" if len(causes) > 1 else "this cell")
@@ -53,6 +59,12 @@ def explain_averted_separation(diagnosis: Diagnosis) -> Iterator[Finding]:
         remedy = "None is needed. Read the intervals of those estimates rather than their size."
         for finding in explain_separation(diagnosis, separation):
             yield replace(finding, effect=_AVERTED, remedy=remedy, severity="note")
+
+
+def _alike_levels(name: str, count: int) -> str:
+    if count == 1:
+        return f"The effect of this 1 level of {name} is infinite, so its rows add nothing to the other estimates."
+    return f"The effects of these {count:,} levels of {name} are infinite, so their rows add nothing to the others."
 
 
 def _remedy(outcome: Outcome, change: str) -> str:

@@ -67,14 +67,15 @@ class Units:
 
     @cached_property
     def intended(self) -> list[Absorption]:
-        """The absorptions that cost only margins of wanted terms."""
+        """The absorptions that a bar asked for, or that cost only margins of wanted terms."""
         design = self.diagnosis.design
         wanted = [term for term in design.terms if self._is_wanted(term)]
         lost = [term for term in design.terms if not any(term.keys <= other.keys for other in wanted)]
         found = []
         for absorption in self._absorptions:
             absorbs = any(absorption.covers(operands) for _, operands in design.spanned.values())
-            if absorbs and not any(absorption.covers(term.operands) for term in lost):
+            is_asked_for = any(term.keys == {absorption.unit} for term in design.absorbed)
+            if absorbs and (is_asked_for or not any(absorption.covers(term.operands) for term in lost)):
                 found.append(absorption)
         return found
 

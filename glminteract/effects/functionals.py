@@ -51,12 +51,13 @@ def functionals(
 
 def _on_columns(block: Block, weights: Mapping[object, Array]) -> dict[object, Array]:
     """Turn weights on each factor's levels into weights on its columns in a block."""
-    codings = {factor.key: coding.matrix for factor, coding in zip(block.factors, block.codings, strict=True)}
+    codings = {factor.key: coding for factor, coding in zip(block.factors, block.codings, strict=True)}
     coded: dict[object, Array] = {}
     for key, matrix in weights.items():
         if key in block.numbers:
             coded[key] = matrix
-        else:
-            constant = np.ones((matrix.shape[1], 1))  # a block without a factor is the same at all its levels
-            coded[key] = exact_product(matrix, codings.get(key, constant))
+        elif key in codings:
+            coded[key] = codings[key].to_columns(matrix)
+        else:  # a block without a factor is the same at all its levels
+            coded[key] = exact_product(matrix, np.ones((matrix.shape[1], 1)))
     return coded

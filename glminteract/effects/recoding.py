@@ -42,7 +42,8 @@ def recoded(model: Model, codings: Any, level: float) -> Answer:
         Term(term.label, tuple(operands[operand] for operand in term.operands))
         for term in dict.fromkeys(block.term for block in design.blocks)
     ]
-    blocks = code_terms(terms)
+    absorbed = {term.label for term in design.absorbed}
+    blocks = [block for block in code_terms(terms) if block.term.label not in absorbed]
     inverses = {operand.key: _inverse(operand) for operand in operands.values() if isinstance(operand, FactorOperand)}
 
     def elsewhere(operand: Operand) -> Array:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import CHUNK, Array
+from glminteract.cells.absorbed.operators import check_dense
 from glminteract.diagnostics.diagnosis import Diagnosis, Outcome
 from glminteract.diagnostics.separation import Separation
 from glminteract.fitting.families import Family
@@ -32,6 +33,9 @@ class GlmFit:
     ) -> "GlmFit":
         """Maximize the likelihood, from the coefficients `start` if they are given."""
         rows = replace(rows, counts=sample.counts(family))
+        if penalty is not None and rows.design.units is not None:  # the penalty ties all the effects together
+            check_dense((len(rows.design.columns),) * 2)
+            rows = replace(rows, design=replace(rows.design, units=None))
         problem = Problem.of(rows, family, sample)
         matrix = problem.cells.matrix(rows.design.blocks)
         if penalty == "firth":

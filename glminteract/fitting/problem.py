@@ -91,8 +91,8 @@ class Problem:
 
     @cached_property
     def _cell_sums(self) -> tuple[Array, Array]:
-        """The weight and the weighted response in each cell of the first part."""
-        return self.cells.panels.totals(self.weights), self.cells.panels.totals(self.weights * self.y)
+        """The weight and the weighted response in each cell of the part that holds the intercept."""
+        return self.cells.anchor.totals(self.weights), self.cells.anchor.totals(self.weights * self.y)
 
     @cached_property
     def centre(self) -> float:
@@ -131,7 +131,7 @@ class Problem:
 
     def first_guess(self) -> Array:
         """Return the working response around each cell's mean."""
-        part, means = self.cells.panels, self._cell_means
+        part, means = self.cells.anchor, self._cell_means
         with np.errstate(all="ignore"):
             eta = self.family.link(means)
             slope = self.family.link.inverse(eta)[1]

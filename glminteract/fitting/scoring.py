@@ -19,9 +19,11 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, Matrix
+from glminteract.cells.absorbed.bordered import Bordered
+from glminteract.cells.absorbed.columns import find_indicators
 from glminteract.cells.basis import Basis
 from glminteract.cells.cells import cross
-from glminteract.cells.triangles import cholesky, invert_upper, solve_cholesky
+from glminteract.cells.triangles import cholesky, invert_upper, solve_cholesky, whiten
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.problem import Problem
 
@@ -50,7 +52,7 @@ class Point:
     gamma: Array
     eta: Array  # the linear predictor of each slot
     gradient: Array  # the score
-    cholesky: Array  # the information is cholesky.T @ cholesky
+    cholesky: Matrix  # the information is cholesky.T @ cholesky
     mean_range: tuple[float, float]  # the least and the greatest mean
     is_exact: bool  # false if the information was too singular to factor
     converged: bool = False
@@ -64,7 +66,7 @@ class Point:
         """The fall in deviance that the step promises. As a sum of squares, rounding cannot make it negative."""
         if not len(self.gradient):
             return 0.0
-        whitened = linalg.blas.dtrsv(self.cholesky, self.gradient, trans=1)
+        whitened = whiten(self.cholesky, self.gradient)
         return linalg.blas.ddot(whitened, whitened)
 
 
@@ -89,7 +91,9 @@ class Likelihood:
             moments = problem.cells.moments(information)
             if not np.isfinite(moments.diagonal()).all():
                 return None
-            factor, is_exact = factor_information(working, moments)
+            factor, is_exact = self.basis.cholesky, True
+            if not (isinstance(factor, Bordered) and factor.moments is moments):  # as they are in a linear model
+                factor, is_exact = factor_information(working, moments)
             gradient = working.T @ problem.cells.sums(score)
         point = Point(gamma, eta, gradient, factor, (least, greatest), is_exact)
         return point if np.isfinite(point.decrement) else None
@@ -101,7 +105,7 @@ class Likelihood:
     @property
     def is_wide(self) -> bool:
         """Whether factoring the information costs so much more than a deviance that each trial should check that."""
-        return self.basis.rank**3 > _WIDE * len(self.problem.y)
+        return self.basis.dense_rank**3 > _WIDE * len(self.problem.y)
 
     def is_surely_above(self, gamma: Array, deviance: float) -> bool:
         """Tell, without the cost of factoring the information, whether some coefficients have a larger deviance."""
@@ -113,20 +117,31 @@ class Likelihood:
         return self.problem.deviance(point.eta)
 
 
-def factor_information(working: Matrix, moments: Matrix, refine: bool = True) -> tuple[Array, bool]:
+def factor_information(working: Matrix, moments: Matrix, refine: bool = True) -> tuple[Matrix, bool]:
     """Return the upper Cholesky factor of the columns' cross-products, and whether it needed no ridge."""
+    columns, units = find_indicators(working, moments)
+    if len(units) and columns[-1] == len(units) - 1 and not np.delete(moments.weights, units).any():
+        others = working[:, len(units) :]
+        corner, is_exact = _factor(moments.cross_within(others), moments.diagonal() @ (others * others))
+        return Bordered(moments, units, others, corner), is_exact
     information = cross(working, moments, working)
-    if not len(information):
-        return information, True
     diagonal = information.diagonal().copy()
-    factor, is_exact = cholesky(information)
-    if not is_exact:
-        information[np.diag_indices_from(information)] += _RIDGE * diagonal + _TINY
-        factor = cholesky(information)[0]
+    factor, is_exact = _factor(information, diagonal)
     if refine and (factor.diagonal() ** 2 < _LOST_DIGITS * diagonal).any():
         # Weights of very different sizes cost digits. Columns that are nearly orthonormal win them back.
         second, is_exact = factor_information(working @ invert_upper(factor), moments, refine=False)
         return second @ factor, is_exact
+    return factor, is_exact
+
+
+def _factor(information: Array, sizes: Array) -> tuple[Array, bool]:
+    """Factor an information, whose diagonal was summed from terms of these sizes."""
+    if not len(information):
+        return information, True
+    factor, is_exact = cholesky(information)
+    if not is_exact:
+        information[np.diag_indices_from(information)] += _RIDGE * sizes + _TINY
+        factor = cholesky(information)[0]
     return factor, is_exact
 
 

@@ -38,7 +38,7 @@ class Solution:
     basis: Basis  # of the whole design
     active: Basis  # the same, or under separation the basis that the other slots give its working columns
     gamma: Array  # the coefficients of the active columns
-    cholesky: Array  # of the information about them
+    cholesky: Matrix  # of the information about them
     converged: bool
     iterations: int
     is_penalised: bool = False  # by Jeffreys' prior, which leaves no slot separated
@@ -56,14 +56,14 @@ class Solution:
             return _solve_in(self.problem, self.basis, self.eta)
         return self
 
-    def to_columns(self, values: Array) -> Array:
+    def to_columns(self, values: Matrix) -> Matrix:
         """Turn coefficients of the active columns (along the first axis) into those of the design."""
         if self.active is not self.basis:
             values = self.active.to_columns(values)
         return self.basis.to_columns(values)
 
     @cached_property
-    def whitener(self) -> Array:
+    def whitener(self) -> Matrix:
         """The matrix that turns the active columns into ones of unit information."""
         return invert_upper(self.cholesky)
 
@@ -94,6 +94,11 @@ def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solut
 
 def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
     active = basis
+    if basis.units is not None and any(problem.family.escapes):
+        sides = _alike_units(problem)
+        if sides.any():
+            problem = problem.without(sides)
+            active = restrict(problem.cells, basis, problem.weights)
     point, iterations, separated = _maximize(problem, active, start)
     while separated is not None:
         problem = problem.without(separated)
@@ -105,6 +110,16 @@ def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
     if point.converged and not problem.family.finite_bounds:
         gamma = gamma + point.step
     return Solution(problem, basis, active, gamma, point.cholesky, point.converged and point.is_exact, iterations)
+
+
+def _alike_units(problem: Problem) -> Array:
+    """Give their side to the slots of each unit whose responses all lie on one bound, which needs no search."""
+    units, has_weight = problem.cells.anchor, problem.weights > 0
+    sides = np.zeros(units.n_cells, np.int8)
+    for bound, side in enumerate(problem.family.escapes):
+        if side:
+            sides[units.totals(has_weight & (problem.y != bound)) == 0] = side
+    return units.spread(sides) * has_weight
 
 
 def _maximize(problem: Problem, basis: Basis, start: Array | None) -> tuple[Point, int, Array | None]:

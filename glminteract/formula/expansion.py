@@ -27,6 +27,8 @@ def multiply(parents: Sequence[Array]) -> Array:
 def product_names(labels: Sequence[str], suffixes: Sequence[Sequence[str]]) -> list[str]:
     """Name the columns, from each parent's label and the suffixes of its columns."""
     parents = [[label + suffix for suffix in own] for label, own in zip(labels, suffixes, strict=True)]
+    if len(parents) == 1:
+        return parents[0]
     return [":".join(reversed(names)) for names in itertools.product(*reversed(parents))]
 
 

@@ -21,9 +21,10 @@ from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.syntax.parsing import MIXED_MODEL, Formula, mentioned, parse
 from glminteract.formula.syntax.scope import Scope, caller_names
 from glminteract.formula.table import Column, Table, as_column, as_factor, as_numbers, missing, require_finite
-from glminteract.formula.terms import Term, code_terms
+from glminteract.formula.terms import Block, Term, code_terms, find_units
 from glminteract.formula.training import Learned, learn_operands, read_columns, take, train
 from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
+from glminteract.limits import check_limit
 
 _HANDLES_GAPS = re.compile(r"\b(fillna|is\.?na|isnan|isnull|notna|notnull|nan_to_num)\(")
 _GROUPINGS = ("cluster", "second cluster", "strata", "block")
@@ -73,6 +74,7 @@ def model_frame(
     keep: slice = slice(None),
     context: Mapping[str, Any] | None = None,
     weights_are_trials: bool = False,
+    absorbs: bool = False,
     **extras: Any,
 ) -> ModelFrame:
     """Read a formula, its data and any side arrays, dropping incomplete rows from all by one mask.
@@ -80,9 +82,13 @@ def model_frame(
     The design is trained on all the complete rows, and holds on to those in `keep`. In training, a row counts for the
     observations that it stands for: its frequency weight, times its trials. Those are the sum of a response of two
     columns, and its `var_weights` too if `weights_are_trials`.
+
+    Only a caller that `absorbs` can take a bar, and gets a design with `units`.
     """
     table = open_table(formula, data, extras.values())
     parsed = parse(formula, table.names, _BLOCK if "block" in extras else MIXED_MODEL)
+    if parsed.absorbed and not absorbs:
+        _refuse_bar(parsed)
     scope = Scope(table, parsed.aliases, caller_names(context))
     codes = dict.fromkeys(code for term in parsed.terms for code in term)
     expressions = {code: Expression(code, scope) for code in codes}
@@ -108,10 +114,16 @@ def model_frame(
         given["sampling_weights"] = given["sampling_weights"] / given["sampling_weights"].mean()
     counts = _counts(given, response, weights_are_trials)
     learned = _learn(parsed, scope, expressions, columns, keep, counts)
-    blocks = code_terms([Term.of([learned.operands[code] for code in term]) for term in parsed.terms])
+    terms = [Term.of([learned.operands[code] for code in term]) for term in parsed.terms]
+    after_bar = {frozenset(learned.operands[code].key for code in term) for term in parsed.absorbed}
+    absorbed = [term for term in terms if term.keys in after_bar]
+    blocks = code_terms(terms, absorbed)
+    absorbed = [term for term in absorbed if any(block.term is term for block in blocks)]  # not a second spelling
+    units = find_units(blocks) if absorbs else None
+    _check_dense_columns(blocks, units)
     names = [name for block in blocks for name in block.column_names]
     learned_offsets = [_learn_offset(learned, each, columns, len(index), keep, counts) for each in offsets]
-    design = DesignSpec(formula, learned.variables, blocks, names, learned_offsets)
+    design = DesignSpec(formula, learned.variables, blocks, names, learned_offsets, absorbed=absorbed, units=units)
     rows = Rows(
         design, learned.values, learned.operand_values, index[keep], n_dropped, counts, table.snapshot(), positions
     )
@@ -119,6 +131,18 @@ def model_frame(
     if learned_offsets:
         offset = np.sum([rows.operands[each][0] for each in learned_offsets], axis=0)
     return ModelFrame(rows, response, offset, given, positions)
+
+
+def _refuse_bar(parsed: Formula) -> None:
+    terms = " + ".join(":".join(map(parsed.aliases.show, term)) for term in parsed.absorbed)
+    raise GlmInteractError(f"Only gi.glm and gi.audit absorb factors after a bar. Here, write + {terms} in its place.")
+
+
+def _check_dense_columns(blocks: list[Block], units: Block | None) -> None:
+    """Refuse absorbed factors that are too large to stand beside the one that is eliminated."""
+    width = sum(block.width for block in blocks if block is not units)
+    remedy = "Only the largest absorbed factor may have any number of levels, and it needs the intercept."
+    check_limit("columns", width, "Beside what can be eliminated, the model", remedy)
 
 
 def _read_side(table: Table, name: str, values: Any) -> Column:

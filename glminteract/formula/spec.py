@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from glminteract.arrays import CHUNK, Array
+from glminteract.arrays import CHUNK, Array, Matrix
 from glminteract.errors import GlmInteractError, unknown
 from glminteract.formula.derivatives import PRECISION
 from glminteract.formula.expansion import multiply
@@ -31,12 +32,34 @@ class DesignSpec:
     columns: list[str]
     offsets: Sequence[NumberOperand] = ()
     unused: Mapping[str, list[Any]] = field(default_factory=dict)  # levels without rows that another engine kept
+    absorbed: Sequence[Term] = ()  # the terms after a bar: columns like any others, but not listed
+    units: Block | None = None  # a large additive factor, whose effects the solver eliminates
 
     @cached_property
     def terms(self) -> list[Term]:
         """The terms without the intercept, by their order of interaction."""
         terms = dict.fromkeys(block.term for block in self.blocks if block.term.operands)
         return sorted(terms, key=lambda term: len(term.operands))
+
+    @cached_property
+    def listed_terms(self) -> list[Term]:
+        """The terms that are not absorbed."""
+        return [term for term in self.terms if term not in self.absorbed]
+
+    @cached_property
+    def listed(self) -> Array:
+        """The positions of the columns that are not absorbed."""
+        return np.delete(np.arange(len(self.columns)), self.columns_of(self.absorbed))
+
+    @cached_property
+    def selection(self) -> Matrix:
+        """The sparse matrix that picks the listed coefficients from them all."""
+        count = len(self.listed)
+        return sparse.csr_array((np.ones(count), self.listed, np.arange(count + 1)), (count, len(self.columns)))
+
+    @cached_property
+    def listed_columns(self) -> list[str]:
+        return [self.columns[place] for place in self.listed.tolist()]
 
     @cached_property
     def operands(self) -> list[Operand]:
@@ -108,7 +131,7 @@ class DesignSpec:
             if numeric is None:
                 continue
             pairs = zip(block.factors, block.codings, strict=True)
-            coded = [coding.matrix.T[:, points.of(factor)] for factor, coding in pairs]
+            coded = [coding.of_codes(points.of(factor)) for factor, coding in pairs]
             factors = [*coded[::-1], numeric] if block.numbers else coded[::-1]
             matrix[block.positions.ravel()] = multiply(factors) if factors else 1
         return matrix.reshape(len(matrix), -1).T

@@ -16,6 +16,7 @@ from glminteract.formula.values.oddities import not_numbers, quoted
 
 Column: TypeAlias = Array | pd.Categorical
 
+_MANY_ROWS = 1000
 _NUMBERS_AS_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -243,6 +244,11 @@ def as_factor(series: pd.Series) -> pd.Categorical:
         if not is_text or are_plain_words(factor.categories.tolist()):
             return factor.copy()
         return factor_of(factor.codes, factor.categories.tolist(), has_order=True, ordered=bool(factor.ordered))
+    if series.dtype == np.int64 and len(series) >= _MANY_ROWS:
+        values = series.to_numpy()
+        least, greatest = int(values.min()), int(values.max())
+        if greatest - least < len(values):
+            return _factor_of_integers(values - least, least, greatest)
     try:
         codes, distinct = pd.factorize(series)
     except TypeError:
@@ -252,6 +258,14 @@ def as_factor(series: pd.Series) -> pd.Categorical:
     if distinct.dtype in (np.float32, pd.Float32Dtype()):  # through text, its 0.1 is the 0.1 that users type
         return factor_of(codes, [float(str(value)) for value in distinct.to_numpy(np.float32)])
     return factor_of(codes, distinct.tolist())
+
+
+def _factor_of_integers(places: Array, least: int, greatest: int) -> pd.Categorical:
+    """Number identifiers from a narrow range by a table, which needs no hashing and no sort."""
+    is_used = occurring(places, greatest - least + 1)
+    if not is_used.all():
+        places = (np.cumsum(is_used) - 1).take(places)
+    return pd.Categorical.from_codes(places, pd.Index(least + np.flatnonzero(is_used)), validate=False)
 
 
 def missing(column: Column) -> Array:

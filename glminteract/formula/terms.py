@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 from patsy.redundancy import pick_contrasts_for_term
 
-from glminteract.arrays import Array, exact_product, joint_code
+from glminteract.arrays import Array, joint_code
 from glminteract.errors import GlmInteractError
 from glminteract.formula.derivatives import derivative
 from glminteract.formula.expansion import multiply, product_names, product_places
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
-from glminteract.formula.syntax.codings import Coding
+from glminteract.formula.syntax.codings import Coding, Indicators
 from glminteract.limits import check_limit
+
+# The solver eliminates the effects of an additive factor with more levels. With fewer, dense algebra is quick.
+MANY_UNITS = 300
 
 
 class Points:
@@ -118,7 +121,7 @@ class Block(Term):
         for operand in self.operands:
             values = points.of(operand)
             if isinstance(operand, FactorOperand):
-                values = codings[operand].matrix.T[:, values]
+                values = codings[operand].of_codes(values)
             parents.append(values)
         return parents
 
@@ -142,7 +145,7 @@ class Block(Term):
         """Return the multiplier of each numeric product (rows) in each cell (columns)."""
         table = coefficients[self.positions]
         for coding in self.codings:
-            table = np.tensordot(table, coding.matrix, axes=(1, 1))
+            table = coding.to_levels(table)
         return table.reshape(len(table), -1)
 
     def by_column(self, sums: Array) -> Array:
@@ -150,7 +153,7 @@ class Block(Term):
         table = sums.reshape(*sums.shape[:2], *self.shape)
         for coding in self.codings:
             table = np.moveaxis(table, 2, -1)
-            product = exact_product(table.reshape(-1, table.shape[-1]), coding.matrix)
+            product = coding.to_columns(table.reshape(-1, table.shape[-1]))
             table = product.reshape(*table.shape[:-1], product.shape[1])
         return table
 
@@ -172,10 +175,15 @@ def lay_out(specifications: Iterable[tuple[Term, Sequence[Operand], Sequence[Cod
     return [block for block in blocks if block.width]
 
 
-def code_terms(terms: Sequence[Term]) -> list[Block]:
-    """Order and code the terms as statsmodels does: each factor in full only where no margin covers it."""
+def code_terms(terms: Sequence[Term], absorbed: Sequence[Term] = ()) -> list[Block]:
+    """Order and code the terms as statsmodels does: each factor in full only where no margin covers it.
+
+    Those that are `absorbed` do not count toward the limit on columns.
+    """
     for term in terms:
-        _check_term(term)
+        if term not in absorbed or len(term.operands) > 1:
+            _check_size(term)
+        _check_levels(term)
     keys = dict.fromkeys(operand.key for term in terms for operand in term.operands)
     place_of = {key: place for place, key in enumerate(keys)}
     numbers = frozenset(place_of[number] for term in terms for number in term.numbers)
@@ -192,11 +200,26 @@ def code_terms(terms: Sequence[Term]) -> list[Block]:
                 codings.append(operand.coding(full=True) if is_full[key] else operand.reduced)
         specifications.append((terms[place], operands, codings))
     blocks = lay_out(specifications)
-    width = sum(block.width for block in blocks)
+    width = sum(block.width for block in blocks if block.term not in absorbed)
     check_limit("columns", width, "The model", "Leave out terms, or merge levels.")
-    if not width:
+    if not blocks:
         raise GlmInteractError("The model has no columns. Add a term, or keep the intercept.")
     return blocks
+
+
+def find_units(blocks: Sequence[Block]) -> Block | None:
+    """Find the largest additive factor, if it has many levels, and its columns give each level an effect of its own."""
+    candidates = [block for block in blocks if len(block.operands) == len(block.factors) == 1]
+    largest = max(candidates, key=lambda block: block.width, default=None)
+    if largest is None or largest.shape[0] <= MANY_UNITS or not isinstance(largest.codings[0], Indicators):
+        return None
+    unit = largest.factors[0].key
+    if any(unit in block.keys for block in blocks if block is not largest):
+        return None  # a slope for each unit is as large as the effects, and is not eliminated
+    has_intercept = any(not block.operands for block in blocks)
+    if largest.width + has_intercept != largest.shape[0]:
+        return None
+    return largest
 
 
 @lru_cache(maxsize=256)
@@ -214,13 +237,16 @@ def _pick_codings(terms: tuple[tuple[int, ...], ...], numbers: frozenset[int]) -
     return blocks
 
 
-def _check_term(term: Term) -> None:
+def _check_size(term: Term) -> None:
     """Refuse a term before any of its codings is formed, since each takes the square of its levels."""
     widths = [max(size - 1, 1) for size in term.shape] + [len(operand.suffixes) for operand in term.numbers]
-    remedy = "A column of identifiers is not a factor: leave it out, or pass it as cluster=."
+    remedy = "A column of identifiers is not a factor: leave it out, absorb it after a bar, or pass it as cluster=."
     check_limit("columns", math.prod(widths), f"The term {term.label}", remedy)
     # A product of many two-level factors has one column, but a table over all its cells.
     check_limit("columns", math.prod(term.shape) / 4, f"The term {term.label}", remedy)
+
+
+def _check_levels(term: Term) -> None:
     for factor in term.factors:
         if len(factor.levels) < 2:
             raise GlmInteractError(

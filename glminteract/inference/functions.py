@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from glminteract.arrays import Array, Matrix
+from glminteract.arrays import Array, Matrix, dense
 from glminteract.fitting.links import Link
 
 # Given weights on the functions for each of B parameter vectors, a pullback returns the B gradients of their sums.
@@ -125,10 +125,10 @@ class Functions:
         rounding = max(self.precision, _CANCELLED) * (abs(self.weights) @ abs(self.base_jacobian))
         return jacobian * (abs(jacobian) > rounding)
 
-    def times(self, matrix: Array) -> Array:
+    def times(self, matrix: Matrix) -> Array:
         """Return ``jacobian @ matrix``. All rows of one base share its product."""
         if self._products.get(id(matrix), (None,))[0] is not matrix:
-            self._products[id(matrix)] = matrix, self.base_jacobian @ matrix
+            self._products[id(matrix)] = matrix, dense(self.base_jacobian @ matrix)
         return self.weigh(self._products[id(matrix)][1])
 
     def at(self, parameters: Array, needed: Array | None = None) -> tuple[Array, Pullback]:

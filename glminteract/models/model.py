@@ -103,8 +103,9 @@ class Model:
 
     @property
     def params(self) -> pd.Series:
-        """The coefficients of the first predictor, by name."""
-        return pd.Series(self.parameters[self.predictors[0].positions], self.design.columns, copy=True)
+        """The coefficients of the first predictor, by name, but for those that are absorbed."""
+        own = self.parameters[self.predictors[0].positions]
+        return pd.Series(own[self.design.listed], self.design.listed_columns)
 
     @property
     def is_many(self) -> bool:

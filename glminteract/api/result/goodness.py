@@ -9,7 +9,8 @@ from statsmodels.genmod.generalized_linear_model import GLMResults
 from statsmodels.stats.outliers_influence import GLMInfluence
 
 from glminteract.api.result.model import fit_of
-from glminteract.arrays import Array
+from glminteract.api.result.specs import refuse_absorbed
+from glminteract.arrays import Array, dense
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.models.model import Model
@@ -84,7 +85,8 @@ class Goodness(GLMResults):
     def _whitened(self, observed: bool) -> tuple[Array, Array]:
         """Return a root of the inverse information at a dispersion of 1, and each observation's weight in it."""
         solution = self._fit.solution
-        root = solution.to_columns(solution.whitener)
+        refuse_absorbed(self._fit.rows.design)
+        root = dense(solution.to_columns(solution.whitener))
         weights = self.model.hessian_factor(self.params, scale=1.0, observed=observed)
         if observed:
             columns = self.model.exog @ root

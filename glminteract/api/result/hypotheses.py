@@ -21,10 +21,10 @@ _CONSISTENT = 1e-7  # dependent rows must agree on their values as closely as th
 def read_hypothesis(model: Model, hypothesis: Any) -> tuple[Array, Array]:
     """Return the rows and their null values, from text, a matrix or a pair of the two."""
     try:
-        constraint = patsy.DesignInfo(model.design.columns).linear_constraint(hypothesis)
+        constraint = patsy.DesignInfo(model.design.listed_columns).linear_constraint(hypothesis)
     except (patsy.PatsyError, ValueError) as fault:
         raise GlmInteractError(f"Cannot read the hypothesis: {fault}\nThe coefficients are in params.") from None
-    return constraint.coefs, constraint.constants[:, 0]
+    return constraint.coefs @ model.design.selection, constraint.constants[:, 0]
 
 
 def require_determined(model: Model, rows: Array) -> None:

@@ -34,8 +34,9 @@ class CellGLM(GLM):
             return GLM(*args, **options)
         return super().__new__(cls)
 
-    def __init__(self, model: Model, exposure: Array | None) -> None:
+    def __init__(self, model: Model, exposure: Array | None, coefficients: Array) -> None:
         self._model, self._is_ready = model, False
+        self._coefficients = coefficients  # the absorbed ones among them stay as they are, whatever params are given
         # statsmodels sets itself up on two rows, and then the real ones are put in their place.
         super().__init__(pd.Series([0.0, 1.0]), None)
         sample, family = fit_of(model).sample, family_of(model)
@@ -101,7 +102,9 @@ class CellGLM(GLM):
         is_own_rows = exog is None and exposure is None and offset is None
         if options or not is_own_rows or which not in ("mean", "linear") or np.iscomplexobj(params):
             return super().predict(params, exog, exposure, offset, which, **options)
-        eta = self._model.rows.times(np.asarray(params)) + self._offset_exposure
+        coefficients = self._coefficients.copy()
+        coefficients[self._model.design.listed] = params
+        eta = self._model.rows.times(coefficients) + self._offset_exposure
         if which == "linear":
             return eta
         family = family_of(self._model)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glminteract.api.result.specs import refuse_absorbed
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE, SEPARATED
 from glminteract.errors import GlmInteractError
@@ -73,6 +74,7 @@ class NewData:
 
     @classmethod
     def _of_matrix(cls, model: Model, data: Any, given: dict[str, Any], sides: Offsets) -> "NewData":
+        refuse_absorbed(model.design)
         matrix, width = np.atleast_2d(as_array(data, "The matrix")), len(model.design.columns)
         if matrix.shape[1:] != (width,) or matrix.dtype.kind not in "biuf":
             raise GlmInteractError(f"A matrix needs {width} columns of numbers. Pass a data frame.")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWrapper
 
+from glminteract.api.result.absorbed import absorbed_effects
 from glminteract.api.result.goodness import Goodness
 from glminteract.api.result.hypotheses import SeparateTests, joint_test, read_hypothesis, require_determined
 from glminteract.api.result.intervals import predict_average, predict_rows
@@ -18,7 +18,7 @@ from glminteract.api.result.model import CellGLM, fit_of
 from glminteract.api.result.prediction import NewData, Offsets
 from glminteract.api.result.rows import InferredRows
 from glminteract.api.result.summaries import complete_summary, complete_summary2
-from glminteract.arrays import Array, Matrix
+from glminteract.arrays import Array, Matrix, dense
 from glminteract.errors import GlmInteractError, choose, warn
 from glminteract.inference.functions import Functions
 from glminteract.models.adapters import as_model
@@ -35,7 +35,8 @@ def wrap(
 
     `f_df` is for users who ask for t or F where the fit's tests are normal. The default is the residual df.
     """
-    result = CellResults(CellGLM(model, sides.values.get("exposure")), cov_type, sides, inference, f_df)
+    glm = CellGLM(model, sides.values.get("exposure"), finite_coefficients(model))
+    result = CellResults(glm, cov_type, sides, inference, f_df)
     return CellResultsWrapper(result)
 
 
@@ -64,7 +65,8 @@ class CellResults(Goodness):
         self._sides, self._inference = sides, inference
         solution, uncertainty = fit_of(model).solution, model.under(inference).uncertainty
         df = float(uncertainty.df)
-        super().__init__(glm, finite_coefficients(model), None, model.dispersion, use_t=bool(np.isfinite(df)))
+        params = glm._coefficients[model.design.listed]
+        super().__init__(glm, params, None, model.dispersion, use_t=bool(np.isfinite(df)))
         del self.normalized_cov_params  # so that it is computed when first read
         self.df_resid_inference = df if self.use_t else f_df or self.df_resid
         self.method, self.converged = "IRLS", solution.converged
@@ -84,10 +86,18 @@ class CellResults(Goodness):
         df = self.df_resid_inference if use_t else np.inf
         return replace(model, uncertainty=model.uncertainty.with_df(df))
 
+    @property
+    def absorbed(self) -> dict[str, pd.Series]:
+        """The effects of each factor after the bar, by level, measured from the first level whose effect is finite."""
+        return absorbed_effects(self.glminteract_fit, self.model._coefficients)
+
+    @property
+    def _selection(self) -> Matrix:
+        return self.glminteract_fit.design.selection
+
     @cached_property
     def _coefficients(self) -> InferredRows:
-        identity = sparse.eye_array(len(self.params), format="csr")
-        return InferredRows(self._reported(), [Functions.linear(identity)])
+        return InferredRows(self._reported(), [Functions.linear(self._selection)])
 
     @cached_property
     def _tests(self) -> tuple[Array, Array]:
@@ -111,13 +121,13 @@ class CellResults(Goodness):
     @cached_property
     def normalized_cov_params(self) -> Array:
         solution = self._fit.solution
-        root = solution.to_columns(solution.whitener)
+        root = dense(self._selection @ solution.to_columns(solution.whitener))
         root = np.where(np.isnan(self.bse)[:, None], np.nan, root)
         return root @ root.T
 
     @cached_property
     def cov_params_default(self) -> Array:
-        spread = self._spread(sparse.eye_array(len(self.params), format="csr"))
+        spread = self._spread(self._selection)
         return spread @ spread.T
 
     def _spread(self, rows: Matrix) -> Array:
@@ -133,8 +143,8 @@ class CellResults(Goodness):
         if r_matrix is None or column is not None or cov_p is not None:
             covariance = super().cov_params(r_matrix, column, None, cov_p, other)
         else:
-            left = self._spread(np.atleast_2d(r_matrix).astype(float))
-            right = left if other is None else self._spread(np.atleast_2d(other).astype(float))
+            left = self._spread(np.atleast_2d(r_matrix) @ self._selection)
+            right = left if other is None else self._spread(np.atleast_2d(other) @ self._selection)
             covariance = left @ right.T
             if np.ndim(r_matrix) == 1:
                 covariance = covariance.squeeze()

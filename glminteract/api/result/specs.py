@@ -10,9 +10,19 @@ import pandas as pd
 import patsy
 from statsmodels.base.data import PandasData
 
+from glminteract.errors import GlmInteractError
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
+
+
+def refuse_absorbed(design: DesignSpec) -> None:
+    """Refuse what multiplies the design matrix by `params`, which lack the absorbed effects."""
+    if design.absorbed:
+        terms = " + ".join(term.label for term in design.absorbed)
+        raise GlmInteractError(
+            f"This needs the design matrix, and a fit with absorbed factors has none. Write + {terms} for the bar."
+        )
 
 
 class LazyData(PandasData):
@@ -22,12 +32,13 @@ class LazyData(PandasData):
         design = rows.design
         self._rows, self._cache = rows, {"row_labels": rows.index}
         self.endog, self.orig_endog = response, pd.DataFrame(response, rows.index, copy=False)
-        self.xnames, self.ynames, self.formula = list(design.columns), label, design.formula
+        self.xnames, self.ynames, self.formula = list(design.listed_columns), label, design.formula
         self.k_constant = int(frozenset() in design.spanned)
-        self.const_idx = design.columns.index("Intercept") if "Intercept" in design.columns else None
+        self.const_idx = self.xnames.index("Intercept") if "Intercept" in self.xnames else None
 
     @cached_property
     def exog(self) -> Any:
+        refuse_absorbed(self._rows.design)
         return self._rows.matrix()
 
     @property
@@ -45,6 +56,7 @@ class LazyData(PandasData):
     @property
     def model_spec(self) -> patsy.DesignInfo:
         """Built anew each time, because patsy's objects cannot be pickled."""
+        refuse_absorbed(self._rows.design)
         return design_info(self._rows.design)
 
     design_info = model_spec  # its name in statsmodels 0.14

@@ -86,7 +86,8 @@ def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | 
     size, n_outcomes = grid.size, len(model.outcomes.levels or [None])
     is_in_doubt = parameters is None and not all(each.estimability.is_complete for each in model.predictors)
     chosen = model.parameters if parameters is None else parameters
-    predicts, column_sums = [], {}
+    predicts = []
+    column_sums: dict[tuple[int, int], ColumnSums] = {}
     for place, predictor in enumerate(model.predictors):
         groups = group_blocks(predictor.design.blocks)
         tables = [group.table(chosen[predictor.positions]) for group in groups]

@@ -89,7 +89,7 @@ class ColumnSums:
         for group, table in self._sums.items():
             block = group.widest
             if not block.numbers:
-                addends = [[multipliers[()]]] if () in multipliers else []
+                addends = [multipliers[()][None]] if () in multipliers else []
             else:
                 derivatives = {order: block.numeric(chunk.points, order) for order in multipliers}
                 addends = [multipliers[order] * each for order, each in derivatives.items() if each is not None]

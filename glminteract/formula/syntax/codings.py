@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from types import SimpleNamespace
 from typing import Any
@@ -12,12 +12,14 @@ import pandas as pd
 import patsy
 from formulaic.transforms import contrasts as formulaic_contrasts
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, exact_product
 from glminteract.errors import GlmInteractError, listing, spell, unknown
 from glminteract.formula.values.levels import find_level, locate_levels
+from glminteract.limits import check_limit
 
 # Polynomial codings hold 1e-17 for 0, which would hide a column of zeros.
 _ROUNDED_ZERO = 1e-14
+_MANY_LEVELS = 64  # with more, picking a level's column is quicker than a product with the coding
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,18 @@ class Coding:
         sizes = np.abs(matrix)
         matrix[sizes < _ROUNDED_ZERO * sizes.max(axis=0, initial=0)] = 0
         object.__setattr__(self, "matrix", matrix)
+
+    def of_codes(self, codes: Array) -> Array:
+        """Return the columns at some levels, columns first."""
+        return self.matrix.T[:, codes]
+
+    def to_levels(self, table: Array) -> Array:
+        """Turn coefficients of the columns, along the second axis, into effects of the levels, along the last."""
+        return np.tensordot(table, self.matrix, axes=(1, 1))
+
+    def to_columns(self, sums: Array) -> Array:
+        """Turn rows of sums by level into rows of sums by column."""
+        return exact_product(sums, self.matrix)
 
     def for_levels(self, own: Sequence[Any], wanted: Sequence[Any]) -> "Coding":
         """Pick and order the rows, which stand for the levels `own`."""
@@ -56,6 +70,40 @@ class Coding:
         return Coding(np.hstack([self.matrix, others]), [*self.suffixes, *suffixes])
 
 
+class Indicators(Coding):
+    """A treatment coding, whose every column marks one level. Its matrix is formed only if someone reads it."""
+
+    marked: Array  # each column's level
+    n_levels: int
+
+    def __init__(self, marked: Array, n_levels: int, suffixes: Sequence[str]) -> None:
+        vars(self).update(marked=marked, n_levels=n_levels, suffixes=suffixes, is_exact=True)
+
+    @cached_property
+    def matrix(self) -> Array:
+        remedy = "The fit's tables and predictions do not need it."
+        check_limit("columns", len(self.marked), "This call forms a dense coding, which", remedy)
+        matrix = np.zeros((self.n_levels, len(self.marked)))
+        matrix[self.marked, np.arange(len(self.marked))] = 1
+        return matrix
+
+    def of_codes(self, codes: Array) -> Array:
+        if self.n_levels <= _MANY_LEVELS:
+            return super().of_codes(codes)
+        return np.equal.outer(self.marked, codes).astype(float)
+
+    def to_levels(self, table: Array) -> Array:
+        if self.n_levels <= _MANY_LEVELS:
+            return super().to_levels(table)
+        table = np.moveaxis(table, 1, -1)
+        effects = np.zeros((*table.shape[:-1], self.n_levels))
+        effects[..., self.marked] = table
+        return effects
+
+    def to_columns(self, sums: Array) -> Array:
+        return sums[:, self.marked]
+
+
 @dataclass(frozen=True)
 class Scheme:
     """How to code a factor: by a contrast of R, patsy or formulaic, or by a matrix."""
@@ -73,7 +121,7 @@ class Scheme:
         if self.first is not None:
             order.insert(0, order.pop(find_level(order, self.first, "reference level")))
         coding = _code(self.contrast, order, full)
-        if complete and not full:
+        if complete and not full and not isinstance(coding, Indicators):
             coding = coding.completed()
         if not full and self.how_many is not None:
             coding = Coding(coding.matrix[:, : self.how_many], coding.suffixes[: self.how_many])
@@ -108,11 +156,9 @@ def _code(contrast: Any, levels: list[Any], full: bool) -> Coding:
 
 def _treatment(levels: list[Any], reference: int, full: bool) -> Coding:
     if full:
-        return Coding(np.eye(len(levels)), [f"[{level}]" for level in levels], is_exact=True)
-    others = levels[:reference] + levels[reference + 1 :]
-    matrix, columns = np.zeros((len(levels), len(others))), np.arange(len(others))
-    matrix[columns + (columns >= reference), columns] = 1
-    return Coding(matrix, [f"[T.{level}]" for level in others], is_exact=True)
+        return Indicators(np.arange(len(levels)), len(levels), [f"[{level}]" for level in levels])
+    others, columns = levels[:reference] + levels[reference + 1 :], np.arange(len(levels) - 1)
+    return Indicators(columns + (columns >= reference), len(levels), [f"[T.{level}]" for level in others])
 
 
 def _polynomials(scores: Any, n_levels: int) -> Array:

@@ -13,6 +13,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode
 
 from glminteract.errors import GlmInteractError
+from glminteract.formula.syntax.bar import as_factor_code, as_products, split_bar
 from glminteract.formula.syntax.operators import MARKS, bracket_depths, replace_marks
 from glminteract.limits import check_limit
 
@@ -106,6 +107,7 @@ class Formula:
     terms: list[tuple[str, ...]]
     offsets: list[str]
     aliases: Aliases
+    absorbed: list[tuple[str, ...]]  # the terms after a bar, which are among `terms`
 
 
 def parse(text: str, columns: Sequence[str], random_effects: str = MIXED_MODEL) -> Formula:
@@ -117,9 +119,13 @@ def parse(text: str, columns: Sequence[str], random_effects: str = MIXED_MODEL) 
         left, right = _sides(aliases.hide(" ".join(text.splitlines())))
         _refuse_random_effects(right, aliases, random_effects)
         response = ast.unparse(ast.parse(left, mode="eval")) if left else None
+        right, after_bar = split_bar(right)
+        if not right.strip():
+            raise SyntaxError("it has no terms before the bar")
         if _DOT.search(right):
-            right = _DOT.sub(_other_columns(left, columns, aliases), right)
+            right = _DOT.sub(_other_columns(f"{left} {after_bar or ''}", columns, aliases), right)
         terms, offsets = _split_offsets(_terms(right))
+        absorbed = [] if after_bar is None else _absorbed_terms(after_bar)
     except GlmInteractError:
         raise
     except Exception as fault:  # the parsers raise many types, some of them bare
@@ -131,7 +137,16 @@ def parse(text: str, columns: Sequence[str], random_effects: str = MIXED_MODEL) 
         ) from None
     if (response,) in terms:
         raise GlmInteractError(f"The response {aliases.show(left)} is also a term. Take it off the right side.")
-    return Formula(response, terms, offsets, aliases)
+    if absorbed:
+        written = {frozenset(term) for term in terms}
+        terms = sorted([*terms, *(term for term in absorbed if frozenset(term) not in written)], key=len)
+    return Formula(response, terms, offsets, aliases, absorbed)
+
+
+def _absorbed_terms(text: str) -> list[tuple[str, ...]]:
+    if not text.strip():
+        raise SyntaxError("it has no factors after the bar")
+    return [tuple(map(as_factor_code, term)) for term in _terms(as_products(text)) if term]
 
 
 def mentioned(text: str, columns: Sequence[str]) -> set[str]:
@@ -149,7 +164,7 @@ def _refuse_random_effects(right: str, aliases: Aliases, remedy: str) -> None:
 
 
 def _other_columns(left: str, columns: Sequence[str], aliases: Aliases) -> str:
-    """Write out what a dot stands for: the columns that the response does not use."""
+    """Write out what a dot stands for: the columns that neither the response nor the absorbed factors use."""
     taken = set(re.findall(r"\w+", left))
     for alias, quoted in aliases.strings.items():
         if f"Q({alias})" in left:

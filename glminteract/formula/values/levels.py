@@ -102,7 +102,7 @@ def _is_alphabetical(values: list[Any]) -> bool:
 
 def _order(levels: list[Any]) -> list[int]:
     """Sort the places of levels: numbers by size, however they are held, and then words by code point."""
-    if not any(isinstance(level, str) for level in levels):
+    if not any(issubclass(kind, str) for kind in set(map(type, levels))):
         with contextlib.suppress(TypeError):  # values of kinds that do not compare are sorted as text
             return sorted(range(len(levels)), key=levels.__getitem__)
     words = list(map(str, levels))

@@ -1,0 +1,69 @@
+"""What the factors after a bar cost. The user asked for that, so these findings are notes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from glminteract.diagnostics.diagnosis import Diagnosis
+from glminteract.diagnostics.factors import cell_of_rows, factors_of
+from glminteract.diagnostics.finding import Finding
+from glminteract.errors import listing
+from glminteract.formula.rows import Rows
+from glminteract.formula.terms import Term
+
+# With T observations in each unit, a logistic slope is too large by about 1 / T (Hahn and Newey 2004).
+_FEW_OBSERVATIONS = 30
+
+
+def name_of(term: Term) -> str:
+    """Name an absorbed term as it stands after the bar."""
+    return ":".join(factor.name for factor in factors_of(term))
+
+
+def absorbed_dependency(diagnosis: Diagnosis, terms: Sequence[Term], count: int) -> Finding | None:
+    """Explain `count` dependencies among some terms, if they are only the price of absorbing."""
+    absorbed = [term for term in terms if term in diagnosis.design.absorbed]
+    listed = [term for term in terms if term not in absorbed]
+    if not absorbed:
+        return None
+    names = listing(map(name_of, absorbed))
+    if not listed:
+        cause = f"the effects of {names} overlap, as when the rows fall into groups that share no level"
+        effect = f"The df allow for it, by {count:,}. Only levels that rows connect can be compared."
+        return Finding("absorbed", [({}, cause)], effect, "None is needed.", "note")
+    widest = listed[-1]
+    if not all(term.keys <= widest.keys for term in listed):
+        return None  # separate terms are confounded, once the effects are taken out
+    cause = f"the effects of {names} absorb {count:,} df of {widest.label}"
+    remedy = f"None is needed. To estimate that part, take {names} out of the formula and pass cluster=."
+    return Finding("absorbed", [({}, cause)], "All other estimates stand.", remedy, "note")
+
+
+def singletons(diagnosis: Diagnosis) -> Iterator[Finding]:
+    """Count the levels that have one row."""
+    for term in diagnosis.design.absorbed:
+        count = np.count_nonzero(diagnosis.counts(factors_of(term)) == 1)
+        if count:
+            levels = "level has" if count == 1 else "levels have"
+            cause = f"{name_of(term)}: {count:,} {levels} a single row"
+            effect = "Such singletons are fitted exactly, so they add nothing to other estimates or to the residual df."
+            yield Finding("singleton", [({}, cause)], effect, "None is needed.", "note")
+
+
+def incidental_bias(rows: Rows) -> Iterator[str]:
+    """Caution a binomial model against effects that each rest on few observations (Neyman and Scott 1948)."""
+    design = rows.design
+    terms = list(design.absorbed)
+    if design.units is not None and design.units.term not in terms:
+        terms.append(design.units.term)
+    total = len(rows) if rows.counts is None else rows.counts.sum()
+    for term in terms:
+        factors = factors_of(term)
+        n_levels = term.shape[0] if len(factors) == 1 else len(np.unique(cell_of_rows(rows, factors)))
+        if total < _FEW_OBSERVATIONS * n_levels:
+            yield (
+                f"Each {name_of(term)} has an effect of its own, but only {total / n_levels:.3g} observations on "
+                "average. That biases the other coefficients away from 0, by as much as double with two, however "
+                "many levels there are (the incidental parameter problem). Use a linear probability model "
+                '(family="gaussian", with cluster=), or conditional logit (statsmodels\' ConditionalLogit).'
+            )
