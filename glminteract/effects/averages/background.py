@@ -20,6 +20,8 @@ from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
 from glminteract.models.model import Model
 
+_ROUNDED_RATE = 0.01  # a file may give rates to three digits
+
 
 def make_grid(model: Model, query: Query) -> Grid:
     rows = model.rows if query.weights is None else replace(model.rows, counts=query.weights)
@@ -71,17 +73,36 @@ def _selecting(rows: Rows, query: Query) -> list[Variable]:
     return [each for each in candidates if each.is_factor or (each.name not in query.at and rows.has_levels(each))]
 
 
+def _has_log_exposure(model: Model) -> bool:
+    return model.sample is not None and model.sample.offset is not None and model.labels.link == "log"
+
+
+def _is_weighted_rate(model: Model) -> bool:
+    """Tell whether the response is counts over their exposure, which is then its ``var_weights``."""
+    sample, family = model.sample, model.family
+    if sample is None or family is None or sample.var_weights is None:
+        return False
+    if not family.is_discrete or family.kind == "binomial" or np.array_equal(sample.y, np.rint(sample.y)):
+        return False
+    events = sample.y * sample.var_weights
+    return bool(np.allclose(events, np.rint(events), rtol=_ROUNDED_RATE, atol=0))
+
+
 def _is_per_exposure(model: Model, query: Query) -> bool:
     """Tell whether an average over the rows is a rate, so that a row counts for its exposure."""
-    has_exposure = model.sample is not None and model.sample.offset is not None and model.labels.link == "log"
+    has_exposure = _has_log_exposure(model) or _is_weighted_rate(model)
     return has_exposure and query.average != "balanced" and query.offset != "observed" and query.weights is None
 
 
 def _row_weights(model: Model, rows: Rows, query: Query) -> Array | None:
     if not _is_per_exposure(model, query):
         return rows.counts
-    assert model.sample and model.sample.offset is not None
-    exposure = np.exp(model.sample.offset - model.sample.offset.max())
+    assert model.sample
+    exposure = np.ones(len(rows))
+    if model.sample.offset is not None and _has_log_exposure(model):
+        exposure = np.exp(model.sample.offset - model.sample.offset.max())
+    if model.sample.var_weights is not None and _is_weighted_rate(model):
+        exposure = exposure * model.sample.var_weights
     return exposure if rows.counts is None else exposure * rows.counts
 
 
