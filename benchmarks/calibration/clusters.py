@@ -13,7 +13,7 @@ import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import special, stats
-from statsmodels.tools.sm_exceptions import ConvergenceWarning
+from statsmodels.tools.sm_exceptions import ModelWarning
 
 import glminteract as gi
 from benchmarks.calibration.scenario import Scenario
@@ -35,7 +35,7 @@ def gee(formula: str, data: pd.DataFrame) -> Any:
 
 
 def mixed(formula: str, data: pd.DataFrame, reml: bool = True, **options: Any) -> Any:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # a variance of 0 is intended
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):  # a variance of 0 is intended
         return smf.mixedlm(formula, data, groups="g", **options).fit(reml=reml)
 
 
