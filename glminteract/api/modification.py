@@ -145,9 +145,9 @@ def _shared_method(methods: Sequence[Method]) -> Method:
 
 def _keyed(answer: Answer, names: Sequence[str], measure: str) -> pd.DataFrame:
     """Return an answer's rows under the table's own key columns."""
-    columns = dict(zip((axis.name for axis in answer.description.axes), answer.description.columns, strict=True))
-    table = answer.table
-    modifier, exposure = (table[columns[name]].astype(object) for name in names)
+    axes, table = [axis.name for axis in answer.description.axes], answer.table
+    columns = [answer.description.columns[axes.index(name)] for name in names]
+    modifier, exposure = (table[column].astype(object) for column in columns)
     return table[_RESULTS].assign(
         measure=table["measure"] if measure == "additive" else measure, exposure=exposure, modifier=modifier
     )

@@ -134,12 +134,18 @@ def power(
     chi2 = test["statistic"] if np.isinf(test["df_resid"]) else test["statistic"] * test["df"]
     curve = power_curve(planned, chi2, int(test["df"]), alpha)
 
-    mix = "the fit's rows" if len(given.rows) else "equal cells"
+    mix = "equal cells"
+    if data is not None:
+        mix = "the data given"
+    elif len(given.rows):
+        mix = "the fit's rows"
     kind = "Wald chi-square" if np.isinf(curve.df_per_row) else "F"
     notes = [
         f"{kind} test on {curve.df} df at the level {alpha:g}, on the {scale.replace('_', ' ')} scale.",
-        f"The n are of all rows, mixed as in {mix if data is None else 'the data given'}.",
+        f"The n are of all rows, mixed as in {mix}.",
     ]
+    if scale != "link":
+        notes.append("The interaction is that of a balanced average, with slopes and other numbers at their means.")
     notes += planned.notes
     if given.fit is not None:
         notes.append("The fitted coefficients are taken as true. A pilot study's are often too large.")

@@ -21,7 +21,7 @@ from glminteract.limits import check_limit
 
 METHODS = ("pairwise", "reference", "consecutive", "polynomial", "effect")
 _DEGREES = ("linear", "quadratic", "cubic", "quartic", "degree 5", "degree 6")
-_NUMBER_IN_LABEL = re.compile(r"(\D*?)(\d*\.?\d+)(\D*)")
+_NUMBER_IN_LABEL = re.compile(r"(\D*?)(\d*\.?\d+)(.*)")
 _SUM_DIGITS = 9  # weights such as thirds sum to 0 or 1 only up to rounding
 _EVEN = 1e-9  # steps such as tenths are equal only up to rounding
 
@@ -153,22 +153,23 @@ def positions_of(levels: Sequence[Any]) -> list[float]:
 
 
 def _scores_in_labels(axis: Axis) -> list[float]:
-    """Read levels that differ only in a number. Those with a unit, as in "10 mg", are their own scores.
+    """Read levels that are a number and one unit, as "10 mg" is, as their own scores.
 
-    In "visit 10" the number may only give the order, so such levels stay equally spaced, if they are in that order.
+    In "visit 10" or "40-79" the number only gives the order. Such levels stay equally spaced, unless that would put
+    them in an order which is merely alphabetical.
     """
-    matches = [_NUMBER_IN_LABEL.fullmatch(str(level)) for level in axis.levels]
-    parts = [match.groups() for match in matches if match]
-    if len(parts) < len(matches) or len({(prefix, unit) for prefix, _, unit in parts}) > 1:
+    labels = [str(level) for level in axis.levels]
+    parts = [match.groups() for match in map(_NUMBER_IN_LABEL.fullmatch, labels) if match]
+    if len(parts) < len(labels):
         return []
-    numbers = positions_of([number for _, number, _ in parts])
-    prefix, _, _ = parts[0]
-    if not prefix:
-        return numbers
-    if numbers not in (sorted(numbers), sorted(numbers, reverse=True)):
+    prefixes, digits, units = zip(*parts, strict=True)
+    if not any(prefixes) and len(set(units)) == 1 and not re.search(r"\d", units[0]):
+        return positions_of(digits)
+    numbers = [float(each) for each in digits]
+    if labels == sorted(labels) and numbers != sorted(numbers):
         raise GlmInteractError(
-            f"The levels of {axis.name} are not in the order of their numbers: {listing(axis.levels)}. "
-            "Give each its place as scores={level: number}."
+            f"The levels of {axis.name} are in alphabetical order, and not in that of their numbers: "
+            f"{listing(labels)}. Give each its place as scores={{level: number}}."
         )
     return []
 

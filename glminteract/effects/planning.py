@@ -44,6 +44,10 @@ def planned_model(model: Model, data: Any, sd: float | None) -> Model:
         raise GlmInteractError(
             "data= and sd= are for a GLM of independent rows. Leave them out, to plan more of the same rows."
         )
+    if is_stated and family.estimates_shape:
+        raise GlmInteractError(
+            "Power depends on alpha. State it, as in family=sm.families.NegativeBinomial(alpha=0.5)."
+        )
     if family.fixes_dispersion and sd is not None:
         raise GlmInteractError(f"The {family.name} family sets its own variance, so sd= does not apply.")
     if not family.fixes_dispersion and sd is None and is_stated:

@@ -28,7 +28,9 @@ class PowerCurve:
     @property
     def fewest(self) -> int:
         """The least number of rows that gives a test."""
-        return 1 if np.isinf(self.df_per_row) else int(np.ceil((self.df_spent + 1) / self.df_per_row))
+        if np.isinf(self.df_per_row):
+            return int(self.df_spent)
+        return int(np.ceil((self.df_spent + 1) / self.df_per_row))
 
     def power(self, n: Array | int) -> Array:
         shift = np.minimum(self.noncentrality * np.asarray(n, dtype=float), _CERTAIN)
@@ -62,7 +64,8 @@ def power_curve(model: Model, chi2: float, df: int, alpha: float) -> PowerCurve:
     n = float(len(rows) if counts is None else counts.sum())
     df_resid = float(uncertainty.df)
     if np.isinf(df_resid):
-        return PowerCurve(chi2 / n, df, alpha, np.inf, 0)
+        rank = model.diagnosis.basis.rank if model.diagnosis else len(model.parameters)
+        return PowerCurve(chi2 / n, df, alpha, np.inf, rank)
     if model.diagnosis and model.sample and df_resid == max(model.diagnosis.df_resid, 1):
         return PowerCurve(chi2 / n, df, alpha, model.sample.size / n, model.diagnosis.basis.rank)
     return PowerCurve(chi2 / n, df, alpha, (df_resid + 1) / n, 1)  # the clusters grow in step with the rows

@@ -119,6 +119,12 @@ def test_effect_modification_says_which_average_and_methods_it_used():
     assert text.count("Inference") == 1 and "Note: score" not in text
 
 
+def test_an_exposure_may_be_named_measure():
+    fit = glm("z ~ measure * A", DATA.rename(columns={"B": "measure"}), "binomial")
+    table, plain = gi.effect_modification(fit, "measure", "A").table, glm("z ~ B * A", DATA, "binomial")
+    pd.testing.assert_frame_equal(table, gi.effect_modification(plain, "B", "A").table)
+
+
 def test_power_is_the_noncentral_f():
     model = gi.from_coefficients("y ~ A * B", [0, 0, 0, 0, 0.5, 1], levels=LEVELS)
     shift = 120 / 6 * 0.25 / 1.5**2  # rows in a cell, times the squared interaction residuals of the cell means
@@ -203,6 +209,11 @@ FIT = glm("z ~ A + B * x", DATA, "binomial")
         (lambda: gi.power(STATED, "A", "B", sd=1, n=10**13), "at most"),
         (lambda: gi.power(glm("y ~ A * B", without_cell(DATA)), "A", "B", data=DATA), "does not determine"),
         (lambda: gi.effect_modification(FIT, "A", "B", reference="q"), "No contrasted variable"),
+        (lambda: gi.power(FIT, "B", "x", n=3), "6 or more"),
+        (
+            lambda: sizes(gi.from_coefficients("~ A * B", [0.1] * 6, levels=LEVELS, family="negative_binomial")),
+            "depends on alpha",
+        ),
         (lambda: gi.power(FIT, "A", "B"), "no test on the link scale"),
         (lambda: gi.power(FIT, "B", "x", sd=1), "sets its own variance"),
         (lambda: gi.power(glm("y ~ A * B", DATA, cluster="g"), "A", "B", data=DATA), "independent rows"),

@@ -386,9 +386,12 @@ def test_doses_with_a_unit_are_their_own_scores():
     trends = gi.means(with_unit, "dose").contrast("polynomial")
     assert_same(trends, gi.means(glm("y ~ factor(mg)", doses), "mg").contrast("polynomial"))
     assert "Read its sign and its test" in flat(trends)
-    weeks = doses.assign(dose=pd.Categorical(doses.mg.map("week {}".format), ["week 1", "week 0", "week 2", "week 10"]))
-    with pytest.raises(gi.GlmInteractError, match="not in the order of their numbers"):
-        gi.means(glm("y ~ dose", weeks), "dose").contrast("polynomial")
+    bands = ["0-39", "40-79", "80-119", "120+"]
+    banded = doses.assign(dose=pd.Categorical(np.repeat(bands, 2), sorted(bands), ordered=True))
+    with pytest.raises(gi.GlmInteractError, match="alphabetical order"):
+        gi.means(glm("y ~ dose", banded), "dose").contrast("polynomial")
+    banded["dose"] = banded["dose"].cat.reorder_categories(bands)
+    assert "equally spaced" in flat(gi.means(glm("y ~ dose", banded), "dose").contrast("polynomial"))
     ordered = gi.means(numbered, "dose", at={"dose": ["week 0", "week 1", "week 2"]}).contrast("polynomial")
     assert "equally spaced" in flat(ordered)
 
