@@ -117,3 +117,15 @@ def test_every_slope_is_the_difference_quotient_of_the_fits_own_predictions(seed
         above, below = (fit.predict(data.assign(x=data.x + step), which=which) for step in (1e-5, -1e-5))
         table = gi.slopes(fit, "x", by="A", scale=scale, average="observed", offset="observed").table
         np.testing.assert_allclose(table["estimate"], ((above - below) / 2e-5).groupby(data.A).mean(), 1e-5, 1e-8)
+
+
+@pytest.mark.parametrize("average", AVERAGES[1:])
+@pytest.mark.parametrize("seed", SEEDS[:2])
+def test_counts_with_an_exposure_and_rates_weighted_by_it_give_one_answer(seed, average):
+    data = cells(seed).eval("rate = k / n")
+    fits = [
+        glm("k ~ A * B + A * x", data, "poisson", exposure="n"),
+        glm("rate ~ A * B + A * x", data, "poisson", var_weights="n"),
+        fit_with("patsy", "rate ~ A * B + A * x", data, "poisson", var_weights="n"),
+    ]
+    assert_all_same(fits, average)

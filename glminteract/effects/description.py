@@ -225,13 +225,13 @@ class Description:
     @property
     def columns(self) -> list[str]:
         """The table's column for each axis."""
-        taken, names = {*RESERVED, *self.response_columns}, {}
+        taken, columns = {*RESERVED, *self.response_columns}, {}
+        places = list(range(len(self.axes)))
         # The axes that we add keep their names: a measure or a quantity comes last, and the outcome first.
-        for axis in [*self.axes[-1:], *self.axes]:
-            if axis.name not in names:
-                names[axis.name] = column_for(axis.name, taken)
-                taken.add(names[axis.name])
-        return [names[axis.name] for axis in self.axes]
+        for place in [*places[-1:], *places[:-1]]:
+            columns[place] = column_for(self.axes[place].name, taken)
+            taken.add(columns[place])
+        return [columns[place] for place in places]
 
     def scale_label(self, scale: str) -> str:
         """Return the entry of the table's scale column."""

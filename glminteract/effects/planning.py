@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from glminteract.arrays import Array, combinations
+from glminteract.arrays import Array, combinations, dense
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.errors import GlmInteractError, listing
@@ -101,7 +101,7 @@ def _covariance_root(coefficients: Array, family: Family, diagnosis: Diagnosis, 
     information = slope**2 / family.variance(mean)
     if sample.weights is not None:
         information = information * sample.weights
-    orthonormal = diagnosis.basis.span.root
+    orthonormal = dense(diagnosis.basis.span.root)
     gram = np.zeros((diagnosis.basis.rank,) * 2)
     for chosen, matrix in rows.design.dense_chunks(rows.points(), len(rows)):
         columns = matrix @ orthonormal

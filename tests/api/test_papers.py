@@ -123,6 +123,7 @@ def test_an_exposure_may_be_named_measure():
     fit = glm("z ~ measure * A", DATA.rename(columns={"B": "measure"}), "binomial")
     table, plain = gi.effect_modification(fit, "measure", "A").table, glm("z ~ B * A", DATA, "binomial")
     pd.testing.assert_frame_equal(table, gi.effect_modification(plain, "B", "A").table)
+    assert list(gi.additive_interaction(fit, "measure", "A").table.columns[:3]) == ["measure_", "A", "measure"]
 
 
 def test_power_is_the_noncentral_f():
