@@ -8,9 +8,16 @@ from benchmarks import report
 from benchmarks.markdown import table
 from benchmarks.measure import Settings
 from benchmarks.race import race
-from benchmarks.suites import counts, functions, scale, shapes, targets
+from benchmarks.suites import counts, functions, panels, scale, shapes, targets
 
-SUITES = {"targets": targets, "shapes": shapes, "counts": counts, "functions": functions, "scale": scale}
+SUITES = {
+    "targets": targets,
+    "shapes": shapes,
+    "counts": counts,
+    "panels": panels,
+    "functions": functions,
+    "scale": scale,
+}
 
 
 def positive(text: str) -> float:

@@ -19,10 +19,10 @@ def dense(matrix: Matrix) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def exact_product(left: Matrix, right: Array) -> Array:
+def exact_product(left: Matrix, right: Matrix) -> Array:
     """Multiply two matrices, and write 0 where the terms cancel to rounding error."""
     product = left @ right
-    product[np.abs(product) <= 1e-13 * (abs(left) @ np.abs(right))] = 0
+    product[np.abs(product) <= 1e-13 * (abs(left) @ abs(right))] = 0
     return product
 
 

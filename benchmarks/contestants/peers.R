@@ -43,6 +43,15 @@ tasks <- list(
       answer = function(table) data.frame(estimate = table$logFC, std_error = table$logFC / table$t)
     )
   },
+  fixest = function(formula, family, cluster) {
+    fixest::setFixest_nthreads(1)
+    vcov <- if (cluster == "none") "iid" else as.formula(paste("~", cluster))
+    fit <- if (family == "poisson") fixest::fepois else fixest::feols
+    list(
+      run = function() fixest::coeftable(fit(as.formula(formula), data, vcov = vcov, notes = FALSE)),
+      answer = function(table) data.frame(estimate = table["Ab:x", 1], std_error = table["Ab:x", 2])
+    )
+  },
   emmeans = function(formula, family) {
     fit <- glm(as.formula(formula), family, data)
     list(

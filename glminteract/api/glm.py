@@ -51,6 +51,8 @@ def glm(
     ----------
     formula : str
         In R's spelling or Python's, such as ``"y ~ A * x + log(z)"``. It is evaluated as Python code.
+        Factors after a bar, as in ``"y ~ A * x | unit + year"``, are absorbed: their effects are fitted, however many
+        they are, but are listed only in the result's ``absorbed``.
     data : DataFrame or dict
         A pandas, polars or pyarrow table, or a dict of columns. Rows with a missing value are dropped.
     family : str or statsmodels family
@@ -117,6 +119,7 @@ def glm(
         data,
         chosen,
         context=context,
+        absorbs=True,
         **extras,
         freq_weights=freq_weights,
         var_weights=var_weights,

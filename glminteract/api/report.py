@@ -116,7 +116,7 @@ def _audit(model: Model) -> list[Element]:
 def _tests(model: Model) -> tuple[Tests | None, list[Element]]:
     """Test every term once, for the sections and for the table that ends the report."""
     design, heading = model.design, Heading("Tests of terms")
-    if not design.terms:
+    if not design.listed_terms:
         return None, []
     work = len(design.terms) * (len(model.rows) * len(design.variables) + len(design.columns) ** 3 / 100)
     # Under separation only refits give a valid test, whatever they cost, and score tests were asked for by name.
@@ -131,7 +131,7 @@ def _tests(model: Model) -> tuple[Tests | None, list[Element]]:
 
 def _subjects(model: Model) -> list[tuple[str, ...]]:
     """List the variables of each widest interaction; without any, each variable; without any, nothing."""
-    sets = {frozenset(term.names): term.names for term in model.design.terms if term.names}
+    sets = {frozenset(term.names): term.names for term in model.design.listed_terms if term.names}
     widest = []
     for key, names in sets.items():
         if len(key) > 1 and not any(key < other for other in sets):

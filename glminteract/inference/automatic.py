@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from glminteract.arrays import Array
+from glminteract.cells.absorbed.operators import is_unknown
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.inference.covariance import Covariance
@@ -21,7 +22,7 @@ Builders = dict[str, Callable[[], Uncertainty]]
 def likelihood_inferences(fit: GlmFit, covariance: Covariance, dispersion: float | None = None) -> Builders:
     """Return the inferences of a fit with its model-based covariance. None stands for the family's dispersion."""
     family = fit.family
-    if not family.is_discrete or not fit.solution.basis.rank or np.isnan(covariance.root).any():
+    if not family.is_discrete or not fit.solution.basis.rank or is_unknown(covariance.root):
         return {}
     if fit.solution.is_penalised:
         return {"auto": partial(ProfileTests, covariance, fit), "score": _refuse_score}

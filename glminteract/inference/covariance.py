@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, Matrix
 from glminteract.diagnostics.estimability import SEPARATED
 from glminteract.errors import GlmInteractError, listing
 from glminteract.formula.table import as_array
@@ -28,11 +28,11 @@ _PRINTED = 1e-3  # a covariance copied from a paper is symmetric and semidefinit
 class Covariance(Uncertainty):
     """The delta method on one covariance, with what is needed to tell where it says nothing."""
 
-    root: Array
+    root: Matrix  # an operator, beside the effects of many units
     label: str
     df: float  # inf for the normal
-    model_root: Array | None = None  # the model-based root, if this one is robust
-    blind: Array | None = None  # directions, in model-based errors, whose variance the data do not show
+    model_root: Matrix | None = None  # the model-based root, if this one is robust
+    blind: Matrix | None = None  # directions, in model-based errors, whose variance the data do not show
     why_blind: str = "the residuals behind it cancel, as they do within one cluster, so it has no robust standard error"
     why_none: str = "no residual variation is left to estimate a standard error from"  # if the root is NaN
 

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy import linalg, sparse
 
-from glminteract.arrays import Array, dense, distinct
+from glminteract.arrays import Array, Matrix, dense, distinct
+from glminteract.cells.absorbed.operators import Operator, Product, is_unknown
 from glminteract.cells.cells import cross
 from glminteract.cells.leverage import slot_variances
 from glminteract.fitting.glm_fit import GlmFit
@@ -21,6 +22,7 @@ from glminteract.inference.clusters.rotation import EXACT_FIT
 from glminteract.inference.clusters.scores import Scores, SlotScores, sandwich_root
 from glminteract.inference.clusters.survey import design_based
 from glminteract.inference.clusters.two_way import TwoWay, guarded
+from glminteract.inference.clusters.units import CrossedGrouping, UnitScores, group
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.uncertainty import Uncertainty
 
@@ -56,18 +58,18 @@ def glm_covariance(
         return replace(robust, root=np.full((len(root), 1), np.nan))
     scores = _scores(fit, root)
     if sampling is not None:
-        return design_based(robust, Grouping.of(scores, sampling.name, sampling.units), sampling)
+        return design_based(robust, _plain_grouping(scores).of(scores, sampling.name, sampling.units), sampling)
     if clusters:
-        return _clustered(robust, fit, cov_type, [Grouping.of(scores, *each) for each in clusters.items()])
-    meat, exact = _row_meat(fit, scores, cov_type)
+        return _clustered(robust, fit, cov_type, [group(scores, *each) for each in clusters.items()])
+    sandwich, exact = _row_sandwich(fit, scores, cov_type)
     if len(exact):
         robust = _blinded(robust, solution, np.union1d(pinned, exact), _FITTED_EXACTLY)
-    return replace(robust, root=sandwich_root(root, meat))
+    return replace(robust, root=sandwich)
 
 
 def sandwich_inferences(fit: GlmFit, classical: Covariance, cov_type: str) -> Builders:
     """Say what ``inference="auto"`` stands for. With clusters, HC1 is the name of the classical covariance."""
-    if np.isnan(classical.root).any() or (cov_type == "HC1" and isinstance(classical, Clustered | TwoWay)):
+    if is_unknown(classical.root) or (cov_type == "HC1" and isinstance(classical, Clustered | TwoWay)):
         return {}
     return {"auto": partial(automatic_sandwich, fit, classical, fit.coefficients)}
 
@@ -85,18 +87,31 @@ def _scores(fit: GlmFit, root: Array) -> Scores:
     """Gather each row's information and score. Both are zero for a separated row."""
     solution, sample, problem = fit.solution, fit.sample, fit.solution.problem
     cells, working, whitener = problem.cells, solution.active.working, solution.whitener
-    variances = slot_variances(cells, working @ whitener)
+    has_units = isinstance(whitener, Operator)
     if not cells.is_collapsed:
         information, score = fit.family.working(solution.eta, problem.y, problem.weights)[:2]
         rows, slots = cells.pick(np.arange(len(sample.y))), np.arange(len(score))
-        leverage = information * variances
-        return SlotScores(cells.rows, working, rows, slots, information, score, leverage, whitener, root, cells)
+        variances = partial(_entry_variances, solution, slice(None))
+        kind = UnitScores if has_units else SlotScores
+        return kind(cells.rows, working, rows, slots, information, score, variances, whitener, root, cells)
     eta, kept = solution.by_row()
     weights = np.zeros(len(eta))
     weights[kept] = 1 if sample.weights is None else sample.weights[kept]
     information, score = fit.family.working(eta, sample.y, weights)[:2]
-    leverage = information * variances[cells.slot_of_row]
-    return Scores(cells.rows, working, slice(None), cells.slot_of_row, information, score, leverage, whitener, root)
+    variances = partial(_entry_variances, solution, cells.slot_of_row)
+    equations = cells.rows, working, slice(None), cells.slot_of_row, information, score, variances, whitener, root
+    if has_units:
+        return UnitScores(*equations, cells)
+    return Scores(*equations)
+
+
+def _entry_variances(solution: Solution, slots: Array | slice) -> Array:
+    return slot_variances(solution.problem.cells, solution.active.working @ solution.whitener)[slots]
+
+
+def _plain_grouping(scores: Scores) -> type[Grouping]:
+    """Choose a grouping whose totals cover every column."""
+    return CrossedGrouping if isinstance(scores, UnitScores) else Grouping
 
 
 def _of_one_copy(scores: Scores, repeats: Array | None) -> Scores:
@@ -104,21 +119,23 @@ def _of_one_copy(scores: Scores, repeats: Array | None) -> Scores:
     if repeats is None:
         return scores
     repeats = repeats[scores.row_of_entry]
-    information, score, leverage = scores.information / repeats, scores.score / repeats, scores.leverage / repeats
-    return replace(scores, information=information, score=score, leverage=leverage)
+    return replace(scores, information=scores.information / repeats, score=scores.score / repeats)
 
 
-def _row_meat(fit: GlmFit, scores: Scores, cov_type: str) -> tuple[Array, Array]:
-    """Sum the rows' squared scores, in units of the information. Also return the slots of leverage 1."""
+def _row_sandwich(fit: GlmFit, scores: Scores, cov_type: str) -> tuple[Matrix, Array]:
+    """Return a root of the sandwich around the rows' squared scores, and the slots of leverage 1."""
     cells, repeats = fit.problem.cells, fit.sample.freq_weights
     single = _of_one_copy(scores, repeats)
     is_exact = single.leverage > 1 - EXACT_FIT
     squares = scores.score * single.score / np.where(is_exact, 1, 1 - single.leverage) ** _LEVERAGE_POWERS[cov_type]
     if cov_type == "HC1":
         squares *= fit.sample.size / fit.df_resid
+    exact = scores.slot_of_entry[is_exact]
+    if isinstance(scores, UnitScores):
+        return scores.row_sandwich(squares), exact
     by_slot = np.bincount(scores.slot_of_entry, squares, len(cells.weights))
     meat = cross(scores.working, cells.moments(by_slot), scores.working)
-    return scores.whitening.T @ meat @ scores.whitening, scores.slot_of_entry[is_exact]
+    return sandwich_root(scores.root, scores.whitening.T @ meat @ scores.whitening), exact
 
 
 def _with_df_by_row(fit: GlmFit, classical: Covariance) -> Covariance:
@@ -127,7 +144,8 @@ def _with_df_by_row(fit: GlmFit, classical: Covariance) -> Covariance:
     scores = _of_one_copy(_scores(fit, fit.solution.to_columns(fit.solution.whitener)), repeats)
     count = len(fit.rows)
     copies = np.ones(count) if repeats is None else repeats
-    grouping = Grouping(scores, "row", np.arange(count)[scores.row_of_entry], fit.rows.index, np.ones(count), copies)
+    rows = np.arange(count)[scores.row_of_entry]
+    grouping = _plain_grouping(scores)(scores, "row", rows, fit.rows.index, np.ones(count), copies)
     if grouping.is_ample:
         return classical
     label = f"{classical.label.removesuffix(')')}, Satterthwaite df)"
@@ -180,7 +198,12 @@ def _blinded(covariance: Covariance, solution: Solution, slots: Array, reason: s
     """Record how these slots move the coefficients, in units of the model-based errors."""
     if not len(slots):
         return covariance
-    rows = dense(solution.problem.cells.rows(slots) @ solution.active.working) @ solution.whitener
+    cells, working, whitener = solution.problem.cells, solution.active.working, solution.whitener
+    if isinstance(whitener, Operator):
+        lengths = np.sqrt(slot_variances(cells, working @ whitener)[slots])
+        scaled = sparse.diags_array(1 / lengths) @ cells.rows(slots) @ working
+        return replace(covariance, blind=Product(covariance.root, whitener.T, scaled.T), why_blind=reason)
+    rows = dense(cells.rows(slots) @ working) @ whitener
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     if len(rows) > rows.shape[1]:
         rows = linalg.qr(rows, mode="r")[0][: rows.shape[1]]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from glminteract.diagnostics.absorbed import incidental_bias
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sampling import Sampling
@@ -69,4 +70,6 @@ def _notes(fit: GlmFit) -> list[str]:
             notes.append(f"The negative binomial's alpha is estimated as {alpha:.4g} (theta = {1 / alpha:.4g}).")
         else:
             notes.append("The counts are not overdispersed, so the negative binomial's alpha is 0: the Poisson limit.")
+    if fit.family.kind == "binomial" and fit.family.link.name != "identity" and not fit.solution.is_penalised:
+        notes += incidental_bias(fit.rows)
     return notes

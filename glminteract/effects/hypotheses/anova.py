@@ -36,7 +36,7 @@ class TermTests:
 def find_terms(design: DesignSpec, wanted: Any) -> list[Term]:
     """Find terms by their labels, or by their variables in any order."""
     if wanted is None:
-        return design.terms
+        return design.listed_terms
     if not pd.api.types.is_list_like(wanted):
         wanted = [wanted]
     found = []

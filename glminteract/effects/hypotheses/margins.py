@@ -1,11 +1,13 @@
 """Type 2 hypotheses: that the linear predictor lies in the span of some of the terms."""
 
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, Matrix, dense
+from glminteract.cells.basis import Basis
 from glminteract.cells.cells import cross
 from glminteract.cells.triangles import invert_upper
 from glminteract.diagnostics.diagnosis import Diagnosis
@@ -16,18 +18,37 @@ class Submodels:
     """Orthonormal columns for the whole design. Those that are orthogonal to a submodel give its hypothesis."""
 
     def __init__(self, diagnosis: Diagnosis) -> None:
-        cells, basis = diagnosis.cells, diagnosis.basis
         self._diagnosis = diagnosis
-        self._moments = cells.moments(cells.weights)
-        self._orthonormal = basis.working @ invert_upper(basis.cholesky)
-        self._coordinates = cross(self._orthonormal, self._moments, cells.matrix(diagnosis.design.blocks))
+        self._moments = diagnosis.cells.moments(diagnosis.cells.weights)
+
+    @cached_property
+    def _whole(self) -> tuple[Array, Array]:
+        basis = self._diagnosis.basis
+        return self._with_coordinates(dense(basis.working @ invert_upper(basis.cholesky)))
+
+    @cached_property
+    def _within_units(self) -> tuple[Array, Array]:
+        """Only the columns orthogonal to many units, which are all that a submodel with the units can lack."""
+        factor = self._diagnosis.basis.cholesky
+        return self._with_coordinates(factor.centred(factor.inverse.corner))
+
+    def _with_coordinates(self, orthonormal: Array) -> tuple[Array, Array]:
+        matrix = self._diagnosis.cells.matrix(self._diagnosis.design.blocks)
+        return orthonormal, cross(matrix, self._moments, orthonormal).T
+
+    def _beside(self, basis: Basis) -> tuple[Matrix, Array, Array]:
+        """Return a submodel's columns, the orthonormal ones to set them against, and those as functions."""
+        if basis.units is None:
+            return basis.working, *self._whole
+        return basis.cholesky.others, *self._within_units
 
     def outside(self, terms: Collection[Term]) -> Array:
         """Return independent functions of the coefficients that are all zero just if these terms suffice."""
         if len(terms) == len(self._diagnosis.design.terms):
-            return self._coordinates[:0]
-        inside = cross(self._orthonormal, self._moments, self._diagnosis.basis_of(list(terms)).working)
+            return np.zeros((0, len(self._diagnosis.design.columns)))
+        working, orthonormal, coordinates = self._beside(self._diagnosis.basis_of(list(terms)))
+        inside = cross(working, self._moments, orthonormal).T
         if not inside.size:
-            return self._coordinates
+            return coordinates
         complement = linalg.qr(inside)[0][:, inside.shape[1] :]
-        return np.asarray(complement.T @ self._coordinates)
+        return np.asarray(complement.T @ coordinates)

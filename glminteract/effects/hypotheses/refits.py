@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
-from glminteract.arrays import Array, Matrix, dense
+from glminteract.arrays import Array, Matrix, dense, exact_product
 from glminteract.cells.basis import Basis, find_basis, restrict
 from glminteract.cells.leverage import slot_variances
 from glminteract.cells.triangles import invert_upper
@@ -52,13 +52,16 @@ class Refits:
         basis, count = self._fit.solution.basis, len(rows)
         if not count:
             return Joint(np.zeros(1), np.zeros(1, int), self._df_resid)
-        constraints = rows @ basis.to_columns(np.eye(basis.rank))
+        constraints = exact_product(rows, basis.recipes)
         triangle, order = linalg.qr(constraints, mode="r", pivoting=True)
         gone, free = order[:count], order[count:]
         shares = np.zeros((count, 0))
         if len(free):
             shares = linalg.solve_triangular(triangle[:, :count], triangle[:, count:])
-        small = self._solve(dense(basis.working[:, free]) - basis.working[:, gone] @ shares)
+        if basis.units is None:
+            small = self._solve(dense(basis.working[:, free]) - basis.working[:, gone] @ shares)
+        else:  # the units' indicators stay as they are, unless the rows involve them
+            small = self._solve(basis.working[:, free] - basis.working[:, gone] @ sparse.csc_array(shares))
         if small is None:
             return Joint.withheld(count, self._df_resid, _OUT_OF_RANGE)
         return self._compare(small, self._fit.solution)

@@ -16,7 +16,7 @@ number of clusters. But m is huge where h is near 1, so those few clusters are p
 
 import numpy as np
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, dense
 from glminteract.inference.clusters.grouping import Grouping
 
 _HEAVY = 0.9  # below this leverage, the subtraction of a cluster's pair with itself costs two digits at most
@@ -60,9 +60,9 @@ def _wishart_df(grouping: Grouping, loadings: list[Array]) -> Array:
         df = q * (q + 1) / (np.hstack([_with_itself(each) for each in adjusted]) @ counts)
     tests = np.flatnonzero(df < _AMPLE)
     if len(tests) and _size_of_moves(grouping, q):
-        moves = []
+        moves, frame = [], dense(grouping.frame)
         for batch, each in zip(batches, adjusted, strict=True):
-            moves.append(batch.times(grouping.frame).transpose(0, 2, 1) @ each[tests])
+            moves.append(batch.times(frame).transpose(0, 2, 1) @ each[tests])
         is_heavy = np.concatenate([(batch.adjustment**2 > 1 / (1 - _HEAVY)).any(axis=1) for batch in batches])
         variance = np.hstack([_with_itself(each[tests]) for each in seen]) @ counts
         variance += _between_clusters(np.concatenate(moves, axis=1), counts, is_heavy)

@@ -19,7 +19,7 @@ from glminteract.inference.clusters.scores import Scores
 from glminteract.limits import LIMITS
 
 # Where no cluster has more leverage than this, CR2 adds at most 1% to a variance, and leaves at least 100 df.
-_SLIGHT_LEVERAGE = 0.01
+SLIGHT_LEVERAGE = 0.01
 _LIGHT = 1e-3  # clusters with less leverage need no adjustment, and leave at least 1,000 df
 _MANY_LIGHT = 2000  # fewer such clusters cost little to rotate one by one
 _MANY_EXACT = 64  # fewer exact rows than this are not worth taking out of the products
@@ -76,7 +76,7 @@ class Grouping:
     @property
     def is_ample(self) -> bool:
         """Whether every cluster counts for so little that the classical test holds its level for any estimate."""
-        return bool(self._leverage.max() <= _SLIGHT_LEVERAGE)
+        return bool(self._leverage.max() <= SLIGHT_LEVERAGE)
 
     @cached_property
     def rotated(self) -> Rotated:

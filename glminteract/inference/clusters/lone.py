@@ -12,6 +12,7 @@ from scipy import linalg
 from glminteract.arrays import Array
 from glminteract.errors import listing, spell
 from glminteract.inference.clusters.grouping import Grouping
+from glminteract.inference.clusters.units import NestedGrouping
 
 _MOST_HIDDEN = 0.1  # a test at 5% whose variance lacks a tenth rejects 6.3% of the time
 _NAMED = 0.1  # a cluster is named if it hides this share of what the worst one does
@@ -20,6 +21,8 @@ _MOST_NAMES = 3
 
 def why_hidden(grouping: Grouping, directions: Array) -> dict[int, str]:
     """Find the estimates that rest on single clusters, and name those."""
+    if isinstance(grouping, NestedGrouping):
+        return _why_hidden_in_units(grouping, directions)
     rotated, reasons = grouping.rotated, {}
     for chunk in rotated.chunks(len(directions)):
         whole_parts, hidden_parts = [], []
@@ -30,14 +33,16 @@ def why_hidden(grouping: Grouping, directions: Array) -> dict[int, str]:
         whole, hidden = np.vstack(whole_parts), np.vstack(hidden_parts)
         for weights in _cluster_variances(grouping):
             for row in np.flatnonzero(weights @ hidden > _MOST_HIDDEN * (weights @ whole)).tolist():
-                reasons[chunk.start + row] = _naming(grouping, weights * hidden[:, row])
+                reasons[chunk.start + row] = _naming(grouping, rotated.clusters, weights * hidden[:, row])
     return reasons
 
 
 def why_any_hidden(grouping: Grouping, directions: Array) -> str:
     """Name the single clusters that any combination of some independent estimates rests on."""
-    batches = grouping.rotated.batches
-    loadings = grouping.loadings(linalg.qr(directions.T, mode="economic")[0].T)
+    orthonormal = linalg.qr(directions.T, mode="economic")[0].T
+    if isinstance(grouping, NestedGrouping):
+        return _why_any_hidden_in_units(grouping, orthonormal)
+    batches, loadings = grouping.rotated.batches, grouping.loadings(orthonormal)
     rows = np.concatenate([each.reshape(-1, len(directions)) for each in loadings])
     is_exact = np.concatenate([batch.is_exact.ravel() for batch in batches])
     heights = np.concatenate([np.full(*batch.leverage.shape) for batch in batches])
@@ -48,7 +53,43 @@ def why_any_hidden(grouping: Grouping, directions: Array) -> str:
         shares, combinations = linalg.eigh(hidden.T @ hidden, scaled.T @ scaled)
         if shares[-1] > _MOST_HIDDEN:
             squares = np.square(hidden @ combinations[:, shares > _MOST_HIDDEN]).sum(axis=1)
-            return _naming(grouping, np.bincount(owner[is_exact], squares, len(heights)))
+            return _naming(grouping, grouping.rotated.clusters, np.bincount(owner[is_exact], squares, len(heights)))
+    return ""
+
+
+def _why_hidden_in_units(grouping: NestedGrouping, directions: Array) -> dict[int, str]:
+    """Apply the same rule without rotating, since the whole variance is that of the units' means and that within."""
+    n_units, every, reasons = grouping.n_units, np.arange(len(grouping)), {}
+    chunks = [slice(0, len(directions))]
+    if grouping.n_exact > n_units:
+        chunks = grouping.rotated.chunks(len(directions), n_units)
+    for chunk in chunks:
+        clusters, loadings = grouping.exact_loadings(directions[chunk])
+        squares, others = loadings**2, directions[chunk, n_units:]
+        within, sizes = np.square(others).sum(axis=1), grouping.sizes[clusters]
+        is_hidden = squares.sum(axis=0) > _MOST_HIDDEN * (squares[:n_units].sum(axis=0) + within)
+        # By size, the variance within units lies between these bounds, and is worth a pass only if that matters.
+        room = sizes @ squares / _MOST_HIDDEN - sizes[:n_units] @ squares[:n_units]
+        is_hidden_by_size = room > within * grouping.sizes.max()
+        if (~is_hidden_by_size & (room > within * sizes.min())).any():
+            is_hidden_by_size = room > np.sum(others @ grouping.by_size * others, axis=1)
+        for row in np.flatnonzero(is_hidden | is_hidden_by_size).tolist():
+            hidden = squares[:, row] * sizes if is_hidden_by_size[row] else squares[:, row]
+            reasons[chunk.start + row] = _naming(grouping, every, np.bincount(clusters, hidden, len(every)))
+    return reasons
+
+
+def _why_any_hidden_in_units(grouping: NestedGrouping, directions: Array) -> str:
+    n_units, every = grouping.n_units, np.arange(len(grouping))
+    clusters, loadings = grouping.exact_loadings(directions)
+    others = directions[:, n_units:]
+    for weights, within in ((np.ones(len(every)), np.eye(others.shape[1])), (grouping.sizes, grouping.by_size)):
+        hidden = loadings * np.sqrt(weights[clusters, None])
+        whole = hidden[:n_units].T @ hidden[:n_units] + others @ within @ others.T
+        shares, combinations = linalg.eigh(hidden.T @ hidden, whole)
+        if shares[-1] > _MOST_HIDDEN:
+            squares = np.square(hidden @ combinations[:, shares > _MOST_HIDDEN]).sum(axis=1)
+            return _naming(grouping, every, np.bincount(clusters, squares, len(every)))
     return ""
 
 
@@ -58,8 +99,8 @@ def _cluster_variances(grouping: Grouping) -> tuple[Array, Array]:
     return rotated.copies, rotated.copies * rotated.sizes
 
 
-def _naming(grouping: Grouping, hidden: Array) -> str:
-    culprits = np.sort(grouping.rotated.clusters[hidden >= _NAMED * hidden.max()])
+def _naming(grouping: Grouping, clusters: Array, hidden: Array) -> str:
+    culprits = np.sort(clusters[hidden >= _NAMED * hidden.max()])
     names = [spell(grouping.labels[cluster]) for cluster in culprits[:_MOST_NAMES]]
     if len(culprits) == 1:
         return f"it rests on a single cluster, {grouping.name} = {names[0]}, whose variance the data cannot show"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 
 from glminteract.arrays import Array
+from glminteract.cells.absorbed.operators import is_unknown
 from glminteract.inference.clusters.freedom import joint_df, row_df
 from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.lone import why_any_hidden, why_hidden
@@ -81,8 +82,13 @@ class FewClusters(Clustered):
 def bias_reduced(classical: Clustered) -> Clustered:
     """Return CR2 with Satterthwaite's df, unless the clusters are so many that it would change nothing of note."""
     grouping = classical.grouping
-    if grouping.is_ample or np.isnan(classical.root).any():
+    if is_unknown(classical.root):
         return classical
+    if grouping.is_ample:
+        if not grouping.n_exact:
+            return classical
+        # The usual factor counts the effects of units within clusters, which take nothing from the clusters' sums.
+        return replace(classical, root=grouping.root(grouping.totals) * np.sqrt(len(grouping) / (len(grouping) - 1)))
     adjusted = replace(
         classical,
         root=grouping.root(grouping.adjusted_totals),

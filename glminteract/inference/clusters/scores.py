@@ -31,13 +31,17 @@ class Scores:
     slot_of_entry: Array
     information: Array  # for each entry
     score: Array
-    leverage: Array
-    whitener: Array  # X times it has unit information
-    root: Array  # the whitener, with a row for each of the model's parameters
+    variances: Callable[[], Array]  # finds that of each entry's linear predictor, which is not always needed
+    whitener: Matrix  # X times it has unit information
+    root: Matrix  # the whitener, with a row for each of the model's parameters
 
     @property
     def rank(self) -> int:
         return len(self.whitener)
+
+    @cached_property
+    def leverage(self) -> Array:
+        return self.information * self.variances()
 
     @cached_property
     def columns(self) -> Matrix:

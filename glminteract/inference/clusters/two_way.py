@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, dense
+from glminteract.cells.absorbed.operators import check_dense, is_unknown
 from glminteract.inference.clusters.one_way import Clustered, bias_reduced
 from glminteract.inference.covariance import Covariance, added_part, lengths, square_root
 from glminteract.inference.functions import Functions
@@ -29,8 +30,10 @@ class TwoWay(Covariance):
     @classmethod
     def of(cls, first: Clustered, second: Clustered, crossing: Array, label: str) -> "TwoWay":
         root = first.root
-        if not np.isnan(root).any():
-            root = square_root(first.root @ first.root.T + second.root @ second.root.T - crossing @ crossing.T)
+        if not is_unknown(root):
+            check_dense((len(root), len(root)))
+            one, other, both = (each @ dense(each).T for each in (first.root, second.root, crossing))
+            root = square_root(one + other - both)
         df = min(first.df, second.df)
         return cls(root, label, df, first.model_root, ways=(first, second), crossing=crossing)
 

@@ -85,6 +85,8 @@ class ScoreTests(Constrained):
         """Return a root of the rows' covariance, as a multiplicity adjustment needs it, separated rows included."""
         if self.fit.solution.separation is None and not self.fit.family.finite_bounds:
             return self.spread(functions)
+        if not self._can_afford(1):  # then no separated row has a test
+            return self.spread(functions)
         return self.regular(functions).times(self._outer.surface.root)
 
     def test_whole(self, restriction: Restriction) -> Joint:

@@ -14,7 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
-from glminteract.arrays import CHUNK, Array, dense
+from glminteract.arrays import CHUNK, Array, Matrix
 from glminteract.cells.leverage import slot_variances
 from glminteract.fitting.solver import Solution
 from glminteract.inference.covariance import lengths
@@ -48,8 +48,8 @@ class Thinness:
     solution: Solution
 
     @cached_property
-    def _columns(self) -> Array:
-        return dense(self.solution.active.working @ self.solution.whitener)
+    def _columns(self) -> Matrix:
+        return self.solution.active.working @ self.solution.whitener
 
     @cached_property
     def _root(self) -> Array:
@@ -62,6 +62,8 @@ class Thinness:
     @cached_property
     def least_events(self) -> float:
         """A quick lower bound on the effective events of any row or term."""
+        if not isinstance(self._columns, np.ndarray):  # beside many units, the exact bound is the quicker
+            return float(1 / self._variances.max())
         cells, deviation = self.solution.problem.cells, 0.0
         for part, own in zip(cells.parts, cells.by_part(self._columns), strict=True):
             largest = np.maximum(part.columns.max(axis=1), -part.columns.min(axis=1))

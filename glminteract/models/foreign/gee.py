@@ -151,7 +151,7 @@ def _scores(whitened: list[Array], bread: Array, totals: Array, to_columns: Arra
         slot_of_entry=np.arange(len(design)),
         information=is_real.astype(float),
         score=np.append(rows[:, -1], np.ones(len(lacking))),
-        leverage=is_real * np.square(design @ whitener).sum(axis=1),
+        variances=np.square(design @ whitener).sum(axis=1).copy,
         whitener=whitener,
         root=to_columns @ whitener,
     )

@@ -1,0 +1,219 @@
+"""Sandwiches beside the effects of many units, whose whitener is an operator.
+
+A function's directions are then one for each unit, and a few for the other columns' variation within units.
+
+Usually each unit lies in one cluster. Its mean is then a rotated row of leverage 1, and a function's direction for
+that unit is its loading on that row. Every other rotated row is one of the columns centred within units. So those
+few columns give the sandwich, CR2 and the df, and the units add only to what rests on single clusters.
+"""
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from glminteract.arrays import Array, Matrix, dense
+from glminteract.cells.absorbed.bordered import Bordered
+from glminteract.cells.absorbed.operators import Product
+from glminteract.cells.cells import Cells
+from glminteract.cells.leverage import leverage_bound
+from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping, Rotated
+from glminteract.inference.clusters.rotation import EXACT_FIT, Batch
+from glminteract.inference.clusters.scores import Scores, sandwich_root
+from glminteract.limits import check_limit
+
+_MOST_COMPLEMENT = 100_000_000  # entries, past which leaving out the exact rows costs more than it saves
+
+
+@dataclass(frozen=True, eq=False)
+class UnitScores(Scores):
+    """Estimating equations whose first columns are the units' indicators."""
+
+    cells: Cells
+
+    @property
+    def factor(self) -> Bordered:
+        return self.whitener.factor
+
+    @cached_property
+    def columns(self) -> Matrix:
+        return sparse.csr_array(self.working)
+
+    @cached_property
+    def whitening(self) -> Matrix:
+        return self.whitener.as_sparse()
+
+    def by_slot(self, values: Array) -> Array:
+        """Sum the entries' values in each slot. Unless rows were merged, the entries are the slots."""
+        if self.cells.is_collapsed:
+            return self.cells.total(values)
+        return values
+
+    def of_slots(self, values: Array) -> Array:
+        """Give each entry its slot's value."""
+        if self.cells.is_collapsed:
+            return values.take(self.slot_of_entry)
+        return values
+
+    def sandwich(self, totals: Matrix, within: Array | None = None) -> Matrix:
+        return Product(self.root, self.whitener.T, totals.T)
+
+    def row_sandwich(self, squares: Array) -> Matrix:
+        """Return a root of the sandwich around each row's squared score. Its meat is bordered as the bread is."""
+        factor, moments = self.factor, self.cells.moments(self.by_slot(squares))
+        corner = sandwich_root(np.eye(len(factor.corner)), moments.cross_within(factor.others)).T
+        return self.sandwich(replace(factor, moments=moments, corner=corner))
+
+
+def group(scores: Scores, name: str, clusters: pd.Categorical) -> Grouping:
+    """Group the rows in the way that suits their clusters."""
+    if not isinstance(scores, UnitScores):
+        return Grouping.of(scores, name, clusters)
+    grouping, units = CrossedGrouping.of(scores, name, clusters), scores.cells.anchor
+    unit_of_entry, codes = scores.of_slots(units.cell), grouping.cluster_of_entry
+    cluster_of_unit = np.zeros(units.n_cells, codes.dtype)
+    cluster_of_unit[unit_of_entry] = codes
+    if not np.array_equal(cluster_of_unit.take(unit_of_entry), codes):
+        return grouping
+    return NestedGrouping(**_fields_of(grouping), cluster_of_unit=cluster_of_unit[scores.factor.units])
+
+
+def _fields_of(grouping: Grouping) -> dict[str, Matrix]:
+    return {each.name: getattr(grouping, each.name) for each in fields(Grouping)}
+
+
+class CrossedGrouping(Grouping):
+    """Clusters that split some units. Each is rotated among its own columns, as in any sparse design."""
+
+    @cached_property
+    def rotated(self) -> Rotated:
+        scores, entries = self.scores, np.flatnonzero(self.scores.information)
+        clusters = self.cluster_of_entry[entries]
+        if np.bincount(clusters).max() > 1:
+            return super().rotated
+        # A cluster of one row is rotated already.
+        roots = np.sqrt(scores.information[entries])
+        matrix = scores.rows(scores.slot_of_entry[entries], roots)
+        widths = np.diff(matrix.indptr)
+        is_entry = np.arange(widths.max()) < widths[:, None]
+        columns, rows = np.zeros(is_entry.shape, np.intp), np.zeros(is_entry.shape)
+        columns[is_entry], rows[is_entry] = matrix.indices, matrix.data
+        residuals = scores.score[entries] / roots
+        batch = Batch(clusters, columns, rows[:, None], scores.leverage[entries, None], residuals[:, None])
+        return Rotated([batch], clusters, self.copies[clusters], self.sizes[clusters])
+
+    @cached_property
+    def _complement(self) -> Array | None:
+        if self.scores.rank * (self.scores.rank - self.n_exact) > _MOST_COMPLEMENT:
+            return None
+        return super()._complement
+
+    def root(self, totals: Matrix) -> Matrix:
+        return self.scores.sandwich(totals)
+
+
+@dataclass(frozen=True, eq=False)
+class NestedGrouping(Grouping):
+    """Clusters of whole units. Its totals, rotated rows and frame are those of the columns centred within units."""
+
+    scores: UnitScores
+    cluster_of_unit: Array = field(kw_only=True)  # for the units that are not separated
+
+    @property
+    def n_units(self) -> int:
+        return len(self.cluster_of_unit)
+
+    @cached_property
+    def frame(self) -> Array:
+        return self.scores.whitener.corner
+
+    @cached_property
+    def _members(self) -> Matrix:
+        """Sums over units, into clusters."""
+        shape = (len(self), self.scores.cells.anchor.n_cells)
+        return sparse.csr_array((np.ones(self.n_units), (self.cluster_of_unit, self.scores.factor.units)), shape)
+
+    @cached_property
+    def _sums(self) -> Matrix:
+        """Each unit's sums of scores, in columns of S. Its scores add up to 0, so they need no centring."""
+        return self.scores.cells.border.sums(self.scores.by_slot(self.scores.score)).T
+
+    @cached_property
+    def totals(self) -> Matrix:
+        return Product(self._members, self._sums, self.scores.factor.others[: self._sums.shape[1]])
+
+    @cached_property
+    def _meat(self) -> Array:
+        sums, columns = self._sums, self.totals.factors[-1]
+        if np.diff(self._members.indptr).max() > 1:  # or the clusters are the units
+            sums = self._members @ sums
+        return columns.T @ (columns.T @ dense(sums.T @ sums)).T
+
+    def root(self, totals: Matrix) -> Matrix:
+        meat, width = self._meat if totals is self.totals else totals.T @ totals, len(self.frame)
+        last = sparse.eye_array(self.n_units + width, width, k=-self.n_units, format="csr")
+        return Product(self.scores.root, last, sandwich_root(np.eye(width), self.frame.T @ meat @ self.frame))
+
+    @cached_property
+    def adjusted_totals(self) -> Matrix:
+        return self._centred.adjusted_totals
+
+    @cached_property
+    def _greatest_leverage(self) -> float:
+        """A bound on the leverage of any rotated row but the units' means."""
+        scores = self.scores
+        information = scores.by_slot(scores.information)
+        quick = leverage_bound(scores.cells, scores.whitener, information, self._members)
+        if quick <= SLIGHT_LEVERAGE:
+            return quick
+        return float((self._leverage - np.diff(self._members.indptr)).max())
+
+    @property
+    def is_ample(self) -> bool:
+        return self._greatest_leverage <= SLIGHT_LEVERAGE
+
+    @cached_property
+    def _centred(self) -> Grouping:
+        """The same clusters, for the columns centred within units."""
+        scores, width, factor = self.scores, len(self.frame), self.scores.factor
+        remedy = 'Pass cov_type="HC1", or absorb fewer levels beside the units.'
+        entries = (np.minimum(np.bincount(self.cluster_of_entry), width).sum() + scores.cells.size) * width
+        check_limit("matrix entries", entries, f"Allowing for the leverage of each {self.name}", remedy)
+        of_means = scores.of_slots(scores.cells.anchor.spread(factor.moments.reciprocals))
+        variances = scores.variances() - of_means
+        by_entry = scores.row_of_entry, scores.slot_of_entry, scores.information, scores.score
+        centred = Scores(
+            scores.stored, factor.centred(np.eye(width)), *by_entry, variances.copy, self.frame, self.frame
+        )
+        return replace(Grouping(**_fields_of(self)), scores=centred)
+
+    @cached_property
+    def rotated(self) -> Rotated:
+        return self._centred.rotated
+
+    @cached_property
+    def n_exact(self) -> int:
+        if self._greatest_leverage <= 1 - EXACT_FIT:
+            return self.n_units
+        return self.n_units + self._centred.n_exact
+
+    def loadings(self, directions: Array) -> list[Array]:
+        return self._centred.loadings(directions[:, self.n_units :])
+
+    def exact_loadings(self, directions: Array) -> tuple[Array, Array]:
+        """Return the cluster of each row of leverage 1, and that row's loadings. The units' means come first."""
+        clusters, loadings = [self.cluster_of_unit], [directions[:, : self.n_units].T]
+        if self.n_exact > self.n_units:
+            for batch, own in zip(self.rotated.batches, self.loadings(directions), strict=True):
+                clusters.append(batch.clusters[np.nonzero(batch.is_exact)[0]])
+                loadings.append(own[batch.is_exact])
+        return np.concatenate(clusters), np.concatenate(loadings)
+
+    @cached_property
+    def by_size(self) -> Array:
+        """The covariance of the directions within units, if each cluster's variance is its size."""
+        scores = self.scores
+        moments = scores.cells.moments(scores.by_slot(scores.information * self.sizes.take(self.cluster_of_entry)))
+        return self.frame.T @ moments.cross_within(scores.factor.others) @ self.frame
