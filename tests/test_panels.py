@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import glminteract as gi
 from glminteract.formula import terms
+from glminteract.inference.clusters import two_way, units
 
 NUMBERS = ["estimate", "std_error", "df", "conf_low", "conf_high", "p_value"]
 
@@ -195,6 +196,41 @@ def test_a_term_that_one_cluster_determines(both):
     assert gi.anova(bar).table["reason"].tolist() == gi.anova(dense).table["reason"][1:].tolist()
 
 
+@pytest.mark.parametrize("cov_type", ["HC1", "nonrobust"])
+@pytest.mark.parametrize("formula", ["y ~ A * x + alone | unit + year", "count ~ A + alone | unit"])
+def test_clusters_that_cross_many_units(both, monkeypatch, formula, cov_type):
+    monkeypatch.setattr(units, "_SLOW_ROTATION", 0)
+    data = panel(7).assign(alone=lambda data: 1.0 * (data["year"] == 2003) * (data["z"] > 0))
+    family = "poisson" if formula.startswith("count") else "gaussian"
+    bar, dense = both(formula, data, family, cluster="year", cov_type=cov_type)
+    assert isinstance(gi.as_model(bar).uncertainty.grouping, units.WideGrouping)
+    assert gi.as_model(bar).uncertainty.grouping.n_exact == gi.as_model(dense).uncertainty.grouping.n_exact
+    assert_same_fit(bar, dense)
+    assert_same_answers(bar, dense, *QUESTIONS[1:3])
+    assert_same_anova(bar, dense)
+
+
+def test_two_ways_beside_many_units(both, monkeypatch):
+    monkeypatch.setattr(two_way, "_MOST_CLIPPED", 0)
+    bar, dense = both("y ~ x + z | unit", panel(8, n_years=12), cluster=["unit", "year"], cov_type="HC1")
+    data = panel(8, n_years=12)
+    data["row"] = np.arange(len(data))
+    ways = [gi.glm("y ~ x + z | unit", data, cluster=name, cov_type="HC1") for name in ("unit", "year", "row")]
+    slopes = np.eye(3)[1:]
+    one, other, crossed = (way.cov_params(slopes) for way in ways)
+    assert_allclose(bar.cov_params(slopes), one + other - crossed)
+    assert_allclose(bar.cov_params(slopes[:1], other=slopes[1:]), (one + other - crossed)[:1, 1:])
+    assert_allclose(bar.bse, dense.bse[bar.bse.index])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_quick_bound_on_leverage(both, monkeypatch, seed):
+    monkeypatch.setattr(units, "SLIGHT_LEVERAGE", np.inf)
+    bar = both("count ~ A * x + z | unit + year", panel(seed), "poisson", cluster=["unit", "state", "unit"][seed])[0]
+    grouping = gi.as_model(bar).uncertainty.grouping
+    assert max(batch.leverage.max() for batch in grouping.rotated.batches) <= grouping._greatest_leverage < np.inf
+
+
 def test_a_large_offset_keeps_its_digits(both):
     data = panel(5)
     near = both("y ~ A * x + z | unit + year", data)[0]
@@ -276,6 +312,8 @@ def test_more_units_than_the_limit_on_columns():
     assert gi.audit("y ~ x + z | unit", data).rank == 12_002
     with pytest.raises(gi.GlmInteractError, match="cannot eliminate"):
         gi.anova(fit, term="unit")
+    with pytest.raises(gi.GlmInteractError, match='Pass cov_type="HC1"'):
+        gi.glm("y ~ x + z | unit", data, cluster="year")
 
 
 @pytest.mark.parametrize("spelling", ["unit + arm^year", "C(unit) + arm:factor(year)", "`the unit` + arm:date"])

@@ -92,8 +92,10 @@ def _scores(fit: GlmFit, root: Array) -> Scores:
         information, score = fit.family.working(solution.eta, problem.y, problem.weights)[:2]
         rows, slots = cells.pick(np.arange(len(sample.y))), np.arange(len(score))
         variances = partial(_entry_variances, solution, slice(None))
-        kind = UnitScores if has_units else SlotScores
-        return kind(cells.rows, working, rows, slots, information, score, variances, whitener, root, cells)
+        by_slot = cells.rows, working, rows, slots, information, score, variances, whitener, root, cells
+        if has_units:
+            return UnitScores(*by_slot, solution.active)
+        return SlotScores(*by_slot)
     eta, kept = solution.by_row()
     weights = np.zeros(len(eta))
     weights[kept] = 1 if sample.weights is None else sample.weights[kept]
@@ -101,7 +103,7 @@ def _scores(fit: GlmFit, root: Array) -> Scores:
     variances = partial(_entry_variances, solution, cells.slot_of_row)
     equations = cells.rows, working, slice(None), cells.slot_of_row, information, score, variances, whitener, root
     if has_units:
-        return UnitScores(*equations, cells)
+        return UnitScores(*equations, cells, solution.active)
     return Scores(*equations)
 
 

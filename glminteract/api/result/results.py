@@ -143,9 +143,10 @@ class CellResults(Goodness):
         if r_matrix is None or column is not None or cov_p is not None:
             covariance = super().cov_params(r_matrix, column, None, cov_p, other)
         else:
-            left = self._spread(np.atleast_2d(r_matrix) @ self._selection)
-            right = left if other is None else self._spread(np.atleast_2d(other) @ self._selection)
-            covariance = left @ right.T
+            rows = np.atleast_2d(r_matrix)
+            spread = self._spread(np.vstack([rows] if other is None else [rows, other]) @ self._selection)
+            left = spread[: len(rows)]
+            covariance = left @ (left if other is None else spread[len(rows) :]).T
             if np.ndim(r_matrix) == 1:
                 covariance = covariance.squeeze()
         if scale is None or cov_p is not None or self._reported().uncertainty.is_robust:  # a sandwich has no scale

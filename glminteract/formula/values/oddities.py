@@ -51,8 +51,9 @@ def refuse_measurements(name: str, factor: pd.Categorical) -> None:
         return
     if len(odd) == len(others) and not any((spelled_number(level) or 0) % 1 for level in levels):
         return  # whole numbers may be codes
+    examples = f"beside {quoted(odd)}" if odd else f"such as {quoted(others[:1] or levels[:1])}"
     raise GlmInteractError(
-        f"{name} holds numbers stored as text, such as {quoted(odd or others[:1] or levels[:1])}. Convert it with "
+        f"{name} holds numbers stored as text, {examples}. Convert it with "
         f"pd.to_numeric, or write factor({name}) if its {len(levels):,} values are levels."
     )
 

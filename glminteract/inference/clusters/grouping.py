@@ -23,7 +23,7 @@ SLIGHT_LEVERAGE = 0.01
 _LIGHT = 1e-3  # clusters with less leverage need no adjustment, and leave at least 1,000 df
 _MANY_LIGHT = 2000  # fewer such clusters cost little to rotate one by one
 _MANY_EXACT = 64  # fewer exact rows than this are not worth taking out of the products
-_MOST_WORK = 2e11  # the sum of the cubed sides of the clusters' blocks, which takes about a minute
+MOST_WORK = 2e11  # the sum of the cubed sides of the clusters' blocks, which takes about a minute
 _CHUNK_ENTRIES = 1 << 22
 
 
@@ -99,7 +99,7 @@ class Grouping:
         if sparse.issparse(self.scores.columns):
             widths = np.diff(self.totals.indptr)
         sides = np.minimum(widths, heights).astype(float)
-        if np.sum(sides**3) > _MOST_WORK or sides @ widths > LIMITS["matrix entries"]:
+        if np.sum(sides**3) > MOST_WORK or sides @ widths > LIMITS["matrix entries"]:
             raise GlmInteractError(
                 f"A cluster of {self.name} involves up to {widths.max():,} coefficients, which is too many to find "
                 "what rests on a single one. Leave out the large factor that crosses the clusters, or cluster by it."

@@ -12,7 +12,7 @@ from scipy import linalg
 from glminteract.arrays import Array
 from glminteract.errors import listing, spell
 from glminteract.inference.clusters.grouping import Grouping
-from glminteract.inference.clusters.units import NestedGrouping
+from glminteract.inference.clusters.units import UnitGrouping
 
 _MOST_HIDDEN = 0.1  # a test at 5% whose variance lacks a tenth rejects 6.3% of the time
 _NAMED = 0.1  # a cluster is named if it hides this share of what the worst one does
@@ -21,7 +21,7 @@ _MOST_NAMES = 3
 
 def why_hidden(grouping: Grouping, directions: Array) -> dict[int, str]:
     """Find the estimates that rest on single clusters, and name those."""
-    if isinstance(grouping, NestedGrouping):
+    if isinstance(grouping, UnitGrouping):
         return _why_hidden_in_units(grouping, directions)
     rotated, reasons = grouping.rotated, {}
     for chunk in rotated.chunks(len(directions)):
@@ -40,7 +40,7 @@ def why_hidden(grouping: Grouping, directions: Array) -> dict[int, str]:
 def why_any_hidden(grouping: Grouping, directions: Array) -> str:
     """Name the single clusters that any combination of some independent estimates rests on."""
     orthonormal = linalg.qr(directions.T, mode="economic")[0].T
-    if isinstance(grouping, NestedGrouping):
+    if isinstance(grouping, UnitGrouping):
         return _why_any_hidden_in_units(grouping, orthonormal)
     batches, loadings = grouping.rotated.batches, grouping.loadings(orthonormal)
     rows = np.concatenate([each.reshape(-1, len(directions)) for each in loadings])
@@ -57,35 +57,36 @@ def why_any_hidden(grouping: Grouping, directions: Array) -> str:
     return ""
 
 
-def _why_hidden_in_units(grouping: NestedGrouping, directions: Array) -> dict[int, str]:
-    """Apply the same rule without rotating, since the whole variance is that of the units' means and that within."""
-    n_units, every, reasons = grouping.n_units, np.arange(len(grouping)), {}
-    chunks = [slice(0, len(directions))]
-    if grouping.n_exact > n_units:
-        chunks = grouping.rotated.chunks(len(directions), n_units)
-    for chunk in chunks:
+def _why_hidden_in_units(grouping: UnitGrouping, directions: Array) -> dict[int, str]:
+    """Apply the same rule from the exact rows alone, since a direction's squared length is its whole variance."""
+    every, reasons = np.arange(len(grouping)), {}
+    least, greatest = grouping.sizes[grouping.sizes > 0].min(), grouping.sizes.max()
+    for chunk in grouping.chunks(len(directions)):
         clusters, loadings = grouping.exact_loadings(directions[chunk])
-        squares, others = loadings**2, directions[chunk, n_units:]
-        within, sizes = np.square(others).sum(axis=1), grouping.sizes[clusters]
-        is_hidden = squares.sum(axis=0) > _MOST_HIDDEN * (squares[:n_units].sum(axis=0) + within)
-        # By size, the variance within units lies between these bounds, and is worth a pass only if that matters.
-        room = sizes @ squares / _MOST_HIDDEN - sizes[:n_units] @ squares[:n_units]
-        is_hidden_by_size = room > within * grouping.sizes.max()
-        if (~is_hidden_by_size & (room > within * sizes.min())).any():
-            is_hidden_by_size = room > np.sum(others @ grouping.by_size * others, axis=1)
-        for row in np.flatnonzero(is_hidden | is_hidden_by_size).tolist():
-            hidden = squares[:, row] * sizes if is_hidden_by_size[row] else squares[:, row]
-            reasons[chunk.start + row] = _naming(grouping, every, np.bincount(clusters, hidden, len(every)))
+        squares, sizes = loadings**2, grouping.sizes[clusters]
+        whole, hidden, by_size = np.square(directions[chunk]).sum(axis=1), squares.sum(axis=0), sizes @ squares
+        # What the other rows add by size lies between two bounds, and is worth a pass only if that matters.
+        whole_by_size = by_size + (whole - hidden) * greatest
+        in_doubt = by_size <= _MOST_HIDDEN * whole_by_size
+        in_doubt &= by_size > _MOST_HIDDEN * (by_size + (whole - hidden) * least)
+        if in_doubt.any():
+            whole_by_size[in_doubt] = grouping.covariance_by_size(directions[chunk][in_doubt]).diagonal()
+        is_hidden_by_size = by_size > _MOST_HIDDEN * whole_by_size
+        for row in np.flatnonzero((hidden > _MOST_HIDDEN * whole) | is_hidden_by_size).tolist():
+            own = squares[:, row] * sizes if is_hidden_by_size[row] else squares[:, row]
+            reasons[chunk.start + row] = _naming(grouping, every, np.bincount(clusters, own, len(every)))
     return reasons
 
 
-def _why_any_hidden_in_units(grouping: NestedGrouping, directions: Array) -> str:
-    n_units, every = grouping.n_units, np.arange(len(grouping))
-    clusters, loadings = grouping.exact_loadings(directions)
-    others = directions[:, n_units:]
-    for weights, within in ((np.ones(len(every)), np.eye(others.shape[1])), (grouping.sizes, grouping.by_size)):
+def _why_any_hidden_in_units(grouping: UnitGrouping, orthonormal: Array) -> str:
+    every = np.arange(len(grouping))
+    clusters, loadings = grouping.exact_loadings(orthonormal)
+    variances = (
+        (np.ones(len(every)), np.eye(len(orthonormal))),
+        (grouping.sizes, grouping.covariance_by_size(orthonormal)),
+    )
+    for weights, whole in variances:
         hidden = loadings * np.sqrt(weights[clusters, None])
-        whole = hidden[:n_units].T @ hidden[:n_units] + others @ within @ others.T
         shares, combinations = linalg.eigh(hidden.T @ hidden, whole)
         if shares[-1] > _MOST_HIDDEN:
             squares = np.square(hidden @ combinations[:, shares > _MOST_HIDDEN]).sum(axis=1)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from glminteract.arrays import Array, dense
-from glminteract.cells.absorbed.operators import check_dense, is_unknown
+from glminteract.arrays import Array, Matrix, dense
+from glminteract.cells.absorbed.operators import is_unknown
 from glminteract.inference.clusters.one_way import Clustered, bias_reduced
 from glminteract.inference.covariance import Covariance, added_part, lengths, square_root
 from glminteract.inference.functions import Functions
@@ -18,6 +18,12 @@ from glminteract.inference.uncertainty import Errors, Joint, Restriction
 
 _NOT_POSITIVE = "its two-way variance is not positive, as can happen with few clusters"
 _ROUNDING = 1e-12  # of a model-based variance
+_MOST_CLIPPED = 1000  # coefficients; the eigenvalues of more take seconds
+
+
+def _is_large(root: Matrix) -> bool:
+    """Tell whether so many effects were eliminated that `root` is left as the first way's."""
+    return not isinstance(root, np.ndarray) and len(root) > _MOST_CLIPPED
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +36,7 @@ class TwoWay(Covariance):
     @classmethod
     def of(cls, first: Clustered, second: Clustered, crossing: Array, label: str) -> "TwoWay":
         root = first.root
-        if not is_unknown(root):
-            check_dense((len(root), len(root)))
+        if not is_unknown(root) and not _is_large(root):
             one, other, both = (each @ dense(each).T for each in (first.root, second.root, crossing))
             root = square_root(one + other - both)
         df = min(first.df, second.df)
@@ -51,7 +56,11 @@ class TwoWay(Covariance):
 
     def spread(self, functions: Functions) -> Array:
         """Take the correlations from `root`, and the lengths from the rows' own variances."""
-        spread = functions.times(self.root)
+        if _is_large(self.root):  # the nearest covariance of these rows alone
+            one, other, both = (functions.times(root) for root in (self.ways[0].root, self.ways[1].root, self.crossing))
+            spread = square_root(np.nan_to_num(one @ one.T + other @ other.T - both @ both.T))
+        else:
+            spread = functions.times(self.root)
         first, second = (lengths(way.spread(functions)) ** 2 for way in self.ways)
         errors = np.sqrt(np.maximum(self._variances(functions, first, second), 0))
         clipped = lengths(spread)

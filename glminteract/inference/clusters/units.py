@@ -7,6 +7,7 @@ that unit is its loading on that row. Every other rotated row is one of the colu
 few columns give the sandwich, CR2 and the df, and the units add only to what rests on single clusters.
 """
 
+from abc import abstractmethod
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
@@ -17,14 +18,19 @@ from scipy import sparse
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells.absorbed.bordered import Bordered
 from glminteract.cells.absorbed.operators import Product
-from glminteract.cells.cells import Cells
+from glminteract.cells.basis import Basis, restrict
+from glminteract.cells.cells import Cells, cross
 from glminteract.cells.leverage import leverage_bound
-from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping, Rotated
+from glminteract.errors import GlmInteractError
+from glminteract.inference.clusters.grouping import MOST_WORK, SLIGHT_LEVERAGE, Grouping, Rotated
 from glminteract.inference.clusters.rotation import EXACT_FIT, Batch
 from glminteract.inference.clusters.scores import Scores, sandwich_root
 from glminteract.limits import check_limit
 
 _MOST_COMPLEMENT = 100_000_000  # entries, past which leaving out the exact rows costs more than it saves
+_SLOW_ROTATION = 1e10  # multiplications, which take a few seconds
+_MOST_PASSES = 200_000_000  # clusters times rows, which take up to a minute to leave out one by one
+_CHUNK_ENTRIES = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +38,7 @@ class UnitScores(Scores):
     """Estimating equations whose first columns are the units' indicators."""
 
     cells: Cells
+    basis: Basis  # of the working columns
 
     @property
     def factor(self) -> Bordered:
@@ -76,8 +83,15 @@ def group(scores: Scores, name: str, clusters: pd.Categorical) -> Grouping:
     cluster_of_unit = np.zeros(units.n_cells, codes.dtype)
     cluster_of_unit[unit_of_entry] = codes
     if not np.array_equal(cluster_of_unit.take(unit_of_entry), codes):
+        if _rotation_work(grouping) > _SLOW_ROTATION and len(grouping) * len(codes) <= _MOST_PASSES:
+            return WideGrouping(**_fields_of(grouping))
         return grouping
     return NestedGrouping(**_fields_of(grouping), cluster_of_unit=cluster_of_unit[scores.factor.units])
+
+
+def _rotation_work(grouping: Grouping) -> float:
+    sides = np.minimum(np.bincount(grouping.cluster_of_entry), np.diff(grouping.totals.indptr))
+    return float(np.sum(sides.astype(float) ** 3))
 
 
 def _fields_of(grouping: Grouping) -> dict[str, Matrix]:
@@ -114,11 +128,35 @@ class CrossedGrouping(Grouping):
         return self.scores.sandwich(totals)
 
 
-@dataclass(frozen=True, eq=False)
-class NestedGrouping(Grouping):
-    """Clusters of whole units. Its totals, rotated rows and frame are those of the columns centred within units."""
+class UnitGrouping(CrossedGrouping):
+    """Clusters whose exact rows are found without rotating the others."""
 
     scores: UnitScores
+
+    @abstractmethod
+    def exact_loadings(self, directions: Array) -> tuple[Array, Array]:
+        """Return the cluster of each row of leverage 1, and that row's loadings."""
+
+    def chunks(self, count: int) -> list[slice]:
+        """Split so many estimates into runs whose loadings fit in memory."""
+        step = max(_CHUNK_ENTRIES // self.scores.rank, 1)
+        return [slice(start, start + step) for start in range(0, count, step)]
+
+    @cached_property
+    def _moments_by_size(self) -> Matrix:
+        scores = self.scores
+        return scores.cells.moments(scores.by_slot(scores.information * self.sizes.take(self.cluster_of_entry)))
+
+    def covariance_by_size(self, directions: Array) -> Array:
+        """Return the covariance of some estimates, if each cluster's variance is its size."""
+        columns = self.scores.working @ (self.scores.whitener @ directions.T)
+        return cross(columns, self._moments_by_size, columns)
+
+
+@dataclass(frozen=True, eq=False)
+class NestedGrouping(UnitGrouping):
+    """Clusters of whole units. Its totals, rotated rows and frame are those of the columns centred within units."""
+
     cluster_of_unit: Array = field(kw_only=True)  # for the units that are not separated
 
     @property
@@ -203,7 +241,6 @@ class NestedGrouping(Grouping):
         return self._centred.loadings(directions[:, self.n_units :])
 
     def exact_loadings(self, directions: Array) -> tuple[Array, Array]:
-        """Return the cluster of each row of leverage 1, and that row's loadings. The units' means come first."""
         clusters, loadings = [self.cluster_of_unit], [directions[:, : self.n_units].T]
         if self.n_exact > self.n_units:
             for batch, own in zip(self.rotated.batches, self.loadings(directions), strict=True):
@@ -211,9 +248,51 @@ class NestedGrouping(Grouping):
                 loadings.append(own[batch.is_exact])
         return np.concatenate(clusters), np.concatenate(loadings)
 
+    def chunks(self, count: int) -> list[slice]:
+        if self.n_exact > self.n_units:
+            return self.rotated.chunks(count, self.n_units)
+        return super().chunks(count)
+
+
+class WideGrouping(UnitGrouping):
+    """A few clusters that each cross very many units, as years do. Only CR2 needs them rotated.
+
+    The directions that a cluster alone determines are those that the other clusters leave null.
+    """
+
     @cached_property
-    def by_size(self) -> Array:
-        """The covariance of the directions within units, if each cluster's variance is its size."""
-        scores = self.scores
-        moments = scores.cells.moments(scores.by_slot(scores.information * self.sizes.take(self.cluster_of_entry)))
-        return self.frame.T @ moments.cross_within(scores.factor.others) @ self.frame
+    def _exact(self) -> tuple[Array, Matrix]:
+        """Orthonormal directions, as the columns of a sparse array, and the cluster of each."""
+        scores, rank = self.scores, self.scores.rank
+        clusters, directions = [], []
+        for cluster in range(len(self)):
+            others = scores.by_slot(scores.information * (self.cluster_of_entry != cluster))
+            rest = restrict(scores.cells, scores.basis, scores.cells.weights * (others > 0))
+            null, own = scores.factor @ rest.null, sparse.csc_array((rank, 0))
+            if rest.units is not None:  # a unit within this cluster is a direction already
+                own = rest.units.empty
+                null -= own @ (own.T @ null)
+            directions += [own, sparse.csc_array(np.linalg.qr(null)[0])]
+            clusters.append(np.full(own.shape[1] + null.shape[1], cluster))
+        return np.concatenate(clusters), sparse.hstack(directions, format="csc")
+
+    @cached_property
+    def n_exact(self) -> int:
+        return len(self._exact[0])
+
+    def exact_loadings(self, directions: Array) -> tuple[Array, Array]:
+        clusters, exact = self._exact
+        return clusters, exact.T @ directions.T
+
+    @cached_property
+    def rotated(self) -> Rotated:
+        if _rotation_work(self) > MOST_WORK:
+            raise GlmInteractError(
+                f"Each {self.name} crosses too many units to adjust it for its leverage, as CR2 does. "
+                'Pass cov_type="HC1" for the errors of Stata and fixest, or cluster by the units.'
+            )
+        return super().rotated
+
+    @cached_property
+    def _complement(self) -> None:
+        return None
