@@ -157,6 +157,7 @@ class UnitGrouping(CrossedGrouping):
 class NestedGrouping(UnitGrouping):
     """Clusters of whole units. Its totals, rotated rows and frame are those of the columns centred within units."""
 
+    scores: UnitScores
     cluster_of_unit: Array = field(kw_only=True)  # for the units that are not separated
 
     @property

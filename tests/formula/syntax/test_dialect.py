@@ -157,7 +157,7 @@ def test_a_slope_is_right_where_a_transform_bends_sharply(data):
         ("y ~ pd.cut(x, [2, 3, 4])", "no level in some rows"),
         ("y ~ bs(x, df=2)", "larger df"),
         ("y ~ one", "only the level 'only'"),
-        ("y ~ text", "numbers stored as text, such as 'n/a'"),
+        ("y ~ text", "numbers stored as text, beside 'n/a'"),
         ("y ~ gap.fillna(0)", "dropped before"),
         ("y ~ lists", "holds lists"),
         ("y ~ " + " * ".join(f"v{i}" for i in range(25)), "terms; the limit"),
