@@ -129,3 +129,12 @@ def test_counts_with_an_exposure_and_rates_weighted_by_it_give_one_answer(seed, 
         fit_with("patsy", "rate ~ A * B + A * x", data, "poisson", var_weights="n"),
     ]
     assert_all_same(fits, average)
+
+
+def test_overdispersion_is_found_in_any_order_of_the_rows():
+    rng = np.random.default_rng(0)
+    shares = np.append(rng.integers(0, 2, 1000), rng.binomial(20, rng.beta(2, 2, 2000)) / 20)
+    data = pd.DataFrame({"p": shares, "n": np.repeat([1, 20], [1000, 2000])})
+    for rows in (data, data[::-1]):
+        audit = gi.audit(glm("p ~ 1", rows, "binomial", var_weights="n"))
+        assert [finding.kind for finding in audit.findings] == ["overdispersion"]

@@ -289,7 +289,7 @@ def interaction(
         raise GlmInteractError(
             f"An interaction takes at most three numeric variables, not {listing(numbers)}. Put some in by=."
         )
-    references = read_references(rows, factors, query.at, reference)
+    references = read_references(rows, query, factors, reference)
     methods = _read_methods(factors, contrast, references)
     results = []
     for answer in ask(model, replace(query, by=[*groups, *factors], wrt=numbers), check_level(level)):

@@ -14,9 +14,9 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
 from glminteract.effects.answer import gather
 from glminteract.effects.boundaries import Search
-from glminteract.effects.curves import find_crossings, values_of
+from glminteract.effects.curves import find_crossings
 from glminteract.effects.description import column_for
-from glminteract.effects.query import Query, read_names, read_query
+from glminteract.effects.query import Query, read_names, read_query, values_of
 from glminteract.effects.tabulation import key_columns
 from glminteract.errors import GlmInteractError, check_level, choose, spell_cell
 from glminteract.limits import check_limit

@@ -14,7 +14,7 @@ from glminteract.effects.asking import ask
 from glminteract.effects.contrasts import contrast_axis
 from glminteract.effects.description import Axis
 from glminteract.effects.mapping import mapped
-from glminteract.effects.query import read_query, read_references, values_taken
+from glminteract.effects.query import read_query, read_references, values_of
 from glminteract.errors import GlmInteractError, listing, spell_cell
 from glminteract.fitting.links import Link
 from glminteract.formula.values.levels import find_level
@@ -83,8 +83,8 @@ def log_risks(
     if average == "observed" and len(names) == len(exposures):  # both are set, so the one group has all rows
         query = replace(query, average="counterfactual")
     ordered = dict(query.at)
-    for name, first in read_references(rows, exposures, query.at, reference).items():
-        values = values_taken(rows, name, query.at)
+    for name, first in read_references(rows, query, exposures, reference).items():
+        values = values_of(rows, query, name)
         place = find_level(rows.design.variables[name].shown(values), first, f"level of {name}")
         ordered[name] = np.append(values[place], np.delete(values, place))
     return ask(model, replace(query, at=ordered, setting=exposures), level)[0]

@@ -160,7 +160,7 @@ class Answer:
                 f'For the ratio in the rows as a whole, use gi.compare with scale="{scale}".'
             )
         if self.model.labels.original and self.model.labels.mean == "mean":
-            notes.append('bias_adjust does not change these. For ratios of arithmetic means, use scale="ratio".')
+            notes.append('bias_adjust changes no geometric mean. For ratios of arithmetic means, use scale="ratio".')
         return self.described(base=_read_base(base, self.model), notes=notes)
 
     def test(self, hypothesis: Hypothesis, adjust: str | None) -> "Answer":

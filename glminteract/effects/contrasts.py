@@ -22,16 +22,26 @@ from glminteract.limits import check_limit
 METHODS = ("pairwise", "reference", "consecutive", "polynomial", "effect")
 _DEGREES = ("linear", "quadratic", "cubic", "quartic", "degree 5", "degree 6")
 _NUMBER_IN_LABEL = re.compile(r"(\D*?)(\d*\.?\d+)(.*)")
+_LABEL_DIGITS = (6, 9, 12, 17)
 _SUM_DIGITS = 9  # weights such as thirds sum to 0 or 1 only up to rounding
 _EVEN = 1e-9  # steps such as tenths are equal only up to rounding
 
 
-def _label(level: Any) -> str:
+def _labels(levels: Sequence[Any]) -> list[str]:
+    """Write levels with the fewest digits that tell them apart."""
+    for digits in _LABEL_DIGITS:
+        labels = [_label(level, digits) for level in levels]
+        if len(set(labels)) == len(labels):
+            break
+    return labels
+
+
+def _label(level: Any, digits: int) -> str:
     """Write a level so that it can stand beside a minus or a slash."""
     if isinstance(level, tuple):
         return f"({', '.join(map(spell, level))})"
     is_short = isinstance(level, float) and abs(level) < 1e5
-    text = f"{level:.6g}" if is_short else spell(level)
+    text = f"{level:.{digits}g}" if is_short else spell(level)
     return f"({text})" if re.search(r"-| / ", text) else text
 
 
@@ -68,9 +78,9 @@ def contrast_axis(axes: Sequence[Axis], method: Any, reference: Any = None, scor
         degrees = _DEGREES[: len(weights)]
         return replace(axis, levels=degrees, ratios=degrees, scores=spacing), sparse.csr_array(weights)
 
-    labels = ratios = [_label(level) for level in levels]
+    labels = ratios = _labels(levels)
     if len(axes) == 1 and axes[0].method:
-        ratios = [_label(level) for level in axes[0].ratios]
+        ratios = _labels(axes[0].ratios)
     if method == "effect":
         check_limit("matrix entries", count**2, f"The effect contrast of {over}", "Use fewer levels.")
         axis = replace(axis, levels=[f"{each} - mean" for each in labels], ratios=[f"{each} / mean" for each in ratios])

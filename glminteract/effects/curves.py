@@ -13,7 +13,7 @@ from scipy import sparse
 from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
-from glminteract.effects.query import Query, values_taken
+from glminteract.effects.query import Query, values_of
 from glminteract.errors import GlmInteractError
 from glminteract.formula.rows import Rows
 from glminteract.models.model import Model
@@ -31,16 +31,12 @@ class Crossing:
     """Where the fitted curves of two levels meet."""
 
     factor: str
-    levels: tuple[Any, Any]  # the first is the higher one before the crossing
+    levels: tuple[Any, Any]  # the first has the higher response before the crossing
     x: str
     value: Any
     margin: float  # a small step in x, to which the value is rounded
     within: Mapping[str, Any]
-
-
-def values_of(rows: Rows, query: Query, name: str) -> Array:
-    """Return the codes or numbers that a by variable takes."""
-    return values_taken(rows, name, query.at)
+    response: str = ""  # named where the link scale runs the other way
 
 
 def places_among(rows: Rows, name: str, values: Array) -> Array:
@@ -168,13 +164,17 @@ def find_crossings(answer: Answer, x: str | None = None) -> list[Crossing]:
         return []
     grid = means.at[x]
     heights = curves.evaluated.estimate.reshape(-1, len(grid))
+    response = (model.labels.original or model.labels.response) if model.labels.is_falling else ""
+    if response and curves.scale == "link":
+        heights = -heights
     is_covered = (grid >= ranges[:, :1]) & (grid <= ranges[:, 1:]) & np.isfinite(heights)
     by_group = np.where(is_covered, heights, np.nan).reshape(-1, len(levels[factor]), len(grid))
     found = []
     for cell, own in zip(itertools.product(*(levels[name] for name in groups)), by_group, strict=True):
         for pair, value in _meetings(levels[factor], grid, own):
             shown = variables[x].shown(np.array([value]))[0]
-            found.append(Crossing(factor, pair, x, shown, np.ptp(grid) / 20, dict(zip(groups, cell, strict=True))))
+            within = dict(zip(groups, cell, strict=True))
+            found.append(Crossing(factor, pair, x, shown, np.ptp(grid) / 20, within, response))
     return found
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
-from glminteract.effects.query import Query, default_values, values_taken
+from glminteract.effects.query import Query, default_values, values_of
 from glminteract.errors import spell, spell_cell
 from glminteract.formula.rows import Rows
 from glminteract.formula.variables import Variable
@@ -52,7 +52,7 @@ def _as_groups(rows: Rows, query: Query) -> tuple[Rows, list[Variable], dict[str
     for name, variable in rows.design.variables.items():
         if name not in (*query.by, *query.at) or not rows.has_levels(variable):
             continue
-        codes = values_taken(rows, name, query.at)
+        codes = values_of(rows, query, name)
         if not variable.is_factor:
             ends = np.array(rows.summary(variable).bounds)
             own, codes = (rows.values[variable] == ends[1]).astype(np.intp), np.flatnonzero(np.isin(ends, codes))

@@ -8,7 +8,8 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
-from glminteract.effects.curves import held_rows, places_among, values_of
+from glminteract.effects.curves import held_rows, places_among
+from glminteract.effects.query import values_of
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ def _read_weights(rows: Rows, weights: Any) -> tuple[Array | None, str | None]:
     return values, f"rows are weighted by {source}"
 
 
-def read_references(rows: Rows, factors: Sequence[str], at: Mapping[str, Any], reference: Any) -> dict[str, Any]:
+def read_references(rows: Rows, query: Query, factors: Sequence[str], reference: Any) -> dict[str, Any]:
     """Return the reference level of each variable that is given one."""
     if reference is None:
         return {}
@@ -111,7 +111,7 @@ def read_references(rows: Rows, factors: Sequence[str], at: Mapping[str, Any], r
         return references
     owners = []
     for name in factors:
-        levels = rows.design.variables[name].shown(values_taken(rows, name, at))
+        levels = rows.design.variables[name].shown(values_of(rows, query, name))
         if locate_levels(levels, [reference]) != [-1]:
             owners.append(name)
     if len(owners) != 1:
@@ -120,10 +120,10 @@ def read_references(rows: Rows, factors: Sequence[str], at: Mapping[str, Any], r
     return {owners[0]: reference}
 
 
-def values_taken(rows: Rows, name: str, at: Mapping[str, Array]) -> Array:
+def values_of(rows: Rows, query: Query, name: str) -> Array:
     """Return the codes or numbers that a variable takes in ``by``."""
-    if name in at:
-        return pd.unique(at[name])
+    if name in query.at:
+        return pd.unique(query.at[name])
     return default_values(rows, rows.design.variables[name])
 
 

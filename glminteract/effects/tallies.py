@@ -7,7 +7,7 @@ import numpy as np
 
 from glminteract.arrays import Array, joint_code
 from glminteract.effects.curves import places_among
-from glminteract.effects.query import Query, values_taken
+from glminteract.effects.query import Query, values_of
 from glminteract.formula.rows import Rows
 from glminteract.models.model import Model
 
@@ -26,7 +26,7 @@ def tally(model: Model, query: Query, names: Sequence[str]) -> tuple[Array, Arra
     Only rows with the levels that ``at`` holds are counted. A survey's counts are of its respondents, unweighted.
     """
     rows, sample, family = model.rows, model.sample, model.family
-    axes = [values_taken(rows, name, query.at) for name in names]
+    axes = [values_of(rows, query, name) for name in names]
     places = [places_among(rows, name, values) for name, values in zip(names, axes, strict=True)]
     shape, kept = [len(values) for values in axes], np.all([each >= 0 for each in places], axis=0)
     for name, values in query.at.items():

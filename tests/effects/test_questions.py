@@ -412,7 +412,7 @@ def test_extrapolation_is_named_in_groups_that_are_coded_as_numbers():
 def test_an_option_that_would_change_nothing_is_not_passed_over():
     fit = glm("log(t) ~ A * B + x * w", DATA)
     assert "does not weight the levels of B" in flat(gi.means(fit, "A", weights="f"))
-    assert "bias_adjust does not change these" in flat(gi.compare(fit, "B", bias_adjust=True).exp())
+    assert "bias_adjust changes no geometric mean" in flat(gi.compare(fit, "B", bias_adjust=True).exp())
     with pytest.raises(gi.GlmInteractError, match="changes nothing on the link scale"):
         gi.compare(fit, "B", bias_adjust=True, scale="link")
     with pytest.raises(gi.GlmInteractError, match="contrast= is for factors"):
@@ -484,3 +484,16 @@ def test_an_average_of_geometric_means_is_not_called_the_geometric_mean():
 )
 def test_a_transformed_response_is_known_however_it_is_spelled(one, other):
     assert_same(*(gi.means(glm(f"{left} ~ A", DATA), "A") for left in (one, other)))
+
+
+def test_close_values_are_labelled_apart():
+    fit = glm("y ~ x", DATA)
+    assert gi.compare(fit, "x", at={"x": [3.0000001, 3.0000002]}).table["x"][0] == "3.0000002 - 3.0000001"
+    assert gi.compare(fit, "x", at={"x": [2, 10 / 3]}).table["x"][0] == "3.33333 - 2"
+
+
+def test_weights_on_a_ratio_scale_are_said_to_apply_to_logarithms():
+    fit = glm("z ~ A", DATA, "binomial")
+    planned = gi.compare(fit, "A", contrast={"any": {"a": -1, "b": 0.5, "c": 0.5}}, scale="ratio")
+    assert "apply to the logarithms" in flat(planned)
+    assert "over the geometric mean of all" in flat(gi.compare(fit, "A", contrast="effect", scale="ratio"))

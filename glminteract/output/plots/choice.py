@@ -8,10 +8,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from glminteract.effects.answer import Answer
-from glminteract.effects.curves import relative, trace, values_of
+from glminteract.effects.curves import relative, trace
 from glminteract.effects.description import Axis
 from glminteract.effects.observed import observe
-from glminteract.effects.query import Query
+from glminteract.effects.query import Query, values_of
 from glminteract.errors import GlmInteractError
 from glminteract.output.plots.arrangement import MOST_SERIES, Chart
 from glminteract.output.plots.canvas import BLUE, RED

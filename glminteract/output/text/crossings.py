@@ -18,7 +18,8 @@ def crossing_sentences(crossings: Sequence[Crossing]) -> list[str]:
         higher, lower = map(phrases.level, each.levels)
         curves = f"{with_(each.within)}the fitted curves for {each.factor} = {higher} and {lower}"
         meeting = f"{curves} cross at {each.x} = {number(each.value, each.margin)}"
-        sentences.append(capital(f"{meeting}: {higher} is higher just before that, and {lower} just after."))
+        is_higher = f"is higher in {each.response}" if each.response else "is higher"
+        sentences.append(capital(f"{meeting}: {higher} {is_higher} just before that, and {lower} just after."))
     n_more = len(crossings) - _MOST_TOLD
     if n_more > 0:
         sentences.append(f"There {'is' if n_more == 1 else 'are'} {count(n_more, 'more crossing')}.")

@@ -94,7 +94,7 @@ def _direction(axis: Axis, minus: str) -> str:
     if axis.method == "reference":
         return f"each level {minus} level {phrases.level(axis.pairs[0][1])}"
     if axis.method == "effect":
-        return f"each level {minus} the mean of all"
+        return "each level over the geometric mean of all" if minus == "over" else "each level minus the mean of all"
     if axis.method == "polynomial":
         if axis.scores:
             return f"trends rising with the scores {listing(map(phrases.level, axis.scores))}"
@@ -107,7 +107,7 @@ def _direction(axis: Axis, minus: str) -> str:
     ]
     if sums:
         return f"by the weights given, and {listing(sums, most=6)}, not 0"
-    return "by the weights given"
+    return "by the weights given, which apply to the logarithms" if minus == "over" else "by the weights given"
 
 
 def direction_notes(description: Description) -> list[str]:
@@ -200,7 +200,7 @@ def inference_note(description: Description) -> str:
         return " ".join([*sentences, covariance_note(method)])
     made = ""
     if description.base is not None:
-        made = " on the log scale"
+        made = " on the log scale" if len(description.scales) == 1 else ", on the log scale for ratios"
     elif description.working_scale:
         made = f" on the {description.working_scale} scale"
     return f"Inference: {level} Wald intervals ({_reference(method)}){made}. Covariance: {method.covariance}."

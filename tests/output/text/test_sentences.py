@@ -304,3 +304,18 @@ def test_many_responses_are_counted_on_each_side_of_the_null():
 def test_a_factor_read_as_a_number_has_slopes(data):
     slopes = gi.slopes(glm("y ~ B * as.numeric(visit)", data.assign(visit=data.f.astype(str))), "visit", "B")
     assert_reads_as(slopes.explain(), slopes.table)
+
+
+@pytest.mark.parametrize("scale", ["both", "link", "response"])
+@pytest.mark.parametrize(("left", "family"), [("I(1 / y)", "gaussian"), ("y", "gamma")])
+def test_a_crossing_names_the_higher_response_under_a_falling_link(left, family, scale):
+    x = np.tile(np.linspace(1, 5, 20), 2)
+    data = pd.DataFrame({"A": np.repeat(["a", "b"], 20), "x": x})
+    data["y"] = np.where(data.A == "a", 8 - x, 2 + x) + np.resize([0.1, -0.1], 40)
+    prose = gi.interaction(glm(f"{left} ~ A * x", data, family), "A", "x", scale=scale).explain()
+    assert "a is higher in y just before that, and b just after" in prose
+
+
+def test_sentences_on_two_scales_say_which_intervals_are_on_the_log_scale(data):
+    prose = gi.compare(glm("log(t) ~ B", data), "B").explain()
+    assert "on the log scale for ratios" in prose
