@@ -78,7 +78,7 @@ def test_tall_clusters_are_summed_in_pieces(monkeypatch):
 def test_past_the_budget_the_df_are_a_lower_bound(monkeypatch):
     fit = gi.glm("y ~ B * x", clustered_data([5] * 40), cluster="g")
     exact = coefficient_rows(fit)[1]
-    monkeypatch.setattr(freedom, "MOST_WORK", 0)
+    monkeypatch.setattr(freedom, "_MOST_WORK", 0)
     bound = coefficient_rows(fit)[1]
     assert ((bound < exact) & (bound > 0.7 * exact)).all()
 
