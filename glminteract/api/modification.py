@@ -12,8 +12,8 @@ from glminteract.effects.additive import additive_measures, log_risks
 from glminteract.effects.answer import Answer, gather
 from glminteract.effects.description import Description, Method
 from glminteract.effects.extrapolation import extrapolation_notes
-from glminteract.effects.query import read_names, values_of
-from glminteract.effects.tallies import is_observed, tally
+from glminteract.effects.query import read_names, takes_levels
+from glminteract.effects.tallies import tally
 from glminteract.errors import GlmInteractError, check_level, listing
 from glminteract.output.results.modification import modification_sheets
 from glminteract.output.tables.sheets import Sheet, Shown
@@ -118,7 +118,7 @@ def effect_modification(
     cells = pd.concat([keys.to_frame(index=False).astype(object), cells], axis=1).assign(measure="joint")
     totals, cases = np.full((2, len(cells)), np.nan)
     rows = model.rows
-    if len(rows) and all(is_observed(rows, name, values_of(rows, logs.query, name)) for name in names):
+    if len(rows) and all(takes_levels(rows, logs.query, name) for name in names):
         totals, events = tally(model, logs.query, names)
         cases = cases if events is None else events
     tables = [cells.assign(cases=cases.ravel(), total=totals.ravel())]

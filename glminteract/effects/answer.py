@@ -13,7 +13,7 @@ from glminteract.effects.contrasts import contrast_axis, size_notes, within_othe
 from glminteract.effects.description import Axis, Description, Hypothesis
 from glminteract.effects.query import Query
 from glminteract.effects.tabulation import describe_method, infer, key_columns, stack
-from glminteract.errors import GlmInteractError, choose, is_number
+from glminteract.errors import GlmInteractError, choose, is_number, listing
 from glminteract.inference import multiplicity
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.pivots import Pivot
@@ -137,7 +137,14 @@ class Answer:
         check_limit("matrix entries", size, "This table", "Ask for fewer rows.")
         if adjust is not None:
             chosen = _read_adjustment(adjust, self.description)
-            return replace(self.described(adjust=chosen), adjust_is_default=False)
+            answer = replace(self.described(adjust=chosen), adjust_is_default=False)
+            if chosen != "none" and len(self.functions) > 1 and not answer.description.is_adjusted:
+                groups = listing(self.description.groups)
+                note = (
+                    f"adjust= works within each combination of {groups}, and each has one row: it changes nothing."
+                )
+                return answer.described(notes=[*self.description.notes, note])
+            return answer
         hypothesis = self.description.hypothesis or Hypothesis()
         if self.description.is_many:
             default = "bh"

@@ -16,8 +16,7 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import OK, STATUSES
 from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
-from glminteract.effects.curves import values_of
-from glminteract.effects.query import Query
+from glminteract.effects.query import Query, values_of
 from glminteract.effects.tabulation import adjust_rows, with_failures
 from glminteract.formula.variables import Variable
 from glminteract.models.model import Model

@@ -11,7 +11,7 @@ import numpy as np
 
 from glminteract.diagnostics.dependence import Dependence, find_dependences
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE
-from glminteract.effects.query import Query
+from glminteract.effects.query import Query, picks_rows
 from glminteract.formula.rows import Rows
 from glminteract.inference.functions import Functions
 from glminteract.models.pooled.rows import PooledFunctions
@@ -55,15 +55,8 @@ def find_conflict(rows: Rows, query: Query, terms_cancel: bool) -> Conflict | No
 
 def _moved(rows: Rows, query: Query) -> set[str]:
     """Name the variables that a query changes. One that only picks a group's own rows keeps every dependence."""
-    moved = {*query.wrt, *query.by, *query.at}
-    if query.average != "observed":
-        return moved
-    for name in query.by:
-        variable = rows.design.variables[name]
-        picks_rows = variable.is_factor or (rows.has_levels(variable) and name not in query.at)
-        if picks_rows and name not in query.setting and name not in query.wrt:
-            moved.remove(name)
-    return moved
+    picking = {name for name in query.by if picks_rows(rows, query, name)}
+    return {*query.wrt} | ({*query.by, *query.at} - picking)
 
 
 def _apart_from(rows: Rows, dependence: Dependence, moved: set[str]) -> set[str]:

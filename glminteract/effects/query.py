@@ -127,6 +127,20 @@ def values_of(rows: Rows, query: Query, name: str) -> Array:
     return default_values(rows, rows.design.variables[name])
 
 
+def takes_levels(rows: Rows, query: Query, name: str) -> bool:
+    """Tell whether a variable's values are levels, which rows either have or lack."""
+    variable = rows.design.variables[name]
+    if variable.is_factor:
+        return True
+    ends = rows.summary(variable).bounds
+    return rows.has_levels(variable) and bool(np.isin(values_of(rows, query, name), ends).all())
+
+
+def picks_rows(rows: Rows, query: Query, name: str) -> bool:
+    """Tell whether a by variable picks out each group's own rows, rather than being set in them."""
+    return query.average == "observed" and name not in query.setting and takes_levels(rows, query, name)
+
+
 def default_values(rows: Rows, variable: Variable) -> Array:
     """Return all of a factor's levels; a number's two values; or its mean and one SD either side, within its range."""
     if variable.levels is not None:

@@ -7,17 +7,8 @@ import numpy as np
 
 from glminteract.arrays import Array, joint_code
 from glminteract.effects.curves import places_among
-from glminteract.effects.query import Query, values_of
-from glminteract.formula.rows import Rows
+from glminteract.effects.query import Query, takes_levels, values_of
 from glminteract.models.model import Model
-
-
-def is_observed(rows: Rows, name: str, values: Array) -> bool:
-    """Tell whether some values of a variable are levels, which rows either have or lack."""
-    variable = rows.design.variables[name]
-    if variable.is_factor:
-        return True
-    return rows.has_levels(variable) and bool(np.isin(values, rows.summary(variable).bounds).all())
 
 
 def tally(model: Model, query: Query, names: Sequence[str]) -> tuple[Array, Array | None]:
@@ -30,7 +21,7 @@ def tally(model: Model, query: Query, names: Sequence[str]) -> tuple[Array, Arra
     places = [places_among(rows, name, values) for name, values in zip(names, axes, strict=True)]
     shape, kept = [len(values) for values in axes], np.all([each >= 0 for each in places], axis=0)
     for name, values in query.at.items():
-        if name not in names and is_observed(rows, name, values):
+        if name not in names and takes_levels(rows, query, name):
             kept &= places_among(rows, name, values) >= 0
     cell = joint_code([each[kept] for each in places], shape)
     counts = np.ones(len(rows)) if rows.counts is None else rows.counts

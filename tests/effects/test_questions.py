@@ -497,3 +497,9 @@ def test_weights_on_a_ratio_scale_are_said_to_apply_to_logarithms():
     planned = gi.compare(fit, "A", contrast={"any": {"a": -1, "b": 0.5, "c": 0.5}}, scale="ratio")
     assert "apply to the logarithms" in flat(planned)
     assert "over the geometric mean of all" in flat(gi.compare(fit, "A", contrast="effect", scale="ratio"))
+
+
+def test_an_adjustment_that_changes_nothing_says_so():
+    fit = glm("y ~ A * B", DATA)
+    assert "within each combination of A, and each has one row" in flat(gi.compare(fit, "B", by="A", adjust="holm"))
+    assert "one row" not in flat(gi.compare(fit, "A", by="B", adjust="holm"))

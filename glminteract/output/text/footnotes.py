@@ -74,7 +74,7 @@ def _scale(description: Description) -> str:
     if per:
         per = f",{per}"
     if description.origin is not None:
-        return f"the function's own. It was given {_scale(description.origin)}"
+        return f"the function's own. The rows that it was given have the scale {_scale(description.origin)}"
     if description.quantity == "additive":
         return f"excess relative risk of {description.outcome}, each level against the first"
     if description.base is not None:
