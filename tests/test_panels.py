@@ -159,6 +159,13 @@ def test_absorbed_terms_are_noted(both, formula, family, options):
         assert_same_anova(bar, dense, type=3)
 
 
+def test_merged_rates(both):
+    bar, dense = both("count ~ arm * A | unit", panel(), "poisson", exposure="t", cluster="unit")
+    assert gi.as_model(bar).diagnosis.cells.is_collapsed
+    assert_same_anova(bar, dense)
+    assert gi.anova(bar).table["reason"][0] == "unit is nested in arm"
+
+
 def test_disconnected_groups(both):
     data = panel(2)
     data["year"] += 10 * (data["unit"] % 3)

@@ -162,7 +162,9 @@ def subgroups(
         if lost := answer.model.rows.n_dropped - overall.rows.n_dropped:
             notes.append(f"Rows without a value of {name} are left out of its subgroups: {lost:,}.")
     descriptions = [gather([answer])[0][0] for answer in methods]
-    used = list(dict.fromkeys(note for each in descriptions for note in each.method.notes))
+    every = list(dict.fromkeys(note for each in descriptions for note in each.method.notes))
+    # A method that only some rows use is named with its condition, which says all that its bare name does.
+    used = [note for note in every if not any(other.startswith(f"{note.removesuffix('.')},") for other in every)]
     shared_df = descriptions[0].method.df if len({each.method.df for each in descriptions}) == 1 else None
     description = replace(descriptions[0], method=replace(descriptions[0].method, df=shared_df, notes=used))
     return Subgroups(pd.concat(tables, ignore_index=True), description, notes)

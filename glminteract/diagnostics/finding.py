@@ -17,7 +17,7 @@ class Finding:
     ----------
     kind : str
         ``missing_cell``, ``constant_in_level``, ``nested``, ``absorbed``, ``confounded``, ``collinear``,
-        ``separation`` or ``no_residual_df``; or, as advice, ``sparse_cell``, ``numeric_codes``,
+        ``separation``, ``singleton`` or ``no_residual_df``; or, as advice, ``sparse_cell``, ``numeric_codes``,
         ``missing_margin``, ``computed_column`` or ``overdispersion``.
     causes : list of (dict, str)
         Every cell concerned (empty if it is the whole model), each with its cause in words.

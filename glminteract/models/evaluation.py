@@ -118,7 +118,7 @@ def causes_within(model: Model, levels: Mapping[str, list[Any]], status: int) ->
     local, general = [], []
     for finding in model.faults:
         is_separation = finding.kind == "separation"
-        if finding.kind == "no_residual_df" or is_separation != (status == SEPARATED):
+        if finding.kind in ("no_residual_df", "singleton") or is_separation != (status == SEPARATED):
             continue
         for cell, text in finding.causes:
             if not cell:

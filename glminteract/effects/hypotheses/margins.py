@@ -1,6 +1,7 @@
 """Type 2 hypotheses: that the linear predictor lies in the span of some of the terms."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -29,7 +30,7 @@ class Submodels:
     @cached_property
     def _within_units(self) -> tuple[Array, Array]:
         """Only the columns orthogonal to many units, which are all that a submodel with the units can lack."""
-        factor = self._diagnosis.basis.cholesky
+        factor = replace(self._diagnosis.basis.cholesky, moments=self._moments)  # a rate's fit has other weights
         return self._with_coordinates(factor.centred(factor.inverse.corner))
 
     def _with_coordinates(self, orthonormal: Array) -> tuple[Array, Array]:
