@@ -66,6 +66,8 @@ def log_risks(
     Each exposure's reference level comes first.
     """
     rows, labels, exposures = model.rows, model.labels, names[-2:]
+    if model.is_many:
+        raise GlmInteractError("Additive interaction is for one response. For many, use gi.interaction.")
     scale = "ratio"
     if average is None:
         scale, average = "link", "balanced"

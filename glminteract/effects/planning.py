@@ -23,6 +23,7 @@ from glminteract.inference.covariance import Covariance
 from glminteract.inference.likelihood.dispersion import is_overdispersed
 from glminteract.limits import check_limit
 from glminteract.models.model import Model
+from glminteract.models.stated import NO_COVARIANCE
 
 _SAME = 1e-6  # of a column's largest value, which allows for one that was stored in single precision
 
@@ -35,8 +36,7 @@ def planned_model(model: Model, data: Any, sd: float | None) -> Model:
         raise GlmInteractError("This fit is separated, so it has no true values to plan with. State them instead.")
     model = _with_overdispersion(model)
     uncertainty, family = model.uncertainty, model.family
-    lacks_covariance = isinstance(uncertainty, Covariance) and bool(uncertainty.why_none) and model.fit is None
-    is_stated = lacks_covariance or not len(model.rows)
+    is_stated = uncertainty.label == NO_COVARIANCE or not len(model.rows)
     if data is None and sd is None and not is_stated:
         return model
     is_plain_glm = model.fit is not None and not uncertainty.is_robust

@@ -21,6 +21,8 @@ from glminteract.inference.covariance import Covariance, read_covariance
 from glminteract.models.model import Model, Predictor
 from glminteract.models.transformed import response_scale
 
+NO_COVARIANCE = "none given"
+
 
 def from_coefficients(
     formula: str,
@@ -84,7 +86,7 @@ def from_coefficients(
         rows, response, event, estimability = diagnosis.rows, sample.label, sample.event, Estimability.of(diagnosis)
     given, order = _read_coefficients(coefficients, rows.design.columns)
     covariance = Covariance(
-        np.full((len(order), 1), np.nan), "none given", check_df(df), why_none="no covariance was given"
+        np.full((len(order), 1), np.nan), NO_COVARIANCE, check_df(df), why_none="no covariance was given"
     )
     parameters, inferences = given.to_numpy()[order], {}
     if cov is not None:

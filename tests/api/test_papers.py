@@ -215,6 +215,7 @@ FIT = glm("z ~ A + B * x", DATA, "binomial")
             lambda: sizes(gi.from_coefficients("~ A * B", [0.1] * 6, levels=LEVELS, family="negative_binomial")),
             "depends on alpha",
         ),
+        (lambda: gi.effect_modification(gi.fit_many("~ A * B", DATA, DATA[["y", "w"]].T), "A", "B"), "one response"),
         (lambda: gi.power(FIT, "A", "B"), "no test on the link scale"),
         (lambda: gi.power(FIT, "B", "x", sd=1), "sets its own variance"),
         (lambda: gi.power(glm("y ~ A * B", DATA, cluster="g"), "A", "B", data=DATA), "independent rows"),
@@ -286,3 +287,26 @@ def test_a_stated_model_plans_with_its_own_rows():
     with_rows = gi.from_coefficients("y ~ A * B", coefficients, data=DATA)
     assert sizes(with_rows, sd=1) == sizes(STATED, sd=1, data=DATA)
     assert gi.power(STATED, "A", "B", sd=1, n=10**12).table["power"][0] == 1
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: smf.mixedlm("I(y + g % 3) ~ A * B", DATA, groups="g").fit(),
+        lambda: smf.mnlogit("f ~ A * B", DATA).fit(disp=0),
+        lambda: smf.phreg("t ~ A * B", DATA, status=DATA.z).fit(),
+    ],
+)
+def test_power_keeps_the_covariance_of_a_fit_that_is_no_glm(fit):
+    fit = fit()
+    test = gi.anova(fit, term="A:B", test="wald", inference="classical").table.iloc[0]
+    chi2 = test["statistic"] if np.isinf(test["df_resid"]) else test["statistic"] * test["df"]
+    expected = stats.ncx2.sf(stats.chi2.isf(0.05, test["df"]), test["df"], chi2)
+    assert gi.power(fit, "A", "B", n=len(DATA)).table["power"][0] == pytest.approx(expected, abs=0.005)
+    with pytest.raises(gi.GlmInteractError, match="independent rows"):
+        gi.power(fit, "A", "B", sd=1)
+
+
+def test_a_ratio_of_ratios_of_means_is_named():
+    fit = glm("t ~ A * B", DATA, "gamma", link="log")
+    assert "Ratio of ratios of means (multiplicative)" in repr(gi.effect_modification(fit, "A", "B"))

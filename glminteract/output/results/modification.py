@@ -12,6 +12,10 @@ from glminteract.output.tables.sheets import Sheet, tidy
 from glminteract.output.text import footnotes
 
 
+def _plural(ratio: str) -> str:
+    return ratio.replace("ratio of", "ratios of", 1) if ratio.startswith("ratio of") else f"{ratio}s"
+
+
 def modification_sheets(table: pd.DataFrame, description: Description, cautions: Sequence[str]) -> list[Sheet]:
     strata, exposures = description.axes[0].sources
     ratio, shape = effect_name(description), (len(strata.levels), len(exposures.levels))
@@ -40,7 +44,7 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
     cells_sheet = Sheet(title, pd.DataFrame(columns))
 
     names = {
-        "multiplicative": f"Ratio of {ratio.lower()}s (multiplicative)",
+        "multiplicative": f"Ratio of {_plural(ratio.lower())} (multiplicative)",
         "reri": "RERI (additive)",
         "attributable_proportion": "Attributable proportion",
         "synergy_index": "Synergy index",
