@@ -68,6 +68,7 @@ def constrained(loss, function, null, start):
 
 def glm_score(model, function, null):
     """The squared score statistic, from a statsmodels GLM's own likelihood."""
-    beta = constrained(lambda beta: -model.loglike(beta), function, null, np.full(model.exog.shape[1], 0.1))
+    # A mean log-likelihood keeps the first step short.
+    beta = constrained(lambda beta: -model.loglike(beta) / model.nobs, function, null, np.full(4, 0.1))
     score = model.score(beta)
     return score @ np.linalg.solve(-model.hessian(beta, observed=False), score)
