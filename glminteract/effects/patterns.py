@@ -23,7 +23,7 @@ def class_names(levels: Sequence[str]) -> list[str]:
 
 def classify(effects: Array, are_found: Array, difference_is_found: Array, sum_is_found: Array) -> Array:
     """Return each response's position in `class_names`. The first two arrays have a row for each level."""
-    first, second = effects
+    first, second = np.nan_to_num(effects)  # a gene without reads at one level shows no effect there
     in_first, in_second = are_found
     is_larger = np.abs(second) > np.abs(first)
     is_same_way = first * second > 0

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from glminteract.arrays import Array
 from glminteract.cells.span import beyond_noise
@@ -19,6 +20,7 @@ from glminteract.inference.wald import estimable_part, wald
 _NEGLIGIBLE = 1e-7  # of a function's length: a smaller part in some subspace is rounding error
 _NO_VARIANCE = "the response has no residual variation to estimate a variance from"
 _CONSTANT = "the response is constant"
+_NO_READS = "the gene has no reads in any of the samples compared"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Moderated(Uncertainty):
     values: Array  # responses by samples
     gaps: Gaps
     unjudged: list[Unjudged]
+    zeros: sparse.csr_array | None = None  # laid out as `values`; marks the counts of 0
 
     def with_df(self, df: float) -> "Moderated":
         return replace(self, df=np.full(len(self.variance), df))
@@ -78,7 +81,19 @@ class Moderated(Uncertainty):
             lost = batch.deficient[is_lost[row]]
             status[row, lost] = NOT_ESTIMABLE
             reason[row, lost] = self.gaps.explain(shared[[row]], self.values[lost])
+        is_unread = self._compares_zeros(shared)
+        status[is_unread], reason[is_unread] = NOT_ESTIMABLE, _NO_READS
         return Errors(error, self.df, reason, status)
+
+    def _compares_zeros(self, shared: Array) -> Array:
+        """Mark the comparisons among counts of 0 alone. Their logs per million differ only as the libraries do."""
+        if self.zeros is None:
+            return np.zeros((len(shared), len(self.variance)), bool)
+        by_sample = self.gaps.basis @ shared.T
+        sizes = np.abs(by_sample)
+        total = sizes.sum(axis=0)
+        is_comparison = np.abs(by_sample.sum(axis=0)) < _NEGLIGIBLE * total
+        return np.transpose(is_comparison & (self.zeros @ sizes > (1 - _NEGLIGIBLE) * total))
 
     def _verdicts(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """Return the status of what is estimable, and the reason that applies if it has no error."""
@@ -126,6 +141,7 @@ class Moderated(Uncertainty):
             catalogue=self.catalogue.take(places),
             constant=self.constant[places],
             values=self.values[places],
+            zeros=None if self.zeros is None else self.zeros[places],
         )
 
     def of_response(self, response: Any) -> tuple[int, "Moderated", Array]:

@@ -34,6 +34,7 @@ def many_model(fits: ResponseFits, catalogue: Catalogue) -> Model:
         values=study.values,
         gaps=Gaps(study.diagnosis.rows, study.basis),
         unjudged=_between_subjects(study),
+        zeros=study.zeros,
     )
     return Model(
         predictors=[Predictor(Estimability.of(study.diagnosis))],

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy import linalg, sparse
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.diagnosis import Diagnosis
@@ -37,6 +37,7 @@ class Study:
     facts: dict[str, Array]  # about each sample, such as its number of cells
     notes: list[str]
     unit: str = ""  # of the values, where they are known to be log2
+    zeros: sparse.csr_array | None = None  # of counts: marks the values that stand for no reads
 
     @cached_property
     def subjects(self) -> list[Subjects]:

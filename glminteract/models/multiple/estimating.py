@@ -17,7 +17,7 @@ from glminteract.diagnostics.separation import Separation
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.inference.covariance import Covariance
-from glminteract.inference.uncertainty import Joint, Restriction
+from glminteract.inference.uncertainty import Joint, Restriction, Uncertainty
 from glminteract.models.model import Model
 from glminteract.models.multiple.likelihood import Likelihood
 from glminteract.models.multiple.newton import Maximum, maximize
@@ -115,6 +115,13 @@ class Estimate:
             likelihood.to_parameters @ blind[:, information > _LEAST] / np.sqrt(information[information > _LEAST])
         )
 
+    def automatic(self) -> Uncertainty:
+        """Return the default's uncertainty. G clusters' scores sum to 0, which leaves their covariance G - 1 df."""
+        covariance = self.covariance
+        if self.sandwich is not None and self.sandwich.clusters is not None:
+            covariance = replace(covariance, df=min(covariance.df, float(self.sandwich.clusters.max())))
+        return covariance
+
     def _refit(self, build: Callable[["Estimate"], Model], rows: Rows) -> Model:
         likelihood = replace(self.likelihood, rows=rows)
         return build(replace(self, likelihood=likelihood, maximum=maximize(likelihood)))
@@ -125,6 +132,7 @@ class Estimate:
         if maximum.flat.size:
             faults = [*faults, *likelihood.explain_separation(maximum.coordinates, maximum.flat)]
         fields.setdefault("rows", likelihood.rows)
+        fields.setdefault("inferences", {"auto": self.automatic})
         ratios = None
         if maximum.converged:
             ratios = LikelihoodRatios(covariance.root, covariance.label, np.inf, estimate=self)

@@ -122,7 +122,8 @@ def _unconverged(model: Model, remedy: str) -> Model:
     )
     warn(note)
     covariance = no_covariance(len(model.parameters))
-    return replace(model, uncertainty=covariance, likelihood_ratios=None, refit=None, notes=[note, *model.notes])
+    notes = [note, *model.notes]
+    return replace(model, uncertainty=covariance, inferences={}, likelihood_ratios=None, refit=None, notes=notes)
 
 
 def note_errors(model: Model, result: Any, theirs: slice, ours: slice) -> Model:

@@ -48,8 +48,23 @@ def _traits(model: Model) -> dict[str, Any]:
         "their coefficients": model.design.columns,
         "their number of rows": len(model.rows),
         "their offsets": "an offset" if model.sample and model.sample.offset is not None else "none",
+        "their weights": _kinds_of_weights(model),
+        "their penalties": "Firth's" if model.fit and model.fit.solution.is_penalised else "none",
         "their covariances": model.uncertainty.label,
     }
+
+
+def _kinds_of_weights(model: Model) -> str:
+    """Name the weights that a fit has. Their values may differ between copies, as estimated propensities do."""
+    sample = model.sample
+    if sample is None:
+        return "none"
+    kinds = {
+        "freq_weights": sample.freq_weights,
+        "var_weights": sample.var_weights,
+        "sampling_weights": sample.sampling_weights,
+    }
+    return " and ".join(name for name, values in kinds.items() if values is not None) or "none"
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from glminteract.arrays import Array
 from glminteract.cells.span import Span
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import GlmInteractError
+from glminteract.inference.likelihood.constrained import Constrained
 from glminteract.models.model import Model, Predictor
 from glminteract.models.pooled.copies import CopyRows, check_alike, on_common_design
 from glminteract.models.pooled.rows import Pooled
@@ -37,16 +38,13 @@ def for_each_copy(model: Model, change: Callable[[Model], Model]) -> Model:
 
 
 def _together(pooled: Pooled) -> Model:
-    copies, first, to_common, inferences = pooled.copies, pooled.copies[0], pooled.to_common, {}
-    # Rubin's rules need errors and df. Those of a robust or mixed model have a small-sample form, and no others do.
-    if first.uncertainty.is_robust or first.fit is None:
-        inferences["auto"] = partial(pooled.each, _automatic)
+    copies, first, to_common = pooled.copies, pooled.copies[0], pooled.to_common
     return replace(
         first,
         predictors=[_open_in_any(place, copies, to_common) for place in range(len(first.predictors))],
         parameters=np.mean([to @ copy.parameters for to, copy in zip(to_common, copies, strict=True)], axis=0),
         uncertainty=pooled,
-        inferences=inferences,
+        inferences={"auto": partial(pooled.each, _automatic)},
         diagnosis=first.diagnosis and replace(first.diagnosis, known_faults=_known_faults(copies)),
         fit=None,
         likelihood_ratios=None,
@@ -58,7 +56,14 @@ def _together(pooled: Pooled) -> Model:
 
 
 def _automatic(copy: Model) -> Model:
-    return copy.under("auto")
+    """Give a copy the default's errors and df, which allow for few clusters or overdispersion.
+
+    Rubin's rules pool nothing else, so its tests by constrained fits are left behind.
+    """
+    automatic = copy.under("auto")
+    if isinstance(automatic.uncertainty, Constrained):
+        return replace(automatic, uncertainty=automatic.uncertainty.wald)
+    return automatic
 
 
 def _open_in_any(place: int, copies: Sequence[Model], to_common: Sequence[Array]) -> Predictor:

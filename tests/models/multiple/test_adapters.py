@@ -183,7 +183,7 @@ def test_offsets_and_exposures_enter_the_count_part_and_the_latent_scale():
 @pytest.mark.parametrize("fitter", [ordinal, multinomial])
 def test_robust_errors_are_statsmodels(fitter, options):
     fit = fitter(DATA, "x", BFGS | options)
-    slopes, place = gi.slopes(fit, "x", scale="link").table, int(fitter is multinomial)
+    slopes, place = gi.slopes(fit, "x", scale="link", inference="classical").table, int(fitter is multinomial)
     np.testing.assert_allclose(slopes.std_error, np.asarray(fit.bse)[place], rtol=1e-4)
     assert (slopes.df == (29 if "use_t" in options else np.inf)).all()
     assert "Wald" in str(gi.anova(fit))
@@ -292,3 +292,24 @@ def test_a_model_that_was_changed_after_its_fit_is_refused():
     fit.model.surv.offset_s = [np.linspace(0, 1, fit.model.surv.n_obs)]
     with pytest.raises(gi.GlmInteractError, match="likelihood is not that"):
         gi.as_model(fit)
+
+
+def test_few_clusters_give_t_tests_by_default():
+    groups = np.arange(len(DATA)) % 5
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+    for fit in (cox(DATA, options={"groups": groups}), multinomial(DATA, options=BFGS | clustered)):
+        default, classical = (gi.compare(fit, "B", inference=name).table for name in ("auto", "classical"))
+        assert_same(default, classical, ["estimate", "std_error"])
+        assert (default.df == 4).all()
+        assert np.isinf(classical.df).all()
+        assert (gi.anova(fit).table.df_resid == 4).all()
+
+
+def test_a_cox_models_measures_of_one_null_have_one_p_value():
+    fit = cox(DATA[DATA.A != "c"].astype({"A": str}))
+    default, classical = (
+        gi.additive_interaction(fit, "A", "B", inference=name).table for name in ("auto", "classical")
+    )
+    assert_same(default, classical, ["estimate", "std_error"])
+    assert default.p_value[0] == pytest.approx(default.p_value[1], rel=1e-4)
+    assert classical.p_value[0] != pytest.approx(classical.p_value[1], rel=1e-3)

@@ -314,3 +314,23 @@ def test_what_pooling_cannot_do_is_refused(logistic):
     for message, call in calls.items():
         with pytest.raises(gi.GlmInteractError, match=message):
             call()
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_pooling_keeps_the_defaults_allowance_for_dispersion(family):
+    fit = glm("visits ~ A * B", DATA[:120], family)
+    own, classical = (gi.compare(fit, "B", scale="link", inference=name).table for name in ("auto", "classical"))
+    assert own.std_error[0] > 1.005 * classical.std_error[0]
+    pooled = gi.pool([fit, fit])
+    assert_same(gi.compare(pooled, "B", scale="link").table, own, ["std_error"])
+    assert_same(gi.compare(pooled, "B", scale="link", inference="classical").table, classical, ["std_error"])
+    assert np.isfinite(gi.anova(pooled).table.df_resid).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "what"),
+    [({"penalty": "firth"}, "their penalties"), ({"freq_weights": np.full(240, 2)}, "their weights")],
+)
+def test_fits_with_other_weights_or_penalties_are_refused(options, what):
+    with pytest.raises(gi.GlmInteractError, match=what):
+        gi.pool([gi.glm("z ~ A * B", DATA, "binomial", **own) for own in ({}, options)])

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError, is_number
+from glminteract.errors import GlmInteractError, is_number, listing
 from glminteract.fitting.many.counts import libraries
 from glminteract.fitting.many.counts.voom import log_cpm
 from glminteract.fitting.many.reading.counts import check_counts, require_reads
@@ -13,12 +14,18 @@ from glminteract.fitting.many.reading.scales import is_whole
 from glminteract.fitting.many.study import Study
 
 _FEWEST_GENES = 10  # fewer show neither a typical ratio nor a curve
+# HTSeq and STAR list the reads that they gave to no gene as further rows.
+_TALLIES = [
+    *["__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"],
+    *["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"],
+]
 
 
 def normalise(study: Study, min_count: float) -> tuple[Study, Array]:
     """Keep the genes with enough reads, as log2 counts per million. Return the effective library sizes too."""
     if not is_number(min_count) or min_count < 0:
         raise GlmInteractError(f"min_count must be a number of reads, 0 or more, not {min_count!r}.")
+    study = _without_tallies(study)
     check_counts(study.values, study.names, study.labels)
     n_samples = libraries.samples_needed(study.basis)
     is_kept = libraries.is_expressed(study.values, min_count, n_samples)
@@ -48,5 +55,20 @@ def normalise(study: Study, min_count: float) -> tuple[Study, Array]:
         facts=study.facts | {"lib_size": sizes.astype(int) if is_whole(sizes) else sizes, "norm_factor": factors},
         notes=notes,
         unit="log2 CPM",
+        zeros=sparse.csr_array(counts == 0),
     )
     return normalised, sizes * factors
+
+
+def _without_tallies(study: Study) -> Study:
+    is_gene = ~study.names.isin(_TALLIES)
+    if is_gene.all() or not is_gene.any():
+        return study
+    note = f"Rows that count unassigned reads were left out: {listing(study.names[~is_gene].tolist())}."
+    return replace(
+        study,
+        values=study.values[is_gene],
+        names=study.names[is_gene],
+        annotation=study.annotation[is_gene].reset_index(drop=True),
+        notes=[*study.notes, note],
+    )

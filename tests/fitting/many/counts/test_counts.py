@@ -191,3 +191,29 @@ def test_rarefied_and_small_counts_are_counts():
     rarefied = rng.multinomial(20_000, rng.dirichlet(np.ones(100)), 12).T
     assert len(gi.fit_counts("~ A", SHEET, rarefied).responses) > 80
     assert len(gi.fit_counts("~ A", SHEET, rng.poisson(12, (50, 12)), min_count=1).responses) == 50
+
+
+@pytest.mark.parametrize(("silent", "other"), [("a", "b"), ("b", "a")])
+def test_cells_without_reads_are_not_compared_by_their_library_sizes(silent, other):
+    sheet = pd.DataFrame({"A": list("aaaaaabbbbbb"), "B": list("uv") * 6})
+    mean = np.random.default_rng(0).lognormal(5, 1, (200, 1)) * np.where(sheet.B == "v", 8, 1)
+    mean[:2, silent == sheet.A] = 0
+    mean[0, sheet.B == "v"] *= 200
+    mean[2, (silent == sheet.A) & (sheet.B == "u")] = 0
+    fit = gi.fit_counts("~ A * B", sheet, np.random.default_rng(1).poisson(mean))
+    table = gi.compare(fit, "B", by="A").table
+    lost = table[table.status != "ok"]
+    assert lost[["response", "A"]].to_numpy().tolist() == [[0, silent], [1, silent]]
+    assert lost[["estimate", "p_value"]].isna().all(axis=None)
+    assert lost.reason.str.contains("no reads").all()
+    assert gi.patterns(fit, "A", "B").table.pattern[:2].tolist() == [f"only in {other}", "no evidence"]
+    assert (gi.means(fit, ["A", "B"]).table.status == "ok").all()
+
+
+def test_a_counters_tallies_of_unassigned_reads_are_not_genes():
+    rng = np.random.default_rng(0)
+    genes = pd.DataFrame(rng.poisson(80, (60, len(SHEET))), [f"g{number}" for number in range(60)], SHEET.index)
+    tallies = pd.DataFrame(rng.integers(1e4, 1e6, (2, len(SHEET))), ["__no_feature", "N_unmapped"], SHEET.index)
+    found = interaction(SHEET, pd.concat([tallies, genes]))
+    pd.testing.assert_frame_equal(found.table, interaction(SHEET, genes).table)
+    assert "__no_feature" in str(found)
