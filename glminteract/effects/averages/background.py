@@ -12,7 +12,7 @@ from glminteract.diagnostics.factors import Nesting
 from glminteract.effects.averages.grid import OFFSET, Grid, Layer
 from glminteract.effects.averages.offsets import split_offset
 from glminteract.effects.description import Averaging
-from glminteract.effects.query import Query, default_values
+from glminteract.effects.query import Query, default_values, picks_rows
 from glminteract.errors import listing
 from glminteract.formula.operands import NumberOperand
 from glminteract.formula.rows import Rows
@@ -67,10 +67,7 @@ def make_grid(model: Model, query: Query) -> Grid:
 
 def _selecting(rows: Rows, query: Query) -> list[Variable]:
     """List the by variables whose groups keep their own rows. The others are set."""
-    if query.average != "observed":
-        return []
-    candidates = [rows.design.variables[name] for name in query.by if name not in query.setting]
-    return [each for each in candidates if each.is_factor or (each.name not in query.at and rows.has_levels(each))]
+    return [rows.design.variables[name] for name in query.by if picks_rows(rows, query, name)]
 
 
 def _has_log_exposure(model: Model) -> bool:

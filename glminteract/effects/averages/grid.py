@@ -154,7 +154,7 @@ class Grid:
         """Find where the rows' own values stand on a by axis."""
         variable, axis = self.rows.design.variables[name], self.by[name]
         if not variable.is_factor:
-            return (values == axis[1]).astype(np.intp)
+            return (values != axis[0]).astype(np.intp)
         positions = np.zeros(len(variable.levels or []), np.intp)
         positions[axis] = np.arange(len(axis))
         return positions.take(values)

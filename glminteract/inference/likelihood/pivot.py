@@ -80,6 +80,9 @@ class ConstrainedPivot(Pivot):
         statistics[is_met] = 0
         rows = np.flatnonzero(self._is_taken & np.isfinite(goals) & ~is_met)
         statistics[rows] = self._solve(rows, goals[rows], are_statistics=False)
+        # A fit may reach the null value across a pole, as that of 1 / x, and so from the other side.
+        sided = rows[np.isfinite(self._estimate[rows])]
+        statistics[sided] = np.copysign(statistics[sided], self._estimate[sided] - nulls[sided])
         for row in rows[np.isnan(statistics[rows])].tolist():
             self._failures[row] = "the fit constrained to the null value did not converge, so there is no test"
         return statistics
