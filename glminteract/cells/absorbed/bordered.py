@@ -12,6 +12,7 @@ from glminteract.cells.absorbed.operators import Operator
 from glminteract.cells.triangles import invert_upper
 
 _TINY = 1e-300  # the weight of a unit whose information has underflowed
+_FEW_UNITS = 50  # most estimates involve no unit or one; picking them out pays below one in so many
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,10 @@ class Bordered(Operator):
         moments = self.moments
         by_unit = np.zeros((len(moments.weights), multipliers.shape[1]))
         by_unit[self.units] = multipliers
-        return self.others.T @ np.vstack([moments.border @ (by_unit * moments.reciprocals[:, None]), by_unit])
+        is_used = by_unit.any(axis=1)
+        used = np.flatnonzero(is_used) if np.count_nonzero(is_used) * _FEW_UNITS < len(is_used) else slice(None)
+        sums = moments.border[:, used] @ (by_unit[used] * moments.reciprocals[used, None])
+        return self.others.T @ np.vstack([sums, by_unit])
 
     def _split(self, values: Array) -> tuple[Array, Array]:
         return values[: len(self.units)], values[len(self.units) :]

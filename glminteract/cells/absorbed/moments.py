@@ -23,21 +23,21 @@ class Border:
         self._is_dense = self._size * units.n_cells <= _DENSE_SUMS * len(units.cell)
 
     @cached_property
-    def _pairs(self) -> list[Array]:
-        return [part.cell * self._units.n_cells + self._units.cell for part in self._parts]
+    def _places(self) -> list[Array]:
+        """For each part, where a slot's first column goes among that part's sums."""
+        return [part.cell * (part.width * self._units.n_cells) + self._units.cell for part in self._parts]
 
     def sums(self, values: Array) -> Matrix:
         """Sum the values times each column of the other parts (rows) in each unit (columns)."""
         if not self._is_dense:
             return sparse.vstack([self._sparse_sums(part, values) for part in self._parts], format="csr")
         n_units = self._units.n_cells
-        sums, start = np.zeros((self._size, n_units)), 0
-        for part, pair in zip(self._parts, self._pairs, strict=True):
-            own = sums[start : start + part.n_cells * part.width].reshape(part.n_cells, part.width, n_units)
-            for place, product in enumerate(part.weighted(values)):
-                own[:, place] = np.bincount(pair, product, part.n_cells * n_units).reshape(-1, n_units)
+        sums, start = np.zeros(self._size * n_units), 0
+        for part, places in zip(self._parts, self._places, strict=True):
+            for column, product in enumerate(part.weighted(values)):
+                np.add.at(sums[(start + column) * n_units :], places, product)
             start += part.n_cells * part.width
-        return sums
+        return sums.reshape(self._size, n_units)
 
     def _sparse_sums(self, part: Part, values: Array) -> Matrix:
         rows = part.cell * part.width + np.arange(part.width)[:, None]
