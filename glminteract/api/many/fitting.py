@@ -67,6 +67,7 @@ def fit_many(
     pseudobulk : str or False, optional
         The column of donors, if the rows are single cells. The cells of each donor and combination of the formula's
         variables are averaged into one sample. False says that the rows are independent, however they look.
+        A donor's several samples form a block, unless `block` or the formula says otherwise.
     genes : DataFrame or Series, optional
         Annotation, matched to the responses by id, for tables and plots. The default is an AnnData's ``var``.
     layer : str, optional
@@ -132,6 +133,7 @@ def fit_counts(
     pseudobulk : str or False, optional
         The column of donors, if the rows are single cells. The cells of each donor and combination of the formula's
         variables are summed into one sample. False says that the rows are independent, however they look.
+        A donor's several samples form a block, unless `block` or the formula says otherwise.
     min_count : float
         The reads, in a library of median size, that a gene needs in about as many samples as the smallest group has.
 

@@ -12,6 +12,7 @@ from scipy import linalg, sparse
 from glminteract.arrays import Array
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.errors import GlmInteractError, warn
+from glminteract.fitting.many.groups import indicators
 from glminteract.fitting.many.reading import storage
 from glminteract.fitting.many.reading.genes import read_annotation, repeated_ids
 from glminteract.fitting.many.reading.matrices import Assay
@@ -84,7 +85,11 @@ def read_study(
         pooling = _pool(assay, frame, pseudobulk, block)
         assay = combine(assay, pooling)
         frame = _read_frame(formula, assay, block, context)
-        notes += [*pooling.notes, *_shared_donors(pooling, frame, pseudobulk, block)]
+        notes += pooling.notes
+        if block is None and _leaves_donors_out(pooling, frame, pseudobulk):
+            block = pseudobulk
+            frame = _read_frame(formula, assay, block, context)
+            notes.append(f"Each {block} gives several samples, which form a block.")
         facts["n_cells"] = pooling.sheet["n_cells"].to_numpy()[frame.positions]
     elif pseudobulk is None:
         notes += _check_replicates(assay, frame, block)
@@ -131,10 +136,13 @@ def _pool(assay: Assay, frame: ModelFrame, donor: str, block: str | None) -> Poo
     return pool_cells(assay.samples, donor, factors, numbers)
 
 
-def _shared_donors(pooling: Pooling, frame: ModelFrame, donor: str, block: str | None) -> list[str]:
-    if block is not None or donor in frame.rows.design.variables or pooling.sheet[donor].is_unique:
-        return []
-    return [f"Samples of one {donor} are taken as independent. Pass block={donor!r} to let them be correlated."]
+def _leaves_donors_out(pooling: Pooling, frame: ModelFrame, donor: str) -> bool:
+    """Tell whether donors give several samples, which the formula would take as independent."""
+    codes = pd.factorize(pooling.sheet[donor].iloc[frame.positions])[0]
+    if codes.max() + 1 == len(codes):
+        return False
+    matrix, donors = frame.rows.matrix(), indicators(codes)
+    return bool(np.linalg.matrix_rank(np.hstack([matrix, donors])) > np.linalg.matrix_rank(matrix))
 
 
 def _check_replicates(assay: Assay, frame: ModelFrame, block: Any) -> list[str]:

@@ -30,11 +30,11 @@ def interaction(fit):
 def test_counts_are_summed_by_donor_and_condition(form, monkeypatch):
     monkeypatch.setattr(storage, "_BLOCK", 9000)
     sheet, counts = draw_cells()
-    expected = gi.fit_counts(FORMULA, *by_hand(sheet, counts, "sum"))
+    expected = gi.fit_counts(FORMULA, *by_hand(sheet, counts, "sum"), block="donor")
     fit = gi.fit_counts(FORMULA, anndata.AnnData(form(counts[::-1].astype(np.uint8)), sheet[::-1]), pseudobulk="donor")
     assert_same(interaction(fit), interaction(expected))
     assert fit.samples["n_cells"]["d3, stim"] == len(sheet.query("donor == 'd3' and treatment == 'stim'"))
-    assert "640 cells make 16 samples" in repr(fit) and "block='donor'" in repr(fit)
+    assert "640 cells make 16 samples" in repr(fit) and "form a block" in repr(fit)
 
 
 def test_blocks_numbers_and_missing_labels():
@@ -45,7 +45,7 @@ def test_blocks_numbers_and_missing_labels():
     for block in ("donor", sheet["donor"].to_numpy()):
         fit = gi.fit_counts(FORMULA, sheet, sparse.csc_array(counts.T), pseudobulk="donor", block=block)
         assert_same(interaction(fit), expected)
-        assert "Cells dropped for missing values: 5." in fit.notes and "block=" not in repr(fit)
+        assert "Cells dropped for missing values: 5." in fit.notes and "form a block" not in repr(fit)
 
 
 def test_a_dose_splits_a_donor_and_an_age_does_not():
@@ -149,3 +149,18 @@ def test_a_large_cohort_is_left_alone():
     sheet = pd.DataFrame({"arm": rows % 2, "patient": rows // 2, "age": rng.normal(size=1200), "cell": rows % 2})
     sheet = sheet.assign(batch_id=rows // 100, sample_type=rows % 3, patient_sex=rows // 600, sample=rows)
     assert gi.fit_many("~ arm", sheet, rng.normal(size=(20, 1200))).notes == []
+
+
+def test_a_donors_several_samples_are_a_block_by_default():
+    rng = np.random.default_rng(0)
+    cells = pd.DataFrame({"donor": rng.integers(8, size=800), "B": rng.choice(["u", "v"], 800)})
+    cells["A"] = np.where(cells.donor < 4, "a", "b")
+    reads = rng.poisson(rng.lognormal(0, 0.5, (400, 8))[:, cells.donor])
+    default, stated = (
+        gi.compare(gi.fit_counts("~ A * B", cells, reads, pseudobulk="donor", **options), "A").table
+        for options in ({}, {"block": "donor"})
+    )
+    pd.testing.assert_frame_equal(default, stated)
+    assert (default.p_value < 0.05).mean() < 0.08
+    paired = gi.fit_counts("~ factor(donor) + B", cells, reads, pseudobulk="donor")
+    assert "form a block" not in str(gi.compare(paired, "B"))
