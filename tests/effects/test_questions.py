@@ -503,3 +503,19 @@ def test_an_adjustment_that_changes_nothing_says_so():
     fit = glm("y ~ A * B", DATA)
     assert "within each combination of A, and each has one row" in flat(gi.compare(fit, "B", by="A", adjust="holm"))
     assert "one row" not in flat(gi.compare(fit, "A", by="B", adjust="holm"))
+
+
+def test_a_number_needed_to_treat_has_the_reciprocals_of_the_differences_ends():
+    counts = D({"arm": ["c", "t", "c", "t"], "sex": list("ffmm"), "s": [77, 75, 91, 48], "n": [149, 163, 166, 141]})
+    effects = gi.compare(glm("cbind(s, n - s) ~ arm * sex", counts, "binomial"), "arm", by="sex", scale="response")
+    needed, ends = effects.transform(lambda rows: -1 / rows).table, effects.table[["conf_low", "conf_high"]]
+    np.testing.assert_allclose(needed.loc[1, ["conf_low", "conf_high"]].astype(float), -1 / ends.loc[1], rtol=1e-4)
+    assert needed["conf_high"][0] == np.inf and (needed["statistic"] > 0).all()
+
+
+@pytest.mark.parametrize("chosen", [[1], [0], [1, 0]])
+def test_a_group_coded_as_a_number_keeps_its_own_rows_when_at_names_it(chosen):
+    fit = glm("z ~ high * B + x", DATA.assign(high=(DATA.x + DATA.w > 3) * 1), "binomial")
+    options = {"by": "high", "average": "observed", "scale": "response", **CLASSICAL}
+    for ask in (gi.means, lambda fit, **options: gi.compare(fit, "B", **options)):
+        assert_same(ask(fit, at={"high": chosen}, **options), ask(fit, **options).table.iloc[chosen])
