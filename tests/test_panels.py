@@ -176,6 +176,25 @@ def test_disconnected_groups(both):
     assert_same_answers(bar, dense, *QUESTIONS)
 
 
+def test_a_term_that_two_factors_absorb_together(both):
+    data = panel().assign(age=lambda data: data["year"] - 1960 + data["state"])
+    bar, dense = both("y ~ poly(age, 2) + x | unit + year", data)
+    assert "the effects of unit and year absorb 1 df of poly(age, 2)" in gi.audit(bar).findings[0].message
+    assert_same_fit(bar, dense)
+    assert_same_anova(bar, dense)
+
+
+def test_many_units_written_as_a_factor(monkeypatch):
+    data = panel(1).query("unit not in (1, 7)")
+    dense = gi.glm("count ~ A * x + factor(unit)", data, "poisson", cov_type="HC1")
+    monkeypatch.setattr(terms, "MANY_UNITS", 5)
+    fast = gi.glm("count ~ A * x + factor(unit)", data, "poisson", cov_type="HC1")
+    assert gi.as_model(fast).diagnosis.basis.units is not None
+    pd.testing.assert_series_equal(fast.params, dense.params)
+    pd.testing.assert_series_equal(fast.bse, dense.bse)
+    assert_same(gi.anova(fast).table, gi.anova(dense).table)
+
+
 def test_terms_confounded_within_units_are_a_fault(both):
     data = panel().assign(twin=lambda data: data["x"] + data["size"])
     with pytest.warns(gi.DesignWarning, match="confounded"):

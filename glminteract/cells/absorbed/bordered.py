@@ -49,8 +49,8 @@ class Bordered(Operator):
         moments = self.moments
         by_unit = np.zeros((len(moments.weights), multipliers.shape[1]))
         by_unit[self.units] = multipliers
-        is_used = by_unit.any(axis=1)
-        used = np.flatnonzero(is_used) if np.count_nonzero(is_used) * _FEW_UNITS < len(is_used) else slice(None)
+        involved = np.flatnonzero(by_unit.any(axis=1))
+        used = involved if len(involved) * _FEW_UNITS < len(by_unit) else slice(None)
         sums = moments.border[:, used] @ (by_unit[used] * moments.reciprocals[used, None])
         return self.others.T @ np.vstack([sums, by_unit])
 
