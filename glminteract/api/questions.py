@@ -6,7 +6,7 @@ from typing import Any
 
 from glminteract.api.estimates import Estimates
 from glminteract.api.options import read_model
-from glminteract.effects.additive import additive_measures, log_risks
+from glminteract.effects.additive import additive_measures, log_risks, with_invariant_tests
 from glminteract.effects.asking import ask
 from glminteract.effects.query import RATIO_SCALES, SCALES, read_names, read_query, read_references
 from glminteract.errors import GlmInteractError, check_level, choose, listing
@@ -85,11 +85,11 @@ def means(
 
     Examples
     --------
-    >>> fit = gi.glm("breaks ~ wool * tension", warpbreaks, family="poisson")
+    >>> fit = gi.glm("breaks ~ wool * tension", warpbreaks, family="quasipoisson")
     >>> gi.means(fit, "wool", scale="response").table[["wool", "estimate", "std_error"]].round(2)
       wool  estimate  std_error
-    0    A     31.04       1.07
-    1    B     25.26       0.97
+    0    A     31.04       2.08
+    1    B     25.26       1.88
     """
     model = read_model(fit, inference, df, cov, bias_adjust)
     _check_scale(scale, bias_adjust, takes_ratios=False)
@@ -382,7 +382,7 @@ def additive_interaction(
     >>> table.loc[table["measure"] == "reri", "estimate"].round(3).tolist()
     [0.474, 0.237]
     """
-    model = read_model(fit, inference, df, cov)
+    model = with_invariant_tests(read_model(fit, inference, df, cov))
     names = read_names(model.rows, [*read_names(model.rows, by, "by"), a, b], "additive_interaction")
     logs = log_risks(
         model, names, at=at, reference=reference, average=average, weights=weights, level=check_level(level)

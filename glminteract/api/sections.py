@@ -139,8 +139,10 @@ class Section:
         return self._conclusion(result)
 
     def _differences(self) -> Sequence[Element]:
-        method = self._method(self.factors)
-        return self._conclusion(interaction(self.model, *self.factors, *self.numbers, contrast=method, **self.options))
+        options = dict(self.options)
+        if self.factors:
+            options["contrast"] = self._method(self.factors)
+        return self._conclusion(interaction(self.model, *self.factors, *self.numbers, **options))
 
     def _along_curves(self) -> Sequence[Element]:
         """Compare the groups' curves at several values of the number; without groups, give the slope at those."""

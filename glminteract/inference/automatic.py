@@ -25,7 +25,7 @@ def likelihood_inferences(fit: GlmFit, covariance: Covariance, dispersion: float
     if not family.is_discrete or not fit.solution.basis.rank or is_unknown(covariance.root):
         return {}
     if fit.solution.is_penalised:
-        return {"auto": partial(ProfileTests, covariance, fit), "score": _refuse_score}
+        return {"auto": partial(_penalised, fit, covariance), "score": _refuse_score}
     if dispersion is None:
         dispersion = 1.0 if family.fixes_dispersion else fit.pearson_dispersion
     builders: Builders = {"auto": partial(_automatic, fit, covariance, dispersion)}
@@ -59,8 +59,17 @@ def _automatic(fit: GlmFit, covariance: Covariance, dispersion: float) -> Uncert
         wald = replace(covariance, root=solution.to_columns(solution.whitener), label=label, df=fit.df_resid)
         return ScoreTests(wald, adjusted, 1.0, is_automatic=True, is_widened=True)
     if dispersion == 1 and is_overdispersed(fit):
-        pearson = fit.pearson_dispersion
-        label = f"quasi-likelihood, since the data show a dispersion of {pearson:.3g} where the family has 1"
-        wald = replace(covariance, root=covariance.root * np.sqrt(pearson), label=label, df=fit.df_resid)
-        return ScoreTests(wald, fit, pearson, is_automatic=True, is_widened=True)
+        return ScoreTests(_quasi(fit, covariance), fit, fit.pearson_dispersion, is_automatic=True, is_widened=True)
     return ScoreTests(covariance, fit, dispersion, is_automatic=True)
+
+
+def _penalised(fit: GlmFit, covariance: Covariance) -> Uncertainty:
+    if is_overdispersed(fit):  # the penalised likelihood would be as overconfident as the plain one
+        return _quasi(fit, covariance)
+    return ProfileTests(covariance, fit)
+
+
+def _quasi(fit: GlmFit, covariance: Covariance) -> Covariance:
+    pearson = fit.pearson_dispersion
+    label = f"quasi-likelihood, since the data show a dispersion of {pearson:.3g} where the family has 1"
+    return replace(covariance, root=covariance.root * np.sqrt(pearson), label=label, df=fit.df_resid)

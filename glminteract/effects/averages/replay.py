@@ -45,7 +45,7 @@ class AveragesAt:
         shape = (count, len(model.outcomes.levels or [None]), self.grid.size)
         is_needed: Array = np.ones((count, self.grid.size), bool)
         if needed is not None:
-            is_needed = needed.reshape(shape).any(axis=1)
+            is_needed = np.asarray(needed.reshape(shape).any(axis=1))
         used = np.flatnonzero(is_needed.any(axis=0))
         users, is_user = _padded_lists(is_needed.T[used])
         stacked, shares = parameters[users], points.shares[used, None, :]

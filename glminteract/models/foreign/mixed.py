@@ -53,7 +53,7 @@ def _(result: Any) -> Model:
         warn(_REFITTED)
         coefficients = own.fit.coefficients + variances.least_squares @ minimum.coefficients
         own = replace(own, coefficients=coefficients, notes=[*own.notes, _REFITTED])
-    elif is_regular(own.fit) and (np.diag(covariance_matrix(result, len(root))) > 0).all():
+    elif is_regular(own.fit) and (np.diag(covariance_matrix(result, len(own.coefficients))) > 0).all():
         root = None  # statsmodels' own covariance is sound
     model = adopt(own, "MixedLM", no_likelihood=_NO_LIKELIHOOD, root=root)
     return replace(model, inferences={"auto": variances.satterthwaite})

@@ -20,8 +20,6 @@ from glminteract.cells.span import Span
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import GlmInteractError, listing
 from glminteract.fitting.sample import Sample
-from glminteract.inference.automatic import distance_tests
-from glminteract.inference.uncertainty import Uncertainty
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.reading import model_of
 from glminteract.models.foreign.refitting import ignored
@@ -208,14 +206,8 @@ def _model(estimate: Estimate, notes: list[str]) -> Model:
         outcomes=NoOutcomes(_NO_MEANS),
         labels=labels,
         sample=Sample(cox.response, status, offset=cox.offset),
-        inferences={"auto": partial(_automatic, estimate)},
         notes=notes,
     )
-
-
-def _automatic(estimate: Estimate) -> Uncertainty:
-    """Wald's test of the RERI and of the attributable proportion disagree, though their null is the same."""
-    return distance_tests(estimate.automatic(), estimate.parameters)
 
 
 def _absorption(cox: Cox) -> Finding:

@@ -1,7 +1,9 @@
 """Firth's profile, and the distance to a constraint where there is no likelihood."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
@@ -87,3 +89,23 @@ def test_robust_errors_use_the_distance_in_small_samples_only(rows, is_small):
     wald = effect.table["estimate"][1] / effect.table["std_error"][1]
     assert response == pytest.approx(link if is_small else wald, rel=1e-6)
     assert effect.joint_test().table["statistic"][1] == pytest.approx(response**2, rel=1e-5)
+
+
+def test_firth_allows_for_overdispersion():
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame({"a": np.repeat(["p", "q"], 40), "b": np.tile(["u", "v"], 40)})
+    data["k"] = rng.negative_binomial(2, 0.2, 80)
+    penalised = gi.glm("k ~ a * b", data, "poisson", penalty="firth")
+    quasi = gi.glm("k ~ a * b", data, "quasipoisson")
+    found, wanted = (gi.interaction(fit, "a", "b", scale="link").table for fit in (penalised, quasi))
+    assert_allclose(found["std_error"], wanted["std_error"], rtol=0.01)
+    found, wanted = (gi.anova(fit).table for fit in (penalised, quasi))
+    assert_allclose(found["p_value"].iloc[-1], wanted["p_value"].iloc[-1], rtol=0.05)
+
+
+def test_additive_measures_of_a_multinomial_fit_agree_about_their_null():
+    cells = {"a": np.repeat(["p", "q"], 120), "b": np.tile(np.repeat(["u", "v"], 60), 2)}
+    outcomes = [np.repeat([0, 1, 2], counts) for counts in ([40, 10, 10], [35, 12, 13], [34, 13, 13], [15, 30, 15])]
+    fit = smf.mnlogit("m ~ a * b", pd.DataFrame(cells).assign(m=np.concatenate(outcomes))).fit(disp=False)
+    p_values = gi.additive_interaction(fit, "a", "b").table.set_index("measure")["p_value"]
+    assert_allclose(p_values["reri"], p_values["attributable_proportion"], rtol=1e-4)
