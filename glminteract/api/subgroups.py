@@ -177,6 +177,9 @@ def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> list[str]:
     if not names or treatment in names:
         raise GlmInteractError(f"subgroups must name one or more columns other than the treatment, {treatment}.")
     columns = {name: table.series(name) for name in names}
+    constant = [name for name, column in columns.items() if column.nunique() < 2]
+    if constant:
+        raise GlmInteractError(f"{listing(constant)} cannot define subgroups, with fewer than two different values.")
     measured = [name for name, column in columns.items() if is_numeric(column) and column.nunique() > _MOST_CODES]
     if measured:
         raise GlmInteractError(

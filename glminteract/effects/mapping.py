@@ -10,7 +10,8 @@ from scipy import sparse
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE, OK, SEPARATED
 from glminteract.errors import GlmInteractError
-from glminteract.inference.functions import Functions, Pullback
+from glminteract.inference.functions import Evaluated, Functions, Pullback
+from glminteract.inference.sandwich import ON_THE_EDGE
 from glminteract.models.evaluation import evaluate
 from glminteract.models.model import Model
 from glminteract.models.pooled.rows import Pooled, PooledFunctions
@@ -20,6 +21,7 @@ Map: TypeAlias = Callable[[Array], tuple[Array, Matrix]]
 
 _STEP = 1e-3  # in standard errors. Four-point differences then keep about ten digits.
 _LEAST_STEP = 1e-7  # of the value, above its rounding
+_EDGE_GAP = 1e-8  # the solver's barrier keeps a mean about 1e-10 from the edge of its range
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,7 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
     evaluated = evaluate(model, rows)
     inner = np.where(evaluated.status[:, 0] >= SEPARATED, evaluated.status[:, 0], OK)
     with np.errstate(all="ignore"):
-        values, gradient = function(evaluated.estimate[:, 0])
+        values, gradient = function(_at_their_edges(evaluated))
     gradient = sparse.csr_array(gradient)
     uses = (gradient != 0).tocsr()
     status, reasons = np.zeros(len(values), np.int8), {}
@@ -96,6 +98,14 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
     reasons |= dict.fromkeys(np.flatnonzero(is_undefined).tolist(), why_undefined)
     jacobian = _finite(gradient) @ dense(rows.jacobian)
     return Functions(values, jacobian, status, _MappedAt(rows, function), max(rows.precision, 1e-9), reasons)
+
+
+def _at_their_edges(evaluated: Evaluated) -> Array:
+    """Round the means that the solver left just short of 0 or 1, since a ratio of two such gaps means nothing."""
+    values = evaluated.estimate[:, 0]
+    edges = np.round(values)
+    is_at_edge = (evaluated.reason[:, 0] == ON_THE_EDGE) & np.isclose(values, edges, rtol=0, atol=_EDGE_GAP)
+    return np.where(is_at_edge, edges, values)
 
 
 def logarithm(values: Array) -> tuple[Array, Matrix]:

@@ -30,7 +30,7 @@ COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3")
 
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 - leverage, which divides a squared score
 _ON_THE_BOUND = 1e-7  # of the overall mean; the solver's barrier keeps a mean a hundredth of this from its bound
-_PINNED = "a fitted mean lies on the edge of its range, where no error is valid"
+ON_THE_EDGE = "a fitted mean lies on the edge of its range, where no error is valid"
 _FITTED_EXACTLY = "it rests on a row that the model fits exactly, whose variance a robust covariance cannot estimate"
 
 
@@ -50,7 +50,7 @@ def glm_covariance(
     df = np.inf if fit.family.fixes_dispersion else fit.df_resid
     model = Covariance(root * np.sqrt(dispersion), "model-based", df)
     pinned = _pinned_slots(solution)
-    model = _blinded(model, solution, pinned, _PINNED)
+    model = _blinded(model, solution, pinned, ON_THE_EDGE)
     if cov_type == "nonrobust" and not clusters and sampling is None:
         return model
     robust = replace(model, label=f"robust ({cov_type})", model_root=model.root)

@@ -310,3 +310,8 @@ def test_power_keeps_the_covariance_of_a_fit_that_is_no_glm(fit):
 def test_a_ratio_of_ratios_of_means_is_named():
     fit = glm("t ~ A * B", DATA, "gamma", link="log")
     assert "Ratio of ratios of means (multiplicative)" in repr(gi.effect_modification(fit, "A", "B"))
+
+
+def test_a_column_of_one_value_defines_no_subgroups():
+    with pytest.raises(gi.GlmInteractError, match="site cannot define subgroups"):
+        gi.subgroups("y ~ B", DATA.assign(site="only"), "B", ["A", "site"])

@@ -519,3 +519,12 @@ def test_a_group_coded_as_a_number_keeps_its_own_rows_when_at_names_it(chosen):
     options = {"by": "high", "average": "observed", "scale": "response", **CLASSICAL}
     for ask in (gi.means, lambda fit, **options: gi.compare(fit, "B", **options)):
         assert_same(ask(fit, at={"high": chosen}, **options), ask(fit, **options).table.iloc[chosen])
+
+
+@pytest.mark.filterwarnings("ignore::glminteract.DesignWarning")
+def test_a_ratio_over_a_mean_on_the_edge_has_no_number():
+    counts = pd.DataFrame({"g": list("abcd"), "e": [0, 0, 5, 10], "n": 20})
+    fit = gi.glm("cbind(e, n - e) ~ g", counts, "binomial", link="identity")
+    ratios = gi.compare(fit, "g", scale="ratio").table.set_index("g")
+    assert ratios.loc["d / c", "estimate"] == pytest.approx(2)
+    assert set(ratios.drop("d / c")["status"]) == {"not_estimable"}
