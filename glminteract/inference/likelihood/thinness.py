@@ -21,7 +21,8 @@ from glminteract.inference.covariance import lengths
 from glminteract.inference.functions import Functions
 
 ENOUGH_EVENTS = 100
-_NEGLIGIBLE = 0.05  # of the limit on sum(s d^2): slots that cannot add more are visited only in a close call
+# Shares of the limit on sum(s d^2). Slots that cannot add more are left for the next pass, which only close calls need.
+_PASSES = (0.5, 0.05, 0)
 
 
 def effective_events(solution: Solution, variances: Array, df: int) -> float:
@@ -100,7 +101,7 @@ class Thinness:
         limits = (own_errors / errors) ** 2 / ENOUGH_EVENTS
         is_thin = np.zeros(len(errors), bool)
         in_doubt = np.flatnonzero(limits * self.least_events < 1)
-        for share in (_NEGLIGIBLE, 0):
+        for share in _PASSES:
             if len(in_doubt):
                 own_limits = limits[in_doubt]
                 cutoff = share * own_limits.min()
