@@ -140,9 +140,7 @@ class Answer:
             answer = replace(self.described(adjust=chosen), adjust_is_default=False)
             if chosen != "none" and len(self.functions) > 1 and not answer.description.is_adjusted:
                 groups = listing(self.description.groups)
-                note = (
-                    f"adjust= works within each combination of {groups}, and each has one row: it changes nothing."
-                )
+                note = f"adjust= works within each combination of {groups}, and each has one row: it changes nothing."
                 return answer.described(notes=[*self.description.notes, note])
             return answer
         hypothesis = self.description.hypothesis or Hypothesis()

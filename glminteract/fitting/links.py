@@ -7,7 +7,7 @@ rule gives each polynomial from the last. So a link states only its mean, its sl
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -42,13 +42,25 @@ _AT_LIMIT = 1e-5
 
 def _chain(mean: Array, slope: Array, t: Array, growth: list[float], drift: list[float], order: int) -> list[Array]:
     """Continue the derivatives, given the coefficients of ``slope' / slope`` (growth) and ``t'`` (drift) in t."""
-    derivatives, factor = [mean, slope], np.array([1.0])
-    for _ in range(order - 1):
-        from_slope = polynomial.polymul(factor, growth)
-        from_factor = polynomial.polymul(polynomial.polyder(factor), drift)
-        factor = polynomial.polyadd(from_slope, from_factor)
-        derivatives.append(slope * np.polyval(factor[::-1], t))
+    derivatives = [mean, slope]
+    for count in range(1, order):
+        leading, *others = _factor(tuple(growth), tuple(drift), count)[::-1]
+        value = leading
+        for coefficient in others:  # Horner's rule, which passes over t half as often as np.polyval does
+            value = value * t + coefficient
+        derivatives.append(slope * value)
     return derivatives
+
+
+@cache
+def _factor(growth: tuple[float, ...], drift: tuple[float, ...], count: int) -> Array:
+    """Return the polynomial in t that turns the slope into its derivative of order `count`."""
+    if count == 0:
+        return np.ones(1)
+    previous = _factor(growth, drift, count - 1)
+    from_slope = polynomial.polymul(previous, growth)
+    from_previous = polynomial.polymul(polynomial.polyder(previous), drift)
+    return polynomial.polyadd(from_slope, from_previous)
 
 
 def _logit(eta: Array, order: int) -> list[Array]:

@@ -21,6 +21,8 @@ from glminteract.formula.values.dates import clock_of, is_date_text
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
 
+_FEW_COLUMNS = 64  # up to here, a dense matrix is quicker than a sparse one
+
 
 @dataclass(frozen=True, eq=False)
 class DesignSpec:
@@ -53,8 +55,10 @@ class DesignSpec:
 
     @cached_property
     def selection(self) -> Matrix:
-        """The sparse matrix that picks the listed coefficients from them all."""
+        """The matrix that picks the listed coefficients from them all."""
         count = len(self.listed)
+        if len(self.columns) <= _FEW_COLUMNS:
+            return np.eye(len(self.columns))[self.listed]
         return sparse.csr_array((np.ones(count), self.listed, np.arange(count + 1)), (count, len(self.columns)))
 
     @cached_property

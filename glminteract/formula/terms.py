@@ -30,6 +30,7 @@ class Points:
         self.values = values
         self._known: dict[tuple[Operand, tuple[str, ...]], Array]
         self._known = {(operand, ()): array for operand, array in (known or {}).items()}
+        self._cells: dict[tuple[FactorOperand, ...], Array] = {}
 
     def of(self, operand: Operand, wrt: tuple[str, ...] = ()) -> Array:
         """Return an operand's values, or their derivative by each of `wrt`."""
@@ -39,6 +40,13 @@ class Points:
             else:
                 self._known[operand, wrt] = operand.at(self.values)
         return self._known[operand, wrt]
+
+    def cells(self, factors: tuple[FactorOperand, ...]) -> Array:
+        """Number each point's combination of these factors' levels."""
+        if factors not in self._cells:
+            sizes = [len(factor.levels) for factor in factors]
+            self._cells[factors] = joint_code([self.of(factor) for factor in factors], sizes)
+        return self._cells[factors]
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +134,7 @@ class Block(Term):
         return parents
 
     def cells(self, points: Points) -> Array:
-        return joint_code([points.of(factor) for factor in self.factors], self.shape)
+        return points.cells(self.factors)
 
     def numeric(self, points: Points, wrt: tuple[str, ...] = ()) -> Array | None:
         """Return the numeric products, or their derivative by the product rule; None if that is zero."""
@@ -262,10 +270,11 @@ def linear_predictor(
     addends = []
     for block, table in zip(blocks, tables, strict=True):
         if not block.numbers and not wrt:
-            addends.append(table[0][block.cells(points)])
+            addends.append(table[0].take(block.cells(points), axis=0))
             continue
         numeric = block.numeric(points, wrt)
         if numeric is not None:
             cells = block.cells(points)
-            addends += [multipliers[cells] * column for multipliers, column in zip(table, numeric, strict=True)]
-    return sum(sorted(addends, key=np.size), np.zeros(()))  # small ones first, before they broadcast
+            addends += [own.take(cells, axis=0) * column for own, column in zip(table, numeric, strict=True)]
+    first, *others = sorted(addends, key=np.size) or [np.zeros(())]  # small ones first, before they broadcast
+    return sum(others, first)

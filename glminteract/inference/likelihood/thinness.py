@@ -101,6 +101,8 @@ class Thinness:
         limits = (own_errors / errors) ** 2 / ENOUGH_EVENTS
         is_thin = np.zeros(len(errors), bool)
         in_doubt = np.flatnonzero(limits * self.least_events < 1)
+        if len(in_doubt):
+            in_doubt = in_doubt[limits[in_doubt] < self._variances.max()]
         for share in _PASSES:
             if len(in_doubt):
                 own_limits = limits[in_doubt]
