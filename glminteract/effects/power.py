@@ -37,7 +37,8 @@ class PowerCurve:
         if np.isinf(self.df_per_row):
             return stats.ncx2.sf(stats.chi2.isf(self.alpha, self.df), self.df, shift)
         df_resid = self.df_per_row * np.asarray(n) - self.df_spent
-        return stats.ncf.sf(stats.f.isf(self.alpha, self.df, df_resid), self.df, df_resid, shift)
+        with np.errstate(divide="ignore"):  # at one residual df, scipy 1.13 raises this flag beside the right value
+            return stats.ncf.sf(stats.f.isf(self.alpha, self.df, df_resid), self.df, df_resid, shift)
 
     def rows_for(self, power: float) -> int:
         """Return the least number of rows that reaches a power."""
