@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from glminteract.api.options import read_model
-from glminteract.api.tests import Tests
+from glminteract.api.tests import Tests, tests_of_terms
 from glminteract.effects.hypotheses.anova import find_terms, term_tests
 from glminteract.errors import choose
-from glminteract.output.text import hypothesis_notes
 
 
 def anova(
@@ -59,6 +58,4 @@ def anova(
     why_wald = ""
     if df is not None or cov is not None:
         why_wald = "df= and cov= describe a Wald test"
-    tests = term_tests(model, find_terms(model.design, term), type, test, why_wald)
-    title, notes = hypothesis_notes.term_tests(model, tests, type)
-    return Tests(tests.table, title, notes, [*(finding.message for finding in model.faults), *model.cautions])
+    return tests_of_terms(model, term_tests(model, find_terms(model.design, term), type, test, why_wald))

@@ -14,7 +14,7 @@ from glminteract.effects.description import Description, Method
 from glminteract.effects.extrapolation import extrapolation_notes
 from glminteract.effects.query import read_names, takes_levels
 from glminteract.effects.tallies import tally
-from glminteract.errors import GlmInteractError, check_level, listing
+from glminteract.errors import GlmInteractError, check_level
 from glminteract.output.results.modification import modification_sheets
 from glminteract.output.tables.sheets import Sheet, Shown
 
@@ -128,19 +128,9 @@ def effect_modification(
     descriptions = [gather([answer])[0][0] for answer in answers.values()]
     notes = [note for each in descriptions for note in each.notes]
     notes += [*extrapolation_notes(rows, logs.query), *model.cautions]
-    description = replace(descriptions[0], method=_shared_method([each.method for each in descriptions]))
+    methods = {part: each.method for part, each in zip(_PARTS, descriptions, strict=True)}
+    description = replace(descriptions[0], method=Method.shared(methods, "for {}"))
     return EffectModification(table, description, list(dict.fromkeys(notes)))
-
-
-def _shared_method(methods: Sequence[Method]) -> Method:
-    """Describe in one footnote the methods of the table's parts, which may differ."""
-    df = methods[0].df if len({method.df for method in methods}) == 1 else None
-    parts: dict[str, list[str]] = {}
-    for part, method in zip(_PARTS, methods, strict=True):
-        parts.setdefault(" ".join(method.notes) or "Wald's method", []).append(part)
-    if len(parts) == 1:
-        return replace(methods[0], df=df)
-    return replace(methods[0], df=df, notes=[f"For {listing(names)}: {kind}" for kind, names in parts.items()])
 
 
 def _keyed(answer: Answer, names: Sequence[str], measure: str) -> pd.DataFrame:

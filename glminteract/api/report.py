@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from glminteract.api.anova import anova
 from glminteract.api.audit import audit
 from glminteract.api.many import ManyFit
 from glminteract.api.options import read_model
 from glminteract.api.sections import Section, attempt
-from glminteract.api.tests import Tests
+from glminteract.api.tests import tests_of_terms
+from glminteract.effects.hypotheses.anova import TermTests, term_tests
 from glminteract.errors import GlmInteractError, check_level, listing
 from glminteract.models.model import Model
 from glminteract.output.formats.blocks import Block
@@ -113,7 +113,7 @@ def _audit(model: Model) -> list[Element]:
     return elements
 
 
-def _tests(model: Model) -> tuple[Tests | None, list[Element]]:
+def _tests(model: Model) -> tuple[TermTests | None, list[Element]]:
     """Test every term once, for the sections and for the table that ends the report."""
     design, heading = model.design, Heading("Tests of terms")
     if not design.listed_terms:
@@ -123,10 +123,11 @@ def _tests(model: Model) -> tuple[Tests | None, list[Element]]:
     needs_refits = model.predictors[0].estimability.separation or model.inference == "score"
     test = "wald" if work > _MOST_REFIT_WORK and not needs_refits else None
     try:
-        tests = anova(model, type=2 if model.diagnosis else 3, test=test, inference=model.inference)
+        tests = term_tests(model, design.listed_terms, 2 if model.diagnosis else 3, test)
     except GlmInteractError as error:
         return None, [heading, Prose(f"This part is left out. {error}")]
-    return tests, [heading, *tests.sheets(), tests.explain().brief]
+    shown = tests_of_terms(model, tests)
+    return tests, [heading, *shown.sheets(), shown.explain().brief]
 
 
 def _subjects(model: Model) -> list[tuple[str, ...]]:

@@ -11,7 +11,8 @@ from glminteract.api.estimates import Estimates
 from glminteract.api.many import ManyFit
 from glminteract.api.plot import plot
 from glminteract.api.questions import compare, interaction, means, slopes
-from glminteract.api.tests import Tests
+from glminteract.api.tests import Tests, tests_of_terms
+from glminteract.effects.hypotheses.anova import TermTests
 from glminteract.effects.query import default_values
 from glminteract.errors import GlmInteractError, listing
 from glminteract.models.model import Model
@@ -48,7 +49,7 @@ class Section:
     """The focal variable is a continuous number if there is one, and otherwise the factor with the fewest levels."""
 
     def __init__(
-        self, model: Model, names: Sequence[str], level: float, tests: Tests | None, many: ManyFit | None
+        self, model: Model, names: Sequence[str], level: float, tests: TermTests | None, many: ManyFit | None
     ) -> None:
         rows, variables = model.rows, model.design.variables
         self.model, self.names, self.tests, self.many = model, names, tests, many
@@ -111,8 +112,8 @@ class Section:
         """Keep the tests of the terms in exactly these variables."""
         if self.tests is None:
             return None
-        labels = [term.label for term in self.model.design.terms if set(term.names) == set(self.names)]
-        return self.tests._of_terms(labels, f"Test of {listing(labels)} as a whole")
+        labels = [term.label for term in self.model.design.listed_terms if set(term.names) == set(self.names)]
+        return tests_of_terms(self.model, self.tests.of_terms(labels), f"Test of {listing(labels)} as a whole")
 
     def _method(self, factors: Sequence[str], n_groups: int = 1) -> str:
         """Choose how to contrast some factors, and refuse a table that would be slow."""

@@ -12,7 +12,7 @@ from glminteract.api.glm import glm
 from glminteract.api.options import read_model
 from glminteract.effects.answer import Answer, gather
 from glminteract.effects.asking import ask
-from glminteract.effects.description import Description
+from glminteract.effects.description import Description, Method
 from glminteract.effects.hypotheses.joint import joint_tests
 from glminteract.effects.query import RATIO_SCALES, Query
 from glminteract.effects.tallies import tally
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_CODES = 12  # a number with more values than this is a measurement
+_OVERALL = "the overall effect"
 _RESULTS = ["scale", "estimate", "std_error", "conf_low", "conf_high", "p_value"]
 
 
@@ -146,7 +147,7 @@ def subgroups(
         return ask(model, query, level)[0].contrast("reference", arm.name, "none", reference)
 
     first = effects(overall, [])
-    tables, methods, notes = [_rows(first, "Overall", np.nan)], [first], list(overall.cautions)
+    tables, answers, notes = [_rows(first, "Overall", np.nan)], {_OVERALL: first}, list(overall.cautions)
     left, _, right = formula.partition("~")
     for name in names:
         group, arms = f"factor({_quoted(name)})", _quoted(arm.name)
@@ -156,17 +157,19 @@ def subgroups(
         answer = effects(read_model(fit, inference), [name])
         p_value, why = _test_of_interaction(answer, name)
         tables.append(_rows(answer, name, p_value))
-        methods.append(answer)
+        answers[name] = answer
         if why:
             notes.append(f"There is no test of interaction for {name}: {why}.")
-        if lost := answer.model.rows.n_dropped - overall.rows.n_dropped:
+        if not fit.converged:
+            notes.append(f"In the model with {name}: {answer.model.notes[0]}")
+        lost = answer.model.rows.n_dropped - overall.rows.n_dropped
+        if lost:
             notes.append(f"Rows without a value of {name} are left out of its subgroups: {lost:,}.")
-    descriptions = [gather([answer])[0][0] for answer in methods]
-    every = list(dict.fromkeys(note for each in descriptions for note in each.method.notes))
-    # A method that only some rows use is named with its condition, which says all that its bare name does.
-    used = [note for note in every if not any(other.startswith(f"{note.removesuffix('.')},") for other in every)]
-    shared_df = descriptions[0].method.df if len({each.method.df for each in descriptions}) == 1 else None
-    description = replace(descriptions[0], method=replace(descriptions[0].method, df=shared_df, notes=used))
+    descriptions = {part: gather([answer])[0][0] for part, answer in answers.items()}
+    method = Method.shared({part: each.method for part, each in descriptions.items()}, "for {}")
+    if any(each.method.covariance != method.covariance for each in descriptions.values()):
+        method = replace(method, covariance=f"each model's own, which for {_OVERALL} is {method.covariance}")
+    description = replace(descriptions[_OVERALL], method=method)
     return Subgroups(pd.concat(tables, ignore_index=True), description, notes)
 
 

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glminteract.effects.hypotheses.anova import TermTests
 from glminteract.errors import GlmInteractError
+from glminteract.models.model import Model
 from glminteract.output.results.estimates import sheet_of_tests
 from glminteract.output.tables.sheets import Prose, Sheet, Shown, by_strength
+from glminteract.output.text import hypothesis_notes
 from glminteract.output.text.hypothesis_sentences import explain_tests
 
 
@@ -72,12 +75,13 @@ class Tests(Shown):
         """
         return explain_tests(self.table, [*self._notes, *self._cautions])
 
-    def _of_terms(self, labels: Sequence[str], title: str) -> "Tests":
-        """Keep the tests of some terms."""
-        return Tests(self.table[self.table["term"].isin(labels)], title, self._notes, self._cautions)
-
     def sheets(self) -> list[Sheet]:
         return [sheet_of_tests(self._title, self.table, [*self._notes, *self._cautions])]
+
+
+def tests_of_terms(model: Model, tests: TermTests, title: str = "") -> Tests:
+    own_title, notes = hypothesis_notes.term_tests(model, tests)
+    return Tests(tests.table, title or own_title, notes, [*(fault.message for fault in model.faults), *model.cautions])
 
 
 def strongest(table: pd.DataFrame, n: int) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from glminteract.errors import listing
 from glminteract.models.labels import Labels
 
 # Columns of the result tables. A variable with one of these names gets a trailing underscore.
@@ -89,7 +90,21 @@ class Method:
 
     covariance: str = ""
     df: float | None = math.inf  # of the reference distribution; None if it differs between rows or responses
-    notes: Sequence[str] = ()  # name any method that is not Wald's
+    source: str = ""  # what the tests and intervals come from, unless that is Wald's method throughout
+
+    @classmethod
+    def shared(cls, parts: Mapping[str, "Method"], place: str) -> "Method":
+        """Describe the parts of one table together. `place` says where a method applies, as in "for {}"."""
+        first, *others = parts.values()
+        if any(other.df != first.df for other in others):
+            first = replace(first, df=None)
+        users: dict[str, list[str]] = {}
+        for name, method in parts.items():
+            users.setdefault(method.source or "Wald's method", []).append(name)
+        if len(users) == 1:
+            return first
+        sources = [f"{source} {place.format(listing(names, most=8))}" for source, names in users.items()]
+        return replace(first, source=", and from ".join(sources))
 
 
 @dataclass(frozen=True)

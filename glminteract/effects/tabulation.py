@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -176,17 +177,16 @@ def infer(
     return columns | {"conf_low": low, "conf_high": high, "status": STATUSES[evaluated.status], "reason": reason}
 
 
-def describe_method(uncertainty: Uncertainty, df: Any, methods: Mapping[str, str]) -> Method:
-    """Sum up a table's df, and the methods of its scales."""
+def describe_method(uncertainty: Uncertainty, df: Any, sources: Mapping[str, str]) -> Method:
+    """Sum up a table's df, and what the tests on each of its scales come from."""
     df = np.asarray(df, dtype=float)
     df = df[~np.isnan(df)]
     if not df.size:
         df = np.asarray(uncertainty.df, dtype=float)
-    shared_df = None
+    method = Method(uncertainty.label, None)
     if df.min() == df.max():
-        shared_df = float(df.max())
-    if len(set(methods.values())) == 1:
-        notes = [method for method in set(methods.values()) if method]
-    else:
-        notes = [f"On the {scale} scale: {method}" for scale, method in methods.items() if method]
-    return Method(uncertainty.label, shared_df, notes)
+        method = replace(method, df=float(df.max()))
+    if not sources:
+        return method
+    by_scale = {scale.replace("_", " "): replace(method, source=source) for scale, source in sources.items()}
+    return Method.shared(by_scale, "on the {} scale")

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from matplotlib import figure, pyplot
+from statsmodels.datasets import anes96
 
 import glminteract as gi
 from glminteract import limits
@@ -157,3 +158,12 @@ def test_a_refused_part_is_explained(monkeypatch):
     )
     monkeypatch.setitem(limits.LIMITS, "estimates", 2)
     assert "This part is left out. A table by A" in flat(gi.report(fit))
+
+
+def test_a_section_names_the_method_of_its_own_term_alone():
+    votes = anes96.load_pandas().data.assign(degree=lambda rows: rows["educ"] >= 5)
+    text = " ".join(str(gi.report(gi.glm("vote ~ degree * selfLR + age", votes, "binomial"))).split())
+    section, all_terms = text.split("Tests of terms")
+    assert "Score chi-square: each term" in section
+    assert "likelihood-ratio" not in section
+    assert "likelihood-ratio chi-square for the others" in all_terms

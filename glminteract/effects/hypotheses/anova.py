@@ -1,6 +1,6 @@
 """Tests of whole terms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from glminteract.effects.hypotheses.balanced import balanced_hypothesis
 from glminteract.effects.hypotheses.margins import Submodels
 from glminteract.effects.hypotheses.refits import Refits
 from glminteract.effects.hypotheses.restrictions import independent_rows, restrict_to_zero, tabulate_tests
-from glminteract.errors import GlmInteractError, choose, listing, unknown
+from glminteract.errors import GlmInteractError, choose, unknown
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Term
 from glminteract.inference.functions import Functions
@@ -28,9 +28,14 @@ TESTS = ("lr", "f", "score", "wald")
 @dataclass(frozen=True)
 class TermTests:
     table: pd.DataFrame
+    type: int
     test: str
     dispersion: float | None  # by which a deviance was scaled; None for a test that uses the covariance
-    methods: Sequence[str]  # those that the uncertainty named
+    methods: Mapping[str, str]  # by each term's label, the method that the uncertainty named, if any
+
+    def of_terms(self, labels: Sequence[str]) -> "TermTests":
+        table = self.table[self.table["term"].isin(labels)]
+        return replace(self, table=table, methods={label: self.methods[label] for label in labels})
 
 
 def find_terms(design: DesignSpec, wanted: Any) -> list[Term]:
@@ -66,19 +71,10 @@ def term_tests(model: Model, terms: Sequence[Term], type: int, test: str | None,
         refits = _refits(model, chosen, may_switch=test is None)
         results, dispersion = [_by_refits(model, refits, term, type) for term in progress], refits.dispersion
     table = tabulate_tests(model, {"term": [term.label for term in terms]}, results)
-    methods = _methods(terms, results, chosen)
+    methods = {term.label: result.method for term, result in zip(terms, results, strict=True)}
     if chosen == "f" and isinstance(model.uncertainty, ScoreTests) and model.uncertainty.is_widened:
-        methods = [f"F, from the change in deviance ({model.uncertainty.label})"]
-    return TermTests(table, chosen, dispersion, methods)
-
-
-def _methods(terms: Sequence[Term], results: Sequence[Joint], test: str) -> list[str]:
-    """Name the methods. If the default gave only some terms a score test, say which."""
-    methods = [each.method for each in results if each.method]
-    if test == "lr" and 0 < len(methods) < len(results):
-        labels = listing(term.label for term, each in zip(terms, results, strict=True) if each.method)
-        return [f"{methods[0]} for {labels} (few events), and likelihood-ratio chi-square for the others"]
-    return list(dict.fromkeys(methods))
+        methods = dict.fromkeys(methods, f"F, from the change in deviance ({model.uncertainty.label})")
+    return TermTests(table, type, chosen, dispersion, methods)
 
 
 def _is_penalised(model: Model) -> bool:

@@ -14,6 +14,7 @@ from glminteract.output.plots.canvas import BLUE, GREY, Canvas
 from glminteract.output.plots.forests import draw_rows
 from glminteract.output.plots.labels import literal
 from glminteract.output.results import subgroups
+from glminteract.output.text import phrases
 
 _CHARACTER, _GAP = 5.2, 14.0  # points: the width of a character, and the space between columns
 _FOREST, _ROW = 2.8, 0.24  # inches
@@ -40,7 +41,7 @@ def draw_subgroups(
     if is_alone and table["status"][0] == "ok":
         forest.axvline(table["estimate"][0], color=GREY, linestyle=":", linewidth=0.8, zorder=0)
     forest.set_yticks([])
-    forest.set_xlabel(literal(f"{subgroups.effect_name(description)}, {subgroups.direction(description)}", 44))
+    forest.set_xlabel(literal(f"{phrases.effect_name(description)}, {subgroups.direction(description)}", 44))
     # Three columns stand to the left of the forest, and two to the right.
     starts = np.concatenate([np.cumsum([0, *widths[:2]]) - sum(widths[:3]), _GAP + np.cumsum([0, widths[3]])])
     for place, ((heading, cells, rows), start) in enumerate(zip(texts, starts, strict=True)):

@@ -7,18 +7,14 @@ import pandas as pd
 
 from glminteract.effects.description import Description
 from glminteract.errors import spell, spell_cell
-from glminteract.output.results.subgroups import effect_name, fraction, intervals
+from glminteract.output.results.subgroups import fraction, intervals
 from glminteract.output.tables.sheets import Sheet, tidy
-from glminteract.output.text import footnotes
-
-
-def _plural(ratio: str) -> str:
-    return ratio.replace("ratio of", "ratios of", 1) if ratio.startswith("ratio of") else f"{ratio}s"
+from glminteract.output.text import footnotes, phrases
 
 
 def modification_sheets(table: pd.DataFrame, description: Description, cautions: Sequence[str]) -> list[Sheet]:
     strata, exposures = description.axes[0].sources
-    ratio, shape = effect_name(description), (len(strata.levels), len(exposures.levels))
+    ratio, shape = phrases.effect_name(description), (len(strata.levels), len(exposures.levels))
     is_ratio = table["measure"].isin(["joint", "within_modifier", "within_exposure"])
     ratios = table[is_ratio].assign(text=intervals(table[is_ratio]))
     joint, within, across = (rows for _, rows in ratios.groupby("measure", sort=False))
@@ -43,11 +39,9 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
     title = f"{ratio} ({footnotes.percent(description)} CI) of {description.outcome}, by {by}"
     cells_sheet = Sheet(title, pd.DataFrame(columns))
 
-    names = {
-        "multiplicative": f"Ratio of {_plural(ratio.lower())} (multiplicative)",
+    names = phrases.MEASURES | {
+        "multiplicative": f"Ratio of {phrases.plural(ratio.lower())} (multiplicative)",
         "reri": "RERI (additive)",
-        "attributable_proportion": "Attributable proportion",
-        "synergy_index": "Synergy index",
     }
     measures = table[~is_ratio]
     keys = {"measure": measures["measure"].map(names)}

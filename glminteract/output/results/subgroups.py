@@ -13,16 +13,6 @@ from glminteract.output.tables.sheets import Sheet, tidy
 from glminteract.output.text import footnotes, phrases
 
 
-def effect_name(description: Description) -> str:
-    """Name a contrast of two groups in a column's heading, as in "Risk ratio"."""
-    measured = description.measured(description.scales[0]).replace("probability", "risk")
-    if measured == "mean" and description.averaging and description.averaging.offset is not None:
-        measured = "rate"
-    if description.base is None:
-        return phrases.capital(f"{measured} difference" if " " not in measured else f"difference in {measured}")
-    return phrases.capital(f"ratio of {measured}s" if measured.endswith("mean") else f"{measured} ratio")
-
-
 def fraction(events: float | None, total: float) -> str:
     return f"{total:,.12g}" if events is None else f"{events:,.12g}/{total:,.12g}"
 
@@ -34,7 +24,7 @@ def intervals(table: pd.DataFrame) -> list[str]:
 
 
 def interval_heading(description: Description) -> str:
-    return f"{effect_name(description)} ({footnotes.percent(description)} CI)"
+    return f"{phrases.effect_name(description)} ({footnotes.percent(description)} CI)"
 
 
 def number_columns(table: pd.DataFrame, description: Description) -> dict[str, list[str]]:
@@ -67,7 +57,7 @@ def subgroup_sheet(table: pd.DataFrame, description: Description, cautions: Sequ
         outcome += " per unit of exposure"
     notes = [
         *tidy(table)[1],
-        f"Effect: {effect_name(description).lower()} of {outcome}, {direction(description)}, with "
+        f"Effect: {phrases.effect_name(description).lower()} of {outcome}, {direction(description)}, with "
         f"{arms.name} set over each subgroup's own rows"
         + (f", adjusted for {listing(adjusted)}." if adjusted else "."),
         "The p for interaction tests that the effect, on this scale, is the same in all of a variable's subgroups. "

@@ -193,17 +193,15 @@ def covariance_note(method: Method) -> str:
 def inference_note(description: Description) -> str:
     """Name the method of the intervals and tests."""
     method, level = description.method, percent(description)
-    if method.notes:
-        sentences = [f"Inference, with {level} intervals:", *(note.rstrip(".") + "." for note in method.notes)]
-        if method.notes[0].startswith("On the ") and len(method.notes) < len(description.scales):
-            sentences.append("Otherwise Wald's method.")
-        return " ".join([*sentences, covariance_note(method)])
+    covariance = f"Covariance: {method.covariance}."
+    if method.source:
+        return f"Inference: {level} intervals ({_reference(method)}) from {method.source}. {covariance}"
     made = ""
     if description.base is not None:
         made = " on the log scale" if len(description.scales) == 1 else ", on the log scale for ratios"
     elif description.working_scale:
         made = f" on the {description.working_scale} scale"
-    return f"Inference: {level} Wald intervals ({_reference(method)}){made}. Covariance: {method.covariance}."
+    return f"Inference: {level} Wald intervals ({_reference(method)}){made}. {covariance}"
 
 
 def percent(description: Description) -> str:

@@ -23,9 +23,18 @@ def _wald(df_resid: float | None) -> str:
     return "Wald chi-square" if df_resid == np.inf else "Wald F"
 
 
-def term_tests(model: Model, tests: TermTests, type: int) -> tuple[str, list[str]]:
+def _named_methods(tests: TermTests) -> str:
+    """Name the methods that the uncertainty chose. If the default gave only some terms a score test, say which."""
+    named = {term: method for term, method in tests.methods.items() if method}
+    methods = listing(dict.fromkeys(named.values()))
+    if tests.test == "lr" and 0 < len(named) < len(tests.methods):
+        return f"{methods} for {listing(named)} (few events), and likelihood-ratio chi-square for the others"
+    return methods
+
+
+def term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]:
     labels, method = model.labels, describe_method(model.uncertainty, tests.table["df_resid"], {})
-    name = listing(tests.methods) or _NAMES.get(tests.test) or _wald(method.df)
+    name = _named_methods(tests) or _NAMES.get(tests.test) or _wald(method.df)
     if model.is_many:
         name = "F"
     scale = f"{labels.link_scale} of {labels.link_outcome or labels.outcome}"
@@ -34,20 +43,20 @@ def term_tests(model: Model, tests: TermTests, type: int) -> tuple[str, list[str
     if labels.link_scale == "mean":
         scale = f"{labels.outcome} itself"
     notes = [
-        f"{capital(name)}: {_TYPES[type]}; df counts what is estimable.",
+        f"{capital(name)}: {_TYPES[tests.type]}; df counts what is estimable.",
         f"Scale: {scale}. These tests have no direction.",
     ]
     if tests.dispersion is None:
         notes.append(footnotes.covariance_note(method))
     elif tests.dispersion != 1:
         notes.append(f"Dispersion: {tests.dispersion:.4g}.")
-    if type == 3 and (curved := curved_numbers(model.design)):
+    if tests.type == 3 and (curved := curved_numbers(model.design)):
         notes.append(
             f"Of the terms in {listing(curved)}, the first tests the slope at the mean; the others, their coefficients."
         )
     if model.is_many:
         notes.append("Adjustment: Benjamini-Hochberg across responses, within each term.")
-    return f"Type {type} tests of terms for {labels.outcome}", notes
+    return f"Type {tests.type} tests of terms for {labels.outcome}", notes
 
 
 def joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> tuple[str, list[str]]:

@@ -143,6 +143,18 @@ def difference(order: int) -> str:
     return {1: "difference", 2: "difference of differences"}.get(order, f"{order}-way difference")
 
 
+def effect_name(description: Description) -> str:
+    """Name a contrast of two groups in a column's heading, as in "Risk ratio" or "Risk difference"."""
+    if description.base is not None:
+        return capital(ratio(description, 1))
+    measured = description.measured(description.scales[0]).replace("probability", "risk")
+    if measured == "mean" and description.averaging and description.averaging.offset == 0:
+        measured = "rate"
+    if " " in measured:
+        return f"Difference in {measured}"
+    return capital(f"{measured} difference")
+
+
 def weighted_sum(description: Description, scale: str) -> str:
     """Name rows whose weights do not sum to 0, which are neither differences nor ratios."""
     if description.base is None:
