@@ -17,7 +17,7 @@ class Pivot(ABC):
     """Statistics that follow t on `df` under the null hypothesis, in arrays of rows by responses."""
 
     df: Array
-    method: str = ""  # a footnote, unless the method is Wald's
+    method: str = ""  # what a footnote says that the intervals come from, unless that is Wald's method
 
     @abstractmethod
     def statistic(self, null: float | None) -> Array:

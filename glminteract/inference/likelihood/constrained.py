@@ -24,8 +24,8 @@ MOST_RANK = 300
 _MOST_WORK = 1e7
 _OVERHEAD = 400
 _TOO_LARGE = (
-    "Some rows rest on few events, where Wald's tests are too liberal. Score tests would take long for a table or "
-    'a model of this size: ask for fewer rows, or for inference="score".'
+    "Wald's method, which is too liberal for the rows that rest on few events (score tests would take long for a "
+    'table or a model of this size: ask for fewer rows, or for inference="score")'
 )
 
 
@@ -87,9 +87,9 @@ class Constrained(Uncertainty):
         for at_limit, rows in ((False, is_chosen & has_error), (True, is_chosen & ~has_error)):
             if rows.any():
                 shares.append((self._solver(at_limit=at_limit), rows))
-        method = f"{self.row_method}."
+        method = self.row_method
         if (has_error & ~is_chosen).any():
-            method = f"{self.row_method}, for rows that rest on few events; Wald's for the others."
+            method = f"{self.row_method} where events are few (and Wald's method elsewhere)"
         return ConstrainedPivot(wald, functions, evaluated, shares, wald.df, method)
 
     def _joint(self, restriction: Restriction, surface: Surface) -> Joint:

@@ -39,7 +39,7 @@ class DistanceTests(Constrained):
     parameters: Array
     fit: GlmFit | None = None
 
-    row_method = "from the distance to the null value, in the covariance's metric"
+    row_method = "the minimum-distance statistic"
     joint_method = "Minimum-distance"
 
     @cached_property

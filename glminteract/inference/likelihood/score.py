@@ -25,7 +25,7 @@ class ScoreTests(Constrained):
     is_automatic: bool
     is_widened: bool = False  # whether `wald` allows for more variance than the fit itself does
 
-    row_method = "score, at the constrained maximum"
+    row_method = "the score statistic"
     joint_method = "Score"
 
     @property
@@ -111,7 +111,7 @@ class ProfileTests(Constrained):
 
     fit: GlmFit
 
-    row_method = "from the profile of the penalised likelihood"
+    row_method = "the profile of the penalised likelihood"
     joint_method = "Penalised likelihood-ratio"
 
     @cached_property

@@ -220,5 +220,5 @@ def test_a_johnson_neyman_boundary_is_where_the_score_test_is_critical():
 def test_a_table_names_its_method_and_survives_pickling():
     effect = gi.compare(table_fit([8, 0], 20), "arm")
     shown = " ".join(str(effect).split())
-    assert "score, at the constrained maximum" in shown
+    assert "from the score statistic" in shown
     assert " ".join(str(pickle.loads(pickle.dumps(effect))).split()) == shown
