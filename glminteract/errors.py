@@ -22,7 +22,9 @@ class GlmInteractError(ValueError):
 
 
 class DesignWarning(UserWarning):
-    """The data do not determine every coefficient of the model.
+    """The data do not determine every coefficient of the model, or hold something that looks like a mistake.
+
+    The fit is still made, and the message names the cause: an empty or separated cell, say, or a stray level.
 
     Examples
     --------

@@ -24,7 +24,7 @@ def anova(
     Parameters
     ----------
     fit
-        A result of `glm`, `fit_many` or ``statsmodels.formula.api``.
+        Any fit that `means` takes.
     term : str or list of str, optional
         The terms to test, such as ``"A:B"``. The default is all.
     type : {2, 3}

@@ -143,7 +143,7 @@ class _Blocks(dict[str, ProductBlock]):
 
 
 class Design(Shown):
-    """A formula's design on some data.
+    """The result of `design`: a formula's columns on some data.
 
     Examples
     --------

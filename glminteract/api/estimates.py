@@ -105,7 +105,8 @@ class Estimates(Shown):
         Parameters
         ----------
         base : float, optional
-            The base of the logarithm, if the response was logged beforehand: 2 for log2 expression.
+            The base of the logarithm, if the response was logged beforehand: 2 for log2 expression. It is not
+            needed where the formula, `fit_counts` or ``transform="log2"`` took the logarithm.
 
         Returns
         -------
@@ -160,13 +161,13 @@ class Estimates(Shown):
         Parameters
         ----------
         null : float
-            The value under the null hypothesis. After `exp` it is a ratio, and 1 by default.
+            The value under the null hypothesis. For ratios it is a ratio, and 1 by default.
         threshold : float
-            How far from `null` an estimate must be to matter. After `exp` it is a factor, such as 1.5.
+            How far from `null` an estimate must be to matter. For ratios it is a factor, such as 1.5.
         alternative : {"two-sided", "greater", "less"}
             One-sided tests come with one-sided intervals.
         equivalence : float, optional
-            Test that the estimate lies within this margin of `null`, by two one-sided tests. After `exp` it is a
+            Test that the estimate lies within this margin of `null`, by two one-sided tests. For ratios it is a
             factor, such as 1.25. The intervals agree with the test, so at a level of 0.95 they are 90% ones.
         adjust : str, optional
             As in `contrast`. A default of Tukey's becomes Holm's for one-sided and threshold tests.
@@ -201,7 +202,9 @@ class Estimates(Shown):
         return Estimates([answer.test(hypothesis, adjust) for answer in self._answers])
 
     def joint_test(self, *, by: str | Sequence[str] | None = None) -> Tests:
-        """Test that all rows are zero, by one Wald test of their estimable part, for each scale and group.
+        """Test that all rows are zero, by one test of their estimable part, for each scale and group.
+
+        The test follows the ``inference=`` of the call that made the rows.
 
         Parameters
         ----------
@@ -250,6 +253,15 @@ class Estimates(Shown):
 
     def top(self, n: int = 10) -> pd.DataFrame:
         """Return the `n` rows of the table with the smallest p-values.
+
+        Parameters
+        ----------
+        n : int
+            How many rows.
+
+        Returns
+        -------
+        DataFrame
 
         Examples
         --------

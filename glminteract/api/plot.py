@@ -38,7 +38,7 @@ def plot(
     Parameters
     ----------
     fit
-        A result of `glm`, `fit_many`, `from_coefficients` or ``statsmodels.formula.api``.
+        Any fit that `means` takes.
     x : str
         A factor gives cell means. A number gives curves, each over the range of its own rows, or over the
         range given in `at`; -3 to 3 for a model without data.

@@ -49,14 +49,15 @@ def means(
     Parameters
     ----------
     fit
-        A result of `glm`, `fit_many`, `from_coefficients` or ``statsmodels.formula.api``.
+        A result of `glm`, `fit_many`, `fit_counts`, `from_coefficients` or `pool`, or a statsmodels fit of a formula.
     by : str or list of str, optional
         Variables, named as in the data. A number takes the values in `at`; without them, its two values if it
         has two, else its mean and one SD either side, within the range of the data.
     at : dict, optional
-        ``{variable: value or list}``, in the data's own units. A variable outside `by` is averaged over them.
+        ``{variable: value or list}``, in the data's own units. A variable outside `by` is averaged over its values.
     scale : {"both", "link", "response"}
-        On the response scale each point passes through the inverse link before any averaging.
+        The link scale is that of the coefficients, such as log-odds. The response scale is that of the outcome, such
+        as a probability; there each point passes through the inverse link before any averaging.
     average : {"balanced", "observed", "counterfactual"}
         ``"balanced"``: other factors' levels count equally, and numbers stand at their means.
         ``"observed"``: over the rows of each group. ``"counterfactual"``: over all rows, with `by` set.
@@ -121,7 +122,7 @@ def slopes(
     Parameters
     ----------
     fit
-        A result of `glm`, `fit_many`, `from_coefficients` or ``statsmodels.formula.api``.
+        Any fit that `means` takes.
     x : str
         A numeric variable. It may also be in `by` and `at`.
     by, at, scale, average, weights, offset, bias_adjust, level, inference, df, cov
@@ -176,7 +177,7 @@ def compare(
     Parameters
     ----------
     fit
-        A result of `glm`, `fit_many`, `from_coefficients` or ``statsmodels.formula.api``.
+        Any fit that `means` takes.
     x : str
         A factor, or a number, which takes the values that it would take in `by`.
     contrast, reference, adjust
@@ -242,7 +243,7 @@ def interaction(
     Parameters
     ----------
     fit
-        A result of `glm`, `fit_many`, `from_coefficients` or ``statsmodels.formula.api``.
+        Any fit that `means` takes.
     *variables : str
         Two or more variables.
     by : str or list of str, optional

@@ -23,7 +23,7 @@ def recode(
     Parameters
     ----------
     fit
-        A result of `glm`, `fit_many`, `from_coefficients` or ``statsmodels.formula.api``.
+        Any fit that `means` takes.
     codings : dict
         For each factor to recode: ``"treatment"``, ``"sum"``, ``"helmert"``, ``"polynomial"``, ``"successive"``,
         ``{"reference": level}``, a patsy or formulaic contrast, or a matrix with a row per level.

@@ -206,7 +206,7 @@ def johnson_neyman(
     Parameters
     ----------
     fit
-        A result of `glm` or ``statsmodels.formula.api``.
+        Any fit of one response that `means` takes.
     focal : str
         A number, whose slope is the effect, or a factor or two-valued number, whose values are contrasted.
     moderator : str

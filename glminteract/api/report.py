@@ -57,7 +57,7 @@ def report(fit: Any, *, level: float = 0.95, inference: str = "auto") -> Report:
     Parameters
     ----------
     fit
-        A result of `glm`, `fit_many`, `from_coefficients` or ``statsmodels.formula.api``.
+        Any fit that `means` takes.
     level : float
         The confidence level.
     inference : {"auto", "classical", "score"}

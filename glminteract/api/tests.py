@@ -48,6 +48,7 @@ class Tests(Shown):
         Parameters
         ----------
         n : int
+            How many rows.
 
         Returns
         -------

@@ -237,8 +237,10 @@ class Shown:
         Examples
         --------
         >>> tests = gi.anova(gi.glm("breaks ~ wool * tension", warpbreaks))
-        >>> tests.save(getfixture("tmp_path") / "tests.docx").name
-        'tests.docx'
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     tests.save(f"{folder}/tests.tex").name
+        'tests.tex'
         """
         target = files.read_path(path, self._ENDINGS)
         files.save(self._document(), target)
