@@ -13,12 +13,13 @@ from glminteract.effects.answer import Answer, gather
 from glminteract.effects.description import Description, Method
 from glminteract.effects.extrapolation import extrapolation_notes
 from glminteract.effects.query import read_names, takes_levels
-from glminteract.effects.tallies import tally
+from glminteract.effects.tallies import tally, tally_notes
 from glminteract.errors import GlmInteractError, check_level
 from glminteract.output.results.modification import modification_sheets
 from glminteract.output.tables.sheets import Sheet, Shown
 
 _RESULTS = ["scale", "estimate", "std_error", "conf_low", "conf_high", "p_value", "status", "reason"]
+_COUNTS = {"events": "cases", "n": "total", "at_risk": "at_risk"}
 _PARTS = ("the cells", "the exposure's ratios", "the modifier's ratios", "the ratio of ratios", "the additive measures")
 
 
@@ -29,8 +30,9 @@ class EffectModification(Shown):
     ----------
     table : DataFrame
         A row for each ``measure``, ``exposure`` and ``modifier``. The measures are ``joint``, the ratio of a cell to
-        the reference cell, with its ``cases`` and ``total``; ``within_modifier`` and ``within_exposure``, the ratios
-        within strata; ``multiplicative``, the ratio of ratios; and ``reri``, ``attributable_proportion`` and
+        the reference cell, with its ``cases``, its ``total`` and a rate's exposure ``at_risk``; ``within_modifier``
+        and ``within_exposure``, the ratios within strata;
+        ``multiplicative``, the ratio of ratios; and ``reri``, ``attributable_proportion`` and
         ``synergy_index``. Each has its estimate, interval, p-value and status.
 
     Examples
@@ -116,17 +118,16 @@ def effect_modification(
     cells = pd.concat([pd.DataFrame([reference]), joint[_RESULTS]], ignore_index=True)[_RESULTS]
     keys = pd.MultiIndex.from_product([strata.levels, exposures.levels], names=["modifier", "exposure"])
     cells = pd.concat([keys.to_frame(index=False).astype(object), cells], axis=1).assign(measure="joint")
-    totals, cases = np.full((2, len(cells)), np.nan)
-    rows = model.rows
+    rows, counts, notes = model.rows, {"cases": np.nan, "total": np.nan}, []
     if len(rows) and all(takes_levels(rows, logs.query, name) for name in names):
-        totals, events = tally(model, logs.query, names)
-        cases = cases if events is None else events
-    tables = [cells.assign(cases=cases.ravel(), total=totals.ravel())]
+        counts |= {_COUNTS[kind]: sums.ravel() for kind, sums in tally(model, logs.query, names).items()}
+        notes = tally_notes(model)
+    tables = [cells.assign(**counts)]
     tables += [_keyed(answer, names, measure) for measure, answer in answers.items() if measure != "joint"]
-    table = pd.concat(tables, ignore_index=True)[["measure", "exposure", "modifier", "cases", "total", *_RESULTS]]
+    table = pd.concat(tables, ignore_index=True)[["measure", "exposure", "modifier", *counts, *_RESULTS]]
 
     descriptions = [gather([answer])[0][0] for answer in answers.values()]
-    notes = [note for each in descriptions for note in each.notes]
+    notes += [note for each in descriptions for note in each.notes]
     notes += [*extrapolation_notes(rows, logs.query), *model.cautions]
     methods = {part: each.method for part, each in zip(_PARTS, descriptions, strict=True)}
     description = replace(descriptions[0], method=Method.shared(methods, "for {}"))

@@ -9,6 +9,7 @@ from glminteract.api.options import read_model
 from glminteract.effects.additive import additive_measures, log_risks, with_invariant_tests
 from glminteract.effects.asking import ask
 from glminteract.effects.query import RATIO_SCALES, SCALES, read_names, read_query, read_references
+from glminteract.effects.steps import typical_of_steps
 from glminteract.errors import GlmInteractError, check_level, choose, listing
 from glminteract.formula.rows import Rows
 
@@ -238,7 +239,8 @@ def interaction(
 
     With factors alone this gives differences of differences; with one number, differences of its slopes;
     with two, the change in the first one's slope per unit of the second. A number that has only two values, or
-    is given several in `at`, is contrasted between them like a factor. Direction is later level minus earlier.
+    is given several in `at`, is contrasted between them like a factor. So is one that interacts only through steps,
+    as in ``A * I(x > 0) + x``, between its medians in each step. Direction is later level minus earlier.
 
     Parameters
     ----------
@@ -281,6 +283,9 @@ def interaction(
     if len(names) < 2:
         raise GlmInteractError(_needs_two(names, groups))
     query = read_query(rows, groups, at=at, scale=scale, average=average, offset=offset, weights=weights)
+    steps = {name: own for name, own in typical_of_steps(rows, names).items() if name not in (*groups, *query.at)}
+    query = replace(query, at={**query.at, **steps})
+    notes = [f"{name} modifies the effect only in steps, and stands at its median in each." for name in steps]
     factors = [name for name in names if _is_contrasted(rows, name, groups, query.at)]
     both = [name for name in factors if name in groups]
     if both:
@@ -297,7 +302,9 @@ def interaction(
         within = [*answer.outcome_axes, *groups]
         for name, method in methods.items():
             answer = answer.contrast(method, name, reference=references.get(name))
-        results.append(answer.described(groups=within).adjusted(adjust, "holm"))
+        results.append(
+            answer.described(groups=within, notes=[*answer.description.notes, *notes]).adjusted(adjust, "holm")
+        )
     return Estimates(results)
 
 

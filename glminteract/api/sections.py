@@ -14,6 +14,7 @@ from glminteract.api.questions import compare, interaction, means, slopes
 from glminteract.api.tests import Tests, tests_of_terms
 from glminteract.effects.hypotheses.anova import TermTests
 from glminteract.effects.query import default_values
+from glminteract.effects.steps import typical_of_steps
 from glminteract.errors import GlmInteractError, listing
 from glminteract.models.model import Model
 from glminteract.output.page import Heading, Picture
@@ -54,13 +55,16 @@ class Section:
         rows, variables = model.rows, model.design.variables
         self.model, self.names, self.tests, self.many = model, names, tests, many
         self.sizes = {name: len(default_values(rows, variables[name])) for name in names}
-        self.factors = [name for name in names if rows.has_levels(variables[name])]
+        steps = typical_of_steps(rows, names) if len(names) > 1 else {}
+        self.sizes |= {name: len(values) for name, values in steps.items()}
+        self.factors = [name for name in names if rows.has_levels(variables[name]) or name in steps]
         self.numbers = [name for name in names if name not in self.factors]
         self.factors.sort(key=self.sizes.__getitem__)
         self.numbers.sort(key=lambda name: not self._is_bent(name))
         self.is_curved = bool(self.numbers and len(rows)) and self._is_bent(self.numbers[0])
         self.options, self.note = self._averaging()
         self.options |= {"level": level, "inference": model.inference}
+        self.options["at"] = {name: variables[name].shown(values) for name, values in steps.items()}
 
     def _is_bent(self, name: str) -> bool:
         """Tell whether a number enters through a transform, so that one slope says little."""
@@ -152,7 +156,7 @@ class Section:
         x, *others = self.numbers
         variable = self.model.design.variables[x]
         values = np.unique(np.nanquantile(self.model.rows.values[variable], _QUANTILES, method="nearest"))
-        options: dict[str, Any] = self.options | {"at": {x: variable.shown(values)}}
+        options: dict[str, Any] = self.options | {"at": self.options["at"] | {x: variable.shown(values)}}
         if not self.factors:
             return self._conclusion(slopes(self.model, x, [*others, x], **options))
         focal, *by = self.factors
@@ -168,13 +172,14 @@ class Section:
         if self.numbers:
             x, *by = [self.numbers[0], *self.factors, *self.numbers[1:]]
         else:
-            *by, x = self.factors
+            *by, x = sorted(self.factors, key=lambda name: name in self.options["at"])
+        options = self.options | {"at": {name: values for name, values in self.options["at"].items() if name != x}}
         if not self.model.is_many:
-            return [Picture(partial(plot, self.model, x, by, **self.options), f"Fitted means against {x}")]
+            return [Picture(partial(plot, self.model, x, by, **options), f"Fitted means against {x}")]
         if not (whole and self.many):
             return []
         strongest = whole.top(_STRONGEST).drop_duplicates("response")
-        draw = partial(self.many.plot_genes, strongest, x, by, **self.options)
+        draw = partial(self.many.plot_genes, strongest, x, by, **options)
         return [Picture(draw, f"The responses with the strongest evidence, against {x}")]
 
     def _conclusion(self, result: Estimates) -> list[Element]:

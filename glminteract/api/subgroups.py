@@ -1,8 +1,9 @@
 """`subgroups`: a treatment's effect in each subgroup, as a trial reports it."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +11,13 @@ import pandas as pd
 
 from glminteract.api.glm import glm
 from glminteract.api.options import read_model
+from glminteract.api.pool import pool
 from glminteract.effects.answer import Answer, gather
 from glminteract.effects.asking import ask
 from glminteract.effects.description import Description, Method
 from glminteract.effects.hypotheses.joint import joint_tests
 from glminteract.effects.query import RATIO_SCALES, Query
-from glminteract.effects.tallies import tally
+from glminteract.effects.tallies import tally, tally_notes
 from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, listing
 from glminteract.formula.table import Table, is_numeric
 from glminteract.models.model import Model
@@ -37,8 +39,9 @@ class Subgroups(Shown):
     ----------
     table : DataFrame
         An overall row, then one for each ``variable`` and ``level``: the ``comparison`` of arms; ``n_treated``,
-        ``events_treated``, ``n_control`` and ``events_control``; the ``estimate`` with its ``scale``, error, interval
-        and ``p_value``; its variable's ``p_interaction``; and its ``status`` and ``reason``.
+        ``events_treated``, ``n_control`` and ``events_control``, and for a rate the exposures ``at_risk_treated`` and
+        ``at_risk_control``; the ``estimate`` with its ``scale``, error, interval and ``p_value``;
+        its variable's ``p_interaction``; and its ``status`` and ``reason``.
 
     Examples
     --------
@@ -88,6 +91,7 @@ def subgroups(
     subgroups: str | Sequence[str],
     family: Any = "gaussian",
     *,
+    fitter: Callable[[str, Any], Any] | None = None,
     scale: str | None = None,
     reference: Any = None,
     level: float = 0.95,
@@ -104,14 +108,17 @@ def subgroups(
     formula : str
         The overall model, with the treatment and any covariates.
     data, family
-        As in `glm`.
+        As in `glm`. `data` may also be a list of imputed copies, whose fits are pooled.
     treatment : str
         A factor, or a number with two values.
     subgroups : str or list of str
         Columns of the data: factors, or numbers that are codes.
+    fitter : callable, optional
+        For another kind of model: a function of a formula and the data that returns a fit, such as
+        ``lambda formula, data: smf.phreg(formula, data, status="died").fit()``. It stands in for `glm`.
     scale : {"ratio", "odds_ratio", "response", "link"}, optional
         The scale of the effects, and of the tests of interaction. The default is ``"ratio"`` under a log or logit
-        link, and otherwise ``"response"``: a difference.
+        link, and otherwise ``"response"``: a difference. A Cox or ordinal model gives its own ratios.
     reference : optional
         The control arm, if it is not the first level.
     level, inference
@@ -132,37 +139,33 @@ def subgroups(
     1  employed    No      1.15           0.14
     2  employed   Yes      1.08           0.14
     """
-    level = check_level(level)
-    overall = read_model(glm(formula, data, family, **options), inference)
-    arm = overall.design.variable(treatment)
-    if not overall.rows.has_levels(arm):
-        raise GlmInteractError(f"{arm.name} is a number with many values. If they are arms, write factor({arm.name}).")
-    if scale is None:
-        scale = "ratio" if overall.labels.link in ("log", "logit") else "response"
-    choose("scale", scale, (*RATIO_SCALES, "response", "link"))
-    names = _read_subgroups(data, subgroups, arm.name)
+    level, copies = check_level(level), _read_copies(data)
+    if fitter is None:
+        fitter = partial(glm, family=family, **options)
+    elif options or family != "gaussian":
+        raise GlmInteractError("fitter= makes the whole fit, so give it the family and any options of the model.")
 
-    def effects(model: Model, by: list[str]) -> Answer:
-        query = Query([*by, arm.name], scale=scale, average="observed", setting=[arm.name])
-        return ask(model, query, level)[0].contrast("reference", arm.name, "none", reference)
+    def model_of(formula: str) -> Model:
+        fits = [fitter(formula, copy) for copy in copies]
+        return read_model(pool(fits) if len(fits) > 1 else fits[0], inference)
 
-    first = effects(overall, [])
-    tables, answers, notes = [_rows(first, "Overall", np.nan)], {_OVERALL: first}, list(overall.cautions)
-    left, _, right = formula.partition("~")
+    overall = model_of(formula)
+    arm = overall.design.variable(treatment).name
+    if not overall.rows.has_levels(overall.design.variables[arm]):
+        raise GlmInteractError(f"{arm} is a number with more than two values. If they are arms, write factor({arm}).")
+    names = _read_subgroups(copies[0], subgroups, arm)
+    first = _effects(overall, [], arm, scale, reference, level)
+    tables, answers = [_rows(first, "Overall", np.nan)], {_OVERALL: first}
+    notes = [*tally_notes(overall), *overall.cautions]
     for name in names:
-        group, arms = f"factor({_quoted(name)})", _quoted(arm.name)
-        arms = f"factor({arms})" if arm.is_factor else arms
         with warnings.catch_warnings(action="ignore", category=DesignWarning):  # each row's reason says the same
-            fit = glm(f"{left}~ {group} + {group}:{arms} + {right}", data, family, **options)
-        answer = effects(read_model(fit, inference), [name])
-        p_value, why = _test_of_interaction(answer, name)
-        tables.append(_rows(answer, name, p_value))
-        answers[name] = answer
+            model = model_of(_with_subgroups(formula, overall, name, arm))
+        answers[name] = _effects(model, [name], arm, scale, reference, level)
+        p_value, why = _test_of_interaction(answers[name], name)
+        tables.append(_rows(answers[name], name, p_value))
         if why:
             notes.append(f"There is no test of interaction for {name}: {why}.")
-        if not fit.converged:
-            notes.append(f"In the model with {name}: {answer.model.notes[0]}")
-        lost = answer.model.rows.n_dropped - overall.rows.n_dropped
+        lost = model.rows.n_dropped - overall.rows.n_dropped
         if lost:
             notes.append(f"Rows without a value of {name} are left out of its subgroups: {lost:,}.")
     descriptions = {part: gather([answer])[0][0] for part, answer in answers.items()}
@@ -171,6 +174,50 @@ def subgroups(
         method = replace(method, covariance=f"each model's own, which for {_OVERALL} is {method.covariance}")
     description = replace(descriptions[_OVERALL], method=method)
     return Subgroups(pd.concat(tables, ignore_index=True), description, notes)
+
+
+def _read_copies(data: Any) -> list[Any]:
+    """Tell a list of imputed copies from one table."""
+    is_copies = isinstance(data, list | tuple) and len(data) > 0 and all(np.ndim(each) == 2 for each in data)
+    return list(data) if is_copies else [data]
+
+
+def _effects(model: Model, by: list[str], arm: str, scale: str | None, reference: Any, level: float) -> Answer:
+    """Compare each arm with the control, over each group's own rows."""
+    has_one_mean = not (model.outcomes.refusal or model.outcomes.levels)
+    chosen = scale
+    if chosen is None and has_one_mean:
+        chosen = "ratio" if model.labels.link in ("log", "logit") else "response"
+    elif chosen is None:
+        chosen = "link"
+    choose("scale", chosen, (*RATIO_SCALES, "response", "link"))
+    (means,) = ask(model, Query([*by, arm], scale=chosen, average="observed", setting=[arm]), level)
+    if means.outcome_axes:
+        raise GlmInteractError("This table has one effect for each subgroup, not one for each outcome. Use gi.compare.")
+    effects = means.contrast("reference", arm, "none", reference)
+    if scale is None and chosen == "link" and model.labels.base:
+        return effects.described(base=model.labels.base)
+    return effects
+
+
+def _with_subgroups(formula: str, overall: Model, name: str, arm: str) -> str:
+    """Add a variable and its product with the treatment, in words that patsy and formulaic read as we do."""
+    left, _, right = formula.partition("~")
+    group = _spelling(overall, name)
+    for term in overall.design.listed_terms:
+        if term.names == (name,) and term.numbers and term.label != group and not overall.design.absorbed:
+            right += f" - {term.label}"  # the factor spans it, and other libraries fail on repeated columns
+    return f"{left}~ {group} + {group}:{_spelling(overall, arm)} + {right}"
+
+
+def _spelling(model: Model, name: str) -> str:
+    """Write a variable as a factor: in the formula's own way if it has one, since another would repeat columns."""
+    variable = model.design.variables.get(name)
+    if variable is not None and model.rows.has_levels(variable):
+        for term in model.design.listed_terms:
+            if term.names == (name,) and (term.factors or not variable.is_factor):
+                return term.label
+    return f"C(Q({name!r}))"
 
 
 def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> list[str]:
@@ -190,11 +237,6 @@ def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> list[str]:
             "Make groups with pd.cut, or keep the number whole and use gi.johnson_neyman."
         )
     return names
-
-
-def _quoted(name: str) -> str:
-    """Write a column's name so that a formula can only read it as that."""
-    return f"Q({name!r})" if "`" in name else f"`{name}`"
 
 
 def _test_of_interaction(effects: Answer, name: str) -> tuple[float, str]:
@@ -217,12 +259,10 @@ def _rows(effects: Answer, variable: str, p_interaction: float) -> pd.DataFrame:
         "level": pd.Series(levels, dtype=object).repeat(len(arms.levels)).to_numpy(),
         "comparison": table[effects.description.columns[-1]],
     }
-    totals, events = tally(effects.model, effects.query, effects.query.by)
+    totals = tally(effects.model, effects.query, effects.query.by)
     for role, side in (("treated", 0), ("control", 1)):
         places = [known.index(pair[side]) for pair in arms.pairs]
-        columns[f"n_{role}"] = totals[..., places].ravel()
-        if events is not None:
-            columns[f"events_{role}"] = events[..., places].ravel()
+        columns |= {f"{kind}_{role}": sums[..., places].ravel() for kind, sums in totals.items()}
     columns |= {name: table[name] for name in _RESULTS}
     return pd.DataFrame(
         columns | {"p_interaction": p_interaction, "status": table["status"], "reason": table["reason"]}

@@ -95,6 +95,11 @@ def along(model: Model, query: Query, x: str, points: int = _POINTS) -> tuple[Qu
     if query.average != "balanced" and len(rows) > _MANY_ROWS:
         points = _FEWER_POINTS
     values = np.linspace(ends[0], ends[-1], points)
+    if len(rows) and rows.design.precision((x,)):  # a transform bends most where the rows are, which may be a corner
+        own = rows.values[rows.design.variables[x]]
+        own = own[:: len(own) // _MANY_ROWS + 1]
+        quantiles = np.quantile(own, np.linspace(0, 1, points // 2)).clip(ends[0], ends[-1])
+        values = np.union1d(values[::2], quantiles)
     if len(ends) <= len(values):
         values = np.union1d(values, ends)
     return replace(query, at={**query.at, x: values}), ranges

@@ -220,12 +220,20 @@ class Description:
         if scale == "odds_ratio":
             return "odds"
         if self.base is None or scale == "ratio":
-            return self.model.scale_name(scale)
-        return self.model.exponential or "geometric mean"
+            name = self.model.scale_name(scale)
+        else:
+            name = self.model.exponential or "geometric mean"
+        return name.replace("mean", "rate") if self.is_rate else name
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether means are for a set amount of exposure."""
+        offset = self.averaging.offset if self.averaging else None
+        return self.model.link == "log" and offset not in (None, "observed")
 
     def outcome_on(self, scale: str) -> str:
         """Name the outcome, without a transform that this scale or exp() has undone."""
-        if scale != "link":
+        if scale != "link" and self.model.mean != "hazard":  # which is of the event, and not of its time
             return self.model.original or self.model.outcome
         if self.base is not None and self.model.unlogged:
             return self.model.unlogged

@@ -9,36 +9,65 @@ from glminteract.arrays import Array, joint_code
 from glminteract.effects.curves import places_among
 from glminteract.effects.query import Query, takes_levels, values_of
 from glminteract.models.model import Model
+from glminteract.models.pooled.rows import Pooled
 
 
-def tally(model: Model, query: Query, names: Sequence[str]) -> tuple[Array, Array | None]:
-    """Count the observations in each combination of some variables, and their events if the response counts any.
+def tally(model: Model, query: Query, names: Sequence[str]) -> dict[str, Array]:
+    """Sum ``n`` in each combination of some variables, with any ``events``, and the amount ``at_risk`` of a rate.
 
     Only rows with the levels that ``at`` holds are counted. A survey's counts are of its respondents, unweighted.
+    Those of imputed copies are averaged.
     """
-    rows, sample, family = model.rows, model.sample, model.family
+    copies = model.uncertainty.copies if isinstance(model.uncertainty, Pooled) else [model]
+    tallies = [_tally(copy, query, names) for copy in copies]
+    totals = {}
+    for kind in tallies[0]:
+        sums = np.mean([each[kind] for each in tallies], axis=0)
+        totals[kind] = np.rint(sums).astype(int) if np.allclose(sums, np.rint(sums), rtol=1e-12) else sums
+    return totals
+
+
+def tally_notes(model: Model) -> list[str]:
+    """Say what the counts are, where they are not simply the rows'."""
+    notes = []
+    if "at_risk" in _contributions(model):
+        notes.append("The amount at risk is the total exposure, such as person-time.")
+    if model.sample is not None and model.sample.sampling_weights is not None:
+        notes.append("Counts are of the respondents, without their weights.")
+    if isinstance(model.uncertainty, Pooled):
+        notes.append("Counts are averaged over the imputed copies.")
+    return notes
+
+
+def _tally(model: Model, query: Query, names: Sequence[str]) -> dict[str, Array]:
+    rows = model.rows
     axes = [values_of(rows, query, name) for name in names]
     places = [places_among(rows, name, values) for name, values in zip(names, axes, strict=True)]
     shape, kept = [len(values) for values in axes], np.all([each >= 0 for each in places], axis=0)
     for name, values in query.at.items():
         if name not in names and takes_levels(rows, query, name):
             kept &= places_among(rows, name, values) >= 0
-    cell = joint_code([each[kept] for each in places], shape)
+    cell, size = joint_code([each[kept] for each in places], shape), math.prod(shape)
+    return {kind: np.bincount(cell, own[kept], size).reshape(shape) for kind, own in _contributions(model).items()}
+
+
+def _contributions(model: Model) -> dict[str, Array]:
+    """Return what each row adds to each kind of total."""
+    rows, sample, family = model.rows, model.sample, model.family
     counts = np.ones(len(rows)) if rows.counts is None else rows.counts
-    if sample is not None and sample.sampling_weights is not None:
-        counts = counts / sample.sampling_weights
-
-    def total(values: Array) -> Array:
-        sums = np.bincount(cell, values[kept], math.prod(shape)).reshape(shape)
-        return np.rint(sums).astype(int) if np.allclose(sums, np.rint(sums)) else sums
-
     if sample is None:
-        return total(counts), None
+        return {"n": counts}
+    if sample.sampling_weights is not None:
+        counts = counts / sample.sampling_weights
     is_counted = family is not None and family.is_discrete
     if not is_counted and not np.isin(sample.y, (0, 1)).all():
-        return total(counts), None
-    # A rate's precision weight is its exposure, as a proportion's is its trials.
-    events = sample.y * counts
-    if sample.var_weights is not None and is_counted and not model.labels.is_probability:
-        events = events * sample.var_weights
-    return total(counts), total(events)
+        return {"n": counts}
+    totals = {"n": counts, "events": sample.y * counts}
+    if not is_counted or model.labels.is_probability:
+        return totals
+    if sample.var_weights is not None:  # a rate's precision weight is its exposure, as a proportion's is its trials
+        totals["events"] = totals["events"] * sample.var_weights
+        totals["at_risk"] = counts * sample.var_weights
+    if sample.offset is not None and model.labels.link == "log":
+        totals["at_risk"] = totals.get("at_risk", counts) * np.exp(sample.offset)
+    return totals

@@ -31,7 +31,7 @@ class Labels:
         link = family.link.name
         mean = "probability" if family.kind == "binomial" else "mean"
         link_scale = {"identity": mean, "logit": "log-odds", "log": f"log {mean}"}.get(link, f"{link} of the {mean}")
-        exponential = {"logit": "odds", "log": mean}.get(link)
+        exponential = {"logit": "odds", "log": mean, "cloglog": "cumulative hazard"}.get(link)
         base = math.e if exponential else None
         kind = f"the {family.name} family and the {link} link"
         return cls(

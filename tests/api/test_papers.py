@@ -315,3 +315,52 @@ def test_a_ratio_of_ratios_of_means_is_named():
 def test_a_column_of_one_value_defines_no_subgroups():
     with pytest.raises(gi.GlmInteractError, match="site cannot define subgroups"):
         gi.subgroups("y ~ B", DATA.assign(site="only"), "B", ["A", "site"])
+
+
+def _cohort():
+    rng = np.random.default_rng(5)
+    data = pd.DataFrame({"arm": rng.choice(["c", "t"], 600), "sex": rng.choice(["f", "m"], 600)})
+    data["stage"], data["age"] = rng.integers(1, 4, 600), rng.uniform(40, 90, 600)
+    data["years"] = rng.exponential(np.where(data["arm"] == "t", 2, 1))
+    data["died"] = rng.binomial(1, 0.7, 600)
+    return data
+
+
+def test_rate_tables_give_the_amount_at_risk():
+    grouped = _cohort().groupby(["arm", "sex", "stage"], as_index=False)[["died", "years"]].sum()
+    years = grouped.groupby(["sex", "arm"])["years"].sum()
+    result = gi.subgroups("died ~ arm", grouped, "arm", "sex", "poisson", exposure="years")
+    assert result.table["at_risk_treated"][1:].tolist() == pytest.approx(years.xs("t", level="arm").tolist())
+    assert f"/{years['f', 'c']:,.1f}" in str(result)
+    result = gi.effect_modification(gi.glm("died ~ arm * sex", grouped, "poisson", exposure="years"), "arm", "sex")
+    assert result.table["at_risk"][:4].tolist() == pytest.approx(years.tolist())
+    assert "cases/at risk" in str(result)
+
+
+def test_subgroups_of_a_cox_model_are_its_hazard_ratios():
+    def cox(formula, data):
+        return smf.phreg(formula, data, status="died").fit()
+
+    data = _cohort()
+    result = gi.subgroups("years ~ arm + sex + stage", data, "arm", ["sex", "stage"], fitter=cox)
+    expected = [gi.compare(cox("years ~ arm + sex + stage", data), "arm")]
+    expected.append(gi.compare(cox("years ~ arm * sex + stage", data), "arm", "sex"))
+    expected.append(gi.compare(cox("years ~ arm * C(stage) + sex", data), "arm", "stage"))
+    table = pd.concat([each.exp().table for each in expected])
+    np.testing.assert_allclose(result.table[["estimate", "conf_low"]], table[["estimate", "conf_low"]], rtol=1e-6)
+    assert result.table["events_treated"][0] == data.query("arm == 't'")["died"].sum()
+    assert "hazard ratio (95% CI)" in str(result)
+    with pytest.raises(gi.GlmInteractError, match="fitter= makes the whole fit"):
+        gi.subgroups("years ~ arm", data, "arm", "sex", fitter=cox, cluster="stage")
+    with pytest.raises(gi.GlmInteractError, match="each outcome"):
+        gi.subgroups("stage ~ arm", data, "arm", "sex", fitter=lambda *given: smf.mnlogit(*given).fit(disp=0))
+
+
+def test_subgroups_pool_imputed_copies_and_average_their_counts():
+    data = _cohort()
+    copies = [data.assign(sex=data["sex"].mask(data.index < first, "f")) for first in (0, 20, 40)]
+    table = gi.subgroups("died ~ arm + age", copies, "arm", "sex", "binomial").table
+    pooled = gi.pool([gi.glm("died ~ arm * sex + age", copy, "binomial") for copy in copies])
+    expected = gi.compare(pooled, "arm", "sex", scale="ratio", average="observed").table
+    np.testing.assert_allclose(table[["estimate", "conf_low"]][1:], expected[["estimate", "conf_low"]], rtol=1e-6)
+    assert table["n_treated"][1] == pytest.approx(np.mean([len(c.query("arm == 't' and sex == 'f'")) for c in copies]))

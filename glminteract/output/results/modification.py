@@ -7,7 +7,7 @@ import pandas as pd
 
 from glminteract.effects.description import Description
 from glminteract.errors import spell, spell_cell
-from glminteract.output.results.subgroups import fraction, intervals
+from glminteract.output.results.subgroups import fractions, intervals
 from glminteract.output.tables.sheets import Sheet, tidy
 from glminteract.output.text import footnotes, phrases
 
@@ -20,10 +20,8 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
     joint, within, across = (rows for _, rows in ratios.groupby("measure", sort=False))
 
     texts = np.array(["1 (reference)", *joint["text"][1:]]).reshape(shape)
-    counts = [
-        fraction(None if np.isnan(cases) else cases, total) for cases, total in joint[["cases", "total"]].to_numpy()
-    ]
-    unit = "cases/total" if joint["cases"].notna().all() else "n"
+    events = joint["cases"] if joint["cases"].notna().all() else None
+    unit, counts = fractions(events, joint["total"], joint.get("at_risk"), ("cases", "total"))
     down = across["text"].to_numpy().reshape(shape[1], -1)
     last_rows = [f"{spell(level)} against {spell(strata.levels[0])}" for level in strata.levels[1:]]
     blank = [""] * len(last_rows)
@@ -53,7 +51,7 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
         *tidy(table.iloc[1:])[1],
         f"The reference cell is {spell_cell({axis.name: axis.levels[0] for axis in (exposures, strata)})}.",
         *footnotes.averaging_notes(description),
-        footnotes.inference_note(description),
+        footnotes.inference_note(description.as_logarithms),  # not all of the measures are ratios
         *cautions,
     ]
     headings = {"exposure": exposures.name, "modifier": strata.name}

@@ -1,6 +1,7 @@
 """A table of subgroups as a journal lays it out, for the table and for its forest plot."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,14 +14,28 @@ from glminteract.output.tables.sheets import Sheet, tidy
 from glminteract.output.text import footnotes, phrases
 
 
-def fraction(events: float | None, total: float) -> str:
-    return f"{total:,.12g}" if events is None else f"{events:,.12g}/{total:,.12g}"
+def _amount(value: float) -> str:
+    """Write a count in full, and a fractional amount to one decimal or three digits."""
+    if value % 1 == 0:
+        return f"{value:,.0f}"
+    return f"{value:,.1f}" if value >= 10 else f"{value:.3g}"
+
+
+def fractions(events: Any, totals: Any, at_risk: Any, words: tuple[str, str]) -> tuple[str, list[str]]:
+    """Return a heading and each group's counts. `words` names the events and the totals."""
+    if events is None:
+        return "n", list(map(_amount, totals))
+    heading = "/".join(words)
+    if at_risk is not None:
+        heading, totals = f"{words[0]}/at risk", at_risk
+    return heading, [f"{_amount(top)}/{_amount(bottom)}" for top, bottom in zip(events, totals, strict=True)]
 
 
 def intervals(table: pd.DataFrame) -> list[str]:
     """Write each estimate with its interval, and in place of a missing one its status."""
     (column,) = paper.columns(table[["estimate", "conf_low", "conf_high"]], {}, None)
-    return [text or status.replace("_", " ") for text, status in zip(column.cells, table["status"], strict=True)]
+    statuses = table["status"].replace("ok", "no estimate").str.replace("_", " ")
+    return [text or status for text, status in zip(column.cells, statuses, strict=True)]
 
 
 def interval_heading(description: Description) -> str:
@@ -35,10 +50,11 @@ def number_columns(table: pd.DataFrame, description: Description) -> dict[str, l
         arms["control"] = f"{description.axes[-1].name} = {arms['control']}"
         if len(pairs) == 1:
             arms["treated"] = f"{description.axes[-1].name} = {arms['treated']}"
-    has_events, columns = "events_treated" in table, {}
+    columns = {}
     for role, arm in arms.items():
-        events = table[f"events_{role}"] if has_events else [None] * len(table)
-        columns[f"{arm} ({'events/n' if has_events else 'n'})"] = list(map(fraction, events, table[f"n_{role}"]))
+        events, totals, at_risk = (table.get(f"{kind}_{role}") for kind in ("events", "n", "at_risk"))
+        heading, counts = fractions(events, totals, at_risk, ("events", "n"))
+        columns[f"{arm} ({heading})"] = counts
     columns[interval_heading(description)] = intervals(table)
     p_values = table["p_interaction"].where(table["variable"] != table["variable"].shift())
     columns["p for interaction"] = ["" if np.isnan(p) else paper_p(p) for p in p_values]
@@ -51,15 +67,16 @@ def subgroup_sheet(table: pd.DataFrame, description: Description, cautions: Sequ
     keys = {"Variable": table["variable"].where(is_first, ""), "Level": table["level"].map(spell)}
     if len(arms.pairs) > 1:
         keys["Comparison"] = table["comparison"]
-    adjusted = description.averaging.over_rows if description.averaging else ()
     outcome = description.outcome
-    if description.base is None and description.averaging and description.averaging.offset == 0:
+    if description.base is None and description.is_rate:
         outcome += " per unit of exposure"
+    effect = f"{phrases.effect_name(description).lower()} of {outcome}, {direction(description)}"
+    effect += f", with {arms.name} set over each subgroup's own rows"
+    if description.averaging and description.averaging.over_rows:
+        effect += f", adjusted for {listing(description.averaging.over_rows)}"
     notes = [
         *tidy(table)[1],
-        f"Effect: {phrases.effect_name(description).lower()} of {outcome}, {direction(description)}, with "
-        f"{arms.name} set over each subgroup's own rows"
-        + (f", adjusted for {listing(adjusted)}." if adjusted else "."),
+        f"Effect: {effect}.",
         "The p for interaction tests that the effect, on this scale, is the same in all of a variable's subgroups. "
         "Neither it nor the intervals are adjusted for the number of subgroups.",
         footnotes.inference_note(description),

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from glminteract.effects.description import Axis, Description, Method
 from glminteract.errors import listing
 from glminteract.output.text import phrases
@@ -37,7 +39,9 @@ def _contents(description: Description) -> str:
     if description.has_sums or description.base is not None:
         return plural(phrases.axis_label(description, scale))
     if description.quantity == "mean":
-        contents = f"{plural(description.measured(scale))} of {description.outcome}"
+        own = [each for each in description.scales if description.outcome_on(each) == description.outcome]
+        measured = dict.fromkeys(plural(description.measured(each)) for each in own)
+        contents = f"{listing(measured)} of {description.outcome}"
     else:
         contents = f"{description.quantity}s of {description.outcome}"
     if wrt:
@@ -53,6 +57,7 @@ def footnotes(description: Description) -> list[str]:
     return [
         scale_note(description),
         *direction_notes(description),
+        *tangent_notes(description),
         *_values_notes(description),
         *averaging_notes(description),
         inference_note(description),
@@ -174,8 +179,23 @@ def averaging_notes(description: Description) -> list[str]:
     elif averaging.offset == 0 and description.cancelled is None:
         sentences.append("Offset: 0, so results are per unit of exposure.")
     elif averaging.offset and description.cancelled is None:
-        sentences.append(f"Offset: {phrases.level(averaging.offset)}.")
+        sentences.append(_offset_note(float(averaging.offset), is_log=description.is_rate))
     return [" ".join(sentences)] if sentences else []
+
+
+def _offset_note(offset: float, *, is_log: bool) -> str:
+    if is_log:
+        return f"Offset: {phrases.level(offset)}, so results are per {np.exp(offset):,.7g} units of exposure."
+    return f"Offset: {phrases.level(offset)}."
+
+
+def tangent_notes(description: Description) -> list[str]:
+    if description.base is None or not description.bent:
+        return []
+    return [
+        f"The curve in {listing(description.bent)} bends, so the ratio along its tangent holds for small changes only. "
+        "For the ratio between two values, use gi.compare with at=."
+    ]
 
 
 def _reference(method: Method) -> str:
@@ -187,13 +207,13 @@ def _reference(method: Method) -> str:
 
 
 def covariance_note(method: Method) -> str:
-    return f"Covariance: {method.covariance}; reference distribution: {_reference(method)}."
+    return f"Covariance: {method.covariance}."
 
 
 def inference_note(description: Description) -> str:
     """Name the method of the intervals and tests."""
     method, level = description.method, percent(description)
-    covariance = f"Covariance: {method.covariance}."
+    covariance = covariance_note(method)
     if method.source:
         return f"Inference: {level} intervals ({_reference(method)}) from {method.source}. {covariance}"
     made = ""

@@ -107,12 +107,14 @@ def titles(description: Description, axes: Sequence[Axis], most: int | None = No
 
 def per(description: Description, wrt: Sequence[str]) -> str:
     """Give a slope's unit, as in " per unit of x and per day of visit"; nothing if there is no slope."""
-    if len(description.wrt) == 1 and set(wrt) & set(description.in_days):
-        return " per day"
     units = []
     for name in wrt:
-        unit = "day" if name in description.in_days else "unit"
-        units.append(f" per {unit} of {name}")
+        unit = f" per unit of {name}"
+        if name in description.in_days:
+            unit = " per day" if len(description.wrt) == 1 else f" per day of {name}"
+        if description.base is not None and name in description.bent:  # a whole unit has another ratio
+            unit += " along the tangent"
+        units.append(unit)
     return " and".join(units)
 
 
@@ -122,12 +124,10 @@ def ratio(description: Description, order: int) -> str:
     measured = description.measured(scale)
     if description.is_many:
         name = "fold change"
-    elif measured.endswith(("odds", "hazard")):
+    elif measured.endswith(("odds", "hazard", "rate")):
         name = f"{measured} ratio"
     elif measured == "probability":
         name = "risk ratio"
-    elif measured == "mean" and description.model.base and averaging and averaging.offset == 0:
-        name = "rate ratio"
     else:
         name = f"ratio of {plural(measured)}"
     if description.is_conditional:
@@ -148,8 +148,6 @@ def effect_name(description: Description) -> str:
     if description.base is not None:
         return capital(ratio(description, 1))
     measured = description.measured(description.scales[0]).replace("probability", "risk")
-    if measured == "mean" and description.averaging and description.averaging.offset == 0:
-        measured = "rate"
     if " " in measured:
         return f"Difference in {measured}"
     return capital(f"{measured} difference")

@@ -70,7 +70,7 @@ def _disagreement(link: Scale, response: Scale) -> list[str]:
     first, link_signs = f"in the {description.model.link_scale}", signs
     if description.base is not None:
         first, link_signs = "as a ratio", {1: "above 1", -1: "below 1"}
-    second = f"as a difference in {phrases.plural(description.model.mean)}"
+    second = f"as a difference in {phrases.plural(response.description.measured(response.answer.scale))}"
     before, after = link.table["status"].to_numpy(), response.table["status"].to_numpy()
     turn = -1 if description.model.is_falling else 1  # under a falling link, opposite signs agree
     is_reversed = (before == "ok") & (after == "ok") & (turn * link.sign * response.sign < 0)
@@ -129,7 +129,7 @@ def context(description: Description) -> list[str]:
         sentences.append(description.model.meaning)
     if any(not axis.pairs for axis in description.contrasted):
         sentences += footnotes.direction_notes(description)
-    sentences += footnotes.averaging_notes(description)
+    sentences += [*footnotes.tangent_notes(description), *footnotes.averaging_notes(description)]
     sentences.append(footnotes.inference_note(description))
     if description.is_adjusted:
         sentences.append(_INTERVALS[footnotes.interval_kind(description)])
