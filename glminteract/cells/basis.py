@@ -5,7 +5,8 @@ with 1e-8 of its length unexplained from a dependent one. So they settle only th
 independent. Each other column's residual is then formed explicitly in M, where nothing is squared. It is either
 rounding error, and its recipe is a null direction, or it is scaled up to be a new working column.
 
-The indicators of many units need no such test. They come first, and the others are judged within units.
+The indicators of many units need no such test. They come first, and the others are judged within units. Nor do
+those of a second large factor, whose rank is that of a graph.
 """
 
 from dataclasses import dataclass, replace
@@ -16,8 +17,12 @@ from scipy import linalg, sparse
 
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells.absorbed.bordered import Bordered
-from glminteract.cells.absorbed.columns import UnitColumns, find_unit_columns
-from glminteract.cells.absorbed.operators import check_dense
+from glminteract.cells.absorbed.columns import UnitColumns, find_unit_columns, picks
+from glminteract.cells.absorbed.levels import LevelColumns, find_level_columns
+from glminteract.cells.absorbed.linked import Linked, eliminate_levels
+from glminteract.cells.absorbed.moments import UnitMoments
+from glminteract.cells.absorbed.operators import Triangle, check_dense
+from glminteract.cells.aliases import find_aliases
 from glminteract.cells.cells import Cells, cross
 from glminteract.cells.span import Span
 from glminteract.cells.triangles import invert_upper, pivoted_cholesky, solve_cholesky
@@ -39,9 +44,7 @@ _CANCELLATION_NOISE = 1e-9  # the recipe itself is far more exact than the sum o
 _WORKING_ROUNDING = 1e-10
 _LEAST_WORKING_SIZE = 0.01  # what is left of one is not scaled up further, or its rounding would look like data
 
-_INVOLVED = 1e-5  # a column with a smaller part in the null space is not blamed for a dependency
-_NEGLIGIBLE_SHARE = 1e-14  # skipping these keeps the elimination sparse
-_NEGLIGIBLE_WEIGHT = 1e-9  # in a combination of columns of length 1
+_MOST_DENSE_NULL = 100_000  # entries; thousands of unconnected groups each have a null direction, nearly all zeros
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,10 @@ class Basis:
     kept: Array  # the first working columns are these columns of the design, divided by their size
     extra: Array  # the others are these combinations
     size: Array  # the length of each column of the design
-    null: Array  # combinations of the design's columns that are zero
+    null: Matrix  # combinations of the design's columns that are zero
     noise: Array  # how long each of those may really be
     units: UnitColumns | None = None  # if there are any, their indicators stand before all those columns
+    levels: LevelColumns | None = None  # and then come those of a second large factor
 
     @property
     def rank(self) -> int:
@@ -63,7 +67,7 @@ class Basis:
 
     @property
     def dense_rank(self) -> int:
-        """The number of working columns beside the units' indicators."""
+        """The number of working columns beside the eliminated indicators."""
         return len(self.kept) + self.extra.shape[1]
 
     @cached_property
@@ -71,7 +75,7 @@ class Basis:
         """The working columns as combinations of the design's, in a sparse array."""
         count = len(self.kept)
         kept = sparse.csc_array((1 / self.size[self.kept], self.kept, np.arange(count + 1)), (len(self.size), count))
-        first = [] if self.units is None else [self.units.recipes]
+        first = [each.recipes for each in (self.units, self.levels) if each is not None]
         return sparse.hstack([*first, kept, sparse.csc_array(self.extra)], format="csc")
 
     def to_columns(self, values: Matrix) -> Matrix:
@@ -103,7 +107,11 @@ class Basis:
         return replace(self, working=working, cholesky=whole, extra=extra)
 
     def with_null(self, recipes: Array, noise: Array) -> "Basis":
-        return replace(self, null=np.hstack([self.null, recipes]), noise=np.append(self.noise, noise))
+        if sparse.issparse(self.null):
+            null = sparse.hstack([self.null, sparse.csc_array(recipes)], format="csc")
+        else:
+            null = np.hstack([self.null, dense(recipes)])
+        return replace(self, null=null, noise=np.append(self.noise, noise))
 
 
 def find_basis(cells: Cells, matrix: Matrix, weights: Array) -> Basis:
@@ -120,11 +128,13 @@ def _orthogonalize(cells: Cells, matrix: Matrix, weights: Array, rounding: float
     moments = cells.moments(weights)
     energy, squares = moments.diagonal(), matrix * matrix
     size = np.maximum(np.sqrt(energy @ squares), least_size)
-    units, is_open = find_unit_columns(matrix, moments), np.ones(len(size), bool)
+    units, levels, is_open = find_unit_columns(matrix, moments), None, np.ones(len(size), bool)
     if units is not None:
-        is_open[units.used] = False
+        levels, is_open[units.used] = find_level_columns(matrix, moments, units), False
     elif cells.units is not None:
         check_dense((len(size), len(size)))
+    if levels is not None:
+        is_open[levels.used] = False
     live, zeros = np.flatnonzero(is_open & (size > 0)), np.flatnonzero(is_open & (size == 0))
     scaled = _divide_columns(matrix[:, live], size[live])
     factor: Matrix
@@ -132,11 +142,14 @@ def _orthogonalize(cells: Cells, matrix: Matrix, weights: Array, rounding: float
         factor, good, rest = _settle(cross(scaled, moments, scaled), _PLAIN)
         working = scaled[:, good]
     else:
-        corner, good, rest = _settle(moments.cross_within(scaled), _PLAIN)
-        factor = Bordered(moments, units.units, scaled[:, good], corner)
-        working = sparse.hstack([units.indicators(moments), factor.others], format="csc")
+        factor, good, rest = _settle_beside(moments, units, levels, scaled)
+        working = sparse.hstack([picks(cells.size, moments.n_others + units.units), factor.others], format="csc")
     no_extra, null = np.zeros((len(size), 0)), _unit_columns(len(size), zeros)
-    basis = Basis(working, factor, live[good], no_extra, size, null, np.zeros(len(zeros)), units)
+    if levels is not None and levels.null.shape[1] * len(size) > _MOST_DENSE_NULL:
+        null = sparse.csc_array(null)
+    basis = Basis(working, factor, live[good], no_extra, size, null, np.zeros(len(zeros)), units, levels)
+    if levels is not None:
+        basis = basis.with_null(levels.null, _CANCELLATION_NOISE * np.sqrt(size**2 @ levels.null**2))
     if not len(rest):
         return basis
     column_floor = rounding * size + _WITHIN_ROUNDING * np.sqrt((energy * cells.is_numeric) @ squares)
@@ -167,6 +180,20 @@ def _settle(gram: Array, tolerance: float) -> tuple[Array, Array, Array]:
     return np.asfortranarray(factor[:, :rank]), order[:rank], order[rank:]
 
 
+def _settle_beside(
+    moments: UnitMoments, units: UnitColumns, levels: LevelColumns | None, columns: Matrix
+) -> tuple[Bordered, Array, Array]:
+    """Settle some columns once the eliminated effects are taken out of them."""
+    if levels is None:
+        upper, good, rest = _settle(moments.cross_within(columns), _PLAIN)
+        return Bordered(moments, units.units, columns[:, good], Triangle(upper)), good, rest
+    root, shares, gram = eliminate_levels(moments, levels.levels, columns)
+    upper, good, rest = _settle(gram, _PLAIN)
+    indicators = picks(columns.shape[0], moments.first_level + levels.levels)
+    others = sparse.hstack([indicators, columns[:, good]], format="csc")
+    return Bordered(moments, units.units, others, Linked(root, shares[:, good], Triangle(upper))), good, rest
+
+
 def _divide_columns(matrix: Matrix, sizes: Array) -> Matrix:
     if sparse.issparse(matrix):
         return sparse.csc_array(matrix * (1 / sizes))
@@ -181,34 +208,4 @@ def _unit_columns(n_rows: int, rows: Array) -> Array:
 
 def dependencies(basis: Basis, order: Array | None = None) -> dict[int, dict[int, float]]:
     """Express each dependent column by the others, blaming first those that come later, or later in `order`."""
-    if order is None:
-        order = np.arange(len(basis.size))
-    live, zeros = order[basis.size[order] > 0], np.flatnonzero(basis.size == 0)
-    size = basis.size[live]
-    null = np.linalg.qr(basis.null[live, len(zeros) :] * size[:, None])[0]
-    blamed = _last_independent_rows(null)
-    combinations = -np.linalg.solve(null[blamed].T, null.T)
-    combinations[np.arange(len(blamed)), blamed] = 0
-    found: dict[int, dict[int, float]] = {column: {} for column in zeros.tolist()}
-    for column, weights in zip(blamed, combinations, strict=True):
-        used = np.flatnonzero(np.abs(weights) > _NEGLIGIBLE_WEIGHT)
-        in_own_units = weights[used] * size[column] / size[used]
-        found[int(live[column])] = dict(zip(live[used].tolist(), in_own_units.tolist(), strict=True))
-    return dict(sorted(found.items()))
-
-
-def _last_independent_rows(matrix: Array) -> list[int]:
-    """Choose independent rows from the last to the first, by Gram-Schmidt."""
-    remaining = matrix.copy()
-    chosen: list[int] = []
-    for row in np.flatnonzero(np.linalg.norm(matrix, axis=1) > _INVOLVED)[::-1].tolist():
-        if len(chosen) == matrix.shape[1]:
-            break
-        length = np.linalg.norm(remaining[row])
-        if length > _INVOLVED:
-            direction = remaining[row] / length
-            shares = remaining[:row] @ direction
-            touched = np.flatnonzero(np.abs(shares) > _NEGLIGIBLE_SHARE)
-            remaining[touched] -= np.outer(shares[touched], direction)
-            chosen.append(row)
-    return chosen
+    return find_aliases(basis.null, basis.size, np.arange(len(basis.size)) if order is None else order)

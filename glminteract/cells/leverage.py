@@ -4,7 +4,9 @@ A slot's row of the design is s'M, so its variance is s'Cs, where C = M V M' and
 But s is zero outside one cell of each part. So only the blocks of C within a cell, and between the cells of two
 parts, are ever read: the same blocks that `Cells.moments` fills.
 
-Beside many units, that variance is one over the unit's weight, plus the variance of s less its unit's mean m.
+Beside many units, that variance is one over the unit's weight, plus the variance of s less its unit's mean m. A second large
+factor adds entries of its own covariance, which only a dense factor gives. Where that would take long, each slot gets
+what its own level would add, were it the only one. That is a lower bound, and a close one in a well connected graph.
 """
 
 import itertools
@@ -13,12 +15,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from glminteract.arrays import CHUNK, Array, Matrix, dense
-from glminteract.cells.absorbed.bordered import Whitener
+from glminteract.cells.absorbed.bordered import Bordered, Whitener
 from glminteract.cells.absorbed.operators import Product
 from glminteract.cells.cells import Cells
 from glminteract.cells.parts import Part
 
 _RUN = 128 * CHUNK  # entries of C m that are formed at once
+_QUICK_DENSE = 100_000_000  # slots times levels, up to which a dense factor of the levels takes seconds at most
+_FEW_COLUMNS = 16  # of a root: a pass for each costs less than tables of the pairs of cells, where those are many
 _MOST_BOUNDED = 1000  # with more columns beside the units, the bound costs more than the leverages
 
 
@@ -26,8 +30,35 @@ def slot_variances(cells: Cells, root: Matrix) -> Array:
     """Return the squared length of each row of S `root`. Times a slot's information, that is its leverage."""
     if isinstance(root, Product):  # working columns, times their whitener
         _, whitener = root.factors
-        return _beside_units(cells, whitener)
+        factor = dense_if_quick(cells, whitener.factor)
+        if factor.n_levels:
+            return _beside_levels(cells, factor)
+        return _beside_units(cells, factor.inverse)
+    if cells.units is not None and root.shape[1] <= _FEW_COLUMNS:
+        return _squares(cells, root)
     return _variances(list(zip(cells.parts, cells.by_part(root), strict=True)))
+
+
+def dense_if_quick(cells: Cells, factor: Bordered) -> Bordered:
+    """Return a factor of the same columns, with a dense corner unless that would take long."""
+    if factor.n_levels * len(cells.weights) <= _QUICK_DENSE:
+        return factor.with_dense_corner
+    return factor
+
+
+def _squares(cells: Cells, root: Array) -> Array:
+    variances = np.zeros(len(cells.weights))
+    for column in root.T:
+        variances += np.square(cells.times(column))
+    return variances
+
+
+def _beside_levels(cells: Cells, factor: Bordered) -> Array:
+    moments, levels, units = factor.moments, cells.parts[-2], cells.parts[-1]
+    of_unit = units.spread(moments.reciprocals)
+    centred = 1 - moments.links[levels.cell, units.cell] * of_unit
+    of_level = centred**2 * levels.spread(moments.level_reciprocals)
+    return of_unit + of_level + _squares(cells, factor.centred(factor.inverse.corner))
 
 
 def leverage_bound(cells: Cells, whitener: Whitener, weights: Array, members: Matrix) -> float:

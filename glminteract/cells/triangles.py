@@ -15,6 +15,8 @@ from scipy import linalg
 from glminteract.arrays import Array, Matrix
 
 _LARGE = 150  # with fewer columns, one call of LAPACK beats any search for structure
+_RIDGE = 1e-12  # the share of its diagonal that outweighs rounding, and lets a singular matrix be factored
+_TINY = 1e-300  # keeps a zero on that diagonal positive
 
 
 def _diagonal_size(matrix: Array) -> int:
@@ -49,6 +51,17 @@ def cholesky(gram: Array) -> tuple[Array, bool]:
     return _join(roots, border, corner), not failed
 
 
+def ridged_cholesky(gram: Array, sizes: Array) -> tuple[Array, bool]:
+    """Factor cross-products whose diagonal was summed from terms of these sizes. Tell whether that needed no ridge."""
+    if not len(gram):
+        return gram, True
+    factor, is_exact = cholesky(gram)
+    if not is_exact:
+        gram[np.diag_indices_from(gram)] += _RIDGE * sizes + _TINY
+        factor = cholesky(gram)[0]
+    return factor, is_exact
+
+
 def invert_upper(triangle: Matrix) -> Matrix:
     if not isinstance(triangle, np.ndarray):
         return triangle.inverse
@@ -74,7 +87,7 @@ def solve_cholesky(upper: Matrix, right: Array) -> Array:
     if not right.size:
         return right
     if not isinstance(upper, np.ndarray):
-        return upper.inverse @ (upper.inverse.T @ right)
+        return upper.solve_both(right.reshape(len(right), -1)).reshape(right.shape)
     if right.ndim == 1:  # twice as fast as LAPACK, which treats a vector as a matrix
         return linalg.blas.dtrsv(upper, linalg.blas.dtrsv(upper, right, trans=1))
     return linalg.lapack.dpotrs(upper, right)[0]

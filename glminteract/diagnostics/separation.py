@@ -8,7 +8,7 @@ A function without null components is estimated from the other slots as usual. A
 is a sum of rays, since every such d then raises it; -inf if its negative is; and otherwise no limit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -110,12 +110,12 @@ def _with_empty_units(rest: Basis) -> Basis:
     if rest.units is None:
         return rest
     empty = rest.units.empty
-    if empty.shape[0] * empty.shape[1] > _MOST_ENTRIES:
+    if empty.shape[0] * (empty.shape[1] + rest.null.shape[1]) > _MOST_ENTRIES:
         raise GlmInteractError(
             f"The outcome is separated in {empty.shape[1]:,} units, and by other terms as well, which is too large a "
             "search. Leave out the units whose outcomes are all alike, which changes no effect within units."
         )
-    return rest.with_null(dense(empty), np.full(empty.shape[1], _UNIT_NOISE))
+    return replace(rest, null=dense(rest.null)).with_null(empty, np.full(empty.shape[1], _UNIT_NOISE))
 
 
 def _working_span(whole: Basis, rest: Basis) -> Span:

@@ -16,7 +16,7 @@ from glminteract.formula.expansion import multiply
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand, interpret
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.table import Table, is_numeric, require_finite
-from glminteract.formula.terms import Block, Points, Term, lay_out, linear_predictor
+from glminteract.formula.terms import Block, Points, Term, find_second, lay_out, linear_predictor
 from glminteract.formula.values.dates import clock_of, is_date_text
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
@@ -36,6 +36,11 @@ class DesignSpec:
     unused: Mapping[str, list[Any]] = field(default_factory=dict)  # levels without rows that another engine kept
     absorbed: Sequence[Term] = ()  # the terms after a bar: columns like any others, but not listed
     units: Block | None = None  # a large additive factor, whose effects the solver eliminates
+
+    @cached_property
+    def second(self) -> list[Block]:
+        """The blocks of a second large absorbed term, whose effects the solver eliminates after the units'."""
+        return find_second(self.blocks, self.units, self.absorbed)
 
     @cached_property
     def terms(self) -> list[Term]:

@@ -4,25 +4,32 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from glminteract.arrays import Array, Matrix, dense
+from glminteract.arrays import Array, Matrix
+from glminteract.cells.absorbed.columns import indicator_columns
+from glminteract.cells.absorbed.linked import Linked, eliminate_levels
 from glminteract.cells.absorbed.moments import UnitMoments
-from glminteract.cells.absorbed.operators import Operator
-from glminteract.cells.triangles import invert_upper
+from glminteract.cells.absorbed.operators import Factor, Operator, Triangle, check_dense
+from glminteract.cells.triangles import ridged_cholesky
+from glminteract.formula.terms import are_worth_eliminating
 
 _TINY = 1e-300  # the weight of a unit whose information has underflowed
 _FEW_UNITS = 50  # most estimates involve no unit or one; picking them out pays below one in so many
 
 
 @dataclass(frozen=True, eq=False)
-class Bordered(Operator):
+class Bordered(Factor):
     """R, for the indicators of `units` and then the columns S `others`. Any other unit has no weight."""
 
     moments: UnitMoments
     units: Array
     others: Matrix
-    corner: Array  # the factor of the others' cross-products within units
+    corner: Triangle | Linked  # the factor of the others' cross-products within units
+
+    def __post_init__(self) -> None:
+        if isinstance(self.corner, np.ndarray):
+            vars(self)["corner"] = Triangle(self.corner)
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
@@ -34,7 +41,21 @@ class Bordered(Operator):
         return np.sqrt(np.maximum(self.moments.weights[self.units], _TINY))[:, None]
 
     def diagonal(self) -> Array:
-        return np.concatenate([self.roots[:, 0], self.corner.diagonal()])
+        return np.concatenate([self.roots[:, 0], self.with_dense_corner.corner.upper.diagonal()])
+
+    @property
+    def n_levels(self) -> int:
+        """Count the first of the other columns, which are the eliminated indicators of a second factor."""
+        return len(self.corner.root) if isinstance(self.corner, Linked) else 0
+
+    @cached_property
+    def with_dense_corner(self) -> Matrix:
+        """A factor of the same columns, for the calls that need entries of the levels' covariance."""
+        if not self.n_levels:
+            return self
+        check_dense(self.corner.shape)
+        upper = ridged_cholesky(self.moments.cross_within(self.others), _sizes(self.others, self.moments))[0]
+        return replace(self, corner=Triangle(upper))
 
     def means(self, coefficients: Array) -> Array:
         """Return each unit's means of some combinations of the other columns."""
@@ -67,12 +88,17 @@ class Bordered(Operator):
 
     def solve(self, right: Array) -> Array:
         own, rest = self._split(right)
-        rest = _solve_triangular(self.corner, rest, "N")
+        rest = self.corner.solve(rest)
         return np.vstack([own / self.roots - self.means(rest), rest])
 
     def solve_transposed(self, right: Array) -> Array:
         own, rest = self._split(right)
-        return np.vstack([own / self.roots, _solve_triangular(self.corner, rest - self._summed_means(own), "T")])
+        return np.vstack([own / self.roots, self.corner.solve_transposed(rest - self._summed_means(own))])
+
+    def solve_both(self, right: Array) -> Array:
+        own, rest = self._split(right)
+        rest = self.corner.solve_both(rest - self._summed_means(own))
+        return np.vstack([own / self.roots**2 - self.means(rest), rest])
 
     @property
     def inverse(self) -> "Whitener":
@@ -81,7 +107,7 @@ class Bordered(Operator):
     def with_orthogonal(self, columns: Array, cholesky: Array) -> "Bordered":
         """Add columns that are orthogonal to all the present ones."""
         others = sparse.hstack([self.others, sparse.csc_array(columns)], format="csc")
-        return replace(self, others=others, corner=linalg.block_diag(self.corner, cholesky))
+        return replace(self, others=others, corner=self.corner.with_orthogonal(cholesky))
 
     def centred(self, coefficients: Array) -> Array:
         """Return M for combinations of the other columns, less their units' means."""
@@ -104,16 +130,38 @@ class Whitener(Operator):
 
     @cached_property
     def corner(self) -> Array:
-        return invert_upper(self.factor.corner)
+        """Combinations of the other columns that are orthonormal, once all eliminated effects are taken out."""
+        return self.factor.corner.last_of_inverse()
 
     def as_sparse(self) -> Matrix:
         """Form the matrix, whose only full columns are the last few."""
         diagonal = sparse.diags_array(1 / self.factor.roots[:, 0], shape=(len(self), len(self.factor.units)))
-        last = np.vstack([-self.factor.means(self.corner), dense(self.corner)])
+        corner = self.factor.corner.solve(np.eye(len(self.factor.corner)))
+        last = np.vstack([-self.factor.means(corner), corner])
         return sparse.hstack([diagonal, sparse.csr_array(last)], format="csr")
 
 
-def _solve_triangular(upper: Array, right: Array, trans: str) -> Array:
-    if not right.size:
-        return right
-    return linalg.solve_triangular(upper, right, trans=trans, check_finite=False)
+def factor_beside_units(working: Matrix, moments: Matrix) -> tuple[Bordered, bool] | None:
+    """Factor working columns that begin with the units' indicators, and tell whether that needed no ridge."""
+    if not isinstance(moments, UnitMoments):
+        return None
+    units = _leading_indicators(working, moments.n_others, len(moments.weights))
+    if not len(units) or np.delete(moments.weights, units).any():
+        return None
+    others = working[:, len(units) :]
+    sizes, levels = _sizes(others, moments), _leading_indicators(others, moments.first_level, moments.n_levels)
+    if not are_worth_eliminating(len(levels), others.shape[1] - len(levels)):
+        upper, is_exact = ridged_cholesky(moments.cross_within(others), sizes)
+        return Bordered(moments, units, others, Triangle(upper)), is_exact
+    root, shares, gram = eliminate_levels(moments, levels, others[:, len(levels) :])
+    upper, is_exact = ridged_cholesky(gram, sizes[len(levels) :])
+    return Bordered(moments, units, others, Linked(root, shares, Triangle(upper))), is_exact
+
+
+def _leading_indicators(matrix: Matrix, start: int, count: int) -> Array:
+    columns, cells = indicator_columns(matrix, start, count)
+    return cells[columns == np.arange(len(columns))]
+
+
+def _sizes(columns: Matrix, moments: UnitMoments) -> Array:
+    return moments.diagonal() @ (columns * columns)

@@ -18,31 +18,39 @@ class UnitColumns:
     recipes: Matrix  # for each of those, the combination
     empty: Matrix  # the same for each unit without weight, whose indicator is as good as zero
 
-    def indicators(self, moments: UnitMoments) -> Matrix:
-        """Return M for the units that have weight."""
-        count = len(self.units)
-        shape = (moments.n_others + len(moments.weights), count)
-        return sparse.csc_array((np.ones(count), moments.n_others + self.units, np.arange(count + 1)), shape)
+
+def picks(n_rows: int, rows: Array) -> Matrix:
+    """Return some columns of an identity matrix."""
+    return sparse.csc_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), (n_rows, len(rows)))
 
 
 def find_indicators(matrix: Matrix, moments: Matrix) -> tuple[Array, Array]:
     """Return the columns that are indicators as they stand, and their units."""
-    if not isinstance(moments, UnitMoments) or not sparse.issparse(matrix):
+    if not isinstance(moments, UnitMoments):
+        return np.zeros(0, np.intp), np.zeros(0, np.intp)
+    return indicator_columns(matrix, moments.n_others, len(moments.weights))
+
+
+def indicator_columns(matrix: Matrix, start: int, count: int) -> tuple[Array, Array]:
+    """Return the columns that each mark one of `count` cells, whose rows of M begin at `start`, and those cells."""
+    if not sparse.issparse(matrix):
         return np.zeros(0, np.intp), np.zeros(0, np.intp)
     matrix = matrix.tocsc()
     columns = np.flatnonzero(np.diff(matrix.indptr) == 1)
     entries = matrix.indptr[columns]
-    units = matrix.indices[entries].astype(np.intp) - moments.n_others
-    is_indicator = (units >= 0) & (matrix.data[entries] == 1)
-    return columns[is_indicator], units[is_indicator]
+    cells = matrix.indices[entries].astype(np.intp) - start
+    is_indicator = (cells >= 0) & (cells < count) & (matrix.data[entries] == 1)
+    return columns[is_indicator], cells[is_indicator]
 
 
 def find_unit_columns(matrix: Matrix, moments: Matrix) -> UnitColumns | None:
     """Return None unless the columns can move each unit that has weight, and it alone."""
-    used, units = find_indicators(matrix, moments)
+    if not isinstance(moments, UnitMoments):
+        return None
+    used, units = indicator_columns(matrix, moments.n_others, len(moments.weights))
     if not len(used):
         return None
-    recipes = sparse.csc_array((np.ones(len(used)), used, np.arange(len(used) + 1)), (matrix.shape[1], len(used)))
+    recipes = picks(matrix.shape[1], used)
     counts = np.bincount(units, minlength=len(moments.weights))
     if counts.max() > 1:
         return None

@@ -53,16 +53,13 @@ class _Graph:
     """N, as a diagonal less a product of sparse arrays."""
 
     def __init__(self, moments: UnitMoments, levels: Array) -> None:
-        links = moments.links
-        is_mover = np.bincount(links.indices, links.data > 0, links.shape[1]) > 1
-        links = links[levels]
-        links.data *= is_mover[links.indices]  # the others would add to both terms, and cancel
-        links.eliminate_zeros()
-        shares = links.data * moments.reciprocals[links.indices]
-        diagonal = _with_values(links, links.data * np.maximum(1 - shares, 0)).sum(axis=1)
-        self.scales = np.sqrt(np.maximum(diagonal, _TINY))[:, None]  # K is N times these, on both sides
-        self._halves = _with_values(links, np.sqrt(links.data * shares) / np.repeat(self.scales, np.diff(links.indptr)))
-        self._diagonal = 1 + _with_values(links, self._halves.data**2).sum(axis=1)
+        self.scales = np.sqrt(np.maximum(moments.level_squares[levels], _TINY))[:, None]  # K is N times these, twice
+        self._halves = halves = moments.movers[levels]
+        halves.data *= np.sqrt(moments.reciprocals).take(halves.indices)
+        halves.data /= np.repeat(self.scales, np.diff(halves.indptr))
+        self._turned = halves.T
+        squares = sparse.csr_array((halves.data**2, halves.indices, halves.indptr), halves.shape)
+        self._diagonal = 1 + squares @ np.ones(halves.shape[1])
         self.matrix: Matrix | None = None
 
     def __len__(self) -> int:
@@ -74,22 +71,18 @@ class _Graph:
         return 2 * self._halves.nnz if self.matrix is None else self.matrix.nnz
 
     def multiply_out(self) -> None:
-        self.matrix = sparse.diags_array(self._diagonal) - self._halves @ self._halves.T
+        self.matrix = sparse.diags_array(self._diagonal) - self._halves @ self._turned
 
     def times(self, vectors: Array) -> Array:
         """Multiply a vector, or each row of a matrix, by N."""
         if self.matrix is not None:
             return (self.matrix @ vectors.T).T
-        return self._diagonal * vectors - (self._halves @ (self._halves.T @ vectors.T)).T
+        return self._diagonal * vectors - (self._halves @ (self._turned @ vectors.T)).T
 
     def count_steps(self, most: int) -> int:
         """Count the steps that a solution for a random vector takes, up to `most`."""
         trial = np.random.default_rng(0).standard_normal((1, len(self)))
         return sum(1 for _ in itertools.islice(lanczos.steps(self.times, trial, _TRIAL_TOLERANCE), most))
-
-
-def _with_values(pattern: Matrix, values: Array) -> Matrix:
-    return sparse.csr_array((values, pattern.indices, pattern.indptr), pattern.shape)
 
 
 class _Root(Factor):

@@ -8,9 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from glminteract.arrays import CHUNK, Array, Matrix, dense
+from glminteract.cells.absorbed.operators import check_dense
 from glminteract.cells.parts import Part
 
-_DENSE_SUMS = 16  # for each slot: with more, B is mostly zeros, and sparse products are the quicker
+_DENSE_SUMS = 16  # for each slot: with more, a part's sums are mostly zeros, and sparse products are the quicker
+_FEW_COLUMNS = 10  # with so many levels for each column, most of `within` would go unread
 _RUN = 8 * CHUNK  # entries of B that are scaled at once, and stay in the cache for their product
 
 
@@ -19,25 +21,36 @@ class Border:
 
     def __init__(self, parts: Sequence[Part], units: Part) -> None:
         self._parts, self._units = parts, units
-        self._size = sum(part.n_cells * part.width for part in parts)
-        self._is_dense = self._size * units.n_cells <= _DENSE_SUMS * len(units.cell)
+        self._sizes = [part.n_cells * part.width for part in parts]
 
     @cached_property
     def _places(self) -> list[Array]:
         """For each part, where a slot's first column goes among that part's sums."""
         return [part.cell * (part.width * self._units.n_cells) + self._units.cell for part in self._parts]
 
+    def _is_dense(self, size: int) -> bool:
+        return size * self._units.n_cells <= _DENSE_SUMS * len(self._units.cell)
+
     def sums(self, values: Array) -> Matrix:
         """Sum the values times each column of the other parts (rows) in each unit (columns)."""
-        if not self._is_dense:
-            return sparse.vstack([self._sparse_sums(part, values) for part in self._parts], format="csr")
+        if self._is_dense(sum(self._sizes)):
+            return self._dense_sums(range(len(self._parts)), values)
+        blocks = []
+        for place, part in enumerate(self._parts):
+            if self._is_dense(_DENSE_SUMS * part.n_cells):
+                blocks.append(sparse.csr_array(self._dense_sums([place], values)))
+            else:
+                blocks.append(self._sparse_sums(part, values))
+        return sparse.vstack(blocks, format="csr")
+
+    def _dense_sums(self, chosen: Sequence[int], values: Array) -> Array:
         n_units = self._units.n_cells
-        sums, start = np.zeros(self._size * n_units), 0
-        for part, places in zip(self._parts, self._places, strict=True):
-            for column, product in enumerate(part.weighted(values)):
-                np.add.at(sums[(start + column) * n_units :], places, product)
-            start += part.n_cells * part.width
-        return sums.reshape(self._size, n_units)
+        sums, start = np.zeros(sum(self._sizes[place] for place in chosen) * n_units), 0
+        for place in chosen:
+            for column, product in enumerate(self._parts[place].weighted(values)):
+                np.add.at(sums[(start + column) * n_units :], self._places[place], product)
+            start += self._sizes[place]
+        return sums.reshape(-1, n_units)
 
     def _sparse_sums(self, part: Part, values: Array) -> Matrix:
         rows = part.cell * part.width + np.arange(part.width)[:, None]
@@ -53,10 +66,40 @@ class UnitMoments:
     others: Matrix  # C
     border: Matrix  # B
     weights: Array  # the diagonal of D
+    n_levels: int = 0  # of a second large factor, whose indicators are the last of the other columns
 
     @property
     def n_others(self) -> int:
         return self.border.shape[0]
+
+    @property
+    def first_level(self) -> int:
+        return self.n_others - self.n_levels
+
+    @cached_property
+    def links(self) -> Matrix:
+        """The weight of each level (rows) in each unit (columns)."""
+        return sparse.csr_array(self.border[self.first_level :])
+
+    @cached_property
+    def movers(self) -> Matrix:
+        """The links of the units that have weight in several levels. The others say nothing of the levels' effects."""
+        links = self.links.copy()
+        is_mover = np.bincount(links.indices, links.data > 0, links.shape[1]) > 1
+        links.data *= is_mover.take(links.indices)
+        links.eliminate_zeros()
+        return links
+
+    @cached_property
+    def level_squares(self) -> Array:
+        """The sum of squares of each level's indicator about its units' means."""
+        squares = self.movers.copy()
+        squares.data *= np.maximum(1 - squares.data * self.reciprocals.take(squares.indices), 0)
+        return squares @ np.ones(squares.shape[1])
+
+    @cached_property
+    def level_reciprocals(self) -> Array:
+        return _reciprocals(self.level_squares)
 
     def diagonal(self) -> Array:
         return np.concatenate([self.others.diagonal(), self.weights])
@@ -76,7 +119,7 @@ class UnitMoments:
     @cached_property
     def reciprocals(self) -> Array:
         """One over each unit's weight, or 0 if it has none."""
-        return 1 / np.where(self.weights > np.finfo(float).tiny, self.weights, np.inf)
+        return _reciprocals(self.weights)
 
     @cached_property
     def within(self) -> Array:
@@ -91,7 +134,18 @@ class UnitMoments:
             within -= scaled @ scaled.T
         return within
 
+    def within_times(self, right: Array) -> Array:
+        """Multiply by `within`, without forming it."""
+        return self.others @ right - self.border @ ((self.border.T @ right) * self.reciprocals[:, None])
+
     def cross_within(self, columns: Matrix) -> Array:
         """Return the cross-products of the columns S `columns` about their units' means."""
         top = columns[: self.n_others]
+        if top.shape[1] * _FEW_COLUMNS < self.n_levels:
+            return top.T @ self.within_times(dense(top))
+        check_dense((self.n_others,) * 2)
         return top.T @ (top.T @ self.within).T
+
+
+def _reciprocals(weights: Array) -> Array:
+    return 1 / np.where(weights > np.finfo(float).tiny, weights, np.inf)

@@ -8,9 +8,10 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from glminteract.arrays import Array, Matrix, dense
+from glminteract.cells.triangles import invert_upper
 from glminteract.limits import check_limit
 
 
@@ -60,6 +61,54 @@ class Operator(ABC):
         if self.shape[0] < self.shape[1]:
             return self.transposed_times(np.eye(self.shape[0])).T
         return self.times(np.eye(self.shape[1]))
+
+
+class Factor(Operator):
+    """A square root R of some cross-products R'R."""
+
+    @abstractmethod
+    def solve(self, right: Array) -> Array:
+        """Multiply a dense matrix by the inverse of R."""
+
+    @abstractmethod
+    def solve_transposed(self, right: Array) -> Array:
+        """Multiply a dense matrix by the inverse of R'."""
+
+    def solve_both(self, right: Array) -> Array:
+        """Multiply a dense matrix by the inverse of R'R."""
+        return self.solve(self.solve_transposed(right))
+
+
+class Triangle(Factor):
+    """A dense Cholesky factor."""
+
+    def __init__(self, upper: Array) -> None:
+        self.upper, self.shape = upper, upper.shape
+
+    def times(self, right: Array) -> Array:
+        return self.upper @ right
+
+    def transposed_times(self, right: Array) -> Array:
+        return self.upper.T @ right
+
+    def solve(self, right: Array) -> Array:
+        return self._substitute(right, "N")
+
+    def solve_transposed(self, right: Array) -> Array:
+        return self._substitute(right, "T")
+
+    def _substitute(self, right: Array, trans: str) -> Array:
+        if not right.size:
+            return right
+        return linalg.solve_triangular(self.upper, right, trans=trans, check_finite=False)
+
+    def last_of_inverse(self) -> Array:
+        """Return the inverse's columns for all that is not eliminated, which here is everything."""
+        return invert_upper(self.upper)
+
+    def with_orthogonal(self, cholesky: Array) -> "Triangle":
+        """Add columns that are orthogonal to these, given their own factor."""
+        return Triangle(linalg.block_diag(self.upper, cholesky))
 
 
 class _Transposed(Operator):

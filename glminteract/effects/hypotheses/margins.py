@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, Matrix, dense
+from glminteract.cells.absorbed.bordered import Bordered
 from glminteract.cells.basis import Basis
 from glminteract.cells.cells import cross
 from glminteract.cells.triangles import invert_upper
@@ -28,9 +29,20 @@ class Submodels:
         return self._with_coordinates(dense(basis.working @ invert_upper(basis.cholesky)))
 
     @cached_property
+    def _factor(self) -> Bordered:
+        return replace(self._diagnosis.basis.cholesky, moments=self._moments)  # a rate's fit has other weights
+
+    @cached_property
     def _within_units(self) -> tuple[Array, Array]:
         """Only the columns orthogonal to many units, which are all that a submodel with the units can lack."""
-        factor = replace(self._diagnosis.basis.cholesky, moments=self._moments)  # a rate's fit has other weights
+        return self._centred(self._factor.with_dense_corner)
+
+    @cached_property
+    def _within_levels(self) -> tuple[Array, Array]:
+        """The same for a submodel that has a second large factor too."""
+        return self._centred(self._factor)
+
+    def _centred(self, factor: Bordered) -> tuple[Array, Array]:
         return self._with_coordinates(factor.centred(factor.inverse.corner))
 
     def _with_coordinates(self, orthonormal: Array) -> tuple[Array, Array]:
@@ -41,6 +53,9 @@ class Submodels:
         """Return a submodel's columns, the orthonormal ones to set them against, and those as functions."""
         if basis.units is None:
             return basis.working, *self._whole
+        n_levels = basis.cholesky.n_levels
+        if n_levels and n_levels == self._factor.n_levels:
+            return basis.cholesky.others[:, n_levels:], *self._within_levels
         return basis.cholesky.others, *self._within_units
 
     def outside(self, terms: Collection[Term]) -> Array:

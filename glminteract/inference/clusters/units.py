@@ -17,7 +17,7 @@ from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells.absorbed.bordered import Bordered
-from glminteract.cells.absorbed.operators import Product
+from glminteract.cells.absorbed.operators import Product, Triangle
 from glminteract.cells.basis import Basis, restrict
 from glminteract.cells.cells import Cells, cross
 from glminteract.cells.leverage import leverage_bound
@@ -71,7 +71,7 @@ class UnitScores(Scores):
         """Return a root of the sandwich around each row's squared score. Its meat is bordered as the bread is."""
         factor, moments = self.factor, self.cells.moments(self.by_slot(squares))
         corner = sandwich_root(np.eye(len(factor.corner)), moments.cross_within(factor.others)).T
-        return self.sandwich(replace(factor, moments=moments, corner=corner))
+        return self.sandwich(replace(factor, moments=moments, corner=Triangle(corner)))
 
 
 def group(scores: Scores, name: str, clusters: pd.Categorical) -> Grouping:
