@@ -4,9 +4,10 @@ A slot's row of the design is s'M, so its variance is s'Cs, where C = M V M' and
 But s is zero outside one cell of each part. So only the blocks of C within a cell, and between the cells of two
 parts, are ever read: the same blocks that `Cells.moments` fills.
 
-Beside many units, that variance is one over the unit's weight, plus the variance of s less its unit's mean m. A second large
-factor adds entries of its own covariance, which only a dense factor gives. Where that would take long, each slot gets
-what its own level would add, were it the only one. That is a lower bound, and a close one in a well connected graph.
+Beside many units, that variance is one over the unit's weight, plus the variance of s less its unit's mean m.
+
+A second large factor adds entries of its own covariance, which only a dense factor gives. Where that would take long,
+each slot gets what its level would add, were it the only one: a lower bound, and close in a well connected graph.
 """
 
 import itertools
