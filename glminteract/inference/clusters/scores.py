@@ -67,6 +67,10 @@ class Scores:
         by_slot = sparse.csr_array((self.score, (cluster_of_entry, self.slot_of_entry)), (n_clusters, stored.shape[0]))
         return (by_slot @ stored) @ self.columns
 
+    def cluster_sandwich(self, cluster_of_entry: Array, n_clusters: int) -> Matrix:
+        """Return a root of the plain sandwich for some clusters."""
+        return self.sandwich(self.totals(cluster_of_entry, n_clusters))
+
     def sandwich(self, totals: Matrix, within: Array | None = None) -> Array:
         """Return a root of the sandwich around sums of scores, which may lie `within` some orthonormal directions."""
         root, whitening = self.root, self.whitening

@@ -20,7 +20,7 @@ from glminteract.cells.absorbed.bordered import Bordered
 from glminteract.cells.absorbed.operators import Product, Triangle
 from glminteract.cells.basis import Basis, restrict
 from glminteract.cells.cells import Cells, cross
-from glminteract.cells.leverage import leverage_bound
+from glminteract.cells.leverage import dense_if_quick, leverage_bound
 from glminteract.errors import GlmInteractError
 from glminteract.inference.clusters.grouping import MOST_WORK, SLIGHT_LEVERAGE, Grouping, Rotated
 from glminteract.inference.clusters.rotation import EXACT_FIT, Batch
@@ -72,6 +72,15 @@ class UnitScores(Scores):
         factor, moments = self.factor, self.cells.moments(self.by_slot(squares))
         corner = sandwich_root(np.eye(len(factor.corner)), moments.cross_within(factor.others)).T
         return self.sandwich(replace(factor, moments=moments, corner=Triangle(corner)))
+
+
+def whitener_for_sandwich(cells: Cells, factor: Bordered, *, needs_leverage: bool) -> Matrix:
+    """Give a second large factor a dense corner, where that is quick or each row's exact leverage is needed."""
+    if not needs_leverage:
+        return dense_if_quick(cells, factor).inverse
+    subject = "The leverage of each row, beside a second absorbed factor,"
+    check_limit("columns", factor.n_levels, subject, 'Pass cov_type="HC1", or cluster=.')
+    return factor.with_dense_corner.inverse
 
 
 def group(scores: Scores, name: str, clusters: pd.Categorical) -> Grouping:
