@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a numpy array or a scipy sparse array
@@ -74,6 +75,17 @@ def distinct(codes: Sequence[Array], sizes: Sequence[int], n_rows: int) -> tuple
     example = np.zeros(joint.max(initial=-1) + 1, np.intp)
     example[joint] = np.arange(n_rows)
     return joint, [code[example] for code in codes]
+
+
+def group_order(codes: Array) -> tuple[Array, Array]:
+    """Return the order that sorts rows by their codes and keeps ties as they are, and the count of each code."""
+    if len(codes) < CHUNK:
+        return np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable"), np.bincount(codes)
+    # Transposing the codes' indicators is a counting sort, three times as fast as numpy's sort of small integers.
+    index = np.promote_types(np.int32, np.min_scalar_type(-len(codes) - 1))
+    entries = np.ones(len(codes), bool), codes.astype(index), np.arange(len(codes) + 1, dtype=index)
+    by_code = sparse.csr_array(entries).tocsc()
+    return by_code.indices, np.diff(by_code.indptr)
 
 
 def _ranks(values: Array) -> Array:

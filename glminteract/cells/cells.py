@@ -27,7 +27,7 @@ from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense, distinct, joint_code
 from glminteract.cells.absorbed.moments import Border, UnitMoments
-from glminteract.cells.parts import PanelPart, Part, panel_order
+from glminteract.cells.parts import Derive, PanelPart, Part, panel_order
 from glminteract.cells.plans import Plan, divide
 from glminteract.formula.expansion import multiply
 from glminteract.formula.rows import Rows
@@ -101,7 +101,7 @@ class Cells:
 
     def pick(self, values: Array) -> Array:
         """Move values from rows to slots, when no rows are merged."""
-        return values.take(self._source)
+        return values.take(self._source, mode="clip")  # which skips the check of bounds
 
     def total(self, values: Array | None) -> Array:
         """Sum the rows' values, or count the rows, in each slot."""
@@ -205,6 +205,14 @@ class Cells:
         if np.array_equal(weights, self.weights):  # as in every step of a linear model
             return self._own_unit_moments
         return self._unit_moments(weights)
+
+    def sweep(self, coefficients: Array, derive: Derive) -> tuple[Matrix, Array]:
+        """Return S'WS and S'v, where `derive` turns S c into W and v for any run of slots."""
+        if len(self.parts) > 1 or self.panels.width == 1:
+            weights, values = derive(self.times(coefficients), slice(None))
+            return self.moments(weights), self.sums(values)
+        moments, sums = self.panels.sweep(self.by_part(coefficients)[0], derive)
+        return _block_diagonal(moments, self.size <= _DENSE), sums.ravel()
 
     @cached_property
     def border(self) -> Border:

@@ -7,21 +7,28 @@ Sums of squares lose the digits of a column with a large offset, or of two that 
 columns are first made orthonormal within each cell, and the small triangles that undo this go into M.
 
 The first part holds the most numeric columns, so it decides the order of the slots. They lie in *panels* of one
-height, each within one cell, and a sum by cell is a stack of small matrix products.
+height, each within one cell, and a sum by cell is a stack of small matrix products. A few panels at a time
+fit in the cache, and `sweep` does all the work of a scoring step on them before it moves on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from glminteract.arrays import CHUNK, Array
+from glminteract.arrays import CHUNK, Array, group_order
 from glminteract.errors import GlmInteractError
+
+# Given S c at a run of slots, and which run that is, return the slots' weights W and their values v.
+Derive: TypeAlias = Callable[[Array, slice], tuple[Array, Array]]
 
 _RIDGE = 1e-13  # for each column: outweighs the rounding of a correlation, where a cell's columns are dependent
 _WELL_CONDITIONED = 0.05  # a triangle of correlations with a larger determinant costs three digits at most
 _SYMMETRIC_WIDTH = 8  # above it, a symmetric product saves more than the roots of the weights cost
+_VECTOR = 4  # columns that BLAS takes at once: 31 cost a third more than 32
 _TALLEST = 1024  # slots in a panel, which then stays in the cache
 _PANEL_COST = 12  # the overhead of a panel, in slots
 
@@ -160,15 +167,29 @@ class PanelPart(Part):
     def moments(self, weights: Array) -> Array:
         if self.width == 1:
             return super().moments(weights)
-        panels, weights = self._panels, weights.reshape(-1, 1, self._height)
-        moments = np.empty((len(panels), self.width, self.width))
+        panels, weights = self._panels, weights.reshape(-1, self._height)
+        return self._add_up(np.concatenate([_products(panels[chunk], weights[chunk]) for chunk in self._chunks]))
+
+    def sweep(self, coefficients: Array, derive: Derive) -> tuple[Array, Array]:
+        """Return the `moments` and the `sums` that follow from `times`, reading each panel from memory once."""
+        moments, sums, by_panel = [], [], coefficients[self._cells, None]
         for chunk in self._chunks:
-            if self.width > _SYMMETRIC_WIDTH:
-                left = right = panels[chunk] * np.sqrt(weights[chunk])
-            else:
-                left, right = panels[chunk] * weights[chunk], panels[chunk]
-            np.matmul(left, right.transpose(0, 2, 1), out=moments[chunk])
-        return self._add_up(moments)
+            panels, slots = self._panels[chunk], slice(chunk.start * self._height, chunk.stop * self._height)
+            weights, values = derive((by_panel[chunk] @ panels).ravel(), slots)
+            sums.append(panels @ values.reshape(-1, self._height, 1))
+            moments.append(_products(panels, weights.reshape(-1, self._height)))
+        return self._add_up(np.concatenate(moments)), self._add_up(np.concatenate(sums)[..., 0])
+
+
+def _products(panels: Array, weights: Array) -> Array:
+    """Sum the weighted products of each two columns, per panel."""
+    count, width, height = panels.shape
+    if width <= _SYMMETRIC_WIDTH:
+        return (panels * weights[:, None]) @ panels.transpose(0, 2, 1)
+    scaled = np.empty((count, width + -width % _VECTOR, height))
+    np.multiply(panels, np.sqrt(weights)[:, None], out=scaled[:, :width])
+    scaled[:, width:] = 0
+    return (scaled @ scaled.transpose(0, 2, 1))[:, :width, :width]
 
 
 def _best_height(counts: Array) -> int:
@@ -181,18 +202,17 @@ def _best_height(counts: Array) -> int:
 
 def panel_order(cell: Array) -> tuple[Array, Array, Array]:
     """Sort rows into panels. Return each slot's row, the slots that only pad, and each panel's cell."""
-    counts = np.bincount(cell)
+    order, counts = group_order(cell)
     height = _best_height(counts)
     n_panels = (counts + height - 1) // height
     panel_cells = np.repeat(np.arange(len(counts)), n_panels)
-    order = np.argsort(cell.astype(np.min_scalar_type(len(counts))), kind="stable")  # small integers sort fast
     ends = np.cumsum(counts)
     place_in_cell = np.arange(len(panel_cells)) - (np.cumsum(n_panels) - n_panels)[panel_cells]
     starts = (ends - counts)[panel_cells] + place_in_cell * height
     # Panels that start near one another in the data follow one another, so that moving rows hits the cache.
     sequence = np.argsort(order[starts], kind="stable")
     starts, panel_cells = starts[sequence], panel_cells[sequence]
-    source = order.take(starts[:, None] + np.arange(height), mode="clip")
+    source = sliding_window_view(np.concatenate([order, order[:height]]), height)[starts].astype(np.intp)
     # A cell's last panel runs on into the next cell. Those slots become copies of its first.
     room = ends[panel_cells] - starts
     short = np.flatnonzero(room < height)

@@ -46,7 +46,7 @@ class Plan:
     @cached_property
     def widths(self) -> list[int]:
         """The number of columns in each product."""
-        return [math.prod(len(operand.suffixes) for operand in product) for product in self.products]
+        return [math.prod([len(operand.suffixes) for operand in product]) for product in self.products]
 
     @property
     def width(self) -> int:
@@ -66,6 +66,8 @@ def divide(whole: Plan, blocks: Sequence[Block], n_rows: int, n_columns: int, n_
         return [whole]
     # Two parts have a sum for each pair of their cells, and those should stay fewer than the rows.
     most_cells = min(math.sqrt(n_rows), n_rows / n_units) / 2
+    if n_units == 1 and whole.n_cells <= most_cells and _is_filled(whole, n_rows):  # the loop below would find the same
+        return [whole]
     plans: list[Plan] = []
     for block in sorted(blocks, key=lambda block: (not block.numbers, -math.prod(block.shape))):
         costs = {}
@@ -87,4 +89,8 @@ def _has_room(plan: Plan, block: Block, n_rows: int, most_cells: float) -> bool:
         return True
     if grown.n_cells > max(plan.n_cells, alone.n_cells, most_cells):
         return False
-    return grown.width <= _FEW_COLUMNS or grown.n_cells * grown.width * _ROWS_PER_SUM <= n_rows
+    return _is_filled(grown, n_rows)
+
+
+def _is_filled(plan: Plan, n_rows: int) -> bool:
+    return plan.width <= _FEW_COLUMNS or plan.n_cells * plan.width * _ROWS_PER_SUM <= n_rows

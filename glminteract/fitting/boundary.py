@@ -23,8 +23,8 @@ _CENTRED = 0.01  # a stage ends once its decrement is this share of the barrier'
 class ObservedLikelihood(Likelihood):
     """The same likelihood, with the observed information in place of the expected."""
 
-    def slot_derivatives(self, eta: Array) -> tuple[Array, Array, float, float]:
-        expected, score, least, greatest = super().slot_derivatives(eta)
+    def slot_derivatives(self, eta: Array, y: Array, weights: Array) -> tuple[Array, Array, float, float]:
+        expected, score, least, greatest = super().slot_derivatives(eta, y, weights)
         family = self.problem.family
         mean, slope, bend = family.link.inverse(eta, 2)
         observed = expected - score * (bend / slope - slope * family.variance_slope(mean) / family.variance(mean))
@@ -40,7 +40,7 @@ def approach_boundary(likelihood: ObservedLikelihood) -> Point:
         stage = replace(likelihood, problem=softened)
         barrier = shrinkage * problem.lightest * min(problem.centre, 1)
         for point in iterate(stage, first_point(stage, eta)):
-            eta = point.eta
+            eta = stage.eta(point.gamma)
             if point.decrement < _CENTRED * barrier:
                 break
     return first_point(likelihood, eta)

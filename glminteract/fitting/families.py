@@ -30,6 +30,8 @@ _FAMILIES = {
 }
 # Under these links the mean's slope is its variance, so the score is y - mean.
 _CANONICAL = {("gaussian", "identity"), ("binomial", "logit"), ("poisson", "log")}
+# Under these, the slope's square is the variance, so a row's information is its weight at any mean.
+_STEADY = {("gaussian", "identity"), ("gamma", "log")}
 _SPELLINGS = {
     "normal": "gaussian",
     "inversegaussian": "inverse_gaussian",
@@ -76,6 +78,10 @@ class Family:
     @cached_property
     def is_canonical(self) -> bool:
         return (self.kind, self.link.name) in _CANONICAL
+
+    @cached_property
+    def has_fixed_information(self) -> bool:
+        return (self.kind, self.link.name) in _STEADY
 
     @cached_property
     def takes_zero(self) -> bool:
@@ -135,19 +141,24 @@ class Family:
 
     def working(self, eta: Array, y: Array, weights: Array) -> tuple[Array, Array, float, float]:
         """Return each row's expected information and score, and the least and greatest mean."""
+        if len(eta) <= CHUNK:
+            return self._working(eta, y, weights)
         information, score = np.empty(len(eta)), np.empty(len(eta))
-        ends = []
-        with np.errstate(all="ignore"):
-            for start in range(0, len(eta), CHUNK):
-                rows = slice(start, start + CHUNK)
-                mean, slope = self.link.inverse(eta[rows])
-                scaled = weights[rows]
-                if not self.is_canonical:
-                    scaled = scaled * slope / self.variance(mean)
-                np.multiply(scaled, slope, out=information[rows])
-                np.multiply(scaled, y[rows] - mean, out=score[rows])
-                ends += [mean.min(), mean.max()]
+        ends: list[float] = []
+        for start in range(0, len(eta), CHUNK):
+            rows = slice(start, start + CHUNK)
+            information[rows], score[rows], least, greatest = self._working(eta[rows], y[rows], weights[rows])
+            ends += [least, greatest]
         return information, score, np.min(ends), np.max(ends)
+
+    def _working(self, eta: Array, y: Array, weights: Array) -> tuple[Array, Array, float, float]:
+        mean, slope = self.link.inverse(eta)
+        with np.errstate(all="ignore"):
+            if not self.is_canonical:
+                weights = weights * slope / self.variance(mean)
+            score = y - mean
+            score *= weights
+            return weights * slope, score, mean.min(), mean.max()
 
     def allows(self, least: float, greatest: float) -> bool:
         """Tell whether means are in range. One that only underflowed to its bound is."""

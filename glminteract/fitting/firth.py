@@ -39,7 +39,7 @@ class PenalisedLikelihood(Likelihood):
         problem, working = self.problem, self.basis.working
         with np.errstate(all="ignore"):
             variances = slot_variances(problem.cells, working @ invert_upper(point.cholesky))
-            scores = variances * problem.weights * problem.family.information_slope(point.eta) / 2
+            scores = variances * problem.weights * problem.family.information_slope(self.eta(gamma)) / 2
             point = replace(point, gradient=point.gradient + working.T @ problem.cells.sums(scores))
         return point if np.isfinite(point.decrement) else None
 

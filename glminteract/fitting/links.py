@@ -66,7 +66,9 @@ def _factor(growth: tuple[float, ...], drift: tuple[float, ...], count: int) -> 
 def _logit(eta: Array, order: int) -> list[Array]:
     odds_against = np.exp(-eta)
     mean = 1 / (1 + odds_against)
-    slope = np.minimum(odds_against, _LARGEST) * mean * mean
+    slope = np.minimum(odds_against, _LARGEST)
+    slope *= mean
+    slope *= mean
     return _chain(mean, slope, mean, [1, -2], [0, 1, -1], order)
 
 

@@ -65,12 +65,19 @@ class Problem:
         return replace(self, weights=self.weights * (sides == 0), sides=sides)
 
     def predictor(self, matrix: Matrix, coefficients: Array) -> Array:
-        eta = self.cells.times(matrix @ coefficients)
+        return self.with_offset(self.cells.times(matrix @ coefficients))
+
+    def with_offset(self, eta: Array, slots: slice = slice(None)) -> Array:
+        """Complete the linear predictor of a run of slots, in place."""
         if self.offset is not None:
-            eta += self.offset
+            eta += self.offset[slots]
         if self.sides is not None:  # any value in range will do for a separated slot, or a copy that pads
-            eta[self.weights == 0] = self.family.link(np.array(0.5))
+            eta[self.weights[slots] == 0] = self._harmless
         return eta
+
+    @cached_property
+    def _harmless(self) -> Array:
+        return self.family.link(np.array(0.5))
 
     def project(self, basis: Basis, eta: Array) -> Array:
         """Return the coefficients that come closest to a linear predictor."""

@@ -50,7 +50,6 @@ class Point:
     """Coefficients of the working columns, with the scoring step from them."""
 
     gamma: Array
-    eta: Array  # the linear predictor of each slot
     gradient: Array  # the score
     cholesky: Matrix  # the information is cholesky.T @ cholesky
     mean_range: tuple[float, float]  # the least and the greatest mean
@@ -82,25 +81,39 @@ class Likelihood:
 
     def at(self, gamma: Array) -> Point | None:
         """Return the score, the information and the step at some coefficients; None if a mean is out of range."""
-        problem, working = self.problem, self.basis.working
+        problem, cells, working = self.problem, self.problem.cells, self.basis.working
+        ends: list[float] = []
+
+        def derive(product: Array, slots: slice) -> tuple[Array, Array]:
+            eta = problem.with_offset(product, slots)
+            information, score, least, greatest = self.slot_derivatives(eta, problem.y[slots], problem.weights[slots])
+            ends.extend([least, greatest])
+            return information, score
+
         with np.errstate(all="ignore"):
-            eta = problem.predictor(working, gamma)
-            information, score, least, greatest = self.slot_derivatives(eta)
+            if problem.family.has_fixed_information:
+                moments, sums = None, cells.sums(derive(cells.times(working @ gamma), slice(None))[1])
+            else:
+                moments, sums = cells.sweep(working @ gamma, derive)
+            least, greatest = np.min(ends), np.max(ends)
             if not problem.family.allows(least, greatest):
                 return None
-            moments = problem.cells.moments(information)
-            if not np.isfinite(moments.diagonal()).all():
-                return None
-            factor, is_exact = self.basis.cholesky, True
-            if not (isinstance(factor, Bordered) and factor.moments is moments):  # as they are in a linear model
+            if moments is None:
+                factor, is_exact = self.basis.cholesky, True
+            elif np.isfinite(moments.diagonal()).all():
                 factor, is_exact = factor_information(working, moments)
-            gradient = working.T @ problem.cells.sums(score)
-        point = Point(gamma, eta, gradient, factor, (least, greatest), is_exact)
-        return point if np.isfinite(point.decrement) else None
+            else:
+                return None
+            point = Point(gamma, working.T @ sums, factor, (least, greatest), is_exact)
+            return point if np.isfinite(point.decrement) else None
 
-    def slot_derivatives(self, eta: Array) -> tuple[Array, Array, float, float]:
-        """Return each slot's information and score, and the least and greatest mean."""
-        return self.problem.family.working(eta, self.problem.y, self.problem.weights)
+    def slot_derivatives(self, eta: Array, y: Array, weights: Array) -> tuple[Array, Array, float, float]:
+        """Return some slots' information and score, and their least and greatest mean."""
+        return self.problem.family.working(eta, y, weights)
+
+    def eta(self, gamma: Array) -> Array:
+        """Return the linear predictor of each slot."""
+        return self.problem.predictor(self.basis.working, gamma)
 
     @property
     def is_wide(self) -> bool:
@@ -109,12 +122,12 @@ class Likelihood:
 
     def is_surely_above(self, gamma: Array, deviance: float) -> bool:
         """Tell, without the cost of factoring the information, whether some coefficients have a larger deviance."""
-        own = self.problem.deviance(self.problem.predictor(self.basis.working, gamma))
+        own = self.problem.deviance(self.eta(gamma))
         return own - deviance > _FLAT * abs(deviance)
 
     def deviance(self, point: Point) -> float:
         """Return -2 times the log-likelihood, up to a constant."""
-        return self.problem.deviance(point.eta)
+        return self.problem.deviance(self.eta(point.gamma))
 
 
 def factor_information(working: Matrix, moments: Matrix, refine: bool = True) -> tuple[Matrix, bool]:

@@ -102,8 +102,9 @@ def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
     point, iterations, separated = _maximize(problem, active, start)
     while separated is not None:
         problem = problem.without(separated)
+        eta = problem.predictor(active.working, point.gamma)
         active = restrict(problem.cells, basis, problem.weights)
-        point, more, separated = _maximize(problem, active, point.eta)
+        point, more, separated = _maximize(problem, active, eta)
         iterations += more
     gamma = point.gamma
     # The last step is far inside the tolerance, but could cross a bound that a mean is pressed against.
@@ -171,7 +172,7 @@ def _search(likelihood: Likelihood, point: Point) -> Array | None:
     """Test the slots at a bound whose residual has all but vanished. Return each slot's side, if any is separated."""
     problem = likelihood.problem
     below, above = problem.family.escapes
-    residuals = problem.family.pearson(point.eta, problem.y, problem.weights)
+    residuals = problem.family.pearson(likelihood.eta(point.gamma), problem.y, problem.weights)
     small = max(_SUSPECT_DECREMENTS * point.decrement, _SUSPECT_WEIGHTS * problem.lightest)
     vanished = (problem.weights > 0) & (residuals <= small)
     suspects = np.zeros(len(residuals), np.int8)
