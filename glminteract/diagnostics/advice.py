@@ -42,14 +42,15 @@ def _computed_columns(diagnosis: Diagnosis) -> Iterator[Finding]:
 
 
 def _sparse_cells(diagnosis: Diagnosis) -> Iterator[Finding]:
-    outcome, tabulate = diagnosis.outcome, diagnosis.cells.tabulate
+    outcome = diagnosis.outcome
     for factors in widest(factor_sets(term for term in diagnosis.design.terms if len(term.operands) > 1)):
         if outcome is None or not outcome.is_counted:
             counts, few, unit = diagnosis.counts(factors), FEW_ROWS, "row{}"
         else:
-            counts, few, unit = tabulate(outcome.y * outcome.weights, factors), FEW_EVENTS, "event{}"
+            counts, trials = diagnosis.outcomes(factors)
+            few, unit = FEW_EVENTS, "event{}"
             if outcome.is_binomial:
-                counts = np.minimum(counts, tabulate(outcome.weights, factors) - counts)
+                counts = np.minimum(counts, trials - counts)
                 unit = "case{} of the rarer outcome"
         is_sparse = (counts > _ROUNDING) & (counts < few - _ROUNDING)
         if not is_sparse.any():

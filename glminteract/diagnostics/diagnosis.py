@@ -76,6 +76,16 @@ class Diagnosis:
     def counts(self, factors: Factors) -> Array:
         return self.cells.tabulate(self._counts, factors)
 
+    def outcomes(self, factors: Factors) -> tuple[Array, Array]:
+        """Sum the events, and the trials or exposure, in each cell."""
+        outcome, tabulate = self.outcome, self.cells.tabulate
+        assert outcome
+        return tabulate(outcome.y * outcome.weights, factors), tabulate(outcome.weights, factors)
+
+    def total(self, function: Callable[["Diagnosis"], Any]) -> Any:
+        """Add up a function of the diagnosis over the partitions of the rows. Rows in memory are one."""
+        return function(self)
+
     def filled_by(self, factors: Factors, marked: Array) -> Array:
         """Mark the cells that have rows, all in the `marked` slots."""
         others = self.cells.tabulate(self._counts * ~marked, factors)

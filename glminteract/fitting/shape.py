@@ -1,6 +1,7 @@
 """The negative binomial's shape, by maximum likelihood."""
 
 from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 import pandas as pd
@@ -27,14 +28,19 @@ def solve_with_shape(problem: Problem, matrix: Matrix, sample: Sample) -> Soluti
     alpha, start = LEAST_ALPHA, None
     for _ in range(_MAX_ROUNDS):
         solution = solve(replace(problem, family=problem.family.with_shape(alpha)), matrix, start)
-        eta, rows = solution.by_row()
-        weights = np.ones(len(eta)) if sample.weights is None else sample.weights
-        mean = problem.family.link.inverse(eta[rows])[0]
-        previous, alpha = alpha, _best_alpha(sample.y[rows], mean, weights[rows], alpha)
+        previous, alpha = alpha, _best_alpha(*fitted_counts(sample, solution), alpha)
         if abs(alpha - previous) <= _CONVERGED * (alpha + _NEGLIGIBLE_ALPHA):
             return solution
         start = solution.eta
     return replace(solution, converged=False)
+
+
+@singledispatch
+def fitted_counts(sample: Sample, solution: Solution) -> tuple[Array, Array, Array]:
+    """Return the count, the fitted mean and the weight of each row that is not separated."""
+    eta, rows = solution.by_row()
+    weights = np.ones(len(eta)) if sample.weights is None else sample.weights
+    return sample.y[rows], solution.problem.family.link.inverse(eta[rows])[0], weights[rows]
 
 
 def _best_alpha(y: Array, mean: Array, weights: Array, near: float) -> float:

@@ -8,9 +8,10 @@ residual of a separated slot, and the decrement is the largest such test. So a s
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from glminteract.cells.triangles import invert_upper
 from glminteract.diagnostics.separation import Separation, describe_separation, find_separated
 from glminteract.fitting.boundary import ObservedLikelihood, approach_boundary
 from glminteract.fitting.problem import Problem
-from glminteract.fitting.scoring import Likelihood, Point, first_point, iterate
+from glminteract.fitting.scoring import Likelihood, Point, factor_information, first_point, iterate
 
 _STEPS_TO_INTERIOR = 24  # scoring nearly always reaches a maximum inside the mean's range in fewer
 _SEARCH_EVERY = 8  # iterations, in which a separated residual shrinks by about e^8
@@ -86,7 +87,18 @@ class Solution:
     def deviance(self) -> float:
         return self.problem.deviance(self.eta)
 
+    def expand(self, columns: Matrix) -> tuple[Array, Matrix]:
+        """Return the score of the columns S `columns` at this fit, and the upper factor of their information."""
+        problem = self.problem
+        information, score, _, _ = problem.family.working(self.eta, problem.y, problem.weights)
+        return problem.cells.sums(score) @ columns, factor_information(columns, problem.cells.moments(information))[0]
 
+    def total(self, function: Callable[..., Any], *columns: Matrix) -> Any:
+        """Add up ``function(solution, *columns)`` over the partitions of the rows. Rows in memory are one."""
+        return function(self, *columns)
+
+
+@singledispatch
 def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solution:
     """Fit the columns S `matrix`, from the linear predictor `start` if one is given."""
     return _solve_in(problem, find_basis(problem.cells, matrix, problem.weights), start)

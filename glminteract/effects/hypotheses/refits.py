@@ -18,11 +18,10 @@ from glminteract.cells.triangles import invert_upper
 from glminteract.diagnostics.estimability import SEPARATED
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.scoring import factor_information
 from glminteract.fitting.solver import Solution, solve
 from glminteract.formula.terms import Term
 from glminteract.inference.likelihood.constrained import ALL_ALIKE
-from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, effective_events
+from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, joint_moves
 from glminteract.inference.uncertainty import Joint
 
 _KEPT_FITS = 8  # terms share their submodels with near neighbours, and a wide fit is large
@@ -111,18 +110,19 @@ class Refits:
 
 def _score(small: Solution, large: Basis) -> tuple[float, Array]:
     """Return the larger model's score statistic at the smaller fit, and a root of its covariance there."""
-    problem = small.problem
     if not large.rank:
         return 0.0, np.zeros((0, 0))
-    information, score, _, _ = problem.family.working(small.eta, problem.y, problem.weights)
-    whitener = invert_upper(factor_information(large.working, problem.cells.moments(information))[0])
-    return float(np.square(problem.cells.sums(score) @ large.working @ whitener).sum()), whitener
+    score, factor = small.expand(large.working)
+    whitener = invert_upper(factor)
+    return float(np.square(score @ whitener).sum()), whitener
 
 
 def _events(small: Solution, large: Basis, whitener: Array) -> float:
     """Count the effective events behind a test, at the smaller fit."""
+    moves = small.total(_added_moves, large.working @ whitener, small.active.working @ small.whitener)
+    return float((large.rank - small.active.rank) / moves)
+
+
+def _added_moves(small: Solution, larger: Matrix, smaller: Matrix) -> float:
     cells = small.problem.cells
-    added = slot_variances(cells, large.working @ whitener) - slot_variances(
-        cells, small.active.working @ small.whitener
-    )
-    return effective_events(small, added, large.rank - small.active.rank)
+    return joint_moves(small, slot_variances(cells, larger) - slot_variances(cells, smaller))

@@ -10,10 +10,11 @@ changes no printed digit.
 
 from collections import deque
 from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 
-from glminteract.arrays import Array, dense
+from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells.cells import cross
 from glminteract.cells.leverage import slot_variances
 from glminteract.cells.triangles import invert_upper
@@ -25,35 +26,46 @@ from glminteract.inference.likelihood.surfaces import LikelihoodSurface, Penalis
 
 BARRIER = 1e-7  # the share of the added events that is kept
 _STAGES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # where the link reaches the bound, steps would jam against a hard wall
-_STILL = 1 / 2000  # a linear predictor of less variance moves too little to change a statistic's fourth digit
+STILL = 1 / 2000  # a linear predictor of less variance moves too little to change a statistic's fourth digit
 
 
+@singledispatch
 def surface_at(solution: Solution, dispersion: float, *, may_summarize: bool = False) -> LikelihoodSurface:
     """Return the likelihood around its maximum, divided by the dispersion."""
-    return _surface(solution, solution.problem.y, {}, dispersion, may_summarize)
+    return surface_around(solution, solution.problem.y, {}, dispersion, may_summarize)
 
 
+@singledispatch
 def barrier_surface(
     problem: Problem, solution: Solution, dispersion: float, *, may_summarize: bool = False
 ) -> LikelihoodSurface:
     """Return the likelihood of all slots, separated or not."""
     basis = solution.basis
-    added = slot_variances(problem.cells, basis.working @ invert_upper(basis.cholesky)) / 2  # per unit of weight
-    if problem.family.kind == "binomial":
-        pull = added * (1 - 2 * problem.y) / (1 + 2 * added)
-    else:
-        pull = added
+    pull = barrier_pull(problem, basis.working @ invert_upper(basis.cholesky))
     softened = replace(problem, y=problem.y + pull)
     likelihood = Likelihood(softened, basis)
     (point,) = deque(iterate(likelihood, first_point(likelihood, None)), maxlen=1)
     origin = Solution(softened, basis, basis, point.gamma, point.cholesky, point.converged, iterations=0)
+    return surface_around(origin, *barrier_responses(problem, pull), dispersion, may_summarize)
+
+
+def barrier_pull(problem: Problem, orthonormal: Matrix) -> Array:
+    """Return how far the added events move each slot's response, given columns that are orthonormal."""
+    added = slot_variances(problem.cells, orthonormal) / 2  # per unit of weight
+    if problem.family.kind == "binomial":
+        return added * (1 - 2 * problem.y) / (1 + 2 * added)
+    return added
+
+
+def barrier_responses(problem: Problem, pull: Array) -> tuple[Array, dict[float, Array]]:
+    """Return the responses with a trace of the pull, and those of the stages that lead there."""
     stages = {}
     if problem.family.finite_bounds:
         stages = {share: problem.y + share * pull for share in _STAGES}
-    return _surface(origin, problem.y + BARRIER * pull, stages, dispersion, may_summarize)
+    return problem.y + BARRIER * pull, stages
 
 
-def _surface(
+def surface_around(
     origin: Solution, y: Array, stages: dict[float, Array], dispersion: float, may_summarize: bool
 ) -> LikelihoodSurface:
     problem, cells, eta = origin.problem, origin.problem.cells, origin.eta
@@ -61,7 +73,7 @@ def _surface(
     matrix, weights = dense(origin.active.working @ whitener), problem.weights / dispersion
     is_kept, bulk = weights > 0, None
     if may_summarize and not DenseColumns.can_hold(is_kept.sum(), len(whitener)) and not problem.family.finite_bounds:
-        moves = is_kept & (slot_variances(cells, matrix) > _STILL)
+        moves = is_kept & (slot_variances(cells, matrix) > STILL)
         if DenseColumns.can_hold(moves.sum(), len(whitener)):
             information, score, _, _ = problem.family.working(eta, y, weights * ~moves)
             is_kept, bulk = moves, (cells.sums(score) @ matrix, cross(matrix, cells.moments(information), matrix))

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.scoring import Likelihood
-from glminteract.fitting.shape import LEAST_ALPHA
+from glminteract.fitting.shape import LEAST_ALPHA, fitted_counts
 from glminteract.fitting.solver import solve
 
 _HARMLESS = 1.1  # a dispersion below this leaves a 5% test below 6.2%
@@ -38,7 +37,7 @@ def _is_table(fit: GlmFit) -> bool:
     problem = fit.problem
     if fit.family.kind != "binomial" or not problem.cells.is_collapsed:
         return False
-    return np.count_nonzero(problem.weights) == len(fit.sample.y)
+    return np.count_nonzero(problem.weights) == len(fit.rows)
 
 
 def is_small(fit: GlmFit) -> bool:
@@ -51,21 +50,16 @@ def with_adjusted_shape(fit: GlmFit) -> GlmFit:
 
     As for a normal variance, the adjustment gives back the df that the coefficients used up.
     """
-    solution, sample = fit.solution, fit.sample
-    eta, rows = solution.by_row()
-    y, mean = sample.y[rows], fit.family.link.inverse(eta[rows])[0]
-    weights = np.ones(len(y))
-    if sample.weights is not None:
-        weights = sample.weights[rows]
+    solution = fit.solution
+    y, mean, weights = fitted_counts(fit.sample, solution)
 
     def loss(log_alpha: float) -> float:
         alpha = np.exp(log_alpha)
         gammas = special.gammaln(y + 1 / alpha) - special.gammaln(1 / alpha)
         height = weights @ (gammas + y * log_alpha - (y + 1 / alpha) * np.log1p(alpha * mean))
         problem = replace(solution.problem, family=fit.family.with_shape(alpha))
-        point = Likelihood(problem, solution.active).at(solution.gamma)
-        assert point
-        return float(np.log(point.cholesky.diagonal()).sum() - height)
+        _, factor = replace(solution, problem=problem).expand(solution.active.working)
+        return float(np.log(factor.diagonal()).sum() - height)
 
     ends = np.log([_POISSON_ALPHA, _MOST_ALPHA])
     alpha = float(np.exp(optimize.minimize_scalar(loss, bounds=ends, options={"xatol": _LOG_ALPHA_TOLERANCE}).x))

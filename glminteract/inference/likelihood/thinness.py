@@ -10,7 +10,7 @@ those variances, and in the others only the few uncertain observations need be v
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, singledispatch
 
 import numpy as np
 
@@ -25,11 +25,11 @@ ENOUGH_EVENTS = 100
 _PASSES = (0.5, 0.05, 0)
 
 
-def effective_events(solution: Solution, variances: Array, df: int) -> float:
-    """Count the events behind a hypothesis of several df, from the variance that it adds to each slot's predictor."""
+def joint_moves(solution: Solution, variances: Array) -> float:
+    """Return sum(s d^2) times the df of a hypothesis, from the variance that it adds to each slot's predictor."""
     problem = solution.problem
     information = problem.family.working(solution.eta, problem.y, problem.weights)[0]
-    return float(df / (information @ np.square(_gains(solution) * variances)))
+    return information @ np.square(_gains(solution) * variances)
 
 
 def _gains(solution: Solution) -> Array:
@@ -45,16 +45,14 @@ def _gains(solution: Solution) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Thinness:
+class Slots:
+    """All that thinness needs from a pass over the slots. Directions are in coordinates of unit information."""
+
     solution: Solution
 
     @cached_property
     def _columns(self) -> Matrix:
         return self.solution.active.working @ self.solution.whitener
-
-    @cached_property
-    def _root(self) -> Array:
-        return self.solution.to_columns(self.solution.whitener)
 
     @cached_property
     def _gains(self) -> Array:
@@ -64,7 +62,7 @@ class Thinness:
     def least_events(self) -> float:
         """A quick lower bound on the effective events of any row or term."""
         if not isinstance(self._columns, np.ndarray):  # beside many units, the exact bound is the quicker
-            return float(1 / self._variances.max())
+            return float(1 / self.greatest_variance)
         cells, deviation = self.solution.problem.cells, 0.0
         for part, own in zip(cells.parts, cells.by_part(self._columns), strict=True):
             largest = np.maximum(part.columns.max(axis=1), -part.columns.min(axis=1))
@@ -78,42 +76,17 @@ class Thinness:
         problem = self.solution.problem
         return slot_variances(problem.cells, self._columns) * self._gains**2 * (problem.weights > 0)
 
-    @property
-    def is_ample(self) -> bool:
-        """Whether every row and term has enough effective events."""
-        if self.solution.separation:
-            return False
-        return self.least_events >= ENOUGH_EVENTS or self._variances.max() * ENOUGH_EVENTS <= 1
+    @cached_property
+    def greatest_variance(self) -> float:
+        return self._variances.max()
 
-    def is_jointly_thin(self, functions: Functions, spread: Array) -> bool:
-        """Judge independent rows together, given a root of their covariance."""
-        directions, triangle = np.linalg.qr(functions.times(self._root).T)
-        inflation = np.square(np.linalg.pinv(triangle.T) @ spread).sum() / len(functions)
-        if self.least_events >= ENOUGH_EVENTS * inflation:
-            return False
-        variances = slot_variances(self.solution.problem.cells, self._columns @ directions)
-        return not effective_events(self.solution, variances, len(functions)) >= ENOUGH_EVENTS * inflation
+    def joint_moves(self, directions: Array) -> float:
+        """Return sum(s d^2) of some orthonormal directions together, times their number."""
+        return joint_moves(self.solution, slot_variances(self.solution.problem.cells, self._columns @ directions))
 
-    def is_thin(self, functions: Functions, errors: Array) -> Array:
-        """Mark the rows with too few effective events. Errors above the likelihood's own make for fewer."""
-        directions = functions.times(self._root)
-        own_errors = lengths(directions)
-        limits = (own_errors / errors) ** 2 / ENOUGH_EVENTS
-        is_thin = np.zeros(len(errors), bool)
-        in_doubt = np.flatnonzero(limits * self.least_events < 1)
-        if len(in_doubt):
-            in_doubt = in_doubt[limits[in_doubt] < self._variances.max()]
-        for share in _PASSES:
-            if len(in_doubt):
-                own_limits = limits[in_doubt]
-                cutoff = share * own_limits.min()
-                moves = self._moves(directions[in_doubt] / own_errors[in_doubt, None], self._variances > cutoff)
-                is_thin[in_doubt] = moves > own_limits
-                in_doubt = in_doubt[(moves <= own_limits) & (moves + cutoff > own_limits)]
-        return is_thin
-
-    def _moves(self, directions: Array, is_visited: Array) -> Array:
-        """Return sum(s d^2) over some slots, for each direction."""
+    def moves(self, directions: Array, cutoff: float) -> Array:
+        """Return sum(s d^2) for each direction, over the slots whose variance is above a cutoff."""
+        is_visited = self._variances > cutoff
         problem, slots = self.solution.problem, np.flatnonzero(is_visited)
         total, in_cells = np.zeros(len(directions)), self._columns @ directions.T
         if not len(slots):
@@ -125,3 +98,58 @@ class Thinness:
             squares = np.square(problem.cells.rows(slots[first : first + step]) @ in_cells)
             total += weights[first : first + step] @ np.square(squares)
         return total
+
+
+@singledispatch
+def slots_of(solution: Solution) -> Slots:
+    return Slots(solution)
+
+
+@dataclass(frozen=True, eq=False)
+class Thinness:
+    solution: Solution
+
+    @cached_property
+    def _slots(self) -> Slots:
+        return slots_of(self.solution)
+
+    @cached_property
+    def _root(self) -> Array:
+        return self.solution.to_columns(self.solution.whitener)
+
+    @property
+    def least_events(self) -> float:
+        return self._slots.least_events
+
+    @property
+    def is_ample(self) -> bool:
+        """Whether every row and term has enough effective events."""
+        if self.solution.separation:
+            return False
+        return self.least_events >= ENOUGH_EVENTS or self._slots.greatest_variance * ENOUGH_EVENTS <= 1
+
+    def is_jointly_thin(self, functions: Functions, spread: Array) -> bool:
+        """Judge independent rows together, given a root of their covariance."""
+        directions, triangle = np.linalg.qr(functions.times(self._root).T)
+        inflation = np.square(np.linalg.pinv(triangle.T) @ spread).sum() / len(functions)
+        if self.least_events >= ENOUGH_EVENTS * inflation:
+            return False
+        return not len(functions) / self._slots.joint_moves(directions) >= ENOUGH_EVENTS * inflation
+
+    def is_thin(self, functions: Functions, errors: Array) -> Array:
+        """Mark the rows with too few effective events. Errors above the likelihood's own make for fewer."""
+        directions = functions.times(self._root)
+        own_errors = lengths(directions)
+        limits = (own_errors / errors) ** 2 / ENOUGH_EVENTS
+        is_thin = np.zeros(len(errors), bool)
+        in_doubt = np.flatnonzero(limits * self.least_events < 1)
+        if len(in_doubt):
+            in_doubt = in_doubt[limits[in_doubt] < self._slots.greatest_variance]
+        for share in _PASSES:
+            if len(in_doubt):
+                own_limits = limits[in_doubt]
+                cutoff = share * own_limits.min()
+                moves = self._slots.moves(directions[in_doubt] / own_errors[in_doubt, None], cutoff)
+                is_thin[in_doubt] = moves > own_limits
+                in_doubt = in_doubt[(moves <= own_limits) & (moves + cutoff > own_limits)]
+        return is_thin
