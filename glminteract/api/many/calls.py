@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glminteract.api.estimates import Estimates
-from glminteract.errors import GlmInteractError, is_number, spell_cell
+from glminteract.errors import GlmInteractError, is_number
 from glminteract.output.tables.sheets import Sheet, Shown
-from glminteract.output.text import footnotes
+from glminteract.output.text import footnotes, phrases
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,7 +63,7 @@ class Calls(Shown):
         from glminteract.output.plots.checks import draw_p_values
 
         keys = self.table[list(self._description.columns)]
-        titles = [spell_cell(row.to_dict()) for _, row in keys.iterrows()]
+        titles = [phrases.cell(row.to_dict()) for _, row in keys.iterrows()]
         return draw_p_values(dict(zip(titles, self._p_values, strict=True)), ax)
 
     def sheets(self) -> list[Sheet]:

@@ -18,6 +18,7 @@ from glminteract.errors import GlmInteractError, spell
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 from glminteract.output.tables.sheets import Sheet, Shown, by_strength, tidy
+from glminteract.output.text import phrases
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,6 +52,7 @@ class Patterns(Shown):
         self.effects, self._names, self._alpha, self._options = effects, names, alpha, options
         self._model, self._description = answer.model, answer.description
         self._levels = list(self._description.axes[0].levels)
+        self._level_names = _name_levels(self._levels)
         tests = effects.contrast("reference", over=names[0]).joint_test().table
         self._classes = self._classify(tests["p_adjusted"].to_numpy())
 
@@ -73,7 +75,10 @@ class Patterns(Shown):
 
     def _headings(self) -> list[str]:
         contrasts = self._contrasts if len(self._contrasts) > 1 else ["effect"]
-        return [f"{contrast} in {spell(level)}" for level in self._levels for contrast in contrasts]
+        place = "in"
+        if self._model.rows.is_continuous(self._model.design.variables[self._names[0]]):
+            place = f"at {self._names[0]} ="
+        return [f"{contrast} {place} {level}" for level in self._level_names for contrast in contrasts]
 
     def _by_response(self, estimates: Estimates, column: str) -> Array:
         return estimates.table[column].to_numpy().reshape(-1, self._model.n_responses)
@@ -87,7 +92,7 @@ class Patterns(Shown):
                 p_interaction < self._alpha,
                 sums.table["p_value"].to_numpy() < self._alpha,
             )
-            names = class_names([spell(level) for level in self._levels])
+            names = class_names(self._level_names)
         else:
             codes = np.where(p_interaction < self._alpha, 0, 1)
             names = [_INTERACTS, NO_EVIDENCE]
@@ -95,6 +100,15 @@ class Patterns(Shown):
 
     def top(self, n: int = 10) -> pd.DataFrame:
         """Return the `n` rows of the table with the smallest p-values for the interaction.
+
+        Parameters
+        ----------
+        n : int
+            How many rows.
+
+        Returns
+        -------
+        DataFrame
 
         Examples
         --------
@@ -156,7 +170,7 @@ class Patterns(Shown):
         if not self._has_shapes:
             return [*notes, "Shapes are named for two levels of each variable. Choose two with at=."]
 
-        first, second = map(spell, self._levels)
+        first, second = self._level_names
         notes.append(
             f"Amplified and dampened: found in both, and larger or smaller in {second} than in {first}. "
             "Only in: found at one level, and smaller at the other, where it is not found but need not be 0."
@@ -233,6 +247,12 @@ def patterns(
     if average != "balanced":
         options["average"] = average
     return Patterns(_simple_effects(model, names[0], names[1], reference, options), names, alpha, options)
+
+
+def _name_levels(levels: list[Any]) -> list[str]:
+    """Give numbers the few digits that sentences do, unless that would make two of them alike."""
+    short = [phrases.level(level) for level in levels]
+    return short if len(set(short)) == len(levels) else [spell(level) for level in levels]
 
 
 def _simple_effects(model: Model, a: str, b: str, reference: Any, options: Mapping[str, Any]) -> Estimates:

@@ -22,6 +22,7 @@ from glminteract.models.many import some_responses
 from glminteract.models.model import Model
 from glminteract.output.plots.captions import MOST_PANELS
 from glminteract.output.plots.look import COLOURS, Look
+from glminteract.output.text import phrases
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,7 +91,7 @@ class _Means:
 
 
 def _cell_names(axes: Sequence[Axis]) -> list[str]:
-    return [", ".join(map(spell, cell)) for cell in itertools.product(*(axis.levels for axis in axes))]
+    return [", ".join(map(phrases.level, cell)) for cell in itertools.product(*(axis.levels for axis in axes))]
 
 
 def heat_map(
@@ -182,7 +183,7 @@ def gene_panels(
         grid=Line(grid, along.clock if is_curve else None),
         series_name=", ".join(axis.name for axis in shown_series),
         series=_cell_names(shown_series),
-        colours=look.palette(series),
+        colours=look.palette(series_axes[0].levels if len(series_axes) == 1 else series),
         sample_x=sample_x[is_shown],
         sample_series=sample_series[is_shown],
         subjects=subjects[is_shown],

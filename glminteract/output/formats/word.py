@@ -15,7 +15,9 @@ try:
     from docx.oxml.ns import nsdecls
     from docx.shared import Inches, Pt
 except ImportError as error:
-    raise GlmInteractError('Word files need python-docx. Run: pip install "glminteract[word]"') from error
+    raise GlmInteractError(
+        'Word files need python-docx. Run pip install python-docx, or in a clone of glminteract, pip install ".[word]".'
+    ) from error
 
 MOST_CELLS = 50_000  # about a hundred pages, and ten seconds
 MOST_COLUMNS = 63  # Word opens no wider table

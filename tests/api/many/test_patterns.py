@@ -143,3 +143,18 @@ def test_calls_count_each_contrast_by_direction(fit):
 def test_bad_input_is_explained(fit, call, message):
     with pytest.raises(gi.GlmInteractError, match=message):
         call(fit)
+
+
+@pytest.mark.parametrize(
+    ("doses", "headings"),
+    [
+        ([1 / 3, 2 / 3], ["effect in 0.33333", "effect in 0.66667"]),
+        ([1.000001, 1.000002], ["effect in 1.000001", "effect in 1.000002"]),
+        ([0, 1 / 3, 2 / 3], ["effect at dose = 0", "effect at dose = 0.33333", "effect at dose = 0.66667"]),
+    ],
+)
+def test_headings_give_numbers_the_digits_that_they_need(doses, headings):
+    sheet = pd.DataFrame({"dose": np.repeat(doses, 4), "treated": [False, True] * 2 * len(doses)})
+    fit = gi.fit_many("~ dose * treated", sheet, np.random.default_rng(0).normal(size=(20, len(sheet))))
+    table = gi.patterns(fit, "dose", "treated", at={"dose": doses}).table
+    assert table.columns[1 : 1 + len(doses)].tolist() == headings

@@ -173,7 +173,7 @@ def test_word_says_what_to_install_and_what_is_too_large(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "docx", None)
     monkeypatch.delitem(sys.modules, word.__name__)
     monkeypatch.delattr(formats, "word")
-    with pytest.raises(gi.GlmInteractError, match=r"pip install \"glminteract\[word\]\""):
+    with pytest.raises(gi.GlmInteractError, match=r"pip install \"\.\[word\]\""):
         Showing().save(path)
     assert path.read_text() == "older"
 
