@@ -22,6 +22,7 @@ _NEGLIGIBLE = 1e-6  # of a model-based error: a robust one this small is the rou
 _SINGULAR = 1e-9  # the least singular value of independent rows of unit length
 _ROUNDED_EIGENVALUE = 1e-15  # of the largest
 _PRINTED = 1e-3  # a covariance copied from a paper is symmetric and semidefinite only to about three digits
+NOT_CONVERGED = "the fit did not converge"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,11 @@ class Covariance(Uncertainty):
     blind: Matrix | None = None  # directions, in model-based errors, whose variance the data do not show
     why_blind: str = "the residuals behind it cancel, as they do within one cluster, so it has no robust standard error"
     why_none: str = "no residual variation is left to estimate a standard error from"  # if the root is NaN
+
+    @staticmethod
+    def unconverged(size: int) -> "Covariance":
+        """Return the covariance of `size` parameters that withholds every error, test and interval."""
+        return Covariance(np.full((size, 1), np.nan), "none", np.inf, why_none=NOT_CONVERGED)
 
     @property
     def is_robust(self) -> bool:

@@ -20,11 +20,14 @@ from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sample import Sample
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
+from glminteract.formula.terms import Term, lay_out
 from glminteract.inference.uncertainty import Uncertainty
 from glminteract.models.labels import Labels
 from glminteract.models.outcomes import Outcomes
 
 INFERENCES = ("auto", "classical", "score")
+INTERCEPT = (Term("Intercept", ()), (), ())  # as `lay_out` takes it
+CONSTANT = DesignSpec("~ 1", {}, lay_out([INTERCEPT]), ["Intercept"])  # the design of a parameter that all rows share
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,15 +93,19 @@ class Model:
     diagnosis: Diagnosis | None = None
     fit: GlmFit | None = None
     likelihood_ratios: Uncertainty | None = None  # tests terms by refitting, where the likelihood is not a GLM's
+    small_sample_ratios: Uncertainty | None = None  # what the default puts in their place
     refit: Callable[[Rows], "Model"] | None = None  # fits such a likelihood again, under another design
     dispersion: float = 1.0
     no_likelihood: str = "it has no likelihood to refit"  # why there is no `fit`
     notes: Sequence[str] = ()
+    # Choices that the formula does not show, for `pool` to compare: words, or a Categorical that groups the rows.
+    settings: Mapping[str, Any] = field(default_factory=dict)
     inference: str = "classical"  # which kind `uncertainty` is
     _chosen: dict[str, "Model"] = field(default_factory=dict, init=False)
 
     @property
     def design(self) -> DesignSpec:
+        """The design of the first predictor."""
         return self.predictors[0].design
 
     @property
@@ -109,10 +116,12 @@ class Model:
 
     @property
     def is_many(self) -> bool:
+        """Whether it is a fit of many responses."""
         return self.parameters.ndim == 2
 
     @property
     def n_responses(self) -> int:
+        """The number of responses."""
         return self.parameters.size // len(self.parameters)
 
     def __repr__(self) -> str:
@@ -159,6 +168,7 @@ class Model:
 
     @cached_property
     def faults(self) -> list[Finding]:
+        """What the audit finds that the data leave undetermined."""
         return find_faults(self.diagnosis) if self.diagnosis else []
 
     @cached_property

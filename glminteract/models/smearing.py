@@ -14,12 +14,10 @@ from scipy import linalg
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.errors import GlmInteractError
-from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Term, lay_out
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.functions import Functions
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
-from glminteract.models.model import Model, Predictor
+from glminteract.models.model import CONSTANT, Model, Predictor
 from glminteract.models.outcomes import Expansion, Outcomes, Predictors
 from glminteract.models.transformed import Transform
 
@@ -47,8 +45,7 @@ def smeared(model: Model) -> Model:
     error = float(np.sqrt(variance) / abs(excess[0])) if excess[0] else 0.0
 
     count = len(model.parameters)
-    constant = DesignSpec("~ 1", {}, lay_out([(Term("Intercept", ()), (), ())]), ["Intercept"])
-    share = Predictor(Estimability(constant), slice(count, None), is_link_scale=False)
+    share = Predictor(Estimability(CONSTANT), slice(count, None), is_link_scale=False)
     return replace(
         model,
         predictors=[replace(model.predictors[0], positions=slice(count)), share],

@@ -19,7 +19,7 @@ from glminteract.models.glm import glm_model
 from glminteract.models.model import Model
 
 NEAR_MAXIMUM = 0.01  # a chi-square: the estimates are within a tenth of a standard error of the maximum
-NOT_CONVERGED = (
+_UNRELIABLE = (
     "THE FIT DID NOT CONVERGE, so its estimates are unreliable and have no standard errors. "
     "Fit it again with more iterations, another method or a simpler model."
 )
@@ -42,7 +42,7 @@ def adopt(
         covariance, notes = adopted_covariance(model, result, result_df(result, uses_t=result.use_t), root)
         covariance = replace(covariance, label=f"{name} {covariance.label}")
     else:
-        covariance, notes = unconverged(len(own.coefficients)), [NOT_CONVERGED]
+        covariance, notes = Covariance.unconverged(len(own.coefficients)), [_UNRELIABLE]
         no_likelihood = "it did not converge"
     diagnosis = model.diagnosis
     assert diagnosis
@@ -57,12 +57,8 @@ def adopt(
         notes=[*notes, *own.notes],
         fit=None if no_likelihood else model.fit,
         no_likelihood=no_likelihood,
+        settings=own.settings,
     )
-
-
-def unconverged(size: int) -> Covariance:
-    """Return the covariance of `size` parameters that withholds every error, test and interval."""
-    return Covariance(np.full((size, 1), np.nan), "none", np.inf, why_none="the fit did not converge")
 
 
 def result_df(result: Any, *, uses_t: bool) -> float:

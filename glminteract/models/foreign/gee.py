@@ -41,9 +41,10 @@ def _(result: Any) -> Model:
         raise GlmInteractError("A penalized fit has no ordinary covariance. Use .fit().")
     if model.constraint is not None:
         raise GlmInteractError("A constrained fit has no ordinary covariance. Leave out constraint=.")
-    read_groups(model.group_labels)
+    groups = read_groups(model.groups)
     family = read_family(model.family)
     own = refit(result, family, ["offset", "exposure", "weights"], in_range=family.is_discrete)
+    own = replace(own, settings={"groups": groups[own.kept], "working correlations": type(result.cov_struct).__name__})
     adopted = partial(adopt, own, "GEE", no_likelihood="a GEE has no likelihood", converged=result.converged)
     if not result.converged:
         return adopted()

@@ -15,13 +15,13 @@ from scipy import linalg
 from statsmodels.regression.mixed_linear_model import MixedLM
 
 from glminteract.arrays import Array, dense
-from glminteract.errors import GlmInteractError, warn
+from glminteract.errors import GlmInteractError, listing, warn
 from glminteract.fitting.families import read_family
 from glminteract.fitting.variance_components import Curvature, Group, MixedLikelihood, variance_forms
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.satterthwaite import Satterthwaite
 from glminteract.models.adapters import as_model
-from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopt, covariance_matrix, is_regular, unconverged
+from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopt, covariance_matrix, is_regular
 from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.refitting import Refit, refit
 from glminteract.models.model import Model
@@ -40,7 +40,12 @@ def _(result: Any) -> Model:
     own = refit(result, read_family("gaussian"))
     if result.cov_pen is not None or result.model.fe_pen is not None:  # only the model remembers the second
         raise GlmInteractError("A penalized fit has no ordinary covariance. Fit the model without fe_pen= or cov_pen=.")
-    read_groups(result.model.group_labels)
+    settings = {
+        "groups": read_groups(result.model.groups),
+        "random effects": listing([*(result.model.data.exog_re_names or []), *result.model.exog_vc.names]),
+        "methods": "REML" if result.reml else "ML",
+    }
+    own = replace(own, settings=settings)
     variances = _Variances.of(own)
     minimum = variances.restricted
     if not result.reml:
@@ -91,7 +96,7 @@ class _Variances:
 
     def satterthwaite(self) -> Covariance:
         if self.restricted is None:
-            return unconverged(len(self.least_squares))
+            return Covariance.unconverged(len(self.least_squares))
         label = "MixedLM model-based (REML variances, Satterthwaite df)"
         return Satterthwaite.of(self.restricted, self.least_squares, label, self.df_resid)
 

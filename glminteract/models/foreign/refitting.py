@@ -6,8 +6,8 @@ names the arrays that its class uses, and only those are read.
 """
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class Refit:
     kept: Array | slice  # which of the result's rows have any weight
     coefficients: Array  # the result's, without those that follow them, such as a shape
     notes: list[str]
+    settings: Mapping[str, Any] = field(default_factory=dict)  # as a `Model` has them
 
 
 def refit(

@@ -1,5 +1,5 @@
 """statsmodels' models that are not one predictor through one link. Importing an adapter registers it."""
 
-from glminteract.models.multiple import cox, multinomial, ordinal, zero_inflated
+from glminteract.models.multiple import multinomial, ordinal, within_sets, zero_inflated
 
-__all__ = ["cox", "multinomial", "ordinal", "zero_inflated"]
+__all__ = ["multinomial", "ordinal", "within_sets", "zero_inflated"]

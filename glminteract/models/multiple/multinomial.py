@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,11 +21,12 @@ from glminteract.models.foreign.reading import model_of, rebuild_rows
 from glminteract.models.foreign.refitting import ignored
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
-from glminteract.models.multiple.causes import perfect_predictions
-from glminteract.models.multiple.estimating import Estimate
 from glminteract.models.multiple.levels import outcome_levels, response_name
-from glminteract.models.multiple.likelihood import NEGLIGIBLE, Columns, RowLikelihood, RowTerms
-from glminteract.models.multiple.reconciling import note_errors, read_sandwich, reconcile
+from glminteract.models.multiple.maximum.causes import perfect_predictions
+from glminteract.models.multiple.maximum.estimating import Estimate, Form
+from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Columns, RowLikelihood, RowTerms
+from glminteract.models.multiple.maximum.term_tests import ScoresOfFewEvents
+from glminteract.models.multiple.reading import checked_model, note_errors, read_sandwich
 from glminteract.models.outcomes import Outcomes, Predictors
 
 
@@ -112,15 +112,12 @@ def _(result: Any) -> Model:
     levels = outcome_levels(rows, response, np.unique(given).tolist())
     likelihood = Multinomial(rows, response_name(rows, response), np.array(source.endog), levels)
     theirs = np.asarray(result.params, dtype=float).flatten(order="F")
-    model = reconcile(
-        result, likelihood, theirs, np.asarray, partial(_model, notes=ignored(source, [])), read_sandwich(result)
-    )
-    return note_errors(model, result, slice(None), slice(None))
+    estimate = Estimate(likelihood, _form, ignored(source, []), read_sandwich(result), start=theirs)
+    return note_errors(checked_model(result, estimate), result, slice(None), slice(None))
 
 
-def _model(estimate: Estimate, notes: list[str]) -> Model:
+def _form(estimate: Estimate[Multinomial]) -> Form:
     multinomial = estimate.likelihood
-    assert isinstance(multinomial, Multinomial)
     levels = multinomial.levels
     maps = _with_base([estimate.group(place) for place in range(len(levels) - 1)])
     pairs = {}
@@ -139,6 +136,4 @@ def _model(estimate: Estimate, notes: list[str]) -> Model:
         base=math.e,
         against=spell(levels[0]),
     )
-    return estimate.model(
-        partial(_model, notes=notes), predictors=predictors, outcomes=Choices(pairs, levels), labels=labels, notes=notes
-    )
+    return Form(predictors, Choices(pairs, levels), labels, ScoresOfFewEvents, tests_by_distance=True)

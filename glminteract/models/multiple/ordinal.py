@@ -26,18 +26,13 @@ from glminteract.models.adapters import as_model
 from glminteract.models.foreign.reading import model_of
 from glminteract.models.foreign.refitting import ignored
 from glminteract.models.labels import Labels
-from glminteract.models.model import Model, Predictor
-from glminteract.models.multiple.causes import perfect_predictions
-from glminteract.models.multiple.estimating import Estimate
+from glminteract.models.model import CONSTANT, Model, Predictor
 from glminteract.models.multiple.levels import outcome_levels
-from glminteract.models.multiple.likelihood import (
-    CONSTANT,
-    NEGLIGIBLE,
-    Columns,
-    RowLikelihood,
-    RowTerms,
-)
-from glminteract.models.multiple.reconciling import note_errors, read_sandwich, reconcile, rows_with_intercept
+from glminteract.models.multiple.maximum.causes import perfect_predictions
+from glminteract.models.multiple.maximum.estimating import Estimate, Form
+from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Columns, RowLikelihood, RowTerms
+from glminteract.models.multiple.maximum.term_tests import LikelihoodRatios
+from glminteract.models.multiple.reading import checked_model, note_errors, read_sandwich, rows_with_intercept
 from glminteract.models.outcomes import Outcomes, Predictors
 
 _STEP = 1e-4  # for the slope of a density that has no formula here
@@ -200,14 +195,8 @@ def _(result: Any) -> Model:
     offset = None if source.offset is None else np.array(source.offset, dtype=float)
     levels = [labels[place] for place in present]
     likelihood = Ordinal(rows, response, y, levels, Latent(source.distr), offset)
-    model = reconcile(
-        result,
-        likelihood,
-        theirs,
-        partial(_in_their_form, source.k_vars),
-        partial(_model, notes=notes),
-        read_sandwich(result),
-    )
+    estimate = Estimate(likelihood, _form, notes, read_sandwich(result), start=theirs)
+    model = checked_model(result, estimate, partial(_in_their_form, source.k_vars))
     if theirs is None:
         return model
     return note_errors(model, result, slice(source.k_vars), slice(1, source.k_vars + 1))
@@ -219,22 +208,16 @@ def _in_their_form(width: int, parameters: Array) -> Array:
     return np.concatenate([parameters[1 : width + 1], -parameters[:1], np.log(steps)])
 
 
-def _model(estimate: Estimate, notes: list[str]) -> Model:
+def _form(estimate: Estimate[Ordinal]) -> Form:
     ordinal = estimate.likelihood
-    assert isinstance(ordinal, Ordinal)
     latent, *thresholds = ordinal.positions
     predictors = [Predictor(estimate.link_estimability(estimate.group(0)), latent, why_no_level=_NO_LEVEL)]
     for place, positions in enumerate(thresholds, start=1):
         estimability = estimate.estimability(CONSTANT, estimate.group(place), None)
         predictors.append(Predictor(estimability, positions, is_link_scale=False))
-    return estimate.model(
-        partial(_model, notes=notes),
-        predictors=predictors,
-        outcomes=Categories(ordinal.latent, [each.estimability for each in predictors], ordinal.levels),
-        labels=_labels(ordinal),
-        sample=Sample(ordinal.response, ordinal.y.astype(float), offset=ordinal.offset),
-        notes=notes,
-    )
+    outcomes = Categories(ordinal.latent, [each.estimability for each in predictors], ordinal.levels)
+    sample = Sample(ordinal.response, ordinal.y.astype(float), offset=ordinal.offset)
+    return Form(predictors, outcomes, _labels(ordinal), LikelihoodRatios, tests_by_distance=True, sample=sample)
 
 
 def _labels(ordinal: Ordinal) -> Labels:

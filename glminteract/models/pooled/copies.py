@@ -19,6 +19,7 @@ from glminteract.models.model import Model
 
 _EXACT = 1e-8  # of a column's size: a basis that another reproduces so closely spans the same curves
 _SAME_ERROR = 1e-3  # statsmodels stops its iterations about this close to ours
+_ONE_MODEL = "gi.pool takes one model, fitted in the same way to each imputed copy of the data."
 _STATE_THE_KNOTS = "Write each spline's knots and bounds into the formula, so that all the copies share them."
 
 
@@ -27,12 +28,41 @@ def check_alike(models: Sequence[Model]) -> None:
     first = _traits(models[0])
     for number, model in enumerate(models[1:], start=2):
         traits = _traits(model)
-        for what in first:
-            if traits.get(what) != first[what]:
-                raise GlmInteractError(
-                    f"Fits 1 and {number} differ in {what}: {first[what]} against {traits.get(what)}. "
-                    "gi.pool takes one model, fitted in the same way to each imputed copy of the data."
-                )
+        for what in first | traits:
+            ours, theirs = first.get(what, "none"), traits.get(what, "none")
+            if ours != theirs:
+                raise GlmInteractError(f"Fits 1 and {number} differ in {what}: {ours} against {theirs}. {_ONE_MODEL}")
+        for what, groups in models[0].settings.items():
+            if isinstance(groups, pd.Categorical):
+                _check_groups(what, models[0], model, number)
+
+
+def _check_groups(what: str, first: Model, other: Model, number: int) -> None:
+    """Refuse strata or clusters that are not of one column. That column may itself have been imputed.
+
+    statsmodels does not keep its name, so it is found as any column of the data that groups the rows alike.
+    """
+    groups = [model.settings[what] for model in (first, other)]
+    if _group_alike(*groups):
+        return
+    names = [_columns_that_group(model.rows, own) for model, own in zip((first, other), groups, strict=True)]
+    if set(names[0]) & set(names[1]):
+        return
+    counts = [len(own.categories) for own in groups]
+    if any(names) or counts[0] != counts[1]:
+        shown = [own[0] if own else f"{count:,} of them" for own, count in zip(names, counts, strict=True)]
+        raise GlmInteractError(
+            f"Fits 1 and {number} differ in their {what}: {shown[0]} against {shown[1]}. {_ONE_MODEL}"
+        )
+
+
+def _group_alike(one: Any, other: Any) -> bool:
+    return np.array_equal(pd.factorize(one)[0], pd.factorize(other)[0])
+
+
+def _columns_that_group(rows: Rows, groups: pd.Categorical) -> list[str]:
+    names = [] if rows.source is None else rows.source.names
+    return [name for name in names if _group_alike(rows.align(name, name).astype(str), groups)]
 
 
 def _traits(model: Model) -> dict[str, Any]:
@@ -43,7 +73,7 @@ def _traits(model: Model) -> dict[str, Any]:
     traits["their variables"] = listing(design.variables, most=len(design.variables))
     for name, variable in design.variables.items():
         traits[f"the levels of {name}"] = variable.levels or "a number"
-    return traits | {
+    traits |= {
         f"the levels of {labels.response}": model.outcomes.levels or labels.event,
         "their coefficients": model.design.columns,
         "their number of rows": len(model.rows),
@@ -52,6 +82,9 @@ def _traits(model: Model) -> dict[str, Any]:
         "their penalties": "Firth's" if model.fit and model.fit.solution.is_penalised else "none",
         "their covariances": model.uncertainty.label,
     }
+    for what, setting in model.settings.items():
+        traits[f"their {what}"] = "some" if isinstance(setting, pd.Categorical) else setting
+    return traits
 
 
 def _kinds_of_weights(model: Model) -> str:

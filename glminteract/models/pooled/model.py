@@ -10,6 +10,7 @@ from glminteract.arrays import Array
 from glminteract.cells.span import Span
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import GlmInteractError
+from glminteract.inference.covariance import NOT_CONVERGED, Covariance
 from glminteract.inference.likelihood.constrained import Constrained
 from glminteract.models.model import Model, Predictor
 from glminteract.models.pooled.copies import CopyRows, check_alike, on_common_design
@@ -22,7 +23,7 @@ def pooled_model(models: Sequence[Model]) -> Model:
     if any(model.is_many or isinstance(model.uncertainty, Pooled) for model in models):
         raise GlmInteractError("gi.pool takes fits of one response, which have not been pooled already.")
     for number, model in enumerate(models, start=1):
-        if any("DID NOT CONVERGE" in note for note in model.notes):
+        if isinstance(model.uncertainty, Covariance) and model.uncertainty.why_none == NOT_CONVERGED:
             raise GlmInteractError(f"Fit {number} did not converge, so it has no errors to pool. Fit it again.")
     check_alike(models)
     copies, conversions = on_common_design(models)
@@ -48,6 +49,7 @@ def _together(pooled: Pooled) -> Model:
         diagnosis=first.diagnosis and replace(first.diagnosis, known_faults=_known_faults(copies)),
         fit=None,
         likelihood_ratios=None,
+        small_sample_ratios=None,
         refit=None,
         dispersion=float(np.mean([copy.dispersion for copy in copies])),
         no_likelihood="each imputed copy has its own likelihood",

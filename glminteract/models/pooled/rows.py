@@ -122,8 +122,9 @@ class Pooled(Uncertainty):
 
     def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
         pivot = WaldPivot(evaluated, functions.working)
-        pivot.method = "Each imputed copy's own estimates are pooled by Rubin's rules"
-        pivot.method += "." if self.fixed_df else ", with Barnard and Rubin's df."
+        pivot.method = "Rubin's rules on each imputed copy's own estimates"
+        if not self.fixed_df:
+            pivot.method += ", with Barnard and Rubin's df"
         return pivot
 
     def test_whole(self, restriction: Restriction) -> Joint:

@@ -98,7 +98,7 @@ def test_both_engines_give_the_coefficients_with_gaps_in_the_data(fitter, engine
 @pytest.mark.parametrize("fitter", [ordinal, multinomial, inflated, cox])
 def test_term_tests_are_the_likelihood_ratios_of_statsmodels_own_fits(fitter):
     full, additive, alone = (fitter(DATA, terms) for terms in ("A * B", "A + B", "B"))
-    table = gi.anova(full).table.set_index("term")
+    table = gi.anova(full, test="lr").table.set_index("term")
     assert table.statistic["A:B"] == pytest.approx(2 * (full.llf - additive.llf), abs=1e-5)
     assert table.statistic["A"] == pytest.approx(2 * (additive.llf - alone.llf), abs=1e-5)
     assert table.df.tolist() == ([4, 2, 4] if fitter is multinomial else [2, 1, 2])
@@ -276,7 +276,7 @@ def test_a_model_can_be_pickled():
     ("fitter", "message"),
     [
         (lambda: cox(DATA.assign(died=DATA.died + 1)), "status must be 1 for an event"),
-        (lambda: cox(DATA, options={"groups": np.zeros(len(DATA))}), "two or more groups"),
+        (lambda: cox(DATA, options={"groups": np.zeros(len(DATA))}), "needs two or more"),
         (lambda: inflated(DATA, "B", exog_infl=sm.add_constant(np.sin(DATA[["w"]]))), "not the data's, row for row: w"),
         (lambda: multinomial(DATA, "B", BFGS | {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}}), "HAC covariance"),
         (lambda: ordinal(DATA[DATA.grade == "high"], options={"maxiter": 1, "disp": 0}), "one level"),
@@ -294,15 +294,39 @@ def test_a_model_that_was_changed_after_its_fit_is_refused():
         gi.as_model(fit)
 
 
-def test_few_clusters_give_t_tests_by_default():
-    groups = np.arange(len(DATA)) % 5
-    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
-    for fit in (cox(DATA, options={"groups": groups}), multinomial(DATA, options=BFGS | clustered)):
-        default, classical = (gi.compare(fit, "B", inference=name).table for name in ("auto", "classical"))
-        assert_same(default, classical, ["estimate", "std_error"])
-        assert (default.df == 4).all()
-        assert np.isinf(classical.df).all()
-        assert (gi.anova(fit).table.df_resid == 4).all()
+@pytest.mark.parametrize("options", [{"cov_type": "cluster", "cov_kwds": {"groups": DATA.g % 7}}, {"cov_type": "HC0"}])
+@pytest.mark.parametrize("fitter", [ordinal, multinomial])
+def test_two_levels_give_the_logistic_models_allowance_for_few_clusters_or_rows(fitter, options):
+    data = DATA.assign(grade=DATA.z, choice=DATA.z, g=DATA.g % 7)
+    own = {"cluster": "g"} if "cov_kwds" in options else options
+    fit, logistic = fitter(data, "A * x", BFGS | options), gi.glm("z ~ A * x", data, "binomial", **own)
+    tables = [gi.slopes(each, "x", "A", scale="link").table for each in (fit, logistic)]
+    assert_same(*tables, ["std_error", "df"], rtol=1e-4)
+    assert_same(*(gi.anova(each, term="A:x") for each in (fit, logistic)), ["p_value", "df_resid"], rtol=1e-4)
+
+
+def test_a_cox_models_df_count_the_clusters_behind_a_comparison():
+    fit = cox(DATA.assign(treated=DATA.g < 3), "treated + x", {"groups": DATA.g})
+    default, classical = (gi.compare(fit, "treated", inference=name).table.iloc[0] for name in ("auto", "classical"))
+    assert 1.5 < default.df < 3
+    assert default.std_error > classical.std_error
+    assert gi.slopes(fit, "x").table.df[0] > 12
+
+
+def test_a_correction_of_the_users_own_is_not_added_to():
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": DATA.g % 5, "scaling_factor": 2}}
+    fit = multinomial(DATA, "x", BFGS | clustered)
+    table = gi.slopes(fit, "x", scale="link").table
+    np.testing.assert_allclose(table.std_error, np.asarray(fit.bse)[1], rtol=1e-4)
+    assert (table.df == 4).all()
+
+
+def test_a_rare_outcomes_difference_is_tested_by_its_distance():
+    """Between two cells that is the test of the log odds ratio."""
+    fit = multinomial(DATA[:40].assign(choice=DATA.z), "B")
+    link, _, response = gi.compare(fit, "B").table.p_value
+    assert response == pytest.approx(link, rel=1e-5)
+    assert gi.compare(fit, "B", inference="classical").table.p_value[2] != pytest.approx(link, rel=1e-3)
 
 
 def test_a_cox_models_measures_of_one_null_have_one_p_value():

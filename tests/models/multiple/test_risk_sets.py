@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from glminteract.models.multiple.risk_sets import RiskSets
+from glminteract.models.multiple.within_sets.risk_sets import RiskSets
 
 
 @pytest.mark.parametrize("n", [1, 2, 7, 64, 200])

@@ -334,3 +334,46 @@ def test_pooling_keeps_the_defaults_allowance_for_dispersion(family):
 def test_fits_with_other_weights_or_penalties_are_refused(options, what):
     with pytest.raises(gi.GlmInteractError, match=what):
         gi.pool([gi.glm("z ~ A * B", DATA, "binomial", **own) for own in ({}, options)])
+
+
+def clustered(groups):
+    return {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+
+
+GROUPED = DATA.assign(h=DATA.g.to_numpy()[::-1])
+GROUPINGS = {
+    "Cox strata": lambda data, name: cox(data, "x", strata=name),
+    "Cox clusters": lambda data, name: cox(data, "x", {"groups": data[name]}),
+    "multinomial": lambda data, name: multinomial(data, "x", {"disp": 0} | clustered(data[name])),
+    "GEE": lambda data, name: smf.gee("y ~ x", name, data).fit(),
+    "mixed": lambda data, name: smf.mixedlm("y ~ x", data.assign(y=data.y + data[name]), groups=name).fit(),
+}
+
+
+@pytest.mark.parametrize("kind", GROUPINGS)
+def test_strata_and_clusters_may_be_imputed_but_must_be_of_one_column(kind):
+    fitter, first = GROUPINGS[kind], GROUPINGS[kind](GROUPED, "g")
+    imputed = GROUPED.assign(g=GROUPED.g.mask(GROUPED.index < 5, 7))
+    assert gi.slopes(gi.pool([first, fitter(imputed, "g")]), "x").table.std_error.notna().all()
+    with pytest.raises(gi.GlmInteractError, match="g against h"):
+        gi.pool([first, fitter(GROUPED, "h")])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"strata": "A"}, "their strata: none against some"),
+        ({"ties": "efron"}, "ties: breslow against efron"),
+        ({"entry": np.full(len(DATA), 0.05)}, "entry times"),
+    ],
+)
+def test_cox_fits_with_other_options_are_refused(options, message):
+    with pytest.raises(gi.GlmInteractError, match=message):
+        gi.pool([cox(DATA, "x"), cox(DATA, "x", **options)])
+
+
+def test_strata_that_are_no_column_are_compared_by_their_number():
+    fits = [cox(DATA, "x", strata=(np.arange(len(DATA)) // size) % count) for size, count in [(1, 4), (2, 4), (1, 5)]]
+    assert gi.slopes(gi.pool(fits[:2]), "x").table.std_error.notna().all()
+    with pytest.raises(gi.GlmInteractError, match="4 of them against 5 of them"):
+        gi.pool(fits)

@@ -28,17 +28,19 @@ from glminteract.models.adapters import as_model
 from glminteract.models.foreign.reading import model_of, rebuild_rows
 from glminteract.models.foreign.refitting import ignored, read_sample
 from glminteract.models.labels import Labels
-from glminteract.models.model import Model, Predictor
-from glminteract.models.multiple.causes import perfect_predictions, separated_cells, separated_otherwise
-from glminteract.models.multiple.estimating import Estimate
-from glminteract.models.multiple.likelihood import CONSTANT, NEGLIGIBLE, Columns, RowLikelihood, RowTerms
-from glminteract.models.multiple.newton import maximize
-from glminteract.models.multiple.reconciling import note_errors, read_sandwich, reconcile
+from glminteract.models.model import CONSTANT, Model, Predictor
+from glminteract.models.multiple.maximum.causes import perfect_predictions, separated_cells, separated_otherwise
+from glminteract.models.multiple.maximum.estimating import Estimate, Form
+from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Columns, RowLikelihood, RowTerms
+from glminteract.models.multiple.maximum.newton import maximize
+from glminteract.models.multiple.maximum.term_tests import CorrectedRatios
+from glminteract.models.multiple.reading import checked_model, note_errors, read_sandwich
 from glminteract.models.multiple.zero_inflated.count_laws import GeneralizedPoisson, NegativeBinomial, Poisson
 from glminteract.models.multiple.zero_inflated.inflation import Inflation, joined, read_inflation
 from glminteract.models.outcomes import Outcomes, Predictors
 
 _USES = ("offset", "exposure")
+_POISSON_LIMIT = "The counts are not overdispersed, so the negative binomial's alpha is 0: the Poisson limit."
 _HIGHER = 1e-4  # a log-likelihood that exceeds another by less may only have been rounded, at a tiny alpha
 _REDUNDANT = 1e-9  # the singular value of dependent columns of length 1
 
@@ -93,6 +95,10 @@ class ZeroInflated(RowLikelihood):
         _, sizes, directions = np.linalg.svd(matrix @ weights, full_matrices=False)
         inflation = Columns.of(matrix, weights @ directions[sizes > _REDUNDANT].T / sizes[sizes > _REDUNDANT])
         return [count, inflation, *(Columns.constant(len(matrix)) for _ in self.law.first_shapes)]
+
+    @property
+    def n_informative(self) -> int:
+        return int(np.count_nonzero(self.sample.y))
 
     @property
     def offset(self) -> Array | float:
@@ -175,18 +181,12 @@ def _adapt(result: Any, law: Poisson | NegativeBinomial | GeneralizedPoisson, sh
     params, width = np.asarray(result.params, dtype=float), len(rows.design.columns)
     count = slice(source.k_inflate, source.k_inflate + width)
     theirs = np.concatenate([params[count], likelihood.inflation.weights @ params[: source.k_inflate], shapes])
+    settings = {"link of the inflation": source.inflation, "count part": repr(law)}
+    estimate = Estimate(likelihood, _form, notes, read_sandwich(result), settings=settings, start=theirs)
     if isinstance(law, NegativeBinomial) and _is_poisson_limit(likelihood, law.p, theirs):
-        notes.append("The counts are not overdispersed, so the negative binomial's alpha is 0: the Poisson limit.")
         limit = replace(likelihood, law=Poisson(law.name))
-        return reconcile(result, limit, None, np.asarray, partial(_model, notes=notes), read_sandwich(result))
-    model = reconcile(
-        result,
-        likelihood,
-        theirs,
-        partial(_in_their_form, likelihood),
-        partial(_model, notes=notes),
-        read_sandwich(result),
-    )
+        return checked_model(result, replace(estimate, likelihood=limit, notes=[*notes, _POISSON_LIMIT], start=None))
+    model = checked_model(result, estimate, partial(_in_their_form, likelihood))
     return note_errors(model, result, count, slice(width))
 
 
@@ -212,9 +212,8 @@ def _is_poisson_limit(likelihood: ZeroInflated, p: float, theirs: Array) -> bool
     return bool(limit.converged and slope <= 0 and not is_beaten)
 
 
-def _model(estimate: Estimate, notes: list[str]) -> Model:
+def _form(estimate: Estimate[ZeroInflated]) -> Form:
     likelihood = estimate.likelihood
-    assert isinstance(likelihood, ZeroInflated)
     rows, own, span, faults = likelihood.rows, likelihood.inflation.rows, None, []
     if own.design is not CONSTANT:
         rows, diagnosis = joined(rows, own), Diagnosis.of_rows(own, needs_residuals=False)
@@ -224,7 +223,7 @@ def _model(estimate: Estimate, notes: list[str]) -> Model:
         faults = [each for each in find_faults(diagnosis) if each.causes not in known and each.causes[0][0]]
     count = estimate.link_estimability(estimate.group(0))
     inflation = estimate.estimability(own.design, estimate.group(1), span)
-    cautions = list(notes)
+    cautions = []
     if estimate.maximum.flat.size and likelihood.ends(estimate.maximum.coordinates)[1].any():
         cautions.append(
             "The zero inflation is estimated as 0 in some or all rows, and the errors take it as known there. "
@@ -239,16 +238,18 @@ def _model(estimate: Estimate, notes: list[str]) -> Model:
         base=math.e,
         meaning="The count part leaves out the extra zeros, and the response scale is the overall mean with them.",
     )
-    return estimate.model(
-        partial(_model, notes=notes),
-        faults,
-        predictors=[
-            Predictor(count, likelihood.positions[0]),
-            Predictor(inflation, likelihood.positions[1], is_link_scale=False),
-        ],
-        outcomes=OverallMean(likelihood.inflation_link, count, inflation),
-        labels=labels,
-        rows=rows,
+    predictors = [
+        Predictor(count, likelihood.positions[0]),
+        Predictor(inflation, likelihood.positions[1], is_link_scale=False),
+    ]
+    outcomes = OverallMean(likelihood.inflation_link, count, inflation)
+    return Form(
+        predictors,
+        outcomes,
+        labels,
+        CorrectedRatios,
         sample=likelihood.sample,
+        rows=rows,
+        faults=faults,
         notes=cautions,
     )

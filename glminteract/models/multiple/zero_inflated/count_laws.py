@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from glminteract.arrays import Array
-from glminteract.models.multiple.likelihood import RowTerms
+from glminteract.models.multiple.maximum.likelihood import RowTerms
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from glminteract.formula.learning import model_frame
 from glminteract.formula.rows import Rows
 from glminteract.formula.terms import lay_out
 from glminteract.models.foreign.reading import rebuild_rows
-from glminteract.models.multiple.likelihood import CONSTANT
+from glminteract.models.model import CONSTANT
 
 _EXACT = 1e-6  # of a column's spread, which allows for one that was stored in single precision
 _MOST_LEVELS = 50  # a column with more could match anything by chance, as an identifier does

@@ -1,24 +1,24 @@
-"""Check a statsmodels result against our own likelihood, and keep its estimates if they are at the maximum."""
+"""Read a statsmodels result, check it against our own likelihood, and keep its estimates if they are at the maximum."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from formulaic import ModelSpec
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, warn
 from glminteract.formula.rows import Rows
 from glminteract.formula.terms import lay_out
+from glminteract.inference.covariance import Covariance
+from glminteract.models.foreign.adopting import NEAR_MAXIMUM, covariance_of, result_df
+from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.reading import check_predictions, formula_spec, rebuild_rows
-from glminteract.models.model import Model
-from glminteract.models.multiple.estimating import Estimate, Sandwich, no_covariance
-from glminteract.models.multiple.likelihood import INTERCEPT, Likelihood
-from glminteract.models.multiple.newton import maximize
+from glminteract.models.model import INTERCEPT, Model
+from glminteract.models.multiple.maximum.estimating import Estimate
+from glminteract.models.multiple.maximum.sandwich import Sandwich
 
-_NEAR_MAXIMUM = 0.01  # in twice the log-likelihood: a tenth of a standard error
 _SAME_LIKELIHOOD = 1e-5  # the engines compute terms in the precision of the data, which may have seven digits
 _SAME_ERROR = 0.01  # statsmodels' numerical Hessians come this close
 
@@ -38,70 +38,49 @@ def rows_with_intercept(source: Any) -> Rows:
 def read_sandwich(result: Any) -> Sandwich | None:
     """Return the robust covariance that ``cov_type=`` asked for, with statsmodels' small-sample factor."""
     name, options = result.cov_type, result.cov_kwds
-    factor = options.get("scaling_factor") or 1.0
     if name == "nonrobust":
         return None
+    factor = options.get("scaling_factor") or 1.0
+    sandwich = Sandwich(factor=factor, is_scaled=factor != 1)
     if name.upper() in ("HC0", "HC1", "HC2", "HC3"):  # statsmodels gives these models HC0 under any of the names
-        return Sandwich("robust (HC0)", None, factor)
+        return sandwich
     if name != "cluster" or np.squeeze(options["groups"]).ndim != 1:
         raise GlmInteractError(
             f"This {name} covariance is not supported for {type(result.model).__name__}. "
             'Use cov_type="HC0", or "cluster" with one column of groups.'
         )
-    sandwich = by_clusters(np.squeeze(np.asarray(options["groups"])))
-    assert sandwich.clusters is not None
-    if options["use_correction"]:
-        n_rows, count = len(sandwich.clusters), sandwich.clusters.max() + 1
+    clusters = read_groups(np.squeeze(np.asarray(options["groups"])))
+    n_rows, count = len(clusters), len(clusters.categories)
+    if options["use_correction"] and count > 1:
         factor *= count / (count - 1) * (n_rows - 1) / (n_rows - np.size(result.params))
-    return replace(sandwich, factor=factor)
+    return replace(sandwich, clusters=clusters, factor=factor)
 
 
-def by_clusters(groups: Array) -> Sandwich:
-    clusters, names = pd.factorize(groups)
-    if len(names) < 2 or clusters.min() < 0:
-        raise GlmInteractError("A cluster-robust covariance needs two or more groups, and one for every row.")
-    return Sandwich(f"cluster-robust ({len(names):,} clusters)", clusters)
-
-
-def read_df(result: Any) -> float:
-    if not result.use_t:
-        return np.inf
-    return float(vars(result).get("df_resid_inference", result.df_resid))  # only clusters set the first
-
-
-def reconcile(
-    result: Any,
-    likelihood: Likelihood,
-    theirs: Array | None,
-    in_their_form: Callable[[Array], Array],
-    build: Callable[[Estimate], Model],
-    sandwich: Sandwich | None,
-) -> Model:
-    """Return the model of a result. `theirs` are its parameters in our form, if it has any that correspond.
+def checked_model(result: Any, estimate: Estimate[Any], in_their_form: Callable[[Array], Array] = np.asarray) -> Model:
+    """Return the model of a result. The estimate starts at the result's parameters, if it has any that correspond.
 
     Where the likelihood has one maximum, the result must have found it. Where it has none, or many, no optimizer's
     answer means anything as it stands, and ours gives what is determined.
     """
-    start = None if theirs is None else likelihood.to_coordinates @ theirs
-    maximum = maximize(likelihood, start)
-    model = build(Estimate(likelihood, maximum, sandwich, read_df(result)))
+    estimate = replace(estimate, df=result_df(result, uses_t=result.use_t))
+    theirs, maximum, model = estimate.start, estimate.maximum, estimate.model()
     if not maximum.converged:
         return _unconverged(model, "No maximum was found from other starting values either. Simplify the model.")
-    if theirs is None or start is None or maximum.flat.size or model.faults:
+    if theirs is None or maximum.flat.size or model.faults:
         return model
-    miss = start - maximum.coordinates
-    if not miss @ maximum.expansion.information @ miss <= _NEAR_MAXIMUM:
+    miss = estimate.likelihood.to_coordinates @ theirs - maximum.coordinates
+    if not miss @ maximum.expansion.information @ miss <= NEAR_MAXIMUM:
         values = ", ".join(f"{each:.6g}" for each in in_their_form(model.parameters))
         remedy = f'To reach it, fit again with method="bfgs", start_params=[{values}].'
         return _unconverged(replace(model, parameters=theirs), remedy)
-    model = replace(model, parameters=theirs)
+    model = estimate.with_parameters(model, theirs)
     _check(result, model, maximum.expansion.value)
     return model
 
 
 def _check(result: Any, model: Model, log_likelihood: float) -> None:
     """Refuse a result whose own likelihood or predictions are not those that were rebuilt."""
-    if not np.isclose(result.llf, log_likelihood, _SAME_LIKELIHOOD, _NEAR_MAXIMUM):
+    if not np.isclose(result.llf, log_likelihood, _SAME_LIKELIHOOD, NEAR_MAXIMUM):
         raise GlmInteractError(
             f"This {type(result.model).__name__}'s likelihood is not that of the model that it was read as. "
             "Its data may have changed since the fit: fit it again."
@@ -121,14 +100,20 @@ def _unconverged(model: Model, remedy: str) -> Model:
         f"no standard errors. {remedy}"
     )
     warn(note)
-    covariance = no_covariance(len(model.parameters))
-    notes = [note, *model.notes]
-    return replace(model, uncertainty=covariance, inferences={}, likelihood_ratios=None, refit=None, notes=notes)
+    return replace(
+        model,
+        uncertainty=Covariance.unconverged(len(model.parameters)),
+        inferences={},
+        likelihood_ratios=None,
+        small_sample_ratios=None,
+        refit=None,
+        notes=[note, *model.notes],
+    )
 
 
 def note_errors(model: Model, result: Any, theirs: slice, ours: slice) -> Model:
     """Say so if the errors of some coefficients are not those in statsmodels' summary."""
-    errors = np.linalg.norm(model.uncertainty.root[ours], axis=1)  # type: ignore[attr-defined]
+    errors = np.linalg.norm(covariance_of(model).root[ours], axis=1)
     if model.faults or np.isnan(errors).any():
         return model
     if result.normalized_cov_params is not None:

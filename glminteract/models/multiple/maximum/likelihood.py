@@ -1,4 +1,4 @@
-"""What an adapter states about its model: the likelihood, its derivatives, and the words for its scales.
+"""What an adapter states about its model: the likelihood, its derivatives, and why it may have no maximum.
 
 statsmodels' own derivatives will not do. Some are numerical, the zero-inflated Poisson's Hessian lacks its cross
 terms, and none survives a design without full rank. So each likelihood is written out here, in *coordinates*: the
@@ -17,11 +17,7 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.finding import Finding
 from glminteract.formula.rows import Rows
-from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Term, lay_out
 
-INTERCEPT = (Term("Intercept", ()), (), ())  # as `lay_out` takes it
-CONSTANT = DesignSpec("~ 1", {}, lay_out([INTERCEPT]), ["Intercept"])
 NEGLIGIBLE = 1e-9  # a fitted probability below this is on its way to 0: the solver leaves those at 1e-12 or less
 
 
@@ -54,6 +50,16 @@ class Expansion:
     information: Array
 
 
+@dataclass(frozen=True)
+class Regression:
+    """One group's score as ``matrix.T @ score``. Its information is near ``matrix.T @ diag(information) @ matrix``."""
+
+    matrix: Array  # entries by coordinates
+    information: Array
+    score: Array
+    rows: Array  # the row of each entry
+
+
 @dataclass(frozen=True, eq=False)
 class Likelihood(ABC):
     rows: Rows  # under the design of the link scale
@@ -74,9 +80,9 @@ class Likelihood(ABC):
         """The columns of each group of parameters, in their order."""
 
     @property
-    def designs(self) -> Sequence[Columns]:
-        """The same, with any directions that make no difference to the likelihood."""
-        return self.groups
+    def n_informative(self) -> int:
+        """The number of rows that say much about the link scale's coefficients."""
+        return len(self.rows)
 
     @cached_property
     def to_parameters(self) -> Array:
@@ -100,6 +106,17 @@ class Likelihood(ABC):
         """Return each group's linear predictor in the rows, without an offset."""
         return [group.matrix @ coordinates[place] for group, place in zip(self.groups, self.places, strict=True)]
 
+    def variances(self, root: Array) -> Array:
+        """Return the variance of each predictor in each row, given a root of the coordinates' covariance."""
+        variances = []
+        for group, place in zip(self.groups, self.places, strict=True):
+            variances.append(np.einsum("ij,ij->i", group.matrix @ (root[place] @ root[place].T), group.matrix))
+        return np.array(variances)
+
+    def lone_directions(self, clusters: Array, information: Array) -> Array | None:
+        """Return the directions that move one cluster alone, if the `regressions` cannot show them."""
+        return None
+
     @abstractmethod
     def start(self) -> Array:
         """Return the coordinates of a model without effects."""
@@ -109,8 +126,8 @@ class Likelihood(ABC):
         """Return the log-likelihood and its derivatives. Where it is undefined, they are not finite."""
 
     @abstractmethod
-    def row_scores(self, coordinates: Array) -> Array:
-        """Return each row's share of the score."""
+    def regressions(self, coordinates: Array) -> list[Regression]:
+        """Return each group's score, row by row."""
 
     @abstractmethod
     def rays(self, coordinates: Array, directions: Array) -> Array:
@@ -152,6 +169,10 @@ class RowLikelihood(Likelihood):
                 information[place, self.places[k]], information[self.places[k], place] = block, block.T
         return Expansion(float(terms.value.sum()), score, information)
 
-    def row_scores(self, coordinates: Array) -> Array:
-        first = self.row_terms(self.etas(coordinates)).first
-        return np.hstack([group.matrix * own[:, None] for group, own in zip(self.groups, first, strict=True)])
+    def regressions(self, coordinates: Array) -> list[Regression]:
+        terms, rows = self.row_terms(self.etas(coordinates)), np.arange(len(self.rows))
+        regressions = []
+        for j, group in enumerate(self.groups):
+            information = np.maximum(-terms.second[j, j], 0)  # a zero that may be an extra one can curve upward
+            regressions.append(Regression(group.matrix, information, terms.first[j], rows))
+        return regressions

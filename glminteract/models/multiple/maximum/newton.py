@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.models.multiple.likelihood import Expansion, Likelihood
+from glminteract.models.multiple.maximum.likelihood import Expansion, Likelihood
 
 _MOST_STEPS = 150  # a separated fit takes about 40
 _MOST_HALVINGS = 40
@@ -21,7 +21,7 @@ _LEAST_CURVATURE = 1e-14  # of the largest; a smaller eigenvalue is rounding err
 _FIRST_REACH = 4.0  # how far a step may move any row's predictor, so that it cannot leap onto a plateau
 # The columns have length 1, so an eigenvalue of the information is an average of the rows' weights. That is 1e-6 for
 # one event in a million rows, and 1e-12 or less for separated rows.
-_FLAT = 1e-9
+FLAT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,22 +31,23 @@ class Maximum:
     converged: bool
 
     @cached_property
-    def _spectrum(self) -> tuple[Array, Array]:
-        return np.linalg.eigh(self.expansion.information)
-
-    @property
     def flat(self) -> Array:
         """Orthonormal directions along which the likelihood has levelled off."""
         if not self.converged:
             return np.zeros((len(self.coordinates), 0))
-        values, vectors = self._spectrum
-        return vectors[:, values <= _FLAT]
+        values, vectors = np.linalg.eigh(self.expansion.information)
+        return vectors[:, values <= FLAT]
 
-    @property
+    @cached_property
     def root(self) -> Array:
         """A root of the inverse information in all other directions."""
-        values, vectors = self._spectrum
-        return vectors[:, values > _FLAT] / np.sqrt(values[values > _FLAT])
+        return inverse_root(self.expansion.information, np.eye(len(self.coordinates)))
+
+
+def inverse_root(information: Array, within: Array) -> Array:
+    """Return a root of the inverse information within the span of orthonormal directions, but for the flat ones."""
+    values, vectors = np.linalg.eigh(within.T @ information @ within)
+    return within @ vectors[:, values > FLAT] / np.sqrt(values[values > FLAT])
 
 
 def maximize(likelihood: Likelihood, start: Array | None = None, within: Array | None = None) -> Maximum:
@@ -77,7 +78,7 @@ def _climb(likelihood: Likelihood, start: Array, within: Array) -> Maximum:
         curvatures = np.maximum(np.abs(values), _LEAST_CURVATURE * values.max(initial=1))
         step = within @ (vectors @ (here.score @ within @ vectors / curvatures))
         if step @ here.score < _CONVERGED:
-            return Maximum(coordinates, here, bool(values.min(initial=0) > -_FLAT))
+            return Maximum(coordinates, here, bool(values.min(initial=0) > -FLAT))
         move = max(np.abs(eta).max() for eta in likelihood.etas(step))
         if move > reach:
             step, reach = step * reach / move, 2 * reach

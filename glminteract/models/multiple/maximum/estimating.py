@@ -1,0 +1,166 @@
+"""From a likelihood to a `Model`: its parameters, what the data leave open, its uncertainty and its audit."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.cells.span import Span
+from glminteract.diagnostics.cones import unique_directions
+from glminteract.diagnostics.estimability import Estimability
+from glminteract.diagnostics.finding import Finding
+from glminteract.diagnostics.separation import Separation
+from glminteract.fitting.sample import Sample
+from glminteract.formula.rows import Rows
+from glminteract.formula.spec import DesignSpec
+from glminteract.inference.clusters.one_way import Clustered
+from glminteract.inference.covariance import NOT_CONVERGED, Covariance
+from glminteract.inference.likelihood.distance import DistanceTests
+from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS
+from glminteract.inference.uncertainty import Uncertainty
+from glminteract.models.foreign.adopting import covariance_of
+from glminteract.models.labels import Labels
+from glminteract.models.model import Model, Predictor
+from glminteract.models.multiple.maximum.likelihood import Likelihood
+from glminteract.models.multiple.maximum.newton import Maximum, maximize
+from glminteract.models.multiple.maximum.sandwich import Sandwich
+from glminteract.models.multiple.maximum.term_tests import LikelihoodRatios
+from glminteract.models.outcomes import Outcomes
+
+NOISE = 1e-6  # of a direction that was found as an eigenvector of the information, beside columns of length 1
+
+AnyLikelihood = TypeVar("AnyLikelihood", bound=Likelihood)
+
+
+@dataclass(frozen=True)
+class Form:
+    """The parts of a `Model` that only its adapter knows."""
+
+    predictors: Sequence[Predictor]
+    outcomes: Outcomes
+    labels: Labels
+    term_tests: type[LikelihoodRatios]  # the default's
+    tests_by_distance: bool = False  # whether the default does so for response-scale rows that rest on few events
+    sample: Sample | None = None
+    rows: Rows | None = None  # if they hold more variables than the link scale's
+    faults: Sequence[Finding] = ()
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Generic[AnyLikelihood]):
+    """A likelihood at its maximum, or at its limit."""
+
+    likelihood: AnyLikelihood
+    describe: Callable[["Estimate[AnyLikelihood]"], Form]
+    notes: Sequence[str] = ()
+    sandwich: Sandwich | None = None
+    df: float = np.inf
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    start: Array | None = None  # parameters near the maximum
+
+    @cached_property
+    def maximum(self) -> Maximum:
+        if self.start is None:
+            return maximize(self.likelihood)
+        return maximize(self.likelihood, self.likelihood.to_coordinates @ self.start)
+
+    @cached_property
+    def _form(self) -> Form:
+        return self.describe(self)
+
+    @cached_property
+    def _rays(self) -> Array:
+        """The distinct rays of a separation."""
+        rays = self.likelihood.rays(self.maximum.coordinates, self.maximum.flat)
+        sizes = np.abs(rays).max(axis=1)
+        rays = rays[sizes > NOISE * sizes.max(initial=0)]
+        rays[np.abs(rays) < NOISE * np.abs(rays).max(axis=1, keepdims=True, initial=0)] = 0
+        return unique_directions(rays)[0]
+
+    def estimability(self, design: DesignSpec, to_columns: Array, span: Span | None) -> Estimability:
+        """Say what is left open of a predictor whose coefficients are ``to_columns @ coordinates``."""
+        flat = self.maximum.flat
+        own = np.abs(to_columns).any(axis=0)
+        if np.abs(flat[own]).max(initial=0) < NOISE:
+            return Estimability(design, span)
+        running = Span(to_columns[:, own], to_columns @ flat, np.full(flat.shape[1], NOISE))
+        if not len(self._rays):  # the likelihood is level in both senses of these directions
+            return Estimability(design, _joined(running, span))
+        return Estimability(design, span, Separation(np.zeros(0), running, self._rays, np.ones(flat.shape[1])))
+
+    def link_estimability(self, to_columns: Array) -> Estimability:
+        """Say what is left open of a predictor on the link scale's design."""
+        diagnosis = self.likelihood.diagnosis
+        return self.estimability(diagnosis.design, to_columns, Estimability.of(diagnosis).span)
+
+    def group(self, place: int) -> Array:
+        """Return the map from the coordinates to one group of the parameters."""
+        return self.likelihood.to_parameters[self.likelihood.positions[place]]
+
+    def model(self) -> Model:
+        likelihood, maximum, form = self.likelihood, self.maximum, self._form
+        faults = list(form.faults)
+        if maximum.flat.size:
+            faults += likelihood.explain_separation(maximum.coordinates, maximum.flat)
+        parameters = likelihood.to_parameters @ maximum.coordinates
+        settings = dict(self.settings)
+        if self.sandwich is not None and self.sandwich.clusters is not None:
+            settings["clusters"] = self.sandwich.clusters
+        model = Model(
+            predictors=form.predictors,
+            parameters=parameters,
+            outcomes=form.outcomes,
+            uncertainty=Covariance.unconverged(len(parameters)),
+            labels=form.labels,
+            rows=likelihood.rows if form.rows is None else form.rows,
+            sample=form.sample,
+            diagnosis=replace(likelihood.diagnosis, known_faults=faults),
+            no_likelihood=NOT_CONVERGED,
+            notes=[*self.notes, *form.notes],
+            settings=settings,
+        )
+        if not maximum.converged:
+            return model
+
+        covariance = Covariance(likelihood.to_parameters @ maximum.root, "model-based", self.df)
+        if self.sandwich is not None:
+            covariance = self.sandwich.classical(likelihood, maximum, covariance)
+        model = replace(
+            model,
+            uncertainty=covariance,
+            likelihood_ratios=LikelihoodRatios.of(covariance, likelihood, maximum),
+            small_sample_ratios=form.term_tests.of(covariance, likelihood, maximum),
+            refit=self._refit,
+        )
+        return self.with_parameters(model, parameters)
+
+    def with_parameters(self, model: Model, parameters: Array) -> Model:
+        """Give the model estimates that are at the maximum, and the default's tests around them."""
+        automatic = partial(self._automatic, covariance_of(model), parameters)
+        return replace(model, parameters=parameters, inferences={"auto": automatic})
+
+    def _automatic(self, covariance: Covariance, parameters: Array) -> Uncertainty:
+        if self.sandwich is not None:
+            assert isinstance(covariance, Clustered)
+            covariance = self.sandwich.automatic(covariance)
+        if self._form.tests_by_distance and self._may_be_thin(covariance):
+            return DistanceTests(covariance, parameters)
+        return covariance
+
+    def _may_be_thin(self, covariance: Covariance) -> bool:
+        """No estimate has fewer effective events than one over the largest variance of any row's predictor."""
+        variances = self.likelihood.variances(self.likelihood.to_coordinates @ covariance.root)
+        return bool(variances.max() * ENOUGH_EVENTS > 1)
+
+    def _refit(self, rows: Rows) -> Model:
+        return replace(self, likelihood=replace(self.likelihood, rows=rows), start=None).model()
+
+
+def _joined(one: Span, other: Span | None) -> Span:
+    if other is None:
+        return one
+    return Span(one.root, np.hstack([one.null, other.null]), np.append(one.noise, other.noise))

@@ -1,0 +1,84 @@
+"""What Cox's and the conditional likelihood share.
+
+Only differences within a set matter. So a direction that makes none, as the intercept does or a term that is constant
+within every set, is not estimable. Such directions have no information even where all predictors are equal, which is
+how they are found. The coordinates leave them out.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from glminteract.arrays import Array
+from glminteract.cells.span import Span
+from glminteract.diagnostics.estimability import Estimability
+from glminteract.errors import listing
+from glminteract.models.multiple.maximum.causes import terms_moved
+from glminteract.models.multiple.maximum.estimating import NOISE, Estimate
+from glminteract.models.multiple.maximum.likelihood import Columns, Expansion, Likelihood
+
+_ABSORBED = 1e-11  # the information, at equal predictors, in a column of length 1 that is constant in every set
+
+
+@dataclass(frozen=True, eq=False)
+class WithinSets(Likelihood):
+    offset: Array | None
+
+    @abstractmethod
+    def expand_in(self, eta: Array, matrix: Array) -> Expansion:
+        """Return the log-likelihood at a predictor, and its derivatives by the coefficients of some columns."""
+
+    @cached_property
+    def directions(self) -> tuple[Array, Array]:
+        """The directions of the design's columns that vary within some set, and those that do not."""
+        values, vectors = np.linalg.eigh(self.expand_in(np.zeros(len(self.rows)), self.columns.matrix).information)
+        return vectors[:, values > _ABSORBED], vectors[:, values <= _ABSORBED]
+
+    @cached_property
+    def groups(self) -> Sequence[Columns]:
+        whole, varying = self.columns, self.directions[0]
+        to_parameters = whole.to_parameters @ varying
+        to_parameters[0] = 0  # the intercept makes no difference
+        return [Columns(whole.matrix @ varying, to_parameters, varying.T @ whole.to_coordinates)]
+
+    @cached_property
+    def absorbed(self) -> Array:
+        """The directions of the coefficients, beside the intercept, that make no difference within any set."""
+        constant = self.directions[1]
+        intercept = self.columns.to_coordinates[:, 0] @ constant
+        others = np.linalg.svd(intercept[None])[2][1:].T
+        absorbed = self.columns.to_parameters @ constant @ others
+        absorbed[0] = 0
+        return np.asarray(absorbed)
+
+    def terms_of(self, directions: Array) -> str:
+        """Name the terms that take part in some directions of the coefficients."""
+        return listing(term.label for term in terms_moved(self.diagnosis, directions))
+
+    def eta(self, coordinates: Array) -> Array:
+        (eta,) = self.etas(coordinates)
+        return eta if self.offset is None else eta + self.offset
+
+    def start(self) -> Array:
+        return np.zeros(len(self.to_coordinates))
+
+    def expand(self, coordinates: Array) -> Expansion:
+        return self.expand_in(self.eta(coordinates), self.groups[0].matrix)
+
+    def kinds(self, directions: Array) -> tuple[Array, Array]:
+        """Sort the rows by how some directions move them. Return each kind's move, and each row's kind."""
+        (moves,) = self.etas(directions)
+        rounded = np.round(moves / np.abs(moves).max() / NOISE)
+        _, examples, kinds = np.unique(rounded, axis=0, return_index=True, return_inverse=True)
+        return moves[examples], kinds.ravel()
+
+    def estimability(self, estimate: Estimate) -> Estimability:
+        span = None
+        if self.diagnosis.is_deficient or self.absorbed.size:
+            own = self.diagnosis.basis.span
+            noise = np.append(own.noise, np.full(self.absorbed.shape[1], NOISE))
+            span = Span(own.root, np.hstack([own.null, self.absorbed]), noise)
+        return estimate.estimability(self.diagnosis.design, self.to_parameters, span)
