@@ -50,7 +50,8 @@ def on_page_markdown(markdown, page, **_):
     markdown = re.sub(r"\]\((?:\.\./(notebooks/))?(\w+)\.ipynb\)", r"](\1\2.md)", markdown)
     markdown = markdown.replace("](../notebooks)", f"](notebooks/{NOTEBOOKS[0].stem}.md)")
     markdown = markdown.replace("](../docs/", "](../").replace("](docs/", "](")
-    return re.sub(rf"(?<![\[`])`gi\.({NAMES})`", r"[`gi.\1`][glminteract.\1]", markdown)
+    markdown = markdown.replace(r"\|", "|")  # GitHub needs this escape for code in a table, and MkDocs would show it
+    return re.sub(rf"(?<![\[`])`gi\.({NAMES})(\([^`\n]*\))?`", r"[\g<0>][glminteract.\1]", markdown)
 
 
 class Docstrings(griffe.Extension):
@@ -78,7 +79,7 @@ def with_links(obj):
 def as_definitions(section):
     """Show a section as it is written. griffe would give all of `by, at, level` the type and default of the first."""
     title, body = section.groups()
-    lines = [f"**{title}**"]
+    lines = [f"**{title}:**"]
     for heading, description in re.findall(r"^(\S.*)((?:\n .*)*)", body, flags=re.MULTILINE):
         names, _, kind = heading.partition(" : ")
         term = f"`{names}`"

@@ -45,8 +45,10 @@ theme:
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
+      toggle: {icon: material/weather-night, name: Switch to dark}
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
+      toggle: {icon: material/weather-sunny, name: Switch to light}
 extra_css: [site/style.css]
 
 markdown_extensions:
@@ -69,9 +71,11 @@ plugins:
             filters: ["!^_"]
             heading_level: 1
             inherited_members: true
+            line_length: 100
             members_order: alphabetical
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false
