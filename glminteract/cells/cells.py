@@ -28,7 +28,7 @@ from scipy import sparse
 from glminteract.arrays import Array, Matrix, dense, distinct, joint_code
 from glminteract.cells.absorbed.moments import Border, UnitMoments
 from glminteract.cells.parts import Derive, PanelPart, Part, panel_order
-from glminteract.cells.plans import Plan, divide
+from glminteract.cells.plans import Plan, divide, divide_beside_units
 from glminteract.formula.expansion import multiply
 from glminteract.formula.rows import Rows
 from glminteract.formula.syntax.codings import Indicators
@@ -56,10 +56,9 @@ class Cells:
             self._count = len(levels[0]) if levels else 1
         if design.units is None:
             self._plans = divide(whole, design.blocks, self._count, len(design.columns))
-        else:  # the units get the last part to themselves
-            others = [block for block in design.blocks if block is not design.units]
-            plans = divide(whole, others, self._count, len(design.columns), design.units.shape[0])
-            self._plans = [*(plans or [Plan()]), Plan().adding(design.units)]
+        else:
+            self._plans = divide_beside_units(design, self._count)
+        self._second = design.second
         self._levels: list[dict[Variable, Array]] = []  # for each part, each factor's code in each cell
         cells = []
         for plan in self._plans:
@@ -160,6 +159,8 @@ class Cells:
     def _entries(self, block: Block) -> list[tuple[Array, Array, Array]]:
         """Return the rows, columns and values of a block's entries in M: its coding, times each cell's triangle."""
         place = next(place for place, plan in enumerate(self._plans) if plan.covers(block))
+        if block in self._second:
+            place = len(self._plans) - 2
         plan, part, levels = self._plans[place], self.parts[place], self._levels[place]
         column, cell, coded = _code_cells(block, levels, part.n_cells)
         positions = block.positions.reshape(len(block.positions), -1)
@@ -225,7 +226,8 @@ class Cells:
     def _unit_moments(self, weights: Array) -> UnitMoments:
         border, first = self.border.sums(weights), self.panels
         constants = border[: first.n_cells * first.width : first.width]  # which add up to 1 in every slot
-        return UnitMoments(self._moments(self.parts[:-1], weights), border, constants.sum(axis=0))
+        n_levels = self.parts[-2].n_cells if self._second else 0
+        return UnitMoments(self._moments(self.parts[:-1], weights), border, constants.sum(axis=0), n_levels)
 
     def _moments(self, parts: Sequence[Part], weights: Array) -> Matrix:
         is_dense = sum(part.n_cells * part.width for part in parts) <= _DENSE
@@ -256,13 +258,16 @@ class Cells:
 
 def _code_cells(block: Block, levels: Mapping[Variable, Array], n_cells: int) -> tuple[Array, Array, Array]:
     """Return the coding column, the cell and the value wherever a block's factors code a cell by other than 0."""
-    if len(block.codings) == 1 and isinstance(block.codings[0], Indicators):
-        coding = block.codings[0]
-        column_of_level = np.full(coding.n_levels, -1)
-        column_of_level[coding.marked] = np.arange(len(coding.marked))
-        columns = column_of_level[levels[block.factors[0].variable]]
-        cell = np.flatnonzero(columns >= 0)
-        return columns[cell], cell, np.ones(len(cell))
+    indicators = [coding for coding in block.codings if isinstance(coding, Indicators)]
+    if indicators and len(indicators) == len(block.codings):
+        own = []
+        for factor, coding in zip(block.factors, indicators, strict=True):
+            column_of_level = np.full(coding.n_levels, -1)
+            column_of_level[coding.marked] = np.arange(len(coding.marked))
+            own.append(column_of_level[levels[factor.variable]])
+        cell = np.flatnonzero(np.min(own, axis=0) >= 0)
+        columns = joint_code([each[cell] for each in own], [len(coding.marked) for coding in indicators])
+        return columns, cell, np.ones(len(cell))
     coded = np.ones((1, n_cells))
     if block.factors:
         pairs = zip(block.factors, block.codings, strict=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from glminteract.formula.operands import NumberOperand
+from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Block
 from glminteract.formula.variables import Variable
 
@@ -72,7 +73,7 @@ def divide(whole: Plan, blocks: Sequence[Block], n_rows: int, n_columns: int, n_
     for block in sorted(blocks, key=lambda block: (not block.numbers, -math.prod(block.shape))):
         costs = {}
         for place, plan in enumerate(plans):
-            if _has_room(plan, block, n_rows, most_cells):
+            if _has_room(plan, block, n_rows, most_cells) and (n_units == 1 or _stays_small(plan, block, most_cells)):
                 # x and its powers belong together: only within a part is their near-collinearity undone exactly.
                 costs[place] = (plan.adding(block).n_cells / plan.n_cells, not plan.shares_number(block))
         if costs:
@@ -81,6 +82,23 @@ def divide(whole: Plan, blocks: Sequence[Block], n_rows: int, n_columns: int, n_
         else:
             plans.append(Plan().adding(block))
     return sorted(plans, key=lambda plan: -plan.width)
+
+
+def divide_beside_units(design: DesignSpec, n_rows: int) -> list[Plan]:
+    """Give the units the last part to themselves, and a second large factor the part before."""
+    assert design.units is not None
+    others = [block for block in design.blocks if block is not design.units and block not in design.second]
+    plans = divide(Plan(), others, n_rows, len(design.columns), design.units.shape[0]) or [Plan()]
+    if design.second:
+        plans.append(Plan().adding(*design.second))
+    return [*plans, Plan().adding(design.units)]
+
+
+def _stays_small(plan: Plan, block: Block, most_cells: float) -> bool:
+    """Tell whether a block can join a part without multiplying its columns of S, which each have a sum by unit."""
+    grown, alone = plan.adding(block), Plan().adding(block)
+    apart = plan.n_cells * plan.width + alone.n_cells * alone.width
+    return plan.shares_number(block) or grown.n_cells * grown.width <= max(apart, most_cells)
 
 
 def _has_room(plan: Plan, block: Block, n_rows: int, most_cells: float) -> bool:

@@ -19,11 +19,10 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, Matrix
-from glminteract.cells.absorbed.bordered import Bordered
-from glminteract.cells.absorbed.columns import find_indicators
+from glminteract.cells.absorbed.bordered import Bordered, factor_beside_units
 from glminteract.cells.basis import Basis
 from glminteract.cells.cells import cross
-from glminteract.cells.triangles import cholesky, invert_upper, solve_cholesky, whiten
+from glminteract.cells.triangles import invert_upper, ridged_cholesky, solve_cholesky, whiten
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.problem import Problem
 
@@ -41,8 +40,6 @@ _CONVERGED_COUNT = 1e-12
 _FLAT = 1e-13  # a relative change in deviance that the rounding of its sum could make
 
 _LOST_DIGITS = 1e-7  # a column with a smaller share of its information unexplained has lost half its digits
-_RIDGE = 1e-12  # the share of its diagonal that outweighs rounding, and lets a singular information be factored
-_TINY = 1e-300  # keeps a zero on that diagonal positive
 
 
 @dataclass(frozen=True)
@@ -132,29 +129,16 @@ class Likelihood:
 
 def factor_information(working: Matrix, moments: Matrix, refine: bool = True) -> tuple[Matrix, bool]:
     """Return the upper Cholesky factor of the columns' cross-products, and whether it needed no ridge."""
-    columns, units = find_indicators(working, moments)
-    if len(units) and columns[-1] == len(units) - 1 and not np.delete(moments.weights, units).any():
-        others = working[:, len(units) :]
-        corner, is_exact = _factor(moments.cross_within(others), moments.diagonal() @ (others * others))
-        return Bordered(moments, units, others, corner), is_exact
+    bordered = factor_beside_units(working, moments)
+    if bordered is not None:
+        return bordered
     information = cross(working, moments, working)
     diagonal = information.diagonal().copy()
-    factor, is_exact = _factor(information, diagonal)
+    factor, is_exact = ridged_cholesky(information, diagonal)
     if refine and (factor.diagonal() ** 2 < _LOST_DIGITS * diagonal).any():
         # Weights of very different sizes cost digits. Columns that are nearly orthonormal win them back.
         second, is_exact = factor_information(working @ invert_upper(factor), moments, refine=False)
         return second @ factor, is_exact
-    return factor, is_exact
-
-
-def _factor(information: Array, sizes: Array) -> tuple[Array, bool]:
-    """Factor an information, whose diagonal was summed from terms of these sizes."""
-    if not len(information):
-        return information, True
-    factor, is_exact = cholesky(information)
-    if not is_exact:
-        information[np.diag_indices_from(information)] += _RIDGE * sizes + _TINY
-        factor = cholesky(information)[0]
     return factor, is_exact
 
 
