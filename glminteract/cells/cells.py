@@ -65,13 +65,15 @@ class Cells:
             cell, levels = distinct([codes[factor] for factor in plan.factors], plan.sizes, self._count)
             cells.append(cell)
             self._levels.append(dict(zip(plan.factors, levels, strict=True)))
-        self._source, self._padding, panel_cells = panel_order(cells[0])
+        self._slots, self._padding, panel_cells = panel_order(cells[0])
+        self._n_slots = self._count + len(self._padding)
+        self._copied = self._padding - self._padding % (self._n_slots // len(panel_cells))  # their panels' first slots
         self.is_weighted = weights is not None
         self.weights = self.total(weights)
         self.panels = PanelPart(panel_cells, self._numeric(rows, self._plans[0]), self.weights)
         self.parts: list[Part] = [self.panels]
         for plan, cell in zip(self._plans[1:], cells[1:], strict=True):
-            self.parts.append(Part(cell[self._source], self._numeric(rows, plan), self.weights))
+            self.parts.append(Part(self.pick(cell), self._numeric(rows, plan), self.weights))
         ends = [0, *itertools.accumulate(part.n_cells * part.width for part in self.parts)]
         self._spans = [slice(*pair) for pair in itertools.pairwise(ends)]  # each part's columns of S
         self.size = ends[-1]
@@ -80,12 +82,12 @@ class Cells:
 
     def _numeric(self, rows: Rows, plan: Plan) -> Array:
         """Return a part's numeric columns, by slot."""
-        columns = np.empty((plan.width, len(self._source)))
+        columns = np.empty((plan.width, self._n_slots))
         columns[0] = 1
         place = 1
         for product in plan.products[1:]:
             for column in multiply([rows.operands[operand] for operand in product]):
-                np.take(column, self._source, out=columns[place], mode="clip")  # "clip" writes without a buffer
+                self._move(column, columns[place])
                 place += 1
         return columns
 
@@ -100,13 +102,18 @@ class Cells:
 
     def pick(self, values: Array) -> Array:
         """Move values from rows to slots, when no rows are merged."""
-        return values.take(self._source, mode="clip")  # which skips the check of bounds
+        return self._move(values, np.empty(self._n_slots, values.dtype))
+
+    def _move(self, values: Array, by_slot: Array) -> Array:
+        by_slot[self._slots] = values  # reading in order and writing at random is faster than the reverse
+        by_slot[self._padding] = by_slot[self._copied]
+        return by_slot
 
     def total(self, values: Array | None) -> Array:
         """Sum the rows' values, or count the rows, in each slot."""
         if self._merged is not None:
             values = np.bincount(self._merged, values, self._count).astype(float)
-        totals = np.ones(len(self._source)) if values is None else self.pick(values)
+        totals = np.ones(self._n_slots) if values is None else self.pick(values)
         totals[self._padding] = 0
         return totals
 
@@ -127,14 +134,11 @@ class Cells:
 
     @cached_property
     def slot_of_row(self) -> Array:
-        real = np.delete(np.arange(len(self._source)), self._padding)
-        slots = np.empty(self._count, np.intp)
-        slots[self._source[real]] = real
         if self._merged is None:
-            return slots
-        if np.array_equal(slots, np.arange(self._count)):  # as with one part, which saves a pass over the rows
+            return self._slots
+        if np.array_equal(self._slots, np.arange(self._count)):  # as with one part, which saves a pass over the rows
             return self._merged
-        return slots[self._merged]
+        return self._slots[self._merged]
 
     @cached_property
     def is_numeric(self) -> Array:

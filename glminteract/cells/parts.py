@@ -16,7 +16,6 @@ from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from glminteract.arrays import CHUNK, Array, group_order
@@ -201,21 +200,23 @@ def _best_height(counts: Array) -> int:
 
 
 def panel_order(cell: Array) -> tuple[Array, Array, Array]:
-    """Sort rows into panels. Return each slot's row, the slots that only pad, and each panel's cell."""
+    """Sort rows into panels. Return each row's slot, the slots that only pad, and each panel's cell."""
     order, counts = group_order(cell)
     height = _best_height(counts)
     n_panels = (counts + height - 1) // height
     panel_cells = np.repeat(np.arange(len(counts)), n_panels)
-    ends = np.cumsum(counts)
-    place_in_cell = np.arange(len(panel_cells)) - (np.cumsum(n_panels) - n_panels)[panel_cells]
-    starts = (ends - counts)[panel_cells] + place_in_cell * height
+    sizes = np.full(len(panel_cells), height)
+    sizes[np.cumsum(n_panels) - 1] -= n_panels * height - counts
+    starts = np.cumsum(sizes) - sizes
     # Panels that start near one another in the data follow one another, so that moving rows hits the cache.
     sequence = np.argsort(order[starts], kind="stable")
-    starts, panel_cells = starts[sequence], panel_cells[sequence]
-    source = sliding_window_view(np.concatenate([order, order[:height]]), height)[starts].astype(np.intp)
-    # A cell's last panel runs on into the next cell. Those slots become copies of its first.
-    room = ends[panel_cells] - starts
-    short = np.flatnonzero(room < height)
-    panel, place = np.nonzero(np.arange(height) >= room[short, None])
-    source[short[panel], place] = source[short[panel], 0]
-    return source.ravel(), short[panel] * height + place, panel_cells
+    shifts = np.empty(len(sizes), np.intp)
+    shifts[sequence] = np.arange(len(sizes)) * height - starts[sequence]
+    in_order = np.repeat(shifts, sizes)
+    in_order += np.arange(len(cell))
+    slots = np.empty(len(cell), np.intp)
+    slots[order] = in_order
+    sizes = sizes[sequence]
+    short = np.flatnonzero(sizes < height)
+    panel, place = np.nonzero(np.arange(height) >= sizes[short, None])
+    return slots, short[panel] * height + place, panel_cells[sequence]

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
 
 from glminteract.diagnostics.dependence import find_dependences
 from glminteract.diagnostics.diagnosis import Diagnosis
@@ -110,15 +109,15 @@ def _missing_margins(diagnosis: Diagnosis) -> Iterator[Finding]:
 
 
 def overdispersion(diagnosis: Diagnosis) -> Iterator[Finding]:
-    outcome, df = diagnosis.outcome, diagnosis.df_resid
-    if outcome is None or outcome.pearson is None or df <= 0:
-        return
-    chi2 = outcome.pearson()
-    least = max(OVERDISPERSED * df, special.chdtri(df, _SIGNIFICANT))
-    if chi2 > least and chi2 - outcome.sparseness() > least:
-        cause = (
-            f"{outcome.label} is overdispersed: its Pearson dispersion is {chi2 / df:.2f}, where the family assumes 1"
-        )
-        effect = f"Standard errors are too small by a factor of about {np.sqrt(chi2 / df):.1f}."
-        options = '"quasibinomial"' if outcome.is_binomial else '"quasipoisson" or "negativebinomial"'
-        yield _advice("overdispersion", cause, effect, f"Use family={options}, or a robust cov_type.")
+    if diagnosis.needs_residuals or not diagnosis.is_overdispersed(OVERDISPERSED, _SIGNIFICANT):
+        return  # errors that come from the residuals allow for any dispersion
+    outcome = diagnosis.outcome
+    assert outcome and outcome.pearson
+    dispersion = outcome.pearson() / diagnosis.df_resid
+    cause = f"{outcome.label} is overdispersed: its Pearson dispersion is {dispersion:.2f}, where the family assumes 1"
+    effect = (
+        f"Classical standard errors, such as the coefficients', are too small by a factor of about "
+        f'{np.sqrt(dispersion):.1f}. Tables under inference="auto", the default, widen theirs.'
+    )
+    options = '"quasibinomial"' if outcome.is_binomial else '"quasipoisson" or "negativebinomial"'
+    yield _advice("overdispersion", cause, effect, f"Use family={options}, or a robust cov_type.")

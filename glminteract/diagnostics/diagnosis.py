@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from glminteract.arrays import Array
 from glminteract.cells.basis import Basis, dependencies, find_basis
@@ -16,6 +17,8 @@ from glminteract.diagnostics.separation import Separation
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Term
+
+_DOUBT_OF_A_TABLE = 0.001  # a table of events should nearly always be treated as its 0/1 rows would be
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,19 @@ class Diagnosis:
     def total(self, function: Callable[["Diagnosis"], Any]) -> Any:
         """Add up a function of the diagnosis over the partitions of the rows. Rows in memory are one."""
         return function(self)
+
+    def is_overdispersed(self, dispersion: float, chance: float) -> bool:
+        """Tell whether Pearson's statistic is above this dispersion, and less likely than `chance` if that is 1."""
+        outcome = self.outcome
+        if outcome is None or outcome.pearson is None:
+            return False
+        df = self.df_resid
+        if df <= 0:
+            return False
+        if outcome.is_binomial and self.cells.is_collapsed and np.count_nonzero(outcome.weights) == len(self.rows):
+            chance = _DOUBT_OF_A_TABLE  # each row is a cell of its own
+        least = max(dispersion * df, special.chdtri(df, chance))
+        return bool(outcome.pearson() > least and outcome.pearson() - outcome.sparseness() > least)
 
     def filled_by(self, factors: Factors, marked: Array) -> Array:
         """Mark the cells that have rows, all in the `marked` slots."""

@@ -19,7 +19,7 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, Matrix
-from glminteract.cells.absorbed.bordered import Bordered, factor_beside_units
+from glminteract.cells.absorbed.bordered import factor_beside_units
 from glminteract.cells.basis import Basis
 from glminteract.cells.cells import cross
 from glminteract.cells.triangles import invert_upper, ridged_cholesky, solve_cholesky, whiten
@@ -59,9 +59,11 @@ class Point:
 
     @cached_property
     def decrement(self) -> float:
-        """The fall in deviance that the step promises. As a sum of squares, rounding cannot make it negative."""
+        """The fall in deviance that the step promises. Rounding never makes it negative."""
         if not len(self.gradient):
             return 0.0
+        if not isinstance(self.cholesky, np.ndarray):  # each solve may then be a long iteration
+            return abs(self.gradient @ self.step)
         whitened = whiten(self.cholesky, self.gradient)
         return linalg.blas.ddot(whitened, whitened)
 

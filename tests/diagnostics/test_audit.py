@@ -150,6 +150,14 @@ def test_a_bad_request_is_explained(data, call, message):
         call(data)
 
 
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC0"}, {"cluster": "g"}])
+def test_errors_from_the_residuals_need_no_advice_on_overdispersion(options):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"y": rng.negative_binomial(1, 0.2, 400), "A": ["a", "b"] * 200, "g": np.arange(400) // 8})
+    fit = gi.glm("y ~ A", data, "poisson", **options)
+    assert [finding.kind for finding in gi.audit(fit).findings] == ([] if options else ["overdispersion"])
+
+
 def test_single_events_in_short_exposures_are_not_overdispersion():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"time": rng.exponential(size=400), "died": rng.binomial(1, 0.6, 400), "A": ["a", "b"] * 200})

@@ -11,7 +11,6 @@ from glminteract.fitting.solver import solve
 
 _HARMLESS = 1.1  # a dispersion below this leaves a 5% test below 6.2%
 _DOUBT = 0.1  # a test at 5% would miss too many dispersions near 1.5 in small samples
-_DOUBT_OF_A_TABLE = 0.001
 
 # A negative binomial sample is large if it has this many residual df, in all and for each coefficient.
 _ENOUGH_DF, _ENOUGH_DF_EACH = 200, 30
@@ -22,22 +21,7 @@ _LOG_ALPHA_TOLERANCE = 1e-6
 
 def is_overdispersed(fit: GlmFit) -> bool:
     """Tell whether the residuals of a Poisson or grouped binomial fit cast doubt on a dispersion of 1."""
-    df = fit.df_resid
-    if not fit.shows_dispersion or df < 1:
-        return False
-    chance = _DOUBT
-    if _is_table(fit):
-        chance = _DOUBT_OF_A_TABLE
-    least = max(_HARMLESS * df, special.chdtri(df, chance))
-    return bool(fit.pearson_chi2() > least and fit.pearson_chi2() - fit.sparseness() > least)
-
-
-def _is_table(fit: GlmFit) -> bool:
-    """Tell whether each row is one cell of a table of events, which should be treated as its 0/1 rows would be."""
-    problem = fit.problem
-    if fit.family.kind != "binomial" or not problem.cells.is_collapsed:
-        return False
-    return np.count_nonzero(problem.weights) == len(fit.rows)
+    return fit.diagnose().is_overdispersed(_HARMLESS, _DOUBT)
 
 
 def is_small(fit: GlmFit) -> bool:
