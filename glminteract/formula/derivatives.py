@@ -45,10 +45,10 @@ def _exact(operand: NumberOperand, values: Mapping[str, Array], wrt: tuple[str, 
     columns, shifts = operand.columns(values), {}
     for variable in operand.inputs:
         moves = [name == variable.name for name in wrt]
-        if any(moves) and variable.is_factor:
+        if any(moves) and variable.is_factor and variable.name in operand.expression.scored:
             shifts[variable.name] = seeded(np.zeros(expected.shape[1]), moves)
-        elif any(moves):
-            columns[variable.name] = seeded(values[variable.name], moves)
+        elif any(moves):  # a factor's column holds its levels, which are then numbers
+            columns[variable.name] = seeded(np.asarray(columns[variable.name], dtype=float), moves)
     try:
         result = operand.expression(columns, shifts=shifts)
         found = np.asarray(plain(result), dtype=float).reshape(expected.shape[::-1]).T
