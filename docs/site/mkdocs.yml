@@ -55,7 +55,7 @@ markdown_extensions:
   - def_list
   - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences
-  - toc: {permalink: true, toc_depth: 2}
+  - toc: {permalink: true}
 
 hooks: [hooks.py]
 plugins:
