@@ -1,5 +1,6 @@
 """The Python in the README and the manual runs, prints what they show, and links to what exists."""
 
+import inspect
 import re
 import shutil
 from pathlib import Path
@@ -37,6 +38,28 @@ def test_links_lead_to_files(page):
 
 def test_the_api_page_has_every_public_name():
     assert [name for name in gi.__all__ if f"`gi.{name}`" not in PAGES["docs/api.md"]] == []
+
+
+def public_functions():
+    """Yield each public function, and each method of a result. Those of `Model` are for the package's own use."""
+    for name in gi.__all__:
+        value = getattr(gi, name)
+        if inspect.isfunction(value):
+            yield pytest.param(value, id=name)
+        elif value is not gi.Model:
+            for member, method in inspect.getmembers(value, inspect.isfunction):
+                if not member.startswith("_"):
+                    yield pytest.param(method, id=f"{name}.{member}")
+
+
+@pytest.mark.parametrize("function", list(public_functions()))
+def test_docstrings_describe_exactly_the_arguments(function):
+    described = set()
+    for section in re.findall(r"^Parameters\n-+((?:\n.+)+)", inspect.getdoc(function), re.MULTILINE):
+        for heading in re.findall(r"^\S[^:\n]*", section, re.MULTILINE):
+            described.update(re.findall(r"\w+", heading))
+    arguments = {name for name in inspect.signature(function).parameters if name != "self" and name[0] != "_"}
+    assert described == arguments
 
 
 def test_the_limits_page_has_every_limit():
