@@ -9,8 +9,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glminteract as gi
+from glminteract.cells import aliases, basis
+from glminteract.cells.absorbed import laplacian
 from glminteract.formula import terms
-from glminteract.inference.clusters import two_way, units
+from glminteract.inference.clusters import two_way
+from glminteract.inference.clusters.units import groupings, wide
 
 NUMBERS = ["estimate", "std_error", "df", "conf_low", "conf_high", "p_value"]
 
@@ -224,12 +227,11 @@ def test_a_term_that_one_cluster_determines(both):
 
 @pytest.mark.parametrize("cov_type", ["HC1", "nonrobust"])
 @pytest.mark.parametrize("formula", ["y ~ A * x + alone | unit + year", "count ~ A + alone | unit"])
-def test_clusters_that_cross_many_units(both, monkeypatch, formula, cov_type):
-    monkeypatch.setattr(units, "_SLOW_ROTATION", 0)
+def test_clusters_that_cross_many_units(both, formula, cov_type):
     data = panel(7).assign(alone=lambda data: 1.0 * (data["year"] == 2003) * (data["z"] > 0))
     family = "poisson" if formula.startswith("count") else "gaussian"
     bar, dense = both(formula, data, family, cluster="year", cov_type=cov_type)
-    assert isinstance(gi.as_model(bar).uncertainty.grouping, units.WideGrouping)
+    assert isinstance(gi.as_model(bar).uncertainty.grouping, wide.WideGrouping)
     assert gi.as_model(bar).uncertainty.grouping.n_exact == gi.as_model(dense).uncertainty.grouping.n_exact
     assert_same_fit(bar, dense)
     assert_same_answers(bar, dense, *QUESTIONS[1:3])
@@ -251,7 +253,7 @@ def test_two_ways_beside_many_units(both, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_quick_bound_on_leverage(both, monkeypatch, seed):
-    monkeypatch.setattr(units, "SLIGHT_LEVERAGE", np.inf)
+    monkeypatch.setattr(groupings, "SLIGHT_LEVERAGE", np.inf)
     bar = both("count ~ A * x + z | unit + year", panel(seed), "poisson", cluster=["unit", "state", "unit"][seed])[0]
     grouping = gi.as_model(bar).uncertainty.grouping
     assert max(batch.leverage.max() for batch in grouping.rotated.batches) <= grouping._greatest_leverage < np.inf
@@ -338,8 +340,6 @@ def test_more_units_than_the_limit_on_columns():
     assert gi.audit("y ~ x + z | unit", data).rank == 12_002
     with pytest.raises(gi.GlmInteractError, match="cannot eliminate"):
         gi.anova(fit, term="unit")
-    with pytest.raises(gi.GlmInteractError, match='Pass cov_type="HC1"'):
-        gi.glm("y ~ x + z | unit", data, cluster="year")
 
 
 @pytest.mark.parametrize("spelling", ["unit + arm^year", "C(unit) + arm:factor(year)", "`the unit` + arm:date"])
@@ -379,3 +379,86 @@ def test_other_callers():
     data["arm"] = data["A"] == "a"
     ours, theirs = (gi.subgroups(f"y ~ arm {rest}", data, "arm", "state") for rest in ("| year", "+ factor(year)"))
     assert_same(ours.table, theirs.table)
+
+
+@pytest.mark.parametrize("options", [{"cluster": "year"}, {"cluster": ["unit", "year"]}, {"cluster": "site"}])
+def test_light_directions_need_no_adjustment(both, monkeypatch, options):
+    data = panel(9, n_units=300, n_years=4).assign(site=lambda data: np.arange(len(data)) % 100)
+    monkeypatch.setattr(wide, "_ALL_KEPT", 0)
+    bar, dense = both("y ~ A * x | unit + year", data, **options)
+    assert_allclose(bar.bse, dense.bse[bar.bse.index], rtol=1e-3)
+
+
+def jobs(seed, graph):
+    """Workers in 30 firms: drawn at random, along a chain, or in groups that share no firm."""
+    data, rng = panel(seed, n_units=90, n_years=5), np.random.default_rng(seed)
+    unit, n = data["unit"], len(data)
+    firms = {
+        "random": rng.integers(0, 30, n),
+        "chain": unit // 3 + (rng.random(n) < 0.4),
+        "groups": unit % 10 * 3 + rng.integers(0, 3, n) * (unit % 10 > 1),
+    }
+    return data.assign(firm=firms[graph])
+
+
+@pytest.fixture(params=["iterative", "multiplied out", "sparse"])
+def linked(request, both, monkeypatch):
+    """Like `both`, with the second factor eliminated too, in each of the ways."""
+    monkeypatch.setattr(terms, "MANY_LEVELS", 5)
+    monkeypatch.setattr(terms, "_LEVELS_FOR_EACH_COLUMN", 1)
+    monkeypatch.setattr(aliases, "_MOST_LONG", 4)
+    monkeypatch.setattr(basis, "_MOST_DENSE_NULL", 0 if request.param != "sparse" else 10**6)
+    monkeypatch.setattr(laplacian, "_FEW_STEPS", 1000 if request.param == "iterative" else 0)
+    monkeypatch.setattr(laplacian, "_FEW_LEVELS", 1000 if request.param == "sparse" else 0)
+    monkeypatch.setattr(laplacian, "_SPARSE_COST", 0 if request.param == "iterative" else 4)
+
+    def fit(*args, **options):
+        bar, dense = both(*args, **options)
+        assert gi.as_model(bar).diagnosis.basis.levels is not None
+        return bar, dense
+
+    return fit
+
+
+@pytest.mark.parametrize("graph", ["random", "chain", "groups"])
+def test_two_large_factors(linked, graph):
+    bar, dense = linked("y ~ A * x + size | unit + firm", jobs(1, graph), var_weights="w")
+    assert_same_fit(bar, dense)
+    assert_same_answers(bar, dense, *QUESTIONS[:2], lambda fit: gi.means(fit, "firm", at={"unit": 22}).contrast())
+    assert_same_anova(bar, dense, test="wald")
+    assert_same(*(gi.anova(fit, term="firm", test="wald").table for fit in (bar, dense)))
+    assert_allclose(pickle.loads(pickle.dumps(bar)).bse, bar.bse)
+
+
+@pytest.mark.filterwarnings("ignore:event is predicted perfectly by unit and firm")
+@pytest.mark.parametrize(
+    ("response", "family", "options", "graph"),
+    [
+        ("count", "poisson", {"exposure": "t"}, "groups"),
+        ("count", "negativebinomial", {}, "random"),
+        ("event", "binomial", {}, "chain"),
+        ("positive", "gamma", {"cluster": "unit"}, "groups"),
+        ("y", "gaussian", {"cov_type": "HC3"}, "chain"),
+        ("y", "gaussian", {"cluster": "firm"}, "random"),
+    ],
+)
+def test_two_large_factors_in_other_models(linked, response, family, options, graph):
+    bar, dense = linked(f"{response} ~ A * x | unit + firm", jobs(2, graph), family, **options)
+    assert_same_fit(bar, dense)
+    assert_same_answers(bar, dense, QUESTIONS[0])
+    assert_same_anova(bar, dense)
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ A * x | unit + state:year", "y ~ arm * factor(year) + x | unit + firm:year", "y ~ x | unit + firm"]
+)
+def test_the_effects_and_the_audit_of_two_large_factors(linked, monkeypatch, formula):
+    data = jobs(3, "groups")
+    bar, dense = linked(formula, data)
+    assert_same_fit(bar, dense)
+    monkeypatch.setattr(terms, "MANY_LEVELS", 1000)
+    plain = gi.glm(formula, data)
+    assert str(gi.audit(bar)) == str(gi.audit(plain))
+    assert gi.as_model(bar).diagnosis.aliased.keys() == gi.as_model(plain).diagnosis.aliased.keys()
+    for name, effects in plain.absorbed.items():
+        assert_allclose(bar.absorbed[name], effects, atol=1e-7)

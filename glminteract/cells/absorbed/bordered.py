@@ -27,10 +27,6 @@ class Bordered(Factor):
     others: Matrix
     corner: Triangle | Linked  # the factor of the others' cross-products within units
 
-    def __post_init__(self) -> None:
-        if isinstance(self.corner, np.ndarray):
-            vars(self)["corner"] = Triangle(self.corner)
-
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
         return len(self.units) + len(self.corner), len(self.units) + self.others.shape[1]
@@ -136,8 +132,7 @@ class Whitener(Operator):
     def as_sparse(self) -> Matrix:
         """Form the matrix, whose only full columns are the last few."""
         diagonal = sparse.diags_array(1 / self.factor.roots[:, 0], shape=(len(self), len(self.factor.units)))
-        corner = self.factor.corner.solve(np.eye(len(self.factor.corner)))
-        last = np.vstack([-self.factor.means(corner), corner])
+        last = np.vstack([-self.factor.means(self.corner), self.corner])
         return sparse.hstack([diagonal, sparse.csr_array(last)], format="csr")
 
 

@@ -24,13 +24,6 @@ def picks(n_rows: int, rows: Array) -> Matrix:
     return sparse.csc_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), (n_rows, len(rows)))
 
 
-def find_indicators(matrix: Matrix, moments: Matrix) -> tuple[Array, Array]:
-    """Return the columns that are indicators as they stand, and their units."""
-    if not isinstance(moments, UnitMoments):
-        return np.zeros(0, np.intp), np.zeros(0, np.intp)
-    return indicator_columns(matrix, moments.n_others, len(moments.weights))
-
-
 def indicator_columns(matrix: Matrix, start: int, count: int) -> tuple[Array, Array]:
     """Return the columns that each mark one of `count` cells, whose rows of M begin at `start`, and those cells."""
     if not sparse.issparse(matrix):

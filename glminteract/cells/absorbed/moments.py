@@ -66,7 +66,7 @@ class UnitMoments:
     others: Matrix  # C
     border: Matrix  # B
     weights: Array  # the diagonal of D
-    n_levels: int = 0  # of a second large factor, whose indicators are the last of the other columns
+    n_levels: int  # of a second large factor, whose indicators are the last of the other columns
 
     @property
     def n_others(self) -> int:

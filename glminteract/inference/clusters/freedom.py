@@ -16,10 +16,9 @@ number of clusters. But m is huge where h is near 1, so those few clusters are p
 
 import numpy as np
 
-from glminteract.arrays import Array, dense
+from glminteract.arrays import Array
 from glminteract.inference.clusters.grouping import Grouping
 
-_HEAVY = 0.9  # below this leverage, the subtraction of a cluster's pair with itself costs two digits at most
 _MOST_WORK = 2e8  # multiplications for each estimate; past it, a lower bound stands for the df
 _AMPLE = 1000  # a lower bound above this gives the same tests as the df, to three digits
 _PAIR_ENTRIES = 1 << 22
@@ -51,21 +50,18 @@ def _size_of_moves(grouping: Grouping, q: int) -> int:
 def _wishart_df(grouping: Grouping, loadings: list[Array]) -> Array:
     """Find the df from each batch's loadings, as tests by clusters by rows by the q estimates of a test."""
     batches, counts, q = grouping.rotated.batches, grouping.rotated.copies, loadings[0].shape[-1]
-    seen = [each * ~batch.is_exact[..., None] for batch, each in zip(batches, loadings, strict=True)]
+    seen = [batch.seen(each) for batch, each in zip(batches, loadings, strict=True)]
     seen = _standardised(seen, np.split(counts, np.cumsum([len(batch.clusters) for batch in batches])[:-1]))
-    adjusted = [each * batch.adjustment[..., None] for batch, each in zip(batches, seen, strict=True)]
+    adjusted = [batch.adjusted(each) for batch, each in zip(batches, seen, strict=True)]
 
     # The adjusted residuals would vary more if they were not tied to one another, which gives a bound.
     with np.errstate(divide="ignore"):
         df = q * (q + 1) / (np.hstack([_with_itself(each) for each in adjusted]) @ counts)
     tests = np.flatnonzero(df < _AMPLE)
     if len(tests) and _size_of_moves(grouping, q):
-        moves, frame = [], dense(grouping.frame)
-        for batch, each in zip(batches, adjusted, strict=True):
-            moves.append(batch.times(frame).transpose(0, 2, 1) @ each[tests])
-        is_heavy = np.concatenate([(batch.adjustment**2 > 1 / (1 - _HEAVY)).any(axis=1) for batch in batches])
+        is_heavy = np.concatenate([batch.is_heavy for batch in batches])
         variance = np.hstack([_with_itself(each[tests]) for each in seen]) @ counts
-        variance += _between_clusters(np.concatenate(moves, axis=1), counts, is_heavy)
+        variance += _between_clusters(grouping.moves([each[tests] for each in adjusted]), counts, is_heavy)
         df[tests] = q * (q + 1) / variance
     return np.maximum(df, 1)
 

@@ -20,10 +20,10 @@ from glminteract.limits import LIMITS
 
 # Where no cluster has more leverage than this, CR2 adds at most 1% to a variance, and leaves at least 100 df.
 SLIGHT_LEVERAGE = 0.01
-_LIGHT = 1e-3  # clusters with less leverage need no adjustment, and leave at least 1,000 df
+LIGHT = 1e-3  # clusters with less leverage need no adjustment, and leave at least 1,000 df
 _MANY_LIGHT = 2000  # fewer such clusters cost little to rotate one by one
 _MANY_EXACT = 64  # fewer exact rows than this are not worth taking out of the products
-MOST_WORK = 2e11  # the sum of the cubed sides of the clusters' blocks, which takes about a minute
+_MOST_WORK = 2e11  # the sum of the cubed sides of the clusters' blocks, which takes about a minute
 _CHUNK_ENTRIES = 1 << 22
 
 
@@ -31,14 +31,14 @@ _CHUNK_ENTRIES = 1 << 22
 class Rotated:
     """All rotated rows. The other fields have a value for each cluster, in the batches' order."""
 
-    batches: list[Batch]
+    batches: Sequence[Any]  # each is a `Batch`, or for wide clusters a `Stack`
     clusters: Array
     copies: Array
     sizes: Array
 
     def chunks(self, count: int, entries_each: int = 0) -> list[slice]:
         """Split so many estimates into runs whose loadings, and `entries_each` more, fit in memory."""
-        entries = sum(batch.leverage.size + batch.columns.size for batch in self.batches) + entries_each
+        entries = sum(batch.size for batch in self.batches) + entries_each
         step = max(_CHUNK_ENTRIES // entries, 1)
         return [slice(start, start + step) for start in range(0, count, step)]
 
@@ -82,7 +82,7 @@ class Grouping:
     def rotated(self) -> Rotated:
         """The rotated rows. Where thousands of clusters are light, copies of their average stand for them."""
         scores, codes, copies, sizes = self.scores, self.cluster_of_entry, self.copies.copy(), self.sizes.copy()
-        is_light = self._leverage <= _LIGHT
+        is_light = self._leverage <= LIGHT
         if np.count_nonzero(is_light) >= _MANY_LIGHT and not sparse.issparse(scores.columns):
             stand_in, count = np.argmax(is_light), copies[is_light].sum()
             shares = np.where(is_light, copies / count, 1)[codes]
@@ -99,7 +99,7 @@ class Grouping:
         if sparse.issparse(self.scores.columns):
             widths = np.diff(self.totals.indptr)
         sides = np.minimum(widths, heights).astype(float)
-        if np.sum(sides**3) > MOST_WORK or sides @ widths > LIMITS["matrix entries"]:
+        if np.sum(sides**3) > _MOST_WORK or sides @ widths > LIMITS["matrix entries"]:
             raise GlmInteractError(
                 f"A cluster of {self.name} involves up to {widths.max():,} coefficients, which is too many to find "
                 "what rests on a single one. Leave out the large factor that crosses the clusters, or cluster by it."
@@ -112,10 +112,25 @@ class Grouping:
             return 0
         return sum(int(batch.is_exact.sum()) for batch in self.rotated.batches)
 
+    @property
+    def n_unjudged(self) -> int:
+        """Count the first directions, of which it is not known whether single clusters determine them."""
+        return 0
+
+    @property
+    def may_hide(self) -> bool:
+        """Whether any estimate could rest on a single cluster."""
+        return self.n_exact + self.n_unjudged > 0
+
     def loadings(self, directions: Array) -> list[Array]:
         """Return each rotated row's weight in some estimates: for each batch, clusters by rows by estimates."""
         coefficients = self.scores.whitening @ directions.T
         return [batch.times(coefficients) for batch in self.rotated.batches]
+
+    def moves(self, adjusted: list[Array]) -> Array:
+        """Sum each cluster's rows, in the frame, times their adjusted loadings. Directions replace rows."""
+        frame, pairs = dense(self.frame), zip(self.rotated.batches, adjusted, strict=True)
+        return np.concatenate([batch.times(frame).transpose(0, 2, 1) @ own for batch, own in pairs], axis=1)
 
     @cached_property
     def _complement(self) -> Array | None:

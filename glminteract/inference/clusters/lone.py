@@ -12,11 +12,12 @@ from scipy import linalg
 from glminteract.arrays import Array
 from glminteract.errors import listing, spell
 from glminteract.inference.clusters.grouping import Grouping
-from glminteract.inference.clusters.units import UnitGrouping
+from glminteract.inference.clusters.units.groupings import UnitGrouping
 
 _MOST_HIDDEN = 0.1  # a test at 5% whose variance lacks a tenth rejects 6.3% of the time
 _NAMED = 0.1  # a cluster is named if it hides this share of what the worst one does
 _MOST_NAMES = 3
+_UNJUDGED = "it rests on the absorbed effects of two large factors, whose variances the clusters may not show"
 
 
 def why_hidden(grouping: Grouping, directions: Array) -> dict[int, str]:
@@ -72,6 +73,9 @@ def _why_hidden_in_units(grouping: UnitGrouping, directions: Array) -> dict[int,
         if in_doubt.any():
             whole_by_size[in_doubt] = grouping.covariance_by_size(directions[chunk][in_doubt]).diagonal()
         is_hidden_by_size = by_size > _MOST_HIDDEN * whole_by_size
+        unjudged = np.square(directions[chunk, : grouping.n_unjudged]).sum(axis=1)
+        for row in np.flatnonzero(unjudged > _MOST_HIDDEN * whole).tolist():
+            reasons[chunk.start + row] = _UNJUDGED
         for row in np.flatnonzero((hidden > _MOST_HIDDEN * whole) | is_hidden_by_size).tolist():
             own = squares[:, row] * sizes if is_hidden_by_size[row] else squares[:, row]
             reasons[chunk.start + row] = _naming(grouping, every, np.bincount(clusters, own, len(every)))
@@ -91,6 +95,9 @@ def _why_any_hidden_in_units(grouping: UnitGrouping, orthonormal: Array) -> str:
         if shares[-1] > _MOST_HIDDEN:
             squares = np.square(hidden @ combinations[:, shares > _MOST_HIDDEN]).sum(axis=1)
             return _naming(grouping, every, np.bincount(clusters, squares, len(every)))
+    unjudged = orthonormal[:, : grouping.n_unjudged]
+    if linalg.eigvalsh(unjudged @ unjudged.T)[-1] > _MOST_HIDDEN:
+        return _UNJUDGED
     return ""
 
 

@@ -33,7 +33,7 @@ class Clustered(Covariance):
 
     def errors(self, functions: Functions) -> Errors:
         errors = super().errors(functions)
-        if not self.grouping.n_exact:
+        if not self.grouping.may_hide:
             return errors
         error, reasons = errors.error, np.asarray(errors.reason)
         rows = np.flatnonzero(~self.touches_blind(functions))
@@ -44,7 +44,7 @@ class Clustered(Covariance):
 
     def why_untestable(self, functions: Functions) -> str:
         reason = super().why_untestable(functions)
-        if reason or not len(functions) or not self.grouping.n_exact:
+        if reason or not len(functions) or not self.grouping.may_hide:
             return reason
         return why_any_hidden(self.grouping, self.directions(functions))
 

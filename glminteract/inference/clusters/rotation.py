@@ -10,8 +10,9 @@ made on the shorter of those two sides. A cluster of a million rows thus needs o
 among thousands of unit effects needs only its own few columns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -20,9 +21,10 @@ from glminteract.arrays import Array, Matrix, dense
 from glminteract.inference.clusters.scores import Scores
 
 EXACT_FIT = 1e-7  # a leverage this near 1 is 1: cross-products of working columns keep about ten digits
-_NO_LEVERAGE = 1e-12  # a row with less is the rounding of a direction that its cluster lacks
+NO_LEVERAGE = 1e-12  # a row with less is the rounding of a direction that its cluster lacks
+_HEAVY = 0.9  # below this leverage, the df lose two digits at most by subtracting a cluster's pair with itself
 _BATCH_ENTRIES = 1 << 20  # of the dense rows that are decomposed together
-_SMALL_BATCH = 1 << 14  # padding this many entries costs less than another batch
+_SMALL_SHARE = 64  # padding one part in so many of a full batch costs less than another batch
 _MOST_SPARSE_CLUSTERS = 128  # in a batch, since each brings columns that the others lack
 _TALL = 4096  # a cluster with more rows is summed in pieces of this many
 
@@ -46,6 +48,23 @@ class Batch:
     def adjustment(self) -> Array:
         """The factor that gives each residual its error's variance, or 0 where no residual is left."""
         return 1 / np.sqrt(np.where(self.is_exact, np.inf, 1 - self.leverage))
+
+    @property
+    def is_heavy(self) -> Array:
+        """Mark the clusters whose adjustment is large."""
+        return (self.adjustment**2 > 1 / (1 - _HEAVY)).any(axis=1)
+
+    @property
+    def size(self) -> int:
+        """Count the entries that one estimate's loadings take."""
+        return self.leverage.size + self.columns.size
+
+    def seen(self, loadings: Array) -> Array:
+        """Keep the part of some loadings that the residuals can show. Their last axis is that of the estimates."""
+        return loadings * ~self.is_exact[..., None]
+
+    def adjusted(self, seen: Array) -> Array:
+        return seen * self.adjustment[..., None]
 
     def times(self, coefficients: Array) -> Array:
         """Multiply the rows by a matrix that has a row for each column of X."""
@@ -73,7 +92,7 @@ def rotate(scores: Scores, cluster_of_entry: Array, n_clusters: int) -> list[Bat
     residuals = merged.data.imag / np.where(roots > 0, roots, np.inf)
     starts, heights = merged.indptr[:-1], np.diff(merged.indptr)
     batches = []
-    for clusters in _alike(heights, scores):
+    for clusters in alike(heights, partial(_most_together, scores)):
         steps = np.arange(heights[clusters[0]])
         is_real = steps < heights[clusters, None]
         places = starts[clusters, None] + steps * is_real
@@ -85,22 +104,25 @@ def rotate(scores: Scores, cluster_of_entry: Array, n_clusters: int) -> list[Bat
     return batches
 
 
-def _alike(heights: Array, scores: Scores) -> Iterator[Array]:
+def alike(heights: Array, most_together: Callable[[int], int]) -> Iterator[Array]:
     """Split the clusters into batches of about one height, each with its tallest first."""
     waiting = np.argsort(-heights, kind="stable")[: np.count_nonzero(heights)]
     while len(waiting):
         height = int(heights[waiting[0]])
-        entries = height * max(scores.rank, 1)
-        if height > _TALL:
-            most = 1
-        elif sparse.issparse(scores.columns):
-            most = min(_MOST_SPARSE_CLUSTERS, 8 * _BATCH_ENTRIES // entries)
-        else:
-            most = _BATCH_ENTRIES // entries
+        most = most_together(height)
         n_alike = np.count_nonzero(2 * heights[waiting[:most]] > height)
-        count = max(n_alike, min(most, _SMALL_BATCH // entries), 1)
+        count = max(n_alike, most // _SMALL_SHARE, 1)
         yield waiting[:count]
         waiting = waiting[count:]
+
+
+def _most_together(scores: Scores, height: int) -> int:
+    entries = height * max(scores.rank, 1)
+    if height > _TALL:
+        return 1
+    if sparse.issparse(scores.columns):
+        return min(_MOST_SPARSE_CLUSTERS, 8 * _BATCH_ENTRIES // entries)
+    return _BATCH_ENTRIES // entries
 
 
 def _rotate_together(scores: Scores, clusters: Array, slots: Array, roots: Array, residuals: Array) -> Batch:
@@ -135,7 +157,7 @@ def _from_cross_products(scores: Scores, clusters: Array, columns: Array, gram: 
     """Rotate from X'X and X'r. If V = LL' and L'X'XL = Q diag(h) Q', then U = XLQ / sqrt(h)."""
     whiteners = _local_whiteners(scores, columns)
     leverage, vectors = np.linalg.eigh(whiteners.transpose(0, 2, 1) @ gram @ whiteners)
-    lengths = np.sqrt(np.where(leverage > _NO_LEVERAGE, leverage, np.inf))
+    lengths = np.sqrt(np.where(leverage > NO_LEVERAGE, leverage, np.inf))
     turned = (whiteners @ vectors).transpose(0, 2, 1) / lengths[:, :, None]
     return Batch(clusters, columns, turned @ gram, leverage, (turned @ totals)[:, :, 0])
 

@@ -1,6 +1,4 @@
-"""Sandwiches beside the effects of many units, whose whitener is an operator.
-
-A function's directions are then one for each unit, and a few for the other columns' variation within units.
+"""Clusters of whole units, and small clusters that split units.
 
 Usually each unit lies in one cluster. Its mean is then a rotated row of leverage 1, and a function's direction for
 that unit is its loading on that row. Every other rotated row is one of the columns centred within units. So those
@@ -8,103 +6,24 @@ few columns give the sandwich, CR2 and the df, and the units add only to what re
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
-from glminteract.cells.absorbed.bordered import Bordered
-from glminteract.cells.absorbed.operators import Product, Triangle
-from glminteract.cells.basis import Basis, restrict
-from glminteract.cells.cells import Cells, cross
-from glminteract.cells.leverage import dense_if_quick, leverage_bound
-from glminteract.errors import GlmInteractError
-from glminteract.inference.clusters.grouping import MOST_WORK, SLIGHT_LEVERAGE, Grouping, Rotated
+from glminteract.cells.absorbed.operators import Product
+from glminteract.cells.cells import cross
+from glminteract.cells.leverage import leverage_bound
+from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping, Rotated
 from glminteract.inference.clusters.rotation import EXACT_FIT, Batch
 from glminteract.inference.clusters.scores import Scores, sandwich_root
+from glminteract.inference.clusters.units.scores import UnitScores
 from glminteract.limits import check_limit
 
 _MOST_COMPLEMENT = 100_000_000  # entries, past which leaving out the exact rows costs more than it saves
-_SLOW_ROTATION = 1e10  # multiplications, which take a few seconds
-_MOST_PASSES = 200_000_000  # clusters times rows, which take up to a minute to leave out one by one
 _CHUNK_ENTRIES = 1 << 22
-
-
-@dataclass(frozen=True, eq=False)
-class UnitScores(Scores):
-    """Estimating equations whose first columns are the units' indicators."""
-
-    cells: Cells
-    basis: Basis  # of the working columns
-
-    @property
-    def factor(self) -> Bordered:
-        return self.whitener.factor
-
-    @cached_property
-    def columns(self) -> Matrix:
-        return sparse.csr_array(self.working)
-
-    @cached_property
-    def whitening(self) -> Matrix:
-        return self.whitener.as_sparse()
-
-    def by_slot(self, values: Array) -> Array:
-        """Sum the entries' values in each slot. Unless rows were merged, the entries are the slots."""
-        if self.cells.is_collapsed:
-            return self.cells.total(values)
-        return values
-
-    def of_slots(self, values: Array) -> Array:
-        """Give each entry its slot's value."""
-        if self.cells.is_collapsed:
-            return values.take(self.slot_of_entry)
-        return values
-
-    def sandwich(self, totals: Matrix, within: Array | None = None) -> Matrix:
-        return Product(self.root, self.whitener.T, totals.T)
-
-    def row_sandwich(self, squares: Array) -> Matrix:
-        """Return a root of the sandwich around each row's squared score. Its meat is bordered as the bread is."""
-        factor, moments = self.factor, self.cells.moments(self.by_slot(squares))
-        corner = sandwich_root(np.eye(len(factor.corner)), moments.cross_within(factor.others)).T
-        return self.sandwich(replace(factor, moments=moments, corner=Triangle(corner)))
-
-
-def whitener_for_sandwich(cells: Cells, factor: Bordered, *, needs_leverage: bool) -> Matrix:
-    """Give a second large factor a dense corner, where that is quick or each row's exact leverage is needed."""
-    if not needs_leverage:
-        return dense_if_quick(cells, factor).inverse
-    subject = "The leverage of each row, beside a second absorbed factor,"
-    check_limit("columns", factor.n_levels, subject, 'Pass cov_type="HC1", or cluster=.')
-    return factor.with_dense_corner.inverse
-
-
-def group(scores: Scores, name: str, clusters: pd.Categorical) -> Grouping:
-    """Group the rows in the way that suits their clusters."""
-    if not isinstance(scores, UnitScores):
-        return Grouping.of(scores, name, clusters)
-    grouping, units = CrossedGrouping.of(scores, name, clusters), scores.cells.anchor
-    unit_of_entry, codes = scores.of_slots(units.cell), grouping.cluster_of_entry
-    cluster_of_unit = np.zeros(units.n_cells, codes.dtype)
-    cluster_of_unit[unit_of_entry] = codes
-    if not np.array_equal(cluster_of_unit.take(unit_of_entry), codes):
-        if _rotation_work(grouping) > _SLOW_ROTATION and len(grouping) * len(codes) <= _MOST_PASSES:
-            return WideGrouping(**_fields_of(grouping))
-        return grouping
-    return NestedGrouping(**_fields_of(grouping), cluster_of_unit=cluster_of_unit[scores.factor.units])
-
-
-def _rotation_work(grouping: Grouping) -> float:
-    sides = np.minimum(np.bincount(grouping.cluster_of_entry), np.diff(grouping.totals.indptr))
-    return float(np.sum(sides.astype(float) ** 3))
-
-
-def _fields_of(grouping: Grouping) -> dict[str, Matrix]:
-    return {each.name: getattr(grouping, each.name) for each in fields(Grouping)}
 
 
 class CrossedGrouping(Grouping):
@@ -129,7 +48,8 @@ class CrossedGrouping(Grouping):
 
     @cached_property
     def _complement(self) -> Array | None:
-        if self.scores.rank * (self.scores.rank - self.n_exact) > _MOST_COMPLEMENT:
+        scores = self.scores
+        if scores.whitening is scores.whitener or scores.rank * (scores.rank - self.n_exact) > _MOST_COMPLEMENT:
             return None
         return super()._complement
 
@@ -235,7 +155,7 @@ class NestedGrouping(UnitGrouping):
         centred = Scores(
             scores.stored, factor.centred(np.eye(width)), *by_entry, variances.copy, self.frame, self.frame
         )
-        return replace(Grouping(**_fields_of(self)), scores=centred)
+        return Grouping(centred, self.name, self.cluster_of_entry, self.labels, self.sizes, self.copies)
 
     @cached_property
     def rotated(self) -> Rotated:
@@ -262,47 +182,3 @@ class NestedGrouping(UnitGrouping):
         if self.n_exact > self.n_units:
             return self.rotated.chunks(count, self.n_units)
         return super().chunks(count)
-
-
-class WideGrouping(UnitGrouping):
-    """A few clusters that each cross very many units, as years do. Only CR2 needs them rotated.
-
-    The directions that a cluster alone determines are those that the other clusters leave null.
-    """
-
-    @cached_property
-    def _exact(self) -> tuple[Array, Matrix]:
-        """Orthonormal directions, as the columns of a sparse array, and the cluster of each."""
-        scores, rank = self.scores, self.scores.rank
-        clusters, directions = [], []
-        for cluster in range(len(self)):
-            others = scores.by_slot(scores.information * (self.cluster_of_entry != cluster))
-            rest = restrict(scores.cells, scores.basis, scores.cells.weights * (others > 0))
-            null, own = scores.factor @ rest.null, sparse.csc_array((rank, 0))
-            if rest.units is not None:  # a unit within this cluster is a direction already
-                own = rest.units.empty
-                null -= own @ (own.T @ null)
-            directions += [own, sparse.csc_array(np.linalg.qr(null)[0])]
-            clusters.append(np.full(own.shape[1] + null.shape[1], cluster))
-        return np.concatenate(clusters), sparse.hstack(directions, format="csc")
-
-    @cached_property
-    def n_exact(self) -> int:
-        return len(self._exact[0])
-
-    def exact_loadings(self, directions: Array) -> tuple[Array, Array]:
-        clusters, exact = self._exact
-        return clusters, exact.T @ directions.T
-
-    @cached_property
-    def rotated(self) -> Rotated:
-        if _rotation_work(self) > MOST_WORK:
-            raise GlmInteractError(
-                f"Each {self.name} crosses too many units to adjust it for its leverage, as CR2 does. "
-                'Pass cov_type="HC1" for the errors of Stata and fixest, or cluster by the units.'
-            )
-        return super().rotated
-
-    @cached_property
-    def _complement(self) -> None:
-        return None
