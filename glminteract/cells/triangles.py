@@ -75,10 +75,8 @@ def invert_upper(triangle: Matrix) -> Matrix:
     return _join(reciprocals, -reciprocals[:, None] * triangle[:size, size:] @ corner, corner)
 
 
-def whiten(upper: Matrix, right: Array) -> Array:
+def whiten(upper: Array, right: Array) -> Array:
     """Solve the equations whose matrix is ``upper.T``, for one vector."""
-    if not isinstance(upper, np.ndarray):
-        return upper.inverse.T @ right
     return linalg.blas.dtrsv(upper, right, trans=1)
 
 

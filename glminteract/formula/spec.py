@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from glminteract.arrays import CHUNK, Array, Matrix
-from glminteract.errors import GlmInteractError, unknown
+from glminteract.errors import GlmInteractError, is_number, unknown
 from glminteract.formula.derivatives import PRECISION
 from glminteract.formula.expansion import multiply
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand, interpret
@@ -93,11 +93,20 @@ class DesignSpec:
         raise GlmInteractError(f"{unknown('variable', name, self.variables)} Only these are in the model.")
 
     def has_slope(self, variable: Variable) -> bool:
-        """Tell whether a variable enters as a number. A factor does if its only use is as in ``as.numeric(visit)``."""
+        """Tell whether a variable enters as a number.
+
+        A factor does if its only use is as in ``as.numeric(visit)``, or if its levels are numbers that a term
+        computes with, as in ``treated * year + factor(year)``.
+        """
         uses = [operand for operand in self.operands if variable.name in operand.names]
+        numbers = [operand for operand in uses if isinstance(operand, NumberOperand)]
         if not variable.is_factor:
-            return any(isinstance(each, NumberOperand) for each in uses)
-        return all(isinstance(each, NumberOperand) and variable.name in each.expression.scored for each in uses)
+            return bool(numbers)
+        if any(variable.name in operand.expression.factors - operand.expression.scored for operand in numbers):
+            return False
+        if all(operand in numbers and variable.name in operand.expression.scored for operand in uses):
+            return True
+        return bool(numbers) and all(map(is_number, variable.levels or ()))
 
     def precision(self, wrt: tuple[str, ...]) -> float:
         """Return the relative error of the columns' derivative by `wrt`, which is 0 unless it needs differences."""

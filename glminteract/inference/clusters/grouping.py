@@ -63,6 +63,16 @@ class Grouping:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def within_units(self) -> "Grouping":
+        """The same clusters, without the columns of any units that lie within them."""
+        return self
+
+    @property
+    def width(self) -> int:
+        """The rank of `within_units`."""
+        return self.scores.rank
+
     @cached_property
     def totals(self) -> Matrix:
         """Each cluster's sum of scores."""

@@ -1,6 +1,7 @@
 """Errors and tests from one grouping into clusters: the classical ones, and those that allow for few clusters."""
 
 from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,9 +24,9 @@ class Clustered(Covariance):
     grouping: Grouping = field(kw_only=True)
 
     @classmethod
-    def of(cls, covariance: Covariance, grouping: Grouping) -> "Clustered":
+    def of(cls, covariance: Covariance, grouping: Grouping, **others: Any) -> Self:
         shared = {each.name: getattr(covariance, each.name) for each in fields(Covariance)}
-        return cls(**shared, grouping=grouping)
+        return cls(**shared, grouping=grouping, **others)
 
     def directions(self, functions: Functions) -> Array:
         """Return the gradients in coordinates of unit information. An undetermined row may have none."""
@@ -71,12 +72,17 @@ class FewClusters(Clustered):
         wald, size = super().test_whole(restriction), len(restriction.functions)
         if not size or np.isnan(wald.chi2).all():
             return replace(wald, df_resid=np.nan, method=HOTELLING)
-        df = min(joint_df(self.grouping, self.directions(restriction.functions)), self.df)
-        df_resid = df - size + 1
-        if df_resid <= 0:
-            reason = f"its covariance has only {df:.3g} df, which are too few to test {size} df"
-            return replace(Joint.withheld(size, np.nan, reason), method=HOTELLING)
-        return replace(wald, chi2=wald.chi2 * df_resid / df, df_resid=df_resid, method=HOTELLING)
+        return hotelling(wald, min(joint_df(self.grouping, self.directions(restriction.functions)), self.df))
+
+
+def hotelling(wald: Joint, df: float) -> Joint:
+    """Turn a Wald test, whose covariance has so many df, into an F test."""
+    size = int(wald.df[0])
+    df_resid = df - size + 1
+    if df_resid <= 0:
+        reason = f"its covariance has only {df:.3g} df, which are too few to test {size} df"
+        return replace(Joint.withheld(size, np.nan, reason), method=HOTELLING)
+    return replace(wald, chi2=wald.chi2 * df_resid / df, df_resid=df_resid, method=HOTELLING)
 
 
 def bias_reduced(classical: Clustered) -> Clustered:

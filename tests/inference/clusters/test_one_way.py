@@ -84,7 +84,7 @@ def test_past_the_budget_the_df_are_a_lower_bound(monkeypatch):
 
 
 def test_blocks_that_are_too_large_are_refused(monkeypatch):
-    monkeypatch.setattr(grouping, "MOST_WORK", 100)
+    monkeypatch.setattr(grouping, "_MOST_WORK", 100)
     with pytest.raises(gi.GlmInteractError, match="up to 6 coefficients"):
         gi.anova(gi.glm("y ~ A * x", DATA, cluster="g"))
 

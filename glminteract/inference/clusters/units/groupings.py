@@ -97,6 +97,10 @@ class NestedGrouping(UnitGrouping):
     def frame(self) -> Array:
         return self.scores.whitener.corner
 
+    @property
+    def width(self) -> int:
+        return len(self.frame)
+
     @cached_property
     def _members(self) -> Matrix:
         """Sums over units, into clusters."""
@@ -126,7 +130,7 @@ class NestedGrouping(UnitGrouping):
 
     @cached_property
     def adjusted_totals(self) -> Matrix:
-        return self._centred.adjusted_totals
+        return self.within_units.adjusted_totals
 
     @cached_property
     def _greatest_leverage(self) -> float:
@@ -143,7 +147,7 @@ class NestedGrouping(UnitGrouping):
         return self._greatest_leverage <= SLIGHT_LEVERAGE
 
     @cached_property
-    def _centred(self) -> Grouping:
+    def within_units(self) -> Grouping:
         """The same clusters, for the columns centred within units."""
         scores, width, factor = self.scores, len(self.frame), self.scores.factor
         remedy = 'Pass cov_type="HC1", or absorb fewer levels beside the units.'
@@ -159,16 +163,16 @@ class NestedGrouping(UnitGrouping):
 
     @cached_property
     def rotated(self) -> Rotated:
-        return self._centred.rotated
+        return self.within_units.rotated
 
     @cached_property
     def n_exact(self) -> int:
         if self._greatest_leverage <= 1 - EXACT_FIT:
             return self.n_units
-        return self.n_units + self._centred.n_exact
+        return self.n_units + self.within_units.n_exact
 
     def loadings(self, directions: Array) -> list[Array]:
-        return self._centred.loadings(directions[:, self.n_units :])
+        return self.within_units.loadings(directions[:, self.n_units :])
 
     def exact_loadings(self, directions: Array) -> tuple[Array, Array]:
         clusters, loadings = [self.cluster_of_unit], [directions[:, : self.n_units].T]
