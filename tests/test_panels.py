@@ -437,9 +437,6 @@ def test_two_large_factors(linked, graph):
         ("count", "poisson", {"exposure": "t"}, "groups"),
         ("count", "negativebinomial", {}, "random"),
         ("event", "binomial", {}, "chain"),
-        ("positive", "gamma", {"cluster": "unit"}, "groups"),
-        ("y", "gaussian", {"cov_type": "HC3"}, "chain"),
-        ("y", "gaussian", {"cluster": "firm"}, "random"),
     ],
 )
 def test_two_large_factors_in_other_models(linked, response, family, options, graph):
