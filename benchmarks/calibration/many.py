@@ -87,10 +87,13 @@ class Subjects:
     block: str | None = None
     between: bool = False  # compare the groups, rather than their responses to the treatment
     prior_df: float = 4
+    own_correlations: bool = False  # the variances between and within subjects are drawn apart
 
     @property
     def true_prior(self) -> str:
         """The d0 and s0^2 to be recovered. Subjects in the formula take up half the variance."""
+        if self.own_correlations:
+            return "none"
         return f"{self.prior_df:g}, {PRIOR_VARIANCE if self.block else PRIOR_VARIANCE / 2:g}"
 
     def replicate(self, rng: np.random.Generator) -> dict[str, float]:
@@ -98,8 +101,11 @@ class Subjects:
         group = subject // 4
         samples = pd.DataFrame({"group": group, "subject": subject, "treatment": treatment}).astype("category")
         effects = draw_effects(rng)
-        noise = rng.normal(size=(N_RESPONSES, 8))[:, subject] + rng.normal(size=(N_RESPONSES, 16))
-        noise *= np.sqrt(draw_variances(rng, self.prior_df) / 2)
+        shared, own = rng.normal(size=(N_RESPONSES, 8))[:, subject], rng.normal(size=(N_RESPONSES, 16))
+        between = within = draw_variances(rng, self.prior_df) / 2
+        if self.own_correlations:
+            within = draw_variances(rng, self.prior_df) / 2
+        noise = np.sqrt(between) * shared + np.sqrt(within) * own
         responses = 8 + np.outer(effects, group if self.between else group * treatment) + noise
 
         fit = gi.fit_many(self.formula, samples, responses, block=self.block)
@@ -143,6 +149,8 @@ SCENARIOS = [
     Scenario("a poor sample, with sample weights", poor_sample=True),
     Subjects("block, between subjects", "~ group * treatment", "subject", between=True),
     Subjects("block, within subjects", "~ group * treatment", "subject"),
+    Subjects("own correlations, between subjects", "~ group * treatment", "subject", True, own_correlations=True),
+    Subjects("own correlations, within subjects", "~ group * treatment", "subject", own_correlations=True),
     Subjects("subjects in the formula, between", NESTED, between=True),
     Subjects("subjects in the formula, within", NESTED),
     Counts("counts", share=0),

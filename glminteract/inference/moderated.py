@@ -10,9 +10,9 @@ from glminteract.arrays import Array
 from glminteract.cells.span import beyond_noise
 from glminteract.diagnostics.estimability import FIXED, NOT_ESTIMABLE, OK
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many.batched import Batch
 from glminteract.fitting.many.groups import Gaps
 from glminteract.fitting.many.reading.genes import Catalogue
+from glminteract.fitting.many.solving.batch import Batch
 from glminteract.inference.functions import Functions
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
 from glminteract.inference.wald import estimable_part, wald

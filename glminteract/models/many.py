@@ -1,6 +1,7 @@
 """The `Model` of many responses."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from glminteract.fitting.many.fit import ResponseFits
 from glminteract.fitting.many.groups import Gaps, indicators
 from glminteract.fitting.many.reading.genes import Catalogue
 from glminteract.fitting.many.study import Study
+from glminteract.inference.between_within import between_and_within
 from glminteract.inference.moderated import Moderated, Unjudged
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
@@ -36,11 +38,15 @@ def many_model(fits: ResponseFits, catalogue: Catalogue) -> Model:
         unjudged=_between_subjects(study),
         zeros=study.zeros,
     )
+    inferences = {}
+    if study.blocks is not None:
+        inferences["auto"] = partial(between_and_within, uncertainty, fits)
     return Model(
         predictors=[Predictor(Estimability.of(study.diagnosis))],
         parameters=study.root @ fits.batch.coefficients,
         outcomes=Mean(family.link),
         uncertainty=uncertainty,
+        inferences=inferences,
         labels=labels,
         rows=study.diagnosis.rows,
         family=family,
@@ -62,5 +68,15 @@ def _between_subjects(study: Study) -> list[Unjudged]:
 
 def some_responses(model: Model, places: Array) -> Model:
     """Keep some responses of a model of many, with the variances and df that all of them gave."""
-    assert isinstance(model.uncertainty, Moderated)
-    return replace(model, parameters=model.parameters[:, places], uncertainty=model.uncertainty.take(places))
+    return replace(
+        model,
+        parameters=model.parameters[:, places],
+        uncertainty=_take(model, "classical", places),
+        inferences={name: partial(_take, model, name, places) for name in model.inferences},
+    )
+
+
+def _take(model: Model, inference: str, places: Array) -> Moderated:
+    uncertainty = model.under(inference).uncertainty
+    assert isinstance(uncertainty, Moderated)
+    return uncertainty.take(places)

@@ -14,6 +14,7 @@ from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.diagnostics.faults import find_faults
 from glminteract.diagnostics.finding import Finding
+from glminteract.diagnostics.subjects import numbered_subjects
 from glminteract.errors import GlmInteractError, choose
 from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
@@ -71,6 +72,17 @@ class Model:
         For ``"auto"`` and ``"score"``, a function that returns their `Uncertainty`, where it is not the classical.
     sample, family, diagnosis, fit : optional
         The response with its weights and offset; its family; the audit's facts; and the likelihood, for refits.
+    dispersion : float
+        That by which a deviance is scaled.
+    likelihood_ratios, small_sample_ratios, refit : optional
+        For a likelihood that is not a GLM's: its tests of terms, the default's version of those, and a function that
+        fits it again under another design.
+    no_likelihood : str
+        Why terms cannot be tested by refitting, if they cannot.
+    inference : str
+        Which kind `uncertainty` is.
+    settings : dict
+        Choices that the formula does not show, such as strata, for `pool` to compare.
     notes : list of str
         Cautions that stand under every table.
 
@@ -162,6 +174,7 @@ class Model:
             self,
             parameters=self.parameters[:, [place]],
             uncertainty=uncertainty,
+            inferences={},
             labels=replace(self.labels, response=str(response)),
             sample=Sample(str(response), values),
         )
@@ -182,6 +195,7 @@ class Model:
                     f"{self.labels.response} holds proportions, and each is taken as one trial, which makes the "
                     'errors too large. Write cbind(successes, failures), or use family="quasibinomial".'
                 )
+        notes += [f"{finding.message} {finding.remedy}" for finding in numbered_subjects(self.rows)]
         for name, operand in self.design.derived.items():
             if operand.levels == [False, True] and name != operand.label:
                 notes.append(f"{name} stands for {operand.label}.")

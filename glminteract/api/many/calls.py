@@ -60,7 +60,7 @@ class Calls(Shown):
         >>> len(gi.calls(gi.compare(fit, "mol.biol", by="sex")).plot(Figure()).axes)
         2
         """
-        from glminteract.output.plots.checks import draw_p_values
+        from glminteract.output.plots.many.checks import draw_p_values
 
         keys = self.table[list(self._description.columns)]
         titles = [phrases.cell(row.to_dict()) for _, row in keys.iterrows()]

@@ -9,12 +9,14 @@ import pandas as pd
 
 from glminteract.api.estimates import Estimates
 from glminteract.api.many.calls import check_alpha
-from glminteract.api.many.pictures import heat_map
-from glminteract.api.questions import At, compare, slopes
+from glminteract.api.many.plotting import heat_map
+from glminteract.api.questions import At, compare, means, slopes
 from glminteract.api.tests import strongest
 from glminteract.arrays import Array
 from glminteract.effects.patterns import NO_EVIDENCE, class_names, classify
+from glminteract.effects.query import Query, read_references
 from glminteract.errors import GlmInteractError, spell
+from glminteract.formula.values.levels import find_level
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 from glminteract.output.tables.sheets import Sheet, Shown, by_strength, tidy
@@ -200,6 +202,7 @@ def patterns(
     reference: Any = None,
     at: At = None,
     average: str = "balanced",
+    inference: str = "auto",
 ) -> Patterns:
     """For each response, give the effect of `b` at each level of `a`, test that these differ, and name the shape.
 
@@ -217,9 +220,9 @@ def patterns(
         The variable whose effect it is, such as the treatment. A number gives slopes, unless `at` has values for it.
     alpha : float
         The false discovery rate.
-    reference : optional
-        The level of `b` that the others are compared with, if not the first.
-    at, average
+    reference : level or dict, optional
+        The level of `b` that the others are compared with, if not the first. A dict may also name that of `a`.
+    at, average, inference
         As in `means`. ``at={"stage": ["virgin", "lactating"]}`` chooses two of several levels.
 
     Returns
@@ -243,10 +246,22 @@ def patterns(
     names = [model.design.variable(name).name for name in (a, b)]
     if not any(set(names) <= set(term.names) for term in model.design.terms) or names[0] == names[1]:
         raise GlmInteractError(f"The formula has no interaction of {a} with {b}. Write {a} * {b} for two variables.")
-    options: dict[str, Any] = {"at": at}
+    options: dict[str, Any] = {"at": at, "inference": inference}
     if average != "balanced":
         options["average"] = average
+    if isinstance(reference, Mapping):
+        references = read_references(model.rows, Query(), names, reference)
+        reference = references.get(names[1])
+        if names[0] in references:
+            options["at"] = _with_first(model, names[0], references[names[0]], at)
     return Patterns(_simple_effects(model, names[0], names[1], reference, options), names, alpha, options)
+
+
+def _with_first(model: Model, name: str, level: Any, at: At) -> dict[str, Any]:
+    """Put one of a variable's levels before its others."""
+    levels = list(means(model, name, at=at)._answers[0].description.axes[0].levels)
+    levels.insert(0, levels.pop(find_level(levels, level, f"level of {name}")))
+    return {**(at or {}), name: levels}
 
 
 def _name_levels(levels: list[Any]) -> list[str]:

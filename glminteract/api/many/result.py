@@ -1,13 +1,13 @@
 """`ManyFit`: what `fit_many` and `fit_counts` return."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from glminteract.api.many import pictures
+from glminteract.api.many import plotting
 from glminteract.effects.description import RESERVED, column_for
 from glminteract.effects.query import read_names
 from glminteract.errors import GlmInteractError, choose, listing
@@ -150,9 +150,7 @@ class ManyFit(Shown):
         {'F': 7, 'M': 9}
         """
         study = self._fits.study
-        names = read_names(self._model.rows, by, "by") or study.main_factors
-        if not names:
-            raise GlmInteractError("The formula has no factor to make cells of. Name a variable in by=.")
+        names = self._cell_variables(by)
         cells, members = cells_of(self._model.rows, names)
         columns = pd.DataFrame(cells).set_index(list(names)).index
         return pd.DataFrame((~np.isnan(study.values) @ members).astype(int), study.names, columns)
@@ -180,15 +178,15 @@ class ManyFit(Shown):
         >>> fit.plot("variance", ax=Figure()).axes[0].get_yscale()
         'log'
         """
-        from glminteract.output.plots import checks
+        from glminteract.output.plots.many import checks
 
         choose("kind", kind, _CHECKS)
         if kind == "map":
-            return pictures.sample_map(self._fits.study, ax)
+            return plotting.sample_map(self._fits.study, ax)
         if kind == "residuals":
-            return pictures.residuals(self._fits, ax)
+            return plotting.residuals(self._fits, ax)
         if kind == "p_values":
-            return pictures.term_p_values(self._model, ax)
+            return plotting.term_p_values(self._model, ax)
         if kind == "samples":
             samples = self.samples.set_axis(self._fits.study.labels)
             return checks.draw_samples(samples, _limit(samples), ax)
@@ -246,7 +244,7 @@ class ManyFit(Shown):
         ['35683_at', '276_at']
         """
         places = self._catalogue.find_all(genes)
-        return pictures.gene_panels(
+        return plotting.gene_panels(
             self._fits.study, self._model, places, x, by, data, Look(colors, labels), ax, options
         )
 
@@ -276,8 +274,13 @@ class ManyFit(Shown):
         >>> figure.axes[0].images[0].get_array().shape
         (20, 4)
         """
+        return plotting.heat_map(self._model, self._catalogue.find_all(genes), self._cell_variables(by), ax, options)
+
+    def _cell_variables(self, by: Any) -> Sequence[str]:
         names = read_names(self._model.rows, by, "by") or self._fits.study.main_factors
-        return pictures.heat_map(self._model, self._catalogue.find_all(genes), names, ax, options)
+        if not names:
+            raise GlmInteractError("The formula has no factor to make cells of. Name a variable in by=.")
+        return names
 
     def checks(self) -> list[Element]:
         """Return the checks that a report opens with: of the samples, the variances and the p-values."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, is_number
-from glminteract.fitting.many import prior as priors
-from glminteract.fitting.many.batched import Batch
 from glminteract.fitting.many.reading import scales
 from glminteract.fitting.many.reading.genes import read_covariate
+from glminteract.fitting.many.solving.batch import Batch
 from glminteract.fitting.many.study import Study
-from glminteract.fitting.many.weighting import LinearModel, Weighting
+from glminteract.fitting.many.variances import prior as priors
+from glminteract.fitting.many.variances.weighting import LinearModel, Weighting
 
 FEWEST_FOR_PRIOR = 3
 
@@ -31,6 +31,20 @@ class Moderation:
         if trend is None or (np.ndim(trend) == 0 and trend in (True, False)):
             return cls(bool(moderate), bool(robust), bool(trend))
         return cls(bool(moderate), bool(robust), covariate=read_covariate(trend, study.names, study.annotation))
+
+    def apply(self, variance: Array, df: Array, mean: Array) -> tuple[priors.Prior | None, Array, Array]:
+        """Return the prior, if there is one, and the variances and df that tests use."""
+        usable = (df > 0) & (variance > 0)
+        if not self.is_on or usable.sum() < FEWEST_FOR_PRIOR:
+            return None, np.where(usable, variance, np.nan), df
+        covariate = mean if self.follows_mean else self.covariate
+        prior = priors.estimate_prior(variance, df, usable, covariate=covariate, robust=self.is_robust)
+        return prior, *priors.moderate(variance, df, usable, prior)
+
+    @property
+    def label_of_split(self) -> str:
+        label = "each response's variances between and within blocks"
+        return f"{label}, both moderated by empirical Bayes" if self.is_on else label
 
     def label(self, prior: priors.Prior) -> str:
         details = f"prior df {np.max(prior.df):.3g}"
@@ -99,16 +113,8 @@ def fit_responses(study: Study, model: LinearModel, weighting: Weighting, modera
     constant = _constant(study.values, batch.constant)
     notes = [*study.notes, *_notes(study, weighting, constant)]
 
-    usable = (batch.df > 0) & ~batch.constant
-    prior = None
-    variance, df = np.where(usable, batch.variance, np.nan), batch.df
-    if moderation.is_on and usable.sum() >= FEWEST_FOR_PRIOR:
-        covariate = batch.mean if moderation.follows_mean else moderation.covariate
-        prior = priors.estimate_prior(
-            batch.variance, batch.df, usable, covariate=covariate, robust=moderation.is_robust
-        )
-        variance, df = priors.moderate(batch.variance, batch.df, usable, prior)
-    elif moderation.is_on:
+    prior, variance, df = moderation.apply(batch.variance, batch.df, batch.mean)
+    if moderation.is_on and prior is None:
         notes.append(f"No moderation: a variance prior needs at least {FEWEST_FOR_PRIOR} responses that vary.")
     return ResponseFits(study, weighting, batch, moderation, prior, variance, df, constant, notes)
 

@@ -16,7 +16,7 @@ from glminteract.fitting.many.groups import indicators
 from glminteract.fitting.many.reading import storage
 from glminteract.fitting.many.reading.genes import read_annotation, repeated_ids
 from glminteract.fitting.many.reading.matrices import Assay
-from glminteract.fitting.many.reading.pseudobulk import Pooling, pool_cells
+from glminteract.fitting.many.reading.pseudobulk import Pseudobulk, group_cells
 from glminteract.fitting.many.reading.replicates import check_replicates
 from glminteract.fitting.many.subjects import Subjects, find_subjects
 from glminteract.formula.learning import ModelFrame, model_frame
@@ -71,7 +71,7 @@ def read_study(
     block: Any,
     genes: Any,
     pseudobulk: Any,
-    combine: Callable[[Assay, Pooling], Assay],
+    combine: Callable[[Assay, Pseudobulk], Assay],
     context: Any,
 ) -> Study:
     """Read the design, and load the matrix. Single cells are first made into samples by `combine`."""
@@ -82,15 +82,15 @@ def read_study(
         if block is not None and not isinstance(block, str):
             assay.samples.add("block", block)
             block = "block"
-        pooling = _pool(assay, frame, pseudobulk, block)
-        assay = combine(assay, pooling)
+        bulk = _group_cells(assay, frame, pseudobulk, block)
+        assay = combine(assay, bulk)
         frame = _read_frame(formula, assay, block, context)
-        notes += pooling.notes
-        if block is None and _leaves_donors_out(pooling, frame, pseudobulk):
+        notes += bulk.notes
+        if block is None and _leaves_donors_out(bulk, frame, pseudobulk):
             block = pseudobulk
             frame = _read_frame(formula, assay, block, context)
             notes.append(f"Each {block} gives several samples, which form a block.")
-        facts["n_cells"] = pooling.sheet["n_cells"].to_numpy()[frame.positions]
+        facts["n_cells"] = bulk.sheet["n_cells"].to_numpy()[frame.positions]
     elif pseudobulk is None:
         notes += _check_replicates(assay, frame, block)
     elif pseudobulk is not False:
@@ -127,18 +127,18 @@ def _columns(assay: Assay, frame: ModelFrame) -> tuple[list[str], list[str]]:
     return factors, numbers
 
 
-def _pool(assay: Assay, frame: ModelFrame, donor: str, block: str | None) -> Pooling:
+def _group_cells(assay: Assay, frame: ModelFrame, donor: str, block: str | None) -> Pseudobulk:
     if assay.weights is not None:
         raise GlmInteractError("weights= would be of the cells, which pseudobulk= combines. Use sample_weights=True.")
     factors, numbers = _columns(assay, frame)
     if block is not None:
         factors.append(block)
-    return pool_cells(assay.samples, donor, factors, numbers)
+    return group_cells(assay.samples, donor, factors, numbers)
 
 
-def _leaves_donors_out(pooling: Pooling, frame: ModelFrame, donor: str) -> bool:
+def _leaves_donors_out(bulk: Pseudobulk, frame: ModelFrame, donor: str) -> bool:
     """Tell whether donors give several samples, which the formula would take as independent."""
-    codes = pd.factorize(pooling.sheet[donor].iloc[frame.positions])[0]
+    codes = pd.factorize(bulk.sheet[donor].iloc[frame.positions])[0]
     if codes.max() + 1 == len(codes):
         return False
     matrix, donors = frame.rows.matrix(), indicators(codes)

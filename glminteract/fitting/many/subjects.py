@@ -11,9 +11,9 @@ import re
 from dataclasses import dataclass
 
 from glminteract.arrays import Array
+from glminteract.diagnostics.subjects import names_individuals
 from glminteract.errors import listing, spell
 from glminteract.fitting.many.groups import joint_codes
-from glminteract.fitting.many.reading.replicates import names_individuals
 from glminteract.formula.rows import Rows
 from glminteract.formula.variables import Variable
 

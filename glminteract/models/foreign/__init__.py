@@ -1,6 +1,6 @@
 """Fits that the user made with statsmodels. Importing an adapter registers it.
 
-An adapter names what its class uses, and builds a `Model` from these shared pieces:
+An adapter in `classes` names what its class uses, and builds a `Model` from these shared pieces:
 
 - `dispatch` finds the adapter, and refuses results that no adapter could trust;
 - `reading` rebuilds the rows from the fit's data frame, and checks them against the fit;
@@ -9,6 +9,6 @@ An adapter names what its class uses, and builds a `Model` from these shared pie
 - `adopting` takes the fit's numbers, where the model is not a GLM.
 """
 
-from glminteract.models.foreign import beta, counts, dispatch, gee, glms, linear, mixed
+from glminteract.models.foreign import classes, dispatch
 
-__all__ = ["beta", "counts", "dispatch", "gee", "glms", "linear", "mixed"]
+__all__ = ["classes", "dispatch"]

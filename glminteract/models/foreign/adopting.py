@@ -23,7 +23,8 @@ _UNRELIABLE = (
     "THE FIT DID NOT CONVERGE, so its estimates are unreliable and have no standard errors. "
     "Fit it again with more iterations, another method or a simpler model."
 )
-_MODEL_BASED = ("nonrobust", "naive", "eim", "fixed scale", "fixed_scale")
+FIXED_SCALE = ("fixed scale", "fixed_scale")
+_MODEL_BASED = ("naive", "eim", *FIXED_SCALE)
 _DIGITS_LEFT = 1e-6  # a covariance that has lost more than six digits may have none that are right
 _LARGE_OFFSET = 1e6  # in units of its spread; the cross-products of such a column lose twelve digits
 

@@ -15,13 +15,14 @@ from statsmodels.base.wrapper import ResultsWrapper
 
 from glminteract.errors import GlmInteractError, listing
 from glminteract.models.adapters import as_model
-from glminteract.models.foreign.reading import check_predictions, check_readable
+from glminteract.models.foreign.reading import check_predictions, check_readable, not_fitted
 from glminteract.models.model import Model
 
 # What a subclass may replace. The adapters check its rows and its estimates, and `_check_subclass` its predictions.
 _HARMLESS = ("fit", "fit_regularized", "fit_constrained", "from_formula", "predict")
 # statsmodels lets users change these in place, as get_robustcov_results(use_self=True) does.
 _SETTINGS = ("params", "cov_type", "cov_params_default", "use_t", "_use_t")
+PENALIZED = "A penalized fit has no ordinary covariance. Use .fit()."
 
 _ADAPTED: "weakref.WeakKeyDictionary[Any, tuple[list[Any], Model]]" = weakref.WeakKeyDictionary()
 
@@ -50,7 +51,7 @@ def from_result(result: Any) -> Model:
 
 @as_model.register(StatsModel)
 def _(model: Any) -> Model:
-    raise GlmInteractError(f"This {type(model).__name__} has not been fitted. Call its .fit(), and pass the result.")
+    raise not_fitted(model)
 
 
 def registered_class(model: Any) -> type:
@@ -67,7 +68,7 @@ def _refuse_penalties(result: Any) -> None:
     """statsmodels marks such results by their class, or by an attribute that ordinary ones lack."""
     marks = vars(result)
     if isinstance(result, RegularizedResults) or marks.get("regularized") or "trimmed" in marks:
-        raise GlmInteractError("A penalized fit has no ordinary covariance. Use .fit().")
+        raise GlmInteractError(PENALIZED)
     if "results_constrained" in marks:
         raise GlmInteractError(
             "A constrained fit has no ordinary covariance. Use .fit(), with the constraint written into the formula."

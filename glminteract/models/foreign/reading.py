@@ -21,7 +21,7 @@ _SAMPLED_ROWS = 500  # enough to learn the size of each column
 
 
 def check_readable(model: Any) -> None:
-    """Refuse a model that is not fitted, or that lacks its formula or its data."""
+    """Refuse a model that lacks its formula or its data."""
     if "frame" not in vars(model.data):  # only from_formula sets it
         raise GlmInteractError(
             "This result was fitted without a formula, so its variables are unknown. "
@@ -31,11 +31,14 @@ def check_readable(model: Any) -> None:
         raise GlmInteractError("This result's data were removed with remove_data(). Fit it again.")
 
 
+def not_fitted(model: Any) -> GlmInteractError:
+    return GlmInteractError(f"This {type(model).__name__} has not been fitted. Call its .fit(), and pass the result.")
+
+
 def model_of(result: Any) -> Any:
     """Return the model behind an adapter's argument. Every adapter starts here."""
     if isinstance(result, StatsModel):  # an adapter is registered under this class, so it may be called with it
-        name = type(result).__name__
-        raise GlmInteractError(f"This {name} has not been fitted. Call its .fit(), and pass the result.")
+        raise not_fitted(result)
     check_readable(result.model)
     return result.model
 

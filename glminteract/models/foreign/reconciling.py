@@ -10,14 +10,20 @@ from glminteract.errors import GlmInteractError, warn
 from glminteract.inference.automatic import likelihood_inferences
 from glminteract.inference.covariance import square_root
 from glminteract.inference.sandwich import COV_TYPES
-from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopted_covariance, covariance_of, is_regular, result_df
+from glminteract.models.foreign.adopting import (
+    FIXED_SCALE,
+    NEAR_MAXIMUM,
+    adopted_covariance,
+    covariance_of,
+    is_regular,
+    result_df,
+)
 from glminteract.models.foreign.dispatch import registered_class
 from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.refitting import Refit
 from glminteract.models.glm import glm_model
 from glminteract.models.model import Model
 
-FIXED_SCALE = ("fixed scale", "fixed_scale")
 _SAME_DISPERSION = 1e-4  # two solvers that have converged agree on Pearson's statistic far more closely
 
 

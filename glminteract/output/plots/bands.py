@@ -35,21 +35,21 @@ def draw_bands(
     description, moderator = look.relabel(description), look.name(moderator)
     colours = dict(zip(_SIGNS, look.palette(list(_SIGNS.values()), (RED, BLUE, GREY)), strict=True))
     titles = phrases.titles(description, description.axes, MOST_PANELS)
-    sheet = Canvas(ax, len(titles), (4.8, 3.5) if len(titles) == 1 else (3.4, 2.8))
-    for each, title, curve, table in zip(sheet.axes, titles, curves, regions, strict=False):
+    canvas = Canvas(ax, len(titles), (4.8, 3.5) if len(titles) == 1 else (3.4, 2.8))
+    for each, title, curve, table in zip(canvas.axes, titles, curves, regions, strict=False):
         _band(each, line, curve, table, colours)
         labels.set_title(each, title)
-    scales.share(sheet.axes, "y")
-    scales.share(sheet.axes, "x")
-    for each, (counts, edges) in zip(sheet.axes, histograms, strict=False):
+    scales.share(canvas.axes, "y")
+    scales.share(canvas.axes, "x")
+    for each, (counts, edges) in zip(canvas.axes, histograms, strict=False):
         _histogram(each, counts, line.on_axis(edges))
-    sheet.label(moderator + line.unit, phrases.capital(phrases.axis_label(description, description.scales[0])))
+    canvas.label(moderator + line.unit, phrases.capital(phrases.axis_label(description, description.scales[0])))
     signs = set(pd.concat(regions)["sign"])
     seen = {_SIGNS[sign]: colours[sign] for sign in _SIGNS if sign in signs}
     if seen:
-        sheet.legend([Patch(color=colour, alpha=0.25, linewidth=0) for colour in seen.values()], list(seen))
+        canvas.legend([Patch(color=colour, alpha=0.25, linewidth=0) for colour in seen.values()], list(seen))
     notes = interval_note(description, "Band"), f"Below: the distribution of {moderator}."
-    return sheet.finish(*notes, panels_note(len(regions)))
+    return canvas.finish(*notes, panels_note(len(regions)))
 
 
 def _histogram(ax: Axes, counts: Array, edges: Array) -> None:

@@ -24,6 +24,7 @@ MARKERS = "os^Dvp"
 DASHES: Any = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.2)), (0, (9, 2)), (0, (5, 1, 1, 1, 1, 1)))
 BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#8A8A8A"
 COUNTS = LinearSegmentedColormap.from_list("counts", ["#DCE9F6", "#6BAED6", "#0A549E"])
+MOST_VECTOR_POINTS = 5000  # more make a slow, heavy picture
 _MOST_PAIRED = 4  # panels that are drawn on both scales
 _MOST_POINTS, _SPOTS = 20_000, 300  # past so many points, one is kept for each of 300 by 300 spots
 

@@ -13,14 +13,14 @@ from glminteract.effects.description import Axis
 from glminteract.effects.observed import observe
 from glminteract.effects.query import Query, values_of
 from glminteract.errors import GlmInteractError
-from glminteract.output.plots.arrangement import MOST_SERIES, Chart
 from glminteract.output.plots.canvas import BLUE, RED
 from glminteract.output.plots.captions import MOST_PANELS
 from glminteract.output.plots.forests import draw_forest
 from glminteract.output.plots.look import Look
-from glminteract.output.plots.profiles import draw_profiles
+from glminteract.output.plots.many.volcanoes import draw_volcano
+from glminteract.output.plots.profiles.chart import MOST_SERIES, Chart
+from glminteract.output.plots.profiles.drawing import draw_profiles
 from glminteract.output.plots.scales import Line
-from glminteract.output.plots.volcanoes import draw_volcano
 from glminteract.output.text import facts, phrases
 
 _FEWEST_ALONG = 5  # values of a by variable, for contrasts to run along it

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from glminteract.arrays import Array
 from glminteract.effects.description import Axis, Description
-from glminteract.output.plots import canvas, intervals, labels, scales
-from glminteract.output.plots.canvas import BLUE, RED, Canvas
+from glminteract.output.plots import intervals, labels, scales
+from glminteract.output.plots.canvas import BLUE, RED, Canvas, choose_panels, grid_for
 from glminteract.output.plots.captions import ARROWS, GAPS, interval_note, nulls, panels_note
 from glminteract.output.plots.labels import Ticks
 from glminteract.output.text import phrases
@@ -79,13 +79,13 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
     kept = _strongest(table, rows)
     ticks = Ticks.down(_row_names(description, row_axes, kept))
 
-    cells = canvas.choose_panels(ax, list(description.scales), len(titles))
-    grid = canvas.grid_for(cells)
+    cells = choose_panels(ax, list(description.scales), len(titles))
+    grid = grid_for(cells)
     width, characters = (3.8, 46) if len(cells) == 1 else (3.1, 35)
     height = 1.0 + len(kept) * (0.1 + ticks.height)
-    sheet = Canvas(ax, len(cells), (width + ticks.width / grid[1], height), grid)
+    canvas = Canvas(ax, len(cells), (width + ticks.width / grid[1], height), grid)
     has_arrows = False
-    for place, (each, (scale, panel)) in enumerate(zip(sheet.axes, cells, strict=True)):
+    for place, (each, (scale, panel)) in enumerate(zip(canvas.axes, cells, strict=True)):
         lines = nulls(description)
         if is_additive and not description.hypothesis and titles[panel] == phrases.MEASURES["synergy_index"]:
             lines = [1.0]
@@ -104,7 +104,7 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
             label = phrases.axis_label(description, description.scales[scale])
             each.set_xlabel(labels.literal(phrases.capital(label), characters))
     if not is_additive:
-        for axes in sheet.by_scale(cells).values():
+        for axes in canvas.by_scale(cells).values():
             scales.share(axes, "x")
 
     notes = []
@@ -114,7 +114,7 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
         notes.append(ARROWS)
     if rows.shape[2] > MOST_ROWS:
         notes.append(f"The {MOST_ROWS} strongest of {rows.shape[2]:,} rows.")
-    return sheet.finish(*notes, panels_note(len(titles)))
+    return canvas.finish(*notes, panels_note(len(titles)))
 
 
 def draw_rows(ax: Axes, rows: pd.DataFrame, y: Array, null: float | None, colour: Any, *, is_log: bool) -> bool:

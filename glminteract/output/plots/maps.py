@@ -61,8 +61,8 @@ def draw_cells(tables: Sequence[pd.DataFrame], ax: Any) -> Figure:
     bottoms = [Ticks.across(names, width) for names in across]
     height = min(max(len(side.texts) * (0.16 + side.height) for side in sides), 9)
     size = width + 0.5 + max(side.width for side in sides), height + 0.7 + max(each.height for each in bottoms)
-    sheet = Canvas(ax, len(shown), size)
-    for each, (title, face), side, bottom in zip(sheet.axes, shown, sides, bottoms, strict=True):
+    canvas = Canvas(ax, len(shown), size)
+    for each, (title, face), side, bottom in zip(canvas.axes, shown, sides, bottoms, strict=True):
         whole = tables[0] if len(tables) == 1 else face  # the faces of one table share their shades
         _cells(each, face, len(side.texts), whole["n"].max())
         side.put(each.yaxis, height)
@@ -73,8 +73,8 @@ def draw_cells(tables: Sequence[pd.DataFrame], ax: Any) -> Figure:
         if any((face["status"] == status).any() for _, face in shown):
             seen[status] = Patch(fill=False, edgecolor=colour, hatch=hatch)
     if seen:
-        sheet.legend(list(seen.values()), list(seen))
-    return sheet.finish("Rows in each cell.", panels_note(len(panels)))
+        canvas.legend(list(seen.values()), list(seen))
+    return canvas.finish("Rows in each cell.", panels_note(len(panels)))
 
 
 def _faces(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
@@ -124,8 +124,8 @@ def draw_columns(
     left = side.width
     if bottom.is_turned:
         left = max(left, 0.6 * bottom.width - 0.5)  # turned names reach out to the left
-    sheet = Canvas(ax, 1, (width + left + 0.3, height + bottom.height + titles.height + 0.1))
-    (each,) = sheet.axes
+    canvas = Canvas(ax, 1, (width + left + 0.3, height + bottom.height + titles.height + 0.1))
+    (each,) = canvas.axes
     largest = np.abs(values).max(axis=0)
     _tiles(each, values / np.where(largest > 0, largest, 1), values, _SIGNED, Normalize(-1.35, 1.35))
     bottom.put(each.xaxis, width)
@@ -136,7 +136,7 @@ def draw_columns(
     top.set_ticks((edges[1:] + edges[:-1]) / 2, titles.texts, rotation=90 if titles.is_turned else 0)
     top.tick_params(length=0, labelsize="small")
     top.spines[:].set_visible(False)
-    return sheet.finish(caption)
+    return canvas.finish(caption)
 
 
 def _group_titles(titles: Sequence[str], inches: Array) -> Ticks:

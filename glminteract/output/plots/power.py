@@ -16,8 +16,8 @@ _MOST_NAMED = 6
 
 
 def draw_power(curve: PowerCurve, table: pd.DataFrame, title: str, ax: Any) -> Figure:
-    sheet = Canvas(ax, 1, (4.8, 3.3))
-    (each,) = sheet.axes
+    canvas = Canvas(ax, 1, (4.8, 3.3))
+    (each,) = canvas.axes
     sizes = np.linspace(curve.fewest, _BEYOND * table["n"].max(), 200)
     each.plot(sizes, curve.power(sizes), color=BLUE, linewidth=1.8, gid="estimate")
     each.plot(table["n"], table["power"], "o", color=RED, gid="table")
@@ -29,5 +29,5 @@ def draw_power(curve: PowerCurve, table: pd.DataFrame, title: str, ax: Any) -> F
     each.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     each.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
     labels.set_title(each, title, 56)
-    sheet.label("Rows in all", "Power")
-    return sheet.finish(f"The dotted line is the level of the test, {curve.alpha:g}.")
+    canvas.label("Rows in all", "Power")
+    return canvas.finish(f"The dotted line is the level of the test, {curve.alpha:g}.")

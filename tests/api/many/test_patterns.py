@@ -158,3 +158,12 @@ def test_headings_give_numbers_the_digits_that_they_need(doses, headings):
     fit = gi.fit_many("~ dose * treated", sheet, np.random.default_rng(0).normal(size=(20, len(sheet))))
     table = gi.patterns(fit, "dose", "treated", at={"dose": doses}).table
     assert table.columns[1 : 1 + len(doses)].tolist() == headings
+
+
+def test_a_dict_names_the_reference_of_either_variable():
+    sheet = pd.DataFrame({"type": list("aaaabbbb"), "condition": ["treated", "untreated"] * 4})
+    fit = gi.fit_many("~ type * condition", sheet, np.random.default_rng(0).normal(size=(20, 8)))
+    plain = gi.patterns(fit, "type", "condition").table
+    turned = gi.patterns(fit, "type", "condition", reference={"condition": "untreated", "type": "b"}).table
+    assert turned.columns[1:3].tolist() == ["effect in b", "effect in a"]
+    np.testing.assert_allclose(turned["effect in a"], -plain["effect in a"])

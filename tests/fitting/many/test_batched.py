@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, optimize
 
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many.batched import fit_batch
-from glminteract.fitting.many.blocks import consensus_correlation, response_correlations
+from glminteract.fitting.many.solving.batch import fit_batch
+from glminteract.fitting.many.variances.correlation import consensus_correlation, response_correlations
 
 REFERENCE = Path(__file__).parents[2] / "reference"
 GROUP = np.repeat([0, 1, 2], 6)

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.nonparametric.smoothers_lowess import lowess as exact_lowess
 
-from glminteract.fitting.many.batched import fit_batch
-from glminteract.fitting.many.prior import Prior, estimate_prior, moderate
-from glminteract.fitting.many.smoothers import lowess
+from glminteract.fitting.many.solving.batch import fit_batch
+from glminteract.fitting.many.variances.prior import Prior, estimate_prior, moderate
+from glminteract.fitting.many.variances.smoothers import lowess
 
 REFERENCE = Path(__file__).parents[2] / "reference"
 each_method = pytest.mark.parametrize(("trend", "robust"), [(False, False), (True, False), (False, True), (True, True)])

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glminteract as gi
-from glminteract.fitting.many import sample_weights
+from glminteract.fitting.many.variances import sample_weights
 from tests.data import assert_same
 from tests.fitting.many.studies import DATA, SHEET, draw_logs, read
 

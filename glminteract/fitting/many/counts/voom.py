@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from glminteract.arrays import CHUNK, Array
-from glminteract.fitting.many.batched import Batch
-from glminteract.fitting.many.smoothers import Polyline, lowess
-from glminteract.fitting.many.weighting import LinearModel, Weighting
+from glminteract.fitting.many.solving.batch import Batch
+from glminteract.fitting.many.variances.smoothers import Polyline, lowess
+from glminteract.fitting.many.variances.weighting import LinearModel, Weighting
 
 _SPAN = 0.5
 _LEAST_ROOT_SD = 1e-3  # keeps the weights finite where the model fits most genes exactly

@@ -1,6 +1,6 @@
 """Combine single cells into one sample for each donor and condition.
 
-The sums are a product with a sparse matrix of membership, taken a block at a time, so the cells are never dense.
+The sums are a product with a sparse matrix of membership, taken a chunk at a time, so the cells are never dense.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ _LARGEST_DOSAGE = 2
 
 
 @dataclass(frozen=True)
-class Pooling:
+class Pseudobulk:
     """Which cells make each sample."""
 
     sheet: pd.DataFrame  # a row for each sample
@@ -33,7 +33,7 @@ class Pooling:
     notes: list[str]
 
 
-def pool_cells(cells: Table, donor: str, factors: Sequence[str], numbers: Sequence[str]) -> Pooling:
+def group_cells(cells: Table, donor: str, factors: Sequence[str], numbers: Sequence[str]) -> Pseudobulk:
     """Group the cells by donor and by the values of the model's variables."""
     names = list(dict.fromkeys([donor, *factors, *numbers]))
     columns = {name: as_factor(cells.series(name)) for name in names}
@@ -58,7 +58,7 @@ def pool_cells(cells: Table, donor: str, factors: Sequence[str], numbers: Sequen
     if (n_cells < _FEW_CELLS).any():
         small = listing(map(repr, sheet.index[n_cells < _FEW_CELLS]), most=4)
         notes.append(f"Samples of fewer than {_FEW_CELLS} cells: {small}.")
-    return Pooling(sheet, members, notes)
+    return Pseudobulk(sheet, members, notes)
 
 
 def _refuse_measured(name: str, values: Array, donor: str, donors: Array) -> None:
@@ -81,64 +81,64 @@ def _name_samples(sheet: pd.DataFrame) -> pd.Index:
     return pd.Index([", ".join(map(spell, row)) for row in naming.itertuples(index=False)], name="sample")
 
 
-def sum_counts(assay: Assay, pooling: Pooling) -> Assay:
+def sum_counts(assay: Assay, bulk: Pseudobulk) -> Assay:
     """Add up each sample's counts. The cells are checked, since sums would hide what is wrong with them."""
-    sums = _zeros(assay, pooling)
+    sums = _zeros(assay, bulk)
     sizes = np.zeros(len(assay.samples))
     top, peak, are_whole = 0.0, "", True
-    for rows, columns, block in _blocks(assay):
-        values = storage.stored_values(block)
+    for rows, columns, chunk in _chunks(assay):
+        values = storage.stored_values(chunk)
         names, labels = assay.names[columns], assay.labels[rows]
         if not (values.min(initial=0) >= 0 and values.max(initial=0) < np.inf):
-            counts = dense(block).T
+            counts = dense(chunk).T
             refuse_values(~np.isfinite(counts) | (counts < 0), counts, names, labels, "counts", NOT_A_COUNT)
         are_whole = are_whole and is_whole(values)
         if not are_whole and values.max(initial=0) > top:
-            cell, gene = np.unravel_index(block.argmax(), block.shape)
+            cell, gene = np.unravel_index(chunk.argmax(), chunk.shape)
             peak = f"{names[gene]} in cell {labels[cell]}"
         top = max(top, values.max(initial=0))
-        sizes[rows] += block @ np.ones(block.shape[1])
-        sums[:, columns] += dense(pooling.members[:, rows].tocsr() @ block)
+        sizes[rows] += chunk @ np.ones(chunk.shape[1])
+        sums[:, columns] += dense(bulk.members[:, rows].tocsr() @ chunk)
     if not are_whole:
         refuse_fractions(top, peak or "a whole count", sizes[sizes > 0])
-    return _pooled(assay, pooling, sums)
+    return _combined(assay, bulk, sums)
 
 
-def average_values(assay: Assay, pooling: Pooling, *, refuse_counts: bool) -> Assay:
+def average_values(assay: Assay, bulk: Pseudobulk, *, refuse_counts: bool) -> Assay:
     """Average each sample's observed values. Their sum would follow the number of cells."""
-    sums, n_missing = _zeros(assay, pooling), _zeros(assay, pooling)
+    sums, n_missing = _zeros(assay, bulk), _zeros(assay, bulk)
     top, are_counts = 0.0, refuse_counts
-    for rows, columns, block in _blocks(assay):
-        members = pooling.members[:, rows].tocsr()
-        if np.isnan(storage.stored_values(block)).any():
-            is_missing = np.isnan(dense(block))
+    for rows, columns, chunk in _chunks(assay):
+        members = bulk.members[:, rows].tocsr()
+        if np.isnan(storage.stored_values(chunk)).any():
+            is_missing = np.isnan(dense(chunk))
             n_missing[:, columns] += members @ is_missing
-            block = np.where(is_missing, 0, dense(block))
-        values = storage.stored_values(block)
+            chunk = np.where(is_missing, 0, dense(chunk))
+        values = storage.stored_values(chunk)
         are_counts = are_counts and is_whole(values) and values.min(initial=0) >= 0
         top = max(top, values.max(initial=0))
-        sums[:, columns] += dense(members @ block)
+        sums[:, columns] += dense(members @ chunk)
     if are_counts and top > _LARGEST_DOSAGE:
         raise GlmInteractError(
             'The cells hold whole numbers, which look like counts. Use gi.fit_counts, or pass transform="log2" '
             'for the logarithms of their means, or transform="none" for the means as they are.'
         )
-    n_observed = pooling.sheet["n_cells"].to_numpy()[:, None] - n_missing
-    return _pooled(assay, pooling, sums / np.where(n_observed > 0, n_observed, np.nan))
+    n_observed = bulk.sheet["n_cells"].to_numpy()[:, None] - n_missing
+    return _combined(assay, bulk, sums / np.where(n_observed > 0, n_observed, np.nan))
 
 
-def _blocks(assay: Assay) -> Iterator[tuple[slice, slice, Matrix]]:
-    """Yield blocks of float64, in which sums neither overflow nor lose small counts."""
-    for rows, columns, block in storage.blocks(assay.matrix):
-        yield rows, columns, block.astype(float)
+def _chunks(assay: Assay) -> Iterator[tuple[slice, slice, Matrix]]:
+    """Yield chunks of float64, in which sums neither overflow nor lose small counts."""
+    for rows, columns, chunk in storage.chunks(assay.matrix):
+        yield rows, columns, chunk.astype(float)
 
 
-def _zeros(assay: Assay, pooling: Pooling) -> Array:
-    shape = len(pooling.sheet), len(assay.names)
+def _zeros(assay: Assay, bulk: Pseudobulk) -> Array:
+    shape = len(bulk.sheet), len(assay.names)
     remedy = "Name a column that many cells share, such as their donor."
     check_limit("matrix entries", shape[0] * shape[1], "The matrix that pseudobulk= makes", remedy)
     return np.zeros(shape)
 
 
-def _pooled(assay: Assay, pooling: Pooling, matrix: Array) -> Assay:
-    return replace(assay, samples=Table(pooling.sheet), matrix=matrix, labels=pooling.sheet.index)
+def _combined(assay: Assay, bulk: Pseudobulk, matrix: Array) -> Assay:
+    return replace(assay, samples=Table(bulk.sheet), matrix=matrix, labels=bulk.sheet.index)

@@ -6,13 +6,13 @@ rows under one condition. A batch does that too, so a refusal needs a second sig
 is mostly zeros, thousands of rows, or units that each lie in one group.
 """
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array, distinct
+from glminteract.diagnostics.subjects import is_named, names_individuals
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.many.reading.matrices import Assay
 from glminteract.fitting.many.reading.storage import share_of_zeros
@@ -22,19 +22,7 @@ _MANY_EACH = 10  # rows of one unit under one condition
 _HUNDREDS = 500
 _THOUSANDS = 1000
 _MOSTLY = 0.5
-_INDIVIDUALS = "donor|patient|subject|subj|individual|indiv|ind|participant|person|animal|mouse|rat|id"
 _SPECIMENS = "sample|specimen|replicate|origident"
-
-
-def names_individuals(column: str) -> bool:
-    """Tell whether a column's name says that its levels are people or animals."""
-    return _is_named(column, _INDIVIDUALS)
-
-
-def _is_named(column: str, words: str) -> bool:
-    """Match ``Donor`` and ``donor_id``, but not ``donor_age``."""
-    letters = "".join(filter(str.isalpha, column.lower()))
-    return bool(re.fullmatch(f"({words})s?(id|name|no|num|number|code)?", letters))
 
 
 def check_replicates(assay: Assay, factors: Sequence[str], modelled: Sequence[str]) -> str:
@@ -48,9 +36,9 @@ def check_replicates(assay: Assay, factors: Sequence[str], modelled: Sequence[st
     conditions = {name: _codes(assay.samples.series(name)) for name in factors}
     doubts = []
     for name in sorted(assay.samples.names):
-        is_named = names_individuals(name) or _is_named(name, _SPECIMENS)
+        names_units = names_individuals(name) or is_named(name, _SPECIMENS)
         series = assay.samples.series(name)
-        if not is_named and (name in modelled or series.dtype.kind == "f"):
+        if not names_units and (name in modelled or series.dtype.kind == "f"):
             continue
         units = _codes(series)
         others = [codes for factor, codes in conditions.items() if factor != name]
@@ -58,7 +46,7 @@ def check_replicates(assay: Assay, factors: Sequence[str], modelled: Sequence[st
             continue
 
         is_nested = name not in modelled and any(_lies_within(units, codes) for codes in others)
-        if is_named:
+        if names_units:
             is_certain = is_nested or n_rows >= _THOUSANDS or _is_sparse(assay)
             is_doubtful = name not in modelled
         else:

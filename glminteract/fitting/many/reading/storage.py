@@ -1,4 +1,4 @@
-"""Matrices with samples in rows, whether dense, masked, sparse or on disk, read a block at a time."""
+"""Matrices with samples in rows, whether dense, masked, sparse or on disk, read a chunk at a time."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from glminteract.errors import GlmInteractError
 from glminteract.formula.table import as_array, as_numbers
 from glminteract.limits import check_limit
 
-_BLOCK = 20_000_000  # entries, counting zeros
+_CHUNK_ENTRIES = 20_000_000  # entries, counting zeros
 
 
 def frame_values(frame: pd.DataFrame, what: str) -> Matrix:
@@ -25,8 +25,8 @@ def frame_values(frame: pd.DataFrame, what: str) -> Matrix:
     return np.column_stack([as_numbers(column, f"The {what} of sample {name}") for name, column in frame.items()])
 
 
-def blocks(matrix: Any) -> Iterator[tuple[slice, slice, Matrix]]:
-    """Yield the rows, the columns and the values of each block, cutting along the axis that is stored whole."""
+def chunks(matrix: Any) -> Iterator[tuple[slice, slice, Matrix]]:
+    """Yield the rows, the columns and the values of each chunk, cutting along the axis that is stored whole."""
     everything = slice(None)
     n_rows, n_columns = matrix.shape
     is_backed = hasattr(matrix, "group")  # AnnData's sparse matrix on disk
@@ -35,8 +35,8 @@ def blocks(matrix: Any) -> Iterator[tuple[slice, slice, Matrix]]:
             yield everything, columns, _read(matrix, columns, n_rows).T if is_backed else matrix[:, columns]
         return
     for rows in _cuts(n_rows, n_columns):
-        block = _read(matrix, rows, n_columns) if is_backed else matrix[rows]
-        yield rows, everything, block if sparse.issparse(block) else as_array(block, "The matrix")
+        chunk = _read(matrix, rows, n_columns) if is_backed else matrix[rows]
+        yield rows, everything, chunk if sparse.issparse(chunk) else as_array(chunk, "The matrix")
 
 
 def _read(backed: Any, lines: slice, width: int) -> Matrix:
@@ -48,18 +48,18 @@ def _read(backed: Any, lines: slice, width: int) -> Matrix:
 
 
 def _cuts(length: int, width: int) -> list[slice]:
-    step = _BLOCK // width + 1
+    step = _CHUNK_ENTRIES // width + 1
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def stored_values(block: Matrix) -> Array:
-    """Return a block's values, without the zeros that a sparse one leaves out."""
-    return block.data if sparse.issparse(block) else block
+def stored_values(chunk: Matrix) -> Array:
+    """Return a chunk's values, without the zeros that a sparse one leaves out."""
+    return chunk.data if sparse.issparse(chunk) else chunk
 
 
 def share_of_zeros(matrix: Any) -> float:
     """Return the share of the entries that are 0."""
-    n_others = sum(np.count_nonzero(stored_values(block)) for _, _, block in blocks(matrix))
+    n_others = sum(np.count_nonzero(stored_values(chunk)) for _, _, chunk in chunks(matrix))
     return 1 - n_others / (matrix.shape[0] * matrix.shape[1])
 
 
@@ -70,8 +70,8 @@ def load(matrix: Any, what: str) -> Array:
     if isinstance(matrix, np.ndarray):
         return np.array(as_array(matrix, what), dtype=float).T  # in its own layout, which is the quickest to copy
     values = np.empty(matrix.shape)
-    for rows, columns, block in blocks(matrix):
-        values[rows, columns] = block.toarray() if sparse.issparse(block) else block
+    for rows, columns, chunk in chunks(matrix):
+        values[rows, columns] = chunk.toarray() if sparse.issparse(chunk) else chunk
     return values.T
 
 

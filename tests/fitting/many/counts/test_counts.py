@@ -32,7 +32,9 @@ def mammary():
 
 
 def assert_agrees(fit, expected, tolerance):
-    table = gi.interaction(fit, "cell", "stage", at={"stage": ["virgin", "lactating"]}).table[:40]
+    table = gi.interaction(fit, "cell", "stage", at={"stage": ["virgin", "lactating"]}, inference="classical").table[
+        :40
+    ]
     assert_allclose(table["std_error"], expected["std_error"], rtol=tolerance)
     assert np.max(np.abs(table["estimate"] - expected["estimate"]) / table["std_error"]) < 2 * tolerance
 

@@ -28,7 +28,7 @@ def interaction(fit):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
 def test_counts_are_summed_by_donor_and_condition(form, monkeypatch):
-    monkeypatch.setattr(storage, "_BLOCK", 9000)
+    monkeypatch.setattr(storage, "_CHUNK_ENTRIES", 9000)
     sheet, counts = draw_cells()
     expected = gi.fit_counts(FORMULA, *by_hand(sheet, counts, "sum"), block="donor")
     fit = gi.fit_counts(FORMULA, anndata.AnnData(form(counts[::-1].astype(np.uint8)), sheet[::-1]), pseudobulk="donor")

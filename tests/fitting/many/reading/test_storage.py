@@ -35,7 +35,7 @@ def test_masked_values_are_missing():
 @pytest.mark.filterwarnings("ignore:The 'future.infer_string' option")
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
 def test_a_backed_file_is_read_in_blocks(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "_BLOCK", 9000)
+    monkeypatch.setattr(storage, "_CHUNK_ENTRIES", 9000)
     sheet, counts = draw_cells()
     with pd.option_context("future.infer_string", False):  # anndata cannot write pandas 3's strings
         cells = pd.DataFrame(sheet.to_dict("list"), sheet.index.tolist())

@@ -13,8 +13,8 @@ from scipy import stats
 
 from glminteract.arrays import Array, Matrix
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many.batch_solver import Observations, Solver, apply, block_products, inverse_root
-from glminteract.fitting.many.noise import Noise, block_members, largest_block
+from glminteract.fitting.many.solving.noise import Noise, block_members, largest_block
+from glminteract.fitting.many.solving.solver import Observations, Solver, apply, block_products, inverse_root
 
 _TRIM = 0.15
 _MARGIN = 0.01  # estimates keep this far from the correlations at which a block is singular

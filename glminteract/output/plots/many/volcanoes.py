@@ -12,13 +12,12 @@ from matplotlib.figure import Figure
 from glminteract.arrays import Array
 from glminteract.effects.description import Description
 from glminteract.fitting.many.reading.genes import best_names
-from glminteract.output.plots import canvas, labels, scales
-from glminteract.output.plots.canvas import BLUE, GREY, RED, Canvas
+from glminteract.output.plots import labels, scales
+from glminteract.output.plots.canvas import BLUE, GREY, MOST_VECTOR_POINTS, RED, Canvas, thin
 from glminteract.output.plots.captions import MOST_PANELS, panels_note
 from glminteract.output.text import footnotes, phrases
 
 _MOST_NAMED = 8
-_MOST_VECTOR_POINTS = 5000  # more make a slow, heavy picture
 _SMALLEST_P = 1e-300  # stands for a p-value that underflows
 
 
@@ -28,19 +27,19 @@ def draw_volcano(
     """Draw a panel for each comparison, and name the strongest responses. `colours` are for up and for down."""
     titles = phrases.titles(description, description.axes, MOST_PANELS)
     size, title_width = ((4.6, 3.8), 56) if len(titles) == 1 else ((3.4, 3.0), 40)
-    sheet = Canvas(ax, len(titles), size)
+    canvas = Canvas(ax, len(titles), size)
     panels = [table.iloc[place * n_responses : (place + 1) * n_responses] for place in range(len(titles))]
-    for each, title, rows in zip(sheet.axes, titles, panels, strict=True):
+    for each, title, rows in zip(canvas.axes, titles, panels, strict=True):
         _volcano(each, description, rows, colours)
         labels.set_title(each, title, title_width)
-    scales.share(sheet.axes, "x")
-    scales.share(sheet.axes, "y")
+    scales.share(canvas.axes, "x")
+    scales.share(canvas.axes, "y")
     keys = list(takewhile(lambda name: name != "mean", description.response_columns))  # the id, and any symbol
-    for each, rows in zip(sheet.axes, panels, strict=True):  # only now is it known which names would collide
+    for each, rows in zip(canvas.axes, panels, strict=True):  # only now is it known which names would collide
         strongest = rows.dropna(subset="p_value").nsmallest(_MOST_NAMED, "p_value")
         labels.name_points(each, *_coordinates(strongest), best_names(strongest[keys]).tolist())
-    sheet.label(phrases.capital(phrases.axis_label(description, "link")), "\N{MINUS SIGN}log₁₀ p")
-    return sheet.finish(*_caption(description, table), panels_note(len(table) // n_responses))
+    canvas.label(phrases.capital(phrases.axis_label(description, "link")), "\N{MINUS SIGN}log₁₀ p")
+    return canvas.finish(*_caption(description, table), panels_note(len(table) // n_responses))
 
 
 def _caption(description: Description, table: pd.DataFrame) -> list[str]:
@@ -65,7 +64,7 @@ def _volcano(ax: Axes, description: Description, rows: pd.DataFrame, colours: Se
     is_clear = rows["p_adjusted"].to_numpy() < 1 - description.level
     is_up = x > description.no_effect
     with np.errstate(divide="ignore"):
-        shown = canvas.thin(x if description.base is None else np.log(x), y)
+        shown = thin(x if description.base is None else np.log(x), y)
     kinds = [
         (~is_clear, GREY, 7, 0.45),
         (is_clear & is_up, colours[0], 12, 0.85),
@@ -73,7 +72,7 @@ def _volcano(ax: Axes, description: Description, rows: pd.DataFrame, colours: Se
     ]
     for is_own, colour, size, opacity in kinds:
         own = shown[is_own[shown]]
-        is_heavy = len(own) > _MOST_VECTOR_POINTS
+        is_heavy = len(own) > MOST_VECTOR_POINTS
         ax.scatter(x[own], y[own], s=size, color=colour, alpha=opacity, lw=0, rasterized=is_heavy, gid="estimate")
     ax.axvline(description.no_effect, color=GREY, linewidth=0.8, zorder=0)
     ax.margins(0.1, 0.06)

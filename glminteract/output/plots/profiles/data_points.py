@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from glminteract.arrays import Array
 from glminteract.effects.observed import Observed
-from glminteract.output.plots.arrangement import Chart
 from glminteract.output.plots.canvas import MARKERS
+from glminteract.output.plots.profiles.chart import Chart
 
 _MOST_POINTS = 500  # in an average panel; more would bury the estimates
 _FEWEST_BINS, _MOST_BINS, _ROWS_IN_A_BIN = 3, 12, 15

@@ -35,7 +35,7 @@ _CURVE_POINTS = 60
 
 def residuals(fits: ResponseFits, ax: Any) -> "Figure":
     """Draw the residuals of all responses, or of some that are spread evenly over their means."""
-    from glminteract.output.plots.checks import draw_residuals
+    from glminteract.output.plots.many.checks import draw_residuals
 
     step = fits.study.values.size // _MOST_RESIDUALS + 1
     rows = np.sort(np.argsort(fits.batch.mean)[::step])
@@ -45,7 +45,7 @@ def residuals(fits: ResponseFits, ax: Any) -> "Figure":
 
 def sample_map(study: Study, ax: Any) -> "Figure":
     """Draw the samples' principal components, marked by the main factors."""
-    from glminteract.output.plots.checks import draw_sample_map
+    from glminteract.output.plots.many.checks import draw_sample_map
 
     rows, factors = study.diagnosis.rows, {}
     for name in study.main_factors:
@@ -60,7 +60,7 @@ def sample_map(study: Study, ax: Any) -> "Figure":
 
 def term_p_values(model: Model, ax: Any) -> "Figure":
     """Draw the p-values of each term."""
-    from glminteract.output.plots.checks import draw_p_values
+    from glminteract.output.plots.many.checks import draw_p_values
 
     if not model.design.terms:
         raise GlmInteractError("The model has no terms, and so no p-values to draw.")
@@ -108,12 +108,10 @@ def heat_map(
 
     With `classes` the responses keep their order; without, like shapes go together.
     """
-    from glminteract.output.plots.genes.heat_maps import centre, draw_heat_map, order_by_shape
+    from glminteract.output.plots.many.heat_maps import centre, draw_heat_map, order_by_shape
 
     if len(places) > _MOST_ROWS:
         raise GlmInteractError(f"A heat map shows up to {_MOST_ROWS:,} responses, not {len(places):,}. Choose fewer.")
-    if not names:
-        raise GlmInteractError("The formula has no factor to make cells of. Name a variable in by=.")
     cells = _Means(model, places, names, options)
     n_groups, centring = 1, "Fitted means, less each row's average."
     if within_first:
@@ -145,7 +143,7 @@ def gene_panels(
     options: Mapping[str, Any],
 ) -> "Figure":
     """Draw a panel for each response."""
-    from glminteract.output.plots.genes.panels import Gene, Layout, draw_genes
+    from glminteract.output.plots.many.panels import Gene, Layout, draw_genes
     from glminteract.output.plots.scales import Line
 
     if len(places) > MOST_PANELS:

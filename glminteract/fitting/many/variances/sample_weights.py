@@ -13,7 +13,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many.batch_solver import Observations
+from glminteract.fitting.many.solving.solver import Observations
 
 _PRIOR_RESPONSES = 10
 _FEWEST_DF = 2  # with one residual df, a response's own variance takes up all that its residuals say

@@ -1,4 +1,4 @@
-"""Estimates along a horizontal axis: cell means over a factor, curves over a number, and event studies."""
+"""Draw a `Chart`: its panels, their axes, and each series as points or as a curve."""
 
 import math
 from typing import Any
@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glminteract.arrays import Array
-from glminteract.output.plots import canvas, data_points, intervals, labels, scales
-from glminteract.output.plots.arrangement import Chart
-from glminteract.output.plots.canvas import DASHES, GREY, MARKERS, Canvas
+from glminteract.output.plots import intervals, labels, scales
+from glminteract.output.plots.canvas import DASHES, GREY, MARKERS, Canvas, choose_panels, grid_for
 from glminteract.output.plots.captions import ARROWS, GAPS, interval_note, nulls, panels_note
 from glminteract.output.plots.labels import Ticks
+from glminteract.output.plots.profiles import data_points
+from glminteract.output.plots.profiles.chart import Chart
 from glminteract.output.text import phrases
 
 _WIDEST_PANEL, _WIDEST_FIGURE = 11, 13.5  # inches
@@ -22,13 +23,13 @@ _MOST_REMARKS = 40  # in one series; more would cover the panel
 
 def draw_profiles(chart: Chart, ax: Any) -> Figure:
     description = chart.description
-    cells = canvas.choose_panels(ax, list(description.scales), chart.n_panels)
+    cells = choose_panels(ax, list(description.scales), chart.n_panels)
     size, shape, ticks = _layout(chart, cells)
-    sheet = Canvas(ax, len(cells), size, shape)
+    canvas = Canvas(ax, len(cells), size, shape)
     numbers = np.array([chart.values(name) for name in ("estimate", "conf_low", "conf_high")], dtype=float)
     statuses = chart.values("status")
     has_arrows = False
-    for place, (each, (scale, panel)) in enumerate(zip(sheet.axes, cells, strict=True)):
+    for place, (each, (scale, panel)) in enumerate(zip(canvas.axes, cells, strict=True)):
         labels.set_title(each, chart.titles[panel], int(size[0] * 11))
         x = _horizontal(each, chart, ticks, size[0])
         if ticks and place < len(cells) - shape[1]:
@@ -43,8 +44,8 @@ def draw_profiles(chart: Chart, ax: Any) -> Figure:
             data = chart.data_of(series, panel)
             if data and scale == len(description.scales) - 1:
                 data_points.draw_data(each, chart, series, data, x)
-    _label(sheet, chart, cells)
-    _legend(sheet, chart)
+    _label(canvas, chart, cells)
+    _legend(canvas, chart)
 
     notes = []
     if np.isfinite(numbers[1:]).any():
@@ -53,7 +54,7 @@ def draw_profiles(chart: Chart, ax: Any) -> Figure:
         notes.append(ARROWS)
     if chart.reference is not None:
         notes.append(f"Open point: the reference, {phrases.cell({chart.axis.name: chart.reference})}.")
-    return sheet.finish(*notes, data_points.data_note(chart), panels_note(chart.n_panels + chart.n_left_out))
+    return canvas.finish(*notes, data_points.data_note(chart), panels_note(chart.n_panels + chart.n_left_out))
 
 
 def _layout(chart: Chart, cells: list[tuple[int, int]]) -> tuple[tuple[float, float], tuple[int, int], Ticks | None]:
@@ -64,7 +65,7 @@ def _layout(chart: Chart, cells: list[tuple[int, int]]) -> tuple[tuple[float, fl
         width, height = 3.4, 2.5
     else:
         width, height = 2.5, 2.0
-    rows, columns = canvas.grid_for(cells)
+    rows, columns = grid_for(cells)
     if chart.kind == "curves":
         return (width, height), (rows, columns), None
     width = max(width, min(len(chart.axis.levels) * (0.05 + 0.1 * chart.n_series), _WIDEST_PANEL))
@@ -104,10 +105,10 @@ def _vertical(ax: Axes, chart: Chart) -> None:
     intervals.draw_nulls(ax, "y", nulls(chart.description))
 
 
-def _label(sheet: Canvas, chart: Chart, cells: list[tuple[int, int]]) -> None:
+def _label(canvas: Canvas, chart: Chart, cells: list[tuple[int, int]]) -> None:
     """Give panels of one scale the same limits, and name their axes."""
-    description, by_scale = chart.description, sheet.by_scale(cells)
-    scales.share(sheet.axes, "x")
+    description, by_scale = chart.description, canvas.by_scale(cells)
+    scales.share(canvas.axes, "x")
     across = phrases.name_of(chart.axis)
     if chart.line:
         across += chart.line.unit
@@ -117,14 +118,14 @@ def _label(sheet: Canvas, chart: Chart, cells: list[tuple[int, int]]) -> None:
         scales.share(axes, "y")
         label = phrases.capital(phrases.axis_label(description, description.scales[scale]))
         if len(by_scale) == 1:
-            sheet.label(across, label)
+            canvas.label(across, label)
             return
         for each in axes:
             each.set_ylabel(labels.literal(label, 33 if len(cells) == 2 else 24))
-    sheet.label(across, "")
+    canvas.label(across, "")
 
 
-def _legend(sheet: Canvas, chart: Chart) -> None:
+def _legend(canvas: Canvas, chart: Chart) -> None:
     if not chart.series:
         return
     handles = []
@@ -133,7 +134,7 @@ def _legend(sheet: Canvas, chart: Chart) -> None:
             handles.append(Line2D([], [], color=colour, linestyle=DASHES[series]))
         else:
             handles.append(Line2D([], [], color=colour, marker=MARKERS[series]))
-    sheet.legend(handles, chart.names(chart.series), phrases.name_of(chart.series))
+    canvas.legend(handles, chart.names(chart.series), phrases.name_of(chart.series))
 
 
 def _points(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, status: Array) -> bool:

@@ -10,13 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glminteract.arrays import Array
-from glminteract.output.plots import canvas, labels, scales
-from glminteract.output.plots.canvas import BLUE, COLOURS, COUNTS, GREY, MARKERS, RED, Canvas
+from glminteract.output.plots import labels, scales
+from glminteract.output.plots.canvas import BLUE, COLOURS, COUNTS, GREY, MARKERS, MOST_VECTOR_POINTS, RED, Canvas, thin
 from glminteract.output.plots.captions import MOST_PANELS, panels_note
 from glminteract.output.plots.labels import Ticks
 
 _SIZE = (4.8, 3.4)
-_MOST_VECTOR_POINTS = 5000  # more make a slow, heavy picture
 _CURVE_POINTS = 1000
 _MOST_NAMED = 10
 _MOST_NAMED_ON_MAP = 40
@@ -25,55 +24,55 @@ _P_BINS = 20
 
 def draw_residuals(fitted: Array, residuals: Array, note: str, ax: Any) -> Figure:
     """Draw standardised residuals against fitted values."""
-    sheet = Canvas(ax, 1, _SIZE)
-    (panel,) = sheet.axes
+    canvas = Canvas(ax, 1, _SIZE)
+    (panel,) = canvas.axes
     is_known = np.isfinite(fitted + residuals)
     x, y = fitted[is_known], residuals[is_known]
-    if len(x) <= _MOST_VECTOR_POINTS:
+    if len(x) <= MOST_VECTOR_POINTS:
         panel.scatter(x, y, s=7, color=BLUE, alpha=0.35, linewidths=0, gid="data")
     else:
         bins = panel.hexbin(x, y, gridsize=55, bins="log", cmap=COUNTS, linewidths=0.2, gid="data")
         bar = panel.figure.colorbar(bins, ax=panel, label="Residuals in each bin", format="{x:g}")
         bar.ax.tick_params(labelsize="small")
     panel.axhline(0, color=GREY, linewidth=0.8)
-    sheet.label("Fitted value", "Standardised residual")
-    return sheet.finish(note)
+    canvas.label("Fitted value", "Standardised residual")
+    return canvas.finish(note)
 
 
 def draw_variances(responses: pd.DataFrame, ax: Any) -> Figure:
     """Draw each response's variance, and the prior, against the trend's covariate or else the mean."""
-    sheet = Canvas(ax, 1, _SIZE)
-    (panel,) = sheet.axes
+    canvas = Canvas(ax, 1, _SIZE)
+    (panel,) = canvas.axes
     along, x_label = ("trend", "Covariate of the trend") if "trend" in responses else ("mean", "Mean")
     varies = responses["variance"].to_numpy() > 0
     x, variance, prior = responses.loc[varies, [along, "variance", "variance_prior"]].to_numpy().T
-    points = _cloud(panel, x, variance, canvas.thin(x, np.log(variance)))
+    points = _cloud(panel, x, variance, thin(x, np.log(variance)))
     scales.use_log(panel, "y")
-    sheet.label(x_label, "Residual variance")
+    canvas.label(x_label, "Residual variance")
     if np.isfinite(prior).any():
         ranks = np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).astype(int))
         order = np.argsort(x)[ranks]
         (line,) = panel.plot(x[order], prior[order], color=RED, linewidth=1.8, gid="prior")
-        sheet.legend([points, line], ["responses", "prior"])
+        canvas.legend([points, line], ["responses", "prior"])
     if varies.all():
-        return sheet.finish()
-    return sheet.finish(f"Responses without a residual variance are left out: {np.count_nonzero(~varies):,}.")
+        return canvas.finish()
+    return canvas.finish(f"Responses without a residual variance are left out: {np.count_nonzero(~varies):,}.")
 
 
 def draw_mean_variance(log_count: Array, root_sd: Array, curve: tuple[Array, Array], ax: Any) -> Figure:
     """Draw the curve that the weights of counts are read from."""
-    sheet = Canvas(ax, 1, _SIZE)
-    (panel,) = sheet.axes
-    points = _cloud(panel, log_count, root_sd, canvas.thin(log_count, root_sd))
+    canvas = Canvas(ax, 1, _SIZE)
+    (panel,) = canvas.axes
+    points = _cloud(panel, log_count, root_sd, thin(log_count, root_sd))
     (line,) = panel.plot(*curve, color=RED, linewidth=1.8, gid="curve")
     scales.include(panel, "y", [0])
-    sheet.label("Mean log₂ count", "Square root of the residual SD")
-    sheet.legend([points, line], ["genes", "curve"])
-    return sheet.finish("The weights come from the curve. If it dips at the lowest counts, raise min_count.")
+    canvas.label("Mean log₂ count", "Square root of the residual SD")
+    canvas.legend([points, line], ["genes", "curve"])
+    return canvas.finish("The weights come from the curve. If it dips at the lowest counts, raise min_count.")
 
 
 def _cloud(ax: Axes, x: Array, y: Array, shown: Array) -> Any:
-    is_heavy = len(shown) > _MOST_VECTOR_POINTS
+    is_heavy = len(shown) > MOST_VECTOR_POINTS
     return ax.scatter(x[shown], y[shown], s=7, color=BLUE, alpha=0.35, linewidths=0, rasterized=is_heavy, gid="data")
 
 
@@ -81,8 +80,8 @@ def draw_samples(samples: pd.DataFrame, limit: float, ax: Any) -> Figure:
     """Draw the spread of each sample's residuals, and name those above the limit."""
     width = float(np.clip(0.16 * len(samples), 4.8, 11))
     ticks = Ticks.across([str(name) for name in samples.index], width)
-    sheet = Canvas(ax, 1, (width, 2.9 + ticks.height))
-    (panel,) = sheet.axes
+    canvas = Canvas(ax, 1, (width, 2.9 + ticks.height))
+    (panel,) = canvas.axes
     x, spread = np.arange(len(samples)), samples["spread"].to_numpy()
     colours = np.where(samples["stands_out"], RED, BLUE).tolist()
     panel.vlines(x, 0, spread, colors=colours, linewidth=1, alpha=0.6)
@@ -93,8 +92,8 @@ def draw_samples(samples: pd.DataFrame, limit: float, ax: Any) -> Figure:
     ticks.put(panel.xaxis, width + 0.2)
     panel.tick_params(axis="x", labelsize="x-small")
     scales.include(panel, "y", [0])
-    sheet.label("Sample", "Spread of standardised residuals")
-    return sheet.finish("A spread near 1 is what the model expects. Samples above the dashed line stand out.")
+    canvas.label("Sample", "Spread of standardised residuals")
+    return canvas.finish("A spread near 1 is what the model expects. Samples above the dashed line stand out.")
 
 
 def _name(ax: Axes, name: Any, point: tuple[float, float]) -> None:
@@ -105,8 +104,8 @@ def draw_sample_map(
     places: pd.DataFrame, shares: Sequence[float], factors: Mapping[str, pd.Categorical], note: str, ax: Any
 ) -> Figure:
     """Draw the samples at their two coordinates. The first factor gives colours, and the second shapes."""
-    sheet = Canvas(ax, 1, (4.8, 4.0))
-    (panel,) = sheet.axes
+    canvas = Canvas(ax, 1, (4.8, 4.0))
+    (panel,) = canvas.axes
     x, y = places.to_numpy().T
     colours, markers = np.full(len(x), BLUE), np.full(len(x), MARKERS[0])
     handles, texts = [], []
@@ -127,10 +126,10 @@ def draw_sample_map(
     panel.set_aspect("equal", adjustable="datalim")
     if len(x) <= _MOST_NAMED_ON_MAP:
         _name_apart(panel, places.index, x, y)
-    sheet.label(f"Component 1 ({shares[0]:.0%})", f"Component 2 ({shares[1]:.0%})")
+    canvas.label(f"Component 1 ({shares[0]:.0%})", f"Component 2 ({shares[1]:.0%})")
     if handles:
-        sheet.legend(handles, texts)
-    return sheet.finish(note)
+        canvas.legend(handles, texts)
+    return canvas.finish(note)
 
 
 def _name_apart(ax: Axes, names: pd.Index, x: Array, y: Array) -> None:
@@ -148,8 +147,8 @@ def _name_apart(ax: Axes, names: pd.Index, x: Array, y: Array) -> None:
 def draw_p_values(p_values: Mapping[str, Array], ax: Any) -> Figure:
     """Draw a histogram of the unadjusted p-values of each test."""
     titles = list(p_values)[:MOST_PANELS]
-    sheet = Canvas(ax, len(titles), _SIZE if len(titles) == 1 else (3.0, 2.5))
-    for panel, title in zip(sheet.axes, titles, strict=True):
+    canvas = Canvas(ax, len(titles), _SIZE if len(titles) == 1 else (3.0, 2.5))
+    for panel, title in zip(canvas.axes, titles, strict=True):
         tested = p_values[title][~np.isnan(p_values[title])]
         panel.hist(tested, _P_BINS, range=(0, 1), color=BLUE, rwidth=0.92)
         panel.axhline(len(tested) / _P_BINS, color=RED, linestyle="--", linewidth=1, gid="uniform")
@@ -157,8 +156,8 @@ def draw_p_values(p_values: Mapping[str, Array], ax: Any) -> Figure:
         if not len(tested):
             panel.text(0.5, 0.5, "no test", ha="center", color=GREY, transform=panel.transAxes)
         labels.set_title(panel, title, 36)
-    sheet.label("p-value", "Responses")
-    return sheet.finish(
+    canvas.label("p-value", "Responses")
+    return canvas.finish(
         "Without effects, the bars would reach the dashed line. Effects make a peak at 0; "
         "a peak elsewhere suggests that the model lacks something.",
         panels_note(len(p_values)),

@@ -13,9 +13,9 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.families import read_family
 from glminteract.models.adapters import as_model
-from glminteract.models.foreign.adopting import adopt
+from glminteract.models.foreign.adopting import FIXED_SCALE, adopt
 from glminteract.models.foreign.reading import model_of
-from glminteract.models.foreign.reconciling import FIXED_SCALE, reconcile
+from glminteract.models.foreign.reconciling import reconcile
 from glminteract.models.foreign.refitting import Refit, ignored_note, refit
 from glminteract.models.model import Model
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.fitting.many.batched import Batch, fit_batch
-from glminteract.fitting.many.blocks import consensus_correlation
-from glminteract.fitting.many.sample_weights import estimate_sample_weights
+from glminteract.fitting.many.solving.batch import Batch, fit_batch
+from glminteract.fitting.many.variances.correlation import consensus_correlation
+from glminteract.fitting.many.variances.sample_weights import estimate_sample_weights
 
 
 @dataclass(frozen=True)

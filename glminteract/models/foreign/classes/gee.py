@@ -26,9 +26,10 @@ from glminteract.inference.covariance import Covariance
 from glminteract.inference.sandwich import automatic_sandwich
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.adopting import adopt, is_regular
+from glminteract.models.foreign.dispatch import PENALIZED
 from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.reading import model_of
-from glminteract.models.foreign.refitting import Refit, refit
+from glminteract.models.foreign.refitting import Refit, read_sample, refit
 from glminteract.models.model import Model
 
 _SAME = 1e-3  # in units of the information; statsmodels' inverse keeps far more digits of a design that we accept
@@ -38,7 +39,7 @@ _SAME = 1e-3  # in units of the information; statsmodels' inverse keeps far more
 def _(result: Any) -> Model:
     model = model_of(result)
     if "converged" not in vars(result):  # which is all that tells a result of fit_regularized
-        raise GlmInteractError("A penalized fit has no ordinary covariance. Use .fit().")
+        raise GlmInteractError(PENALIZED)
     if model.constraint is not None:
         raise GlmInteractError("A constrained fit has no ordinary covariance. Leave out constraint=.")
     groups = read_groups(model.groups)
@@ -93,8 +94,8 @@ def _grouping(own: Refit) -> tuple[Grouping, Array]:
     """Return the whitened groups, and statsmodels' bread D'V^-1 W D, for the orthonormal columns of our own fit."""
     model, family, solution = own.result.model, own.fit.family, own.fit.solution
     to_columns = solution.to_columns(solution.whitener)
-    offset = sum(vars(model)[name] for name in ("offset", "exposure") if vars(model).get(name) is not None)
-    mean, slope = family.link.inverse(model.exog @ own.coefficients + offset)
+    eta, offset = model.exog @ own.coefficients, read_sample(model, ["offset", "exposure"]).offset
+    mean, slope = family.link.inverse(eta if offset is None else eta + offset)
     deviation = np.sqrt(family.variance(mean))
     weights = np.ones(len(mean)) if model.weights is None else np.asarray(model.weights, dtype=float)
     rows = np.column_stack([model.exog @ to_columns * slope[:, None], model.endog - mean])

@@ -52,8 +52,8 @@ def draw_heat_map(
     height = float(np.clip(LINE * len(names), 1.6, _TALLEST))
     across, down = Ticks.across(cells, width), Ticks.down(names)
     margins = down.width + 1.0 + Ticks.down(classes).width
-    sheet = Canvas(ax, 1, (width + margins, height + across.height + 0.3))
-    (panel,) = sheet.axes
+    canvas = Canvas(ax, 1, (width + margins, height + across.height + 0.3))
+    (panel,) = canvas.axes
 
     sizes = np.abs(centred[np.isfinite(centred)])
     limit = float(np.quantile(sizes, _SATURATED)) if sizes.any() else 1.0
@@ -68,10 +68,10 @@ def draw_heat_map(
     bar = panel.figure.colorbar(image, ax=panel, extend="both", shrink=min(2.5 / height, 1), aspect=18)
     bar.set_label(labels.literal(colour_label, 44), fontsize="small")
     bar.ax.tick_params(labelsize="small")
-    sheet.label(x_label, "")
+    canvas.label(x_label, "")
     if np.isnan(centred).any():
         caption = [*caption, "Grey: not estimable."]
-    return sheet.finish(*caption)
+    return canvas.finish(*caption)
 
 
 def _divide(ax: Axes, classes: Array) -> None:

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import CHUNK, Array, Matrix
-from glminteract.fitting.many.noise import Noise
+from glminteract.fitting.many.solving.noise import Noise
 
 _WORST_CONDITION = 1e6  # of normal equations that keep ten digits
 _LOST = 1e-7  # a direction is lost when the observed samples hold less than this of its length

@@ -6,8 +6,8 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many.batch_solver import Observations
-from glminteract.fitting.many.noise import block_members, largest_block
+from glminteract.fitting.many.solving.noise import block_members, largest_block
+from glminteract.fitting.many.solving.solver import Observations
 from glminteract.limits import check_limit
 
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glminteract.arrays import Array
-from glminteract.output.plots import labels, scales
+from glminteract.output.plots import intervals, labels, scales
 from glminteract.output.plots.canvas import GREY, MARKERS, Canvas
 from glminteract.output.plots.labels import Ticks
 
@@ -53,8 +53,8 @@ def draw_genes(genes: Sequence[Gene], layout: Layout, y_label: str, caption: Seq
     """Draw each response on a scale of its own."""
     width, height = (4.2, 3.3) if len(genes) <= 2 else (2.9, 2.3)
     width = float(np.clip(len(layout.levels) * (0.2 + 0.2 * len(layout.series)), width, 6))
-    sheet = Canvas(ax, len(genes), (width, height))
-    for panel, gene in zip(sheet.axes, genes, strict=True):
+    canvas = Canvas(ax, len(genes), (width, height))
+    for panel, gene in zip(canvas.axes, genes, strict=True):
         grid, sample_x = layout.grid.put(panel), layout.grid.on_axis(layout.sample_x)
         if layout.levels:
             sample_x = sample_x + layout.shift(layout.sample_series) + _BESIDE / len(layout.series) ** 0.5
@@ -69,13 +69,13 @@ def draw_genes(genes: Sequence[Gene], layout: Layout, y_label: str, caption: Seq
             scales.include(panel, "x", [-0.4, len(layout.levels) - 0.6])
             Ticks.across(layout.levels, width - 0.4).put(panel.xaxis, width)
 
-    sheet.label(layout.x_name, y_label)
+    canvas.label(layout.x_name, y_label)
     if len(layout.series) > 1:
         handles = [
             Line2D([], [], color=layout.colours[each], marker=MARKERS[each]) for each in range(len(layout.series))
         ]
-        sheet.legend(handles, layout.series, layout.series_name)
-    return sheet.finish(*caption)
+        canvas.legend(handles, layout.series, layout.series_name)
+    return canvas.finish(*caption)
 
 
 def _subject_paths(layout: Layout, x: Array) -> list[Array]:
@@ -106,8 +106,7 @@ def _means(ax: Axes, layout: Layout, grid: Array, gene: Gene, series: int) -> No
     colour = layout.colours[series]
     estimate, low, high = gene.estimate[series], gene.low[series], gene.high[series]
     if not layout.levels:
-        ax.fill_between(grid, low, high, color=colour, alpha=0.18, linewidth=0, gid="interval")
-        ax.plot(grid, estimate, color=colour, linewidth=1.8, gid="estimate")
+        intervals.draw_band(ax, grid, np.array([estimate, low, high]), colour, "-")
         return
     x = grid + layout.shift(series)
     ax.vlines(x, low, high, color=colour, linewidth=1.6, gid="interval")

@@ -12,7 +12,7 @@ from scipy import optimize, special
 
 from glminteract.arrays import Array
 from glminteract.distributions import f_tail
-from glminteract.fitting.many.smoothers import lowess, natural_spline
+from glminteract.fitting.many.variances.smoothers import lowess, natural_spline
 
 _FLOOR = 1e-5  # of the median variance; the logarithm of a variance near 0 would swamp the moments
 _TAILS = np.array([0.05, 0.10])  # the shares that the robust prior Winsorizes, below and above

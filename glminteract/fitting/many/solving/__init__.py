@@ -1,0 +1,1 @@
+"""Generalized least squares for thousands of responses at once, each with its own weights and gaps."""

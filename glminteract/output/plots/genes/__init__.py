@@ -1,1 +1,0 @@
-"""Plots of chosen responses: a panel for each, or a heat map of them all."""

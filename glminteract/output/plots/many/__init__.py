@@ -1,0 +1,1 @@
+"""Plots of many responses: checks of the fit, volcanoes, and panels or heat maps of chosen ones."""
