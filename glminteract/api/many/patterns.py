@@ -10,7 +10,7 @@ import pandas as pd
 from glminteract.api.estimates import Estimates
 from glminteract.api.many.calls import check_alpha
 from glminteract.api.many.plotting import heat_map
-from glminteract.api.questions import At, compare, means, slopes
+from glminteract.api.questions import At, compare, slopes
 from glminteract.api.tests import strongest
 from glminteract.arrays import Array
 from glminteract.effects.patterns import NO_EVIDENCE, class_names, classify
@@ -49,17 +49,22 @@ class Patterns(Shown):
     ['response', 'effect in F', 'effect in M']
     """
 
-    def __init__(self, effects: Estimates, names: list[str], alpha: float, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, effects: Estimates, names: list[str], alpha: float, options: Mapping[str, Any], first: Any
+    ) -> None:
         (answer,) = effects._answers
         self.effects, self._names, self._alpha, self._options = effects, names, alpha, options
         self._model, self._description = answer.model, answer.description
         self._levels = list(self._description.axes[0].levels)
-        self._level_names = _name_levels(self._levels)
+        self._order = list(range(len(self._levels)))
+        if first is not None:
+            self._order.insert(0, self._order.pop(find_level(self._levels, first, f"level of {names[0]}")))
+        self._level_names = _name_levels([self._levels[place] for place in self._order])
         tests = effects.contrast("reference", over=names[0]).joint_test().table
         self._classes = self._classify(tests["p_adjusted"].to_numpy())
 
         uncertainty = self._model.uncertainty
-        estimates = dict(zip(self._headings(), self._by_response(effects, "estimate"), strict=True))
+        estimates = dict(zip(self._headings(), self._by_response("estimate"), strict=True))
         parts = [tests[list(uncertainty.response_keys())], pd.DataFrame(estimates), tests[["scale", *_TEST_COLUMNS]]]
         if self._has_shapes:
             parts.append(self._classes)
@@ -82,15 +87,17 @@ class Patterns(Shown):
             place = f"at {self._names[0]} ="
         return [f"{contrast} {place} {level}" for level in self._level_names for contrast in contrasts]
 
-    def _by_response(self, estimates: Estimates, column: str) -> Array:
-        return estimates.table[column].to_numpy().reshape(-1, self._model.n_responses)
+    def _by_response(self, column: str) -> Array:
+        """Return a column of the simple effects, in the order of the headings, by responses."""
+        by_level = self.effects.table[column].to_numpy().reshape(len(self._levels), -1)
+        return by_level[self._order].reshape(-1, self._model.n_responses)
 
     def _classify(self, p_interaction: Array) -> pd.Series:
         if self._has_shapes:
             sums = self.effects.contrast({"sum": dict.fromkeys(self._levels, 1)}, over=self._names[0])
             codes = classify(
-                self._by_response(self.effects, "estimate"),
-                self._by_response(self.effects, "p_adjusted") < self._alpha,
+                self._by_response("estimate"),
+                self._by_response("p_adjusted") < self._alpha,
                 p_interaction < self._alpha,
                 sums.table["p_value"].to_numpy() < self._alpha,
             )
@@ -156,7 +163,7 @@ class Patterns(Shown):
 
         ranked = self._classes.iloc[by_strength(self.table)]
         chosen = ranked[ranked != NO_EVIDENCE].groupby(ranked, observed=True).head(max(n_shown // len(found), 1))
-        first, second = self._by_response(self.effects, "estimate")[:, chosen.index]
+        first, second = self._by_response("estimate")[:, chosen.index]
         chosen = chosen.iloc[np.lexsort([second - first, chosen.cat.codes])]
         classes = [f"{name} ({found[name]:,})" for name in chosen]
         return draw(chosen.index.to_numpy(), classes=classes)
@@ -249,19 +256,11 @@ def patterns(
     options: dict[str, Any] = {"at": at, "inference": inference}
     if average != "balanced":
         options["average"] = average
+    references = {names[1]: reference}
     if isinstance(reference, Mapping):
         references = read_references(model.rows, Query(), names, reference)
-        reference = references.get(names[1])
-        if names[0] in references:
-            options["at"] = _with_first(model, names[0], references[names[0]], at)
-    return Patterns(_simple_effects(model, names[0], names[1], reference, options), names, alpha, options)
-
-
-def _with_first(model: Model, name: str, level: Any, at: At) -> dict[str, Any]:
-    """Put one of a variable's levels before its others."""
-    levels = list(means(model, name, at=at)._answers[0].description.axes[0].levels)
-    levels.insert(0, levels.pop(find_level(levels, level, f"level of {name}")))
-    return {**(at or {}), name: levels}
+    effects = _simple_effects(model, names[0], names[1], references.get(names[1]), options)
+    return Patterns(effects, names, alpha, options, references.get(names[0]))
 
 
 def _name_levels(levels: list[Any]) -> list[str]:
