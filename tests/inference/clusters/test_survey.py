@@ -69,6 +69,14 @@ def test_nothing_of_the_likelihood_applies():
         gi.means(fit, "B", inference="score")
 
 
+def test_units_may_be_numbered_within_their_strata():
+    data = DATA.assign(number=(DATA.g % 4).where(DATA.index != 7), g=DATA.g.where(DATA.index != 7), lone=DATA.g == 6)
+    nested, plain = (gi.glm("y ~ lone + B * x", data, **DESIGN | {"cluster": name}) for name in ("number", "g"))
+    assert_allclose(nested.bse, plain.bse)
+    assert "24 sampling units in 6 strata" in str(gi.anova(nested))
+    assert "number = 2 in stratum 1" in gi.compare(nested, "lone").table.reason[0]
+
+
 def test_a_design_with_too_few_df_gives_no_errors():
     table = gi.means(gi.glm("y ~ B * x", DATA[DATA.g < 4], **DESIGN), "B").table
     assert table.std_error.isna().all()
@@ -78,7 +86,6 @@ def test_a_design_with_too_few_df_gives_no_errors():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cluster": DATA.g % 4}, "g = 0, 1, 2 and 1 more can be found in several"),
         ({"strata": DATA.stratum.where(DATA.g != 3, 9)}, "only one in 9"),
         ({"sampling_weights": DATA.w - 1}, "not negative"),
         ({"cluster": ["g", "A"]}, "first stage"),
