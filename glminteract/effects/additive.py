@@ -113,7 +113,8 @@ def additive_measures(logs: Answer) -> Answer:
     why_undefined = "the separate effects sum to zero, so the index is undefined"
     functions = mapped(logs.model, ratios.functions, _Measures(picks), why_undefined)
     is_index = np.tile([False, False, True], picks.shape[1])
-    functions = replace(functions, working=WorkingScale(Link(links.Log()), (0, np.inf), is_index))
+    working = WorkingScale(Link(links.Log()), (0, np.inf), is_index)
+    functions = replace(functions, working=working, n_measures=len(MEASURES))
 
     notes = [
         *logs.description.notes,
@@ -131,7 +132,7 @@ def additive_measures(logs: Answer) -> Answer:
         notes.append(
             f"{listing(protective)} {'are' if len(protective) > 1 else 'is'} protective against the reference "
             f"({references}), which makes these measures hard to read: a synergy index above 1 may then go with a "
-            "negative RERI, and a negative one has no interval. Give the cell of lowest risk as reference=."
+            "negative RERI, and a negative one may have no interval. Give the cell of lowest risk as reference=."
         )
     exposures = [contrast_axis([axis], "reference")[0] for axis in (first, second)]
     axes = [*groups, *exposures, Axis("measure", MEASURES)]

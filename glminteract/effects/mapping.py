@@ -1,7 +1,7 @@
 """Nonlinear functions of a table's rows: logarithms for ratios, RERI, and the user's own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +21,8 @@ Map: TypeAlias = Callable[[Array], tuple[Array, Matrix]]
 
 _STEP = 1e-3  # in standard errors. Four-point differences then keep about ten digits.
 _LEAST_STEP = 1e-7  # of the value, above its rounding
+_PRECISION = 1e-9  # of such differences
+_MOST_DIFFERENCES = 200  # rows times results; constrained fits would call a larger function for seconds
 _EDGE_GAP = 1e-8  # the solver's barrier keeps a mean about 1e-10 from the edge of its range
 
 
@@ -97,7 +99,14 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
     status[is_undefined] = NOT_ESTIMABLE
     reasons |= dict.fromkeys(np.flatnonzero(is_undefined).tolist(), why_undefined)
     jacobian = _finite(gradient) @ dense(rows.jacobian)
-    return Functions(values, jacobian, status, _MappedAt(rows, function), max(rows.precision, 1e-9), reasons)
+    functions = Functions(values, jacobian, status, _MappedAt(rows, function), max(rows.precision, _PRECISION), reasons)
+    if not isinstance(function, Differenced):
+        return replace(functions, n_points=rows.n_points)
+    if len(rows) * len(values) > _MOST_DIFFERENCES:
+        return replace(functions, n_points=np.inf)
+    slopes = dense(rows.jacobian)
+    tangents = Functions(evaluated.estimate[:, 0] - slopes @ model.parameters, slopes, inner)
+    return replace(functions, n_points=rows.n_points, outermost=_MappedAt(tangents, function))
 
 
 def _at_their_edges(evaluated: Evaluated) -> Array:

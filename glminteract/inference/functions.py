@@ -69,6 +69,9 @@ class Functions:
     locate: Locator = anywhere
     working: WorkingScale | None = None
     weights: Matrix | None = None  # None leaves the base as it is
+    n_points: float = 1  # that a replay visits, which tells what it costs
+    outermost: Replay | None = None  # the user's own function, of rows that are taken as linear: a cheap replay
+    n_measures: int = 1  # each run of this many rows has one null hypothesis, and measures it on different scales
     _products: dict[int, tuple[Array, Array]] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -84,17 +87,22 @@ class Functions:
     def is_linear(self) -> bool:
         return self.replay is None
 
+    @property
+    def outermost_alone(self) -> "Functions":
+        """These rows, as if only the user's own function were curved."""
+        return replace(self, replay=self.outermost)
+
     def combined(self, weights: Matrix) -> "Functions":
         """Return weighted sums of these rows."""
         weights = sparse.csr_array(weights)
         if self.weights is not None:
             weights = weights @ self.weights
-        return replace(self, weights=weights, working=None)
+        return replace(self, weights=weights, working=None, n_measures=1)
 
     def take(self, rows: Array | slice) -> "Functions":
         """Return some of these rows."""
         working = self.working and replace(self.working, applies=self.working.applies[rows])
-        return replace(self, weights=self.weight_matrix[rows], working=working)
+        return replace(self, weights=self.weight_matrix[rows], working=working, n_measures=1)
 
     @cached_property
     def weight_matrix(self) -> Matrix:

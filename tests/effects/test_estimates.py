@@ -254,7 +254,8 @@ def test_additive_interaction_follows_its_definitions(data):
     assert table["estimate"].tolist() == pytest.approx(
         [r11 - r10 - r01 + 1, (r11 - r10 - r01 + 1) / r11, (r11 - 1) / (r10 + r01 - 2)]
     )
-    births = gi.additive_interaction(gi.glm("low ~ smoke * ui + lwt", public("birthwt"), "binomial"), "smoke", "ui")
+    fit = gi.glm("low ~ smoke * ui + lwt", public("birthwt"), "binomial")
+    births = gi.additive_interaction(fit, "smoke", "ui", inference="classical")
     index = births.table.iloc[2]
     assert index["conf_low"] == pytest.approx(
         index["estimate"] * np.exp(-1.959964 * index["std_error"] / index["estimate"])

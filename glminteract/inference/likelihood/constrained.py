@@ -19,6 +19,9 @@ from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncert
 
 ALL_ALIKE = "the outcomes that could show it are all alike"
 
+_DISAGREEMENT = 0.2  # between two statistics, as between p-values of 0.04 and 0.06
+_DECISIVE = 4.0  # larger statistics all lead to one conclusion
+
 # The default spends no more than about a minute on a table. A row's work is about rank^2 + _OVERHEAD.
 MOST_RANK = 300
 _MOST_WORK = 1e7
@@ -71,26 +74,43 @@ class Constrained(Uncertainty):
     def _solver(self, *, at_limit: bool) -> Solver:
         """Return the solver of rows that have a standard error, or of those that are at a limit."""
 
+    @property
+    def _counts_events(self) -> bool:
+        return True
+
     def _can_afford(self, n_rows: int) -> bool:
         return True
 
+    def _stretch(self, functions: Functions, evaluated: Evaluated) -> Array:
+        """Return the factors by which the rows' errors exceed those on the solver's surface."""
+        return np.ones(len(functions))
+
     def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
         wald = self.wald.pivot(functions, evaluated)
+        has_error = ~np.isnan(evaluated.error[:, 0])
         is_chosen = self._choose(functions, evaluated)
+        if functions.n_measures > 1:
+            is_chosen = is_chosen | (has_error & _need_one_test(wald, is_chosen, functions.n_measures))
         if not is_chosen.any():
             return wald
         if not self._can_afford(is_chosen.sum()):
             wald.method = _TOO_LARGE
             return wald
-        has_error = ~np.isnan(evaluated.error[:, 0])
         shares = []
         for at_limit, rows in ((False, is_chosen & has_error), (True, is_chosen & ~has_error)):
             if rows.any():
                 shares.append((self._solver(at_limit=at_limit), rows))
         method = self.row_method
         if (has_error & ~is_chosen).any():
-            method = f"{self.row_method} where events are few (and Wald's method elsewhere)"
-        return ConstrainedPivot(wald, functions, evaluated, shares, wald.df, method)
+            is_curvature = functions.outermost or functions.n_measures > 1 or not self._counts_events
+            condition = "a row is curved" if is_curvature else "events are few"
+            method = f"{self.row_method} where {condition} (and Wald's method elsewhere)"
+        df, stretch = wald.df, self._stretch(functions, evaluated)
+        if functions.n_measures > 1:  # the first measure speaks for all, so that they get one p-value
+            first = np.arange(len(functions)) // functions.n_measures * functions.n_measures
+            speaker = np.where(is_chosen & has_error[first], first, np.arange(len(functions)))
+            df, stretch = df[speaker], stretch[speaker]
+        return ConstrainedPivot(wald, functions, evaluated, shares, df, stretch, method)
 
     def _joint(self, restriction: Restriction, surface: Surface) -> Joint:
         chi2, df = joint_statistic(surface, restriction.functions, restriction.null)
@@ -99,6 +119,13 @@ class Constrained(Uncertainty):
         reason = "the fit constrained to this hypothesis did not converge"
         name = "chi-square" if np.isinf(self.df).all() else "F"
         return Joint(np.array([chi2]), np.array([df]), self.df, OK, reason, f"{self.joint_method} {name}")
+
+
+def _need_one_test(wald: Pivot, is_chosen: Array, n_measures: int) -> Array:
+    """Mark all measures of a hypothesis if any needs a constrained fit, or if their Wald tests disagree."""
+    sizes = np.minimum(np.abs(wald.statistic(None)), _DECISIVE).reshape(-1, n_measures)
+    disagree = np.fmax.reduce(sizes, axis=1) - np.fmin.reduce(sizes, axis=1) > _DISAGREEMENT
+    return np.repeat(disagree | is_chosen.reshape(-1, n_measures).any(axis=1), n_measures)
 
 
 def is_mean(functions: Functions) -> Array:

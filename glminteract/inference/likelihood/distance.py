@@ -7,16 +7,17 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.fitting.glm_fit import GlmFit
+from glminteract.inference.clusters.two_way import TwoWay
 from glminteract.inference.covariance import lengths
 from glminteract.inference.functions import Evaluated, Functions
+from glminteract.inference.likelihood.bending import bent_rows
 from glminteract.inference.likelihood.constrained import Constrained, affords, is_mean, thin_rows
 from glminteract.inference.likelihood.fits.solving import Solver
-from glminteract.inference.likelihood.fits.targets import Targets
 from glminteract.inference.likelihood.surfaces import Surface
-from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, Thinness
+from glminteract.inference.likelihood.thinness import Thinness
 from glminteract.inference.uncertainty import Joint, Restriction
 
-_BENT = 1 / np.sqrt(ENOUGH_EVENTS)  # the relative change of a gradient over one standard error, at the threshold
+_MOST_POINTS = 5000  # an average over more is seldom bent, and to find out would take longer than the table
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +25,12 @@ class DistanceTests(Constrained):
     """For a fit without a likelihood: the distance to the nearest parameters that give a row its null value.
 
     It is measured in the covariance's metric, so for a linear row it is Wald's statistic, and it does not depend
-    on the scale of a hypothesis. Only nonlinear rows that rest on few events need it.
+    on the scale of a hypothesis. Only rows that rest on few events, or are curved, need it.
 
     Parameters
     ----------
     wald
-        Any uncertainty whose `spread` is linear in the rows. Its df may vary by row.
+        Any uncertainty of one response. Its df may vary by row.
     parameters
         The estimates.
     fit
@@ -43,11 +44,17 @@ class DistanceTests(Constrained):
     joint_method = "Minimum-distance"
 
     @cached_property
-    def _only_solver(self) -> Solver:
-        root = self.wald.spread(Functions.linear(np.eye(len(self.parameters))))
+    def _root(self) -> Array:
+        # Two-way clusters have no one covariance. The sum of both ways' gives the shape, and `_stretch` the size.
+        parts = self.wald.ways if isinstance(self.wald, TwoWay) else [self.wald]
+        root = np.hstack([part.spread(Functions.linear(np.eye(len(self.parameters)))) for part in parts])
         if root.shape[1] > len(root):
             root = np.transpose(np.linalg.qr(root.T, mode="r"))
-        return Solver(Surface(self.parameters, root))
+        return root
+
+    @cached_property
+    def _only_solver(self) -> Solver:
+        return Solver(Surface(self.parameters, self._root))
 
     @cached_property
     def _thinness(self) -> Thinness:
@@ -57,8 +64,18 @@ class DistanceTests(Constrained):
     def _solver(self, *, at_limit: bool) -> Solver:
         return self._only_solver
 
+    @property
+    def _counts_events(self) -> bool:
+        return self.fit is not None
+
     def _can_afford(self, n_rows: int) -> bool:
         return affords(len(self.parameters), n_rows)
+
+    def _stretch(self, functions: Functions, evaluated: Evaluated) -> Array:
+        """Keep each row's own error where no one covariance gives them all, as with two-way clusters or pooling."""
+        with np.errstate(all="ignore"):
+            stretch = evaluated.error[:, 0] / lengths(functions.times(self._root))
+        return np.where(np.isfinite(stretch), stretch, 1)
 
     def _choose(self, functions: Functions, evaluated: Evaluated) -> Array:
         errors = evaluated.error[:, 0]
@@ -67,16 +84,15 @@ class DistanceTests(Constrained):
         return self._is_bent(functions, errors, ~np.isnan(errors) & ~is_mean(functions))
 
     def _is_bent(self, functions: Functions, errors: Array, is_eligible: Array) -> Array:
+        if not is_eligible.any():
+            return is_eligible
+        is_bent = np.zeros(len(errors), bool)
         if self.fit:
-            return thin_rows(self._thinness, functions, errors, is_eligible)
-        rows, is_bent = np.flatnonzero(is_eligible), is_eligible.copy()
-        if len(rows) and self._can_afford(len(rows)):
-            own = functions.take(rows)
-            targets = Targets(self._only_solver.surface, own, np.zeros(len(rows), bool))
-            with np.errstate(all="ignore"):
-                gradients = targets.at_origin[1]
-                moved = targets.each(gradients / errors[rows, None], np.arange(len(rows)))[1]
-            is_bent[rows] = ~(np.linalg.norm(moved - gradients, axis=1) < _BENT * errors[rows])
+            is_bent = thin_rows(self._thinness, functions, errors, is_eligible)
+        elif functions.n_points <= _MOST_POINTS and self._can_afford(len(errors)):
+            return bent_rows(self.parameters, self._root, functions, is_eligible)
+        if functions.outermost and self._can_afford(len(errors)):
+            is_bent |= bent_rows(self.parameters, self._root, functions.outermost_alone, is_eligible & ~is_bent)
         return is_bent
 
     def test(self, restriction: Restriction) -> Joint:
@@ -96,6 +112,7 @@ class DistanceTests(Constrained):
             is_bent = bool(self._is_bent(functions, lengths(spread), np.ones(len(spread), bool)).any())
         if not is_bent:
             return wald
-        own = self._joint(restriction, self._only_solver.surface)
-        plain = np.square(np.linalg.pinv(spread) @ restriction.departures).sum()
+        surface = self._only_solver.surface
+        own = self._joint(restriction, surface)
+        plain = np.square(np.linalg.pinv(functions.times(surface.root)) @ restriction.departures).sum()
         return replace(own, chi2=own.chi2 * wald.chi2 / plain, df=wald.df, df_resid=wald.df_resid)

@@ -14,7 +14,10 @@ _AT_LIMIT = 1e-5  # of an interval's width: an end this close to a separated row
 
 
 class ConstrainedPivot(Pivot):
-    """`shares` pairs each solver with the rows that it takes. The other rows keep the `wald` pivot."""
+    """`shares` pairs each solver with the rows that it takes. The other rows keep the `wald` pivot.
+
+    The solvers' statistics are divided by each row's `stretch`.
+    """
 
     def __init__(
         self,
@@ -23,9 +26,10 @@ class ConstrainedPivot(Pivot):
         evaluated: Evaluated,
         shares: Sequence[tuple[Solver, Array]],
         df: Array,
+        stretch: Array,
         method: str,
     ) -> None:
-        self.df, self.method = df, method
+        self.df, self.method, self._stretch = df, method, stretch
         self._wald, self._functions, self._shares = wald, functions, shares
         self._is_taken = np.any([rows for _, rows in shares], axis=0)
         self._has_error = ~np.isnan(evaluated.error[:, 0])
@@ -50,12 +54,16 @@ class ConstrainedPivot(Pivot):
 
     def _solve(self, rows: Array, values: Array, *, are_statistics: bool) -> Array:
         results = np.full(len(rows), np.nan)
+        if are_statistics:
+            values = values * self._stretch[rows]
         for solver, is_own in self._shares:
             own = np.flatnonzero(is_own[rows])
             if len(own):
                 goals = Goals(rows[own], values[own], are_statistics)
                 results[own] = solver.solve(self._functions, self._is_working, goals)
-        return results
+        if are_statistics:
+            return results
+        return results / self._stretch[rows]
 
     def statistic(self, null: float | None) -> Array:
         if null not in self._statistics:
@@ -79,12 +87,23 @@ class ConstrainedPivot(Pivot):
             is_met |= np.isnan(self._estimate)
         statistics[is_met] = 0
         rows = np.flatnonzero(self._is_taken & np.isfinite(goals) & ~is_met)
-        statistics[rows] = self._solve(rows, goals[rows], are_statistics=False)
+        # Measures of one hypothesis have one constrained fit. The first has no pole for it to stop at.
+        sources = rows
+        if null is None:
+            sources = rows - rows % self._functions.n_measures
+            sources = np.where(np.isin(sources, rows), sources, rows)
+        own = rows[sources == rows]
+        statistics[own] = self._solve(own, goals[own], are_statistics=False)
+        statistics[rows] = statistics[sources]
         # A fit may reach the null value across a pole, as that of 1 / x, and so from the other side.
         sided = rows[np.isfinite(self._estimate[rows])]
         statistics[sided] = np.copysign(statistics[sided], self._estimate[sided] - nulls[sided])
         for row in rows[np.isnan(statistics[rows])].tolist():
             self._failures[row] = "the fit constrained to the null value did not converge, so there is no test"
+        if self._functions.outermost:
+            for row in rows[np.isinf(statistics[rows])].tolist():
+                statistics[row] = np.nan
+                self._failures[row] = "the function cannot reach the null value, so there is no test of that value"
         return statistics
 
     def bound(self, statistic: Array) -> Array:

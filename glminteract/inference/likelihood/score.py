@@ -9,6 +9,7 @@ from glminteract.arrays import Array, dense
 from glminteract.diagnostics.estimability import OK, SEPARATED
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.inference.functions import Evaluated, Functions
+from glminteract.inference.likelihood.bending import bent_rows
 from glminteract.inference.likelihood.building import barrier_surface, surface_at
 from glminteract.inference.likelihood.constrained import Constrained, affords, is_mean, thin_rows
 from glminteract.inference.likelihood.fits.solving import Solver
@@ -67,7 +68,11 @@ class ScoreTests(Constrained):
             return is_at_limit
         else:
             is_eligible = has_error & ~is_mean(functions)
-        return is_at_limit | thin_rows(self.thinness, functions, errors, is_eligible)
+        is_chosen = is_at_limit | thin_rows(self.thinness, functions, errors, is_eligible)
+        if functions.outermost and self._can_afford(len(errors)):
+            root = self.spread(Functions.linear(np.eye(len(self.fit.coefficients))))
+            is_chosen |= bent_rows(self.fit.coefficients, root, functions.outermost_alone, is_eligible & ~is_chosen)
+        return is_chosen
 
     def regular(self, functions: Functions) -> Functions:
         """Give separated rows the Jacobian that they have short of their limits."""
