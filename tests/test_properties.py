@@ -14,7 +14,6 @@ from scipy import optimize
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import glminteract as gi
-from glminteract.inference.multiplicity import SIMULTANEOUS
 from tests.data import ENGINES, assert_same, fit_with, glm, make_data, quiet
 
 TERMS = [
@@ -215,7 +214,7 @@ def test_values_and_jacobians_agree_with_differences_of_predictions(response, fa
         np.testing.assert_allclose(result.cov(), covariance, atol=1e-3 * covariance.max())
 
 
-@pytest.mark.parametrize("adjust", ["none", *SIMULTANEOUS])
+@pytest.mark.parametrize("adjust", ["none", "bonferroni", "sidak", "tukey", "scheffe", "mvt"])
 @pytest.mark.parametrize(("response", "family", "link"), LINKED[:2])
 def test_intervals_agree_with_p_values(data, response, family, link, adjust):
     fit = gi.glm(f"{response} ~ A * x + B", data, family, link=link)

@@ -49,7 +49,7 @@ def ordinal(data: pd.DataFrame, effects: np.ndarray, quantiles: np.ndarray, rng:
     model = OrderedModel.from_formula(
         "y ~ A * B", data.assign(y=pick(ordinal_chances(effects), quantiles)), distr="logit"
     )
-    return model.fit(method="bfgs", disp=0, **covariance_options(data))
+    return model.fit(method="bfgs", disp=0, skip_hessian="g" not in data, **covariance_options(data))
 
 
 def multinomial(data: pd.DataFrame, effects: np.ndarray, quantiles: np.ndarray, rng: np.random.Generator) -> Any:

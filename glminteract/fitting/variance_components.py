@@ -31,6 +31,7 @@ _MOST_HALVINGS = 30
 _CONVERGED = 1e-9  # the fall in deviance that a full step promises
 _ROUNDED = 1e-5  # a smaller promise that no step keeps is lost in the deviance's rounding
 _FLAT = 1e-10  # of the greatest curvature: the data say nothing of such a direction
+_FEWER_EFFECTS = "Split the rows into more groups, or use gi.glm with absorbed factors and cluster=."
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,7 @@ class MixedLikelihood:
             columns = [group.effects, *group.components, group.fixed]
             ends = np.cumsum([each.shape[1] for each in columns])[:-1]
             height = min(ends[-1], len(group.fixed))
-            check_limit(
-                "matrix entries", 4 * len(forms) * height**2, "Satterthwaite's df", 'Use inference="classical".'
-            )
+            check_limit("matrix entries", 4 * len(forms) * height**2, "One group's covariance", _FEWER_EFFECTS)
             triangle = _triangle(np.hstack(columns))
             effects, *components, fixed = np.split(triangle[:height], ends, axis=1)
             by_height[height].append((_patterns(effects, components), fixed))

@@ -20,6 +20,9 @@ from glminteract.distributions import f_tail, t_tail
 Multiplier: TypeAlias = Callable[[Array], Array]
 
 _SEED = 0
+_LAST_NODE = 1 - 1e-6  # a size of four million, where the multiplier is level
+_DEPENDENT = 1e-7  # rows of length 1 with a smaller singular value, beside the largest, say the same thing
+_UNDERFLOW = 1e-300  # below this tail, no two statistics exceed the size together
 _BINS = 1024  # per unit of cosine
 _DIRECTIONS_AT_ONCE = 1024
 
@@ -27,7 +30,7 @@ _DIRECTIONS_AT_ONCE = 1024
 @lru_cache(maxsize=128)
 def range_multiplier(n_means: int, df: float) -> Multiplier:
     """Return the multiplier for all pairs of independent means, as a function of |t|."""
-    nodes = np.linspace(0, 1 - 1e-6, 400)
+    nodes = np.linspace(0, _LAST_NODE, 400)
     sizes = 4 * nodes / (1 - nodes)  # half of them below 4, where the multiplier bends
     values = _normal_range(sizes, n_means) if np.isinf(df) else _studentized_range(sizes, n_means, df)
     spline = make_interp_spline(nodes, np.log(values), k=5)
@@ -61,7 +64,7 @@ def correlation_factor(spread: Array) -> Array:
     """Return a factor of the rows' correlation matrix, with as many columns as its rank."""
     unit_rows = spread / np.linalg.norm(spread, axis=1, keepdims=True)
     left, singular, _ = np.linalg.svd(unit_rows, full_matrices=False)
-    return (left * singular)[:, singular > 1e-7 * singular[0]]
+    return (left * singular)[:, singular > _DEPENDENT * singular[0]]
 
 
 def mvt_multiplier(factor: Array, df: float, one_sided: bool) -> Multiplier:
@@ -84,7 +87,7 @@ def mvt_multiplier(factor: Array, df: float, one_sided: bool) -> Multiplier:
         beyond = f_tail(np.maximum(size / cosine, 0) ** 2 / rank, rank, df)
         exceeds = np.where(cosine > 0, beyond, 1 - beyond)
         of_largest, of_one = exceeds @ largest[seen] / largest.sum(), exceeds @ every[seen] / every.sum()
-        if of_one < 1e-300:
+        if of_one < _UNDERFLOW:
             return n_rows
         # As the largest's tail nears 1 it has no error left to cancel, so the exact tail takes over.
         exact = float(t_tail(size, df)) * (1 if one_sided else 2)

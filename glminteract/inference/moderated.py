@@ -12,7 +12,7 @@ from glminteract.diagnostics.estimability import FIXED, NOT_ESTIMABLE, OK
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.many.groups import Gaps
 from glminteract.fitting.many.reading.genes import Catalogue
-from glminteract.fitting.many.solving.batch import Batch
+from glminteract.fitting.many.solving.batch import BatchFit
 from glminteract.inference.functions import Functions
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
 from glminteract.inference.wald import estimable_part, wald
@@ -40,7 +40,7 @@ class Moderated(Uncertainty):
     """Moderated t and F tests. Every array has the responses last, but for `values`."""
 
     root: Array  # from the coordinates of the batch to the coefficients
-    batch: Batch
+    batch: BatchFit
     variance: Array
     df: Array
     label: str

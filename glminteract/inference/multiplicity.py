@@ -18,9 +18,11 @@ from glminteract.errors import GlmInteractError, choose
 from glminteract.inference.maxima import Multiplier, correlation_factor, mvt_multiplier, range_multiplier
 
 METHODS = ("none", "holm", "bonferroni", "sidak", "bh", "by", "tukey", "scheffe", "mvt")
-SIMULTANEOUS = ("bonferroni", "sidak", "tukey", "scheffe", "mvt")
 MOST_MVT_ROWS = 3000
 _MOST_CURVES = 12
+_DF_DECIMALS = 8  # df that differ by less differ by rounding
+_WIDEST = 40  # asinh of a critical value that no df can need
+_ROOT_TOLERANCE = 1e-14  # so that a test and its interval agree to the last digits
 _DF_STEPS = 200  # per unit of 1 / df, in which a critical value is nearly linear: a step moves it by about 0.02
 
 Curve: TypeAlias = Callable[[Array], Array]
@@ -65,7 +67,7 @@ def adjust(method: str, family: Comparisons, level: float) -> tuple[Array, Array
 
 def _few_values(df: Array) -> Array:
     """Round many different df down, which errs on the safe side, since each costs a curve."""
-    df = np.where(np.isinf(df), df, np.round(df, 8))
+    df = np.where(np.isinf(df), df, np.round(df, _DF_DECIMALS))
     if len(np.unique(df)) <= _MOST_CURVES:
         return df
     return np.where(np.isinf(df), df, _DF_STEPS / np.maximum(np.ceil(_DF_STEPS / df), 1))
@@ -147,8 +149,8 @@ def _tail_of_largest(multiplier: Multiplier, n_tests: int, tails: int, df: float
 
 def _critical_value(curve: Curve, alpha: float) -> float:
     """Find where the curve falls to alpha. The search runs over asinh, to span heavy tails."""
-    lowest = -40 if curve(np.zeros(())) < alpha else 0
-    return float(np.sinh(optimize.brentq(lambda x: curve(np.sinh(x)) - alpha, lowest, 40, xtol=1e-14)))
+    lowest = -_WIDEST if curve(np.zeros(())) < alpha else 0
+    return float(np.sinh(optimize.brentq(lambda x: curve(np.sinh(x)) - alpha, lowest, _WIDEST, xtol=_ROOT_TOLERANCE)))
 
 
 _FROM_P_VALUES: dict[str, Callable[[Array], Array]] = {

@@ -8,7 +8,9 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from glminteract.errors import GlmInteractError
-from glminteract.inference.multiplicity import METHODS, MOST_MVT_ROWS, SIMULTANEOUS, Comparisons, adjust, adjust_p
+from glminteract.inference.multiplicity import METHODS, MOST_MVT_ROWS, Comparisons, adjust, adjust_p
+
+SIMULTANEOUS = ("bonferroni", "sidak", "tukey", "scheffe", "mvt")
 
 SINGULAR = np.array([[1.0, -1, 0, 0], [2, 0, -1, -1], [0, 1, -1, 0], [1, 0, -1, 0], [0, 0, 3, -1]])
 

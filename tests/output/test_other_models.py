@@ -27,7 +27,7 @@ def cox():
 
 def test_an_ordinal_model_speaks_of_cumulative_odds_and_of_each_grade(ordinal):
     prose = gi.interaction(ordinal, "B", "x").explain()
-    assert "the cumulative odds of a higher grade are multiplied by" in prose and "low < mid < high" in prose
+    assert "the cumulative odds of a higher level of grade are multiplied by" in prose and "low < mid < high" in prose
     assert all(f"the probability of grade = {grade} is" in prose for grade in ("low", "mid", "high"))
     assert "estimable" not in repr(gi.means(ordinal, "B")) + gi.means(ordinal, "B").explain()
     assert "left out" not in gi.report(ordinal).to_html()

@@ -9,7 +9,7 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, is_number
 from glminteract.fitting.many.reading import scales
 from glminteract.fitting.many.reading.genes import read_covariate
-from glminteract.fitting.many.solving.batch import Batch
+from glminteract.fitting.many.solving.batch import BatchFit
 from glminteract.fitting.many.study import Study
 from glminteract.fitting.many.variances import prior as priors
 from glminteract.fitting.many.variances.weighting import LinearModel, Weighting
@@ -63,7 +63,7 @@ class ResponseFits:
 
     study: Study  # whose values are those fitted, with NaN where the weight is 0
     weighting: Weighting
-    batch: Batch  # in the coordinates of the study's basis
+    batch: BatchFit  # in the coordinates of the study's basis
     moderation: Moderation
     prior: priors.Prior | None
     variance: Array  # moderated, if there is a prior

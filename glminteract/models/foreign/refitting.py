@@ -47,7 +47,7 @@ def refit(
     variance passes ``in_range=False``.
     """
     model = model_of(result)
-    sample = read_sample(model, uses)
+    sample = sample_of(model, uses)
     if precisions is not None:
         sample = replace(sample, var_weights=precisions)
     kept: Array | slice = slice(None)
@@ -61,7 +61,7 @@ def refit(
     return Refit(result, GlmFit.of(rows, family, sample, coefficients), kept, coefficients, ignored(model, uses))
 
 
-def read_sample(model: Any, uses: Collection[str]) -> Sample:
+def sample_of(model: Any, uses: Collection[str]) -> Sample:
     """Copy a model's response, with the arrays that its class `uses`."""
     arrays = {name: _array(model, name) for name in uses}
     label, event = _response_names(model, has_trials=arrays.get("n_trials") is not None)

@@ -23,8 +23,8 @@ from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
 from glminteract.models.multiple.levels import outcome_levels, response_name
 from glminteract.models.multiple.maximum.causes import perfect_predictions
-from glminteract.models.multiple.maximum.estimating import Estimate, Form
-from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Columns, RowLikelihood, RowTerms
+from glminteract.models.multiple.maximum.estimating import MaximumFit, Particulars
+from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Orthogonal, RowLikelihood, RowTerms
 from glminteract.models.multiple.maximum.term_tests import ScoresOfFewEvents
 from glminteract.models.multiple.reading import checked_model, note_errors, read_sandwich
 from glminteract.models.outcomes import Outcomes, Predictors
@@ -79,7 +79,7 @@ class Multinomial(RowLikelihood):
     levels: Sequence[Any]
 
     @property
-    def groups(self) -> Sequence[Columns]:
+    def groups(self) -> Sequence[Orthogonal]:
         return [self.columns] * (len(self.levels) - 1)
 
     def start(self) -> Array:
@@ -112,11 +112,11 @@ def _(result: Any) -> Model:
     levels = outcome_levels(rows, response, np.unique(given).tolist())
     likelihood = Multinomial(rows, response_name(rows, response), np.array(source.endog), levels)
     theirs = np.asarray(result.params, dtype=float).flatten(order="F")
-    estimate = Estimate(likelihood, _form, ignored(source, []), read_sandwich(result), start=theirs)
+    estimate = MaximumFit(likelihood, _particulars, ignored(source, []), read_sandwich(result), start=theirs)
     return note_errors(checked_model(result, estimate), result, slice(None), slice(None))
 
 
-def _form(estimate: Estimate[Multinomial]) -> Form:
+def _particulars(estimate: MaximumFit[Multinomial]) -> Particulars:
     multinomial = estimate.likelihood
     levels = multinomial.levels
     maps = _with_base([estimate.group(place) for place in range(len(levels) - 1)])
@@ -136,4 +136,4 @@ def _form(estimate: Estimate[Multinomial]) -> Form:
         base=math.e,
         against=spell(levels[0]),
     )
-    return Form(predictors, Choices(pairs, levels), labels, ScoresOfFewEvents, tests_by_distance=True)
+    return Particulars(predictors, Choices(pairs, levels), labels, ScoresOfFewEvents, tests_by_distance=True)

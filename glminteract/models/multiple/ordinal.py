@@ -29,9 +29,9 @@ from glminteract.models.labels import Labels
 from glminteract.models.model import CONSTANT, Model, Predictor
 from glminteract.models.multiple.levels import outcome_levels
 from glminteract.models.multiple.maximum.causes import perfect_predictions
-from glminteract.models.multiple.maximum.estimating import Estimate, Form
-from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Columns, RowLikelihood, RowTerms
-from glminteract.models.multiple.maximum.term_tests import LikelihoodRatios
+from glminteract.models.multiple.maximum.estimating import MaximumFit, Particulars
+from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Orthogonal, RowLikelihood, RowTerms
+from glminteract.models.multiple.maximum.term_tests import CorrectedRatios
 from glminteract.models.multiple.reading import checked_model, note_errors, read_sandwich, rows_with_intercept
 from glminteract.models.outcomes import Outcomes, Predictors
 
@@ -119,8 +119,8 @@ class Ordinal(RowLikelihood):
     offset: Array | None
 
     @cached_property
-    def groups(self) -> Sequence[Columns]:
-        return [self.columns, *[Columns.constant(len(self.y))] * (len(self.levels) - 2)]
+    def groups(self) -> Sequence[Orthogonal]:
+        return [self.columns, *[Orthogonal.constant(len(self.y))] * (len(self.levels) - 2)]
 
     def start(self) -> Array:
         cuts = self.latent.source.ppf(np.cumsum(np.bincount(self.y))[:-1] / len(self.y))
@@ -195,7 +195,7 @@ def _(result: Any) -> Model:
     offset = None if source.offset is None else np.array(source.offset, dtype=float)
     levels = [labels[place] for place in present]
     likelihood = Ordinal(rows, response, y, levels, Latent(source.distr), offset)
-    estimate = Estimate(likelihood, _form, notes, read_sandwich(result), start=theirs)
+    estimate = MaximumFit(likelihood, _particulars, notes, read_sandwich(result), start=theirs)
     model = checked_model(result, estimate, partial(_in_their_form, source.k_vars))
     if theirs is None:
         return model
@@ -208,7 +208,7 @@ def _in_their_form(width: int, parameters: Array) -> Array:
     return np.concatenate([parameters[1 : width + 1], -parameters[:1], np.log(steps)])
 
 
-def _form(estimate: Estimate[Ordinal]) -> Form:
+def _particulars(estimate: MaximumFit[Ordinal]) -> Particulars:
     ordinal = estimate.likelihood
     latent, *thresholds = ordinal.positions
     predictors = [Predictor(estimate.link_estimability(estimate.group(0)), latent, why_no_level=_NO_LEVEL)]
@@ -217,7 +217,7 @@ def _form(estimate: Estimate[Ordinal]) -> Form:
         predictors.append(Predictor(estimability, positions, is_link_scale=False))
     outcomes = Categories(ordinal.latent, [each.estimability for each in predictors], ordinal.levels)
     sample = Sample(ordinal.response, ordinal.y.astype(float), offset=ordinal.offset)
-    return Form(predictors, outcomes, _labels(ordinal), LikelihoodRatios, tests_by_distance=True, sample=sample)
+    return Particulars(predictors, outcomes, _labels(ordinal), CorrectedRatios, tests_by_distance=True, sample=sample)
 
 
 def _labels(ordinal: Ordinal) -> Labels:
@@ -235,5 +235,5 @@ def _labels(ordinal: Ordinal) -> Labels:
         link_scale="cumulative log-odds",
         exponential="cumulative odds",
         base=math.e,
-        link_outcome=f"a higher {response}",
+        link_outcome=f"a higher level of {response}",
     )

@@ -16,7 +16,7 @@ from glminteract.models.foreign.adopting import NEAR_MAXIMUM, covariance_of, res
 from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.reading import check_predictions, formula_spec, rebuild_rows
 from glminteract.models.model import INTERCEPT, Model
-from glminteract.models.multiple.maximum.estimating import Estimate
+from glminteract.models.multiple.maximum.estimating import MaximumFit
 from glminteract.models.multiple.maximum.sandwich import Sandwich
 
 _SAME_LIKELIHOOD = 1e-5  # the engines compute terms in the precision of the data, which may have seven digits
@@ -56,7 +56,9 @@ def read_sandwich(result: Any) -> Sandwich | None:
     return replace(sandwich, clusters=clusters, factor=factor)
 
 
-def checked_model(result: Any, estimate: Estimate[Any], in_their_form: Callable[[Array], Array] = np.asarray) -> Model:
+def checked_model(
+    result: Any, estimate: MaximumFit[Any], in_their_form: Callable[[Array], Array] = np.asarray
+) -> Model:
     """Return the model of a result. The estimate starts at the result's parameters, if it has any that correspond.
 
     Where the likelihood has one maximum, the result must have found it. Where it has none, or many, no optimizer's

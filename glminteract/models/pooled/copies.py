@@ -1,5 +1,6 @@
 """Make the copies answer one question: the same model, at the same covariate means, on the same spline bases."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -76,15 +77,29 @@ def _traits(model: Model) -> dict[str, Any]:
     traits |= {
         f"the levels of {labels.response}": model.outcomes.levels or labels.event,
         "their coefficients": model.design.columns,
-        "their number of rows": len(model.rows),
+        "their number of rows": _count_rows(model),
         "their offsets": "an offset" if model.sample and model.sample.offset is not None else "none",
         "their weights": _kinds_of_weights(model),
         "their penalties": "Firth's" if model.fit and model.fit.solution.is_penalised else "none",
-        "their covariances": model.uncertainty.label,
+        "their covariances": _kind_of_covariance(model),
     }
     for what, setting in model.settings.items():
         traits[f"their {what}"] = "some" if isinstance(setting, pd.Categorical) else setting
     return traits
+
+
+def _count_rows(model: Model) -> int:
+    """Count the rows of weight 0 too. They may mark a subpopulation by an imputed variable, which differs by copy."""
+    if model.rows.source is None or _kinds_of_weights(model) == "none":
+        return len(model.rows)
+    return len(model.rows.source)
+
+
+def _kind_of_covariance(model: Model) -> str:
+    """Name the covariance, without its counts of clusters if they are those of a subpopulation."""
+    if _kinds_of_weights(model) == "none":
+        return model.uncertainty.label
+    return re.sub(r" \(\d.*\)", "", model.uncertainty.label)
 
 
 def _kinds_of_weights(model: Model) -> str:
@@ -110,17 +125,35 @@ class CopyRows(Rows):
     def of(cls, rows: Rows, copies: Sequence[Rows]) -> "CopyRows":
         return cls(**{each.name: getattr(rows, each.name) for each in fields(Rows) if each.init}, copies=copies)
 
+    def __post_init__(self) -> None:
+        if self._is_reweighted:
+            self._require_same_rows("weights")
+
+    @property
+    def _is_reweighted(self) -> bool:
+        """Whether weights= has replaced the copy's own counts."""
+        return not any(self.counts is copy.counts for copy in self.copies)
+
+    def _require_same_rows(self, what: str) -> None:
+        if not all(np.array_equal(copy.positions, self.positions) for copy in self.copies):
+            raise GlmInteractError(
+                f"The imputed copies have different rows in their subpopulation, so {what} cannot be the same for all. "
+                "Leave it out, and give the weights to the fits."
+            )
+
     def summary(self, number: Variable) -> Summary:
         if number not in self._summaries:
             values = np.concatenate([_values_of(copy, number) for copy in self.copies])
             weights = [copy.counts for copy in self.copies]
-            if not any(self.counts is own for own in weights):  # weights= has replaced them
+            if self._is_reweighted:
                 weights = [self.counts] * len(weights)
-            shares = np.concatenate([np.ones(len(self)) if own is None else own for own in weights]) / len(weights)
+            pairs = zip(self.copies, weights, strict=True)
+            shares = np.concatenate([np.ones(len(copy)) if own is None else own for copy, own in pairs]) / len(weights)
             self._summaries[number] = Summary(values, shares)
         return self._summaries[number]
 
     def align(self, values: Any, what: str) -> pd.Series:
+        self._require_same_rows(what)
         if not isinstance(values, str):
             return super().align(values, what)
         aligned = [copy.align(values, what) for copy in self.copies]
@@ -169,7 +202,11 @@ def _by_typicality(models: Sequence[Model]) -> list[int]:
     distances = np.zeros(len(models))
     for operands in zip(*map(_transformed, models), strict=True):
         for inputs in zip(*(operand.inputs for operand in operands), strict=True):
-            ordered = np.sort([model.rows.values[own] for model, own in zip(models, inputs, strict=True)])
+            values = [model.rows.values[own] for model, own in zip(models, inputs, strict=True)]
+            count = min(map(len, values))  # a subpopulation may have other rows in each copy
+            ordered = np.array(
+                [np.sort(own)[np.linspace(0, len(own) - 1, count).round().astype(int)] for own in values]
+            )
             distances += np.square(ordered - ordered.mean(axis=0)).sum(axis=1) / (ordered.var() or 1)
     return list(np.argsort(distances, kind="stable").tolist())
 

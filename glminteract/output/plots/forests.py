@@ -124,7 +124,7 @@ def draw_rows(ax: Axes, rows: pd.DataFrame, y: Array, null: float | None, colour
     elif ax.get_xscale() == "linear":
         ax.locator_params(axis="x", nbins=5)
     numbers = rows[["estimate", "conf_low", "conf_high"]].to_numpy(float).T
-    has_arrows = intervals.draw(ax, "x", y, numbers, colour, is_log=is_log)
+    has_arrows = intervals.draw_points(ax, "x", y, numbers, colour, is_log=is_log)
     if null is not None:
         intervals.draw_nulls(ax, "x", [null])
     for height, status, estimate, low in zip(y, rows["status"], *numbers[:2], strict=True):

@@ -68,7 +68,7 @@ def off_scale(values: Array, *, is_log: bool) -> Array:
     return np.where(values <= 0, -np.inf, values) if is_log else values
 
 
-def draw(
+def draw_points(
     ax: Axes, along: str, positions: Array, numbers: Array, colour: Any, marker: str = "o", *, is_log: bool = False
 ) -> bool:
     """Draw rows of estimates, low ends and high ends along "x" or "y". Tell whether any needed an arrow."""

@@ -255,11 +255,13 @@ def test_a_variable_of_the_inflation_alone_has_no_effect_on_the_count_part():
     assert table.estimate[1] < 0
 
 
-def test_entry_at_an_events_time_counts_as_statsmodels_has_it():
-    entry = np.where(DATA.time > 1, 0.5, 0)
-    fit = cox(DATA, "x", entry=entry, strata="B", ties="efron")
-    assert gi.slopes(fit, "x").table.std_error[0] == pytest.approx(fit.bse[0])
-    assert "enter at the very time" in gi.as_model(fit).notes[0]
+def test_splitting_subjects_into_intervals_changes_nothing():
+    is_long = DATA.time > 0.5
+    early = DATA.assign(entry=0, time=DATA.time.clip(upper=0.5), died=DATA.died.mask(is_long, 0))
+    split = pd.concat([early, DATA[is_long].assign(entry=0.5)], ignore_index=True)
+    with pytest.warns(gi.DesignWarning, match="enter at the very time"):
+        result = gi.slopes(cox(split, "x", entry="entry", strata="B", ties="efron"), "x")
+    assert_same(result, gi.slopes(cox(DATA, "x", strata="B", ties="efron"), "x"), rtol=1e-6)
 
 
 def test_effect_modification_counts_a_cox_models_events():
@@ -337,3 +339,14 @@ def test_a_cox_models_measures_of_one_null_have_one_p_value():
     assert_same(default, classical, ["estimate", "std_error"])
     assert default.p_value[0] == pytest.approx(default.p_value[1], rel=1e-4)
     assert classical.p_value[0] != pytest.approx(classical.p_value[1], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("fitter", "df"),
+    [(ordinal, 60 - 2), (cox, DATA.died[:60].sum() - 1), (inflated, np.count_nonzero(DATA.visits[:60]) - 2)],
+)
+def test_few_informative_rows_give_t_tests(fitter, df):
+    fit = fitter(DATA[:60], "B")
+    default, classical = (gi.compare(fit, "B", scale="link", inference=name).table for name in ("auto", "classical"))
+    assert_same(default, classical, ["estimate", "std_error"])
+    assert (default.df[0], classical.df[0]) == (df, np.inf)

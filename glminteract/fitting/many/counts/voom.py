@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glminteract.arrays import CHUNK, Array
-from glminteract.fitting.many.solving.batch import Batch
+from glminteract.fitting.many.solving.batch import BatchFit
 from glminteract.fitting.many.variances.smoothers import Polyline, lowess
 from glminteract.fitting.many.variances.weighting import LinearModel, Weighting
 
@@ -46,7 +46,7 @@ def weigh_counts(model: LinearModel, values: Array, sizes: Array) -> tuple[Weigh
     return model.weigh(values, weights), relation
 
 
-def _read_weights(model: LinearModel, batch: Batch, sizes: Array) -> tuple[Array, MeanVariance]:
+def _read_weights(model: LinearModel, batch: BatchFit, sizes: Array) -> tuple[Array, MeanVariance]:
     to_log_count = np.log2(_millions(sizes))
     relation = _fit_curve(batch.mean + to_log_count.mean(), batch.variance**0.25)
     weights = np.empty((len(batch.mean), len(sizes)))

@@ -12,7 +12,7 @@ from glminteract.limits import check_limit
 
 
 @dataclass(frozen=True)
-class Batch:
+class BatchFit:
     """The fits of G responses in a basis of r columns."""
 
     coefficients: Array  # (r, G), of minimum norm where deficient
@@ -24,10 +24,10 @@ class Batch:
     deficient: Array  # the indices of the B responses whose observed samples lose rank
     null: Array  # (r, r, B), the projector on each one's null space
 
-    def take(self, places: Array) -> "Batch":
+    def take(self, places: Array) -> "BatchFit":
         """Keep some of the responses."""
         deficient = np.flatnonzero(np.isin(places, self.deficient))
-        return Batch(
+        return BatchFit(
             coefficients=self.coefficients[:, places],
             root=self.root if self.root.shape[2] == 1 else self.root[..., places],
             variance=self.variance[places],
@@ -41,7 +41,7 @@ class Batch:
 
 def fit_batch(
     basis: Array, values: Array, weights: Array | None = None, blocks: Array | None = None, correlation: float = 0.0
-) -> Batch:
+) -> BatchFit:
     """Fit each row of ``values`` on the orthonormal columns of ``basis``, by generalized least squares.
 
     A NaN or a weight of 0 marks a missing value. Samples with one code in ``blocks`` share ``correlation``.
@@ -76,7 +76,7 @@ def fit_batch(
         if not responses.shared:
             root[:, :, rows] = solver.root
     variance = _divide(squares, df)
-    return Batch(coefficients, root, variance, df, mean, variance == 0, np.flatnonzero(n_lost), np.dstack(nulls))
+    return BatchFit(coefficients, root, variance, df, mean, variance == 0, np.flatnonzero(n_lost), np.dstack(nulls))
 
 
 def _check_correlation(correlation: float, size: int) -> None:

@@ -21,7 +21,7 @@ _ROUNDING = 1e-13  # residuals this much smaller than the fitted values are zero
 
 
 @dataclass(frozen=True)
-class Solver:
+class BatchSolver:
     """The factored normal equations of several responses, or one set that they all share."""
 
     basis: Array
@@ -77,14 +77,14 @@ class Observations:
     correlation: float = 0.0
 
     @cached_property
-    def shared(self) -> Solver | None:
+    def shared(self) -> BatchSolver | None:
         """The one solver for all responses, unless their weights or gaps can differ."""
         if np.ndim(self._weights) == 2 or np.isnan(self.values.max(initial=0)):
             return None
         noise = Noise(self._weights[:, None], self.members, self.correlation)
-        return Solver(self.basis, noise, *_factor_by_qr(self.basis, noise))
+        return BatchSolver(self.basis, noise, *_factor_by_qr(self.basis, noise))
 
-    def chunks(self) -> Iterator[tuple[slice, Array, Solver]]:
+    def chunks(self) -> Iterator[tuple[slice, Array, BatchSolver]]:
         """Yield each chunk's rows, its samples-by-responses values with 0 in the gaps, and its solver."""
         size = max(4 * CHUNK // len(self.basis), 32)
         for start in range(0, len(self.values), size):
@@ -107,11 +107,11 @@ class Observations:
         first, second = np.triu_indices(self.basis.shape[1])
         return self.basis.T[first] * self.basis.T[second]
 
-    def _solver(self, rows: slice, gaps: Array) -> Solver:
+    def _solver(self, rows: slice, gaps: Array) -> BatchSolver:
         given = np.broadcast_to(self._weights, self.values.shape)[rows]
         weights = np.multiply(given.T, ~gaps, order="C")
         noise = Noise(weights, self.members, self.correlation)
-        root = inverse_root(self._normal_equations(noise))
+        root = inverse_cholesky(self._normal_equations(noise))
         condition = _condition(root, noise)
         is_singular = ~root.diagonal().all(axis=1)
         hard = np.flatnonzero(is_singular | (condition > _WORST_CONDITION))
@@ -120,7 +120,7 @@ class Observations:
         if len(hard):
             hard_noise = replace(noise, weights=weights[:, hard])
             root[:, :, hard], n_lost[hard], null = _factor_by_qr(self.basis, hard_noise)
-        return Solver(self.basis, noise, root, n_lost, null)
+        return BatchSolver(self.basis, noise, root, n_lost, null)
 
     def _normal_equations(self, noise: Noise) -> Array:
         """Return (r, r, responses) matrices, of which only the upper triangles are valid."""
@@ -150,7 +150,7 @@ def block_products(sums: Array, weights: Array) -> Array:
     return np.ascontiguousarray(((sums * weights.T[:, None]) @ sums.swapaxes(1, 2)).T)
 
 
-def inverse_root(gram: Array) -> Array:
+def inverse_cholesky(gram: Array) -> Array:
     """Invert each response's upper Cholesky factor. A column that depends on earlier ones gets zeros."""
     root = np.zeros(gram.shape)
     for j in range(len(gram)):

@@ -14,7 +14,7 @@ from scipy import stats
 from glminteract.arrays import Array, Matrix
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.many.solving.noise import Noise, block_members, largest_block
-from glminteract.fitting.many.solving.solver import Observations, Solver, apply, block_products, inverse_root
+from glminteract.fitting.many.solving.solver import BatchSolver, Observations, apply, block_products, inverse_cholesky
 
 _TRIM = 0.15
 _MARGIN = 0.01  # estimates keep this far from the correlations at which a block is singular
@@ -72,7 +72,7 @@ def _correlation_at(position: Array, size: int) -> Array:
     return excess / (excess + size)
 
 
-def _deviances(solver: Solver, values: Array, members: Matrix, correlations: Array) -> Array:
+def _deviances(solver: BatchSolver, values: Array, members: Matrix, correlations: Array) -> Array:
     """Return -2 log restricted likelihood, up to a constant, for each response and correlation."""
     noise = replace(solver.noise, members=members)
     _, residuals, squares = solver.solve(values)
@@ -84,7 +84,7 @@ def _deviances(solver: Solver, values: Array, members: Matrix, correlations: Arr
     deviances = []
     for correlation in correlations:
         discount = noise.block_discount(correlation)
-        root = inverse_root(np.eye(rank)[:, :, None] - block_products(design_sums, discount))
+        root = inverse_cholesky(np.eye(rank)[:, :, None] - block_products(design_sums, discount))
         discounted = discount * residual_sums
         scores = apply(root.swapaxes(0, 1), apply(np.moveaxis(design_sums, 0, -1), discounted))
         remaining = 1 - np.einsum("bg,bg->g", discounted, residual_sums) - np.einsum("rg,rg->g", scores, scores)

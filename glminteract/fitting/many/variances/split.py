@@ -22,7 +22,7 @@ from glminteract.fitting.many.solving.solver import Observations, block_products
 class Split:
     """Arrays have the responses last. The first axis of `squares` and `df` is between blocks, then within."""
 
-    root: Array  # as a `Batch` has it, but turned
+    root: Array  # as a `BatchFit` has it, but turned
     between: Array  # the share of each of its columns
     squares: Array
     df: Array

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.fitting.many.solving.batch import Batch, fit_batch
+from glminteract.fitting.many.solving.batch import BatchFit, fit_batch
 from glminteract.fitting.many.variances.correlation import consensus_correlation
 from glminteract.fitting.many.variances.sample_weights import estimate_sample_weights
 
@@ -44,7 +44,7 @@ class LinearModel:
             correlation = consensus_correlation(self.basis, values, weights, self.blocks)
         return Weighting(weights, sample_weights, correlation)
 
-    def fit(self, values: Array, weights: Array | None = None, correlation: float | None = None) -> Batch:
+    def fit(self, values: Array, weights: Array | None = None, correlation: float | None = None) -> BatchFit:
         """Fit every response. Without a correlation, the samples are independent."""
         if correlation is None:
             return fit_batch(self.basis, values, weights)

@@ -29,7 +29,7 @@ from glminteract.models.foreign.adopting import adopt, is_regular
 from glminteract.models.foreign.dispatch import PENALIZED
 from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.reading import model_of
-from glminteract.models.foreign.refitting import Refit, read_sample, refit
+from glminteract.models.foreign.refitting import Refit, refit, sample_of
 from glminteract.models.model import Model
 
 _SAME = 1e-3  # in units of the information; statsmodels' inverse keeps far more digits of a design that we accept
@@ -94,7 +94,7 @@ def _grouping(own: Refit) -> tuple[Grouping, Array]:
     """Return the whitened groups, and statsmodels' bread D'V^-1 W D, for the orthonormal columns of our own fit."""
     model, family, solution = own.result.model, own.fit.family, own.fit.solution
     to_columns = solution.to_columns(solution.whitener)
-    eta, offset = model.exog @ own.coefficients, read_sample(model, ["offset", "exposure"]).offset
+    eta, offset = model.exog @ own.coefficients, sample_of(model, ["offset", "exposure"]).offset
     mean, slope = family.link.inverse(eta if offset is None else eta + offset)
     deviation = np.sqrt(family.variance(mean))
     weights = np.ones(len(mean)) if model.weights is None else np.asarray(model.weights, dtype=float)

@@ -25,18 +25,19 @@ from glminteract.models.foreign.adopting import covariance_of
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
 from glminteract.models.multiple.maximum.likelihood import Likelihood
-from glminteract.models.multiple.maximum.newton import Maximum, maximize
+from glminteract.models.multiple.maximum.newton import Maximum, find_maximum
 from glminteract.models.multiple.maximum.sandwich import Sandwich
-from glminteract.models.multiple.maximum.term_tests import LikelihoodRatios
+from glminteract.models.multiple.maximum.term_tests import CorrectedRatios, LikelihoodRatios
 from glminteract.models.outcomes import Outcomes
 
 NOISE = 1e-6  # of a direction that was found as an eigenvector of the information, beside columns of length 1
+_ENOUGH_DF = 100  # past these, a normal test in place of t has a level below 5.3%
 
 AnyLikelihood = TypeVar("AnyLikelihood", bound=Likelihood)
 
 
 @dataclass(frozen=True)
-class Form:
+class Particulars:
     """The parts of a `Model` that only its adapter knows."""
 
     predictors: Sequence[Predictor]
@@ -51,11 +52,11 @@ class Form:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate(Generic[AnyLikelihood]):
+class MaximumFit(Generic[AnyLikelihood]):
     """A likelihood at its maximum, or at its limit."""
 
     likelihood: AnyLikelihood
-    describe: Callable[["Estimate[AnyLikelihood]"], Form]
+    describe: Callable[["MaximumFit[AnyLikelihood]"], Particulars]
     notes: Sequence[str] = ()
     sandwich: Sandwich | None = None
     df: float = np.inf
@@ -65,11 +66,11 @@ class Estimate(Generic[AnyLikelihood]):
     @cached_property
     def maximum(self) -> Maximum:
         if self.start is None:
-            return maximize(self.likelihood)
-        return maximize(self.likelihood, self.likelihood.to_coordinates @ self.start)
+            return find_maximum(self.likelihood)
+        return find_maximum(self.likelihood, self.likelihood.to_coordinates @ self.start)
 
     @cached_property
-    def _form(self) -> Form:
+    def _particulars(self) -> Particulars:
         return self.describe(self)
 
     @cached_property
@@ -102,8 +103,8 @@ class Estimate(Generic[AnyLikelihood]):
         return self.likelihood.to_parameters[self.likelihood.positions[place]]
 
     def model(self) -> Model:
-        likelihood, maximum, form = self.likelihood, self.maximum, self._form
-        faults = list(form.faults)
+        likelihood, maximum, particulars = self.likelihood, self.maximum, self._particulars
+        faults = list(particulars.faults)
         if maximum.flat.size:
             faults += likelihood.explain_separation(maximum.coordinates, maximum.flat)
         parameters = likelihood.to_parameters @ maximum.coordinates
@@ -111,16 +112,16 @@ class Estimate(Generic[AnyLikelihood]):
         if self.sandwich is not None and self.sandwich.clusters is not None:
             settings["clusters"] = self.sandwich.clusters
         model = Model(
-            predictors=form.predictors,
+            predictors=particulars.predictors,
             parameters=parameters,
-            outcomes=form.outcomes,
+            outcomes=particulars.outcomes,
             uncertainty=Covariance.unconverged(len(parameters)),
-            labels=form.labels,
-            rows=likelihood.rows if form.rows is None else form.rows,
-            sample=form.sample,
+            labels=particulars.labels,
+            rows=likelihood.rows if particulars.rows is None else particulars.rows,
+            sample=particulars.sample,
             diagnosis=replace(likelihood.diagnosis, known_faults=faults),
             no_likelihood=NOT_CONVERGED,
-            notes=[*self.notes, *form.notes],
+            notes=[*self.notes, *particulars.notes],
             settings=settings,
         )
         if not maximum.converged:
@@ -133,7 +134,7 @@ class Estimate(Generic[AnyLikelihood]):
             model,
             uncertainty=covariance,
             likelihood_ratios=LikelihoodRatios.of(covariance, likelihood, maximum),
-            small_sample_ratios=form.term_tests.of(covariance, likelihood, maximum),
+            small_sample_ratios=particulars.term_tests.of(covariance, likelihood, maximum),
             refit=self._refit,
         )
         return self.with_parameters(model, parameters)
@@ -147,7 +148,11 @@ class Estimate(Generic[AnyLikelihood]):
         if self.sandwich is not None:
             assert isinstance(covariance, Clustered)
             covariance = self.sandwich.automatic(covariance)
-        if self._form.tests_by_distance and self._may_be_thin(covariance):
+        elif self._particulars.term_tests is CorrectedRatios:  # by the same analogy, a row's statistic follows t
+            df = max(self.likelihood.n_informative - self.likelihood.n_coefficients, 1)
+            if df < _ENOUGH_DF:
+                covariance = covariance.with_df(min(covariance.df, df))
+        if self._particulars.tests_by_distance and self._may_be_thin(covariance):
             return DistanceTests(covariance, parameters)
         return covariance
 

@@ -22,7 +22,7 @@ NEGLIGIBLE = 1e-9  # a fitted probability below this is on its way to 0: the sol
 
 
 @dataclass(frozen=True)
-class Columns:
+class Orthogonal:
     """Orthogonal columns that span a design, and the maps between their coefficients and the design's."""
 
     matrix: Array  # rows by coordinates
@@ -30,19 +30,19 @@ class Columns:
     to_coordinates: Array
 
     @classmethod
-    def of(cls, design: Array, root: Array) -> "Columns":
+    def of(cls, design: Array, root: Array) -> "Orthogonal":
         """Make the columns ``design @ root``."""
         matrix = design @ root
         return cls(matrix, root, (matrix.T @ design) / np.square(matrix).sum(axis=0)[:, None])
 
     @classmethod
-    def constant(cls, n_rows: int) -> "Columns":
+    def constant(cls, n_rows: int) -> "Orthogonal":
         """Make the column of a parameter that all rows share."""
         return cls.of(np.ones((n_rows, 1)), np.full((1, 1), n_rows**-0.5))
 
 
 @dataclass(frozen=True)
-class Expansion:
+class Derivatives:
     """The log-likelihood at some coordinates, with its gradient and minus its Hessian."""
 
     value: float
@@ -70,18 +70,23 @@ class Likelihood(ABC):
         return Diagnosis.of_rows(self.rows, needs_residuals=False)
 
     @cached_property
-    def columns(self) -> Columns:
+    def columns(self) -> Orthogonal:
         """Those of the link scale's design."""
-        return Columns.of(self.rows.matrix(), self.diagnosis.basis.span.root)
+        return Orthogonal.of(self.rows.matrix(), self.diagnosis.basis.span.root)
 
     @property
     @abstractmethod
-    def groups(self) -> Sequence[Columns]:
+    def groups(self) -> Sequence[Orthogonal]:
         """The columns of each group of parameters, in their order."""
 
     @property
+    def n_coefficients(self) -> int:
+        """The rank of the link scale's design."""
+        return len(self.groups[0].to_coordinates)
+
+    @property
     def n_informative(self) -> int:
-        """The number of rows that say much about the link scale's coefficients."""
+        """The number of rows that say much about those coefficients."""
         return len(self.rows)
 
     @cached_property
@@ -122,7 +127,7 @@ class Likelihood(ABC):
         """Return the coordinates of a model without effects."""
 
     @abstractmethod
-    def expand(self, coordinates: Array) -> Expansion:
+    def expand(self, coordinates: Array) -> Derivatives:
         """Return the log-likelihood and its derivatives. Where it is undefined, they are not finite."""
 
     @abstractmethod
@@ -159,7 +164,7 @@ class RowLikelihood(Likelihood):
     def row_terms(self, etas: Sequence[Array]) -> RowTerms:
         """Return the terms of the sum."""
 
-    def expand(self, coordinates: Array) -> Expansion:
+    def expand(self, coordinates: Array) -> Derivatives:
         terms = self.row_terms(self.etas(coordinates))
         score, information = np.empty(len(coordinates)), np.empty((len(coordinates),) * 2)
         for j, (group, place) in enumerate(zip(self.groups, self.places, strict=True)):
@@ -167,7 +172,7 @@ class RowLikelihood(Likelihood):
             for k in range(j + 1):
                 block = -group.matrix.T @ (self.groups[k].matrix * terms.second[j, k, :, None])
                 information[place, self.places[k]], information[self.places[k], place] = block, block.T
-        return Expansion(float(terms.value.sum()), score, information)
+        return Derivatives(float(terms.value.sum()), score, information)
 
     def regressions(self, coordinates: Array) -> list[Regression]:
         terms, rows = self.row_terms(self.etas(coordinates)), np.arange(len(self.rows))

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.models.multiple.maximum.likelihood import Expansion, Likelihood
+from glminteract.models.multiple.maximum.likelihood import Derivatives, Likelihood
 
 _MOST_STEPS = 150  # a separated fit takes about 40
 _MOST_HALVINGS = 40
@@ -27,7 +27,7 @@ FLAT = 1e-9
 @dataclass(frozen=True, eq=False)
 class Maximum:
     coordinates: Array
-    expansion: Expansion
+    expansion: Derivatives
     converged: bool
 
     @cached_property
@@ -50,7 +50,7 @@ def inverse_root(information: Array, within: Array) -> Array:
     return within @ vectors[:, values > FLAT] / np.sqrt(values[values > FLAT])
 
 
-def maximize(likelihood: Likelihood, start: Array | None = None, within: Array | None = None) -> Maximum:
+def find_maximum(likelihood: Likelihood, start: Array | None = None, within: Array | None = None) -> Maximum:
     """Find the maximum near `start`, within the span of some orthonormal directions if they are given."""
     if within is None:
         within = np.eye(len(likelihood.to_coordinates))
@@ -93,9 +93,9 @@ def _climb(likelihood: Likelihood, start: Array, within: Array) -> Maximum:
     return Maximum(coordinates, here, False)
 
 
-def _is_finite(expansion: Expansion) -> bool:
+def _is_finite(expansion: Derivatives) -> bool:
     return bool(np.isfinite(expansion.value + expansion.score.sum() + expansion.information.sum()))
 
 
-def _is_no_worse(new: Expansion, old: Expansion) -> bool:
+def _is_no_worse(new: Derivatives, old: Derivatives) -> bool:
     return new.value >= old.value - _ROUNDING * (1 + abs(old.value))

@@ -15,7 +15,7 @@ from glminteract.inference.likelihood.constrained import ALL_ALIKE
 from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS
 from glminteract.inference.uncertainty import Joint, Restriction
 from glminteract.models.multiple.maximum.likelihood import Likelihood
-from glminteract.models.multiple.maximum.newton import Maximum, inverse_root, maximize
+from glminteract.models.multiple.maximum.newton import Maximum, find_maximum, inverse_root
 
 _INDEPENDENT = 1e-8  # the least singular value of independent restrictions of length 1
 _SLIGHT = 0.97  # a statistic that needs a factor nearer 1 than this has a level below 5.7%, on up to 4 df
@@ -55,7 +55,7 @@ class LikelihoodRatios(Covariance):
         full = self.maximum
         if within.shape[1] == len(within):
             return full
-        return maximize(self.likelihood, None if full.flat.size else full.coordinates, within)
+        return find_maximum(self.likelihood, None if full.flat.size else full.coordinates, within)
 
     def _for_small_samples(self, ratio: Joint, small: Maximum, inner: Array, outer: Array) -> Joint:
         """Replace the likelihood ratio of the fit within `inner` against that within `outer`, if it would mislead."""
@@ -85,15 +85,16 @@ class ScoresOfFewEvents(LikelihoodRatios):
 
 
 class CorrectedRatios(LikelihoodRatios):
-    """For a likelihood that must learn its own yardstick, such as a baseline hazard, from the same rows.
+    """For a likelihood that learns its own yardstick from the same rows: thresholds, extra zeros or a baseline hazard.
 
-    A normal linear model does so for its variance, and Bartlett's factor for it is 1 - (p - q / 2 + 1) / n, for a
-    test of q among p coefficients on n rows. Here n counts only the rows that carry information.
+    A normal linear model does so for its variance. Bartlett's factor for it is 1 - (p - q / 2 + 1) / n, for a test of
+    q among p coefficients on n rows. The same factor serves here, with n the rows that carry information. That is an
+    analogy, which the calibration bears out.
     """
 
     def _for_small_samples(self, ratio: Joint, small: Maximum, inner: Array, outer: Array) -> Joint:
-        used = outer.shape[1] - ratio.df[0] / 2 + 1
-        factor = max(1 - used / self.likelihood.n_informative, 0)
+        n_coefficients = self.likelihood.n_coefficients - (len(outer) - outer.shape[1])
+        factor = max(1 - (n_coefficients - ratio.df[0] / 2 + 1) / self.likelihood.n_informative, 0)
         if factor > _SLIGHT:
             return ratio
         return replace(ratio, chi2=ratio.chi2 * factor, method="Bartlett-corrected likelihood-ratio chi-square")

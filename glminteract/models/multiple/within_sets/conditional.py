@@ -26,8 +26,8 @@ from glminteract.models.foreign.refitting import ignored
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
 from glminteract.models.multiple.maximum.causes import separated_otherwise
-from glminteract.models.multiple.maximum.estimating import Estimate, Form
-from glminteract.models.multiple.maximum.likelihood import Expansion, Regression
+from glminteract.models.multiple.maximum.estimating import MaximumFit, Particulars
+from glminteract.models.multiple.maximum.likelihood import Derivatives, Regression
 from glminteract.models.multiple.maximum.term_tests import ScoresOfFewEvents
 from glminteract.models.multiple.reading import checked_model, note_errors, rows_with_intercept
 from glminteract.models.multiple.within_sets.likelihood import WithinSets
@@ -58,7 +58,7 @@ class Conditional(WithinSets):
             batches.append(order[starts[self.is_mixed & (sizes == size)] + np.arange(size)[:, None]])
         return batches
 
-    def _moments(self, eta: Array, matrix: Array) -> tuple[Expansion, Array]:
+    def _moments(self, eta: Array, matrix: Array) -> tuple[Derivatives, Array]:
         """Also return each row's chance of being a case."""
         value, information, chances = 0.0, np.zeros((matrix.shape[1],) * 2), self.y.copy()
         for rows in self._batches:
@@ -66,9 +66,9 @@ class Conditional(WithinSets):
             log_sums, chances[rows], covariance = _walk(eta[rows], own - own.mean(axis=0), y.sum(axis=0).astype(int))
             value += float(np.sum(np.sum(y * eta[rows], axis=0) - log_sums))
             information += covariance
-        return Expansion(value, (self.y - chances) @ matrix, information), chances
+        return Derivatives(value, (self.y - chances) @ matrix, information), chances
 
-    def expand_in(self, eta: Array, matrix: Array) -> Expansion:
+    def expand_in(self, eta: Array, matrix: Array) -> Derivatives:
         return self._moments(eta, matrix)[0]
 
     def regressions(self, coordinates: Array) -> list[Regression]:
@@ -132,7 +132,9 @@ def _(result: Any) -> Model:
     n_alike = np.count_nonzero(~likelihood.is_mixed)
     if n_alike:
         notes.append(f"Groups whose outcomes are all alike add nothing: {n_alike:,} of {len(groups.categories):,}.")
-    estimate = Estimate(likelihood, _form, notes, settings={"groups": groups}, start=np.append(0.0, result.params))
+    estimate = MaximumFit(
+        likelihood, _particulars, notes, settings={"groups": groups}, start=np.append(0.0, result.params)
+    )
     model = checked_model(result, estimate, lambda ours: ours[1:])
     return note_errors(model, result, slice(None), slice(1, None))
 
@@ -145,7 +147,7 @@ def _(result: Any) -> Model:
     )
 
 
-def _form(estimate: Estimate[Conditional]) -> Form:
+def _particulars(estimate: MaximumFit[Conditional]) -> Particulars:
     likelihood, faults = estimate.likelihood, []
     if likelihood.absorbed.size:
         cause = f"the groups absorb effects of {likelihood.terms_of(likelihood.absorbed)}"
@@ -162,4 +164,4 @@ def _form(estimate: Estimate[Conditional]) -> Form:
     )
     predictors = [Predictor(likelihood.estimability(estimate), why_no_level=_NO_LEVEL)]
     sample = Sample(likelihood.response, likelihood.y, offset=likelihood.offset)
-    return Form(predictors, NoOutcomes(_NO_MEANS), labels, ScoresOfFewEvents, sample=sample, faults=faults)
+    return Particulars(predictors, NoOutcomes(_NO_MEANS), labels, ScoresOfFewEvents, sample=sample, faults=faults)

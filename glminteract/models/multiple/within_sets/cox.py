@@ -5,7 +5,7 @@ the tied events' hazards out of that sum: 0, 1/d, 2/d and so on for d of them.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from statsmodels.duration.hazard_regression import PHReg
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import Finding
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, warn
 from glminteract.fitting.sample import Sample
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.groups import read_groups
@@ -23,8 +23,8 @@ from glminteract.models.foreign.refitting import ignored
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
 from glminteract.models.multiple.maximum.causes import separated_cells, separated_otherwise
-from glminteract.models.multiple.maximum.estimating import Estimate, Form
-from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Expansion, Regression
+from glminteract.models.multiple.maximum.estimating import MaximumFit, Particulars
+from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Derivatives, Regression
 from glminteract.models.multiple.maximum.newton import FLAT
 from glminteract.models.multiple.maximum.sandwich import Sandwich
 from glminteract.models.multiple.maximum.term_tests import CorrectedRatios
@@ -37,6 +37,10 @@ _WHOLLY = 1 - 1e-9  # a column of length 1 with this much in one cluster lies wh
 _MOST_KINDS = 100  # of events, whose rays are listed. Fewer rays leave some limits unknown, and make none wrong.
 _NO_LEVEL = "a Cox model leaves the baseline hazard open, so only contrasts and slopes mean anything"
 _NO_MEANS = "A Cox model gives hazard ratios, but no mean or risk, since it leaves the baseline hazard open."
+_TIED_ENTRIES = (
+    "Some rows enter at the very time of an event. statsmodels counts them as at risk of it, so a subject split into "
+    "intervals counts twice. These numbers are from a refit in which they are not, as in R."
+)
 
 
 @dataclass(frozen=True)
@@ -81,11 +85,11 @@ class Cox(WithinSets):
         """Return each row's expected number of events."""
         return self._accrued(hazards, np.ones((len(self.shares), 1)))[:, 0]
 
-    def expand_in(self, eta: Array, matrix: Array) -> Expansion:
+    def expand_in(self, eta: Array, matrix: Array) -> Derivatives:
         hazards = self._hazards(eta, matrix)
         score = (matrix[self.risk_sets.events] - hazards.means).sum(axis=0)
         information = matrix.T @ (matrix * self._expected(hazards)[:, None]) - hazards.means.T @ hazards.means
-        return Expansion(hazards.value, score, information)
+        return Derivatives(hazards.value, score, information)
 
     @property
     def n_informative(self) -> int:
@@ -150,28 +154,27 @@ def _(result: Any) -> Model:
             "other code as censored, even the 2 that R uses for an event. Recode it, and fit again."
         )
     entry = np.zeros(len(time)) if source.entry is None else np.array(source.entry, dtype=float)
+    entry[entry == 0] = -np.inf  # a row that is there from the start is at risk of an event at time 0
     strata = np.zeros(len(time), np.intp) if source.strata is None else pd.factorize(source.strata)[0]
     sets = RiskSets.of(time, source.status == 1, entry, strata)
     shares = sets.ranks() if source.ties == "efron" else np.zeros(len(sets.events))
     offset = None if source.offset is None else np.array(source.offset, dtype=float)
-    notes = ignored(source, ["offset"])
-    if sets.has_tied_entries:
-        notes.append(
-            "Some rows enter at the very time of an event. statsmodels counts them as at risk then, and R does not, "
-            "so a subject split into intervals counts twice. To avoid it, add a little to each entry time."
-        )
+    notes, theirs = ignored(source, ["offset"]), np.append(0.0, result.params)
     groups = vars(result).get("groups", source.groups)  # statsmodels 0.14 keeps them only on the model
     sandwich = None if groups is None else Sandwich(read_groups(groups))
     likelihood = Cox(rows, source.endog_names, offset, sets, strata, shares)
-    settings = {"treatment of ties": source.ties, "entry times": "delayed" if entry.any() else "none"}
+    settings = {"treatment of ties": source.ties, "entry times": "delayed" if np.isfinite(entry).any() else "none"}
     if strata.any():
         settings["strata"] = pd.Categorical(strata)
-    estimate = Estimate(likelihood, _form, notes, sandwich, settings=settings, start=np.append(0.0, result.params))
+    estimate = MaximumFit(likelihood, _particulars, notes, sandwich, settings=settings, start=theirs)
+    if sets.has_tied_entries:
+        warn(_TIED_ENTRIES)
+        return checked_model(result, replace(estimate, notes=[*notes, _TIED_ENTRIES], start=None))
     model = checked_model(result, estimate, lambda ours: ours[1:])
     return note_errors(model, result, slice(None), slice(1, None))
 
 
-def _form(estimate: Estimate[Cox]) -> Form:
+def _particulars(estimate: MaximumFit[Cox]) -> Particulars:
     cox = estimate.likelihood
     faults = [_absorption(cox)] if cox.absorbed.size else []
     labels = Labels(
@@ -186,7 +189,7 @@ def _form(estimate: Estimate[Cox]) -> Form:
     )
     predictors = [Predictor(cox.estimability(estimate), why_no_level=_NO_LEVEL)]
     sample = Sample(cox.response, cox.status, offset=cox.offset)
-    return Form(predictors, NoOutcomes(_NO_MEANS), labels, CorrectedRatios, sample=sample, faults=faults)
+    return Particulars(predictors, NoOutcomes(_NO_MEANS), labels, CorrectedRatios, sample=sample, faults=faults)
 
 
 def _absorption(cox: Cox) -> Finding:

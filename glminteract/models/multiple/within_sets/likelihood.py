@@ -17,8 +17,8 @@ from glminteract.cells.span import Span
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.errors import listing
 from glminteract.models.multiple.maximum.causes import terms_moved
-from glminteract.models.multiple.maximum.estimating import NOISE, Estimate
-from glminteract.models.multiple.maximum.likelihood import Columns, Expansion, Likelihood
+from glminteract.models.multiple.maximum.estimating import NOISE, MaximumFit
+from glminteract.models.multiple.maximum.likelihood import Derivatives, Likelihood, Orthogonal
 
 _ABSORBED = 1e-11  # the information, at equal predictors, in a column of length 1 that is constant in every set
 
@@ -28,7 +28,7 @@ class WithinSets(Likelihood):
     offset: Array | None
 
     @abstractmethod
-    def expand_in(self, eta: Array, matrix: Array) -> Expansion:
+    def expand_in(self, eta: Array, matrix: Array) -> Derivatives:
         """Return the log-likelihood at a predictor, and its derivatives by the coefficients of some columns."""
 
     @cached_property
@@ -38,11 +38,11 @@ class WithinSets(Likelihood):
         return vectors[:, values > _ABSORBED], vectors[:, values <= _ABSORBED]
 
     @cached_property
-    def groups(self) -> Sequence[Columns]:
+    def groups(self) -> Sequence[Orthogonal]:
         whole, varying = self.columns, self.directions[0]
         to_parameters = whole.to_parameters @ varying
         to_parameters[0] = 0  # the intercept makes no difference
-        return [Columns(whole.matrix @ varying, to_parameters, varying.T @ whole.to_coordinates)]
+        return [Orthogonal(whole.matrix @ varying, to_parameters, varying.T @ whole.to_coordinates)]
 
     @cached_property
     def absorbed(self) -> Array:
@@ -65,7 +65,7 @@ class WithinSets(Likelihood):
     def start(self) -> Array:
         return np.zeros(len(self.to_coordinates))
 
-    def expand(self, coordinates: Array) -> Expansion:
+    def expand(self, coordinates: Array) -> Derivatives:
         return self.expand_in(self.eta(coordinates), self.groups[0].matrix)
 
     def kinds(self, directions: Array) -> tuple[Array, Array]:
@@ -75,7 +75,7 @@ class WithinSets(Likelihood):
         _, examples, kinds = np.unique(rounded, axis=0, return_index=True, return_inverse=True)
         return moves[examples], kinds.ravel()
 
-    def estimability(self, estimate: Estimate) -> Estimability:
+    def estimability(self, estimate: MaximumFit) -> Estimability:
         span = None
         if self.diagnosis.is_deficient or self.absorbed.size:
             own = self.diagnosis.basis.span

@@ -24,11 +24,12 @@ class RiskSets:
 
     @classmethod
     def of(cls, time: Array, is_event: Array, entry: Array, strata: Array) -> "RiskSets":
-        """A row is at risk from its entry to its time, both included, as statsmodels has it."""
+        """A row is at risk after its entry, up to and including its time. One of no length is at risk at its time."""
         moments, ranks = np.unique(np.concatenate([entry, time]), return_inverse=True)
         starts, ends = ranks.reshape(2, -1) + strata * len(moments)
         keys, times = np.unique(ends[is_event], return_inverse=True)
-        first, stop = np.searchsorted(keys, starts), np.searchsorted(keys, ends, side="right")
+        after_entry = np.minimum(starts + 1, ends)
+        first, stop = np.searchsorted(keys, after_entry), np.searchsorted(keys, ends, side="right")
         # Node 1 is the root, node k has the children 2k and 2k + 1, and the times are the leaves.
         depth = len(keys).bit_length()
         low, high = first + 2**depth, stop + 2**depth
@@ -46,7 +47,7 @@ class RiskSets:
             _ones(np.repeat(np.arange(len(keys)), depth + 1), ancestors.ravel(), (len(keys), n_nodes)),
             np.flatnonzero(is_event),
             times,
-            bool(np.isin(starts[entry > 0], keys).any()),
+            bool(np.isin(starts[starts < ends], keys).any()),
         )
 
     def at_risk(self, values: Array) -> Array:

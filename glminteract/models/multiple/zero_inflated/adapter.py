@@ -26,13 +26,13 @@ from glminteract.fitting.links import Link
 from glminteract.fitting.sample import Sample, check_range
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.reading import model_of, rebuild_rows
-from glminteract.models.foreign.refitting import ignored, read_sample
+from glminteract.models.foreign.refitting import ignored, sample_of
 from glminteract.models.labels import Labels
 from glminteract.models.model import CONSTANT, Model, Predictor
 from glminteract.models.multiple.maximum.causes import perfect_predictions, separated_cells, separated_otherwise
-from glminteract.models.multiple.maximum.estimating import Estimate, Form
-from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Columns, RowLikelihood, RowTerms
-from glminteract.models.multiple.maximum.newton import maximize
+from glminteract.models.multiple.maximum.estimating import MaximumFit, Particulars
+from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Orthogonal, RowLikelihood, RowTerms
+from glminteract.models.multiple.maximum.newton import find_maximum
 from glminteract.models.multiple.maximum.term_tests import CorrectedRatios
 from glminteract.models.multiple.reading import checked_model, note_errors, read_sandwich
 from glminteract.models.multiple.zero_inflated.count_laws import GeneralizedPoisson, NegativeBinomial, Poisson
@@ -85,16 +85,16 @@ class ZeroInflated(RowLikelihood):
     inflation_link: str
 
     @cached_property
-    def groups(self) -> Sequence[Columns]:
+    def groups(self) -> Sequence[Orthogonal]:
         # A count's information is its mean, so this brings it to the size of the others'.
         unit = 1 / math.sqrt(max(self.sample.y.mean(), 1))
-        count = Columns.of(self.rows.matrix(), self.diagnosis.basis.span.root * unit)
+        count = Orthogonal.of(self.rows.matrix(), self.diagnosis.basis.span.root * unit)
         matrix, weights = self.inflation.rows.matrix(), self.inflation.weights
         lengths = np.linalg.norm(matrix @ weights, axis=0)
         weights = weights[:, lengths > 0] / lengths[lengths > 0]
         _, sizes, directions = np.linalg.svd(matrix @ weights, full_matrices=False)
-        inflation = Columns.of(matrix, weights @ directions[sizes > _REDUNDANT].T / sizes[sizes > _REDUNDANT])
-        return [count, inflation, *(Columns.constant(len(matrix)) for _ in self.law.first_shapes)]
+        inflation = Orthogonal.of(matrix, weights @ directions[sizes > _REDUNDANT].T / sizes[sizes > _REDUNDANT])
+        return [count, inflation, *(Orthogonal.constant(len(matrix)) for _ in self.law.first_shapes)]
 
     @property
     def n_informative(self) -> int:
@@ -175,14 +175,14 @@ def _(result: Any) -> Model:
 
 def _adapt(result: Any, law: Poisson | NegativeBinomial | GeneralizedPoisson, shapes: Any) -> Model:
     source = model_of(result)
-    rows, sample, notes = rebuild_rows(source), read_sample(source, _USES), ignored(source, _USES)
+    rows, sample, notes = rebuild_rows(source), sample_of(source, _USES), ignored(source, _USES)
     check_range(sample, read_family("poisson"))
     likelihood = ZeroInflated(rows, sample.label, sample, law, read_inflation(source, rows), source.inflation)
     params, width = np.asarray(result.params, dtype=float), len(rows.design.columns)
     count = slice(source.k_inflate, source.k_inflate + width)
     theirs = np.concatenate([params[count], likelihood.inflation.weights @ params[: source.k_inflate], shapes])
     settings = {"link of the inflation": source.inflation, "count part": repr(law)}
-    estimate = Estimate(likelihood, _form, notes, read_sandwich(result), settings=settings, start=theirs)
+    estimate = MaximumFit(likelihood, _particulars, notes, read_sandwich(result), settings=settings, start=theirs)
     if isinstance(law, NegativeBinomial) and _is_poisson_limit(likelihood, law.p, theirs):
         limit = replace(likelihood, law=Poisson(law.name))
         return checked_model(result, replace(estimate, likelihood=limit, notes=[*notes, _POISSON_LIMIT], start=None))
@@ -201,7 +201,7 @@ def _in_their_form(likelihood: ZeroInflated, parameters: Array) -> Array:
 def _is_poisson_limit(likelihood: ZeroInflated, p: float, theirs: Array) -> bool:
     """Tell whether the likelihood falls as alpha rises from 0, and is no higher at statsmodels' estimates."""
     poisson = replace(likelihood, law=Poisson())
-    limit = maximize(poisson)
+    limit = find_maximum(poisson)
     eta, inflation = poisson.etas(limit.coordinates)
     y, log_mean = poisson.sample.y, eta + poisson.offset
     with np.errstate(all="ignore"):
@@ -212,7 +212,7 @@ def _is_poisson_limit(likelihood: ZeroInflated, p: float, theirs: Array) -> bool
     return bool(limit.converged and slope <= 0 and not is_beaten)
 
 
-def _form(estimate: Estimate[ZeroInflated]) -> Form:
+def _particulars(estimate: MaximumFit[ZeroInflated]) -> Particulars:
     likelihood = estimate.likelihood
     rows, own, span, faults = likelihood.rows, likelihood.inflation.rows, None, []
     if own.design is not CONSTANT:
@@ -243,7 +243,7 @@ def _form(estimate: Estimate[ZeroInflated]) -> Form:
         Predictor(inflation, likelihood.positions[1], is_link_scale=False),
     ]
     outcomes = OverallMean(likelihood.inflation_link, count, inflation)
-    return Form(
+    return Particulars(
         predictors,
         outcomes,
         labels,

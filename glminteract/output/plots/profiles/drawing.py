@@ -150,7 +150,7 @@ def _points(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, statu
     style: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "center", "fontsize": "x-small", "color": colour}
     for place in np.flatnonzero(np.isin(status, list(GAPS)))[:_MOST_REMARKS]:
         ax.text(x[place] - 0.02 * step, 0.5, GAPS[status[place]], transform=ax.get_xaxis_transform(), **style)
-    return intervals.draw(ax, "y", x, numbers, colour, MARKERS[series], is_log=chart.description.is_ratio)
+    return intervals.draw_points(ax, "y", x, numbers, colour, MARKERS[series], is_log=chart.description.is_ratio)
 
 
 def _curve(ax: Axes, chart: Chart, series: int, panel: int, x: Array, numbers: Array, status: Array) -> bool:
@@ -166,6 +166,6 @@ def _curve(ax: Axes, chart: Chart, series: int, panel: int, x: Array, numbers: A
         style: dict[str, Any] = {"color": colour, "va": "top", "fontsize": "small", "transform": ax.transAxes}
         ax.text(0.02, 0.98 - 0.06 * series, labels.literal(note), **style)
     if np.isfinite(numbers[0]).sum() == 1:  # as where x is constant within the level
-        return intervals.draw(ax, "y", x, numbers, colour, is_log=chart.description.is_ratio)
+        return intervals.draw_points(ax, "y", x, numbers, colour, is_log=chart.description.is_ratio)
     numbers = np.where(status == "fixed", numbers[0], numbers)  # a band closes where the curve is known
     return intervals.draw_band(ax, x, numbers, colour, DASHES[series], is_log=chart.description.is_ratio)
