@@ -5,6 +5,7 @@ from glminteract.errors import GlmInteractError
 LIMITS = {
     "terms": 100_000,
     "columns": 10_000,
+    "partitioned columns": 2_000,
     "cells": 10_000_000,
     "grid points": 100_000_000,
     "row evaluations": 2_000_000_000,

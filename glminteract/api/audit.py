@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +21,12 @@ from glminteract.fitting.families import read_family
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.reading import read_sample
 from glminteract.formula.learning import model_frame
+from glminteract.formula.values.frames import is_dask
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
 from glminteract.models.adapters import as_model
 from glminteract.output.tables.sheets import Sheet, Shown
+from glminteract.partitions.models import partitioned_diagnosis
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -234,9 +237,9 @@ def audit(
     Parameters
     ----------
     fit
-        A formula, or a result of `glm`, `fit_many` or ``statsmodels.formula.api``.
+        A formula, or a result of `glm`, `fit_many`, `fit_counts`, `pool` or ``statsmodels.formula.api``.
     data : DataFrame or dict
-        The data, with a formula.
+        The data, with a formula. As in `glm`, they may be a LazyFrame, a DuckDB relation or a Dask DataFrame.
     family, link : optional
         With a formula, as in `glm`. Given a family, the audit looks for separation and overdispersion too.
     freq_weights, context : optional
@@ -261,8 +264,13 @@ def audit(
     if data is None:
         raise GlmInteractError("An audit of a formula needs its data: gi.audit(formula, data).")
     chosen = None if family is None else read_family(family, link)
-    if chosen and not fit.strip().startswith("~") and "~" in fit:
+    has_response = "~" in fit and not fit.strip().startswith("~")
+    needs_residuals = not (chosen and chosen.fixes_dispersion)
+    if is_dask(data):
+        diagnosis = partitioned_diagnosis(fit, data, chosen if has_response else None, context, freq_weights)
+        return Audit(replace(diagnosis, needs_residuals=needs_residuals), [])
+    if chosen and has_response:
         frame, sample = read_sample(fit, data, chosen, context=context, absorbs=True, freq_weights=freq_weights)
         return Audit(GlmFit.of(frame.rows, chosen, sample).diagnose(), [])
     rows = model_frame(fit, data, context=context, absorbs=True, freq_weights=freq_weights).rows
-    return Audit(Diagnosis.of_rows(rows, needs_residuals=not (chosen and chosen.fixes_dispersion)), [])
+    return Audit(Diagnosis.of_rows(rows, needs_residuals=needs_residuals), [])

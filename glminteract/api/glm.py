@@ -7,15 +7,19 @@ from typing import Any
 from statsmodels.genmod.generalized_linear_model import GLMResultsWrapper
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
+from glminteract.api.result.model import CellGLM, fit_of
+from glminteract.api.result.partitioned import PartitionedGLM, PartitionedResults, offsets_of
 from glminteract.api.result.prediction import Offsets
-from glminteract.api.result.results import wrap
+from glminteract.api.result.results import CellResults, CellResultsWrapper, finite_coefficients
 from glminteract.errors import GlmInteractError, choose, unknown, warn
-from glminteract.fitting.families import read_family
+from glminteract.fitting.families import Family, read_family
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.reading import read_clusters, read_sample, read_sampling, split_clusters
-from glminteract.inference.sandwich import COV_TYPES
+from glminteract.formula.values.frames import is_dask
+from glminteract.inference.sandwich import COV_TYPES, count_clusters
 from glminteract.models.glm import glm_model
 from glminteract.models.model import Model
+from glminteract.partitions.models import partitioned_model
 
 # R's options that we do not take, with what to write instead.
 _ELSEWHERE = {
@@ -54,7 +58,9 @@ def glm(
         Factors after a bar, as in ``"y ~ A * x | unit + year"``, are absorbed: their effects are fitted, however many
         they are, but are listed only in the result's ``absorbed``.
     data : DataFrame or dict
-        A pandas, polars or pyarrow table, or a dict of columns. Rows with a missing value are dropped.
+        A pandas, polars or pyarrow table, or a dict of columns. Rows with a missing value are dropped. A polars
+        LazyFrame or a DuckDB relation is collected, in the columns needed. A Dask DataFrame stays in its partitions,
+        and its weights, offsets and clusters are then names of its columns, or Dask Series.
     family : str or statsmodels family
         ``gaussian``, ``binomial``, ``poisson``, ``quasipoisson``, ``quasibinomial``, ``gamma``,
         ``inverse_gaussian`` or ``negativebinomial`` (whose shape is estimated).
@@ -113,38 +119,52 @@ def glm(
             "A penalized fit's residuals hold the penalty's pull, so they give no robust standard errors. "
             "Leave out penalty=, or the clusters, survey design or cov_type."
         )
-    extras = {"offset": offset, "exposure": exposure}
-    frame, sample = read_sample(
-        formula,
-        data,
-        chosen,
-        context=context,
-        absorbs=True,
-        **extras,
-        freq_weights=freq_weights,
-        var_weights=var_weights,
-        sampling_weights=sampling_weights,
-        strata=strata,
-        **columns,
-    )
-    sampling = read_sampling(frame, columns.get("cluster"), strata) if is_survey else None
-    fit = GlmFit.of(frame.rows, chosen, sample, penalty=penalty)
-    clusters = read_clusters(frame, columns)
-    model = glm_model(fit, cov_type, clusters, sampling=sampling)
-    if not fit.solution.converged:
+    sides = {"offset": offset, "exposure": exposure, "freq_weights": freq_weights, "var_weights": var_weights}
+    glm_class, result_class = CellGLM, CellResults
+    if not is_dask(data):
+        survey = {"sampling_weights": sampling_weights, "strata": strata}
+        model, offsets = _fit_in_memory(formula, data, chosen, context, sides | survey, columns, cov_type, penalty)
+    elif is_survey:
+        raise GlmInteractError(
+            "A survey's errors need all its strata and sampling units at once, so its data cannot stay in partitions. "
+            'Call .compute() on them. For weights alone, var_weights= with cov_type="HC1" gives nearly the same errors.'
+        )
+    else:
+        model = partitioned_model(formula, data, chosen, context, sides, columns, cov_type, penalty)
+        offsets, glm_class, result_class = offsets_of(model), PartitionedGLM, PartitionedResults
+    if not fit_of(model).solution.converged:
         warn(model.notes[0], ConvergenceWarning)
     warn_of_faults(model)
-    values = {role: frame.extras[role] for role in extras if role in frame.extras}
-    names = {role: name for role, name in extras.items() if isinstance(name, str)}
-    sides = Offsets(frame.offset, values, names)
+
+    # The kind of inference that the result reports, and the df for users who ask for t or F where it has none.
+    inference, f_df = "classical", None
     if is_survey:
-        return wrap(model, "survey", sides)
-    if clusters:
-        fewest = min(len(labels.categories) for labels in clusters.values())
-        return wrap(model, "cluster", sides, inference="auto", f_df=fewest - 1)
-    if penalty is not None:
-        return wrap(model, cov_type, sides, inference="auto")
-    return wrap(model, cov_type, sides)
+        cov_type = "survey"
+    elif columns:
+        cov_type, inference, f_df = "cluster", "auto", count_clusters(model.uncertainty) - 1
+    elif penalty is not None:
+        inference = "auto"
+    wrapped = glm_class(model, offsets.values.get("exposure"), finite_coefficients(model))
+    return CellResultsWrapper(result_class(wrapped, cov_type, offsets, inference, f_df))
+
+
+def _fit_in_memory(
+    formula: str,
+    data: Any,
+    family: Family,
+    context: Mapping[str, Any] | None,
+    sides: Mapping[str, Any],
+    clusters: Mapping[str, Any],
+    cov_type: str,
+    penalty: str | None,
+) -> tuple[Model, Offsets]:
+    frame, sample = read_sample(formula, data, family, context=context, absorbs=True, **sides, **clusters)
+    sampling = None
+    if sides["sampling_weights"] is not None or sides["strata"] is not None:
+        sampling = read_sampling(frame, clusters.get("cluster"), sides["strata"])
+    fit = GlmFit.of(frame.rows, family, sample, penalty=penalty)
+    model = glm_model(fit, cov_type, read_clusters(frame, clusters), sampling=sampling)
+    return model, Offsets.of(frame.offset, frame.extras, sides)
 
 
 def _read_cov_type(cov_type: str, *, has_clusters: bool, is_survey: bool) -> str:

@@ -44,6 +44,7 @@ _FOUND: WeakKeyDictionary[Rows, list[Dependence]] = WeakKeyDictionary()
 
 def find_dependences(rows: Rows, names: Collection[str] | None = None) -> list[Dependence]:
     """List the dependences that involve any of `names`, or all of them. The search runs once for a set of rows."""
+    rows = rows.witnesses
     if rows not in _FOUND:
         _FOUND[rows] = _Search(rows).run()
     return [each for each in _FOUND[rows] if names is None or any(name in names for name in each.names)]

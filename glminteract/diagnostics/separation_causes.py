@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.absorbed import name_of
 from glminteract.diagnostics.diagnosis import Diagnosis, Outcome
-from glminteract.diagnostics.factors import beyond_margins, cell_of_rows, cells_where, factor_sets, factors_of
+from glminteract.diagnostics.factors import Factors, beyond_margins, cell_of_rows, cells_where, factor_sets, factors_of
 from glminteract.diagnostics.finding import Finding
 from glminteract.diagnostics.separation import Separation
 from glminteract.errors import listing, spell_cell
@@ -27,9 +28,9 @@ def explain_separation(diagnosis: Diagnosis, separation: Separation) -> Iterator
     outcome = diagnosis.outcome
     assert outcome
     sides = separation.sides[diagnosis.cells.slot_of_row]
-    unexplained, causes = sides != 0, []
+    causes, explained = [], []
     absorbed = {factors_of(term): name_of(term) for term in diagnosis.design.absorbed}
-    for side in np.unique(sides[unexplained]):
+    for side in np.unique(sides[sides != 0]):
         marked = separation.sides == side
         state = _state(outcome, is_one=outcome.y[np.argmax(marked)] == 1)
         if (sides == side).all():
@@ -42,12 +43,27 @@ def explain_separation(diagnosis: Diagnosis, separation: Separation) -> Iterator
                 yield Finding("separation", own, _alike_levels(absorbed[factors], len(own)), "None is needed.", "note")
             else:
                 causes += own
-            unexplained &= ~mask.ravel()[cell_of_rows(diagnosis.rows, factors)]
+            explained.append((factors, mask))
     if causes:
         effect = _EFFECT.format("such a cell" if len(causes) > 1 else "this cell")
         yield Finding("separation", causes, effect, _remedy(outcome, "merge levels"))
+    unexplained = _unexplained(explained, diagnosis)
     if unexplained.any():
-        yield _by_combination(diagnosis, outcome, separation.span.null, unexplained)
+        count = diagnosis.total(partial(_count_unexplained, explained))
+        yield _by_combination(diagnosis, outcome, separation.span.null, unexplained, count)
+
+
+def _unexplained(explained: list[tuple[Factors, Array]], diagnosis: Diagnosis) -> Array:
+    """Mark the separated rows that are in none of the marked cells."""
+    assert diagnosis.separation
+    unexplained = diagnosis.separation.sides[diagnosis.cells.slot_of_row] != 0
+    for factors, mask in explained:
+        unexplained &= ~mask.ravel()[cell_of_rows(diagnosis.rows, factors)]
+    return unexplained
+
+
+def _count_unexplained(explained: list[tuple[Factors, Array]], diagnosis: Diagnosis) -> int:
+    return int(_unexplained(explained, diagnosis).sum())
 
 
 def explain_averted_separation(diagnosis: Diagnosis) -> Iterator[Finding]:
@@ -83,7 +99,7 @@ def _state(outcome: Outcome, is_one: bool) -> str:
     return f"{outcome.label} {states[int(is_one)]}"
 
 
-def _by_combination(diagnosis: Diagnosis, outcome: Outcome, directions: Array, marked: Array) -> Finding:
+def _by_combination(diagnosis: Diagnosis, outcome: Outcome, directions: Array, marked: Array, count: int) -> Finding:
     """Name the levels that the marked rows share, and the other variables that the separating directions involve."""
     cell = {}
     for name, variable in diagnosis.design.variables.items():
@@ -94,7 +110,7 @@ def _by_combination(diagnosis: Diagnosis, outcome: Outcome, directions: Array, m
     moving = np.flatnonzero((parts > _MOVING * parts.max(axis=0)).any(axis=1))
     involved = {name for column in moving for name in diagnosis.term_of_column[column].names}
     by = listing(name for name in diagnosis.design.variables if name in involved and name not in cell) or "the model"
-    cause = f"{outcome.label} is predicted perfectly by {by} in {marked.sum():,} rows"
+    cause = f"{outcome.label} is predicted perfectly by {by} in {count:,} rows"
     if cell:
         cause += f" with {spell_cell(cell)}"
     return Finding("separation", [(cell, cause)], _EFFECT.format("those rows"), _remedy(outcome, "simplify the model"))

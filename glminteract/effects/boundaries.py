@@ -5,8 +5,9 @@ are then refined together, so splines, the response scale and every kind of infe
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
 from glminteract.effects.query import Query, values_of
 from glminteract.effects.tabulation import adjust_rows, with_failures
+from glminteract.formula.rows import Rows
 from glminteract.formula.variables import Variable
 from glminteract.models.model import Model
 
@@ -51,7 +53,7 @@ class Search:
     @cached_property
     def grid(self) -> Array:
         """Even steps, and quantiles, which add points where the rows are dense and splines bend."""
-        values = self.model.rows.values[self.moderator]
+        values = self.model.rows.witnesses.values[self.moderator]
         quantiles = np.nanquantile(values[:: len(values) // 10_000 + 1], np.linspace(0.025, 0.975, 39))
         return np.union1d(np.linspace(*self.model.rows.summary(self.moderator).bounds, _POINTS), quantiles)
 
@@ -113,33 +115,62 @@ class Search:
         return curve, low + (high - low) * np.clip(share, 0, 1)
 
     def rows_of(self, curve: int) -> tuple[Array, Array | None]:
-        """Return the moderator and the weights in a curve's group, or in all rows if it has none."""
+        rows = self.model.rows.counted(self.query.weights)
+        chosen = ~np.isnan(rows.values[self.moderator])
+        for variable, value in self._group_of(curve).items():
+            chosen &= rows.values[variable] == value
+        return rows.values[self.moderator][chosen], None if rows.counts is None else rows.counts[chosen]
+
+    def _group_of(self, curve: int) -> dict[Variable, Any]:
+        """Return the levels of a curve's group, but for any that would leave it without rows."""
         rows = self.model.rows
-        values, weights = rows.values[self.moderator], self.query.weights
-        if weights is None:
-            weights = rows.counts
-        chosen = ~np.isnan(values)
+        levels: dict[Variable, Any] = {}
         places = np.unravel_index(curve // self._per_group, [1, *self._shape])
         for name, place in zip(reversed(self._groups), reversed(places), strict=False):  # an outcome may come first
             variable = rows.design.variables[name]
-            own = chosen & (rows.values[variable] == values_of(rows, self.query, name)[place])
-            if rows.has_levels(variable) and own.any():
-                chosen = own
-        if weights is None:
-            return values[chosen], None
-        return values[chosen], weights[chosen]
+            if rows.has_levels(variable):
+                narrower = levels | {variable: values_of(rows, self.query, name)[place]}
+                if not np.isnan(self._ends(narrower)[0]):
+                    levels = narrower
+        return levels
 
-    def _intervals(self, curve: int, boundaries: Array) -> pd.DataFrame:
-        values, weights = self.rows_of(curve)
-        inner = np.sort(boundaries[(boundaries > values.min()) & (boundaries < values.max())])
-        shares = np.bincount(np.searchsorted(inner, values), weights, len(inner) + 1)
-        columns = {"low": [values.min(), *inner], "high": [*inner, values.max()], "share": shares / shares.sum()}
-        return pd.DataFrame(columns, index=[curve] * len(shares))
+    def _ends(self, levels: dict[Variable, Any]) -> Array:
+        """Return the least and the greatest of the moderator in a group."""
+        rows = self.model.rows
+        if not levels:
+            return np.array(rows.summary(self.moderator).bounds)
+        ends = rows.ranges(self.moderator, tuple(levels))
+        for variable, value in levels.items():
+            if not variable.is_factor:
+                if value not in rows.summary(variable).bounds:
+                    return np.full(2, np.nan)
+                value = rows.summary(variable).bounds.index(value)
+            ends = ends[:, value]
+        return ends
+
+    def histograms(self, edges_of: Callable[[int, float, float], Array], count: int) -> list[tuple[Array, Array]]:
+        """Weigh the rows of the first curves' groups in bins, whose edges follow from a curve and its group's range."""
+        groups = [self._group_of(curve) for curve in range(count)]
+        edges = [edges_of(curve, *self._ends(levels)) for curve, levels in enumerate(groups)]
+        rows = self.model.rows.counted(self.query.weights)
+        weights = rows.reduce(partial(_weigh_bins, self.moderator, groups, edges))
+        return list(zip(np.split(weights, np.cumsum([len(each) - 1 for each in edges])[:-1]), edges, strict=True))
+
+    def _intervals(self) -> pd.DataFrame:
+        owners, values = self._boundaries()
+
+        def edges_of(curve: int, low: float, high: float) -> Array:
+            return np.array([low, *np.sort(values[(owners == curve) & (values > low) & (values < high)]), high])
+
+        tables = []
+        for curve, (weights, edges) in enumerate(self.histograms(edges_of, len(self._critical))):
+            columns = {"low": edges[:-1], "high": edges[1:], "share": weights / weights.sum()}
+            tables.append(pd.DataFrame(columns, index=[curve] * len(weights)))
+        return pd.concat(tables)
 
     def regions(self) -> pd.DataFrame:
         """Return the intervals between boundaries, indexed by their curves."""
-        owners, values = self._boundaries()
-        table = pd.concat([self._intervals(curve, values[owners == curve]) for curve in range(len(self._critical))])
+        table = self._intervals()
         curves, middles = table.index.to_numpy(), (table["low"] + table["high"]).to_numpy() / 2
         strength = self._strength(curves, middles[:, None])[:, 0]
         table.insert(2, "sign", np.sign(strength) * (np.abs(strength) > 1) + 0.0)
@@ -150,3 +181,15 @@ class Search:
             status=STATUSES[np.where(np.isnan(strength), status[curves, worst], OK)],
             reason=np.where(np.isnan(strength), reason[curves, worst], ""),
         )
+
+
+def _weigh_bins(moderator: Variable, groups: list[dict[Variable, Any]], edges: list[Array], rows: Rows) -> Array:
+    """Sum each group's weights between its edges, and put the sums end to end."""
+    values, sums = rows.values[moderator], []
+    for levels, own in zip(groups, edges, strict=True):
+        chosen = ~np.isnan(values)
+        for variable, value in levels.items():
+            chosen &= rows.values[variable] == value
+        weights = None if rows.counts is None else rows.counts[chosen]
+        sums.append(np.bincount(np.searchsorted(own[1:-1], values[chosen]), weights, len(own) - 1))
+    return np.concatenate(sums)

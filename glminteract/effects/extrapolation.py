@@ -1,7 +1,6 @@
 """Where a query sets a number to a value that the rows of a group do not reach."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -17,13 +16,14 @@ _MOST_GROUPS = 100_000
 _ROUNDING = 1e-9  # of the range, so that a value typed from a table of the ends is inside
 
 
-def extrapolation_notes(rows: Rows, query: Query) -> list[str]:
+def extrapolation_notes(rows: Rows, query: Query, cancelled: Collection[str] = ()) -> list[str]:
+    """`cancelled` names the variables whose values make no difference to the table."""
     if not len(rows):
         return []
     notes = []
-    grouped, groups, kept = _as_groups(rows, query)
+    groups, kept = _as_groups(rows, query)
     for variable in rows.design.variables.values():
-        if variable.is_factor:
+        if variable.is_factor or variable.name in cancelled:
             continue
         values, remedy = _values_set(rows, query, variable), ""
         if values is None:
@@ -31,11 +31,11 @@ def extrapolation_notes(rows: Rows, query: Query) -> list[str]:
         if variable.name not in (*query.by, *query.at):
             if rows.has_levels(variable):  # the mean of an indicator is a mix of its two values
                 continue
-            remedy = ' average="observed" keeps each group at its own values.'
+            remedy = ' average="observed" keeps each group at its own values, and so does not adjust for them.'
         places = list(_beyond(rows, kept, variable, values, ()))
         if not places:
             for grouping in _groupings(rows, groups, variable):
-                places += _beyond(grouped, kept, variable, values, grouping)
+                places += _beyond(rows, kept, variable, values, grouping)
         if places:
             notes.append(
                 f"Extrapolation: {summarize(places, _MOST_NAMED)}. There, results rest on the model's form.{remedy}"
@@ -43,8 +43,8 @@ def extrapolation_notes(rows: Rows, query: Query) -> list[str]:
     return notes
 
 
-def _as_groups(rows: Rows, query: Query) -> tuple[Rows, list[Variable], dict[str, Array]]:
-    """Return the rows, the factors that split the table, and the codes that ``at`` keeps of each.
+def _as_groups(rows: Rows, query: Query) -> tuple[list[Variable], dict[str, Array]]:
+    """Return the factors that split the table, and the codes that ``at`` keeps of each.
 
     A number with two values, such as a treatment coded 0 and 1, is made a factor.
     """
@@ -55,12 +55,11 @@ def _as_groups(rows: Rows, query: Query) -> tuple[Rows, list[Variable], dict[str
         codes = values_of(rows, query, name)
         if not variable.is_factor:
             ends = np.array(rows.summary(variable).bounds)
-            own, codes = (rows.values[variable] == ends[1]).astype(np.intp), np.flatnonzero(np.isin(ends, codes))
+            codes = np.flatnonzero(np.isin(ends, codes))
             variable = Variable(name, variable.shown(ends))
-            rows = replace(rows, values={**rows.values, variable: own})
         factors.append(variable)
         kept[name] = codes
-    return rows, factors, kept
+    return factors, kept
 
 
 def _values_set(rows: Rows, query: Query, number: Variable) -> Array | None:
@@ -88,7 +87,8 @@ def _beyond(
     rows: Rows, kept: Mapping[str, Array], number: Variable, values: Array, groups: tuple[Variable, ...]
 ) -> Iterator[str]:
     """Describe each group whose range does not hold all the values."""
-    low, high = rows.ranges(number, groups) if groups else np.array(rows.summary(number).bounds)
+    variables = tuple(rows.design.variables[group.name] for group in groups)
+    low, high = rows.ranges(number, variables) if groups else np.array(rows.summary(number).bounds)
     slack = _ROUNDING * np.ptp(rows.summary(number).bounds)
     is_short = (values.min() < low - slack) | (values.max() > high + slack)
     for codes in np.argwhere(np.atleast_1d(is_short)).tolist():

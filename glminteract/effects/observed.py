@@ -2,14 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
 from glminteract.effects.curves import held_rows, places_among
-from glminteract.effects.query import values_of
+from glminteract.effects.query import Query, values_of
+from glminteract.formula.rows import Rows
+from glminteract.models.model import Model
+from glminteract.partitions.models import over_rows
+
+_FINE_BINS = 480  # of equally many rows, so that a plot can join them into its own
 
 
 @dataclass(frozen=True)
@@ -20,29 +27,63 @@ class Observed:
     y: Array
     weights: Array
     places: Sequence[Array]  # each row's position on each of the other axes
+    are_means: bool = False  # of many rows, which are in partitions
+
+
+@dataclass(frozen=True)
+class _View:
+    """What of an answer decides where the data go."""
+
+    query: Query
+    x: int
+    as_curves: bool
+    scale: str
+    base: float | None
 
 
 def observe(answer: Answer, x: int, *, as_curves: bool) -> Observed | None:
     """Return the rows beside an answer whose axis `x` is horizontal, if its scale is one that the data have."""
-    rows, query, description = answer.model.rows, answer.query, answer.description
+    model, query, description = answer.model, answer.query, answer.description
     if query is None or description.is_comparison or description.contrasted or answer.outcome_axes:
         return None
-    outcome = _on_scale(answer, query.offset)
+    view, witnesses = _View(query, x, as_curves, answer.scale, description.base), model.rows.witnesses
+    seen = _observe(view, model, witnesses)
+    if seen is None or witnesses is model.rows:
+        return seen
+    edges = np.unique(np.quantile(seen.x, np.arange(_FINE_BINS) / _FINE_BINS)) if as_curves and len(seen.x) else None
+    sums = over_rows(model, model.rows, partial(_sum_bins, view, edges), partial(pd.DataFrame.add, fill_value=0))
+    position, *places = (sums.index.get_level_values(level).to_numpy() for level in range(sums.index.nlevels))
+    weights, x_sums, y_sums = sums.to_numpy().T
+    return Observed(x_sums / weights if as_curves else position, y_sums / weights, weights, places, are_means=True)
+
+
+def _observe(view: _View, model: Model, rows: Rows) -> Observed | None:
+    query, x = view.query, view.x
+    outcome = _on_scale(view, model)
     if outcome is None:
         return None
     y, weights = outcome
     places = [places_among(rows, name, values_of(rows, query, name)) for name in query.by]
     kept = np.all([held_rows(rows, query), np.isfinite(y), *(each >= 0 for each in places)], axis=0)
     position = places.pop(x)
-    if as_curves:
+    if view.as_curves:
         position, values = rows.values[rows.design.variables[query.by[x]]], values_of(rows, query, query.by[x])
         kept &= (position >= values.min()) & (position <= values.max())
     return Observed(position[kept], y[kept], weights[kept], [each[kept] for each in places])
 
 
-def _on_scale(answer: Answer, offset: float | str) -> tuple[Array, Array] | None:
+def _sum_bins(view: _View, edges: Array | None, model: Model, rows: Rows) -> pd.DataFrame:
+    """Sum a partition's weights, x and y in each group, and in each level or narrow bin of x."""
+    seen = _observe(view, model, rows)
+    assert seen
+    bins = seen.x if edges is None else np.searchsorted(edges, seen.x, side="right")
+    sums = pd.DataFrame({"weight": seen.weights, "x": seen.weights * seen.x, "y": seen.weights * seen.y})
+    return sums.groupby([bins, *seen.places]).sum()
+
+
+def _on_scale(view: _View, model: Model) -> tuple[Array, Array] | None:
     """Return the response and its weights, moved to the answer's scale and to the offset that it stands at."""
-    sample, labels, base = answer.model.sample, answer.model.labels, answer.description.base
+    sample, labels, base, offset = model.sample, model.labels, view.base, view.query.offset
     if sample is None:
         return None
     y = sample.y
@@ -51,14 +92,14 @@ def _on_scale(answer: Answer, offset: float | str) -> tuple[Array, Array] | None
     if offset != "observed":
         gap = offset if sample.offset is None else offset - sample.offset
     if labels.link == "identity":
-        transform = answer.model.outcomes.link  # which the formula may have applied to the response
-        if answer.scale == "response" and transform:
+        transform = model.outcomes.link  # which the formula may have applied to the response
+        if view.scale == "response" and transform:
             return transform.inverse(y + gap)[0], weights
         if base is not None:
             return base ** (y + gap), weights
         return y + gap, weights
-    if labels.link == "log" and (answer.scale == "response" or base is not None):
+    if labels.link == "log" and (view.scale == "response" or base is not None):
         return y * np.exp(gap), weights / np.exp(gap)
-    if answer.scale == "response" and not np.any(gap):
+    if view.scale == "response" and not np.any(gap):
         return y, weights
     return None

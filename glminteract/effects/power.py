@@ -59,10 +59,9 @@ class PowerCurve:
 def power_curve(model: Model, chi2: float, df: int, alpha: float) -> PowerCurve:
     """Scale the Wald statistic of the planned model to any number of rows."""
     rows, uncertainty = model.rows, model.uncertainty
-    counts = rows.counts
-    if counts is not None and model.sample is not None and model.sample.sampling_weights is not None:
-        counts = counts / model.sample.sampling_weights
-    n = float(len(rows) if counts is None else counts.sum())
+    n = rows.total
+    if model.sample is not None and model.sample.sampling_weights is not None:
+        n = float(np.sum(rows.counts / model.sample.sampling_weights))
     df_resid = float(uncertainty.df)
     if np.isinf(df_resid):
         rank = model.diagnosis.basis.rank if model.diagnosis else len(model.parameters)

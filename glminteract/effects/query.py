@@ -11,7 +11,6 @@ import pandas as pd
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, choose, is_number, listing
 from glminteract.formula.rows import Rows
-from glminteract.formula.table import as_numbers
 from glminteract.formula.values.levels import locate_levels
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
@@ -31,7 +30,7 @@ class Query:
     scale: str = "both"
     average: str = "balanced"
     offset: float | str = 0
-    weights: Array | None = None  # of the rows, in place of what each stands for
+    weights: Any = None  # of the rows, in place of what each stands for, as `Rows.counted` takes them
     weights_label: str | None = None
     setting: Sequence[str] = ()  # the by variables that are set even in an average over each group's own rows
 
@@ -87,15 +86,13 @@ def read_at(rows: Rows, at: Any) -> dict[str, Array]:
     return found
 
 
-def _read_weights(rows: Rows, weights: Any) -> tuple[Array | None, str | None]:
+def _read_weights(rows: Rows, weights: Any) -> tuple[Any, str | None]:
     """Return the rows' weights in an average, and a phrase for them."""
     if weights is None:
         return None, None
+    values = rows.read_weights(weights)
     if isinstance(weights, str) and weights == "equal":
-        return np.ones(len(rows)), "each row counts once"
-    values = as_numbers(rows.align(weights, "weights"), "weights")
-    if not (np.isfinite(values).all() and values.min() >= 0 and values.max() > 0):
-        raise GlmInteractError("weights must be finite and not negative in every row of the fit, and not all 0.")
+        return values, "each row counts once"
     source = weights if isinstance(weights, str) else "the weights given"
     return values, f"rows are weighted by {source}"
 

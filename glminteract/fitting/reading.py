@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from glminteract.fitting.sample import Sample, check_range, read_response
 from glminteract.fitting.sampling import Sampling
 from glminteract.formula.learning import ModelFrame, model_frame, open_table
 from glminteract.formula.table import as_factor, require_finite
+from glminteract.formula.values.frames import is_dask
 
 _MOST_LISTED = 4  # a longer list is one of labels
 
@@ -23,27 +24,36 @@ def read_sample(formula: str, data: Any, family: Family, **extras: Any) -> tuple
     table = open_table(formula, data, extras.values())
     frame = model_frame(formula, table, weights_are_trials=family.kind == "binomial", **extras)
     if frame.response is None:
-        raise GlmInteractError(f'The formula {formula!r} has no response. Put one on the left, as in "y ~ A * x".')
+        refuse_no_response(formula)
     sample = read_response(frame.response, family)
     if sample.trials is not None and not sample.trials.all():  # rows without trials count for nothing
         trials = np.ones(len(table))
         trials[frame.positions] = sample.trials
         return read_sample(formula, table, family, **extras, trials=trials)
+    return frame, with_sides(sample, family, frame.offset, frame.extras)
+
+
+def refuse_no_response(formula: str) -> NoReturn:
+    raise GlmInteractError(f'The formula {formula!r} has no response. Put one on the left, as in "y ~ A * x".')
+
+
+def with_sides(sample: Sample, family: Family, offset: Array | None, extras: Mapping[str, Any]) -> Sample:
+    """Check a response, and add the formula's `offset` and the side arrays."""
     check_range(sample, family)
-    return frame, replace(
+    return replace(
         sample,
-        offset=_whole_offset(frame, family),
-        freq_weights=frame.extras.get("freq_weights"),
-        var_weights=frame.extras.get("var_weights"),
-        sampling_weights=frame.extras.get("sampling_weights"),
+        offset=_whole_offset(offset, extras, family),
+        freq_weights=extras.get("freq_weights"),
+        var_weights=extras.get("var_weights"),
+        sampling_weights=extras.get("sampling_weights"),
     )
 
 
-def _whole_offset(frame: ModelFrame, family: Family) -> Array | None:
+def _whole_offset(of_formula: Array | None, extras: Mapping[str, Any], family: Family) -> Array | None:
     """Add the formula's offsets, ``offset=`` and the log of ``exposure=``."""
-    parts = [part for part in (frame.offset, frame.extras.get("offset")) if part is not None]
-    if "exposure" in frame.extras:
-        parts.append(log_exposure(frame.extras["exposure"], family))
+    parts = [part for part in (of_formula, extras.get("offset")) if part is not None]
+    if "exposure" in extras:
+        parts.append(log_exposure(extras["exposure"], family))
     if not parts:
         return None
     offset = sum(parts[1:], parts[0])
@@ -54,7 +64,9 @@ def _whole_offset(frame: ModelFrame, family: Family) -> Array | None:
 def split_clusters(cluster: Any) -> dict[str, Any]:
     """Return the one or two columns that ``cluster=`` holds, under their roles in `model_frame`."""
     columns = [cluster]
-    if isinstance(cluster, pd.DataFrame):
+    if is_dask(cluster) and cluster.ndim == 2:
+        columns = [cluster[name] for name in cluster.columns]
+    elif isinstance(cluster, pd.DataFrame):
         columns = [column for _, column in cluster.items()]
     elif isinstance(cluster, np.ndarray) and cluster.ndim == 2:
         columns = list(cluster.T)
@@ -78,7 +90,7 @@ def name_of(values: Any, role: str) -> str:
     """Return the name by which the user knows a side array."""
     if isinstance(values, str):
         return values
-    if isinstance(values, pd.Series) and isinstance(values.name, str):
+    if (isinstance(values, pd.Series) or is_dask(values)) and isinstance(values.name, str):
         return values.name
     return role
 

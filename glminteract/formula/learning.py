@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,10 +21,9 @@ from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.syntax.parsing import MIXED_MODEL, Formula, mentioned, parse
 from glminteract.formula.syntax.scope import Scope, caller_names
 from glminteract.formula.table import Column, Table, as_column, as_factor, as_numbers, missing, require_finite
-from glminteract.formula.terms import Block, Term, code_terms, find_units
+from glminteract.formula.terms import Term, check_dense_columns, code_terms, find_units
 from glminteract.formula.training import Learned, learn_operands, read_columns, take, train
 from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
-from glminteract.limits import check_limit
 
 _HANDLES_GAPS = re.compile(r"\b(fillna|is\.?na|isnan|isnull|notna|notnull|nan_to_num)\(")
 _GROUPINGS = ("cluster", "second cluster", "strata", "block")
@@ -39,6 +38,7 @@ class Response:
     label: str
     values: Column
     is_sum: bool  # written a + b, which statsmodels reads as two columns
+    expression: Expression | None = None
 
     @property
     def is_counts(self) -> bool:
@@ -75,6 +75,7 @@ def model_frame(
     context: Mapping[str, Any] | None = None,
     weights_are_trials: bool = False,
     absorbs: bool = False,
+    teach: Callable[[Expression, Mapping[str, Column], bool], None] | None = None,
     **extras: Any,
 ) -> ModelFrame:
     """Read a formula, its data and any side arrays, dropping incomplete rows from all by one mask.
@@ -83,7 +84,8 @@ def model_frame(
     observations that it stands for: its frequency weight, times its trials. Those are the sum of a response of two
     columns, and its `var_weights` too if `weights_are_trials`.
 
-    Only a caller that `absorbs` can take a bar, and gets a design with `units`.
+    Only a caller that `absorbs` can take a bar, and gets a design with `units`. If the data are a sample,
+    `teach` trains each expression on all the rows, given these columns and whether it is the response.
     """
     table = open_table(formula, data, extras.values())
     parsed = parse(formula, table.names, _BLOCK if "block" in extras else MIXED_MODEL)
@@ -93,10 +95,11 @@ def model_frame(
     codes = dict.fromkeys(code for term in parsed.terms for code in term)
     expressions = {code: Expression(code, scope) for code in codes}
     offsets = [Expression(code, scope) for code in parsed.offsets]
-    left = _LeftSide(parsed.response, scope) if parsed.response and with_response else None
+    left = LeftSide(parsed.response, scope) if parsed.response and with_response else None
 
     columns = read_columns(table, list(expressions.values()))
-    for expression in [*offsets, left.expression] if left else offsets:
+    beside = [*offsets, left.expression] if left else offsets
+    for expression in beside:
         for name in expression.inputs:
             if name not in columns:
                 columns[name] = as_column(table.series(name))
@@ -106,13 +109,16 @@ def model_frame(
     given = {name: take(column, positions) for name, column in given.items()}
     index = table.index[positions]
 
+    if teach is not None:
+        for expression in [*expressions.values(), *beside]:
+            teach(expression, columns, left is not None and expression is left.expression)
     response = left.evaluate(columns, given.get("freq_weights")) if left else None
     for name, column in [*columns.items(), *given.items()]:
         if isinstance(column, pd.Categorical):
             warn_of_odd_levels(name, column)
     if "sampling_weights" in given:  # their scale means nothing, so it must not reach a count or a deviance
         given["sampling_weights"] = given["sampling_weights"] / given["sampling_weights"].mean()
-    counts = _counts(given, response, weights_are_trials)
+    counts = count_observations(given, response, weights_are_trials)
     learned = _learn(parsed, scope, expressions, columns, keep, counts)
     terms = [Term.of([learned.operands[code] for code in term]) for term in parsed.terms]
     after_bar = {frozenset(learned.operands[code].key for code in term) for term in parsed.absorbed}
@@ -120,7 +126,7 @@ def model_frame(
     blocks = code_terms(terms, absorbed)
     absorbed = [term for term in absorbed if any(block.term is term for block in blocks)]  # not a second spelling
     units = find_units(blocks) if absorbs else None
-    _check_dense_columns(blocks, units)
+    check_dense_columns(blocks, units, absorbed)
     names = [name for block in blocks for name in block.column_names]
     learned_offsets = [_learn_offset(learned, each, columns, len(index), keep, counts) for each in offsets]
     design = DesignSpec(formula, learned.variables, blocks, names, learned_offsets, absorbed=absorbed, units=units)
@@ -138,19 +144,12 @@ def _refuse_bar(parsed: Formula) -> None:
     raise GlmInteractError(f"Only gi.glm and gi.audit absorb factors after a bar. Here, write + {terms} in its place.")
 
 
-def _check_dense_columns(blocks: list[Block], units: Block | None) -> None:
-    """Refuse absorbed factors that are too large to stand beside the one that is eliminated."""
-    width = sum(block.width for block in blocks if block is not units)
-    remedy = "Only the largest absorbed factor may have any number of levels, and it needs the intercept."
-    check_limit("columns", width, "Beside what can be eliminated, the model", remedy)
-
-
 def _read_side(table: Table, name: str, values: Any) -> Column:
     series = table.align(values, name)
     return as_factor(series) if name in _GROUPINGS else as_numbers(series, name)
 
 
-class _LeftSide:
+class LeftSide:
     """The response, before it is evaluated."""
 
     def __init__(self, code: str, scope: Scope) -> None:
@@ -161,28 +160,59 @@ class _LeftSide:
         self.expression = Expression(code, scope, label)
         self.expression.is_coded_column = self.expression.is_column  # factor(y) needs a value in every row
 
+    @property
+    def is_pair(self) -> bool:
+        """Whether it is written as two columns."""
+        return self._is_sum or self.expression.label.startswith("cbind(")
+
     def evaluate(self, columns: Mapping[str, Column], counts: Array | None) -> Response:
         expression, subject = self.expression, f"The response {self.expression.label}"
         result = train(expression, columns, counts)
         if isinstance(result, Factor):
             refuse_strays(subject, result.values)
-            return Response(expression.label, result.values, self._is_sum)
+            return Response(expression.label, result.values, self._is_sum, expression)
         source = {} if expression.is_column else {name: columns[name] for name in expression.inputs}
         require_finite(result[0], subject, "Remove those rows, or set them to NaN.", source)
-        return Response(expression.label, result[0], self._is_sum)
+        return Response(expression.label, result[0], self._is_sum, expression)
 
 
 def _complete_rows(
     columns: Mapping[str, Column], extras: Mapping[str, Any], expressions: Iterable[Expression], n_rows: int
 ) -> tuple[Array | slice, int]:
     """Find the rows with no gap and some weight, and count those with a gap."""
-    gaps, dropped = {}, np.zeros(n_rows, bool)
+    gaps, dropped, n_incomplete = find_gaps(columns, extras, n_rows)
+    refuse_lost_rows({name: int(gap.sum()) for name, gap in gaps.items()}, expressions, n_rows, dropped.all())
+    if dropped.any():
+        return ~dropped, n_incomplete
+    return slice(None), 0
+
+
+def find_gaps(
+    columns: Mapping[str, Column], extras: Mapping[str, Any], n_rows: int
+) -> tuple[dict[str, Array], Array, int]:
+    """Mark each column's gaps, and the rows with a gap or without weight. Count those that a gap alone keeps out."""
+    is_weightless = np.zeros(n_rows, bool)
+    for name, weights in extras.items():
+        if name in _WEIGHTS:
+            bad = weights[(weights < 0) | np.isinf(weights)]
+            if len(bad):
+                raise GlmInteractError(f"{name} must be finite and not negative, but holds {listing(bad, most=3)}.")
+            is_weightless |= weights == 0
+    gaps, dropped = {}, is_weightless.copy()
     for name, column in [*columns.items(), *extras.items()]:
         gap = missing(column)
         if gap.any():
+            gap = gap & ~is_weightless
+        if gap.any():
             gaps[name] = gap
             dropped |= gap
-    n_incomplete = int(np.count_nonzero(dropped))
+    return gaps, dropped, int(np.count_nonzero(dropped) - np.count_nonzero(is_weightless))
+
+
+def refuse_lost_rows(
+    gaps: Mapping[str, int], expressions: Iterable[Expression], n_rows: int, are_all_lost: Any
+) -> None:
+    """Refuse to drop all rows, or any whose gaps an expression was written for."""
     for expression in expressions:
         names = [name for name in expression.inputs if name in gaps]
         if names and _HANDLES_GAPS.search(expression.label):
@@ -190,29 +220,20 @@ def _complete_rows(
                 f"{expression.label} handles missing values, but rows where {listing(names)} is missing are "
                 "dropped before any term is computed. Compute it as a column of the data instead."
             )
-    for name, weights in extras.items():
-        if name in _WEIGHTS:
-            bad = weights[(weights < 0) | np.isinf(weights)]
-            if len(bad):
-                raise GlmInteractError(f"{name} must be finite and not negative, but holds {listing(bad, most=3)}.")
-            dropped |= weights == 0
-    if dropped.all():
+    if are_all_lost:
         raise GlmInteractError(
             f"No rows are left to fit, of {n_rows:,}: {_why_none(gaps, n_rows)}. "
             "Check the data's filters, or leave that variable out."
         )
-    if dropped.any():
-        return ~dropped, n_incomplete
-    return slice(None), 0
 
 
-def _why_none(gaps: Mapping[str, Array], n_rows: int) -> str:
+def _why_none(gaps: Mapping[str, int], n_rows: int) -> str:
     if gaps:
-        return listing(f"{name} is missing in {gap.sum():,}" for name, gap in gaps.items())
+        return listing(f"{name} is missing in {count:,}" for name, count in gaps.items())
     return "all have weight 0" if n_rows else "the table is empty"
 
 
-def _counts(given: Mapping[str, Any], response: Response | None, weights_are_trials: bool) -> Array | None:
+def count_observations(given: Mapping[str, Any], response: Response | None, weights_are_trials: bool) -> Array | None:
     """Count the observations that each row stands for; None if each is one."""
     multipliers = [given.get("freq_weights"), given.get("sampling_weights")]
     if weights_are_trials:

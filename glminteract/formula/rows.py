@@ -1,17 +1,19 @@
 """The rows behind a model. A design is only a recipe; these are its values on some data."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from operator import add
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array, joint_code
+from glminteract.errors import GlmInteractError
 from glminteract.formula.operands import Operand
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.table import Table
+from glminteract.formula.table import Table, as_numbers
 from glminteract.formula.terms import Points
 from glminteract.formula.variables import Summary, Variable
 
@@ -34,6 +36,34 @@ class Rows:
     def __len__(self) -> int:
         return len(self.index)
 
+    @property
+    def total(self) -> float:
+        """The number of observations that the rows stand for."""
+        return float(len(self) if self.counts is None else self.counts.sum())
+
+    @property
+    def witnesses(self) -> "Rows":
+        """Rows in memory that have every level and the extremes of every number. These are their own."""
+        return self
+
+    def reduce(self, function: Callable[["Rows"], Any], combine: Callable[[Any, Any], Any] = add) -> Any:
+        """Combine a function's results on each partition of the rows. Rows in memory are one."""
+        return function(self)
+
+    def read_weights(self, weights: Any) -> Any:
+        """Check ``weights=``, and return it as `counted` takes it."""
+        if isinstance(weights, str) and weights == "equal":
+            return np.ones(len(self))
+        values = as_numbers(self.align(weights, "weights"), "weights")
+        check_weights(values)
+        return values
+
+    def counted(self, weights: Any) -> "Rows":
+        """Return the rows, counting for these weights if there are any."""
+        if weights is None:
+            return self
+        return replace(self, counts=weights)
+
     def points(self, chosen: Array | slice = slice(None)) -> Points:
         """Return some of the rows as places to evaluate the design."""
         values = {name: self.values[variable][chosen] for name, variable in self.design.variables.items()}
@@ -52,11 +82,22 @@ class Rows:
             self._summaries[number] = Summary(self.values[number], self.counts)
         return self._summaries[number]
 
+    def quantiles(self, number: Variable, shares: Sequence[float]) -> Array:
+        """Return the values nearest to some shares of the way through the sorted rows."""
+        return np.nanquantile(self.values[number], shares, method="nearest")
+
     def ranges(self, number: Variable, groups: tuple[Variable, ...]) -> Array:
-        """Return a number's least and greatest value in each combination of some factors; NaN without rows."""
+        """Return a number's least and greatest value in each combination of levels; NaN without rows."""
         if (number, groups) not in self._ranges:
-            shape = [len(factor.levels or []) for factor in groups]
-            cell = np.broadcast_to(joint_code([self.values[factor] for factor in groups], shape), len(self))
+            codes, shape = [], []
+            for group in groups:
+                if group.levels is None:  # a number with two values
+                    codes.append(self.values[group] == self.summary(group).bounds[1])
+                    shape.append(2)
+                else:
+                    codes.append(self.values[group])
+                    shape.append(len(group.levels))
+            cell = np.broadcast_to(joint_code(codes, shape), len(self))
             ends = np.full((2, math.prod(shape)), np.nan)
             np.fmin.at(ends[0], cell, self.values[number])
             np.fmax.at(ends[1], cell, self.values[number])
@@ -82,3 +123,13 @@ class Rows:
             return False
         low, high = self.summary(variable).bounds
         return low < high
+
+
+def check_weights(values: Array) -> None:
+    if not (np.isfinite(values).all() and values.min() >= 0 and values.max() > 0):
+        raise GlmInteractError("weights must be finite and not negative in every row of the fit, and not all 0.")
+
+
+def widen(first: Array, second: Array) -> Array:
+    """Combine arrays of the least values and the greatest, in which NaN stands for none."""
+    return np.array([np.fmin(first[0], second[0]), np.fmax(first[1], second[1])])

@@ -10,7 +10,15 @@ import pandas as pd
 from glminteract.arrays import Array, occurring
 from glminteract.errors import GlmInteractError, listing, unknown
 from glminteract.formula.values.dates import clock_of
-from glminteract.formula.values.frames import collect, foreign_series, from_arrow, open_frame, to_pandas, with_column
+from glminteract.formula.values.frames import (
+    collect,
+    foreign_series,
+    from_arrow,
+    open_frame,
+    refuse_dask,
+    to_pandas,
+    with_column,
+)
 from glminteract.formula.values.levels import are_plain_words, factor_of, is_number, tidy
 from glminteract.formula.values.oddities import not_numbers, quoted
 
@@ -146,6 +154,7 @@ def _in_row_order(values: Any, what: str) -> Any:
 
 def as_array(values: Any, what: str) -> Array:
     """Return values as a numpy array, in which those that were masked are missing."""
+    refuse_dask(values)
     is_sequence = isinstance(values, list | tuple)
     try:
         if is_sequence and any(isinstance(part, np.ma.MaskedArray) for part in values):

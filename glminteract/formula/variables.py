@@ -9,7 +9,7 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import unknown
-from glminteract.formula.table import Column, as_factor, as_numbers
+from glminteract.formula.table import Column, as_factor, as_numbers, used_levels
 from glminteract.formula.values.dates import Clock
 from glminteract.formula.values.levels import locate_levels
 
@@ -59,7 +59,7 @@ class Variable:
             return self.clock.days(series, self.name)
         if self.levels is None:
             return as_numbers(series, self.name)
-        given = as_factor(series).remove_unused_categories()
+        given = used_levels(as_factor(series))
         codes = locate_levels(self.levels, given.categories.tolist())
         if -1 in codes:
             raise unknown(f"level of {self.name}", given.categories.tolist()[codes.index(-1)], self.levels)

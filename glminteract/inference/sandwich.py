@@ -1,11 +1,11 @@
 """The covariance of a GLM's coefficients: model-based, or a sandwich with the expected information as its bread."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import partial, singledispatch
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import linalg, sparse
 
 from glminteract.arrays import Array, Matrix, dense, distinct
@@ -22,7 +22,7 @@ from glminteract.inference.clusters.rotation import EXACT_FIT
 from glminteract.inference.clusters.scores import Scores, SlotScores, sandwich_root
 from glminteract.inference.clusters.survey import design_based
 from glminteract.inference.clusters.two_way import TwoWay, guarded
-from glminteract.inference.clusters.units import CrossedGrouping, UnitScores, group
+from glminteract.inference.clusters.units import CrossedGrouping, UnitScores, group, whitener_for_sandwich
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.uncertainty import Uncertainty
 
@@ -31,14 +31,14 @@ COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3")
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 - leverage, which divides a squared score
 _ON_THE_BOUND = 1e-7  # of the overall mean; the solver's barrier keeps a mean a hundredth of this from its bound
 ON_THE_EDGE = "a fitted mean lies on the edge of its range, where no error is valid"
-_FITTED_EXACTLY = "it rests on a row that the model fits exactly, whose variance a robust covariance cannot estimate"
+FITTED_EXACTLY = "it rests on a row that the model fits exactly, whose variance a robust covariance cannot estimate"
 
 
 def glm_covariance(
     fit: GlmFit,
     dispersion: float,
     cov_type: str = "nonrobust",
-    clusters: Mapping[str, pd.Categorical] | None = None,
+    clusters: Mapping[str, Any] | None = None,
     sampling: Sampling | None = None,
 ) -> Covariance:
     """Return the classical covariance. `clusters` holds one or two groupings of the rows, by name."""
@@ -49,22 +49,18 @@ def glm_covariance(
     root = solution.to_columns(solution.whitener)
     df = np.inf if fit.family.fixes_dispersion else fit.df_resid
     model = Covariance(root * np.sqrt(dispersion), "model-based", df)
-    pinned = _pinned_slots(solution)
-    model = _blinded(model, solution, pinned, ON_THE_EDGE)
+    model = _blinded(model, solution, _pinned_slots(solution), ON_THE_EDGE)
     if cov_type == "nonrobust" and not clusters and sampling is None:
         return model
     robust = replace(model, label=f"robust ({cov_type})", model_root=model.root)
     if np.isnan(dispersion) or fit.df_resid <= 0:
         return replace(robust, root=np.full((len(root), 1), np.nan))
-    scores = _scores(fit, root)
     if sampling is not None:
+        scores = scores_of(fit, root)
         return design_based(robust, _plain_grouping(scores).of(scores, sampling.name, sampling.units), sampling)
     if clusters:
-        return _clustered(robust, fit, cov_type, [group(scores, *each) for each in clusters.items()])
-    sandwich, exact = _row_sandwich(fit, scores, cov_type)
-    if len(exact):
-        robust = _blinded(robust, solution, np.union1d(pinned, exact), _FITTED_EXACTLY)
-    return replace(robust, root=sandwich)
+        return _clustered(robust, fit, cov_type, *group_clusters(fit, root, clusters))
+    return row_sandwich(fit, robust, root, cov_type)
 
 
 def sandwich_inferences(fit: GlmFit, classical: Covariance, cov_type: str) -> Builders:
@@ -72,6 +68,13 @@ def sandwich_inferences(fit: GlmFit, classical: Covariance, cov_type: str) -> Bu
     if is_unknown(classical.root) or (cov_type == "HC1" and isinstance(classical, Clustered | TwoWay)):
         return {}
     return {"auto": partial(automatic_sandwich, fit, classical, fit.coefficients)}
+
+
+def count_clusters(classical: Uncertainty) -> int:
+    """Count the clusters of the coarser grouping; 1 if a covariance has none, as that of a failed fit has not."""
+    if isinstance(classical, TwoWay):
+        return min(len(way.grouping) for way in classical.ways)
+    return len(classical.grouping) if isinstance(classical, Clustered) else 1
 
 
 def automatic_sandwich(fit: GlmFit, classical: Covariance, parameters: Array) -> Uncertainty:
@@ -83,15 +86,18 @@ def automatic_sandwich(fit: GlmFit, classical: Covariance, parameters: Array) ->
     return distance_tests(_with_df_by_row(fit, classical), parameters, fit)
 
 
-def _scores(fit: GlmFit, root: Array) -> Scores:
+def scores_of(fit: GlmFit, root: Array, *, needs_leverage: bool = False) -> Scores:
     """Gather each row's information and score. Both are zero for a separated row."""
     solution, sample, problem = fit.solution, fit.sample, fit.solution.problem
     cells, working, whitener = problem.cells, solution.active.working, solution.whitener
     has_units = isinstance(whitener, Operator)
+    if has_units:
+        whitener = whitener_for_sandwich(cells, solution.cholesky, needs_leverage=needs_leverage)
+        root = solution.to_columns(whitener)
     if not cells.is_collapsed:
         information, score = fit.family.working(solution.eta, problem.y, problem.weights)[:2]
         rows, slots = cells.pick(np.arange(len(sample.y))), np.arange(len(score))
-        variances = partial(_entry_variances, solution, slice(None))
+        variances = partial(_entry_variances, solution, whitener, slice(None))
         by_slot = cells.rows, working, rows, slots, information, score, variances, whitener, root, cells
         if has_units:
             return UnitScores(*by_slot, solution.active)
@@ -100,15 +106,15 @@ def _scores(fit: GlmFit, root: Array) -> Scores:
     weights = np.zeros(len(eta))
     weights[kept] = 1 if sample.weights is None else sample.weights[kept]
     information, score = fit.family.working(eta, sample.y, weights)[:2]
-    variances = partial(_entry_variances, solution, cells.slot_of_row)
+    variances = partial(_entry_variances, solution, whitener, cells.slot_of_row)
     equations = cells.rows, working, slice(None), cells.slot_of_row, information, score, variances, whitener, root
     if has_units:
         return UnitScores(*equations, cells, solution.active)
     return Scores(*equations)
 
 
-def _entry_variances(solution: Solution, slots: Array | slice) -> Array:
-    return slot_variances(solution.problem.cells, solution.active.working @ solution.whitener)[slots]
+def _entry_variances(solution: Solution, whitener: Matrix, slots: Array | slice) -> Array:
+    return slot_variances(solution.problem.cells, solution.active.working @ whitener)[slots]
 
 
 def _plain_grouping(scores: Scores) -> type[Grouping]:
@@ -116,7 +122,7 @@ def _plain_grouping(scores: Scores) -> type[Grouping]:
     return CrossedGrouping if isinstance(scores, UnitScores) else Grouping
 
 
-def _of_one_copy(scores: Scores, repeats: Array | None) -> Scores:
+def of_one_copy(scores: Scores, repeats: Array | None) -> Scores:
     """Take the frequency weights out of the rows, since each copy of a row is an observation of its own."""
     if repeats is None:
         return scores
@@ -124,48 +130,89 @@ def _of_one_copy(scores: Scores, repeats: Array | None) -> Scores:
     return replace(scores, information=scores.information / repeats, score=scores.score / repeats)
 
 
-def _row_sandwich(fit: GlmFit, scores: Scores, cov_type: str) -> tuple[Matrix, Array]:
-    """Return a root of the sandwich around the rows' squared scores, and the slots of leverage 1."""
-    cells, repeats = fit.problem.cells, fit.sample.freq_weights
-    single = _of_one_copy(scores, repeats)
+def row_squares(fit: GlmFit, scores: Scores, cov_type: str) -> tuple[Array, Array]:
+    """Return the entries' squared scores, but for HC1's factor, and the slots of leverage 1."""
+    single = of_one_copy(scores, fit.sample.freq_weights)
     is_exact = single.leverage > 1 - EXACT_FIT
     squares = scores.score * single.score / np.where(is_exact, 1, 1 - single.leverage) ** _LEVERAGE_POWERS[cov_type]
-    if cov_type == "HC1":
-        squares *= fit.sample.size / fit.df_resid
-    exact = scores.slot_of_entry[is_exact]
-    if isinstance(scores, UnitScores):
-        return scores.row_sandwich(squares), exact
+    return squares, scores.slot_of_entry[is_exact]
+
+
+def row_factor(fit: GlmFit, cov_type: str) -> float:
+    return fit.sample.size / fit.df_resid if cov_type == "HC1" else 1.0
+
+
+def row_meat(fit: GlmFit, scores: Scores, squares: Array) -> Array:
+    """Sum the rows' products times their squared scores, in coordinates of unit information."""
+    cells = fit.problem.cells
     by_slot = np.bincount(scores.slot_of_entry, squares, len(cells.weights))
-    meat = cross(scores.working, cells.moments(by_slot), scores.working)
-    return sandwich_root(scores.root, scores.whitening.T @ meat @ scores.whitening), exact
+    return scores.whitening.T @ cross(scores.working, cells.moments(by_slot), scores.working) @ scores.whitening
+
+
+@singledispatch
+def row_sandwich(fit: GlmFit, robust: Covariance, root: Matrix, cov_type: str) -> Covariance:
+    """Put the sandwich around the rows' squared scores in place of a model-based covariance."""
+    scores = scores_of(fit, root, needs_leverage=cov_type in ("HC2", "HC3"))
+    squares, exact = row_squares(fit, scores, cov_type)
+    squares *= row_factor(fit, cov_type)
+    if len(exact):
+        robust = _blinded(robust, fit.solution, np.union1d(_pinned_slots(fit.solution), exact), FITTED_EXACTLY)
+    if isinstance(scores, UnitScores):
+        return replace(robust, root=scores.row_sandwich(squares))
+    return replace(robust, root=sandwich_root(scores.root, row_meat(fit, scores, squares)))
+
+
+@singledispatch
+def group_rows(fit: GlmFit, root: Matrix) -> Grouping:
+    """Make each row a cluster."""
+    repeats = fit.sample.freq_weights
+    scores = of_one_copy(scores_of(fit, root), repeats)
+    count = len(fit.rows)
+    copies = np.ones(count) if repeats is None else repeats
+    rows = np.arange(count)[scores.row_of_entry]
+    return _plain_grouping(scores)(scores, "row", rows, fit.rows.index, np.ones(count), copies)
 
 
 def _with_df_by_row(fit: GlmFit, classical: Covariance) -> Covariance:
     """Keep the errors that were asked for, with the df that they have when each row is a cluster."""
-    repeats = fit.sample.freq_weights
-    scores = _of_one_copy(_scores(fit, fit.solution.to_columns(fit.solution.whitener)), repeats)
-    count = len(fit.rows)
-    copies = np.ones(count) if repeats is None else repeats
-    rows = np.arange(count)[scores.row_of_entry]
-    grouping = _plain_grouping(scores)(scores, "row", rows, fit.rows.index, np.ones(count), copies)
+    grouping = group_rows(fit, fit.solution.to_columns(fit.solution.whitener))
     if grouping.is_ample:
         return classical
     label = f"{classical.label.removesuffix(')')}, Satterthwaite df)"
     return replace(FewClusters.of(classical, grouping), label=label, df=fit.df_resid)
 
 
-def _clustered(robust: Covariance, fit: GlmFit, cov_type: str, groupings: list[Grouping]) -> Covariance:
+class Crossing(NamedTuple):
+    """The clusters that two groupings make together."""
+
+    n_clusters: int
+    sandwich: Callable[[], Matrix]  # finds its root
+
+
+@singledispatch
+def group_clusters(fit: GlmFit, root: Matrix, clusters: Mapping[str, Any]) -> tuple[list[Grouping], Crossing | None]:
+    """Return one grouping, or two with their crossing."""
+    scores = scores_of(fit, root)
+    groupings = [group(scores, *each) for each in clusters.items()]
+    if len(groupings) == 1:
+        return groupings, None
+    codes = [grouping.cluster_of_entry for grouping in groupings]
+    crossed, pairs = distinct(codes, [len(grouping) for grouping in groupings], len(codes[0]))
+    count = len(pairs[0])
+    return groupings, Crossing(count, partial(groupings[0].scores.cluster_sandwich, crossed, count))
+
+
+def _clustered(
+    robust: Covariance, fit: GlmFit, cov_type: str, groupings: list[Grouping], crossing: Crossing | None
+) -> Covariance:
     ways = [_one_way(robust, fit, cov_type, grouping) for grouping in groupings]
-    if len(ways) == 1:
+    if crossing is None:
         return ways[0]
-    scores, codes = groupings[0].scores, [grouping.cluster_of_entry for grouping in groupings]
     counts = [len(grouping) for grouping in groupings]
-    crossed, pairs = distinct(codes, counts, len(codes[0]))
-    n_crossed = len(pairs[0])
-    if n_crossed == max(counts):  # one grouping lies within the other, so its two terms cancel
+    if crossing.n_clusters == max(counts):  # one grouping lies within the other, so its two terms cancel
         return ways[int(np.argmin(counts))]
-    crossing = scores.sandwich(scores.totals(crossed, n_crossed)) * _usual_factor(fit, cov_type, n_crossed)
-    return TwoWay.of(ways[0], ways[1], crossing, f"two-way cluster-robust ({counts[0]:,} by {counts[1]:,} clusters)")
+    root = crossing.sandwich() * _usual_factor(fit, cov_type, crossing.n_clusters)
+    return TwoWay.of(ways[0], ways[1], root, f"two-way cluster-robust ({counts[0]:,} by {counts[1]:,} clusters)")
 
 
 def _one_way(robust: Covariance, fit: GlmFit, cov_type: str, grouping: Grouping) -> Clustered:
@@ -205,8 +252,12 @@ def _blinded(covariance: Covariance, solution: Solution, slots: Array, reason: s
         lengths = np.sqrt(slot_variances(cells, working @ whitener)[slots])
         scaled = sparse.diags_array(1 / lengths) @ cells.rows(slots) @ working
         return replace(covariance, blind=Product(covariance.root, whitener.T, scaled.T), why_blind=reason)
-    rows = dense(cells.rows(slots) @ working) @ whitener
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    return blind_along(covariance, dense(cells.rows(slots) @ working) @ whitener, reason)
+
+
+def blind_along(covariance: Covariance, rows: Array, reason: str) -> Covariance:
+    """Do the same for rows in coordinates of unit information."""
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     if len(rows) > rows.shape[1]:
         rows = linalg.qr(rows, mode="r")[0][: rows.shape[1]]
     return replace(covariance, blind=covariance.root @ rows.T, why_blind=reason)

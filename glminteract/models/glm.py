@@ -1,9 +1,7 @@
 """The `Model` of a GLM that our solver has fitted."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-
-import pandas as pd
+from typing import Any
 
 from glminteract.diagnostics.absorbed import incidental_bias
 from glminteract.diagnostics.estimability import Estimability
@@ -19,19 +17,18 @@ from glminteract.models.transformed import response_scale
 def glm_model(
     fit: GlmFit,
     cov_type: str = "nonrobust",
-    clusters: Mapping[str, pd.Categorical] | None = None,
+    clusters: Mapping[str, Any] | None = None,
     dispersion: float | None = None,
     sampling: Sampling | None = None,
 ) -> Model:
     """Add the dispersion, the covariance, the diagnosis and the notes to a fit.
 
-    `clusters` holds one or two groupings of the rows by name, each without unused levels. `sampling` is a survey's.
+    `clusters` holds one or two groupings of the rows by name, each without unused levels; for rows in partitions,
+    it holds their columns' names. `sampling` is a survey's.
     """
     if dispersion is None:
         dispersion = 1.0 if fit.family.fixes_dispersion else fit.pearson_dispersion
     diagnosis = fit.diagnose(robust=cov_type != "nonrobust" or bool(clusters) or sampling is not None)
-    if sampling is not None and diagnosis.outcome:  # weighted residuals say nothing of the family's dispersion
-        diagnosis = replace(diagnosis, outcome=replace(diagnosis.outcome, pearson=None))
     outcomes, labels = response_scale(fit.sample.label, fit.family, fit.sample.event)
     covariance = glm_covariance(fit, dispersion, cov_type, clusters, sampling)
     if sampling is not None:
@@ -54,6 +51,7 @@ def glm_model(
         fit=fit,
         dispersion=dispersion,
         notes=_notes(fit),
+        settings=dict(zip(("clusters", "second clusters"), (clusters or {}).values(), strict=False)),
     )
 
 

@@ -12,8 +12,21 @@ from glminteract.api.result.model import fit_of
 from glminteract.api.result.specs import refuse_absorbed
 from glminteract.arrays import Array, dense
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
+from glminteract.fitting.sample import Sample
 from glminteract.models.model import Model
+
+
+def log_likelihood(family: Family, sample: Sample, mean: Array, scale: float) -> float:
+    source, precisions = copy.copy(family.source), 1.0 if sample.var_weights is None else sample.var_weights
+    if sample.trials is not None:
+        source.n = sample.trials
+    elif family.kind == "binomial":  # the weight of a proportion is its trials
+        source.n, precisions = precisions, 1.0
+    return source.loglike(
+        sample.y, mean, precisions, 1.0 if sample.freq_weights is None else sample.freq_weights, scale
+    )
 
 
 class Goodness(GLMResults):
@@ -25,27 +38,26 @@ class Goodness(GLMResults):
     def _fit(self) -> GlmFit:
         return fit_of(self.glminteract_fit)
 
-    def _log_likelihood(self, mean: Array, scale: float | None) -> float:
+    def _log_likelihood(self, *, of_null: bool, scale: float | None) -> float:
         """Return NaN where there is no likelihood, as R does. A quasi family has one at a given scale, for QAIC."""
         family, sample = self._fit.family, self._fit.sample
         if sample.sampling_weights is not None or (family.quasi and scale is None):
             return np.nan
         if scale is None and (family.kind, family.link.name) == ("gaussian", "identity"):
-            scale = np.sum((sample.y - mean) ** 2 * self._iweights) / sample.size
+            scale = (self.null_deviance if of_null else self.deviance) / sample.size
         elif scale is None:
             scale = self.scale
-        source, precisions = self.family, self._var_weights
-        if family.kind == "binomial" and sample.trials is None:  # the weight of a proportion is its trials
-            source = copy.copy(source)
-            source.n, precisions = precisions, 1.0
-        return source.loglike(sample.y, mean, precisions, self._freq_weights, scale)
+        return self._sum_log_densities(of_null=of_null, scale=scale)
+
+    def _sum_log_densities(self, *, of_null: bool, scale: float) -> float:
+        return log_likelihood(self._fit.family, self._fit.sample, self.null if of_null else self.mu, scale)
 
     def llf_scaled(self, scale: float | None = None) -> float:
-        return self._log_likelihood(self.mu, scale)
+        return self._log_likelihood(of_null=False, scale=scale)
 
     @cached_property
     def llnull(self) -> float:
-        return self._log_likelihood(self.null, None)
+        return self._log_likelihood(of_null=True, scale=None)
 
     def info_criteria(self, crit: str, scale: Any = None, dk_params: int = 0) -> float:
         if self._fit.family.estimates_shape:

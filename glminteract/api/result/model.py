@@ -11,6 +11,7 @@ from glminteract.api.result.prediction import family_of
 from glminteract.api.result.specs import LazyData
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sample import Sample
 from glminteract.models.adapters import as_model
@@ -23,6 +24,10 @@ _ABOVE_ZERO, _BELOW_ONE = 1e-100, 1e-16
 def fit_of(model: Model) -> GlmFit:
     assert model.fit
     return model.fit
+
+
+def keep_inside(mean: Array, family: Family) -> Array:
+    return np.clip(mean, _ABOVE_ZERO, family.bounds[1] - _BELOW_ONE)
 
 
 class CellGLM(GLM):
@@ -43,7 +48,7 @@ class CellGLM(GLM):
         response = sample.y
         if sample.trials is not None:
             response = np.column_stack([sample.y, 1 - sample.y]) * sample.trials[:, None]
-        self.data = LazyData(model.rows, response, sample.label)
+        self.data = LazyData(model.rows.witnesses, response, sample.label)
         self.endog, self.nobs, self.k_constant = sample.y, len(sample.y), self.data.k_constant
         self._set_offsets(sample.offset, exposure)
         self._set_weights(sample)
@@ -110,7 +115,7 @@ class CellGLM(GLM):
         family = family_of(self._model)
         mean = family.link.inverse(eta)[0]
         if fit_of(self._model).solution.separation:
-            return np.clip(mean, _ABOVE_ZERO, family.bounds[1] - _BELOW_ONE)
+            return keep_inside(mean, family)
         return mean
 
     def _estimate_x2_scale(self, mu: Array) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from glminteract.fitting.reading import log_exposure
 from glminteract.formula.table import Table, as_array, as_column, as_numbers
 from glminteract.formula.terms import Points
 from glminteract.models.model import Model
+from glminteract.partitions.models import without_rows
+from glminteract.partitions.reading.study import as_columns
 
 _PER_UNIT = {"offset": "offset=0", "exposure": "exposure=1"}
 
@@ -27,6 +30,12 @@ class Offsets:
     of_formula: Array | None
     values: Mapping[str, Array]  # of offset= and exposure=
     names: Mapping[str, str]  # of those that were given as columns
+
+    @classmethod
+    def of(cls, of_formula: Array | None, values: Mapping[str, Any], given: Mapping[str, Any]) -> "Offsets":
+        """Pick the offsets from the values of a fit's side arrays, and from how they were given, both by role."""
+        names = {role: given[role] for role in _PER_UNIT if isinstance(given.get(role), str)}
+        return cls(of_formula, {role: values[role] for role in _PER_UNIT if role in values}, names)
 
     def replaced_by(self, given: Set[str]) -> Set[str]:
         """Return the kinds that arguments replace: each its own, or the other kind if the fit has only that."""
@@ -131,6 +140,37 @@ class NewData:
             status, limits = estimability.assess(self.rows)
             eta = np.where(status >= SEPARATED, limits, self.rows @ model.parameters)
         return self.in_place(eta) + self.offset
+
+    def predict(self, which: str) -> Array:
+        values, family = self.predictor(), family_of(self.model)
+        if which != "linear":
+            values = family.link.inverse(values)[0]
+        if which == "var_unscaled":
+            values = family.source.variance(values)
+        return values
+
+
+def predict_lazily(model: Model, data: Any, offset: Any, exposure: Any, sides: Offsets, which: str) -> Any:
+    """Predict each partition of a Dask DataFrame, when that is computed."""
+    if data.ndim == 1:
+        data = data.to_frame()
+    data, given = as_columns(data, {"offset": offset, "exposure": exposure})
+    # Of the fit's offsets, a worker needs only to know which there are.
+    kinds = Offsets(
+        None if sides.of_formula is None else np.zeros(0), dict.fromkeys(sides.values, np.zeros(0)), sides.names
+    )
+    needed = model.design.inputs | {*given.values(), *sides.names.values()}
+    data = data[[key for key in data.columns if str(key) in needed]]
+    predict = partial(_predict_partition, without_rows(model), given, kinds, which)
+    predict(data._meta)  # which refuses at once a column that is missing
+    return data.map_partitions(predict, meta=pd.Series(dtype=float))
+
+
+def _predict_partition(
+    model: Model, given: Mapping[str, str], sides: Offsets, which: str, frame: pd.DataFrame
+) -> pd.Series:
+    new = NewData.read(model, frame, True, given.get("offset"), given.get("exposure"), sides)
+    return pd.Series(new.predict(which), frame.index, float)
 
 
 def family_of(model: Model) -> Family:

@@ -15,29 +15,18 @@ from glminteract.api.result.hypotheses import SeparateTests, joint_test, read_hy
 from glminteract.api.result.intervals import predict_average, predict_rows
 from glminteract.api.result.margins import Margins, check_margins
 from glminteract.api.result.model import CellGLM, fit_of
-from glminteract.api.result.prediction import NewData, Offsets
+from glminteract.api.result.prediction import NewData, Offsets, predict_lazily
 from glminteract.api.result.rows import InferredRows
 from glminteract.api.result.summaries import complete_summary, complete_summary2
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.errors import GlmInteractError, choose, warn
+from glminteract.formula.values.frames import is_dask
 from glminteract.inference.functions import Functions
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 
 # How far a separated row's predictor is sent, so that its mean is at its bound to about twelve digits.
 _FAR, _FAR_FOR_HEAVY_TAILS = 30, 1e12
-
-
-def wrap(
-    model: Model, cov_type: str, sides: Offsets, inference: str = "classical", f_df: float | None = None
-) -> GLMResultsWrapper:
-    """Dress a fit as a statsmodels result, which reports this kind of `inference`.
-
-    `f_df` is for users who ask for t or F where the fit's tests are normal. The default is the residual df.
-    """
-    glm = CellGLM(model, sides.values.get("exposure"), finite_coefficients(model))
-    result = CellResults(glm, cov_type, sides, inference, f_df)
-    return CellResultsWrapper(result)
 
 
 class CellResultsWrapper(GLMResultsWrapper):
@@ -196,14 +185,15 @@ class CellResults(Goodness):
     def predict(
         self, exog: Any = None, transform: bool = True, exposure: Any = None, offset: Any = None, which: str = "mean"
     ) -> Any:
-        """Predict means, or with ``which="linear"`` the linear predictor. What is not estimable is NaN."""
+        """Predict means, or with ``which="linear"`` the linear predictor. What is not estimable is NaN.
+
+        A Dask DataFrame gets a Dask Series, which is not computed.
+        """
         choose("which", which, ("mean", "linear", "var_unscaled"))
+        if is_dask(exog):
+            return predict_lazily(self.glminteract_fit, exog, offset, exposure, self._sides, which)
         new = NewData.read(self.glminteract_fit, exog, transform, offset, exposure, self._sides)
-        values = new.predictor()
-        if which != "linear":
-            values = self._fit.family.link.inverse(values)[0]
-        if which == "var_unscaled":
-            values = self.family.variance(values)
+        values = new.predict(which)
         if exog is None or new.index is None:
             return values
         return pd.Series(values, new.index)

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,21 +12,22 @@ import pandas as pd
 from glminteract.arrays import Array
 from glminteract.diagnostics.factors import Nesting
 from glminteract.effects.averages.grid import OFFSET, Grid, Layer
-from glminteract.effects.averages.offsets import split_offset
+from glminteract.effects.averages.offsets import find_following, split_offset
+from glminteract.effects.averages.pooling import with_own_rows
 from glminteract.effects.description import Averaging
 from glminteract.effects.query import Query, default_values, picks_rows
+from glminteract.effects.rates import is_weighted_rate
 from glminteract.errors import listing
 from glminteract.formula.operands import NumberOperand
 from glminteract.formula.rows import Rows
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
 from glminteract.models.model import Model
-
-_ROUNDED_RATE = 0.01  # a file may give rates to three digits
+from glminteract.partitions.models import over_rows
 
 
 def make_grid(model: Model, query: Query) -> Grid:
-    rows = model.rows if query.weights is None else replace(model.rows, counts=query.weights)
+    rows = model.rows.counted(query.weights)
     variables, given = rows.design.variables, dict(query.at)
     if not len(rows):  # a stated model's numbers stand at 0
         for name, variable in variables.items():
@@ -39,12 +42,11 @@ def make_grid(model: Model, query: Query) -> Grid:
     free = [variable for name, variable in variables.items() if name not in by and name not in given]
     averaging = _describe(model, rows, query, held, free)
 
-    following: list[NumberOperand] = []
-    observed_offset = model.sample.offset if model.sample and query.offset == "observed" else None
-    if observed_offset is None:
+    following: list[NumberOperand] | None = None  # unless the offset is as observed
+    if model.sample is None or model.sample.offset is None or query.offset != "observed":
         held[OFFSET] = np.array([0.0 if query.offset == "observed" else float(query.offset)])
     else:
-        rows, following, observed_offset = split_offset(rows, observed_offset)
+        following = find_following(rows.witnesses, model.sample.offset)
         inputs = dict.fromkeys(variable for operand in following for variable in operand.inputs)
         free += [variable for variable in inputs if variable.name not in variables]
 
@@ -54,15 +56,23 @@ def make_grid(model: Model, query: Query) -> Grid:
             held[variable.name] = (
                 default_values(rows, variable) if is_factor else np.array([rows.summary(variable).mean])
             )
-        if observed_offset is not None:
-            held[OFFSET] = np.array([np.average(observed_offset, weights=rows.counts)])
+        if following is not None:
+            held[OFFSET] = np.array([over_rows(model, rows, partial(_sum_offset, following)) / rows.total])
         layers = [Layer({name: values}, len(values)) for name, values in held.items()]
-        return Grid(rows, by, [], layers, _declared_nestings(model, query.by), averaging, following)
+        return Grid(rows, by, [], layers, _declared_nestings(model, query.by), averaging, following or ())
 
     selecting = _selecting(rows, query)
     layers = [Layer({name: values}, len(values)) for name, values in held.items()]
-    layers += _row_layer(rows, [*free, *selecting], given, observed_offset, _row_weights(model, rows, query))
-    return Grid(rows, by, [variable.name for variable in selecting], layers, [], averaging, following)
+    grid = Grid(rows, by, [variable.name for variable in selecting], layers, [], averaging, following or ())
+    if not (free or selecting or following is not None):  # nothing varies over the rows
+        return grid
+    own_rows = _OwnRows([*free, *selecting], given, following is not None, *_exposure(model, query))
+    return with_own_rows(model, grid, own_rows.add_to)
+
+
+def _sum_offset(following: list[NumberOperand], model: Model, rows: Rows) -> float:
+    _, rest = split_offset(rows, following, model.sample)
+    return float(rest.sum() if rows.counts is None else rest @ rows.counts)
 
 
 def _selecting(rows: Rows, query: Query) -> list[Variable]:
@@ -74,48 +84,55 @@ def _has_log_exposure(model: Model) -> bool:
     return model.sample is not None and model.sample.offset is not None and model.labels.link == "log"
 
 
-def _is_weighted_rate(model: Model) -> bool:
-    """Tell whether the response is counts over their exposure, which is then its ``var_weights``."""
-    sample, family = model.sample, model.family
-    if sample is None or family is None or sample.var_weights is None:
-        return False
-    if not family.is_discrete or family.kind == "binomial" or np.array_equal(sample.y, np.rint(sample.y)):
-        return False
-    events = sample.y * sample.var_weights
-    return bool(np.allclose(events, np.rint(events), rtol=_ROUNDED_RATE, atol=0))
-
-
 def _is_per_exposure(model: Model, query: Query) -> bool:
     """Tell whether an average over the rows is a rate, so that a row counts for its exposure."""
-    has_exposure = _has_log_exposure(model) or _is_weighted_rate(model)
+    has_exposure = _has_log_exposure(model) or is_weighted_rate(model)
     return has_exposure and query.average != "balanced" and query.offset != "observed" and query.weights is None
 
 
-def _row_weights(model: Model, rows: Rows, query: Query) -> Array | None:
+def _exposure(model: Model, query: Query) -> tuple[float | None, bool]:
+    """Say what a row counts for: the log of the unit of its exposure if it has one, and whether its ``var_weights``."""
     if not _is_per_exposure(model, query):
-        return rows.counts
+        return None, False
     assert model.sample
-    exposure = np.ones(len(rows))
-    if model.sample.offset is not None and _has_log_exposure(model):
-        exposure = np.exp(model.sample.offset - model.sample.offset.max())
-    if model.sample.var_weights is not None and _is_weighted_rate(model):
-        exposure = exposure * model.sample.var_weights
-    return exposure if rows.counts is None else exposure * rows.counts
+    if model.sample.offset is None or not _has_log_exposure(model):
+        return None, is_weighted_rate(model)
+    return model.sample.offset.max(), is_weighted_rate(model)
 
 
-def _row_layer(
-    rows: Rows, variables: Sequence[Variable], given: Mapping[str, Array], offset: Array | None, weights: Array | None
-) -> list[Layer]:
-    """Return the rows as a layer, without those whose group `at` leaves out; none if nothing varies over them."""
-    masks = [np.isin(rows.values[each], given[each.name]) for each in variables if each.name in given]
-    chosen = np.flatnonzero(np.all(masks, axis=0)) if masks else slice(None)
-    columns = {variable.name: rows.values[variable][chosen] for variable in variables}
-    if offset is not None:
-        columns[OFFSET] = offset[chosen]
-    if not columns:
-        return []
-    size = len(next(iter(columns.values())))
-    return [Layer(columns, size, None if weights is None else weights[chosen], chosen)]
+@dataclass(frozen=True)
+class _OwnRows:
+    """How an average takes in the rows, which is the same for every partition of them."""
+
+    variables: Sequence[Variable]  # that keep their own values
+    given: Mapping[str, Array]
+    has_own_offset: bool
+    log_unit: float | None
+    is_weighted_rate: bool
+
+    def add_to(self, grid: Grid, model: Model, rows: Rows) -> Grid:
+        """Add the rows as the last layer, without those whose group `at` leaves out."""
+        masks = [
+            np.isin(rows.values[each], self.given[each.name]) for each in self.variables if each.name in self.given
+        ]
+        chosen = np.flatnonzero(np.all(masks, axis=0)) if masks else slice(None)
+        columns = {variable.name: rows.values[variable][chosen] for variable in self.variables}
+        weights = self._weights(model.sample, rows)
+        if self.has_own_offset:
+            rows, rest = split_offset(rows, grid.offsets, model.sample)
+            columns[OFFSET] = rest[chosen]
+        size = len(next(iter(columns.values())))
+        layer = Layer(columns, size, None if weights is None else weights[chosen], chosen)
+        return replace(grid, rows=rows, layers=[*grid.layers, layer])
+
+    def _weights(self, sample: Any, rows: Rows) -> Array | None:
+        weights = rows.counts
+        if self.log_unit is not None:
+            exposure = np.exp(sample.offset - self.log_unit)
+            weights = exposure if weights is None else exposure * weights
+        if self.is_weighted_rate:
+            weights = sample.var_weights if weights is None else sample.var_weights * weights
+        return weights
 
 
 def _declared_nestings(model: Model, by: Sequence[str]) -> list[Nesting]:
@@ -156,4 +173,9 @@ def _weights_phrase(model: Model, query: Query) -> str | None:
         kinds.append("sampling weight")
     if _is_per_exposure(model, query):
         kinds.append("exposure")
-    return f"a row counts for its {listing(kinds)}" if kinds else None
+    phrases = []
+    if kinds:
+        phrases.append(f"a row counts for its {listing(kinds)}")
+    if sample.var_weights is not None and not (model.labels.is_probability or is_weighted_rate(model)):
+        phrases.append("var_weights are precisions, and count only if you pass them as weights=")
+    return "; ".join(phrases) or None

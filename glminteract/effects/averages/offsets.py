@@ -1,10 +1,12 @@
 """An offset follows the variables that it is made from."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from glminteract.arrays import Array
+from glminteract.fitting.sample import Sample
 from glminteract.formula.operands import NumberOperand
 from glminteract.formula.rows import Rows
 from glminteract.formula.syntax.expressions import Expression
@@ -17,11 +19,8 @@ from glminteract.formula.variables import Variable
 _EXACT = 1e-6  # of an offset's range, which allows for a column that was stored in single precision
 
 
-def split_offset(rows: Rows, offset: Array) -> tuple[Rows, list[NumberOperand], Array]:
-    """Return the parts of an offset that are made from the model's variables, and the rest of it.
-
-    The rows come back with the values of those parts.
-    """
+def find_following(rows: Rows, offset: Array) -> list[NumberOperand]:
+    """Return the parts of an offset that are made from the model's variables."""
     variables = rows.design.variables
     following = []
     for operand in rows.design.offsets:
@@ -31,14 +30,25 @@ def split_offset(rows: Rows, offset: Array) -> tuple[Rows, list[NumberOperand], 
             offset = offset - rows.operands[operand][0]
     # An offset that came as an array has lost its formula, but its values can still show it.
     for variable in variables.values():
-        if found := _made_from(rows, variable, offset):
-            operand, values = found
-            rows = replace(rows, operands={**rows.operands, operand: values[None]})
-            return rows, [*following, operand], offset - values
-    return rows, following, offset
+        found = _made_from(rows, variable, offset)
+        if found is not None:
+            return [*following, found]
+    return following
 
 
-def _made_from(rows: Rows, variable: Variable, offset: Array) -> tuple[NumberOperand, Array] | None:
+def split_offset(rows: Rows, following: Sequence[NumberOperand], sample: Sample | None) -> tuple[Rows, Array]:
+    """Return the rows with the values of the parts that follow, and the rest of their offset."""
+    assert sample is not None and sample.offset is not None
+    rest = sample.offset
+    for operand in following:
+        if operand not in rows.operands:
+            values = operand.at({variable.name: rows.values[variable] for variable in operand.inputs})
+            rows = replace(rows, operands={**rows.operands, operand: values})
+        rest = rest - rows.operands[operand][0]
+    return rows, rest
+
+
+def _made_from(rows: Rows, variable: Variable, offset: Array) -> NumberOperand | None:
     """Return the offset as a multiple of a number or of its logarithm, if it is one up to a constant."""
     column = variable.column(rows.values[variable])
     if variable.levels is not None and not all(isinstance(level, int | float) for level in variable.levels):
@@ -57,5 +67,5 @@ def _made_from(rows: Rows, variable: Variable, offset: Array) -> tuple[NumberOpe
                 table, aliases = Table({variable.name: column}), Aliases({variable.name})
                 code = f"{float(factor)!r} * {pattern.format(aliases.for_column(variable.name))}"
                 expression, values = Expression(code, Scope(table, aliases, {})), factor * basis
-                return number_operand(expression, {variable: rows.values[variable]}, values[None], [""]), values
+                return number_operand(expression, {variable: rows.values[variable]}, values[None], [""])
     return None

@@ -29,6 +29,7 @@ HELPERS = {
     "_days_": in_days,
     "_float32_": np.float32,
     "_counted_": summaries.with_counts,
+    "_extremes_": summaries.for_extremes,
     "_And_": np.logical_and,
     "_Or_": np.logical_or,
     "_not_": np.logical_not,
@@ -225,6 +226,10 @@ class Binder(ast.NodeTransformer):
             call.args[0] = _helper("_counted_", _helper("_days_", call.args[0]), counts)
         elif isinstance(call.func, ast.Attribute) and call.func.attr in summaries.METHODS:
             call.func.value = _helper("_counted_", call.func.value, counts)
+        elif len(call.args) == 1 and any(called is function for function in summaries.EXTREMES):
+            call.args[0] = _helper("_extremes_", call.args[0], counts)
+        elif isinstance(call.func, ast.Attribute) and call.func.attr in ("min", "max") and not call.args:
+            call.func.value = _helper("_extremes_", call.func.value, counts)
         return False
 
     def _quoted_name(self, node: ast.expr) -> str:

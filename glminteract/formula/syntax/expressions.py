@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.formula.syntax.binding import HELPERS, Binder, wrappers
 from glminteract.formula.syntax.duals import Dual
 from glminteract.formula.syntax.scope import Scope, resolve
+from glminteract.formula.syntax.summaries import Counts
 from glminteract.formula.table import Column, as_factor
 from glminteract.formula.values.oddities import refuse_strays
 
@@ -59,7 +59,7 @@ class Expression:
                 self._dtypes[key] = as_factor(series.iloc[:0]).dtype
 
     def __call__(
-        self, columns: Mapping[str, Any], counts: Array | None = None, shifts: Mapping[str, Dual] | None = None
+        self, columns: Mapping[str, Any], counts: Counts = None, shifts: Mapping[str, Dual] | None = None
     ) -> Any:
         """Evaluate the expression.
 
@@ -89,10 +89,21 @@ class Expression:
     @property
     def has_learned(self) -> bool:
         """Whether it took any constant from the training rows."""
+        return bool(self.constants)
+
+    @property
+    def constants(self) -> list[Any]:
+        """What each of its calls has taken from the training rows so far."""
         if self.is_coded_column:
-            return False
+            return []
         learned = [value for place, value in self._learned.items() if place in self._data_places]
-        return any(not isinstance(value, dict) or value for value in learned)
+        return [value for value in learned if not isinstance(value, dict) or value]
+
+    def fork(self) -> "Expression":
+        """Return a copy that knows what this has learned so far, and learns the rest on its own."""
+        forked = copy.copy(self)
+        forked._learned, forked._dtypes = copy.deepcopy(self._learned), dict(self._dtypes)
+        return forked
 
     def named(self, label: str) -> "Expression":
         renamed = copy.copy(self)

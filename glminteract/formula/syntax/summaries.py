@@ -2,12 +2,18 @@
 
 A mean, a knot or a scale that a formula learns must be that of the same data written out in full. So each summary
 here equals numpy's on the values repeated by their counts, without repeating them.
+
+Where the rows at hand are only some of a `Population`, that stands in for their counts. It answers with a short
+column of counted values, which has the summary that is wanted of all rows.
 """
 
-from typing import Any
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from glminteract.arrays import Array
 from glminteract.formula.values.dates import in_days
@@ -19,6 +25,32 @@ METHODS = ("sum", "mean", "var", "std", "median", "quantile")
 FUNCTIONS: dict[Any, str] = {np.average: "mean"}
 for _name in (*METHODS, "percentile"):
     FUNCTIONS[getattr(np, _name)] = FUNCTIONS[getattr(np, f"nan{_name}")] = _name
+
+EXTREMES = (min, max, np.min, np.max, np.nanmin, np.nanmax)
+_EXHAUSTED = 1e-8  # in SDs: the values are no more distinct than there are nodes so far
+
+
+class Population(ABC):
+    """All rows. Each method is given a column on the rows at hand, and answers for that column on all."""
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """Count the rows at hand."""
+
+    @abstractmethod
+    def ends(self, values: Any) -> Any:
+        """Return the least and the greatest value, held as `values` are."""
+
+    @abstractmethod
+    def nodes(self, values: Any, count: int) -> tuple[Array, Array]:
+        """Return values and counts with the same moments, up to the power 2 `count` - 1."""
+
+    @abstractmethod
+    def ranks(self, values: Any, shares: Any, low: float, high: float) -> tuple[Array, Array]:
+        """Return values and counts with the same quantiles at `shares`, as the values from `low` to `high` have."""
+
+
+Counts: TypeAlias = Array | Population | None
 
 
 class Counted:
@@ -67,14 +99,89 @@ class Counted:
         return self.quantile(np.divide(q, 100))
 
 
-def with_counts(values: Any, counts: Array | None) -> Any:
-    """Attach the rows' counts to a column of numbers, or to a Series of some of its rows. Leave anything else."""
-    if counts is None or not isinstance(values, pd.Series | np.ndarray) or values.dtype.kind not in "biufMm":
-        return values
+class _OfPopulation(Counted):
+    def __init__(self, column: Any, population: Population) -> None:
+        self._column, self._population = column, population
+        self._is_series = isinstance(column, pd.Series)
+
+    @cached_property
+    def _nodes(self) -> Counted:
+        return Counted(*self._population.nodes(self._column, 2), self._is_series)
+
+    def sum(self, axis: int = 0, skipna: bool = True) -> Any:
+        return self._nodes.sum()
+
+    def mean(self, axis: int = 0, skipna: bool = True) -> Any:
+        return self._nodes.mean()
+
+    def var(self, axis: int = 0, *, ddof: float | None = None) -> Any:
+        return self._nodes.var(ddof=ddof)
+
+    def quantile(self, q: Any = 0.5) -> Any:
+        return Counted(*self._population.ranks(self._column, q, -np.inf, np.inf), self._is_series).quantile(q)
+
+
+def _is_of_rows(values: Any, n_rows: int) -> bool:
+    """Tell a column of numbers, or a Series of some of its rows, from anything else, such as a summary by group."""
+    if not isinstance(values, pd.Series | np.ndarray) or values.dtype.kind not in "biufMm":
+        return False
     if isinstance(values, pd.Series):
-        if values.index.dtype.kind != "i" or values.index.name is not None:  # a summary by group, and not rows
-            return values
-        counts = counts[values.index]
-    if values.shape != counts.shape:
+        return values.index.dtype.kind == "i" and values.index.name is None
+    return values.shape == (n_rows,)
+
+
+def with_counts(values: Any, counts: Counts) -> Any:
+    """Attach the rows' counts to a column of numbers, or to a Series of some of its rows. Leave anything else."""
+    if counts is None or not _is_of_rows(values, len(counts)):
         return values
+    if isinstance(counts, Population):
+        return _OfPopulation(values, counts)
+    if isinstance(values, pd.Series):
+        counts = counts[values.index]
     return Counted(np.asarray(in_days(values), dtype=float), counts, isinstance(values, pd.Series))
+
+
+def for_extremes(values: Any, counts: Counts) -> Any:
+    """Return values that have the least and the greatest of all rows."""
+    if isinstance(counts, Population) and _is_of_rows(values, len(counts)):
+        return counts.ends(values)
+    return values
+
+
+def for_moments(values: Array, counts: Counts, degree: int) -> tuple[Array, Array | None]:
+    """Return values and counts that give polynomials of this degree the products that they have over all rows."""
+    if isinstance(counts, Population):
+        return counts.nodes(values, degree + 1)
+    return values, counts
+
+
+def quantiles_within(values: Array, counts: Counts, shares: Array, low: float, high: float) -> Array:
+    """Return quantiles of the values from `low` to `high`."""
+    if isinstance(counts, Population):
+        return Counted(*counts.ranks(values, shares, low, high), is_series=False).quantile(shares)
+    inside = (values >= low) & (values <= high)
+    if counts is None:
+        return np.quantile(values[inside], shares)
+    return Counted(values[inside], counts[inside], is_series=False).quantile(shares)
+
+
+def quadrature(values: Array, counts: Array, n_nodes: int) -> tuple[Array, Array]:
+    """Return a few nodes and counts with the same moments as many values: Gauss's rule, by Lanczos' recurrence."""
+    total = counts.sum()
+    shares = counts / total
+    centre = shares @ values
+    centred = values - centre
+    unit = np.sqrt(shares @ centred**2) or 1.0
+    basis, diagonal, beside = [np.sqrt(shares)], [], []
+    while True:
+        following = centred / unit * basis[-1]
+        diagonal.append(following @ basis[-1])
+        for earlier in reversed(basis):
+            following -= (following @ earlier) * earlier
+        length = np.linalg.norm(following)
+        if len(basis) == n_nodes or length < _EXHAUSTED:
+            break
+        beside.append(length)
+        basis.append(following / length)
+    nodes, vectors = linalg.eigh(np.diag(diagonal) + np.diag(beside, -1))
+    return centre + nodes * unit, total * vectors[0] ** 2

@@ -16,7 +16,7 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.formula.syntax.duals import Dual, plain, through
 from glminteract.formula.syntax.factors import Factor
-from glminteract.formula.syntax.summaries import with_counts
+from glminteract.formula.syntax.summaries import Counts, for_extremes, for_moments, quantiles_within
 from glminteract.formula.values.dates import Clock, clock_of, in_days, is_date_text
 from glminteract.formula.values.levels import spelled_number
 from glminteract.formula.values.oddities import refuse_false_ranks
@@ -41,10 +41,11 @@ def _places(values: Any, x: Any) -> Array:
     return clock.days(pd.Series(list(places), dtype=object), "A knot")
 
 
-def _knots(variable: Any, counts: Array | None, number: int, knots: Any, bounds: Any) -> Array:
+def _knots(variable: Any, counts: Counts, number: int, knots: Any, bounds: Any) -> Array:
     """Return a spline's ends with the knots between them, at quantiles unless they are given."""
     x = _numbers(variable)
-    low, high = np.nanmin(x), np.nanmax(x)
+    extremes = for_extremes(x, counts)
+    low, high = np.nanmin(extremes), np.nanmax(extremes)
     if bounds[0] is not None:
         (low,) = _places(bounds[0], variable)
     if bounds[1] is not None:
@@ -54,9 +55,7 @@ def _knots(variable: Any, counts: Array | None, number: int, knots: Any, bounds:
     check_limit("columns", number, "This spline", "Use a smaller df.")
     if knots is not None:
         return np.sort([low, high, *_places(knots, variable)])
-    inside = (x >= low) & (x <= high)
-    sample = x[inside] if counts is None else with_counts(x[inside], counts[inside])
-    return np.sort([low, high, *np.quantile(sample, np.linspace(0, 1, number + 2)[1:-1])])
+    return np.sort([low, high, *quantiles_within(x, counts, np.linspace(0, 1, number + 2)[1:-1], low, high)])
 
 
 def bs(
@@ -71,7 +70,7 @@ def bs(
     Boundary_knots: Any = None,
     *,
     _state: Any,
-    _counts: Array | None,
+    _counts: Counts,
 ) -> Any:
     """Evaluate a B-spline basis, with R's or patsy's options, by scipy: five times formulaic's speed."""
     dropped = 0 if intercept or include_intercept else 1
@@ -107,7 +106,7 @@ def ns(
     Boundary_knots: Any = (None, None),
     *,
     _state: Any,
-    _counts: Array | None,
+    _counts: Counts,
 ) -> Any:
     """Evaluate R's natural cubic spline basis: B-splines with no curvature at the ends, linear beyond them."""
     if not _state:
@@ -131,7 +130,7 @@ def ns(
     return through(basis, _numbers(x))
 
 
-def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any, _counts: Array | None) -> Any:
+def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any, _counts: Counts) -> Any:
     """Evaluate R's polynomials, which are orthonormal over the training rows.
 
     Each is x times the one before, less its parts along the two before; it has none along the others.
@@ -141,18 +140,12 @@ def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any, _counts: Ar
     x, powers = _numbers(x), range(1, int(degree) + 1)
     if raw:
         return np.column_stack([x**power for power in powers])
-    counts = np.ones(x.shape) if _counts is None else _counts
     if not _state:
-        if len(pd.unique(x[:1000])) <= degree and len(pd.unique(x)) <= degree:
-            raise GlmInteractError(f"A polynomial of degree {degree} needs more than {degree} different values.")
-        _state["origin"], _state["size"] = np.average(x, weights=counts), counts.sum()
+        _state.update(_recurrence(*for_moments(x, _counts, len(powers)), len(powers)))
     x = x - _state["origin"]
     columns, length = [0.0, _state["size"] ** -0.5], 0.0
     for power in powers:
         before, last = columns[-2:]
-        if power not in _state:
-            centre = counts @ (x * last**2)
-            _state[power] = centre, np.sqrt(counts @ ((x - centre) * last - length * before) ** 2)
         centre, next_length = _state[power]
         columns.append(((x - centre) * last - length * before) / next_length)
         length = next_length
@@ -162,15 +155,34 @@ def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any, _counts: Ar
     return FactorValues(matrix, column_names=tuple(map(str, powers)))
 
 
-def scale(x: Any, center: Any = True, scale: Any = True, ddof: float = 1, *, _state: Any, _counts: Array | None) -> Any:
+def _recurrence(x: Array, counts: Array | None, degree: int) -> dict[Any, Any]:
+    """Learn the origin and the size of `poly`, and the centre and the length of each power."""
+    if len(pd.unique(x[:1000])) <= degree and len(pd.unique(x)) <= degree:
+        raise GlmInteractError(f"A polynomial of degree {degree} needs more than {degree} different values.")
+    if counts is None:
+        counts = np.ones(x.shape)
+    state: dict[Any, Any] = {"origin": np.average(x, weights=counts), "size": counts.sum()}
+    x = x - state["origin"]
+    before, last, length = 0.0, state["size"] ** -0.5, 0.0
+    for power in range(1, degree + 1):
+        centre = counts @ (x * last**2)
+        following = (x - centre) * last - length * before
+        length = np.sqrt(counts @ following**2)
+        state[power] = centre, length
+        before, last = last, following / length
+    return state
+
+
+def scale(x: Any, center: Any = True, scale: Any = True, ddof: float = 1, *, _state: Any, _counts: Counts) -> Any:
     """Subtract the mean and divide by the SD, as R does. Either may be turned off, or given as a number."""
     x = _numbers(x)
-    if not _state:
+    if not _state and (center is True or scale is True):
+        values, counts = for_moments(x, _counts, 1)
         if center is True:
-            center = _state["mean"] = np.average(x, axis=0, weights=_counts)
+            center = _state["mean"] = np.average(values, axis=0, weights=counts)
         if scale is True:
-            size = len(x) if _counts is None else _counts.sum()
-            mean_square = np.average((x - center) ** 2, axis=0, weights=_counts)
+            size = len(values) if counts is None else counts.sum()
+            mean_square = np.average((values - center) ** 2, axis=0, weights=counts)
             _state["sd"] = np.sqrt(mean_square * size / (size - ddof))
     centred = x - _state.get("mean", center)
     return centred if scale is False else centred / _state.get("sd", scale)
@@ -185,7 +197,14 @@ def standardize(x: Any, center: Any = True, rescale: Any = True, ddof: float = 0
 
 
 def cut(
-    x: Any, breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True, *, _state: Any, **_: Any
+    x: Any,
+    breaks: Any,
+    labels: Any = None,
+    include_lowest: bool = False,
+    right: bool = True,
+    *,
+    _state: Any,
+    _counts: Counts,
 ) -> Any:
     """Bin numbers as R does. Breaks that come from the training rows' range are kept."""
     clock = clock_of(x)
@@ -193,10 +212,10 @@ def cut(
         breaks = pd.Index(clock.dates(_places(breaks, x)))
     if include_lowest and not right and np.ndim(breaks):  # R then includes the highest break
         x = x.mask(x == max(breaks), sorted(breaks)[-2])
-    bins = _state.get("breaks", breaks)
-    binned, edges = pd.cut(x, bins, right, labels, retbins=True, include_lowest=include_lowest and right)
-    if not np.ndim(breaks):
-        _state["breaks"] = edges
+    include_lowest = include_lowest and right
+    if not np.ndim(breaks) and not _state:
+        _state["breaks"] = pd.cut(for_extremes(x, _counts), breaks, right, retbins=True)[1]
+    binned = pd.cut(x, _state.get("breaks", breaks), right, labels, include_lowest=include_lowest)
     if labels is False:
         return binned + 1
     return binned.cat.rename_categories(str)

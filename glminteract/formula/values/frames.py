@@ -11,8 +11,22 @@ from glminteract.errors import GlmInteractError
 from glminteract.formula.values.levels import factor_of
 
 
+def is_dask(data: Any) -> bool:
+    """Tell a Dask DataFrame or Series, without importing Dask."""
+    return type(data).__module__.startswith("dask.dataframe")
+
+
+def refuse_dask(data: Any) -> None:
+    if is_dask(data):
+        raise GlmInteractError(
+            "This needs all its rows in memory, and does not gather those of Dask unasked. Only the data of gi.glm, "
+            "gi.audit and predict may stay in partitions. Call .compute() on yours, or on a sample of them."
+        )
+
+
 def open_frame(data: Any) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
     """Wrap a table of any library, without computing it."""
+    refuse_dask(data)
     try:
         return nw.from_native(data)
     except TypeError:
@@ -42,6 +56,7 @@ def with_column(collected: nw.DataFrame[Any], frame: nw.LazyFrame[Any], name: st
 
 def foreign_series(values: Any) -> pd.Series | None:
     """Convert a polars Series or an Arrow array; None for anything else."""
+    refuse_dask(values)
     if nw.dependencies.is_polars_series(values):
         return to_pandas(nw.from_native(values, series_only=True))
     if type(values).__module__ == "pyarrow.lib":

@@ -1,0 +1,150 @@
+"""Learn a design from all partitions of a Dask DataFrame."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from glminteract.errors import GlmInteractError
+from glminteract.fitting.families import Family, read_family
+from glminteract.fitting.reading import name_of, refuse_no_response
+from glminteract.formula.learning import LeftSide, ModelFrame, model_frame, refuse_lost_rows
+from glminteract.formula.syntax.expressions import Expression
+from glminteract.formula.syntax.parsing import parse
+from glminteract.formula.syntax.scope import Scope, caller_names
+from glminteract.formula.table import Table
+from glminteract.formula.training import learn_operands
+from glminteract.formula.values.frames import is_dask
+from glminteract.limits import check_limit
+from glminteract.partitions.reading.columns import Reader
+from glminteract.partitions.reading.passes import Passes
+from glminteract.partitions.reading.rows import Encoder, PartitionedRows, Piece, summarize
+from glminteract.partitions.reading.survey import Survey, take_survey
+from glminteract.partitions.reading.teaching import NewLevels, teach
+from glminteract.partitions.reading.witnesses import Witnesses
+
+_COUNTS_ROWS = re.compile(r" of [\d,]+ rows")
+
+
+@dataclass(frozen=True)
+class Study:
+    """A design, with its partitions and its witnesses."""
+
+    passes: Passes
+    encoder: Encoder
+    survey: Survey
+    clusters: Mapping[str, str]  # the column of each grouping, by the name that its user knows
+
+    def read(self, witnesses: Witnesses) -> Piece:
+        return self.encoder.encode(self.passes.reader.read_complete(witnesses.frame))
+
+    @cached_property
+    def witnesses(self) -> Piece:
+        return self.read(self.survey.witnesses)
+
+    @cached_property
+    def rows(self) -> PartitionedRows:
+        return PartitionedRows(self.passes, self.encoder, self.witnesses.rows, self.survey.total)
+
+    def adding(self, more: Witnesses) -> "Study":
+        return replace(self, survey=replace(self.survey, witnesses=self.survey.witnesses + more))
+
+
+def read_study(
+    formula: str,
+    data: Any,
+    family: Family | None,
+    context: Mapping[str, Any] | None,
+    sides: Mapping[str, Any],
+    clusters: Mapping[str, Any],
+) -> Study:
+    """Read a Dask DataFrame. `sides` and `clusters` are by role. Without a family, the response only drops its gaps."""
+    if data.ndim != 2:
+        raise GlmInteractError("The data are a Dask Series. Pass a Dask DataFrame.")
+    data, side_columns = as_columns(data, sides)
+    data, cluster_columns = as_columns(data, clusters)
+    table = Table(data._meta)
+    parsed = parse(formula, table.names)
+    scope = Scope(table, parsed.aliases, caller_names(context))
+    terms = [Expression(code, scope) for code in dict.fromkeys(code for term in parsed.terms for code in term)]
+    others = [Expression(code, scope) for code in parsed.offsets]
+    left = LeftSide(parsed.response, scope) if parsed.response else None
+    if family is not None and left is None:
+        refuse_no_response(formula)
+    if left is not None:
+        others.append(left.expression)
+
+    is_binomial = family is not None and family.kind == "binomial"
+    inputs = list(dict.fromkeys(name for expression in (*terms, *others) for name in expression.inputs))
+    if not inputs:
+        raise GlmInteractError(f"{formula!r} uses no column of the data.")
+    factors = {name for expression in terms for name in expression.factors}
+    pair = left.expression if left is not None and left.is_pair and is_binomial else None
+    passes = Passes(data, Reader(inputs, factors, side_columns, list(cluster_columns.values()), pair, is_binomial))
+
+    plain_response = None
+    has_offset = parsed.offsets or {"offset", "exposure"} & side_columns.keys()
+    if family is not None and left is not None and left.expression.is_column and not has_offset:
+        (plain_response,) = left.expression.inputs
+    survey = take_survey(passes, [name for expression in terms for name in expression.inputs], plain_response)
+    refuse_lost_rows(passes.tally.gaps, terms, passes.tally.n_read, survey is None)
+    assert survey is not None
+
+    survey, frame = _learn(formula, passes, survey, context)
+    names: dict[str, str] = {}
+    for role, column in cluster_columns.items():
+        name = name_of(clusters[role], role)
+        names[role if name in names else name] = column
+    return Study(passes, _encoder(frame, passes, survey, family), survey, names)
+
+
+def as_columns(data: Any, sides: Mapping[str, Any]) -> tuple[Any, dict[str, str]]:
+    """Make each side that is given a column of the data, and return their names."""
+    names = {}
+    for role, side in sides.items():
+        if isinstance(side, str):
+            names[role] = side
+        elif isinstance(side, Real) or (is_dask(side) and side.ndim == 1):
+            names[role] = f"({role})"
+            data = data.assign(**{names[role]: side})
+        elif side is not None:
+            raise GlmInteractError(
+                f"{role} is a {type(side).__name__}, which cannot be lined up with partitions. "
+                "Give the name of a column, or a Series that was computed from the same Dask DataFrame."
+            )
+    return data, names
+
+
+def _learn(formula: str, passes: Passes, survey: Survey, context: Any) -> tuple[Survey, ModelFrame]:
+    """Learn the design on the witnesses, adding any that an expression's levels need."""
+    while True:
+        try:
+            frame = model_frame(
+                formula, survey.witnesses.frame, context=context, absorbs=True, teach=partial(teach, passes)
+            )
+        except NewLevels as new:
+            survey = replace(survey, witnesses=survey.witnesses + new.examples)
+        except GlmInteractError as error:
+            raise GlmInteractError(_COUNTS_ROWS.sub(r"\g<0> sampled", str(error))) from error.__cause__
+        else:
+            return survey, frame
+
+
+def _encoder(frame: ModelFrame, passes: Passes, survey: Survey, family: Family | None) -> Encoder:
+    # Each partition sums the products of every two columns, so the effects of units are not eliminated.
+    design = replace(frame.rows.design, units=None)
+    remedy = (
+        "Absorbed factors count here: their effects are eliminated only in memory. Leave one out, or cluster by it."
+    )
+    check_limit("partitioned columns", len(design.columns), "The model", remedy)
+    summaries = summarize(frame.rows, survey.numbers)
+    response = frame.response
+    if family is None or response is None or response.expression is None:
+        return Encoder(design, read_family("gaussian"), None, None, summaries)
+    columns = passes.reader.read_complete(survey.witnesses.frame).columns
+    outcome = learn_operands({None: response.expression}, columns).operands[None]
+    return Encoder(design, family, replace(response, values=np.zeros((0, 0))), outcome, summaries)
