@@ -1,7 +1,10 @@
 """A GLM at its maximum, with everything needed to fit it again under a constraint."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +60,10 @@ class GlmFit:
     @property
     def df_resid(self) -> float:
         return self.sample.size - self.solution.basis.rank
+
+    def reduce(self, function: Callable[["GlmFit"], Any], combine: Callable[[Any, Any], Any] = add) -> Any:
+        """Combine a function of the fit on each partition of its rows. Rows in memory are one."""
+        return function(self)
 
     def pearson_chi2(self) -> float:
         """Sum the squared Pearson residuals: those of the slots, and those of merged rows around their slot's mean."""

@@ -54,7 +54,6 @@ class PartitionedFit(GlmFit):
     merged: Merged | None = field(kw_only=True)
 
     def reduce(self, function: Callable[[GlmFit], Any], combine: Combine = add) -> Any:
-        """Combine a function of each partition's own fit."""
         return self.sample.bridge.reduce(self.solution, function, combine=combine)
 
     @cached_property
