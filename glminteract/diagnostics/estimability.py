@@ -10,7 +10,7 @@ from glminteract.arrays import Array, Matrix
 from glminteract.cells.span import Span, beyond_noise
 from glminteract.diagnostics.cones import unique_directions
 from glminteract.diagnostics.diagnosis import Diagnosis
-from glminteract.diagnostics.separation import SeparatedUnits, Separation
+from glminteract.diagnostics.separation import SeparatedGroups, SeparatedUnits, Separation
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Points
 
@@ -86,6 +86,10 @@ class Estimability:
         if isinstance(self.separation, SeparatedUnits):
             escapes = self.design.predictor(self.separation.escape())(points)
             return np.copysign(np.inf, np.broadcast_to(escapes, where.shape)[where])
+        if isinstance(self.separation, SeparatedGroups):
+            own = self.separation.groups
+            tagged = (self.design.predictor(tag)(points) for tag in (self.separation.span.null @ own.tags).T)
+            return own.limits_of_tagged(*(np.broadcast_to(each, where.shape)[where] for each in tagged))
         chosen = {}
         for operand in self.design.operands:
             values = points.of(operand)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from glminteract.arrays import CHUNK, Array, dense
 from glminteract.cells.absorbed.operators import SideBySide
@@ -21,11 +21,13 @@ from glminteract.cells.cells import Cells
 from glminteract.cells.span import Span
 from glminteract.cells.triangles import invert_upper
 from glminteract.diagnostics.cones import Cone, maximize, unique_directions
+from glminteract.diagnostics.separated_effects import Groups
 from glminteract.errors import GlmInteractError
 
 _MOVED = 1e-8  # a ray of length 1, along a direction in the unit box: a hundred times the program's tolerance
 _UNIT_NOISE = 1e-9  # a unit's indicator is exact, so this is only for the rounding of a function's weights on it
 _MOST_ENTRIES = 100_000_000  # of the null directions, if a program must search them
+_MOST_BESIDE_LEVELS = 300  # null directions; beside a second large factor each takes several iterative solutions
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,19 @@ class SeparatedUnits(Separation):
         return self.span.null @ self.units
 
 
+@dataclass(frozen=True)
+class SeparatedGroups(Separation):
+    """The effects of two large factors alone separate. Each null direction moves one group of units and levels."""
+
+    groups: Groups
+
+    def limits(self, components: Array) -> Array:
+        return self.groups.limits(components)
+
+    def escape(self) -> Array:
+        return self.span.null @ self.groups.inward
+
+
 def find_separated(cells: Cells, basis: Basis, weights: Array, suspects: Array) -> Array:
     """Return `suspects` (-1, 0 or 1 per slot) with zeros but for the slots that some direction separates."""
     found = np.zeros_like(suspects)
@@ -94,6 +109,12 @@ def find_separated(cells: Cells, basis: Basis, weights: Array, suspects: Array) 
 
 def describe_separation(cells: Cells, whole: Basis, rest: Basis, sides: Array) -> Separation:
     """Combine the design's basis with `rest`, the basis that the other slots give its working columns."""
+    if rest.units is not None and rest.levels is not None and rest.dense_rank == whole.dense_rank:
+        shifts = sparse.hstack([rest.levels.null, -rest.units.empty], format="csc")
+        slots = np.flatnonzero(sides)
+        rays = sparse.diags_array(sides[slots] * 1.0) @ cells.rows(slots) @ (whole.working @ shifts)
+        span = Span(whole.to_columns(rest.span.root), whole.recipes @ shifts, np.full(shifts.shape[1], _UNIT_NOISE))
+        return SeparatedGroups(sides, span, np.zeros((0, 0)), np.ones(shifts.shape[1]), Groups.of(rays))
     if rest.units is not None and not rest.null.size:
         assert whole.units
         signs = np.sign(cells.anchor.totals(sides))[whole.units.units]
@@ -110,7 +131,8 @@ def _with_empty_units(rest: Basis) -> Basis:
     if rest.units is None:
         return rest
     empty = rest.units.empty
-    if empty.shape[0] * (empty.shape[1] + rest.null.shape[1]) > _MOST_ENTRIES:
+    n_null = empty.shape[1] + rest.null.shape[1]
+    if empty.shape[0] * n_null > _MOST_ENTRIES or (rest.levels is not None and n_null > _MOST_BESIDE_LEVELS):
         raise GlmInteractError(
             f"The outcome is separated in {empty.shape[1]:,} units, and by other terms as well, which is too large a "
             "search. Leave out the units whose outcomes are all alike, which changes no effect within units."

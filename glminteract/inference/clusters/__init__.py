@@ -4,6 +4,5 @@
 - `rotation` turns each cluster's rows so that its block of the hat matrix is diagonal;
 - `grouping` reads the sandwich from those rows, `freedom` its df, and `lone` what rests on a single cluster;
 - `units` keeps the effects of many units out of that work;
-- `working_model` gives the bias and the df of a survey's variance, with its strata and weights;
 - `one_way`, `two_way` and `survey` are the kinds of `Uncertainty`.
 """
