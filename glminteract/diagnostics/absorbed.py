@@ -56,10 +56,10 @@ def incidental_bias(rows: Rows) -> Iterator[str]:
     terms = list(design.absorbed)
     if design.units is not None and design.units.term not in terms:
         terms.append(design.units.term)
-    total = len(rows) if rows.counts is None else rows.counts.sum()
+    total = rows.total
     for term in terms:
         factors = factors_of(term)
-        n_levels = term.shape[0] if len(factors) == 1 else len(np.unique(cell_of_rows(rows, factors)))
+        n_levels = term.shape[0] if len(factors) == 1 else len(np.unique(cell_of_rows(rows.witnesses, factors)))
         if total < _FEW_OBSERVATIONS * n_levels:
             yield (
                 f"Each {name_of(term)} has an effect of its own, but only {total / n_levels:.3g} observations on "

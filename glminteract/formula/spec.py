@@ -190,10 +190,14 @@ class DesignSpec:
                 return operand.from_inputs({number.name: number.encode(series)})
         return variable.encode(series)
 
+    @property
+    def inputs(self) -> set[str]:
+        """The columns of the data that the design reads."""
+        return {name for operand in [*self.operands, *self.offsets] for name in operand.expression.inputs}
+
     def open(self, data: Any, sides: Iterable[Any] = ()) -> Table:
         """Open new data. Of a lazy table, compute only the design's inputs and the columns that `sides` name."""
-        names = {name for operand in [*self.operands, *self.offsets] for name in operand.expression.inputs}
-        names |= {side for side in sides if isinstance(side, str)}
+        names = self.inputs | {side for side in sides if isinstance(side, str)}
         return Table(data, lambda _: names)
 
     def read(self, table: Table) -> tuple[Points, Array]:

@@ -21,7 +21,7 @@ from glminteract.limits import LIMITS
 # Where no cluster has more leverage than this, CR2 adds at most 1% to a variance, and leaves at least 100 df.
 SLIGHT_LEVERAGE = 0.01
 LIGHT = 1e-3  # clusters with less leverage need no adjustment, and leave at least 1,000 df
-_MANY_LIGHT = 2000  # fewer such clusters cost little to rotate one by one
+MANY_LIGHT = 2000  # fewer such clusters cost little to rotate one by one
 _MANY_EXACT = 64  # fewer exact rows than this are not worth taking out of the products
 _MOST_WORK = 2e11  # the sum of the cubed sides of the clusters' blocks, which takes about a minute
 _CHUNK_ENTRIES = 1 << 22
@@ -93,7 +93,7 @@ class Grouping:
         """The rotated rows. Where thousands of clusters are light, copies of their average stand for them."""
         scores, codes, copies, sizes = self.scores, self.cluster_of_entry, self.copies.copy(), self.sizes.copy()
         is_light = self._leverage <= LIGHT
-        if np.count_nonzero(is_light) >= _MANY_LIGHT and not sparse.issparse(scores.columns):
+        if np.count_nonzero(is_light) >= MANY_LIGHT and not sparse.issparse(scores.columns):
             stand_in, count = np.argmax(is_light), copies[is_light].sum()
             shares = np.where(is_light, copies / count, 1)[codes]
             scores = replace(scores, information=scores.information * shares, score=scores.score * ~is_light[codes])
