@@ -21,7 +21,7 @@ from glminteract.cells.cells import Cells
 from glminteract.cells.span import Span
 from glminteract.cells.triangles import invert_upper
 from glminteract.diagnostics.cones import Cone, maximize, unique_directions
-from glminteract.diagnostics.separated_effects import Groups
+from glminteract.diagnostics.separated_effects import Groups, separated_by_effects
 from glminteract.errors import GlmInteractError
 
 _MOVED = 1e-8  # a ray of length 1, along a direction in the unit box: a hundred times the program's tolerance
@@ -88,7 +88,10 @@ def find_separated(cells: Cells, basis: Basis, weights: Array, suspects: Array) 
     found = np.zeros_like(suspects)
     if not suspects.any():
         return found
-    rest = _with_empty_units(restrict(cells, basis, weights * (suspects == 0)))
+    rest = restrict(cells, basis, weights * (suspects == 0))
+    if rest.units is not None and rest.dense_rank == basis.dense_rank:  # only the eliminated effects can move
+        return separated_by_effects(cells, basis, suspects, weights > 0)
+    rest = _with_empty_units(rest)
     if not rest.null.size:
         return found
     rays, inverse, _ = _rays(cells, basis, _working_span(basis, rest), suspects)
