@@ -57,7 +57,7 @@ class Estimates(Shown):
 
     @cached_property
     def _cautions(self) -> list[str]:
-        return facts.cautions(self._answers[0])
+        return facts.cautions(self._answers)
 
     def contrast(
         self,

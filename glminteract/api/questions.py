@@ -9,7 +9,7 @@ from glminteract.api.options import read_model
 from glminteract.effects.additive import additive_measures, log_risks, with_invariant_tests
 from glminteract.effects.asking import ask
 from glminteract.effects.query import RATIO_SCALES, SCALES, read_names, read_query, read_references
-from glminteract.effects.steps import typical_of_steps
+from glminteract.effects.steps import is_trend, typical_of_steps
 from glminteract.errors import GlmInteractError, check_level, choose, listing
 from glminteract.formula.rows import Rows
 
@@ -286,7 +286,7 @@ def interaction(
     steps = {name: own for name, own in typical_of_steps(rows, names).items() if name not in (*groups, *query.at)}
     query = replace(query, at={**query.at, **steps})
     notes = [f"{name} modifies the effect only in steps, and stands at its median in each." for name in steps]
-    factors = [name for name in names if _is_contrasted(rows, name, groups, query.at)]
+    factors = [name for name in names if _is_contrasted(rows, name, names, groups, query.at)]
     both = [name for name in factors if name in groups]
     if both:
         raise GlmInteractError(f"{listing(both)} cannot be both contrasted and in by. Choose one.")
@@ -316,16 +316,16 @@ def _needs_two(names: Sequence[str], groups: Sequence[str]) -> str:
     return f"{message} For the effect of {names[0]} in each group, use gi.compare(fit, {names[0]!r}, by={by!r})."
 
 
-def _is_contrasted(rows: Rows, name: str, groups: Sequence[str], at: Mapping[str, Any]) -> bool:
+def _is_contrasted(rows: Rows, name: str, names: Sequence[str], groups: Sequence[str], at: Mapping[str, Any]) -> bool:
     """Tell whether an interaction takes differences between a variable's values, rather than its slope."""
     variable = rows.design.variables[name]
-    if variable.is_factor:
+    if variable.is_factor and not is_trend(rows, name, names):
         return True
     if name in groups:  # its slope, at each of these values
         return False
     if name in at:
         return len(set(at[name])) > 1
-    return rows.has_levels(variable)
+    return not variable.is_factor and rows.has_levels(variable)
 
 
 def _read_methods(factors: Sequence[str], contrast: Any, references: Mapping[str, Any]) -> dict[str, Any]:

@@ -46,6 +46,10 @@ def _sheets(result: Estimates) -> Sequence[Element]:
     return [sheet for answer in (first.exp(None), *others) for sheet in Estimates([answer]).sheets()]
 
 
+def _says_something(result: Estimates) -> bool:
+    return bool((result.table["status"] != "not_estimable").any())
+
+
 class Section:
     """The focal variable is a continuous number if there is one, and otherwise the factor with the fewest levels."""
 
@@ -132,16 +136,22 @@ class Section:
 
     def _effects(self) -> Sequence[Element]:
         """Give the focal variable's effect in each combination of the others."""
-        focal, *by = [*self.numbers[:1], *self.factors, *self.numbers[1:]]
-        n_groups = math.prod(self.sizes[name] for name in by)
-        if self.numbers:
-            self._method([], n_groups)
-            result = slopes(self.model, focal, by, **self.options)
-        else:
-            result = compare(self.model, focal, by, contrast=self._method([focal], n_groups), **self.options)
+        names = [*self.numbers[:1], *self.factors, *self.numbers[1:]]
+        for focal in names:  # unit effects may absorb one variable's effects, and leave the other's
+            by = [name for name in names if name != focal]
+            result = self._effects_of(focal, by)
+            if _says_something(result):
+                break
         if by:  # the sentences on how these differ will tell them
-            return _sheets(result)
+            return _sheets(result) if _says_something(result) else []
         return self._conclusion(result)
+
+    def _effects_of(self, focal: str, by: Sequence[str]) -> Estimates:
+        n_groups = math.prod(self.sizes[name] for name in by)
+        if focal in self.numbers:
+            self._method([], n_groups)
+            return slopes(self.model, focal, by, **self.options)
+        return compare(self.model, focal, by, contrast=self._method([focal], n_groups), **self.options)
 
     def _differences(self) -> Sequence[Element]:
         options = dict(self.options)
@@ -166,7 +176,8 @@ class Section:
     def _means(self) -> Sequence[Element]:
         if self.model.predictors[0].why_no_level and (self.model.outcomes.refusal or "scale" in self.options):
             return []
-        return means(self.model, self.names, **self.options).sheets()
+        result = means(self.model, self.names, **self.options)
+        return result.sheets() if _says_something(result) else []
 
     def _pictures(self, whole: Tests | None) -> list[Element]:
         if self.numbers:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.effects.hypotheses.anova import TermTests
+from glminteract.effects.whole_plots import fixed_unit_notes
 from glminteract.errors import GlmInteractError
 from glminteract.models.model import Model
 from glminteract.output.results.estimates import sheet_of_tests
@@ -82,7 +83,11 @@ class Tests(Shown):
 
 def tests_of_terms(model: Model, tests: TermTests, title: str = "") -> Tests:
     own_title, notes = hypothesis_notes.term_tests(model, tests)
-    return Tests(tests.table, title or own_title, notes, [*(fault.message for fault in model.faults), *model.cautions])
+    cautions, tested = [fault.message for fault in model.faults], set(tests.table["term"][tests.table["df"] > 0])
+    for term in model.design.terms:
+        if term.label in tested:
+            cautions += fixed_unit_notes(model, [term.names])
+    return Tests(tests.table, title or own_title, notes, [*dict.fromkeys(cautions), *model.cautions])
 
 
 def strongest(table: pd.DataFrame, n: int) -> pd.DataFrame:

@@ -158,7 +158,8 @@ class Answer:
     def exp(self, base: float | None) -> "Answer":
         notes, averaging = list(self.description.notes), self.description.averaging
         measured = self.model.labels.exponential
-        if averaging and averaging.over_rows and measured in ("odds", "mean", "probability"):
+        is_conditional = averaging and averaging.over_rows and not self.description.is_unadjusted
+        if is_conditional and measured in ("odds", "mean", "probability"):
             scale = "odds_ratio" if measured == "odds" else "ratio"
             notes.append(
                 "These are conditional on the other variables, since logarithms were averaged. "

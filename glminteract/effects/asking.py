@@ -106,7 +106,12 @@ def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
     answer = Answer.of(model, query, functions, "slope" if wrt else "mean", axes, query.scale, level)
     answer = replace(answer, withheld=withheld)
     return answer.described(
-        wrt=wrt, averaging=grid.averaging, base=base, groups=groups, notes=_notes(model, query, grid)
+        wrt=wrt,
+        averaging=grid.averaging,
+        picking=grid.selecting,
+        base=base,
+        groups=groups,
+        notes=_notes(model, query, grid),
     )
 
 

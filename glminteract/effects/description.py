@@ -56,6 +56,13 @@ class Axis:
         return bool(self.method) and not any(self.sums)
 
     @property
+    def variables(self) -> set[str]:
+        """The names of the axes behind any contrasts, or else its own."""
+        if not self.sources:
+            return {self.name}
+        return set().union(*(source.variables for source in self.sources))
+
+    @property
     def depth(self) -> int:
         """Count the differences that it takes: 2 for contrasts of its own contrasts."""
         return self.is_difference + max((source.depth for source in self.sources), default=0)
@@ -125,6 +132,7 @@ class Description:
     method: Method = Method()
     origin: "Description | None" = None  # the rows that a transform is a function of
     baseline: Mapping[str, Any] = field(default_factory=dict)  # the row that every mean is taken relative to, if any
+    picking: Sequence[str] = ()  # the variables whose groups keep their own rows in an average
     # These are for the words alone, and are filled in when the table is shown.
     in_days: Sequence[str] = ()  # the variables of `wrt` that are dates or durations
     bent: Sequence[str] = ()  # those whose link-scale slope changes along their own range
@@ -165,9 +173,17 @@ class Description:
         return any(any(each.sums) for axis in self.axes for each in (axis, *axis.sources))
 
     @property
+    def is_unadjusted(self) -> bool:
+        """Whether the rows compare groups that each keep their own values of the other variables."""
+        if self.wrt or not self.contrasted or not (self.averaging and self.averaging.over_rows):
+            return False
+        return all(axis.variables <= set(self.picking) for axis in self.contrasted)
+
+    @property
     def is_conditional(self) -> bool:
         """Whether these are ratios whose logarithms were averaged over rows, unlike the ratios of the averages."""
         is_averaged = self.averaging is not None and bool(self.averaging.over_rows)
+        is_averaged = is_averaged and not self.is_unadjusted
         return is_averaged and self.base is not None and self.scales[0] == "link" and self.model.link != "identity"
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 from glminteract.arrays import Array, joint_code
 from glminteract.effects.curves import places_among
 from glminteract.effects.query import Query, takes_levels, values_of
+from glminteract.effects.rates import is_weighted_rate
 from glminteract.models.model import Model
 from glminteract.models.pooled.rows import Pooled
 
@@ -65,7 +66,7 @@ def _contributions(model: Model) -> dict[str, Array]:
     totals = {"n": counts, "events": sample.y * counts}
     if not is_counted or model.labels.is_probability:
         return totals
-    if sample.var_weights is not None:  # a rate's precision weight is its exposure, as a proportion's is its trials
+    if sample.var_weights is not None and is_weighted_rate(model):
         totals["events"] = totals["events"] * sample.var_weights
         totals["at_risk"] = counts * sample.var_weights
     if sample.offset is not None and model.labels.link == "log":

@@ -40,6 +40,8 @@ def sheet_of_estimates(description: Description, table: pd.DataFrame, cautions: 
     if description.quantity == "additive":
         spellings["measure"] = phrases.MEASURES
     notes = [*reasons, *footnotes.footnotes(description), *cautions]
+    if table["conf_low"].isna().all() and table["p_value"].isna().all():  # the df would be of nothing in the table
+        notes[notes.index(footnotes.inference_note(description))] = footnotes.covariance_note(description.method)
     is_ranked = description.is_many and "p_value" in frame
     return Sheet(footnotes.title(description), frame, notes, headings, description.coverage, is_ranked, spellings)
 

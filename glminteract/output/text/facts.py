@@ -7,22 +7,17 @@ from dataclasses import replace
 import pandas as pd
 
 from glminteract.effects.answer import Answer, gather
-from glminteract.effects.description import Axis, Description
+from glminteract.effects.description import Description
 from glminteract.effects.extrapolation import extrapolation_notes
+from glminteract.effects.whole_plots import fixed_unit_notes
 from glminteract.formula.terms import Term
-
-
-def _variables(axis: Axis) -> set[str]:
-    if not axis.sources:
-        return {axis.name}
-    return set().union(*map(_variables, axis.sources))
 
 
 def _surviving_terms(answer: Answer) -> list[Term]:
     """List the terms that do not cancel from link-scale rows: those in which every difference changes something."""
     description = answer.description
     effects = [{name} for name in description.wrt]
-    effects += [_variables(axis) for axis in description.axes if axis.is_difference]
+    effects += [axis.variables for axis in description.axes if axis.is_difference]
     return [term for term in answer.model.design.terms if all(effect & set(term.names) for effect in effects)]
 
 
@@ -32,7 +27,7 @@ def _cancelled(answers: Sequence[Answer]) -> list[str] | None:
     description, query = answer.description, answer.query
     if query is None or not description.order or not all(each.functions.is_linear for each in answers):
         return None
-    compared = set().union(*map(_variables, description.contrasted))
+    compared = set().union(*(axis.variables for axis in description.contrasted))
     if not compared <= set(query.by):  # as when outcomes are compared
         return None
     if query.average == "observed" and not compared <= set(query.setting):  # groups differ in their other variables
@@ -86,7 +81,7 @@ def _partial_slopes(answer: Answer) -> list[str]:
         shapes = set()
         for term in _surviving_terms(answer):
             shapes.add(frozenset(operand for operand in term.numbers if name in operand.names))
-        df = sum(math.prod(len(operand.suffixes) for operand in shape) for shape in shapes)
+        df = sum(math.prod(len(operand.suffixes) for operand in shape) for shape in shapes if shape)
         n_points = next((len(axis.levels) for axis in answer.description.axes if axis.name == name), 1)
         if n_points >= df:
             continue
@@ -98,8 +93,13 @@ def _partial_slopes(answer: Answer) -> list[str]:
     return notes
 
 
-def cautions(answer: Answer) -> list[str]:
+def cautions(answers: Sequence[Answer]) -> list[str]:
     """List what stands under the table, under its tests and after its sentences."""
-    if answer.query is None:
-        return answer.model.cautions
-    return [*_partial_slopes(answer), *extrapolation_notes(answer.model.rows, answer.query), *answer.model.cautions]
+    first, model = answers[0], answers[0].model
+    if first.query is None:
+        return model.cautions
+    notes = [*_partial_slopes(first), *extrapolation_notes(model.rows, first.query, _cancelled(answers) or ())]
+    if not first.query.wrt and any(answer.table["std_error"].notna().any() for answer in answers):
+        groups = [axis.variables for axis in first.description.contrasted] or [{name} for name in first.query.by]
+        notes += fixed_unit_notes(model, groups, first.query.by)
+    return [*notes, *model.cautions]

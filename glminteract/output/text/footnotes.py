@@ -174,6 +174,11 @@ def averaging_notes(description: Description) -> list[str]:
     held = [name for name in others if name in description.adjusted_for and name not in description.wrt]
     if held:
         sentences.append(f"Adjusted for {listing(dict.fromkeys(held))}.")
+    if description.is_unadjusted:
+        sentences.append(
+            f"Not adjusted: each group has its own mix of {listing(averaging.over_rows)}. "
+            'gi.compare and average="counterfactual" hold those equal.'
+        )
     if averaging.offset == "observed":
         sentences.append("Offset: as observed.")
     elif averaging.offset == 0 and description.cancelled is None:

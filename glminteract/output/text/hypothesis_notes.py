@@ -68,7 +68,7 @@ def joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> tuple[str
     method = describe_method(answers[0].model.uncertainty, df_resid, {})
     name = listing(dict.fromkeys(result.method or _wald(method.df) for result in results))
     notes = [
-        f"{capital(name)} test that every row is {description.null:.6g}; df counts the independent, estimable ones.",
+        f"{capital(name)}: a test that every row is {description.null:.6g}; df counts the independent, estimable ones.",
         footnotes.scale_note(description),
         *footnotes.averaging_notes(description),
         footnotes.covariance_note(method),

@@ -58,7 +58,11 @@ def _of_one_response(table: pd.DataFrame, keys: list[str]) -> list[str]:
 
 def _of_many(table: pd.DataFrame, keys: list[str]) -> list[str]:
     sentences = []
-    for levels, p in table.groupby(keys, sort=False, observed=True)["p_adjusted"]:
+    for levels, rows in table.groupby(keys, sort=False, observed=True):
+        p = rows["p_adjusted"]
+        if not p.count():
+            sentences.append(_verdict(rows.iloc[0], keys))
+            continue
         found = f"{(p < ALPHA).sum():,}" if (p < ALPHA).any() else "none"
         sentences.append(
             f"There is evidence for {_hypothesis(dict(zip(keys, levels, strict=True)))} in {found} "

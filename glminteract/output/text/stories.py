@@ -52,6 +52,8 @@ def _effects(answer: Answer, rows: Sequence[Row], response: int) -> list[Row]:
     flat = replace(unadjusted, axes=[Axis("row", members)], groups=())
     table = replace(before, functions=before.functions.take(positions), description=flat).table
     records = table.iloc[response :: answer.model.n_responses].to_dict("records")
+    if all(values["status"] == "not_estimable" for values in records):  # as when unit effects absorb them
+        return []
     return [Row(unadjusted, int(p), before.outcome_axes, values) for p, values in zip(positions, records, strict=True)]
 
 
