@@ -9,6 +9,8 @@ from numbers import Real
 from types import FrameType
 from typing import Any, TypeGuard
 
+import numpy as np
+
 
 class GlmInteractError(ValueError):
     """Bad input. The message names the cause and the remedy.
@@ -64,6 +66,13 @@ def check_df(df: Any) -> float:
     if not (isinstance(df, Real) and float(df) > 0):
         raise GlmInteractError(f"df must be a number above 0 (inf for the normal), not {df!r}.")
     return float(df)
+
+
+def check_flags(**flags: Any) -> None:
+    """Refuse a flag that is not True or False. Python would take "no" and "False" as true."""
+    for name, value in flags.items():
+        if not isinstance(value, bool | np.bool_ | int) or value not in (False, True):
+            raise GlmInteractError(f"{name}= takes True or False, not {value!r}.")
 
 
 def listing(items: Iterable[Any], *, most: int = 12, last: str = "and") -> str:

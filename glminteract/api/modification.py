@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.api.options import read_model
-from glminteract.effects.additive import additive_measures, log_risks, with_invariant_tests
+from glminteract.effects.additive import additive_measures, log_risks
 from glminteract.effects.answer import Answer, gather
 from glminteract.effects.description import Description, Method
 from glminteract.effects.extrapolation import extrapolation_notes
@@ -94,7 +94,7 @@ def effect_modification(
     4  White / Black       No      1.59
     5  White / Black      Yes      1.68
     """
-    model = with_invariant_tests(read_model(fit, inference, df, cov))
+    model = read_model(fit, inference, df, cov)
     names = read_names(model.rows, [modifier, exposure], "effect_modification")
     logs = log_risks(
         model, names, at=at, reference=reference, average=average, weights=weights, level=check_level(level)

@@ -6,7 +6,7 @@ from typing import Any
 
 from glminteract.api.estimates import Estimates
 from glminteract.api.options import read_model
-from glminteract.effects.additive import additive_measures, log_risks, with_invariant_tests
+from glminteract.effects.additive import additive_measures, log_risks
 from glminteract.effects.asking import ask
 from glminteract.effects.query import RATIO_SCALES, SCALES, read_names, read_query, read_references
 from glminteract.effects.steps import is_trend, typical_of_steps
@@ -390,7 +390,7 @@ def additive_interaction(
     >>> table.loc[table["measure"] == "reri", "estimate"].round(3).tolist()
     [0.474, 0.237]
     """
-    model = with_invariant_tests(read_model(fit, inference, df, cov))
+    model = read_model(fit, inference, df, cov)
     names = read_names(model.rows, [*read_names(model.rows, by, "by"), a, b], "additive_interaction")
     logs = log_risks(
         model, names, at=at, reference=reference, average=average, weights=weights, level=check_level(level)

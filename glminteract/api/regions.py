@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -103,7 +104,7 @@ class Regions(Shown):
         columns = [search.by_curve(self.curve[name].to_numpy()) for name in ("estimate", "conf_low", "conf_high")]
         curves = np.stack(columns, axis=1)[:MOST_PANELS]
         regions = [own for _, own in self._regions.groupby(level=0)]
-        histograms = [_histogram(*search.rows_of(curve)) for curve in range(len(curves))]
+        histograms = search.histograms(partial(_bin_edges, search), len(curves))
         line, look = Line(search.grid, search.moderator.clock), Look(colors, labels)
         return draw_bands(self._description, self._moderator, line, curves, regions, histograms, ax, look)
 
@@ -164,12 +165,14 @@ def _short_levels(search: Search) -> list[str]:
     ]
 
 
-def _histogram(values: Array, weights: Array | None) -> tuple[Array, Array]:
-    """Count the rows in bins. Whole numbers get bins of whole widths, which would otherwise beat."""
-    width = np.ceil((np.ptp(values) + 1) / 40)
-    if (values % 1).any() or np.ptp(values) < 4:
-        return np.histogram(values, 30, weights=weights)
-    return np.histogram(values, np.arange(values.min() - 0.5, values.max() + width, width), weights=weights)
+def _bin_edges(search: Search, curve: int, low: float, high: float) -> Array:
+    """Give whole numbers bins of whole widths, which would otherwise beat."""
+    if low == high:
+        return np.linspace(low - 0.5, high + 0.5, 31)
+    if (search.model.rows.witnesses.values[search.moderator] % 1 > 0).any() or high - low < 4:
+        return np.linspace(low, high, 31)
+    width = np.ceil((high - low + 1) / 40)
+    return np.arange(low - 0.5, high + width, width)
 
 
 def _check_size(model: Model, query: Query, moderator: str, contrast: Any) -> None:

@@ -165,7 +165,7 @@ class Section:
             return []
         x, *others = self.numbers
         variable = self.model.design.variables[x]
-        values = np.unique(np.nanquantile(self.model.rows.values[variable], _QUANTILES, method="nearest"))
+        values = np.unique(self.model.rows.quantiles(variable, _QUANTILES))
         options: dict[str, Any] = self.options | {"at": self.options["at"] | {x: variable.shown(values)}}
         if not self.factors:
             return self._conclusion(slopes(self.model, x, [*others, x], **options))

@@ -9,7 +9,7 @@ from glminteract.effects.answer import Answer, Withheld
 from glminteract.effects.averages.averaging import Averages, on_link_scale, on_response_scale
 from glminteract.effects.averages.background import make_grid
 from glminteract.effects.averages.grid import Grid
-from glminteract.effects.averages.replay import AveragesAt
+from glminteract.effects.averages.pooling import average, replay_of
 from glminteract.effects.conflicts import find_conflict
 from glminteract.effects.description import Axis, column_for
 from glminteract.effects.mapping import log_odds, logarithm, mapped
@@ -69,11 +69,11 @@ def _averages(model: Model, query: Query, grid: Grid) -> Functions:
     wrt = tuple(query.wrt)
     precision = model.rows.design.precision(wrt)
     if query.scale == "link" or model.outcomes.is_identity:
-        functions = _functions(model, grid, on_link_scale(model, grid, wrt), precision)
+        functions = _functions(model, grid, average(model, grid, on_link_scale, wrt), precision)
     else:
         precision = max(precision, model.outcomes.precision(len(wrt)))
-        functions = _functions(model, grid, on_response_scale(model, grid, wrt), precision)
-        functions = replace(functions, replay=AveragesAt(model, grid, wrt))
+        functions = _functions(model, grid, average(model, grid, on_response_scale, wrt), precision)
+        functions = replace(functions, replay=replay_of(model, grid, wrt), n_points=grid.n_points)
         if not wrt and model.outcomes.link:
             low, high = model.outcomes.bounds
             is_inside = (functions.base_values >= low) & (functions.base_values <= high)

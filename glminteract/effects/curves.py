@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
 from glminteract.effects.query import Query, values_of
 from glminteract.errors import GlmInteractError
-from glminteract.formula.rows import Rows
+from glminteract.formula.rows import Rows, widen
 from glminteract.models.model import Model
 
 _POINTS = 101
@@ -68,18 +69,20 @@ def _ranges(rows: Rows, query: Query, x: str) -> Array:
     if not len(rows):
         return np.tile(_STATED_RANGE, (math.prod(shape), 1))
     # Only levels have rows of their own: a number's value does not narrow the range.
-    kept, group, narrow = held_rows(rows, query), np.zeros(len(rows), np.intp), []
-    for name, values in others.items():
-        if rows.is_continuous(rows.design.variables[name]):
-            narrow.append(1)
-            continue
+    levels = {name: values for name, values in others.items() if not rows.is_continuous(rows.design.variables[name])}
+    narrow = [len(levels.get(name, [None])) for name in others]
+    ends = rows.reduce(partial(_ends_by_level, query, x, levels), widen).T
+    return np.broadcast_to(ends.reshape(*narrow, 2), (*shape, 2)).reshape(-1, 2)
+
+
+def _ends_by_level(query: Query, x: str, levels: Mapping[str, Array], rows: Rows) -> Array:
+    kept, group = held_rows(rows, query), np.zeros(len(rows), np.intp)
+    for name, values in levels.items():
         places = places_among(rows, name, values)
         kept &= places >= 0
         group = group * len(values) + places
-        narrow.append(len(values))
     ends = pd.Series(rows.values[rows.design.variables[x]][kept]).groupby(group[kept]).agg(["min", "max"])
-    ends = ends.reindex(range(math.prod(narrow))).to_numpy()
-    return np.broadcast_to(ends.reshape(*narrow, 2), (*shape, 2)).reshape(-1, 2)
+    return ends.reindex(range(math.prod(map(len, levels.values())))).to_numpy().T
 
 
 def along(model: Model, query: Query, x: str, points: int = _POINTS) -> tuple[Query, Array]:
@@ -96,7 +99,7 @@ def along(model: Model, query: Query, x: str, points: int = _POINTS) -> tuple[Qu
         points = _FEWER_POINTS
     values = np.linspace(ends[0], ends[-1], points)
     if len(rows) and rows.design.precision((x,)):  # a transform bends most where the rows are, which may be a corner
-        own = rows.values[rows.design.variables[x]]
+        own = rows.witnesses.values[rows.design.variables[x]]
         own = own[:: len(own) // _MANY_ROWS + 1]
         quantiles = np.quantile(own, np.linspace(0, 1, points // 2)).clip(ends[0], ends[-1])
         values = np.union1d(values[::2], quantiles)

@@ -36,6 +36,7 @@ def typical_of_steps(rows: Rows, names: Sequence[str]) -> dict[str, Array]:
         uses = _uses(rows, name, names)
         are_steps = [isinstance(operand, FactorOperand) and operand.names == (name,) for operand in uses]
         if len(rows) and rows.is_continuous(variable) and uses and all(are_steps):
-            steps = pd.Series(rows.values[variable]).groupby([rows.operands[operand] for operand in uses])
+            known = rows.witnesses
+            steps = pd.Series(known.values[variable]).groupby([known.operands[operand] for operand in uses])
             found[name] = steps.quantile(0.5, interpolation="lower").sort_values().to_numpy()
     return found

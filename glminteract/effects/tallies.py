@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,8 +10,12 @@ from glminteract.arrays import Array, joint_code
 from glminteract.effects.curves import places_among
 from glminteract.effects.query import Query, takes_levels, values_of
 from glminteract.effects.rates import is_weighted_rate
+from glminteract.formula.rows import Rows
 from glminteract.models.model import Model
 from glminteract.models.pooled.rows import Pooled
+from glminteract.partitions.models import over_rows
+
+_WHOLE = 1e-12  # proportions times their trials are whole only up to rounding
 
 
 def tally(model: Model, query: Query, names: Sequence[str]) -> dict[str, Array]:
@@ -20,18 +25,18 @@ def tally(model: Model, query: Query, names: Sequence[str]) -> dict[str, Array]:
     Those of imputed copies are averaged.
     """
     copies = model.uncertainty.copies if isinstance(model.uncertainty, Pooled) else [model]
-    tallies = [_tally(copy, query, names) for copy in copies]
+    tallies = [over_rows(copy, copy.rows, partial(_tally, query, names), _add) for copy in copies]
     totals = {}
     for kind in tallies[0]:
         sums = np.mean([each[kind] for each in tallies], axis=0)
-        totals[kind] = np.rint(sums).astype(int) if np.allclose(sums, np.rint(sums), rtol=1e-12) else sums
+        totals[kind] = np.rint(sums).astype(int) if np.allclose(sums, np.rint(sums), rtol=_WHOLE) else sums
     return totals
 
 
 def tally_notes(model: Model) -> list[str]:
     """Say what the counts are, where they are not simply the rows'."""
     notes = []
-    if "at_risk" in _contributions(model):
+    if "at_risk" in _contributions(model, model.rows.witnesses):
         notes.append("The amount at risk is the total exposure, such as person-time.")
     if model.sample is not None and model.sample.sampling_weights is not None:
         notes.append("Counts are of the respondents, without their weights.")
@@ -40,8 +45,12 @@ def tally_notes(model: Model) -> list[str]:
     return notes
 
 
-def _tally(model: Model, query: Query, names: Sequence[str]) -> dict[str, Array]:
-    rows = model.rows
+def _add(first: dict[str, Array], second: dict[str, Array]) -> dict[str, Array]:
+    """Add the tallies of two partitions, of which only one may seem to hold events."""
+    return {kind: own + second[kind] for kind, own in first.items() if kind in second}
+
+
+def _tally(query: Query, names: Sequence[str], model: Model, rows: Rows) -> dict[str, Array]:
     axes = [values_of(rows, query, name) for name in names]
     places = [places_among(rows, name, values) for name, values in zip(names, axes, strict=True)]
     shape, kept = [len(values) for values in axes], np.all([each >= 0 for each in places], axis=0)
@@ -49,12 +58,14 @@ def _tally(model: Model, query: Query, names: Sequence[str]) -> dict[str, Array]
         if name not in names and takes_levels(rows, query, name):
             kept &= places_among(rows, name, values) >= 0
     cell, size = joint_code([each[kept] for each in places], shape), math.prod(shape)
-    return {kind: np.bincount(cell, own[kept], size).reshape(shape) for kind, own in _contributions(model).items()}
+    return {
+        kind: np.bincount(cell, own[kept], size).reshape(shape) for kind, own in _contributions(model, rows).items()
+    }
 
 
-def _contributions(model: Model) -> dict[str, Array]:
+def _contributions(model: Model, rows: Rows) -> dict[str, Array]:
     """Return what each row adds to each kind of total."""
-    rows, sample, family = model.rows, model.sample, model.family
+    sample, family = model.sample, model.family
     counts = np.ones(len(rows)) if rows.counts is None else rows.counts
     if sample is None:
         return {"n": counts}

@@ -42,4 +42,4 @@ def _lies_between(model: Model, outer: Variable, unit: Variable) -> bool:
         return True
     if not model.diagnosis.is_deficient or n_units <= len(outer.levels or (0, 1)):
         return False
-    return value_by_level(rows.values[outer], rows.values[unit], n_units) is not None
+    return value_by_level(rows.witnesses.values[outer], rows.witnesses.values[unit], n_units) is not None

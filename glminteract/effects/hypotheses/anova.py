@@ -62,7 +62,10 @@ def term_tests(model: Model, terms: Sequence[Term], type: int, test: str | None,
     progress = tqdm(terms, "Testing terms", delay=3, leave=False)
     dispersion = None
     if chosen == "lr" and model.likelihood_ratios:
-        results, dispersion = _by_uncertainty(replace(model, uncertainty=model.likelihood_ratios), progress, type), 1.0
+        ratios = model.likelihood_ratios
+        if test is None and model.inference == "auto" and model.small_sample_ratios:
+            ratios = model.small_sample_ratios
+        results, dispersion = _by_uncertainty(replace(model, uncertainty=ratios), progress, type), 1.0
     elif chosen == "wald" or model.fit is None:
         results = _by_uncertainty(_with_wald_tests(model), progress, type)
     elif _is_penalised(model):
