@@ -56,9 +56,9 @@ def is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, Real) and math.isfinite(value)
 
 
-def check_level(level: Any) -> float:
+def check_level(level: Any, name: str = "level", example: float = 0.95) -> float:
     if not is_number(level) or not 0 < level < 1:
-        raise GlmInteractError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        raise GlmInteractError(f"{name} must lie between 0 and 1, such as {example}, not {level!r}.")
     return float(level)
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 
 from glminteract.api.many import ManyFit
 from glminteract.api.questions import At, Names, means
-from glminteract.effects.query import read_names
+from glminteract.effects.query import SCALES, read_names
+from glminteract.errors import GlmInteractError, choose
 from glminteract.models.adapters import as_model
 
 if TYPE_CHECKING:
@@ -71,6 +72,9 @@ def plot(
     options: dict[str, Any] = {"at": at, "weights": weights, "offset": offset, "level": level, "inference": inference}
     look: dict[str, Any] = {"data": data, "colors": colors, "labels": labels}
     if isinstance(fit, ManyFit) and response is not None and (fit.is_paired or _are_several(response)):
+        choose("scale", scale, SCALES)  # which are one, as the responses are plotted as they were given
+        if bias_adjust:
+            raise GlmInteractError("Many responses are plotted on their own scale, so bias_adjust= does not apply.")
         if average != "balanced":  # paired samples have a default of their own
             options["average"] = average
         return fit.plot_genes(response, x, by, ax=ax, **look, **options)

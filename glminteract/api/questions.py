@@ -240,7 +240,7 @@ def interaction(
     With factors alone this gives differences of differences; with one number, differences of its slopes;
     with two, the change in the first one's slope per unit of the second. A number that has only two values, or
     is given several in `at`, is contrasted between them like a factor. So is one that interacts only through steps,
-    as in ``A * I(x > 0) + x``, between its medians in each step. Direction is later level minus earlier.
+    as in ``A * I(x > 0) + x``, between its means in each step. Direction is later level minus earlier.
 
     Parameters
     ----------
@@ -285,7 +285,7 @@ def interaction(
     query = read_query(rows, groups, at=at, scale=scale, average=average, offset=offset, weights=weights)
     steps = {name: own for name, own in typical_of_steps(rows, names).items() if name not in (*groups, *query.at)}
     query = replace(query, at={**query.at, **steps})
-    notes = [f"{name} modifies the effect only in steps, and stands at its median in each." for name in steps]
+    notes = [f"{name} modifies the effect only in steps, and stands at a typical value in each." for name in steps]
     factors = [name for name in names if _is_contrasted(rows, name, names, groups, query.at)]
     both = [name for name in factors if name in groups]
     if both:

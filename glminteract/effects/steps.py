@@ -5,13 +5,16 @@ be 0 however strong the interaction. In ``trt * year + factor(year)`` year is a 
 a line in it: contrasts of years would all repeat that one slope.
 """
 
+import math
 from collections.abc import Sequence
+from functools import partial
 
-import pandas as pd
+import numpy as np
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, joint_code
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.rows import Rows
+from glminteract.formula.variables import Variable
 
 
 def _uses(rows: Rows, name: str, names: Sequence[str]) -> list[Operand]:
@@ -29,14 +32,32 @@ def is_trend(rows: Rows, name: str, names: Sequence[str]) -> bool:
 
 
 def typical_of_steps(rows: Rows, names: Sequence[str]) -> dict[str, Array]:
-    """Return the median within each step, for each number that enters the interaction of `names` by steps alone."""
+    """Return a value within each step, for each number that enters the interaction of `names` by steps alone."""
     found = {}
     for name in names:
-        variable = rows.design.variables[name]
-        uses = _uses(rows, name, names)
-        are_steps = [isinstance(operand, FactorOperand) and operand.names == (name,) for operand in uses]
-        if len(rows) and rows.is_continuous(variable) and uses and all(are_steps):
-            known = rows.witnesses
-            steps = pd.Series(known.values[variable]).groupby([known.operands[operand] for operand in uses])
-            found[name] = steps.quantile(0.5, interpolation="lower").sort_values().to_numpy()
+        variable, uses = rows.design.variables[name], _uses(rows, name, names)
+        steps = [operand for operand in uses if isinstance(operand, FactorOperand) and operand.names == (name,)]
+        if len(rows) and rows.is_continuous(variable) and steps and steps == uses:
+            found[name] = _typical(rows, variable, steps)
     return found
+
+
+def _typical(rows: Rows, number: Variable, steps: Sequence[FactorOperand]) -> Array:
+    """Return each step's mean. A step in two pieces, as of ``abs(x) > 1``, may not hold its mean, and gives its end."""
+    totals, sums = rows.reduce(partial(_sums_by_step, number, steps))
+    used = np.flatnonzero(totals)
+    means = sums[used] / totals[used]
+    is_within = _step_of(steps, [step.at({number.name: means}) for step in steps]) == used
+    known, ends = rows.witnesses, np.full(len(totals), -np.inf)
+    np.maximum.at(ends, _step_of(steps, [known.operands[step] for step in steps]), known.values[number])
+    return np.sort(np.where(is_within, means, ends[used]))
+
+
+def _step_of(steps: Sequence[FactorOperand], codes: Sequence[Array]) -> Array:
+    return joint_code(codes, [len(step.levels) for step in steps])
+
+
+def _sums_by_step(number: Variable, steps: Sequence[FactorOperand], rows: Rows) -> Array:
+    places, size = _step_of(steps, [rows.operands[step] for step in steps]), math.prod(len(s.levels) for s in steps)
+    counts = np.ones(len(rows)) if rows.counts is None else rows.counts
+    return np.array([np.bincount(places, counts, size), np.bincount(places, counts * rows.values[number], size)])

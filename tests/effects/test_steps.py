@@ -16,12 +16,18 @@ def cohort():
     return data
 
 
-@pytest.mark.parametrize("steps", ["I(age >= 70)", "cut(age, c(0, 70, 100))"])
+@pytest.mark.parametrize("steps", ["I(age >= 70)", "I(abs(age - 65) > 10)", "cut(age, c(0, 70, 100))"])
 def test_an_interaction_through_steps_contrasts_the_steps(cohort, steps):
     fit = gi.glm(f"events ~ arm * {steps} + ns(age, 3)", cohort, "poisson", exposure="years")
     result = gi.interaction(fit, "arm", "age", scale="link")
     assert result.table["estimate"].tolist() == pytest.approx(fit.params.filter(like="]:").tolist())
-    assert "its median in each" in str(result)
+    weighted = cohort.assign(copies=np.arange(len(cohort)) % 3 + 1)
+    fits = [
+        gi.glm(fit.model.formula, weighted, "poisson", freq_weights="copies"),
+        gi.glm(fit.model.formula, weighted.loc[weighted.index.repeat(weighted["copies"])], "poisson"),
+    ]
+    np.testing.assert_allclose(*(gi.interaction(each, "arm", "age").table["estimate"] for each in fits), rtol=1e-6)
+    assert "a typical value in each" in str(result)
     report = str(gi.report(fit))
     assert "Ratios of rate ratios" in report
     assert "absent" not in report
