@@ -17,7 +17,9 @@ from glminteract.inference.likelihood.surfaces import Surface
 from glminteract.inference.likelihood.thinness import Thinness
 from glminteract.inference.uncertainty import Joint, Restriction
 
-_MOST_POINTS = 5000  # an average over more is seldom bent, and to find out would take longer than the table
+# An average over more points is seldom bent, and to find out would take longer than its table.
+_MOST_POINTS = 2000
+_MOST_ENTRIES = 8e6  # of the design of all a table's points
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +91,16 @@ class DistanceTests(Constrained):
         is_bent = np.zeros(len(errors), bool)
         if self.fit:
             is_bent = thin_rows(self._thinness, functions, errors, is_eligible)
-        elif functions.n_points <= _MOST_POINTS and self._can_afford(len(errors)):
+        elif self._is_quick(functions):
             return bent_rows(self.parameters, self._root, functions, is_eligible)
         if functions.outermost and self._can_afford(len(errors)):
             is_bent |= bent_rows(self.parameters, self._root, functions.outermost_alone, is_eligible & ~is_bent)
         return is_bent
+
+    def _is_quick(self, functions: Functions) -> bool:
+        if functions.n_points > _MOST_POINTS * len(functions.base_values):
+            return False
+        return functions.n_points * len(self.parameters) <= _MOST_ENTRIES and self._can_afford(len(functions))
 
     def test(self, restriction: Restriction) -> Joint:
         if restriction.functions.is_linear:
