@@ -62,11 +62,12 @@ def _beside_levels(cells: Cells, factor: Bordered) -> Array:
     return of_unit + of_level + _squares(cells, factor.centred(factor.inverse.corner))
 
 
-def leverage_bound(cells: Cells, whitener: Whitener, weights: Array, members: Matrix) -> float:
+def leverage_bound(cells: Cells, whitener: Whitener, weights: Array, members: Matrix, enough: float) -> float:
     """Bound the leverage that any cluster of whole units has within its units, in any direction.
 
-    Let each cluster hold at most some share of the moments of any one cell. Its moments are then at most that share
-    of all the cells' own moments, times the number of parts. `members` sums the units into clusters.
+    Let each cluster hold at most some share of the moments of any one cell of a part. The length of that part's piece
+    of a direction is then at most the root of that share of its whole length, and the pieces' lengths add up at worst.
+    `members` sums the units into clusters. No pass over the slots is made to improve on a bound that is low `enough`.
     """
     moments, units = whitener.factor.moments, cells.parts[-1]
     if not whitener.corner.size:
@@ -74,21 +75,25 @@ def leverage_bound(cells: Cells, whitener: Whitener, weights: Array, members: Ma
     if moments.n_others > _MOST_BOUNDED:
         return np.inf
     root = whitener.factor.others[: moments.n_others] @ whitener.corner
-    share, gram, start = 0.0, np.zeros((root.shape[1],) * 2), 0
+    heaviest, allowance = (members @ moments.weights).max(), enough / (len(cells.parts) - 1) ** 2
+    length, start = 0.0, 0
     for part in cells.parts[:-1]:
         span = slice(start, start + part.n_cells * part.width)
         own, start = root[span].reshape(part.n_cells, part.width, -1), span.stop
         places = np.arange(span.start, span.stop).reshape(part.n_cells, part.width)
         blocks = dense(moments.others)[places[:, :, None], places[:, None, :]]
         own[:, 0] -= np.einsum("cw,cwk->k", blocks[:, 0], own) / blocks[:, 0, 0].sum()  # units take out any constant
-        gram += own.reshape(-1, len(gram)).T @ (blocks @ own).reshape(-1, len(gram))
+        whole = np.linalg.eigvalsh(np.tensordot(own, blocks @ own, axes=([0, 1], [0, 1])))[-1]
         inverses = np.linalg.pinv(blocks, hermitian=True)
-        if part.width == 1 and np.diff(members.indptr).max() == 1:  # the sums by cell and cluster are at hand
-            share = max(share, (dense(moments.border[span]).max(axis=1) * inverses[:, 0, 0]).max())
-        else:  # the leverages within cells add up to more than the largest share
-            leverage = weights * _quadratic(part, inverses)
-            share = max(share, (members @ units.totals(leverage)).max())
-    return float(share * (len(cells.parts) - 1) * np.linalg.eigvalsh(gram)[-1])
+        largest = np.array([1, *(max(column.max(), -column.min()) for column in part.columns[1:])])
+        share = heaviest * (np.abs(inverses) @ largest @ largest).max()
+        if share * whole > allowance:
+            if part.width == 1 and np.diff(members.indptr).max() == 1:  # the sums by cell and cluster are at hand
+                share = (dense(moments.border[span].max(axis=1)).ravel() * inverses[:, 0, 0]).max()
+            else:  # the leverages within cells add up to more than the largest share
+                share = (members @ units.totals(weights * _quadratic(part, inverses))).max()
+        length += np.sqrt(max(share * whole, 0))
+    return float(length**2)
 
 
 def _quadratic(part: Part, blocks: Array) -> Array:

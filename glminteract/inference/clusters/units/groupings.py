@@ -12,14 +12,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from glminteract.arrays import Array, Matrix, dense
+from glminteract.arrays import Array, Matrix
 from glminteract.cells.absorbed.operators import Product
 from glminteract.cells.cells import cross
 from glminteract.cells.leverage import leverage_bound
 from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping, Rotated
 from glminteract.inference.clusters.rotation import EXACT_FIT, Batch
 from glminteract.inference.clusters.scores import Scores, sandwich_root
-from glminteract.inference.clusters.units.scores import UnitScores
+from glminteract.inference.clusters.units.scores import Totals, UnitScores
 from glminteract.limits import check_limit
 
 _MOST_COMPLEMENT = 100_000_000  # entries, past which leaving out the exact rows costs more than it saves
@@ -108,25 +108,16 @@ class NestedGrouping(UnitGrouping):
         return sparse.csr_array((np.ones(self.n_units), (self.cluster_of_unit, self.scores.factor.units)), shape)
 
     @cached_property
-    def _sums(self) -> Matrix:
-        """Each unit's sums of scores, in columns of S. Its scores add up to 0, so they need no centring."""
-        return self.scores.cells.border.sums(self.scores.by_slot(self.scores.score)).T
-
-    @cached_property
     def totals(self) -> Matrix:
-        return Product(self._members, self._sums, self.scores.factor.others[: self._sums.shape[1]])
-
-    @cached_property
-    def _meat(self) -> Array:
-        sums, columns = self._sums, self.totals.factors[-1]
-        if np.diff(self._members.indptr).max() > 1:  # or the clusters are the units
-            sums = self._members @ sums
-        return columns.T @ (columns.T @ dense(sums.T @ sums)).T
+        """A unit's scores add up to 0, so the other columns need no centring."""
+        return Totals(self.scores, self.cluster_of_entry, len(self), first=self.n_units)
 
     def root(self, totals: Matrix) -> Matrix:
-        meat, width = self._meat if totals is self.totals else totals.T @ totals, len(self.frame)
-        last = sparse.eye_array(self.n_units + width, width, k=-self.n_units, format="csr")
-        return Product(self.scores.root, last, sandwich_root(np.eye(width), self.frame.T @ meat @ self.frame))
+        last = sparse.eye_array(self.n_units + self.width, self.width, k=-self.n_units, format="csr")
+        if totals is self.totals:
+            return Product(self.scores.root, last, self.frame.T, totals.T)
+        meat = self.frame.T @ (totals.T @ totals) @ self.frame
+        return Product(self.scores.root, last, sandwich_root(np.eye(self.width), meat))
 
     @cached_property
     def adjusted_totals(self) -> Matrix:
@@ -137,7 +128,7 @@ class NestedGrouping(UnitGrouping):
         """A bound on the leverage of any rotated row but the units' means."""
         scores = self.scores
         information = scores.by_slot(scores.information)
-        quick = leverage_bound(scores.cells, scores.whitener, information, self._members)
+        quick = leverage_bound(scores.cells, scores.whitener, information, self._members, SLIGHT_LEVERAGE)
         if quick <= SLIGHT_LEVERAGE:
             return quick
         return float((self._leverage - np.diff(self._members.indptr)).max())

@@ -94,21 +94,27 @@ class UnitScores(Scores):
 
 
 class Totals(Operator):
-    """Each cluster's sum of the rows of X times their scores, formed only if many estimates need it."""
+    """Each cluster's sum of the rows of X times their scores, formed only if many estimates need it.
 
-    def __init__(self, scores: UnitScores, cluster_of_entry: Array, n_clusters: int) -> None:
-        self._scores, self._clusters, self.shape = scores, cluster_of_entry, (n_clusters, scores.rank)
+    The columns of X before `first` are left out.
+    """
+
+    def __init__(self, scores: UnitScores, cluster_of_entry: Array, n_clusters: int, first: int = 0) -> None:
+        self._scores, self._clusters, self._first = scores, cluster_of_entry, first
+        self.shape = (n_clusters, scores.rank - first)
 
     @cached_property
     def _matrix(self) -> Matrix:
-        return self._scores.totals(self._clusters, len(self))
+        return self._scores.totals(self._clusters, len(self))[:, self._first :]
 
     def times(self, right: Array) -> Array:
         if right.shape[1] > _FEW_ESTIMATES:
             return self._matrix @ right
         sums = np.empty((right.shape[1], len(self)))
         for place, column in enumerate(right.T):
-            sums[place] = np.bincount(self._clusters, self._scores.score * self._scores.predictor(column), len(self))
+            products = self._scores.predictor(np.pad(column, (self._first, 0)))
+            products *= self._scores.score
+            sums[place] = np.bincount(self._clusters, products, len(self))
         return sums.T
 
     def transposed_times(self, right: Array) -> Array:
