@@ -82,6 +82,11 @@ class Batch:
 
 def rotate(scores: Scores, cluster_of_entry: Array, n_clusters: int) -> list[Batch]:
     """Return the rotated rows of all clusters."""
+    gram = scores.cross_products(cluster_of_entry, n_clusters)
+    if gram is not None:
+        clusters = np.flatnonzero(gram.any(axis=(1, 2)))
+        totals = dense(scores.totals(cluster_of_entry, n_clusters))[clusters, :, None]
+        return [_from_cross_products(scores, clusters, np.arange(scores.rank)[None], gram[clusters], totals)]
     # Rows of one cluster and slot have one row of X, so they merge. A complex sum merges both of their values.
     merged = sparse.csr_array(
         (scores.information + 1j * scores.score, (cluster_of_entry, scores.slot_of_entry)),

@@ -1,5 +1,6 @@
 """A fit's estimating equations, row by row. They are all that a sandwich needs to know of a model."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,12 @@ from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells.cells import Cells
+from glminteract.cells.parts import Part
 from glminteract.cells.triangles import pivoted_cholesky
 
 _NARROW = 64  # with no more columns than this, dense rows are faster than sparse ones
 _SUMS_PER_SLOT = 10  # a larger table of clusters by cells is mostly empty
+_MOST_WIDTH = 12  # numeric columns of the parts: a pass for each pair of more costs more than the rows of X
 _LARGE = 500  # a smaller whitener costs too little to be worth a search for zeros
 _MOSTLY_ZERO = 0.05  # the share of nonzero entries below which a sparse product is the faster
 
@@ -67,6 +70,10 @@ class Scores:
         by_slot = sparse.csr_array((self.score, (cluster_of_entry, self.slot_of_entry)), (n_clusters, stored.shape[0]))
         return (by_slot @ stored) @ self.columns
 
+    def cross_products(self, cluster_of_entry: Array, n_clusters: int) -> Array | None:
+        """Return each cluster's information, if there is a quicker way to it than from its rows of X."""
+        return None
+
     def cluster_sandwich(self, cluster_of_entry: Array, n_clusters: int) -> Matrix:
         """Return a root of the plain sandwich for some clusters."""
         return self.sandwich(self.totals(cluster_of_entry, n_clusters))
@@ -90,16 +97,48 @@ class SlotScores(Scores):
 
     cells: Cells
 
+    @property
+    def parts(self) -> list[Part]:
+        """The first parts of the cells, which are all that the sums need."""
+        return self.cells.parts
+
+    @property
+    def _size(self) -> int:
+        return sum(part.n_cells * part.width for part in self.parts)
+
     def totals(self, cluster_of_entry: Array, n_clusters: int) -> Matrix:
-        if sparse.issparse(self.columns) or n_clusters * self.cells.size > _SUMS_PER_SLOT * len(self.score):
+        if sparse.issparse(self.columns) or n_clusters * self._size > _SUMS_PER_SLOT * len(self.score):
             return super().totals(cluster_of_entry, n_clusters)
         totals = np.zeros((n_clusters, self.rank))
-        for part, own in zip(self.cells.parts, self.cells.by_part(self.columns), strict=True):
+        for part, own in zip(self.parts, self.cells.by_part(self.columns), strict=False):
             pair = cluster_of_entry.astype(np.intp) * part.n_cells + part.cell
             for place, column in enumerate(part.columns):
                 sums = np.bincount(pair, self.score * column, n_clusters * part.n_cells)
                 totals += sums.reshape(n_clusters, -1) @ own[:, place]
         return totals
+
+    def cross_products(self, cluster_of_entry: Array, n_clusters: int) -> Array | None:
+        parts = self.parts
+        pairs = itertools.combinations(parts, 2)
+        n_sums = max([self.rank**2, self.rank * self._size, *(one.n_cells * other.n_cells for one, other in pairs)])
+        is_quick = n_clusters * n_sums <= _SUMS_PER_SLOT * len(self.score) and n_clusters * self.rank <= len(self.score)
+        if not is_quick or self.rank > _NARROW or sum(part.width for part in parts) > _MOST_WIDTH:
+            return None
+        half, owns = np.zeros((n_clusters, self.rank, self.rank)), self.cells.by_part(self.columns)[: len(parts)]
+        for place, (part, own) in enumerate(zip(parts, owns, strict=True)):
+            key = cluster_of_entry.astype(np.intp) * part.n_cells + part.cell
+            for i, weighted in enumerate(part.weighted(self.information)):
+                # For each cluster and cell: this column's products with itself and with all that follow it.
+                products = np.zeros((n_clusters, part.n_cells, self.rank))
+                for j in range(i, part.width):
+                    sums = np.bincount(key, weighted * part.columns[j], n_clusters * part.n_cells)
+                    products += sums.reshape(n_clusters, -1, 1) * (own[:, j] / (1 + (i == j)))
+                for other, theirs in zip(parts[place + 1 :], owns[place + 1 :], strict=True):
+                    pair, shape = key * other.n_cells + other.cell, (n_clusters, part.n_cells, other.n_cells)
+                    for j, product in enumerate(other.weighted(weighted)):
+                        products += np.bincount(pair, product, np.prod(shape)).reshape(shape) @ theirs[:, j]
+                half += own[:, i].T @ products
+        return half + half.transpose(0, 2, 1)
 
 
 def sandwich_root(bread_root: Array, meat: Array) -> Array:

@@ -18,7 +18,7 @@ from glminteract.cells.cells import cross
 from glminteract.cells.leverage import leverage_bound
 from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping, Rotated
 from glminteract.inference.clusters.rotation import EXACT_FIT, Batch
-from glminteract.inference.clusters.scores import Scores, sandwich_root
+from glminteract.inference.clusters.scores import sandwich_root
 from glminteract.inference.clusters.units.scores import Totals, UnitScores
 from glminteract.limits import check_limit
 
@@ -140,17 +140,11 @@ class NestedGrouping(UnitGrouping):
     @cached_property
     def within_units(self) -> Grouping:
         """The same clusters, for the columns centred within units."""
-        scores, width, factor = self.scores, len(self.frame), self.scores.factor
+        scores, width = self.scores, self.width
         remedy = 'Pass cov_type="HC1", or absorb fewer levels beside the units.'
         entries = (np.minimum(np.bincount(self.cluster_of_entry), width).sum() + scores.cells.size) * width
         check_limit("matrix entries", entries, f"Allowing for the leverage of each {self.name}", remedy)
-        of_means = scores.of_slots(scores.cells.anchor.spread(factor.moments.reciprocals))
-        variances = scores.variances() - of_means
-        by_entry = scores.row_of_entry, scores.slot_of_entry, scores.information, scores.score
-        centred = Scores(
-            scores.stored, factor.centred(np.eye(width)), *by_entry, variances.copy, self.frame, self.frame
-        )
-        return Grouping(centred, self.name, self.cluster_of_entry, self.labels, self.sizes, self.copies)
+        return Grouping(scores.centred(), self.name, self.cluster_of_entry, self.labels, self.sizes, self.copies)
 
     @cached_property
     def rotated(self) -> Rotated:

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from glminteract.arrays import Array, Matrix
+from glminteract.arrays import Array, Matrix, group_order
 from glminteract.cells.absorbed.bordered import Bordered
 from glminteract.cells.absorbed.operators import Operator, Product, Triangle
 from glminteract.cells.basis import Basis
 from glminteract.cells.cells import Cells
 from glminteract.cells.leverage import dense_if_quick
-from glminteract.inference.clusters.scores import Scores, sandwich_root
+from glminteract.cells.parts import Part
+from glminteract.inference.clusters.scores import Scores, SlotScores, sandwich_root
 from glminteract.limits import check_limit
 
 _FEW_ESTIMATES = 12  # a pass over the rows for each costs less than the sums of every column by cluster
@@ -78,6 +79,17 @@ class UnitScores(Scores):
         """Multiply X by a vector."""
         return self.of_slots(self.cells.times(self.working @ coefficients))
 
+    def centred(self) -> Scores:
+        """Return the equations of the other columns, centred within units, for clusters of whole units."""
+        factor, frame = self.factor, self.whitener.corner
+        variances = self.leverage / np.where(self.information > 0, self.information, np.inf)
+        variances -= self.of_slots(self.cells.anchor.spread(factor.moments.reciprocals))
+        by_entry = self.row_of_entry, self.slot_of_entry, self.information, self.score
+        equations = self.stored, factor.centred(np.eye(len(frame))), *by_entry, variances.copy, frame, frame
+        if self.cells.is_collapsed or self.basis.extra.size:  # an extra column's squares may be nearly all its means'
+            return Scores(*equations)
+        return _CentredScores(*equations, self.cells)
+
     def cluster_sandwich(self, cluster_of_entry: Array, n_clusters: int) -> Matrix:
         return self.sandwich(Totals(self, cluster_of_entry, n_clusters))
 
@@ -91,6 +103,26 @@ class UnitScores(Scores):
         factor, moments = self.factor, self.cells.moments(self.by_slot(squares))
         corner = sandwich_root(np.eye(len(factor.corner)), moments.cross_within(factor.others)).T
         return self.sandwich(replace(factor, moments=moments, corner=Triangle(corner)))
+
+
+class _CentredScores(SlotScores):
+    """A unit's scores add up to 0, and centring takes the squares of its means from the cross-products."""
+
+    @property
+    def parts(self) -> list[Part]:
+        return self.cells.parts[:-1]
+
+    def cross_products(self, cluster_of_entry: Array, n_clusters: int) -> Array | None:
+        gram, units = super().cross_products(cluster_of_entry, n_clusters), self.cells.anchor
+        if gram is None:
+            return None
+        cluster_of_unit = np.zeros(units.n_cells, np.intp)
+        cluster_of_unit[units.cell] = cluster_of_entry
+        order, counts = group_order(cluster_of_unit)
+        means = self.working[-units.n_cells :] * np.sqrt(units.totals(self.information))[:, None]
+        for cluster, own in enumerate(np.split(means[order], np.cumsum(counts)[:-1])):
+            gram[cluster] -= own.T @ own
+        return gram
 
 
 class Totals(Operator):

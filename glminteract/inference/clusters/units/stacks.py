@@ -123,9 +123,8 @@ def stack_of(
     shares = units @ values.ravel()
     places = np.nonzero(is_first)[0], np.searchsorted(factor.units, unit[is_first])
 
-    columns = scores.stored(slots.ravel()) @ centred
-    columns *= roots.reshape(-1, 1)
-    scaled = _power_of_rest(units, shares, -0.5, columns).reshape(*roots.shape, -1)
+    stored = sparse.diags_array(roots.ravel()) @ scores.stored(slots.ravel())
+    scaled = (_power_of_rest(units, shares, -0.5, stored) @ centred).reshape(*roots.shape, -1)
     leverage, turns = _leading_directions(scaled, least_leverage)
     n_exact, levels = np.count_nonzero(leverage > 1 - EXACT_FIT, axis=1), None
     if factor.n_levels:
@@ -142,14 +141,14 @@ def stack_of(
     return Stack(clusters, entries, roots, units, shares, places, rows, turns, exact, levels)
 
 
-def _power_of_rest(units: Matrix, shares: Array, power: float, columns: Array) -> Array:
+def _power_of_rest(units: Matrix, shares: Array, power: float, columns: Matrix) -> Matrix:
     """Multiply by a power of I - U'U, and by 0 where that is singular."""
     is_whole = shares > 1 - EXACT_FIT
     factors = np.where(is_whole, 1, 1 - shares) ** power * ~is_whole
-    if len(shares) == len(columns):  # each unit has one row in a cluster
-        return columns * factors[:, None]
-    gains = (factors - 1) / np.where(shares > 0, shares, 1)
-    return columns + units.T @ ((units @ columns) * gains[:, None])
+    if len(shares) == columns.shape[0]:  # each unit has one row in a cluster
+        return sparse.diags_array(factors) @ columns
+    gains = sparse.diags_array((factors - 1) / np.where(shares > 0, shares, 1))
+    return columns + units.T.tocsr() @ (gains @ (units @ columns))
 
 
 def _leading_directions(scaled: Array, least: float) -> tuple[Array, Array]:
