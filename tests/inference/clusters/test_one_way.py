@@ -162,7 +162,7 @@ def test_ample_clusters_keep_the_classical_test_unless_a_few_carry_a_term():
 def test_copies_of_their_average_stand_for_thousands_of_light_clusters(monkeypatch, options):
     data = clustered_data([2] * 6000).assign(rare=lambda data: data.g < 3, lone=lambda data: data.g == 9)
     errors, df, _ = coefficient_rows(gi.glm("y ~ x + rare + lone", data, **options))
-    monkeypatch.setattr(grouping, "_MANY_LIGHT", np.inf)
+    monkeypatch.setattr(grouping, "MANY_LIGHT", np.inf)
     exact_errors, exact_df, _ = coefficient_rows(gi.glm("y ~ x + rare + lone", data, **options))
     assert_allclose(errors, exact_errors, 5e-4)
     assert_allclose(1 / df, 1 / exact_df, atol=1e-3)
