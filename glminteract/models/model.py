@@ -22,6 +22,8 @@ from glminteract.fitting.sample import Sample
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Term, lay_out
+from glminteract.inference.covariance import Covariance
+from glminteract.inference.likelihood.distance import DistanceTests
 from glminteract.inference.uncertainty import Uncertainty
 from glminteract.models.labels import Labels
 from glminteract.models.outcomes import Outcomes
@@ -150,6 +152,13 @@ class Model:
             own[:, predictor.positions] = rows
         return jacobian.reshape(-1, len(self.parameters))
 
+    @property
+    def counted_fit(self) -> GlmFit | None:
+        """The fit, if its means count events."""
+        if self.fit is None or not self.fit.family.is_discrete:
+            return None
+        return self.fit
+
     def under(self, inference: str) -> "Model":
         """Return the model with the uncertainty that ``inference=`` names."""
         choose("inference", inference, INFERENCES)
@@ -164,6 +173,8 @@ class Model:
                     'inference="score" needs a binomial or Poisson likelihood with its model-based covariance. '
                     'Use inference="auto".'
                 )
+            if isinstance(uncertainty, Covariance):  # whose Wald tests depend on the scale of a hypothesis
+                uncertainty = DistanceTests(uncertainty, self.parameters, self.counted_fit)
             self._chosen[inference] = replace(self, uncertainty=uncertainty, inference=inference)
         return self._chosen[inference]
 

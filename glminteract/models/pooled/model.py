@@ -43,7 +43,7 @@ def _together(pooled: Pooled) -> Model:
     return replace(
         first,
         predictors=[_open_in_any(place, copies, to_common) for place in range(len(first.predictors))],
-        parameters=np.mean([to @ copy.parameters for to, copy in zip(to_common, copies, strict=True)], axis=0),
+        parameters=pooled.parameters,
         uncertainty=pooled,
         inferences={"auto": partial(pooled.each, _automatic)},
         diagnosis=first.diagnosis and replace(first.diagnosis, known_faults=_known_faults(copies)),
@@ -60,7 +60,7 @@ def _together(pooled: Pooled) -> Model:
 def _automatic(copy: Model) -> Model:
     """Give a copy the default's errors and df, which allow for few clusters or overdispersion.
 
-    Rubin's rules pool nothing else, so its tests by constrained fits are left behind.
+    Rubin's rules pool nothing else, so its own tests by constrained fits are left behind.
     """
     automatic = copy.under("auto")
     if isinstance(automatic.uncertainty, Constrained):

@@ -1,13 +1,13 @@
 """Pool a table's rows.
 
-Each copy answers a question from its own rows and its own estimates, so nothing is ever evaluated at pooled
-coefficients. A table's rows are weighted sums of base functions, and the weights are the same in every copy. So the
-pooled functions only carry each copy's base, and contrasts need to know nothing of it.
+Each copy answers a question from its own rows and its own estimates, so no estimate or error comes from pooled
+coefficients; only the test of a bent row does. A table's rows are weighted sums of base functions, and the weights are
+the same in every copy. So the pooled functions only carry each copy's base, and contrasts need to know nothing of it.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean
 
 import numpy as np
@@ -15,7 +15,8 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import FIXED, OK, SEPARATED
 from glminteract.inference.covariance import lengths
-from glminteract.inference.functions import Evaluated, Functions
+from glminteract.inference.functions import Evaluated, Functions, Pullback
+from glminteract.inference.likelihood.distance import DistanceTests
 from glminteract.inference.pivots import Pivot, WaldPivot
 from glminteract.inference.pooled import pool_rows, pool_test, total_root
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
@@ -68,6 +69,11 @@ class Pooled(Uncertainty):
         pairs = zip(self.copies, self.conversions, strict=True)
         return [_map_parameters(copy, self.copies[0], conversion) for copy, conversion in pairs]
 
+    @cached_property
+    def parameters(self) -> Array:
+        """The mean of the copies' parameters."""
+        return np.mean([to @ copy.parameters for to, copy in zip(self.to_common, self.copies, strict=True)], axis=0)
+
     def with_df(self, df: float) -> "Pooled":
         return replace(self, fixed_df=df)
 
@@ -113,7 +119,10 @@ class Pooled(Uncertainty):
 
     def spread(self, functions: Functions) -> Array:
         pairs = self.split(functions)
-        estimates = np.array([locate_values(copy, own)[0][:, 0] for copy, own in pairs])
+        if functions.is_linear:  # one that is undetermined may still be a part of rows that are not
+            estimates = np.array([own.at(copy.parameters[None])[0][0] for copy, own in pairs])
+        else:
+            estimates = np.array([locate_values(copy, own)[0][:, 0] for copy, own in pairs])
         with np.errstate(all="ignore"):
             root = total_root(estimates, [copy.uncertainty.spread(own) for copy, own in pairs])
             if functions.working:
@@ -121,11 +130,24 @@ class Pooled(Uncertainty):
         return root
 
     def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
+        first = self.copies[0]
+        if first.inference == "auto" and not self.fixed_df and not functions.is_linear:
+            wald = self.each(lambda copy: replace(copy, inference="classical"))
+            tests = DistanceTests(wald, self.parameters, first.counted_fit)
+            return tests.pivot(self._at_common_parameters(functions), evaluated)
         pivot = WaldPivot(evaluated, functions.working)
         pivot.method = "Rubin's rules on each imputed copy's own estimates"
         if not self.fixed_df:
             pivot.method += ", with Barnard and Rubin's df"
         return pivot
+
+    def _at_common_parameters(self, functions: Functions) -> Functions:
+        """Return the mean of the copies' rows, as a function of one vector of parameters."""
+        assert isinstance(functions, PooledFunctions)
+        bases = [replace(own, weights=None) for own in functions.copies]
+        pairs = [(own, np.linalg.pinv(to)) for own, to in zip(bases, self.to_common, strict=True)]
+        jacobian = np.mean([own.jacobian @ back for own, back in pairs], axis=0)
+        return replace(functions, base_jacobian=jacobian, replay=partial(_replay_all, pairs), _products={})
 
     def test_whole(self, restriction: Restriction) -> Joint:
         return self.test(replace(restriction, given=None))
@@ -184,6 +206,18 @@ class Pooled(Uncertainty):
             roots.append(root)
         kept = np.linalg.svd(roots[0], full_matrices=False)[0][:, :size]
         return np.array(estimates) @ kept, [kept.T @ root for root in roots]
+
+
+def _replay_all(
+    copies: Sequence[tuple[Functions, Array]], parameters: Array, needed: Array | None = None
+) -> tuple[Array, Pullback]:
+    """Average the copies' replays. Each comes with the map from the common parameters to its own."""
+    replays = [(*own.at(parameters @ back.T, needed), back) for own, back in copies]
+
+    def pullback(weights: Array) -> Array:
+        return np.mean([own(weights) @ back for _, own, back in replays], axis=0)
+
+    return np.mean([values for values, _, _ in replays], axis=0), pullback
 
 
 def _map_parameters(copy: Model, first: Model, conversion: Array) -> Array:

@@ -89,7 +89,7 @@ def test_means_and_ratios_are_pooled_on_the_scale_of_their_intervals(logistic):
 
 def test_reri_is_pooled_and_an_index_that_changes_sign_has_no_interval(logistic):
     tables = [gi.additive_interaction(fit, "A", "B", at={"x": 3}, inference="classical").table for fit in logistic]
-    table = gi.additive_interaction(gi.pool(logistic), "A", "B", at={"x": 3}).table
+    table = gi.additive_interaction(gi.pool(logistic), "A", "B", at={"x": 3}, inference="classical").table
     estimates = np.array([each.estimate for each in tables])
     expected = rubin(estimates, [each.std_error for each in tables])
     is_index = (table.measure == "synergy_index").to_numpy()

@@ -20,7 +20,7 @@ def _is_summarised(chart: Chart) -> bool:
     """Tell whether single rows would say little, because they are all 0 or 1, or too many."""
     assert chart.observed
     y = chart.observed.y
-    return len(y) > _MOST_POINTS * chart.n_panels or bool(np.isin(y, (0, 1)).all())
+    return chart.observed.are_means or len(y) > _MOST_POINTS * chart.n_panels or bool(np.isin(y, (0, 1)).all())
 
 
 def _bins(x: Array) -> Array:
