@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glminteract.api.estimates import Estimates
-from glminteract.errors import GlmInteractError, is_number
+from glminteract.errors import GlmInteractError, check_level
 from glminteract.output.tables.sheets import Sheet, Shown
 from glminteract.output.text import footnotes, phrases
 
@@ -106,11 +106,5 @@ def calls(estimates: Estimates, *, alpha: float = 0.05) -> Calls:
         raise GlmInteractError("Means are neither up nor down. Contrast them first, or test them against a value.")
     if description.hypothesis and description.hypothesis.alternative == "equivalence":
         raise GlmInteractError("A test of equivalence finds what is neither up nor down. Count its p_adjusted instead.")
-    check_alpha(alpha)
+    check_level(alpha, "alpha", 0.05)
     return Calls(estimates, alpha)
-
-
-def check_alpha(alpha: Any) -> None:
-    """Refuse a bound on p-values that is no probability."""
-    if not (is_number(alpha) and 0 < alpha < 1):
-        raise GlmInteractError(f"alpha must be a number between 0 and 1, such as 0.05, not {alpha!r}.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from glminteract.api.glm import warn_of_faults
 from glminteract.api.many.result import ManyFit
-from glminteract.errors import choose
+from glminteract.errors import check_flags, choose
 from glminteract.fitting.many.counts.normalising import normalise
 from glminteract.fitting.many.counts.voom import weigh_counts
 from glminteract.fitting.many.fit import Moderation, fit_responses, linear_model, on_log_scale
@@ -87,6 +87,7 @@ def fit_many(
     717  35683_at    -0.716       0.376
     160    276_at     2.515       0.376
     """
+    check_flags(robust=robust, moderate=moderate)
     if transform is not None:
         choose("transform", transform, ("log2", "none"))
     assay = read_assay(samples, responses, what="responses", layer=layer, weights=weights)
@@ -152,11 +153,12 @@ def fit_counts(
     >>> len(fit.responses), gi.interaction(fit, "genotype", "treatment").top(1)["response"].tolist()
     (400, [7])
     """
+    check_flags(robust=robust)
     assay = read_assay(samples, counts, what="counts", layer=layer)
     study = read_study(formula, assay, block, genes, pseudobulk, sum_counts, context)
     model = linear_model(study, correlation, sample_weights)
     study, sizes = normalise(study, min_count)
     weighting, mean_variance = weigh_counts(model, study.values, sizes)
-    fit = ManyFit(fit_responses(study, model, weighting, Moderation(is_robust=bool(robust))), mean_variance)
+    fit = ManyFit(fit_responses(study, model, weighting, Moderation(is_robust=robust)), mean_variance)
     warn_of_faults(as_model(fit))
     return fit

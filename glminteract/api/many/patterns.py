@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from glminteract.api.estimates import Estimates
-from glminteract.api.many.calls import check_alpha
 from glminteract.api.many.plotting import heat_map
 from glminteract.api.questions import At, compare, slopes
 from glminteract.api.tests import strongest
 from glminteract.arrays import Array
 from glminteract.effects.patterns import NO_EVIDENCE, class_names, classify
 from glminteract.effects.query import Query, read_references
-from glminteract.errors import GlmInteractError, spell
+from glminteract.errors import GlmInteractError, check_level, spell
 from glminteract.formula.values.levels import find_level
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
@@ -249,7 +248,7 @@ def patterns(
     model = as_model(fit)
     if not model.is_many:
         raise GlmInteractError("patterns takes a result of gi.fit_many or gi.fit_counts. Use gi.compare with by=.")
-    check_alpha(alpha)
+    check_level(alpha, "alpha", 0.05)
     names = [model.design.variable(name).name for name in (a, b)]
     if not any(set(names) <= set(term.names) for term in model.design.terms) or names[0] == names[1]:
         raise GlmInteractError(f"The formula has no interaction of {a} with {b}. Write {a} * {b} for two variables.")

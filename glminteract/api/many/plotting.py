@@ -12,7 +12,7 @@ from glminteract.api.questions import means
 from glminteract.arrays import Array
 from glminteract.effects.description import Axis
 from glminteract.effects.query import read_names
-from glminteract.errors import GlmInteractError, spell
+from glminteract.errors import GlmInteractError, check_flags, spell
 from glminteract.fitting.many.fit import ResponseFits
 from glminteract.fitting.many.residuals import Residuals, principal_components
 from glminteract.fitting.many.study import Study
@@ -146,6 +146,7 @@ def gene_panels(
     from glminteract.output.plots.many.panels import Gene, Layout, draw_genes
     from glminteract.output.plots.scales import Line
 
+    check_flags(data=shows_data)
     if len(places) > MOST_PANELS:
         raise GlmInteractError(
             f"A figure has up to {MOST_PANELS} panels, not {len(places):,}. Choose fewer responses, or a heat map."

@@ -29,8 +29,8 @@ class Moderation:
     @classmethod
     def read(cls, study: Study, *, moderate: bool, robust: bool, trend: Any) -> "Moderation":
         if trend is None or (np.ndim(trend) == 0 and trend in (True, False)):
-            return cls(bool(moderate), bool(robust), bool(trend))
-        return cls(bool(moderate), bool(robust), covariate=read_covariate(trend, study.names, study.annotation))
+            return cls(moderate, robust, bool(trend))
+        return cls(moderate, robust, covariate=read_covariate(trend, study.names, study.annotation))
 
     def apply(self, variance: Array, df: Array, mean: Array) -> tuple[priors.Prior | None, Array, Array]:
         """Return the prior, if there is one, and the variances and df that tests use."""

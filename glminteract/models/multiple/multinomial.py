@@ -136,4 +136,4 @@ def _particulars(estimate: MaximumFit[Multinomial]) -> Particulars:
         base=math.e,
         against=spell(levels[0]),
     )
-    return Particulars(predictors, Choices(pairs, levels), labels, ScoresOfFewEvents, tests_by_distance=True)
+    return Particulars(predictors, Choices(pairs, levels), labels, ScoresOfFewEvents)

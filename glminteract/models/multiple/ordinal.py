@@ -217,7 +217,7 @@ def _particulars(estimate: MaximumFit[Ordinal]) -> Particulars:
         predictors.append(Predictor(estimability, positions, is_link_scale=False))
     outcomes = Categories(ordinal.latent, [each.estimability for each in predictors], ordinal.levels)
     sample = Sample(ordinal.response, ordinal.y.astype(float), offset=ordinal.offset)
-    return Particulars(predictors, outcomes, _labels(ordinal), CorrectedRatios, tests_by_distance=True, sample=sample)
+    return Particulars(predictors, outcomes, _labels(ordinal), CorrectedRatios, sample=sample)
 
 
 def _labels(ordinal: Ordinal) -> Labels:

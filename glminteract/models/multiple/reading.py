@@ -75,7 +75,7 @@ def checked_model(
         values = ", ".join(f"{each:.6g}" for each in in_their_form(model.parameters))
         remedy = f'To reach it, fit again with method="bfgs", start_params=[{values}].'
         return _unconverged(replace(model, parameters=theirs), remedy)
-    model = estimate.with_parameters(model, theirs)
+    model = replace(model, parameters=theirs)
     _check(result, model, maximum.expansion.value)
     return model
 

@@ -12,7 +12,7 @@ from glminteract.effects.curves import relative, trace
 from glminteract.effects.description import Axis
 from glminteract.effects.observed import observe
 from glminteract.effects.query import Query, values_of
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, check_flags
 from glminteract.output.plots.canvas import BLUE, RED
 from glminteract.output.plots.captions import MOST_PANELS
 from glminteract.output.plots.forests import draw_forest
@@ -128,6 +128,7 @@ def _side_by_side(answers: Sequence[Answer]) -> list[Answer]:
 
 
 def draw(answers: Sequence[Answer], ax: Any, x: str | None, look: Look, *, data: bool) -> Figure:
+    check_flags(data=data)
     answers = _side_by_side(answers)
     last = answers[-1]
     if last.model.n_responses > 1:

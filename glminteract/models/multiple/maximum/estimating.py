@@ -18,10 +18,6 @@ from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.inference.clusters.one_way import Clustered
 from glminteract.inference.covariance import NOT_CONVERGED, Covariance
-from glminteract.inference.likelihood.distance import DistanceTests
-from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS
-from glminteract.inference.uncertainty import Uncertainty
-from glminteract.models.foreign.adopting import covariance_of
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
 from glminteract.models.multiple.maximum.likelihood import Likelihood
@@ -44,7 +40,6 @@ class Particulars:
     outcomes: Outcomes
     labels: Labels
     term_tests: type[LikelihoodRatios]  # the default's
-    tests_by_distance: bool = False  # whether the default does so for response-scale rows that rest on few events
     sample: Sample | None = None
     rows: Rows | None = None  # if they hold more variables than the link scale's
     faults: Sequence[Finding] = ()
@@ -130,21 +125,16 @@ class MaximumFit(Generic[AnyLikelihood]):
         covariance = Covariance(likelihood.to_parameters @ maximum.root, "model-based", self.df)
         if self.sandwich is not None:
             covariance = self.sandwich.classical(likelihood, maximum, covariance)
-        model = replace(
+        return replace(
             model,
             uncertainty=covariance,
             likelihood_ratios=LikelihoodRatios.of(covariance, likelihood, maximum),
             small_sample_ratios=particulars.term_tests.of(covariance, likelihood, maximum),
+            inferences={"auto": partial(self._automatic, covariance)},
             refit=self._refit,
         )
-        return self.with_parameters(model, parameters)
 
-    def with_parameters(self, model: Model, parameters: Array) -> Model:
-        """Give the model estimates that are at the maximum, and the default's tests around them."""
-        automatic = partial(self._automatic, covariance_of(model), parameters)
-        return replace(model, parameters=parameters, inferences={"auto": automatic})
-
-    def _automatic(self, covariance: Covariance, parameters: Array) -> Uncertainty:
+    def _automatic(self, covariance: Covariance) -> Covariance:
         if self.sandwich is not None:
             assert isinstance(covariance, Clustered)
             covariance = self.sandwich.automatic(covariance)
@@ -152,14 +142,7 @@ class MaximumFit(Generic[AnyLikelihood]):
             df = max(self.likelihood.n_informative - self.likelihood.n_coefficients, 1)
             if df < _ENOUGH_DF:
                 covariance = covariance.with_df(min(covariance.df, df))
-        if self._particulars.tests_by_distance and self._may_be_thin(covariance):
-            return DistanceTests(covariance, parameters)
         return covariance
-
-    def _may_be_thin(self, covariance: Covariance) -> bool:
-        """No estimate has fewer effective events than one over the largest variance of any row's predictor."""
-        variances = self.likelihood.variances(self.likelihood.to_coordinates @ covariance.root)
-        return bool(variances.max() * ENOUGH_EVENTS > 1)
 
     def _refit(self, rows: Rows) -> Model:
         return replace(self, likelihood=replace(self.likelihood, rows=rows), start=None).model()

@@ -1,0 +1,42 @@
+"""The default's tests of terms, where the likelihood ratio is too liberal."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import glminteract as gi
+from tests.models.multiple.fits import cox, inflated, multinomial, sample
+
+DATA = sample()
+
+
+def term(fit, name="A:B", **options):
+    return gi.anova(fit, term=name, **options).table.iloc[0]
+
+
+def test_a_multinomial_term_of_few_events_gets_pearsons_test():
+    pearson = stats.chi2_contingency(pd.crosstab(DATA.A, DATA.choice))
+    row = term(multinomial(DATA, "A"), "A")
+    assert (row.statistic, row.df) == (pytest.approx(pearson.statistic), pearson.dof)
+
+
+def test_an_outcome_that_a_whole_stratum_lacks_adds_no_df():
+    data = DATA.assign(choice=DATA.choice.mask((DATA.A == "c") & (DATA.choice == 9), 5))
+    fit = multinomial(data)
+    assert (term(fit).df, term(fit, inference="classical").df) == (3, 4)
+    alike = multinomial(DATA[DATA.A != "b"].assign(choice=DATA.choice.mask(DATA.A == "c", 5)).astype({"A": str}))
+    assert term(alike).status == "separated"
+
+
+@pytest.mark.parametrize(("fitter", "n", "p"), [(cox, DATA.died.sum(), 5), (inflated, (DATA.visits > 0).sum(), 6)])
+def test_the_ratio_is_corrected_for_the_rows_that_inform_it(fitter, n, p):
+    fit = fitter(DATA)
+    assert term(fit).statistic == pytest.approx(term(fit, test="lr").statistic * (1 - (p - 2 / 2 + 1) / n))
+    assert "Bartlett" in str(gi.anova(fit))
+
+
+@pytest.mark.parametrize("fitter", [multinomial, cox, inflated])
+def test_a_large_sample_gets_the_plain_ratio(fitter):
+    fit = fitter(sample(n=1500), "B")
+    np.testing.assert_equal(term(fit, "B").statistic, term(fit, "B", inference="classical").statistic)
