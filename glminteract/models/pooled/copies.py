@@ -135,7 +135,8 @@ class CopyRows(Rows):
         return not any(self.counts is copy.counts for copy in self.copies)
 
     def _require_same_rows(self, what: str) -> None:
-        if not all(np.array_equal(copy.positions, self.positions) for copy in self.copies):
+        own = np.asarray(self.positions)  # a slice, for all rows, equals only another
+        if not all(np.array_equal(np.asarray(copy.positions), own) for copy in self.copies):
             raise GlmInteractError(
                 f"The imputed copies have different rows in their subpopulation, so {what} cannot be the same for all. "
                 "Leave it out, and give the weights to the fits."

@@ -345,6 +345,8 @@ GROUPINGS = {
     "Cox strata": lambda data, name: cox(data, "x", strata=name),
     "Cox clusters": lambda data, name: cox(data, "x", {"groups": data[name]}),
     "multinomial": lambda data, name: multinomial(data, "x", {"disp": 0} | clustered(data[name])),
+    "glm": lambda data, name: gi.glm("y ~ x", data, cluster=name),
+    "OLS": lambda data, name: smf.ols("y ~ x", data).fit(**clustered(data[name])),
     "GEE": lambda data, name: smf.gee("y ~ x", name, data).fit(),
     "mixed": lambda data, name: smf.mixedlm("y ~ x", data.assign(y=data.y + data[name]), groups=name).fit(),
 }
