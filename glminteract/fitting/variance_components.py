@@ -57,10 +57,10 @@ class Curvature:
 
     def inverse_root(self) -> Array:
         """Return a root of the inverse Hessian. It is huge where that is flat, and takes curvatures by their size."""
-        units = np.sqrt(np.abs(np.diag(self.hessian)))
-        units = np.maximum(units, np.sqrt(_FLAT) * units.max())
-        values, vectors = np.linalg.eigh(self.hessian / units / units[:, None])
-        return vectors / np.sqrt(np.maximum(np.abs(values), _FLAT)) / units[:, None]
+        scales = np.sqrt(np.abs(np.diag(self.hessian)))
+        scales = np.maximum(scales, np.sqrt(_FLAT) * scales.max())
+        values, vectors = np.linalg.eigh(self.hessian / scales / scales[:, None])
+        return vectors / np.sqrt(np.maximum(np.abs(values), _FLAT)) / scales[:, None]
 
 
 class MixedLikelihood:
