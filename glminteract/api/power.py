@@ -10,9 +10,10 @@ from glminteract.api.questions import interaction
 from glminteract.effects.hypotheses.balanced import balanced_hypothesis
 from glminteract.effects.hypotheses.restrictions import independent_rows, restrict_to_zero, tabulate_tests
 from glminteract.effects.planning import planned_model
-from glminteract.effects.power import MOST_ROWS, PowerCurve, power_curve
+from glminteract.effects.power import MOST_ROWS, PowerCurve, n_observations, power_curve
 from glminteract.effects.query import RATIO_SCALES, read_names
-from glminteract.errors import GlmInteractError, choose, is_number, listing
+from glminteract.errors import GlmInteractError, check_level, choose, is_number, listing
+from glminteract.inference.clusters.one_way import Clustered
 from glminteract.inference.functions import Functions
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
@@ -83,7 +84,8 @@ def power(
     """Give the power of an interaction's joint test at `n` rows, or the least `n` that reaches `power`.
 
     The model's coefficients are taken as true. The test is the F test, or where the family fixes the dispersion,
-    the Wald chi-square. On the link scale it is of every column of the interaction, a spline's included.
+    the Wald chi-square; with clusters, it has the df that the planned number of them would give.
+    On the link scale it is of every column of the interaction, a spline's included.
 
     Parameters
     ----------
@@ -117,8 +119,7 @@ def power(
     [505]
     """
     choose("scale", scale, ("link", "response", *RATIO_SCALES))
-    if not (is_number(alpha) and 0 < alpha < 1):
-        raise GlmInteractError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
+    check_level(alpha, "alpha", 0.05)
     if sd is not None and not (is_number(sd) and sd > 0):
         raise GlmInteractError(f"sd must be a number above 0, not {sd!r}.")
     if n is not None and power is not None:
@@ -131,8 +132,8 @@ def power(
         raise GlmInteractError(
             f"The interaction of {listing(names)} has no test on the {scale} scale: {test['reason']}."
         )
-    chi2 = test["statistic"] if np.isinf(test["df_resid"]) else test["statistic"] * test["df"]
-    curve = power_curve(planned, chi2, int(test["df"]), alpha)
+    curve = power_curve(planned, test, alpha)
+    sizes = _sizes(curve, n, power)
 
     mix = "equal cells"
     if data is not None:
@@ -142,14 +143,34 @@ def power(
     kind = "Wald chi-square" if np.isinf(curve.df_per_row) else "F"
     notes = [
         f"{kind} test on {curve.df} df at the level {alpha:g}, on the {scale.replace('_', ' ')} scale.",
-        f"The n are of all rows, mixed as in {mix}.",
+        f"The n are of all {_unit(planned)}, mixed as in {mix}.",
+        *_in_other_units(given, planned, sizes),
     ]
     if scale != "link":
         notes.append("The interaction is that of a balanced average, with slopes and other numbers at their means.")
     notes += planned.notes
-    if given.fit is not None:
+    if given.sample is not None:
         notes.append("The fitted coefficients are taken as true. A pilot study's are often too large.")
-    return Power(curve, _sizes(curve, n, power), f"Power for the interaction of {listing(names)}", notes)
+    return Power(curve, sizes, f"Power for the interaction of {listing(names)}", notes)
+
+
+def _unit(planned: Model) -> str:
+    """Say what n counts."""
+    per_row = n_observations(planned) / len(planned.rows)
+    if np.isclose(per_row, 1):
+        return "rows"
+    return f"observations, of which a row holds {per_row:.3g} on average"
+
+
+def _in_other_units(given: Model, planned: Model, sizes: Sequence[int]) -> list[str]:
+    """Turn the numbers of rows into those of clusters and of events, by which such studies are planned."""
+    totals, uncertainty = {}, planned.uncertainty
+    if isinstance(uncertainty, Clustered) and len(uncertainty.grouping) < len(planned.rows):
+        totals["clusters like the fit's"] = float(len(uncertainty.grouping))
+    if given.labels.mean == "hazard" and given.sample is not None:
+        totals["events"] = given.sample.y.sum()
+    shares = np.array(sizes) / n_observations(planned)
+    return [f"That is {listing(f'{each:,.0f}' for each in np.ceil(shares * n))} {unit}." for unit, n in totals.items()]
 
 
 def _joint_test(model: Model, names: Sequence[str], scale: str) -> pd.Series:

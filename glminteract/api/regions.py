@@ -17,7 +17,7 @@ from glminteract.effects.answer import gather
 from glminteract.effects.boundaries import Search
 from glminteract.effects.curves import find_crossings
 from glminteract.effects.description import column_for
-from glminteract.effects.query import Query, read_names, read_query, values_of
+from glminteract.effects.query import Query, default_values, read_names, read_query, values_of
 from glminteract.effects.tabulation import key_columns
 from glminteract.errors import GlmInteractError, check_level, choose, spell_cell
 from glminteract.limits import check_limit
@@ -30,7 +30,7 @@ from glminteract.output.text.rows import Row
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SHORT = 0.75  # of the moderator's range
+_SHORT = 0.9  # of the moderator's range
 _GRID, _REFINED = 200, 18  # values of the moderator for each curve: in all, and around two boundaries
 _COPIES = 4  # of the Jacobian, that the search holds at once
 _OWN_COLUMNS = ("low", "high", "sign", "share", "value", "status", "reason")
@@ -151,10 +151,10 @@ def _short_levels(search: Search) -> list[str]:
     """Name the compared levels whose own rows cover little of the moderator's range."""
     rows, moderator = search.model.rows, search.moderator
     focal = rows.design.variables[search.query.by[-1]]
-    if not focal.is_factor:
+    if search.query.wrt:
         return []
-    short = []
-    for level, low, high in zip(focal.levels or [], *rows.ranges(moderator, (focal,)), strict=True):
+    short, levels = [], focal.shown(default_values(rows, focal))
+    for level, low, high in zip(levels, *rows.ranges(moderator, (focal,)), strict=True):
         if high - low < _SHORT * np.ptp(rows.summary(moderator).bounds):
             least, greatest = map(phrases.level, moderator.shown(np.array([low, high])))
             short.append(f"{least} to {greatest} where {spell_cell({focal.name: level})}")

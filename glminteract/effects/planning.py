@@ -19,7 +19,9 @@ from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec, evaluate_offset
 from glminteract.formula.syntax.parsing import parse
 from glminteract.formula.table import Table, as_column, as_numbers, is_numeric
+from glminteract.inference.clusters.one_way import Clustered, FewClusters
 from glminteract.inference.covariance import Covariance
+from glminteract.inference.likelihood.constrained import Constrained
 from glminteract.inference.likelihood.dispersion import is_overdispersed
 from glminteract.limits import check_limit
 from glminteract.models.model import Model
@@ -38,11 +40,13 @@ def planned_model(model: Model, data: Any, sd: float | None) -> Model:
     uncertainty, family = model.uncertainty, model.family
     is_stated = uncertainty.label == NO_COVARIANCE or not len(model.rows)
     if data is None and sd is None and not is_stated:
-        return model
-    is_plain_glm = model.fit is not None and not uncertainty.is_robust
-    if family is None or not (is_stated or is_plain_glm):
+        return _with_default_df(model)
+    if family is None or not (is_stated or model.fit is not None):
+        raise GlmInteractError("data= and sd= are for a GLM. Leave them out, to plan more of the same rows.")
+    if uncertainty.is_robust:
         raise GlmInteractError(
-            "data= and sd= are for a GLM of independent rows. Leave them out, to plan more of the same rows."
+            f"This fit's covariance is {uncertainty.label}, which is known for its own rows alone. Leave out data= "
+            "and sd=, to plan more of the same rows, or pass a fit with the model-based covariance."
         )
     if is_stated and family.estimates_shape:
         raise GlmInteractError(
@@ -68,6 +72,18 @@ def planned_model(model: Model, data: Any, sd: float | None) -> Model:
         diagnosis=diagnosis,
         fit=None,
     )
+
+
+def _with_default_df(model: Model) -> Model:
+    """Take the covariance and the df that the default analysis would. A smaller study may have few clusters."""
+    wald = model.under("auto").uncertainty
+    if isinstance(wald, Constrained):
+        wald = wald.wald
+    if type(wald) is Clustered and "auto" in model.inferences:
+        wald = FewClusters.of(replace(wald, df=float(len(wald.grouping))), wald.grouping)
+    if model.fit is not None and not wald.is_robust:
+        return model
+    return replace(model, uncertainty=wald, inferences={})
 
 
 def _with_overdispersion(model: Model) -> Model:
@@ -136,6 +152,9 @@ def _planned_rows(model: Model, family: Family, data: Any) -> tuple[Rows, Sample
 
 def _read_rows(design: DesignSpec, table: Table) -> Rows:
     """Evaluate a design on the complete rows of new data."""
+    lacking = [name for name in design.variables if name not in table]
+    if lacking:
+        raise GlmInteractError(f"data has no column for {listing(lacking)}. Give typical values of every variable.")
     points, is_complete = design.read(table)
     if not is_complete.any():
         raise GlmInteractError("data has no complete rows. Give typical values of every variable of the model.")

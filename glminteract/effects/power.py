@@ -7,13 +7,16 @@ rows, divided by their number, is the noncentrality that each further row adds.
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
+from glminteract.inference.clusters.one_way import Clustered
 from glminteract.models.model import Model
 
 MOST_ROWS = 10**12
+_GROUPS = 2  # the clusters grow in step with the rows, and a comparison between them has this many fewer df
 _CERTAIN = 1e6  # a noncentrality at which any test rejects; far above it, scipy's series are slow or give NaN
 
 
@@ -56,16 +59,27 @@ class PowerCurve:
         return enough
 
 
-def power_curve(model: Model, chi2: float, df: int, alpha: float) -> PowerCurve:
-    """Scale the Wald statistic of the planned model to any number of rows."""
-    rows, uncertainty = model.rows, model.uncertainty
-    n = rows.total
+def n_observations(model: Model) -> float:
+    """Count the rows with their trials and frequencies, and without a survey's weights."""
+    rows = model.rows
     if model.sample is not None and model.sample.sampling_weights is not None:
-        n = float(np.sum(rows.counts / model.sample.sampling_weights))
-    df_resid = float(uncertainty.df)
+        return float(np.sum(rows.counts / model.sample.sampling_weights))
+    return rows.total
+
+
+def power_curve(model: Model, test: pd.Series, alpha: float) -> PowerCurve:
+    """Scale the planned model's test, as a row of a table of tests, to any number of rows."""
+    n, df, df_resid = n_observations(model), int(test["df"]), float(test["df_resid"])
     if np.isinf(df_resid):
         rank = model.diagnosis.basis.rank if model.diagnosis else len(model.parameters)
-        return PowerCurve(chi2 / n, df, alpha, np.inf, rank)
+        return PowerCurve(test["statistic"] / n, df, alpha, np.inf, rank)
+    chi2 = test["statistic"] * df
     if model.diagnosis and model.sample and df_resid == max(model.diagnosis.df_resid, 1):
         return PowerCurve(chi2 / n, df, alpha, model.sample.size / n, model.diagnosis.basis.rank)
-    return PowerCurve(chi2 / n, df, alpha, (df_resid + 1) / n, 1)  # the clusters grow in step with the rows
+    if df_resid == model.uncertainty.df:  # the classical number of clusters less one
+        return PowerCurve(chi2 / n, df, alpha, (df_resid + 1) / n, 1)
+    # Hotelling's F spends df - 1 of the covariance's df, and shrinks the statistic with them.
+    spent = df - 1 if isinstance(model.uncertainty, Clustered) else 0
+    chi2 *= (df_resid + spent) / df_resid
+    spent += _GROUPS
+    return PowerCurve(chi2 / n, df, alpha, (df_resid + spent) / n, spent)

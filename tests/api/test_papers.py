@@ -218,7 +218,7 @@ FIT = glm("z ~ A + B * x", DATA, "binomial")
         (lambda: gi.effect_modification(gi.fit_many("~ A * B", DATA, DATA[["y", "w"]].T), "A", "B"), "one response"),
         (lambda: gi.power(FIT, "A", "B"), "no test on the link scale"),
         (lambda: gi.power(FIT, "B", "x", sd=1), "sets its own variance"),
-        (lambda: gi.power(glm("y ~ A * B", DATA, cluster="g"), "A", "B", data=DATA), "independent rows"),
+        (lambda: gi.power(glm("y ~ A * B", DATA, cluster="g"), "A", "B", data=DATA), "its own rows alone"),
         (lambda: gi.power(glm("z ~ A * B", zero_cell(DATA, "z"), "binomial"), "A", "B"), "separated"),
     ],
 )
@@ -303,7 +303,7 @@ def test_power_keeps_the_covariance_of_a_fit_that_is_no_glm(fit):
     chi2 = test["statistic"] if np.isinf(test["df_resid"]) else test["statistic"] * test["df"]
     expected = stats.ncx2.sf(stats.chi2.isf(0.05, test["df"]), test["df"], chi2)
     assert gi.power(fit, "A", "B", n=len(DATA)).table["power"][0] == pytest.approx(expected, abs=0.005)
-    with pytest.raises(gi.GlmInteractError, match="independent rows"):
+    with pytest.raises(gi.GlmInteractError, match="are for a GLM"):
         gi.power(fit, "A", "B", sd=1)
 
 
@@ -364,3 +364,32 @@ def test_subgroups_pool_imputed_copies_and_average_their_counts():
     expected = gi.compare(pooled, "arm", "sex", scale="ratio", average="observed").table
     np.testing.assert_allclose(table[["estimate", "conf_low"]][1:], expected[["estimate", "conf_low"]], rtol=1e-6)
     assert table["n_treated"][1] == pytest.approx(np.mean([len(c.query("arm == 't' and sex == 'f'")) for c in copies]))
+
+
+def _sites(n_sites, rng):
+    data = pd.DataFrame({"site": np.repeat(np.arange(n_sites), 10), "B": np.tile(["u", "v"], 5 * n_sites)})
+    data["A"] = np.where(data["site"] % 2, "a", "b")
+    shifts = rng.normal(size=n_sites)[data["site"]] + 1.2 * (data["A"] == "b")
+    return data.assign(y=shifts * (data["B"] == "v") + rng.normal(size=len(data)) / 10)
+
+
+def test_power_with_clusters_is_that_of_the_t_test_of_their_effects():
+    data = _sites(2000, np.random.default_rng(1))
+    effects = data.pivot_table("y", ["A", "site"], "B").diff(axis=1)["v"].groupby("A")
+    size = effects.mean().diff().iloc[1] / np.sqrt(effects.var().mean())
+    result = gi.power(gi.glm("y ~ A * B", data, cluster="site"), "A", "B", n=[100, 200])
+    expected = [stats.ncf.sf(stats.f.isf(0.05, 1, g - 2), 1, g - 2, size**2 * g / 4) for g in (10, 20)]
+    assert result.table["power"].tolist() == pytest.approx(expected, abs=0.002)
+    assert "10 and 20 clusters" in str(result)
+
+
+def test_power_says_what_it_counts():
+    data = _cohort()
+    grouped = data.groupby(["arm", "sex"], as_index=False)["died"].agg(["sum", "size"])
+    fit = gi.glm("cbind(sum, size - sum) ~ arm * sex", grouped, "binomial")
+    assert "a row holds 150 on average" in str(gi.power(fit, "arm", "sex", n=600))
+    text = str(gi.power(smf.phreg("years ~ arm * sex", data, status="died").fit(), "arm", "sex", n=600))
+    assert f"That is {data['died'].sum()} events" in text
+    assert "pilot" in text
+    with pytest.raises(gi.GlmInteractError, match="no column for arm"):
+        gi.power(fit, "arm", "sex", data={"sex": ["f", "m"]})

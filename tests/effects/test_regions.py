@@ -50,3 +50,12 @@ def test_a_pair_that_is_not_estimable_has_no_region(crossing):
 def test_a_bad_request_is_refused(crossing, arguments, options):
     with pytest.raises(gi.GlmInteractError):
         gi.johnson_neyman(gi.glm("y ~ A * x", crossing), *arguments, **options)
+
+
+def test_regions_beyond_one_arms_rows_say_so():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(20, 90, 300)
+    data = {"age": age, "treated": (age < 70) * rng.integers(0, 2, 300), "y": rng.normal(size=300)}
+    regions = gi.johnson_neyman(gi.glm("y ~ treated * age", data), "treated", "age")
+    for text in (str(regions), regions.explain()):
+        assert "where treated = 1. Beyond that" in " ".join(text.split())

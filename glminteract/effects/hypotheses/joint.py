@@ -12,6 +12,7 @@ from glminteract.diagnostics.estimability import FIXED, NOT_ESTIMABLE, SEPARATED
 from glminteract.effects.answer import Answer, join
 from glminteract.effects.description import Hypothesis
 from glminteract.effects.hypotheses.restrictions import independent_rows, tabulate_tests, why_separated
+from glminteract.effects.hypotheses.singular import nonlinear_test
 from glminteract.effects.tabulation import families, key_columns
 from glminteract.errors import GlmInteractError
 from glminteract.inference.likelihood.score import ScoreTests
@@ -73,4 +74,7 @@ def _test(answer: Answer, members: Array, null: float) -> Joint:
         values = values + functions.jacobian @ model.parameters.reshape(len(model.parameters), -1)
         separated = why_separated(model, functions)
     nulls = combinations.sum(axis=1) * null
-    return model.uncertainty.test(Restriction(functions, values - nulls[:, None], separated, null=nulls))
+    restriction = Restriction(functions, values - nulls[:, None], separated, null=nulls)
+    if functions.is_linear or separated or answer.query is None:
+        return model.uncertainty.test(restriction)
+    return nonlinear_test(model, restriction, list(dict.fromkeys([*answer.query.wrt, *answer.query.by])))

@@ -256,10 +256,12 @@ def tidy(
     table: pd.DataFrame, hide: Sequence[str] = (), withheld: str = "No standard error"
 ) -> tuple[pd.DataFrame, list[str]]:
     """Move a result table's reasons into footnotes, and leave out the columns that say nothing."""
-    explained = table.loc[table["reason"] != "", ["status", "reason"]].drop_duplicates()
-    notes = []
-    for status, reason in explained.head(MOST_REASONS).itertuples(index=False):
-        notes.append(f"{_STATUSES.get(status, withheld)}: {reason}.")
+    rows = table[table["reason"] != ""]
+    headings = pd.Series([_STATUSES.get(status, withheld) for status in rows["status"]], rows.index, object)
+    if "std_error" in rows:
+        headings[rows["std_error"].notna()] = "Incomplete"  # a test or an end of the interval is missing
+    explained = pd.DataFrame({"heading": headings, "reason": rows["reason"]}).drop_duplicates()
+    notes = [f"{heading}: {reason}." for heading, reason in explained.head(MOST_REASONS).itertuples(index=False)]
     hidden = set(hide)
     if len(explained) > MOST_REASONS:
         notes.append(f"The full table has {len(explained) - MOST_REASONS:,} more reasons, in its reason column.")

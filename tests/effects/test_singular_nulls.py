@@ -1,0 +1,54 @@
+"""Joint tests on the response scale, where an additive model makes the null hypothesis smaller than its rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import glminteract as gi
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame({name: rng.choice(list(levels), 1500) for name, levels in {"A": "abc", "B": "uvwx"}.items()})
+    data["x"], data["site"] = rng.normal(size=len(data)), rng.integers(0, 40, len(data))
+    data["time"] = rng.gamma(20, 1 / data["A"].map({"a": 1, "b": 2, "c": 4}))
+    data["z"] = rng.binomial(1, data["A"].map({"a": 0.2, "b": 0.5, "c": 0.8}))
+    return data
+
+
+def wald(fit, term):
+    return gi.anova(fit, term=term, test="wald", inference="classical").table[["statistic", "df", "p_value"]]
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("time ~ A + B", "gamma", {}),
+        ("time ~ 0 + B + A", "gamma", {}),
+        ("I(1 / time) ~ A + B + x", "gaussian", {}),
+        ("z ~ A * x + B", "binomial", {"cluster": "site"}),
+        ("z ~ A + B | site", "binomial", {}),
+    ],
+)
+def test_an_additive_interaction_is_no_stronger_than_its_weaker_effect(data, formula, family, options):
+    fit = gi.glm(formula, data, family, **options)
+    asked = {"scale": "response", "inference": "classical"}
+    for rows in (gi.interaction(fit, "A", "B", **asked), gi.compare(fit, "B", "A", **asked)):
+        np.testing.assert_allclose(rows.joint_test(by=[]).table[["statistic", "df", "p_value"]], wald(fit, "B"), 1e-5)
+
+
+def test_slopes_that_share_one_coefficient_have_one_df(data):
+    fit = gi.glm("z ~ A + x", data, "binomial")
+    test = gi.slopes(fit, "x", "A", scale="response", inference="classical").joint_test()
+    np.testing.assert_allclose(test.table[["statistic", "df", "p_value"]], wald(fit, "x"), rtol=1e-6)
+    assert "of x on the link scale" in str(test)
+
+
+def test_a_product_term_keeps_the_test_of_all_rows(data):
+    fit = gi.glm("z ~ A * B", data, "binomial")
+    rows = gi.interaction(fit, "A", "B", contrast="reference", scale="response", inference="classical")
+    estimates = rows.table["estimate"].to_numpy()
+    chi2 = estimates @ np.linalg.solve(rows.cov(), estimates)
+    assert rows.joint_test().table["p_value"][0] == pytest.approx(stats.chi2.sf(chi2, 6))
