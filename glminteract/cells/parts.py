@@ -183,7 +183,7 @@ class PanelPart(Part):
 def _products(panels: Array, weights: Array) -> Array:
     """Sum the weighted products of each two columns, per panel."""
     count, width, height = panels.shape
-    if width <= _SYMMETRIC_WIDTH:
+    if width <= _SYMMETRIC_WIDTH or weights.min() < 0:
         return (panels * weights[:, None]) @ panels.transpose(0, 2, 1)
     scaled = np.empty((count, width + -width % _VECTOR, height))
     np.multiply(panels, np.sqrt(weights)[:, None], out=scaled[:, :width])

@@ -136,6 +136,8 @@ class Family:
     def information_slope(self, eta: Array) -> Array:
         """Differentiate one discrete observation's information, slope^2 / variance, by the linear predictor."""
         mean, slope, bend = self.link.inverse(eta, 2)
+        if self.is_canonical:
+            return bend
         ratio = slope / self.variance(mean)
         return ratio * (2 * bend - ratio * slope * self.variance_slope(mean))
 

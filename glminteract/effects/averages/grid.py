@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from glminteract.arrays import CHUNK, Array, combinations, distinct, joint_code
+from glminteract.arrays import CHUNK, Array, combinations, distinct, joint_code, slices
 from glminteract.diagnostics.factors import Nesting, shape_of
 from glminteract.effects.description import Averaging
 from glminteract.formula.operands import NumberOperand
@@ -82,6 +82,18 @@ class Grid:
         nestings = [nesting for nesting in self.nestings if nesting.inner.name in kept]
         by = {name: values for name, values in self.by.items() if name in kept}
         return replace(self, by=by, layers=[layer for layer in layers if layer.values], nestings=nestings)
+
+    def pieces_with(self, is_wanted: Array) -> Iterator[tuple["Grid", Array]]:
+        """Yield grids that hold the marked rows at least cost, each with the numbers of its own rows."""
+        names = list(self.by)
+        rows = slices(self.shape, [axis for axis, name in enumerate(names) if name in self.selecting])
+        wanted = np.flatnonzero(is_wanted[rows].any(axis=1))  # the combinations of the variables that are set
+        if 2 * len(wanted) > len(rows):
+            yield self, np.arange(self.size)
+            return
+        for place in wanted:
+            setting = {name: self.by[name][places[place]] for name, places in self._setting.items()}
+            yield replace(self, by=self.by | setting, layers=self._background), rows[place]
 
     def _merged(self, layer: Layer) -> Layer:
         """Merge equal rows of a layer of factors."""

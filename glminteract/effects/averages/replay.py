@@ -38,14 +38,14 @@ class AveragesAt:
     wrt: Order
 
     def __call__(self, parameters: Array, needed: Array | None = None) -> tuple[Array, Pullback]:
-        points = self._points
-        if points is None:
-            return self._one_by_one(parameters)
         model, count = self.model, len(parameters)
         shape = (count, len(model.outcomes.levels or [None]), self.grid.size)
         is_needed: Array = np.ones((count, self.grid.size), bool)
         if needed is not None:
             is_needed = np.asarray(needed.reshape(shape).any(axis=1))
+        points = self._points
+        if points is None:
+            return self._one_by_one(parameters, is_needed)
         used = np.flatnonzero(is_needed.any(axis=0))
         users, is_user = _padded_lists(is_needed.T[used])
         stacked, shares = parameters[users], points.shares[used, None, :]
@@ -77,11 +77,17 @@ class AveragesAt:
 
         return values.reshape(count, -1), pullback
 
-    def _one_by_one(self, parameters: Array) -> tuple[Array, Pullback]:
-        results = [on_response_scale(self.model, self.grid, self.wrt, each) for each in parameters]
-        values = np.array([np.where(result.is_out_of_range, np.nan, result.values) for result in results])
-        jacobians = np.array([result.jacobian for result in results])
-        return values, lambda weights: np.einsum("br,brk->bk", weights, jacobians)
+    def _one_by_one(self, parameters: Array, is_needed: Array) -> tuple[Array, Pullback]:
+        values = np.zeros((len(parameters), len(self.model.outcomes.levels or [None]), self.grid.size))
+        jacobians = np.zeros((*values.shape, parameters.shape[1]))
+        for vector, own in enumerate(parameters):
+            for grid, rows in self.grid.pieces_with(is_needed[vector]):
+                result = on_response_scale(self.model, grid, self.wrt, own)
+                own_values = np.where(result.is_out_of_range, np.nan, result.values)
+                values[vector][:, rows] = own_values.reshape(-1, len(rows))
+                jacobians[vector][:, rows] = result.jacobian.reshape(-1, len(rows), len(own))
+        jacobians = jacobians.reshape(len(parameters), -1, parameters.shape[1])
+        return values.reshape(len(parameters), -1), lambda weights: np.einsum("br,brk->bk", weights, jacobians)
 
     @cached_property
     def _points(self) -> _Points | None:

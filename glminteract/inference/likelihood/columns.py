@@ -26,8 +26,12 @@ class Columns(ABC):
         """Return X'WX."""
 
     @abstractmethod
-    def variances(self, roots: Array) -> Array:
-        """Return the squared length of each row of X times a root."""
+    def cross_by_column(self, weights: Array) -> Array:
+        """Return X'WX again for each column of X, with the weights times that column."""
+
+    @abstractmethod
+    def variances(self, covariances: Array) -> Array:
+        """Return x'Cx for each row x."""
 
 
 class DenseColumns(Columns):
@@ -57,10 +61,15 @@ class DenseColumns(Columns):
         result[:, self._first, self._second] = result[:, self._second, self._first] = weights @ self._products
         return result
 
-    def variances(self, roots: Array) -> Array:
-        covariances = (roots @ roots.transpose(0, 2, 1))[:, self._first, self._second]
-        covariances[:, self._first != self._second] *= 2
-        return covariances @ self._products.T
+    def cross_by_column(self, weights: Array) -> Array:
+        count, width = len(weights), self._matrix.shape[1]
+        products = weights[:, None, :] * self._matrix.T
+        return self.cross(products.reshape(count * width, -1)).reshape(count, width, width, width)
+
+    def variances(self, covariances: Array) -> Array:
+        halves = covariances[:, self._first, self._second]
+        halves[:, self._first != self._second] *= 2
+        return halves @ self._products.T
 
 
 class CellColumns(Columns):
@@ -78,5 +87,10 @@ class CellColumns(Columns):
     def cross(self, weights: Array) -> Array:
         return np.array([cross(self._matrix, self._cells.moments(each), self._matrix) for each in weights])
 
-    def variances(self, roots: Array) -> Array:
+    def cross_by_column(self, weights: Array) -> Array:
+        return np.stack([self.cross(weights * self._cells.times(column)) for column in self._matrix.T], axis=1)
+
+    def variances(self, covariances: Array) -> Array:
+        values, vectors = np.linalg.eigh(covariances)
+        roots = vectors * np.sqrt(values[:, None, :])
         return np.array([slot_variances(self._cells, self._matrix @ root) for root in roots])

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from glminteract.arrays import Array
 from glminteract.fitting.families import Family
@@ -62,8 +61,8 @@ class Surface:
         """Return the gradient and the observed information."""
         return self.expand(points)
 
-    def excess(self, points: Array, decrements: Array) -> Array:
-        """Return what the squared statistic adds to the score's, given the score's decrement."""
+    def excess(self, points: Array, informations: Array, decrements: Array) -> Array:
+        """Return what the squared statistic adds to the score's, given the score's information and decrement."""
         return np.zeros(len(points))
 
 
@@ -115,7 +114,7 @@ class LikelihoodSurface(Surface):
     def _log_densities(self, eta: Array) -> Array:
         family, y = self.family, self.y
         if (family.kind, family.link.name) == ("binomial", "logit"):
-            return y * eta + special.log_expit(-eta)
+            return y * eta - np.maximum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
         mean = self._means(eta, 1)[0]
         logarithm = eta if family.link.name == "log" else np.log(np.maximum(mean, _TINY))
         if family.kind == "binomial":
@@ -141,7 +140,9 @@ class LikelihoodSurface(Surface):
         return self.y * complement - (1 - self.y) * mean, np.where(variance < _TINY, np.inf, variance)
 
     def expand(self, points: Array) -> tuple[Array, Array]:
-        eta = self.predictor(points)
+        return self._expand(points, self.predictor(points))
+
+    def _expand(self, points: Array, eta: Array) -> tuple[Array, Array]:
         mean, slope = self._means(eta, 1)
         if self.family.is_canonical:
             return self._totals(points, self.weights * (self.y - mean), self.weights * slope)
@@ -150,9 +151,9 @@ class LikelihoodSurface(Surface):
         return self._totals(points, scaled * residual, scaled * slope)
 
     def bend(self, points: Array) -> tuple[Array, Array]:
-        if self.family.is_canonical:
-            return self.expand(points)
         eta = self.predictor(points)
+        if self.family.is_canonical:
+            return self._expand(points, eta)
         mean, slope, bend = self._means(eta, 2)
         residual, variance = self._residuals(eta, mean)
         scaled = self.weights * slope / variance
@@ -162,28 +163,59 @@ class LikelihoodSurface(Surface):
 
 @dataclass(frozen=True, eq=False)
 class PenalisedSurface(LikelihoodSurface):
-    """The likelihood times Jeffreys' prior. Its statistic is the root of the fall from the maximum."""
+    """The likelihood times Jeffreys' prior. Its statistic is the root of the fall from the maximum.
+
+    The prior adds half the log of det I, where I = X'WX. Let C be the inverse of I, v = x'Cx each slot's variance, and
+    w' and w'' the derivatives of its weight by its predictor. The log's gradient is X'(v w'). Its second derivative
+    is X' diag(v w'') X, less the traces of C I_j C I_k, where I_j is the derivative of I by coordinate j.
+    """
 
     def height(self, points: Array) -> Array:
-        return super().height(points) + np.linalg.slogdet(super().expand(points)[1])[1] / 2
+        return self._height(points, super().expand(points)[1])
+
+    def _height(self, points: Array, informations: Array) -> Array:
+        return super().height(points) + np.linalg.slogdet(informations)[1] / 2
 
     def expand(self, points: Array) -> tuple[Array, Array]:
-        gradient, information = super().expand(points)
-        values, vectors = np.linalg.eigh(made_finite(information)[0])
-        variances = self.columns.variances(vectors / np.sqrt(values[:, None, :]))
-        slopes = self.weights * self.family.information_slope(self.predictor(points))
-        return gradient + self.columns.sums(variances * slopes) / 2, information
+        eta = self.predictor(points)
+        gradient, information = self._expand(points, eta)
+        variances = self.columns.variances(self._inverses(information))
+        return gradient + self.columns.sums(variances * self._weight_slopes(eta)) / 2, information
 
     def bend(self, points: Array) -> tuple[Array, Array]:
-        gradient, second = differenced(lambda moved: self.expand(moved)[0], points)
-        return gradient, -second
+        gradient, curvature = super().bend(points)
+        eta, information = self.predictor(points), curvature
+        if not self.family.is_canonical:
+            information = self._expand(points, eta)[1]
+        covariance, slopes = self._inverses(information), self._weight_slopes(eta)
+        variances = self.columns.variances(covariance)
+        bends = (self._weight_slopes(eta + _DIFFERENCE) - slopes) / _DIFFERENCE
+        changes = covariance[:, None] @ self.columns.cross_by_column(slopes)
+        shape = (len(points), self.rank, -1)
+        traces = changes.reshape(shape) @ changes.transpose(0, 1, 3, 2).reshape(shape).transpose(0, 2, 1)
+        second = self.columns.cross(variances * bends) - traces
+        return gradient + self.columns.sums(variances * slopes) / 2, curvature - second / 2
+
+    def _inverses(self, informations: Array) -> Array:
+        return solve_all(made_finite(informations)[0], np.eye(self.rank)[None])
+
+    def _weight_slopes(self, eta: Array) -> Array:
+        return self.weights * self.family.information_slope(eta)
 
     @cached_property
     def _peak(self) -> float:
         return float(self.height(np.zeros((1, self.rank)))[0])
 
-    def excess(self, points: Array, decrements: Array) -> Array:
-        return 2 * (self._peak - self.height(points)) - decrements
+    def excess(self, points: Array, informations: Array, decrements: Array) -> Array:
+        return 2 * (self._peak - self._height(points, informations)) - decrements
+
+
+def solve_all(matrices: Array, right: Array) -> Array:
+    """Solve a batch of systems, whose matrices are finite."""
+    try:
+        return np.linalg.solve(matrices, right)
+    except np.linalg.LinAlgError:  # one of them is singular to the last bit
+        return np.linalg.pinv(matrices) @ right
 
 
 def made_finite(matrices: Array) -> tuple[Array, Array]:

@@ -61,7 +61,8 @@ def joint_statistic(surface: Surface, functions: Functions, null: Array | float)
 
 def _read(targets: Targets, points: Array, whitener: Array, forces: Array) -> tuple[float, int]:
     gradients = whitener.T @ _jacobian(targets, points[0])
-    covariance = gradients @ np.linalg.solve(targets.surface.expand(points)[1][0], gradients.T)
+    informations = targets.surface.expand(points)[1]
+    covariance = gradients @ np.linalg.solve(informations[0], gradients.T)
     variances, score = np.linalg.eigvalsh(covariance), forces @ covariance @ forces
     df = np.sum((variances > 1 / _INFORMATIVE) & (variances < _INFORMATIVE))
-    return max(float(score + targets.surface.excess(points, score)[0]), 0), int(df)
+    return max(float(score + targets.surface.excess(points, informations, score)[0]), 0), int(df)

@@ -64,9 +64,10 @@ class _Springs:
         """Return the rows' values, their statistics and their standard errors, at the springs' maxima."""
         surface = self.targets.surface
         values, gradients = self.standardized(points, np.arange(len(points)))
-        (along,) = solve_each(surface.expand(points)[1], gradients)
+        informations = surface.expand(points)[1]
+        (along,) = solve_each(informations, gradients)
         variances, forces = dots(gradients, along), self.stiffness * (values - self.anchors)
-        statistics = signed_root(forces, variances, surface.excess(points, forces**2 * variances))
+        statistics = signed_root(forces, variances, surface.excess(points, informations, forces**2 * variances))
         return values, statistics, np.sqrt(variances)
 
 
@@ -200,7 +201,7 @@ def _whole_statistics(surface: Surface, points: Array) -> Array:
     """Test the points themselves. If one at which a row is 0 / 0 is not rejected, no value of the row is."""
     scores, informations = surface.expand(points)
     decrements = dots(scores, solve_each(informations, scores)[0])
-    return np.sqrt(decrements + surface.excess(points, decrements))
+    return np.sqrt(decrements + surface.excess(points, informations, decrements))
 
 
 def _levels_off(values: Array, statistics: Array, last_values: Array, last_statistics: Array, gaps: Array) -> Array:

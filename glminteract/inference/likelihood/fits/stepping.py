@@ -15,7 +15,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.inference.likelihood.fits.targets import Targets
-from glminteract.inference.likelihood.surfaces import made_finite
+from glminteract.inference.likelihood.surfaces import made_finite, solve_all
 
 _MAX_STEPS = 25
 _MEMORY = 3  # older steps mislead where the row bends
@@ -39,11 +39,7 @@ class Goals:
 def solve_each(matrices: Array, *vectors: Array) -> Array:
     """Solve a batch of systems for each of some right-hand sides. A matrix that is not finite gives NaN."""
     matrices, is_valid = made_finite(matrices)
-    right = np.stack(vectors, axis=2)
-    try:
-        solutions = np.linalg.solve(matrices, right)
-    except np.linalg.LinAlgError:  # one of them is singular to the last bit
-        solutions = np.linalg.pinv(matrices) @ right
+    solutions = solve_all(matrices, np.stack(vectors, axis=2))
     solutions[~is_valid] = np.nan
     return solutions.transpose(2, 0, 1)
 
@@ -101,7 +97,7 @@ def _step(targets: Targets, goals: Goals, points: Array, frozen: Array) -> tuple
         information += projector
     free, along = solve_each(information, score, gradients)
     variances, unconstrained = dots(gradients, along), values + dots(gradients, free)
-    excess = surface.excess(points, dots(score, free))
+    excess = surface.excess(points, information, dots(score, free))
     if goals.are_statistics:
         multipliers = np.sign(goals.values) * np.sqrt(np.maximum(goals.values**2 - excess, 0) / variances)
         results = unconstrained - multipliers * variances
