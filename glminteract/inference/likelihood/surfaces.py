@@ -23,6 +23,7 @@ _MIRRORS = {
     name: Link(LINKS[mirror]())
     for name, mirror in {"probit": "probit", "cauchit": "cauchit", "cloglog": "loglog", "loglog": "cloglog"}.items()
 }
+_LOOSE = 0.02  # the variance of a linear predictor that rests on fifty events
 _RIDGE = 1e-13  # outweighs the rounding of an information near the identity, so that it can be inverted
 
 
@@ -46,6 +47,11 @@ class Surface:
     def stages(self) -> Sequence[tuple["Surface", float]]:
         """Surfaces with softer barriers, and their strengths, to climb in turn before this one."""
         return []
+
+    @cached_property
+    def loose(self) -> Array:
+        """Orthonormal directions in which a step of one standard error may move a linear predictor far."""
+        return np.eye(self.rank)
 
     def parameters(self, points: Array) -> Array:
         return self.origin + points @ self.root.T
@@ -86,6 +92,14 @@ class LikelihoodSurface(Surface):
     @property
     def stages(self) -> Sequence[tuple[Surface, float]]:
         return [(replace(self, y=y), barrier) for barrier, y in self.softened.items()]
+
+    @cached_property
+    def loose(self) -> Array:
+        information = self.family.working(self.eta, self.y, self.weights)[0]
+        variances = self.columns.variances(np.eye(self.rank)[None])
+        # Along each axis, the variance of the slots' predictors, averaged by their share in its information.
+        averages, axes = np.linalg.eigh(self.columns.cross(information * variances)[0])
+        return axes[:, averages > _LOOSE]
 
     def predictor(self, points: Array) -> Array:
         return self.eta + self.columns.times(points)
@@ -224,10 +238,17 @@ def made_finite(matrices: Array) -> tuple[Array, Array]:
     return np.where(is_valid[:, None, None], matrices, np.eye(matrices.shape[1])), is_valid
 
 
-def differenced(gradient: Callable[[Array], Array], points: Array) -> tuple[Array, Array]:
-    """Return a gradient at the points, and its derivative. It is called with rank + 1 neighbours of each in turn."""
-    count, rank = points.shape
-    neighbours = points[:, None, :] + _DIFFERENCE * np.eye(rank + 1, rank, -1)
-    gradients = gradient(neighbours.reshape(-1, rank)).reshape(count, rank + 1, rank)
-    second = (gradients[:, 1:] - gradients[:, :1]) / _DIFFERENCE
-    return gradients[:, 0], (second + second.transpose(0, 2, 1)) / 2
+def differenced(
+    function: Callable[[Array, Array], tuple[Array, Array]], points: Array, fits: Array, directions: Array
+) -> tuple[Array, Array, Array]:
+    """Return the values, gradients and second derivatives of a function that gives the first two at each fit's point.
+
+    The gradient is differenced along some orthonormal directions. The curvature within the others is taken as 0.
+    """
+    (count, rank), n_neighbours = points.shape, directions.shape[1] + 1
+    neighbours = points[:, None, :] + _DIFFERENCE * np.vstack([np.zeros(rank), directions.T])
+    values, gradients = function(neighbours.reshape(-1, rank), np.repeat(fits, n_neighbours))
+    gradients = gradients.reshape(count, n_neighbours, rank)
+    second = directions @ (gradients[:, 1:] - gradients[:, :1]) / _DIFFERENCE
+    second -= second @ directions @ directions.T / 2  # or the sum below would hold that block twice
+    return values[::n_neighbours], gradients[:, 0], second + second.transpose(0, 2, 1)

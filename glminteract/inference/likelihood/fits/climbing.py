@@ -4,17 +4,10 @@ Along each eigenvector of the curvature the step is Newton's, unless that is lon
 is negative. The step then goes to the radius. That is how a mean leaves its bound, where every slope is tiny.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import TypeAlias
-
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.inference.likelihood.surfaces import Surface, differenced, made_finite
-
-# Given points, and the fit that each belongs to, a penalty returns its values and its gradients.
-Penalty: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+from glminteract.inference.likelihood.surfaces import Surface, made_finite
 
 _MAX_STEPS = 60
 _FIRST_RADIUS = 2.0  # in standard errors
@@ -26,8 +19,16 @@ _ROUNDING = 1e-13  # of the height
 _TINY = 1e-300
 
 
-def no_penalty(points: Array, fits: Array) -> tuple[Array, Array]:
-    return np.zeros(len(points)), np.zeros(points.shape)
+class Penalty:
+    """What is taken from the surface at some points, given the fit that each belongs to. This one takes nothing."""
+
+    def height(self, points: Array, fits: Array) -> Array:
+        return np.zeros(len(points))
+
+    def bend(self, points: Array, fits: Array) -> tuple[Array, Array]:
+        """Return the gradient and the second derivative."""
+        count, rank = points.shape
+        return np.zeros((count, rank)), np.zeros((count, rank, rank))
 
 
 def climb(surface: Surface, penalty: Penalty, points: Array) -> tuple[Array, Array]:
@@ -41,14 +42,14 @@ def climb(surface: Surface, penalty: Penalty, points: Array) -> tuple[Array, Arr
 def _climb(surface: Surface, penalty: Penalty, points: Array, goal: float) -> Array:
     """Move the points until they promise less than this gain, and return what they last promised."""
     active = np.arange(len(points))
-    heights = surface.height(points) - penalty(points, active)[0]
+    heights = surface.height(points) - penalty.height(points, active)
     radii, gains = np.full(len(points), _FIRST_RADIUS), np.full(len(points), np.inf)
     for _ in range(_MAX_STEPS):
         slopes, curvatures, axes = _local_shape(surface, penalty, points[active], active)
         lengths = slopes / np.maximum(curvatures, np.abs(slopes) / radii[active, None] + _TINY)
         promised = np.sum(lengths * (slopes - curvatures * lengths / 2), axis=1)
         trials = points[active] + (axes @ lengths[:, :, None])[:, :, 0]
-        trial_heights = surface.height(trials) - penalty(trials, active)[0]
+        trial_heights = surface.height(trials) - penalty.height(trials, active)
         rounding = _ROUNDING * (1 + np.abs(heights[active]))
         gained = trial_heights - heights[active] + rounding
 
@@ -67,13 +68,9 @@ def _climb(surface: Surface, penalty: Penalty, points: Array, goal: float) -> Ar
 def _local_shape(surface: Surface, penalty: Penalty, points: Array, fits: Array) -> tuple[Array, Array, Array]:
     """Return the slope and the curvature along each principal axis, and those axes."""
     gradient, curvature = surface.bend(points)
-    pull, stiffness = differenced(partial(_gradient, penalty, np.repeat(fits, surface.rank + 1)), points)
+    pull, stiffness = penalty.bend(points, fits)
     curvature, is_valid = made_finite(curvature + stiffness)
     curvatures, axes = np.linalg.eigh(curvature)
     slopes = ((gradient - pull)[:, None, :] @ axes)[:, 0]
     slopes[~is_valid] = np.nan
     return slopes, curvatures, axes
-
-
-def _gradient(penalty: Penalty, fits: Array, points: Array) -> Array:
-    return penalty(points, fits)[1]

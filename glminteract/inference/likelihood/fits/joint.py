@@ -9,9 +9,9 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.inference.functions import Functions
-from glminteract.inference.likelihood.fits.climbing import climb
+from glminteract.inference.likelihood.fits.climbing import Penalty, climb
 from glminteract.inference.likelihood.fits.targets import Targets
-from glminteract.inference.likelihood.surfaces import Surface
+from glminteract.inference.likelihood.surfaces import Surface, differenced
 
 _FIRST_STIFFNESS, _MOST_STIFFNESS = 30.0, 3e4
 _MAX_ROUNDS = 40
@@ -20,14 +20,20 @@ _INFORMATIVE = 1e5  # a row whose variance changes by more than this factor rest
 
 
 @dataclass(frozen=True)
-class _Springs:
+class _Springs(Penalty):
     targets: Targets
     null: Array
     whitener: Array  # makes the rows independent, with unit variance at the origin
     forces: Array
     stiffness: float
 
-    def __call__(self, points: Array, fits: Array) -> tuple[Array, Array]:
+    def height(self, points: Array, fits: Array) -> Array:
+        return self._energy(points, fits)[0]
+
+    def bend(self, points: Array, fits: Array) -> tuple[Array, Array]:
+        return differenced(self._energy, points, fits, np.eye(points.shape[1]))[1:]
+
+    def _energy(self, points: Array, fits: Array) -> tuple[Array, Array]:
         values, pullback = self.targets.together(points)
         stretch = (values - self.null) @ self.whitener + self.forces / self.stiffness
         return self.stiffness * np.sum(stretch**2, axis=1) / 2, pullback(self.stiffness * stretch @ self.whitener.T)

@@ -7,6 +7,9 @@ finds a null value or a critical one. An anchor that runs away shows that an int
 
 Rows are measured from their value at the origin, in their standard errors there. The search for a bound may go
 far, so there the measure turns logarithmic.
+
+A row's curvature only guides the steps, and costs an evaluation for each direction. In a large sample that is dear,
+and nearly all of it lies in the few directions that rest on few events. So the first attempt looks at those alone.
 """
 
 from dataclasses import dataclass
@@ -15,10 +18,10 @@ from typing import NamedTuple
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.inference.likelihood.fits.climbing import climb
+from glminteract.inference.likelihood.fits.climbing import Penalty, climb
 from glminteract.inference.likelihood.fits.stepping import Goals, dots, signed_root, solve_each
 from glminteract.inference.likelihood.fits.targets import Targets
-from glminteract.inference.likelihood.surfaces import Surface
+from glminteract.inference.likelihood.surfaces import Surface, differenced
 
 _STIFFNESSES = (30.0, 2000.0)  # a soft spring is climbed quickly, but may jump where the profile is not concave
 _MAX_ANCHORS = 60
@@ -38,12 +41,13 @@ _CERTAIN = 39.0  # beyond this statistic, a p-value underflows to 0
 
 
 @dataclass(frozen=True)
-class _Springs:
+class _Springs(Penalty):
     targets: Targets
     rows: Array
     anchors: Array
     stiffness: float
     is_logarithmic: bool
+    directions: Array  # those in which the rows' curvature is allowed for
 
     def standardized(self, points: Array, fits: Array) -> tuple[Array, Array]:
         rows = self.rows[fits]
@@ -55,10 +59,15 @@ class _Springs:
             values = _LINEAR * np.arcsinh(values / _LINEAR)
         return values, gradients / errors[:, None]
 
-    def __call__(self, points: Array, fits: Array) -> tuple[Array, Array]:
-        values, gradients = self.standardized(points, fits)
-        stretch = values - self.anchors[fits]
-        return self.stiffness * stretch**2 / 2, self.stiffness * stretch[:, None] * gradients
+    def height(self, points: Array, fits: Array) -> Array:
+        stretch = self.standardized(points, fits)[0] - self.anchors[fits]
+        return self.stiffness * stretch**2 / 2
+
+    def bend(self, points: Array, fits: Array) -> tuple[Array, Array]:
+        values, gradients, seconds = differenced(self.standardized, points, fits, self.directions)
+        forces = self.stiffness * (values - self.anchors[fits])
+        along = self.stiffness * gradients[:, :, None] * gradients[:, None, :]
+        return forces[:, None] * gradients, along + forces[:, None, None] * seconds
 
     def read(self, points: Array) -> tuple[Array, Array, Array]:
         """Return the rows' values, their statistics and their standard errors, at the springs' maxima."""
@@ -109,14 +118,18 @@ class _Search:
 def by_pulling(targets: Targets, goals: Goals) -> Array:
     """Return each fit's statistic or bound, or NaN if it failed."""
     results = np.full(len(goals.rows), np.nan)
-    for stiffness in _STIFFNESSES:
+    surface = targets.surface
+    attempts = [(stiffness, np.eye(surface.rank)) for stiffness in _STIFFNESSES]
+    if not targets.functions.is_linear and 2 * surface.loose.shape[1] < surface.rank:
+        attempts.insert(0, (_STIFFNESSES[0], surface.loose))
+    for stiffness, directions in attempts:
         left = np.flatnonzero(np.isnan(results))
         if len(left):
-            results[left] = _pull(targets, goals.take(left), stiffness)
+            results[left] = _pull(targets, goals.take(left), stiffness, directions)
     return results
 
 
-def _pull(targets: Targets, goals: Goals, stiffness: float) -> Array:
+def _pull(targets: Targets, goals: Goals, stiffness: float, directions: Array) -> Array:
     count = len(goals.rows)
     kind = _ToBounds if goals.are_statistics else _ToNulls
     quest = kind(targets, goals)
@@ -124,7 +137,8 @@ def _pull(targets: Targets, goals: Goals, stiffness: float) -> Array:
     points, results = np.zeros((count, targets.surface.rank)), np.full(count, np.nan)
     active, strikes = np.arange(count), np.zeros(count)
     for _ in range(_MAX_ANCHORS):
-        springs = _Springs(targets, goals.rows[active], search.guesses[active], stiffness, goals.are_statistics)
+        rows, anchors = goals.rows[active], search.guesses[active]
+        springs = _Springs(targets, rows, anchors, stiffness, goals.are_statistics, directions)
         points[active], converged = climb(targets.surface, springs, points[active])
         verdict = quest.judge(active, springs, points[active], converged)
         search.advance(active, verdict.gaps, verdict.longest)

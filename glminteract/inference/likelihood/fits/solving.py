@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from glminteract.arrays import Array
 from glminteract.inference.functions import Functions
-from glminteract.inference.likelihood.fits.climbing import climb, no_penalty
+from glminteract.inference.likelihood.fits.climbing import Penalty, climb
 from glminteract.inference.likelihood.fits.pulling import by_pulling
 from glminteract.inference.likelihood.fits.stepping import Goals, by_steps, solve_each
 from glminteract.inference.likelihood.fits.targets import Targets
@@ -38,7 +38,7 @@ class Solver:
         origin = np.zeros((1, self.surface.rank))
         if not self.has_barrier:
             return origin[0], origin[:0].T
-        summit = climb(self.surface, no_penalty, origin)[0]
+        summit = climb(self.surface, Penalty(), origin)[0]
         informations, directions = np.linalg.eigh(self.surface.expand(summit)[1][0])
         return summit[0], directions[:, informations < SEPARATED_INFORMATION]
 
@@ -102,8 +102,7 @@ class Solver:
 
 def _are_maxima(targets: Targets, rows: Array, points: Array, multipliers: Array) -> Array:
     """Tell maxima from saddles. Jeffreys' prior makes those in small samples, and accelerated steps settle on them."""
-    repeated = np.repeat(rows, targets.surface.rank + 1)
-    gradients, bends = differenced(lambda moved: targets.each(moved, repeated)[1], points)
+    _, gradients, bends = differenced(targets.each, points, rows, np.eye(targets.surface.rank))
     units = gradients / np.linalg.norm(gradients, axis=1, keepdims=True)
     curvature = targets.surface.bend(points)[1] + multipliers[:, None, None] * bends
     curvature, is_valid = made_finite(curvature + _RIGID * units[:, :, None] * units[:, None, :])
