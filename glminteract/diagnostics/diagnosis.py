@@ -61,6 +61,11 @@ class Diagnosis:
         return self.rows.design
 
     @property
+    def n_rows(self) -> int:
+        """The number of rows in the data, of which `rows` may be only the witnesses."""
+        return len(self.rows)
+
+    @property
     def is_deficient(self) -> bool:
         return self.basis.rank < len(self.design.columns)
 
@@ -97,7 +102,7 @@ class Diagnosis:
         df = self.df_resid
         if df <= 0:
             return False
-        if outcome.is_binomial and self.cells.is_collapsed and np.count_nonzero(outcome.weights) == len(self.rows):
+        if outcome.is_binomial and self.cells.is_collapsed and np.count_nonzero(outcome.weights) == self.n_rows:
             chance = _DOUBT_OF_A_TABLE  # each row is a cell of its own
         least = max(dispersion * df, special.chdtri(df, chance))
         return bool(outcome.pearson() > least and outcome.pearson() - outcome.sparseness() > least)

@@ -18,6 +18,7 @@ import numpy as np
 from glminteract.arrays import Array, Matrix
 from glminteract.cells.basis import Basis, find_basis, restrict
 from glminteract.cells.triangles import invert_upper
+from glminteract.diagnostics.separated_effects import separated_by_effects
 from glminteract.diagnostics.separation import Separation, describe_separation, find_separated
 from glminteract.fitting.boundary import ObservedLikelihood, approach_boundary
 from glminteract.fitting.problem import Problem
@@ -107,7 +108,7 @@ def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solut
 def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
     active = basis
     if basis.units is not None and any(problem.family.escapes):
-        sides = _alike_units(problem)
+        sides = separated_by_effects(problem.cells, basis, _sides_at_bounds(problem), problem.weights > 0)
         if sides.any():
             problem = problem.without(sides)
             active = restrict(problem.cells, basis, problem.weights)
@@ -125,14 +126,13 @@ def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
     return Solution(problem, basis, active, gamma, point.cholesky, point.converged and point.is_exact, iterations)
 
 
-def _alike_units(problem: Problem) -> Array:
-    """Give their side to the slots of each unit whose responses all lie on one bound, which needs no search."""
-    units, has_weight = problem.cells.anchor, problem.weights > 0
-    sides = np.zeros(units.n_cells, np.int8)
+def _sides_at_bounds(problem: Problem) -> Array:
+    """Give each slot the side that its linear predictor could run to, which is 0 unless its response is on a bound."""
+    sides = np.zeros(len(problem.y), np.int8)
     for bound, side in enumerate(problem.family.escapes):
         if side:
-            sides[units.totals(has_weight & (problem.y != bound)) == 0] = side
-    return units.spread(sides) * has_weight
+            sides += np.int8(side) * (problem.y == bound)
+    return sides
 
 
 def _maximize(problem: Problem, basis: Basis, start: Array | None) -> tuple[Point, int, Array | None]:

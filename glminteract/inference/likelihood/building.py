@@ -22,7 +22,7 @@ from glminteract.fitting.problem import Problem
 from glminteract.fitting.scoring import Likelihood, first_point, iterate
 from glminteract.fitting.solver import Solution
 from glminteract.inference.likelihood.columns import CellColumns, Columns, DenseColumns
-from glminteract.inference.likelihood.surfaces import LikelihoodSurface, PenalisedSurface
+from glminteract.inference.likelihood.surfaces import LikelihoodSurface, PenalisedSurface, Surface
 
 BARRIER = 1e-7  # the share of the added events that is kept
 _STAGES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # where the link reaches the bound, steps would jam against a hard wall
@@ -30,15 +30,13 @@ STILL = 1 / 2000  # a linear predictor of less variance moves too little to chan
 
 
 @singledispatch
-def surface_at(solution: Solution, dispersion: float, *, may_summarize: bool = False) -> LikelihoodSurface:
+def surface_at(solution: Solution, dispersion: float, *, may_summarize: bool = False) -> Surface:
     """Return the likelihood around its maximum, divided by the dispersion."""
     return surface_around(solution, solution.problem.y, {}, dispersion, may_summarize)
 
 
 @singledispatch
-def barrier_surface(
-    problem: Problem, solution: Solution, dispersion: float, *, may_summarize: bool = False
-) -> LikelihoodSurface:
+def barrier_surface(problem: Problem, solution: Solution, dispersion: float, *, may_summarize: bool = False) -> Surface:
     """Return the likelihood of all slots, separated or not."""
     basis = solution.basis
     pull = barrier_pull(problem, basis.working @ invert_upper(basis.cholesky))

@@ -15,11 +15,12 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.inference.likelihood.fits.targets import Targets
-from glminteract.inference.likelihood.surfaces import made_finite, solve_all
+from glminteract.inference.likelihood.surfaces import Surface, made_finite, solve_all
 
 _MAX_STEPS = 25
 _MEMORY = 3  # older steps mislead where the row bends
 _SETTLED = 1e-6  # a step, in standard errors, after which a result has about seven digits
+_MISSED = 0.01  # of a row's standard error; a fit that has settled misses its null value by far less
 _LONGEST = 3.0  # in standard errors: the first limit on a step, which is halved whenever the steps grow
 _RIDGE = 1e-9  # lets dependent steps be mixed
 
@@ -59,12 +60,16 @@ def by_steps(targets: Targets, goals: Goals, start: Array, frozen: Array) -> tup
     The fits do not move along the columns of `frozen`.
     """
     count = len(goals.rows)
-    results, multipliers = np.full((2, count), np.nan)
+    results, multipliers, reached = np.full((3, count), np.nan)
     points, active = np.tile(start, (count, 1)), np.arange(count)
     recent: deque[Array] = deque(maxlen=_MEMORY + 1)  # each holds points and their steps
     longest, previous = np.full(count, _LONGEST), np.full(count, np.inf)
     for number in range(_MAX_STEPS):
-        steps, results_now, multipliers[active] = _step(targets, goals.take(active), points[active], frozen)
+        own = goals.take(active)
+        reached[active], gradients = targets.each(points[active], own.rows)
+        steps, results_now, multipliers[active] = _step(
+            targets.surface, own, points[active], reached[active], gradients, frozen
+        )
         lengths = np.sqrt(dots(steps, steps))
         if number == 0:
             longest = np.fmax(longest, lengths / 2)
@@ -83,14 +88,17 @@ def by_steps(targets: Targets, goals: Goals, start: Array, frozen: Array) -> tup
     if goals.are_statistics:  # a step may have jumped over a pole, as of a ratio
         estimates = targets.each(np.tile(start, (count, 1)), goals.rows)[0]
         results[(results - estimates) * goals.values > 0] = np.nan
+    else:  # steps also vanish at a pole, far from the null value
+        errors = np.linalg.norm(targets.at_origin[1], axis=1)[goals.rows]
+        results[np.abs(reached - goals.values) > _MISSED * errors] = np.nan
     return results, points, multipliers
 
 
-def _step(targets: Targets, goals: Goals, points: Array, frozen: Array) -> tuple[Array, Array, Array]:
+def _step(
+    surface: Surface, goals: Goals, points: Array, values: Array, gradients: Array, frozen: Array
+) -> tuple[Array, Array, Array]:
     """Return the step, the statistic or bound that it leads to, and the multiplier."""
-    surface = targets.surface
     score, information = surface.expand(points)
-    values, gradients = targets.each(points, goals.rows)
     if frozen.size:
         projector = frozen @ frozen.T
         score, gradients = score - score @ projector, gradients - gradients @ projector
