@@ -52,9 +52,9 @@ def occurring(codes: Array, size: int) -> Array:
     """Mark the codes below `size` that occur. A code of -1 marks nothing."""
     seen = np.zeros(size + 1, bool)
     sample = codes[:: len(codes) // max(64 * size, 10_000) + 1]
-    seen[sample] = True
+    seen[sample.astype(np.intp, copy=False)] = True  # indexing converts narrow integers far more slowly
     if len(sample) < len(codes) and not seen[:size].all():  # the sample nearly always shows every code
-        seen[codes] = True
+        seen[codes.astype(np.intp, copy=False)] = True
     return seen[:size]
 
 

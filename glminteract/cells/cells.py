@@ -126,7 +126,8 @@ class Cells:
         shape = Plan(tuple(factors)).sizes
         for part, levels in zip(self.parts, self._levels, strict=True):
             if set(factors) <= levels.keys():  # this part's cells are fine enough, and far fewer than the slots
-                return _sum_by([levels[factor] for factor in factors], shape, part.totals(values))
+                totals = part.own_moments[:, 0, 0] if values is self.weights else part.totals(values)
+                return _sum_by([levels[factor] for factor in factors], shape, totals)
         by_slot: dict[Variable, Array] = {}
         for part, levels in zip(self.parts, self._levels, strict=True):
             by_slot |= {factor: part.spread(levels[factor]) for factor in factors if factor in levels}

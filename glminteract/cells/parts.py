@@ -29,6 +29,7 @@ _WELL_CONDITIONED = 0.05  # a triangle of correlations with a larger determinant
 _SYMMETRIC_WIDTH = 8  # above it, a symmetric product saves more than the roots of the weights cost
 _VECTOR = 4  # columns that BLAS takes at once: 31 cost a third more than 32
 _TALLEST = 1024  # slots in a panel, which then stays in the cache
+_N_HEIGHTS = 24  # that are tried, evenly spaced in their logarithm
 _PANEL_COST = 12  # the overhead of a panel, in slots
 
 
@@ -47,8 +48,8 @@ class Part:
             raise GlmInteractError("A term's values are too large to square. Change their units.")
         mean_products = moments / moments[:, :1, :1]
         size = np.sqrt(np.diagonal(mean_products, axis1=1, axis2=2))
-        units = np.where(size > 0, size, 1)
-        correlations = mean_products / units[:, :, None] / units[:, None, :]
+        scales = np.where(size > 0, size, 1)
+        correlations = mean_products / scales[:, :, None] / scales[:, None, :]
         numeric = np.arange(1, self.width)
         correlations[:, numeric, numeric] = 1 + _RIDGE * self.width  # any invertible triangle is exact
         triangle = np.linalg.cholesky(correlations)
@@ -57,7 +58,7 @@ class Part:
             self.triangle = np.broadcast_to(np.eye(self.width), moments.shape)
             self.own_moments = moments
         else:
-            self.triangle = triangle * units[:, :, None]
+            self.triangle = triangle * scales[:, :, None]
             self._substitute()
             self.own_moments = self.moments(weights)
 
@@ -194,7 +195,7 @@ def _products(panels: Array, weights: Array) -> Array:
 def _best_height(counts: Array) -> int:
     """Choose the panels' height. Tall ones need more padding, and short ones more overhead."""
     tallest = min(counts.mean(), _TALLEST)
-    heights = np.ceil(tallest ** (np.arange(24) / 23)).astype(int)
+    heights = np.ceil(tallest ** (np.arange(_N_HEIGHTS) / (_N_HEIGHTS - 1))).astype(int)
     n_panels = np.ceil(counts / heights[:, None]).sum(axis=1)
     return int(heights[np.argmin(n_panels * (heights + _PANEL_COST))])
 

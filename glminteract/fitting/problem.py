@@ -138,6 +138,8 @@ class Problem:
 
     def first_guess(self) -> Array:
         """Return the working response around each cell's mean."""
+        if self.family.link.name == "identity" and self.offset is None:  # then it is the same around any mean
+            return self.y
         part, means = self.cells.anchor, self._cell_means
         with np.errstate(all="ignore"):
             eta = self.family.link(means)

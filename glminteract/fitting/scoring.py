@@ -28,6 +28,7 @@ from glminteract.fitting.problem import Problem
 
 MAX_ITERATIONS = 200
 _MAX_HALVINGS = 60  # more than a float has bits
+_FLAT_HALVINGS = 3  # after these, a step that changes neither the deviance nor the decrement is given up
 _WIDE = 10_000  # a slot's deviance costs as much as a twentieth of this in rank cubed
 _MEMORY = 8  # recent points whose curvature corrects a step
 
@@ -215,7 +216,7 @@ def _advance(likelihood: Likelihood, point: Point, step: Array) -> Point | None:
         if abs(rise) <= _FLAT * abs(before):  # the deviance cannot tell, so the decrement must
             if trial.decrement < point.decrement:
                 return trial
-            if halvings > 3:
+            if halvings > _FLAT_HALVINGS:
                 break
         elif rise < 0:
             return trial
