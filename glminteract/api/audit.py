@@ -217,7 +217,7 @@ class Audit(Shown):
 
     def sheets(self) -> list[Sheet]:
         rows = self._diagnosis.rows
-        size = f"Rank {self.rank:,} of {self.n_columns:,} columns, from {len(rows):,} rows"
+        size = f"Rank {self.rank:,} of {self.n_columns:,} columns, from {self._diagnosis.n_rows:,} rows"
         if rows.n_dropped:
             size += f" ({rows.n_dropped:,} more dropped for missing values)"
         sheets = [Sheet(f"Audit of {rows.design.formula}: {self._verdict}", self.terms, [f"{size}.", *self._notes])]

@@ -50,13 +50,19 @@ def explain_separation(diagnosis: Diagnosis, separation: Separation) -> Iterator
     unexplained = _unexplained(explained, diagnosis)
     if unexplained.any():
         count = diagnosis.total(partial(_count_unexplained, explained))
-        yield _by_combination(diagnosis, outcome, separation.span.null, unexplained, count)
+        directions = separation.span.null
+        if not isinstance(directions, np.ndarray):  # of thousands of groups, one direction that moves them all will do
+            directions = separation.escape()[:, None]
+        yield _by_combination(diagnosis, outcome, directions, unexplained, count)
 
 
 def _unexplained(explained: list[tuple[Factors, Array]], diagnosis: Diagnosis) -> Array:
     """Mark the separated rows that are in none of the marked cells."""
-    assert diagnosis.separation
-    unexplained = diagnosis.separation.sides[diagnosis.cells.slot_of_row] != 0
+    outcome = diagnosis.outcome
+    assert outcome
+    separation = outcome.separation if outcome.averted is None else outcome.averted()
+    assert separation
+    unexplained = separation.sides[diagnosis.cells.slot_of_row] != 0
     for factors, mask in explained:
         unexplained &= ~mask.ravel()[cell_of_rows(diagnosis.rows, factors)]
     return unexplained

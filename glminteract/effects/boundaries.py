@@ -114,13 +114,6 @@ class Search:
         share = before / np.where(before == after, 1, before - after)
         return curve, low + (high - low) * np.clip(share, 0, 1)
 
-    def rows_of(self, curve: int) -> tuple[Array, Array | None]:
-        rows = self.model.rows.counted(self.query.weights)
-        chosen = ~np.isnan(rows.values[self.moderator])
-        for variable, value in self._group_of(curve).items():
-            chosen &= rows.values[variable] == value
-        return rows.values[self.moderator][chosen], None if rows.counts is None else rows.counts[chosen]
-
     def _group_of(self, curve: int) -> dict[Variable, Any]:
         """Return the levels of a curve's group, but for any that would leave it without rows."""
         rows = self.model.rows

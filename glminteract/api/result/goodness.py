@@ -11,7 +11,7 @@ from statsmodels.stats.outliers_influence import GLMInfluence
 from glminteract.api.result.model import fit_of
 from glminteract.api.result.specs import refuse_absorbed
 from glminteract.arrays import Array, dense
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, check_flags
 from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sample import Sample
@@ -96,6 +96,7 @@ class Goodness(GLMResults):
 
     def _whitened(self, observed: bool) -> tuple[Array, Array]:
         """Return a root of the inverse information at a dispersion of 1, and each observation's weight in it."""
+        check_flags(observed=observed)
         solution = self._fit.solution
         refuse_absorbed(self._fit.rows.design)
         root = dense(solution.to_columns(solution.whitener))

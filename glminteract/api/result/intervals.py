@@ -11,7 +11,7 @@ from statsmodels.regression._prediction import PredictionResults
 from glminteract.api.result.prediction import NewData, family_of
 from glminteract.api.result.rows import InferredRows, shared_df
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError, choose
+from glminteract.errors import GlmInteractError, check_flags, choose
 from glminteract.fitting.links import Link
 from glminteract.formula.table import Table, as_numbers
 from glminteract.inference.functions import Functions, Pullback
@@ -48,6 +48,7 @@ class _OnLinkScale(PredictionResults):
     ends: _Ends
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
+        check_flags(obs=obs)
         if obs:
             return super().conf_int(obs, alpha)
         return self.ends(alpha)

@@ -11,7 +11,7 @@ import pandas as pd
 from glminteract.api.result.specs import refuse_absorbed
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE, SEPARATED
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, check_flags
 from glminteract.fitting.families import Family
 from glminteract.fitting.reading import log_exposure
 from glminteract.formula.table import Table, as_array, as_column, as_numbers
@@ -61,6 +61,7 @@ class NewData:
     @classmethod
     def read(cls, model: Model, data: Any, transform: bool, offset: Any, exposure: Any, sides: Offsets) -> "NewData":
         """Read new rows. Their offset comes from the arguments, the formula, and the columns that the fit named."""
+        check_flags(transform=transform)
         given = {role: values for role, values in (("offset", offset), ("exposure", exposure)) if values is not None}
         if data is None:
             return cls._of_fit(model, given, sides)

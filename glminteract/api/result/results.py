@@ -19,7 +19,7 @@ from glminteract.api.result.prediction import NewData, Offsets, predict_lazily
 from glminteract.api.result.rows import InferredRows
 from glminteract.api.result.summaries import complete_summary, complete_summary2
 from glminteract.arrays import Array, Matrix, dense
-from glminteract.errors import GlmInteractError, choose, warn
+from glminteract.errors import GlmInteractError, check_flags, choose, warn
 from glminteract.formula.values.frames import is_dask
 from glminteract.inference.functions import Functions
 from glminteract.models.adapters import as_model
@@ -159,6 +159,7 @@ class CellResults(Goodness):
         df_constraints: Any = None,
         scalar: bool = True,
     ) -> Any:
+        check_flags(scalar=scalar)
         model = self._reported(use_f)
         rows, nulls = read_hypothesis(model, r_matrix)
         if cov_p is None and invcov is None and df_constraints is None:
@@ -175,6 +176,7 @@ class CellResults(Goodness):
     def get_margeff(
         self, at: str = "overall", method: str = "dydx", atexog: Any = None, dummy: bool = False, count: bool = False
     ) -> Any:
+        check_flags(dummy=dummy, count=count)
         model = self._reported()
         check_margins(model, dummy=dummy)
         return Margins(self, (at, method, atexog, dummy, count), float(model.uncertainty.df))
@@ -210,6 +212,7 @@ class CellResults(Goodness):
         row_labels: Any = None,
     ) -> Any:
         """Predict with standard errors and intervals, which are NaN for what is not determined."""
+        check_flags(average=average)
         choose("which", which or "mean", ("mean", "linear"))
         model = self._reported()
         new = NewData.read(model, exog, transform, offset, exposure, self._sides)

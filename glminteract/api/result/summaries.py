@@ -37,7 +37,7 @@ def _remarks(model: Model, coefficients: InferredRows, df_resid: float) -> list[
         remarks.append(f"Standard errors are {model.uncertainty.label}.")
     if isinstance(df, float) and np.isfinite(df) and df != df_resid:
         remarks.append(f"Tests and intervals use t on {df:.4g} df.")
-    remarks += coefficients.methods
+    remarks += [f"Tests and intervals come from {method}." for method in coefficients.methods]
     if coefficients.why_withheld:
         remarks.append(f"Where a standard error is missing, {summarize(coefficients.why_withheld, 3)}.")
     remarks += [finding.message for finding in model.faults]

@@ -34,6 +34,11 @@ HELPERS = {
     "_Or_": np.logical_or,
     "_not_": np.logical_not,
 }
+# Functions of other packages' formulas, and what to write for them.
+_ELSEWHERE = {
+    "Error": "A formula cannot hold aov's Error(). Fit a split plot with smf.mixedlm, with groups= the whole plots.",
+    "i": "fixest's i(year, treated) is written factor(year) * treated. Pass its ref= to gi.interaction as reference=.",
+}
 
 
 class Use(NamedTuple):
@@ -241,6 +246,8 @@ class Binder(ast.NodeTransformer):
         if not isinstance(node, ast.Name):
             return self.visit(node)
         function = self.scope.lookup(node.id, called=True)
+        if function is None and node.id in _ELSEWHERE:
+            raise GlmInteractError(_ELSEWHERE[node.id])
         if function is None:
             error = unknown("function", node.id, [name for name in KEYWORDS | DEFAULTS if "_" not in name])
             remedy = f"Define your own function where you make this call, or pass context={{{node.id!r}: {node.id}}}."

@@ -13,7 +13,7 @@ from formulaic import FactorValues
 from scipy.interpolate import BSpline
 
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, check_flags
 from glminteract.formula.syntax.duals import Dual, plain, through
 from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.syntax.summaries import Counts, for_extremes, for_moments, quantiles_within
@@ -73,6 +73,7 @@ def bs(
     _counts: Counts,
 ) -> Any:
     """Evaluate a B-spline basis, with R's or patsy's options, by scipy: five times formulaic's speed."""
+    check_flags(intercept=intercept, include_intercept=include_intercept)
     dropped = 0 if intercept or include_intercept else 1
     if not _state:
         bounds = (lower_bound, upper_bound) if Boundary_knots is None else Boundary_knots
@@ -109,6 +110,7 @@ def ns(
     _counts: Counts,
 ) -> Any:
     """Evaluate R's natural cubic spline basis: B-splines with no curvature at the ends, linear beyond them."""
+    check_flags(intercept=intercept)
     if not _state:
         number = 0 if df is None else df - 1 - intercept
         _state["knots"] = _knots(x, _counts, number, knots, Boundary_knots)
@@ -137,6 +139,7 @@ def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any, _counts: Co
     """
     if not isinstance(degree, Real) or degree not in range(1, _MOST_DEGREE + 1):
         raise GlmInteractError(f"poly takes one variable and a degree from 1 to {_MOST_DEGREE}. Or use ns(x, df).")
+    check_flags(raw=raw)
     x, powers = _numbers(x), range(1, int(degree) + 1)
     if raw:
         return np.column_stack([x**power for power in powers])
@@ -207,6 +210,7 @@ def cut(
     _counts: Counts,
 ) -> Any:
     """Bin numbers as R does. Breaks that come from the training rows' range are kept."""
+    check_flags(include_lowest=include_lowest, right=right)
     clock = clock_of(x)
     if clock is not None and np.ndim(breaks):
         breaks = pd.Index(clock.dates(_places(breaks, x)))

@@ -88,7 +88,7 @@ class _OfCells(Diagnosis):
         return len(self.fit.rows)
 
     def total(self, function: Callable[[Diagnosis], Any]) -> Any:
-        return self.fit.reduce(partial(_on_diagnosis, function))
+        return self.fit.sample.bridge.reduce(self.fit.solution.unpenalised, partial(_on_diagnosis, function))
 
 
 def _on_diagnosis(function: Callable[[Diagnosis], Any], fit: GlmFit) -> Any:

@@ -21,7 +21,7 @@ from glminteract.arrays import Array, Matrix, dense
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.formula.table import as_factor
-from glminteract.inference.clusters.grouping import LIGHT, SLIGHT_LEVERAGE, Grouping
+from glminteract.inference.clusters.grouping import LIGHT, MANY_LIGHT, SLIGHT_LEVERAGE, Grouping
 from glminteract.inference.clusters.scores import Scores, sandwich_root
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.sandwich import (
@@ -43,7 +43,6 @@ from glminteract.partitions.fitting.solving import Carried
 from glminteract.partitions.reading.columns import Partition, hash_levels, mix
 from glminteract.partitions.reading.rows import Encoder, Piece
 
-MANY_LIGHT = 2000
 _DENSE_ENTRIES = 1 << 22  # of the rows that are formed at once
 _COPIES = 4  # of the heavy clusters' informations that are held at once
 _LEVERAGE, _SIZE = -2, -1  # the last columns of a table of sums, after the scores
