@@ -3,6 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
 from glminteract.errors import GlmInteractError, check_df, choose
 from glminteract.inference.covariance import Covariance, read_covariance
 from glminteract.models.adapters import as_model
@@ -10,6 +13,8 @@ from glminteract.models.model import INFERENCES, Model
 from glminteract.models.pooled.model import for_each_copy
 from glminteract.models.pooled.rows import Pooled
 from glminteract.models.smearing import smeared
+
+_NOT_GIVEN = "it rests on parameters that cov= does not cover, such as absorbed effects, thresholds or an inflation"
 
 
 def read_model(
@@ -41,11 +46,24 @@ def _with_uncertainty(model: Model, inference: str, df: float | None, cov: Any) 
 
 
 def _given_covariance(model: Model, cov: Any) -> Covariance:
-    own, names = model.uncertainty, model.design.columns
-    if len(model.parameters) > len(names) or model.predictors[0].why_no_level:
+    """Take the covariance of the listed coefficients. A row that rests on any other parameter gets no error."""
+    own, first, design = model.uncertainty, model.predictors[0], model.design
+    if sum(predictor.is_link_scale for predictor in model.predictors) > 1:
         raise GlmInteractError(
-            "This model's parameters are not just its coefficients, so cov= does not apply. "
-            "Fit it with the covariance that you want."
+            "Each outcome has its own coefficients, so cov= does not apply. Fit it with the covariance that you want."
         )
+    columns = design.listed
+    if first.why_no_level:  # then the fit itself lists no intercept
+        columns = columns[np.array(design.listed_columns) != "Intercept"]
+    everything = np.arange(len(model.parameters))
+    given = everything[first.positions][columns]
+    given_root = read_covariance(cov, [design.columns[place] for place in columns])
+    root = np.zeros((len(everything), given_root.shape[1]))
+    root[given] = given_root
+
     model_root = own.model_root if isinstance(own, Covariance) else None
-    return Covariance(read_covariance(cov, names), "as given by cov=", float(own.df), model_root)
+    covariance = Covariance(root, "as given by cov=", float(own.df), model_root)
+    if len(given) == len(everything):
+        return covariance
+    others = sparse.eye_array(len(everything), format="csc")[:, np.delete(everything, given)]
+    return replace(covariance, blind=others, why_blind=_NOT_GIVEN)

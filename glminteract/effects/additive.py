@@ -18,9 +18,7 @@ from glminteract.effects.query import read_query, read_references, values_of
 from glminteract.errors import GlmInteractError, listing, spell_cell
 from glminteract.fitting.links import Link
 from glminteract.formula.values.levels import find_level
-from glminteract.inference.covariance import Covariance
 from glminteract.inference.functions import WorkingScale
-from glminteract.inference.likelihood.distance import DistanceTests
 from glminteract.models.model import Model
 
 MEASURES = ("reri", "attributable_proportion", "synergy_index")
@@ -51,13 +49,6 @@ class _Measures:
         rows, columns = np.broadcast_arrays(np.arange(3)[:, None, None] + 3 * np.arange(count), picks)
         matrix = sparse.csr_array((gradient.ravel(), (rows.ravel(), columns.ravel())), (3 * count, len(log_ratios)))
         return np.column_stack([reri, proportion, index]).ravel(), matrix
-
-
-def with_invariant_tests(model: Model) -> Model:
-    """Replace the default's Wald tests, by which the three measures would disagree about the one null they share."""
-    if model.inference != "auto" or model.is_many or not isinstance(model.uncertainty, Covariance):
-        return model
-    return replace(model, uncertainty=DistanceTests(model.uncertainty, model.parameters))
 
 
 def log_risks(

@@ -11,7 +11,6 @@ from glminteract.arrays import Array, Matrix, dense
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE, OK, SEPARATED
 from glminteract.errors import GlmInteractError
 from glminteract.inference.functions import Evaluated, Functions, Pullback
-from glminteract.inference.sandwich import ON_THE_EDGE
 from glminteract.models.evaluation import evaluate
 from glminteract.models.model import Model
 from glminteract.models.pooled.rows import Pooled, PooledFunctions
@@ -23,7 +22,8 @@ _STEP = 1e-3  # in standard errors. Four-point differences then keep about ten d
 _LEAST_STEP = 1e-7  # of the value, above its rounding
 _PRECISION = 1e-9  # of such differences
 _MOST_DIFFERENCES = 200  # rows times results; constrained fits would call a larger function for seconds
-_EDGE_GAP = 1e-8  # the solver's barrier keeps a mean about 1e-10 from the edge of its range
+_EDGE_GAP = 1e-7  # of the overall mean; the solver's barrier keeps a mean a hundredth of this from an edge
+_NO_MATTER = 1e-3  # of a standard error, so that a row that is merely in small units is not rounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
     evaluated = evaluate(model, rows)
     inner = np.where(evaluated.status[:, 0] >= SEPARATED, evaluated.status[:, 0], OK)
     with np.errstate(all="ignore"):
-        values, gradient = function(_at_their_edges(evaluated))
+        values, gradient = function(_at_their_edges(model, evaluated))
     gradient = sparse.csr_array(gradient)
     uses = (gradient != 0).tocsr()
     status, reasons = np.zeros(len(values), np.int8), {}
@@ -109,12 +109,14 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
     return replace(functions, n_points=rows.n_points, outermost=_MappedAt(tangents, function))
 
 
-def _at_their_edges(evaluated: Evaluated) -> Array:
-    """Round the means that the solver left just short of 0 or 1, since a ratio of two such gaps means nothing."""
-    values = evaluated.estimate[:, 0]
-    edges = np.round(values)
-    is_at_edge = (evaluated.reason[:, 0] == ON_THE_EDGE) & np.isclose(values, edges, rtol=0, atol=_EDGE_GAP)
-    return np.where(is_at_edge, edges, values)
+def _at_their_edges(model: Model, evaluated: Evaluated) -> Array:
+    """Round what the solver left just short of an edge of the range, since a ratio of two such gaps means nothing."""
+    values, errors = evaluated.estimate[:, 0], evaluated.error[:, 0]
+    if model.family is None or model.sample is None or not model.family.finite_bounds:
+        return values
+    edges = np.clip(np.round(values), -1, 1)  # -1 is a difference of two
+    widest = _EDGE_GAP * np.average(model.sample.y, weights=model.sample.weights)
+    return np.where(np.abs(values - edges) <= np.fmin(widest, _NO_MATTER * errors), edges, values)
 
 
 def logarithm(values: Array) -> tuple[Array, Matrix]:

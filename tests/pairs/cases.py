@@ -79,8 +79,7 @@ REFUSALS = [
     ({"inference": {"score"}, "weight": {"sampling"}}, "needs a binomial or Poisson likelihood"),
     ({"inference": {"score"}, "given": {"df", "cov"}}, "describe a Wald test"),
     ({"given": {"cov"}, "model": named("pooled", "many")}, "has its own covariance"),
-    ({"given": {"cov"}, "model": SEVERAL | {"zero-inflated", "Cox"}}, "not just its coefficients"),
-    ({"given": {"cov"}, "units": {"absorbed", "eliminated"}}, "cov has no row"),
+    ({"given": {"cov"}, "model": {"multinomial"}}, "has its own coefficients"),
     ({"scale": {"odds_ratio"}, "model": set(KINDS) - HAS_ODDS}, "Odds need a probability"),
     ({"model": {"Cox"}, "scale": {"response", "ratio", "odds_ratio"}}, "leaves the baseline hazard open"),
     ({"model": {"Cox"}, "function": ADDITIVES, "average": AVERAGING["average"]}, "leaves the baseline hazard open"),
@@ -99,8 +98,24 @@ REFUSALS = [
 ]
 
 
-# The oracle has no correction for few clusters where there are several predictors.
-BEYOND_THE_ORACLE = {"model": SEVERAL | {"zero-inflated"}, "covariance": ROBUST, "inference": {"auto"}}
+# These triples are left out.
+LEFT_OUT = [
+    # The oracle has no correction for few clusters where there are several predictors.
+    {"model": SEVERAL | {"zero-inflated"}, "covariance": ROBUST, "inference": {"auto"}},
+    {"model": SEVERAL | {"zero-inflated"}, "covariance": ROBUST, "function": {"power"}},
+    # Nor has it Hotelling's factor for a pooled test.
+    {"model": named("pooled"), "covariance": ROBUST, "function": {"power"}},
+    # Rows that rest on more than the coefficients that cov= covers have no error: see test_arguments.py.
+    *(
+        {"given": {"cov"}} | fit | question
+        for fit in ({"model": {"ordinal", "zero-inflated"}}, {"units": {"absorbed", "eliminated"}})
+        for question in (
+            {"scale": ALL_SCALES[1:]},
+            {"function": {"means"}},
+            {"function": ADDITIVES, "average": AVERAGING["average"]},
+        )
+    ),
+]
 
 
 def matches(case, rule):
@@ -157,4 +172,4 @@ def make_cases(seed=0):
     for setup, (function, options) in itertools.product(setups, FUNCTIONS.items()):
         if function != "subgroups" or KINDS[setup["model"]].build is ours:
             cases += [setup | {"function": function} | draw(rng, options) for _ in range(2)]
-    return cover([case for case in cases if not matches(case, BEYOND_THE_ORACLE)])
+    return cover([case for case in cases if not any(matches(case, rule) for rule in LEFT_OUT)])

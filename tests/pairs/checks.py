@@ -473,13 +473,13 @@ def power(case):
     n = int(_observations(case).sum())
     table = gi.power(case.fit, "A", "B", n=n, scale=case.scale).table
     question, truth = _whole_interaction(case), case.truths[0]
-    is_quasi = case.setup.model == "poisson, overdispersed" and truth.glm
-    planned = replace(case, inference="auto" if is_quasi else "classical")
+    # The errors are the default's, but for a shape, which is taken as true. `joint_test` checks the default's df.
+    is_known = case.setup.model == "negative binomial" and truth.glm
+    planned = replace(case, inference="classical" if is_known else "auto", given="df")
+    test = gi.interaction(case.fit, "A", "B", scale=case.scale, inference=planned.inference).joint_test()
+    df = min(test.table["df_resid"][0], 1e7)
     k = len(question(truth)(truth.theta[:, None]))
-    chi2, df = (
-        wald_test(planned, question, truth) if len(case.truths) == 1 else (pooled_test(planned, question), truth.df)
-    )
-    df = min(df, 1e7)
+    chi2 = wald_test(planned, question, truth)[0] if len(case.truths) == 1 else pooled_test(planned, question)
     assert_close(table["power"], stats.ncf.sf(stats.f.isf(0.05, k, df), k, df, chi2), "power")
 
 

@@ -144,6 +144,10 @@ def fitted(setup):
         return setup.kind.build(setup, STUDY)
 
 
+def fit_of(model, weight="none", covariance="model", units="none", offset="none"):
+    return fitted(Setup(model, weight, offset, covariance, units, "pandas"))[0]
+
+
 # What the oracle knows
 
 

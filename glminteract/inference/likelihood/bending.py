@@ -1,4 +1,4 @@
-"""Whether a row is curved enough within one standard error that a Wald test of it would depend on its scale."""
+"""The shape of a row near the estimates: whether it is curved, and whether it can reach a value."""
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from glminteract.inference.likelihood.surfaces import Surface
 from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS
 
 _BENT = 1 / np.sqrt(ENOUGH_EVENTS)  # the relative change of a rate's gradient over one standard error, at the threshold
+_FAR = 30  # standard errors
+_TRIES = 14  # a full step brings a positive row some e^2 times nearer to 0, so half of these leave a millionth
 
 
 def bent_rows(parameters: Array, root: Array, functions: Functions, is_eligible: Array) -> Array:
@@ -25,3 +27,31 @@ def bent_rows(parameters: Array, root: Array, functions: Functions, is_eligible:
         moved = targets.each(gradients / errors[:, None], np.arange(len(rows)))[1]
     is_bent[rows] = ~(lengths(moved - gradients) < _BENT * errors)
     return is_bent
+
+
+def can_cross(surface: Surface, functions: Functions, values: Array) -> Array:
+    """Tell which rows may pass these values. Twice Newton's step soon passes one, unless it bounds the row's range."""
+    count = len(functions)
+    targets, points = Targets(surface, functions, np.zeros(count, bool)), np.zeros((count, surface.rank))
+    factors, n_full_steps, active = np.full(count, 2.0), np.zeros(count), np.arange(count)
+    with np.errstate(all="ignore"):
+        found, gradients = (each.copy() for each in targets.at_origin)
+        gaps = found - values
+        for _ in range(_TRIES):
+            if not len(active):
+                break
+            moved = points[active] - (gradients * (factors * gaps / lengths(gradients) ** 2)[:, None])[active]
+            found, slopes = targets.each(moved, active)
+            left = (found - values[active]) / gaps[active]
+            is_nearer = left < 1  # any other step has jumped a pole, and is taken again at half its length
+            kept = active[is_nearer]
+            points[kept], gradients[kept], gaps[kept] = (
+                moved[is_nearer],
+                slopes[is_nearer],
+                found[is_nearer] - values[kept],
+            )
+            n_full_steps[kept] += factors[kept] == 2
+            factors[active] = np.where(is_nearer, 2, factors[active] / 2)
+            active = active[~(left <= 0)]
+    is_hopeless = (n_full_steps >= _TRIES / 2) | (lengths(points) > _FAR)
+    return ~np.isin(np.arange(count), active[is_hopeless[active]])

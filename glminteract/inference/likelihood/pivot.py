@@ -6,6 +6,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.inference.functions import Evaluated, Functions
+from glminteract.inference.likelihood.bending import can_cross
 from glminteract.inference.likelihood.fits.solving import Solver
 from glminteract.inference.likelihood.fits.stepping import Goals
 from glminteract.inference.pivots import Pivot
@@ -87,6 +88,8 @@ class ConstrainedPivot(Pivot):
             is_met |= np.isnan(self._estimate)
         statistics[is_met] = 0
         rows = np.flatnonzero(self._is_taken & np.isfinite(goals) & ~is_met)
+        if self._functions.outermost:
+            rows = self._within_range(rows, goals, statistics)
         # Measures of one hypothesis have one constrained fit. The first has no pole for it to stop at.
         sources = rows
         if null is None:
@@ -100,11 +103,21 @@ class ConstrainedPivot(Pivot):
         statistics[sided] = np.copysign(statistics[sided], self._estimate[sided] - nulls[sided])
         for row in rows[np.isnan(statistics[rows])].tolist():
             self._failures[row] = "the fit constrained to the null value did not converge, so there is no test"
-        if self._functions.outermost:
-            for row in rows[np.isinf(statistics[rows])].tolist():
-                statistics[row] = np.nan
-                self._failures[row] = "the function cannot reach the null value, so there is no test of that value"
+        if self._functions.outermost:  # an infinite statistic would read as evidence
+            self._give_up(rows[np.isinf(statistics[rows])], statistics)
         return statistics
+
+    def _within_range(self, rows: Array, nulls: Array, statistics: Array) -> Array:
+        """Drop the rows that cannot take their null value, as a ratio of rates cannot be 0. A fit would search long."""
+        solver, is_own = self._shares[0]
+        own = rows[is_own[rows] & self._has_error[rows]]
+        beyond = own[~can_cross(solver.surface, self._functions.take(own), nulls[own])]
+        self._give_up(beyond, statistics)
+        return np.setdiff1d(rows, beyond)
+
+    def _give_up(self, rows: Array, statistics: Array) -> None:
+        statistics[rows] = np.nan
+        self._failures |= dict.fromkeys(rows.tolist(), "the function cannot reach the null value")
 
     def bound(self, statistic: Array) -> Array:
         return self.bounds([statistic])[0]
