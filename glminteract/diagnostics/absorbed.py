@@ -13,6 +13,8 @@ from glminteract.formula.terms import Term
 
 # With T observations in each unit, a logistic slope is too large by about 1 / T (Hahn and Newey 2004).
 _FEW_OBSERVATIONS = 30
+# A factor that is not absorbed is taken for matched sets if it has so many levels, with fewer observations in each.
+_MANY_SETS, _SMALL_SET = 10, 10
 
 
 def name_of(term: Term) -> str:
@@ -53,10 +55,12 @@ def singletons(diagnosis: Diagnosis) -> Iterator[Finding]:
 def incidental_bias(rows: Rows) -> Iterator[str]:
     """Caution a binomial model against effects that each rest on few observations (Neyman and Scott 1948)."""
     design = rows.design
-    terms = list(design.absorbed)
-    if design.units is not None and design.units.term not in terms:
-        terms.append(design.units.term)
-    total = rows.total
+    total, terms = rows.total, list(design.absorbed)
+    for term in design.listed_terms:
+        if len(term.operands) == len(term.factors) == 1:
+            is_units = design.units is not None and design.units.term is term
+            if is_units or (term.shape[0] >= _MANY_SETS and total < _SMALL_SET * term.shape[0]):
+                terms.append(term)
     for term in terms:
         factors = factors_of(term)
         n_levels = term.shape[0] if len(factors) == 1 else len(np.unique(cell_of_rows(rows.witnesses, factors)))

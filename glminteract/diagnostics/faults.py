@@ -1,6 +1,7 @@
 """Why a design does not determine all its coefficients, in the user's own names."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,7 @@ def _rank_findings(diagnosis: Diagnosis) -> list[Finding]:
         *_missing_cells(diagnosis, units),
         *_constants(diagnosis),
     ]
-    findings = [finding for finding, _ in found]
+    findings = [_about(finding, terms) for finding, terms in found]
     if units.explain_the_rank and findings:
         return findings
     findings += _other_dependencies(diagnosis, {term for _, terms in found for term in terms})
@@ -55,6 +56,10 @@ def _rank_findings(diagnosis: Diagnosis) -> list[Finding]:
         # Something else is amiss within the terms that the notes speak of.
         findings += [each for each in _other_dependencies(diagnosis, set()) if each.severity == "fault"]
     return findings
+
+
+def _about(finding: Finding, terms: Iterable[Term]) -> Finding:
+    return replace(finding, terms=[term.label for term in terms])
 
 
 def _labels(terms: Iterable[Term]) -> str:
@@ -111,6 +116,10 @@ def _absorbed_numbers(units: Units) -> Iterator[Explained]:
         unit, terms = absorption.unit.name, units.terms_of(absorption)
         numbers = [operand for term in terms for operand in term.numbers if operand in absorption.operands]
         for label in dict.fromkeys(operand.label for operand in numbers):
+            if label == unit:
+                cause, effect = f"the effects of {unit} absorb its trend", "Differences between trends stand."
+                yield Finding("absorbed", [({}, cause)], effect, "None is needed.", "note"), terms
+                continue
             effect = f"The effects of {unit} absorb that of {label}. What varies within each {unit} stands."
             remedy = f"None is needed. {_to_compare(units.diagnosis, f'values of {label}', unit)}"
             yield Finding("absorbed", [({}, f"{label} is constant within each {unit}")], effect, remedy, "note"), terms
@@ -196,14 +205,15 @@ def equation(diagnosis: Diagnosis, column: int, most: int | None = None) -> str:
 
 def _other_dependencies(diagnosis: Diagnosis, explained: set[Term]) -> Iterator[Finding]:
     groups: dict[tuple[Term, ...], list[int]] = {}
+    term_of_column = diagnosis.term_of_column
     for column, others in diagnosis.aliased.items():
-        if diagnosis.term_of_column[column] not in explained:
-            involved = {diagnosis.term_of_column[other] for other in (column, *others)}
+        if term_of_column[column] not in explained:
+            involved = {term_of_column[column], *map(term_of_column.__getitem__, others)}
             groups.setdefault(tuple(term for term in diagnosis.design.terms if term in involved), []).append(column)
     for terms, columns in groups.items():
         note = absorbed_dependency(diagnosis, terms, len(columns))
         if note:
-            yield note
+            yield _about(note, terms)
             continue
         if len(terms) == 1:
             kind, subject, remedy = "collinear", f"the columns of {_labels(terms)}", "Use fewer columns for it."
@@ -212,4 +222,4 @@ def _other_dependencies(diagnosis: Diagnosis, explained: set[Term]) -> Iterator[
             subject, remedy = _labels(terms), "Leave one of them out."
         relation = f"{diagnosis.design.columns[columns[0]]} = {equation(diagnosis, columns[0], 6)}"
         effect = "Their separate effects are not estimable. Fitted values stand, as do estimates that do not need them."
-        yield Finding(kind, [({}, f"{subject} are {kind} ({relation})")], effect, remedy)
+        yield _about(Finding(kind, [({}, f"{subject} are {kind} ({relation})")], effect, remedy), terms)

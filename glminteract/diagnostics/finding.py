@@ -27,6 +27,8 @@ class Finding:
         What to do about it.
     severity : {"fault", "note", "advice"}
         Only a fault makes the audit not ``ok``, and a fit warn.
+    terms : list of str
+        The terms that lose df by it, if it is a lack of rank.
 
     Examples
     --------
@@ -40,6 +42,7 @@ class Finding:
     effect: str = field(repr=False)
     remedy: str = field(repr=False)
     severity: Literal["fault", "note", "advice"] = field(default="fault", repr=False)
+    terms: list[str] = field(default_factory=list, repr=False)
 
     @property
     def message(self) -> str:

@@ -113,10 +113,13 @@ def _reasons(model: Model, functions: Functions, status: Array) -> dict[int, str
     return reasons
 
 
-def causes_within(model: Model, levels: Mapping[str, list[Any]], status: int) -> list[str]:
-    """List the audit's causes that lie within these levels: those that name a cell, or else the others."""
+def causes_within(model: Model, levels: Mapping[str, list[Any]], status: int, term: str = "") -> list[str]:
+    """List the audit's causes that lie within these levels: those that name a cell, or else the others.
+
+    If some of them are about the `term`, the others are left out.
+    """
     local, general = [], []
-    for finding in model.faults:
+    for finding in [each for each in model.faults if term in each.terms] or model.faults:
         is_separation = finding.kind == "separation"
         if finding.kind in ("no_residual_df", "singleton") or is_separation != (status == SEPARATED):
             continue

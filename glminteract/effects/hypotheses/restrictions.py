@@ -104,10 +104,11 @@ def tabulate_tests(model: Model, keys: dict[str, Any], results: Sequence[Joint])
     status, reason = gathered("status", np.int8), gathered("reason", object)
     is_empty = (df == 0) & ((status == OK) | (status == NOT_ESTIMABLE))
     status[is_empty] = NOT_ESTIMABLE
-    if is_empty.any():
-        causes = summarize(causes_within(model, {}, NOT_ESTIMABLE), 3)
+    terms = keys.get("term", [""] * len(results))
+    for row in np.flatnonzero(is_empty.any(axis=1)).tolist():
+        causes = summarize(causes_within(model, {}, NOT_ESTIMABLE, terms[row]), 3)
         if causes:
-            reason[is_empty & (is_empty.all(axis=1, keepdims=True) | (reason == ""))] = causes
+            reason[row, is_empty[row] & (is_empty[row].all() | (reason[row] == ""))] = causes
     reason[is_empty & (reason == "")] = "the data leave nothing of it to test"
     with np.errstate(all="ignore"):
         ratio = np.where(status == OK, chi2 / df, np.nan)

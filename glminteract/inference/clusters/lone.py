@@ -4,6 +4,9 @@ A sandwich reads a cluster's variance from its residuals. A rotated row of lever
 an estimate's variance that comes through such rows is hidden from every kind of sandwich. That part is known exactly
 if the rows are independent. If they are not, it grows with the size of its cluster. An estimate is withheld when too
 much is hidden in either case. Shares of a variance do not depend on the coding, the units or the order of the rows.
+
+Where every cluster has an effect of its own, the overall level is hidden altogether. Then so is every mean, even one
+so far out along a slope that the slope supplies most of its variance.
 """
 
 import numpy as np
@@ -15,15 +18,28 @@ from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.units.groupings import UnitGrouping
 
 _MOST_HIDDEN = 0.1  # a test at 5% whose variance lacks a tenth rejects 6.3% of the time
+_ALL = 1 - 1e-6  # of a variance, but for rounding
+_NONE = 1e-9  # a smaller share is rounding
 _NAMED = 0.1  # a cluster is named if it hides this share of what the worst one does
 _MOST_NAMES = 3
 _UNJUDGED = "it rests on the absorbed effects of two large factors, whose variances the clusters may not show"
 
 
-def why_hidden(grouping: Grouping, directions: Array) -> dict[int, str]:
-    """Find the estimates that rest on single clusters, and name those."""
+def why_hidden(grouping: Grouping, directions: Array, may_be_level: Array | bool = False) -> dict[int, str]:
+    """Find the estimates that rest on single clusters, and name those. Means and linear rows `may_be_level`."""
+    most = np.full(len(directions), _MOST_HIDDEN)
+    if np.any(may_be_level) and grouping.n_exact >= np.count_nonzero(grouping.sizes):
+        shift = grouping.scores.shift
+        is_level = may_be_level & ((directions @ shift) ** 2 > _NONE * (shift @ shift) * (directions**2).sum(axis=1))
+        if is_level.any() and _why_hidden(grouping, shift[None], np.array([_ALL])):
+            most[is_level] = 0
+    return _why_hidden(grouping, directions, most)
+
+
+def _why_hidden(grouping: Grouping, directions: Array, most: Array) -> dict[int, str]:
+    """Withhold the estimates of which more than the share `most` is hidden."""
     if isinstance(grouping, UnitGrouping):
-        return _why_hidden_in_units(grouping, directions)
+        return _why_hidden_in_units(grouping, directions, most)
     rotated, reasons = grouping.rotated, {}
     for chunk in rotated.chunks(len(directions)):
         whole_parts, hidden_parts = [], []
@@ -33,7 +49,7 @@ def why_hidden(grouping: Grouping, directions: Array) -> dict[int, str]:
             hidden_parts.append(np.einsum("gr,grq->gq", batch.is_exact, squares))
         whole, hidden = np.vstack(whole_parts), np.vstack(hidden_parts)
         for weights in _cluster_variances(grouping):
-            for row in np.flatnonzero(weights @ hidden > _MOST_HIDDEN * (weights @ whole)).tolist():
+            for row in np.flatnonzero(weights @ hidden > most[chunk] * (weights @ whole)).tolist():
                 reasons[chunk.start + row] = _naming(grouping, rotated.clusters, weights * hidden[:, row])
     return reasons
 
@@ -58,7 +74,7 @@ def why_any_hidden(grouping: Grouping, directions: Array) -> str:
     return ""
 
 
-def _why_hidden_in_units(grouping: UnitGrouping, directions: Array) -> dict[int, str]:
+def _why_hidden_in_units(grouping: UnitGrouping, directions: Array, most: Array) -> dict[int, str]:
     """Apply the same rule from the exact rows alone, since a direction's squared length is its whole variance."""
     every, reasons = np.arange(len(grouping)), {}
     least, greatest = grouping.sizes[grouping.sizes > 0].min(), grouping.sizes.max()
@@ -72,11 +88,11 @@ def _why_hidden_in_units(grouping: UnitGrouping, directions: Array) -> dict[int,
         in_doubt &= by_size > _MOST_HIDDEN * (by_size + (whole - hidden) * least)
         if in_doubt.any():
             whole_by_size[in_doubt] = grouping.covariance_by_size(directions[chunk][in_doubt]).diagonal()
-        is_hidden_by_size = by_size > _MOST_HIDDEN * whole_by_size
+        is_hidden_by_size = by_size > np.maximum(most[chunk], _MOST_HIDDEN) * whole_by_size
         unjudged = np.square(directions[chunk, : grouping.n_unjudged]).sum(axis=1)
-        for row in np.flatnonzero(unjudged > _MOST_HIDDEN * whole).tolist():
+        for row in np.flatnonzero(unjudged > np.maximum(most[chunk], _MOST_HIDDEN) * whole).tolist():
             reasons[chunk.start + row] = _UNJUDGED
-        for row in np.flatnonzero((hidden > _MOST_HIDDEN * whole) | is_hidden_by_size).tolist():
+        for row in np.flatnonzero((hidden > most[chunk] * whole) | is_hidden_by_size).tolist():
             own = squares[:, row] * sizes if is_hidden_by_size[row] else squares[:, row]
             reasons[chunk.start + row] = _naming(grouping, every, np.bincount(clusters, own, len(every)))
     return reasons

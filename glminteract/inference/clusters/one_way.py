@@ -38,7 +38,10 @@ class Clustered(Covariance):
             return errors
         error, reasons = errors.error, np.asarray(errors.reason)
         rows = np.flatnonzero(~self.touches_blind(functions))
-        for place, reason in why_hidden(self.grouping, self.directions(functions)[rows]).items():
+        may_be_level: Array | bool = functions.is_linear
+        if functions.working is not None:  # which only means have
+            may_be_level = may_be_level | functions.working.applies[rows]
+        for place, reason in why_hidden(self.grouping, self.directions(functions)[rows], may_be_level).items():
             error[rows[place]] = np.nan
             reasons[rows[place]] = reason
         return Errors(error, errors.df, reasons)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -45,6 +45,12 @@ class Scores:
     @cached_property
     def leverage(self) -> Array:
         return self.information * self.variances()
+
+    @cached_property
+    def shift(self) -> Array:
+        """The direction in which every linear predictor rises alike."""
+        sums = replace(self, score=self.information).totals(np.zeros(len(self.score), np.intp), 1)
+        return self.whitener.T @ dense(sums)[0]
 
     @cached_property
     def columns(self) -> Matrix:

@@ -40,6 +40,10 @@ class UnitScores(Scores):
         return self.whitener.factor
 
     @cached_property
+    def shift(self) -> Array:
+        return np.pad(self.factor.roots[:, 0], (0, len(self.factor.corner)))
+
+    @cached_property
     def columns(self) -> Matrix:
         return sparse.csr_array(self.working)
 
