@@ -144,7 +144,7 @@ def _orthogonalize(cells: Cells, matrix: Matrix, weights: Array, rounding: float
     else:
         factor, good, rest = _settle_beside(moments, units, levels, scaled)
         working = sparse.hstack([picks(cells.size, moments.n_others + units.units), factor.others], format="csc")
-    no_extra, null = np.zeros((len(size), 0)), _unit_columns(len(size), zeros)
+    no_extra, null = np.zeros((len(size), 0)), _identity_columns(len(size), zeros)
     if levels is not None and levels.null.shape[1] * len(size) > _MOST_DENSE_NULL:
         null = sparse.csc_array(null)
     basis = Basis(working, factor, live[good], no_extra, size, null, np.zeros(len(zeros)), units, levels)
@@ -154,7 +154,7 @@ def _orthogonalize(cells: Cells, matrix: Matrix, weights: Array, rounding: float
         return basis
     column_floor = rounding * size + _WITHIN_ROUNDING * np.sqrt((energy * cells.is_numeric) @ squares)
     residuals = dense(scaled[:, rest])
-    recipes = _unit_columns(len(size), live[rest]) / size[live[rest]]
+    recipes = _identity_columns(len(size), live[rest]) / size[live[rest]]
     while residuals.shape[1]:
         for _ in range(_PROJECTIONS):
             step = solve_cholesky(basis.cholesky, cross(basis.working, moments, residuals))
@@ -200,7 +200,7 @@ def _divide_columns(matrix: Matrix, sizes: Array) -> Matrix:
     return matrix / sizes
 
 
-def _unit_columns(n_rows: int, rows: Array) -> Array:
+def _identity_columns(n_rows: int, rows: Array) -> Array:
     columns = np.zeros((n_rows, len(rows)))
     columns[rows, np.arange(len(rows))] = 1
     return columns

@@ -36,6 +36,7 @@ class DesignSpec:
     unused: Mapping[str, list[Any]] = field(default_factory=dict)  # levels without rows that another engine kept
     absorbed: Sequence[Term] = ()  # the terms after a bar: columns like any others, but not listed
     units: Block | None = None  # a large additive factor, whose effects the solver eliminates
+    why_unknown: str = "Only these are in the model."  # said to someone who names another variable
 
     @cached_property
     def second(self) -> list[Block]:
@@ -90,7 +91,7 @@ class DesignSpec:
                     return operand.variable
                 if operand.label == name and operand.expression.is_scored_column:
                     return operand.inputs[0]
-        raise GlmInteractError(f"{unknown('variable', name, self.variables)} Only these are in the model.")
+        raise GlmInteractError(f"{unknown('variable', name, self.variables)} {self.why_unknown}")
 
     def has_slope(self, variable: Variable) -> bool:
         """Tell whether a variable enters as a number.
