@@ -24,13 +24,15 @@ class Step:
     below: Array
 
 
-def steps(times: Callable[[Array], Array], vectors: Array, tolerance: float) -> Iterator[Step]:
-    """Run the recurrence on vectors along the last axis, until each residual is `tolerance` times its vector."""
+def steps(times: Callable[[Array], Array], vectors: Array, tolerance: float, most: int) -> Iterator[Step]:
+    """Take up to `most` steps from vectors along the last axis, until each residual is `tolerance` times its vector."""
     lengths = _lengths(vectors)
     is_open = lengths > 0
     column, before = vectors * _reciprocals(lengths, is_open)[..., None], None
     below, pivot, residual = np.zeros(lengths.shape), np.ones(lengths.shape), np.ones(lengths.shape)
-    while is_open.any():
+    for _ in range(most):
+        if not is_open.any():
+            return
         following = times(column)
         if before is not None:
             following -= below[..., None] * before
@@ -46,9 +48,9 @@ def steps(times: Callable[[Array], Array], vectors: Array, tolerance: float) -> 
         column, before = following, column
 
 
-def power_times(times: Callable[[Array], Array], power: float, vectors: Array, tolerance: float) -> Array:
+def power_times(times: Callable[[Array], Array], power: float, vectors: Array, tolerance: float, most: int) -> Array:
     """Multiply the vectors along the last axis by a power of the matrix that `times` multiplies them by."""
-    taken, result = list(steps(times, vectors, tolerance)), np.zeros(vectors.shape)
+    taken, result = list(steps(times, vectors, tolerance, most)), np.zeros(vectors.shape)
     if not taken:
         return result
     lower = np.zeros((*vectors.shape[:-1], len(taken) + 1, len(taken)))

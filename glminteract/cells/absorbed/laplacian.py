@@ -10,7 +10,6 @@ of each connected group left out, it is positive definite. Scaled to a diagonal 
 A trial solution tells which of the two a graph is.
 """
 
-import itertools
 from abc import abstractmethod
 from functools import cached_property
 from typing import Any
@@ -82,7 +81,7 @@ class _Graph:
     def count_steps(self, most: int) -> int:
         """Count the steps that a solution for a random vector takes, up to `most`."""
         trial = np.random.default_rng(0).standard_normal((1, len(self)))
-        return sum(1 for _ in itertools.islice(lanczos.steps(self.times, trial, _TRIAL_TOLERANCE), most))
+        return sum(1 for _ in lanczos.steps(self.times, trial, _TRIAL_TOLERANCE, most))
 
 
 class _Root(Factor):
@@ -132,7 +131,7 @@ class _SymmetricRoot(_Root):
         step = max(_STORED_ENTRIES // (self._n_steps * max(len(graph), self._n_steps)), 1)
         for start in range(0, len(used), step):
             some = used[start : start + step]
-            result[:, some] = lanczos.power_times(graph.times, power, right[:, some].T, _TOLERANCE).T
+            result[:, some] = lanczos.power_times(graph.times, power, right[:, some].T, _TOLERANCE, 4 * self._n_steps).T
         return result
 
     @cached_property

@@ -82,6 +82,11 @@ class UnitMoments:
         return sparse.csr_array(self.border[self.first_level :])
 
     @cached_property
+    def shares(self) -> Matrix:
+        """The share of each unit's weight (rows) that is in each level (columns)."""
+        return sparse.diags_array(self.reciprocals) @ self.links.T.tocsr()
+
+    @cached_property
     def movers(self) -> Matrix:
         """The links of the units that have weight in several levels. The others say nothing of the levels' effects."""
         links = self.links.copy()

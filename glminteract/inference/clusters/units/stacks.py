@@ -26,7 +26,9 @@ from glminteract.inference.clusters.rotation import EXACT_FIT
 from glminteract.inference.clusters.units.scores import UnitScores
 
 _TOLERANCE = 1e-7  # of an adjusted vector: more digits than any error or df is read to
+_MOST_STEPS = 100  # five are usual; each distinct leverage near 1 takes a few more
 _SERIES = (1 / 2, 3 / 8, 5 / 16)  # of (1 - h)^-1/2, after its constant: right to 3% up to h = 1/2
+_SMALL_SHARE = 0.15  # of a unit's weight: what it adds to a leverage goes by its square
 _SUSPECT = 0.25  # a direction that one cluster determines keeps more leverage there, though a second factor takes some
 
 
@@ -43,7 +45,7 @@ class Stack:
     rows: Array  # clusters by directions by rows: the combinations of Z that have leverage
     turns: Array  # clusters by columns of Z by those directions
     exact: Array  # like `rows`: orthonormal directions of leverage 1, or zeros
-    levels: Matrix | None  # like U, for the levels of a second large factor
+    levels: Matrix | None  # a second large factor's part, from `_centred_levels`
 
     @property
     def size(self) -> int:
@@ -80,15 +82,16 @@ class Stack:
             product += _along(self.exact, vector)
             return product
 
-        return lanczos.power_times(times, -0.5, vector, _TOLERANCE)
+        return lanczos.power_times(times, -0.5, vector, _TOLERANCE, _MOST_STEPS)
 
     def _for_levels(self, vector: Array) -> Array:
         if self.levels is None:
             return vector
         total = vector.copy()
         for coefficient in _SERIES:
-            vector = _along_cells(self.levels, 1, vector - _along_cells(self.units, 1, vector))
-            vector -= _along_cells(self.units, 1, vector)
+            sums = self.levels.T @ np.append(vector, self.units @ vector.ravel())
+            by_row, by_unit = np.split(self.levels @ sums, [vector.size])
+            vector = (by_row + self.units.T @ by_unit).reshape(vector.shape)
             total += coefficient * vector
         return total
 
@@ -124,13 +127,18 @@ def stack_of(
     places = np.nonzero(is_first)[0], np.searchsorted(factor.units, unit[is_first])
 
     stored = sparse.diags_array(roots.ravel()) @ scores.stored(slots.ravel())
-    scaled = (_power_of_rest(units, shares, -0.5, stored) @ centred).reshape(*roots.shape, -1)
+    if 2 * len(shares) > roots.size:  # with about a row for each unit, the sparse rows stay sparse
+        scaled = _power_of_rest(units, shares, -0.5, stored) @ centred
+    else:
+        scaled = _power_of_rest(units, shares, -0.5, stored @ centred)
+    scaled = scaled.reshape(*roots.shape, -1)
     leverage, turns = _leading_directions(scaled, least_leverage)
     n_exact, levels = np.count_nonzero(leverage > 1 - EXACT_FIT, axis=1), None
     if factor.n_levels:
-        levels = _level_cells(scores, slots, roots)
-        for place in np.flatnonzero((leverage > _SUSPECT).any(axis=1)):
-            n_exact[place] = count_exact(clusters[place])
+        levels = _centred_levels(scores, slots, roots, units, shares)
+        n_suspects = np.count_nonzero(leverage > _SUSPECT, axis=1)
+        for place in np.flatnonzero(n_suspects > n_exact):
+            n_exact[place] = np.clip(count_exact(clusters[place]), n_exact[place], n_suspects[place])
     is_exact = np.arange(leverage.shape[1]) < n_exact[:, None]
     scaled = (scaled @ turns) / np.sqrt(np.where(is_exact, leverage, 1))[:, None, :]
     flat, n_kept = scaled.reshape(roots.size, -1), n_exact.max()
@@ -141,14 +149,19 @@ def stack_of(
     return Stack(clusters, entries, roots, units, shares, places, rows, turns, exact, levels)
 
 
-def _power_of_rest(units: Matrix, shares: Array, power: float, columns: Matrix) -> Matrix:
-    """Multiply by a power of I - U'U, and by 0 where that is singular."""
+def _factors(shares: Array, power: float) -> tuple[Array, Array]:
+    """Return a power of 1 - s, or 0 for a whole unit, and the gains G that make I + U'GU that power of I - U'U."""
     is_whole = shares > 1 - EXACT_FIT
     factors = np.where(is_whole, 1, 1 - shares) ** power * ~is_whole
+    return factors, (factors - 1) / np.where(shares > 0, shares, 1)
+
+
+def _power_of_rest(units: Matrix, shares: Array, power: float, columns: Matrix) -> Matrix:
+    """Multiply by a power of I - U'U, and by 0 where that is singular."""
+    factors, gains = _factors(shares, power)
     if len(shares) == columns.shape[0]:  # each unit has one row in a cluster
         return sparse.diags_array(factors) @ columns
-    gains = sparse.diags_array((factors - 1) / np.where(shares > 0, shares, 1))
-    return columns + units.T.tocsr() @ (gains @ (units @ columns))
+    return columns + units.T.tocsr() @ (sparse.diags_array(gains) @ (units @ columns))
 
 
 def _leading_directions(scaled: Array, least: float) -> tuple[Array, Array]:
@@ -163,15 +176,26 @@ def _leading_directions(scaled: Array, least: float) -> tuple[Array, Array]:
     return (leverage[:, ::-1] * is_kept)[:, :n_kept], (turns[:, :, ::-1] * is_kept[:, None, :])[:, :, :n_kept]
 
 
-def _level_cells(scores: UnitScores, slots: Array, roots: Array) -> Matrix:
-    levels = scores.cells.parts[-2]
-    level = levels.cell[slots]
-    cell = np.unique(level + levels.n_cells * np.arange(len(slots))[:, None], return_inverse=True)[1].ravel()
-    values = roots * np.sqrt(scores.factor.moments.level_reciprocals[level])
-    return sparse.csc_array((values.ravel(), cell, np.arange(len(cell) + 1)))
+def _centred_levels(scores: UnitScores, slots: Array, roots: Array, units: Matrix, shares: Array) -> Matrix:
+    """Return F above N, where F + U'N holds each level's indicator, less its units' means and at length 1.
+
+    That is divided by the root of I - U'U. A level has a column for each cluster, and a unit's small shares in levels
+    that it has only outside the cluster are left out.
+    """
+    moments, levels, first = scores.factor.moments, scores.cells.parts[-2], units.indptr[:-1]
+    starts, unit = np.arange(roots.size + 1), scores.cells.anchor.cell[slots.ravel()[first]]
+    indicators = sparse.csr_array((roots.ravel(), levels.cell[slots.ravel()], starts), (roots.size, levels.n_cells))
+    inside, means = units @ indicators, moments.shares[unit]
+    means = means * ((inside > 0) + (means > _SMALL_SHARE))
+    factors, gains = _factors(shares, -0.5)
+    by_unit = sparse.diags_array(gains) @ inside - sparse.diags_array(factors * np.sqrt(moments.weights[unit])) @ means
+    both = sparse.vstack([indicators, by_unit], format="csr")
+    cluster = np.repeat(np.append(starts[:-1], first) // roots.shape[1], np.diff(both.indptr))
+    column = np.unique(cluster * levels.n_cells + both.indices, return_inverse=True)[1]
+    return sparse.csr_array((both.data * np.sqrt(moments.level_reciprocals)[both.indices], column, both.indptr))
 
 
-def _along_cells(cells: Matrix, gains: Array | float, vector: Array) -> Array:
+def _along_cells(cells: Matrix, gains: Array, vector: Array) -> Array:
     return (cells.T @ (gains * (cells @ vector.ravel()))).reshape(vector.shape)
 
 
