@@ -5,11 +5,13 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 import glminteract as gi
 from benchmarks.contestants.ours import fit_glm
 from benchmarks.contestants.peers import fit_statsmodels
+from benchmarks.data import MANY_FORMULA, SEED
 from benchmarks.workload import Contestant, Model, answer_table
 
 
@@ -60,6 +62,25 @@ class OnStatsmodelsFit(OnOurFit):
         result = copy.copy(fit._results)
         result._cache = dict(result._cache)
         return {"data": data, "fit": type(fit)(result)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnImputations(Call):
+    """An expression in ``fits``: those of five copies of the data, which differ in a tenth of ``x``."""
+
+    model: Model
+
+    def refresh(self, data):
+        rng, is_imputed = np.random.default_rng(SEED), data.index % 10 == 0
+        copies = [data.assign(x=data["x"] + is_imputed * rng.normal(size=len(data))) for _ in range(5)]
+        return {"fits": [fit_glm(self.model, each) for each in copies]}
+
+
+class OnManyFit(Call):
+    """An expression in a new ``fit`` of many responses."""
+
+    def refresh(self, data):
+        return {"fit": gi.fit_many(MANY_FORMULA, data.samples, data.responses)}
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from benchmarks.contestants.ours import Glm, GlmOnce, GlmOnPolars
 from benchmarks.contestants.peers import Glum, Statsmodels
 from benchmarks.data import exposed_rows, rows
 from benchmarks.suites.targets import CROSSED, FACTORIAL, SLOPES, factorial_rows, slopes_rows
-from benchmarks.workload import Model, Workload
+from benchmarks.workload import MEMORY_TARGET_MB, Model, Workload
 
+CLUSTERED = replace(SLOPES, cluster="school")
 FACTORS = {f"F{number}": 4 for number in range(12)}
 
 
@@ -73,10 +74,12 @@ WORKLOADS = [
         replace(SLOPES, family="gaussian", cov_type="HC3"),
         Statsmodels,
     ),
-    shape(
+    Workload(
         "10,000 clusters",
         1_000_000,
         lambda n: slopes_rows(n).assign(school=lambda frame: frame.index % 10_000),
-        replace(SLOPES, cluster="school"),
+        [Glm(CLUSTERED), Glum(CLUSTERED)],
+        {Glum.name: 3},
+        MEMORY_TARGET_MB,
     ),
 ]

@@ -79,6 +79,10 @@ class Family:
     def is_canonical(self) -> bool:
         return (self.kind, self.link.name) in _CANONICAL
 
+    @property
+    def is_logistic(self) -> bool:
+        return self.kind == "binomial" and self.is_canonical
+
     @cached_property
     def has_fixed_information(self) -> bool:
         return (self.kind, self.link.name) in _STEADY
@@ -180,14 +184,26 @@ class Family:
         return squares if weights is None else squares * weights
 
     def deviance(self, eta: Array, y: Array, weights: Array) -> float:
+        """Return -2 times the log-likelihood, up to a constant."""
+        runs = [slice(start, start + CHUNK) for start in range(0, len(eta), CHUNK)]
         with np.errstate(all="ignore"):
-            mean = self.link.inverse(eta)[0]
-            if self.escapes[0]:
-                mean = np.maximum(mean, _TINY)
-            return float(self.source.deviance(y, mean, weights))
+            return sum(self._deviance(eta[rows], y[rows], weights[rows]) for rows in runs)
+
+    def _deviance(self, eta: Array, y: Array, weights: Array) -> float:
+        if self.is_logistic:
+            return float(-2 * (weights @ logistic_density(eta, y)))
+        mean = self.link.inverse(eta)[0]
+        if self.escapes[0]:
+            mean = np.maximum(mean, _TINY)
+        return float(self.source.deviance(y, mean, weights))
 
     def with_shape(self, alpha: float) -> "Family":
         return Family(families.NegativeBinomial(self.source.link, alpha, check_link=False), estimates_shape=True)
+
+
+def logistic_density(eta: Array, y: Array) -> Array:
+    """Return the log-likelihood of one trial, with all its digits however large the log-odds are."""
+    return y * eta - np.maximum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
 
 
 def _spelled(name: str) -> str:

@@ -69,10 +69,12 @@ class Solution:
         """The matrix that turns the active columns into ones of unit information."""
         return invert_upper(self.cholesky)
 
-    @property
+    @cached_property
     def eta(self) -> Array:
         """The linear predictor of each slot."""
-        return self.problem.predictor(self.active.working, self.gamma)
+        eta = self.problem.predictor(self.active.working, self.gamma)
+        eta.flags.writeable = False  # all callers share it
+        return eta
 
     def by_row(self) -> tuple[Array, Array | slice]:
         """Return the linear predictor of each row, and the rows that are not separated."""
@@ -86,13 +88,18 @@ class Solution:
 
     @cached_property
     def deviance(self) -> float:
-        return self.problem.deviance(self.eta)
+        return self.problem.deviance(self.problem.predictor(self.active.working, self.gamma))  # a refit keeps no eta
 
     def expand(self, columns: Matrix) -> tuple[Array, Matrix]:
         """Return the score of the columns S `columns` at this fit, and the upper factor of their information."""
         problem = self.problem
-        information, score, _, _ = problem.family.working(self.eta, problem.y, problem.weights)
-        return problem.cells.sums(score) @ columns, factor_information(columns, problem.cells.moments(information))[0]
+
+        def derive(product: Array, slots: slice) -> tuple[Array, Array]:
+            eta = problem.with_offset(product, slots)
+            return problem.family.working(eta, problem.y[slots], problem.weights[slots])[:2]
+
+        moments, sums = problem.cells.sweep(self.active.working @ self.gamma, derive)
+        return sums @ columns, factor_information(columns, moments)[0]
 
     def total(self, function: Callable[..., Any], *columns: Matrix) -> Any:
         """Add up ``function(solution, *columns)`` over the partitions of the rows. Rows in memory are one."""

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.fitting.families import Family
+from glminteract.fitting.families import Family, logistic_density
 from glminteract.fitting.links import LINKS, Link
 from glminteract.inference.likelihood.columns import Columns
 
@@ -127,8 +127,8 @@ class LikelihoodSurface(Surface):
 
     def _log_densities(self, eta: Array) -> Array:
         family, y = self.family, self.y
-        if (family.kind, family.link.name) == ("binomial", "logit"):
-            return y * eta - np.maximum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
+        if family.is_logistic:
+            return logistic_density(eta, y)
         mean = self._means(eta, 1)[0]
         logarithm = eta if family.link.name == "log" else np.log(np.maximum(mean, _TINY))
         if family.kind == "binomial":
