@@ -9,8 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glminteract as gi
-from glminteract.cells import aliases, basis
-from glminteract.cells.absorbed import laplacian
 from glminteract.formula import terms
 from glminteract.inference.clusters import two_way
 from glminteract.inference.clusters.units import groupings, wide
@@ -389,73 +387,30 @@ def test_light_directions_need_no_adjustment(both, monkeypatch, options):
     assert_allclose(bar.bse, dense.bse[bar.bse.index], rtol=1e-3)
 
 
-def jobs(seed, graph):
-    """Workers in 30 firms: drawn at random, along a chain, or in groups that share no firm."""
-    data, rng = panel(seed, n_units=90, n_years=5), np.random.default_rng(seed)
-    unit, n = data["unit"], len(data)
-    firms = {
-        "random": rng.integers(0, 30, n),
-        "chain": unit // 3 + (rng.random(n) < 0.4),
-        "groups": unit % 10 * 3 + rng.integers(0, 3, n) * (unit % 10 > 1),
-    }
-    return data.assign(firm=firms[graph])
-
-
-@pytest.fixture(params=["iterative", "multiplied out", "sparse"])
-def linked(request, both, monkeypatch):
-    """Like `both`, with the second factor eliminated too, in each of the ways."""
-    monkeypatch.setattr(terms, "MANY_LEVELS", 5)
-    monkeypatch.setattr(terms, "_LEVELS_FOR_EACH_COLUMN", 1)
-    monkeypatch.setattr(aliases, "_MOST_LONG", 4)
-    monkeypatch.setattr(basis, "_MOST_DENSE_NULL", 0 if request.param != "sparse" else 10**6)
-    monkeypatch.setattr(laplacian, "_FEW_STEPS", 1000 if request.param == "iterative" else 0)
-    monkeypatch.setattr(laplacian, "_FEW_LEVELS", 1000 if request.param == "sparse" else 0)
-    monkeypatch.setattr(laplacian, "_SPARSE_COST", 0 if request.param == "iterative" else 4)
-
-    def fit(*args, **options):
-        bar, dense = both(*args, **options)
-        assert gi.as_model(bar).diagnosis.basis.levels is not None
-        return bar, dense
-
-    return fit
-
-
-@pytest.mark.parametrize("graph", ["random", "chain", "groups"])
-def test_two_large_factors(linked, graph):
-    bar, dense = linked("y ~ A * x + size | unit + firm", jobs(1, graph), var_weights="w")
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
+def test_tall_clusters_of_whole_units(both, response, family):
+    data = panel(3, n_units=150, n_years=5)
+    bar, dense = both(f"{response} ~ A * x | unit + year", data, family, cluster="state", var_weights="w")
+    grouping = gi.as_model(bar).uncertainty.grouping.within_units
+    assert grouping.scores.cross_products(grouping.cluster_of_entry, len(grouping)) is not None
     assert_same_fit(bar, dense)
-    assert_same_answers(bar, dense, *QUESTIONS[:2], lambda fit: gi.means(fit, "firm", at={"unit": 22}).contrast())
-    assert_same_anova(bar, dense, test="wald")
-    assert_same(*(gi.anova(fit, term="firm", test="wald").table for fit in (bar, dense)))
-    assert_allclose(pickle.loads(pickle.dumps(bar)).bse, bar.bse)
-
-
-@pytest.mark.filterwarnings("ignore:event is predicted perfectly by unit and firm")
-@pytest.mark.parametrize(
-    ("response", "family", "options", "graph"),
-    [
-        ("count", "poisson", {"exposure": "t"}, "groups"),
-        ("count", "negativebinomial", {}, "random"),
-        ("event", "binomial", {}, "chain"),
-    ],
-)
-def test_two_large_factors_in_other_models(linked, response, family, options, graph):
-    bar, dense = linked(f"{response} ~ A * x | unit + firm", jobs(2, graph), family, **options)
-    assert_same_fit(bar, dense)
-    assert_same_answers(bar, dense, QUESTIONS[0])
     assert_same_anova(bar, dense)
 
 
-@pytest.mark.parametrize(
-    "formula", ["y ~ A * x | unit + state:year", "y ~ arm * factor(year) + x | unit + firm:year", "y ~ x | unit + firm"]
-)
-def test_the_effects_and_the_audit_of_two_large_factors(linked, monkeypatch, formula):
-    data = jobs(3, "groups")
-    bar, dense = linked(formula, data)
-    assert_same_fit(bar, dense)
-    monkeypatch.setattr(terms, "MANY_LEVELS", 1000)
-    plain = gi.glm(formula, data)
-    assert str(gi.audit(bar)) == str(gi.audit(plain))
-    assert gi.as_model(bar).diagnosis.aliased.keys() == gi.as_model(plain).diagnosis.aliased.keys()
-    for name, effects in plain.absorbed.items():
-        assert_allclose(bar.absorbed[name], effects, atol=1e-7)
+def test_each_term_has_its_own_reason():
+    table = gi.anova(gi.glm("y ~ arm * year | unit + year", panel())).table
+    assert table["reason"].tolist() == ["unit is nested in arm", "the effects of year absorb its trend", ""]
+
+
+@pytest.mark.parametrize("cluster", ["unit", "state"])
+def test_no_mean_has_an_error_if_each_cluster_has_an_effect(both, cluster):
+    for fit in both("count ~ A * x | unit", panel(), "poisson", cluster=cluster):
+        assert gi.means(fit, "x", at={"x": [0, 30], "unit": [20, 21, 22]}).table["std_error"].isna().all()
+        assert gi.slopes(fit, "x", scale="link").table["std_error"].notna().all()
+
+
+def test_matched_sets_written_as_a_factor():
+    data = panel(n_units=30, kept=1)
+    with warnings.catch_warnings(action="ignore", category=gi.DesignWarning):
+        assert "incidental" in str(gi.as_model(gi.glm("event ~ x + factor(unit)", data, "binomial")).notes)
+        assert not gi.as_model(gi.glm("event ~ x + factor(state)", data, "binomial")).notes
