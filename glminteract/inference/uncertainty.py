@@ -61,6 +61,12 @@ class Joint:
         )
 
 
+def with_lengths(spread: Array, errors: Array) -> Array:
+    """Return a root with the correlations of `spread` and these standard errors, which may be each row's own."""
+    lengths = np.linalg.norm(spread, axis=1)
+    return spread * (errors / np.where(lengths > 0, lengths, 1))[:, None]
+
+
 class Uncertainty(ABC):
     """Errors, degrees of freedom, tests and intervals for any functions of a model's parameters."""
 
@@ -83,7 +89,10 @@ class Uncertainty(ABC):
 
     @abstractmethod
     def spread(self, functions: Functions) -> Array:
-        """Return a matrix whose product with its transpose is the rows' covariance."""
+        """Return a matrix whose product with its transpose is the rows' covariance.
+
+        `errors` may then correct each row's length, as for its bias or its few events.
+        """
 
     @abstractmethod
     def test_whole(self, restriction: Restriction) -> Joint:

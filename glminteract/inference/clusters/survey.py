@@ -28,6 +28,7 @@ from glminteract.inference.working_model import WorkingModel
 from glminteract.limits import check_limit
 
 _NOMINAL = 0.05
+_LEAST_MEAN = 0.9  # of a classical variance, over the true one: few df can hide a larger bias, but not from a reader
 _GOOD_LEVELS = (0.04, 0.055)  # a classical test below these wastes power; rows that are correlated add to the upper
 
 
@@ -107,7 +108,7 @@ class FewUnits(Clustered):
         df_resid = df - size + 1
         critical = special.fdtri(size, self.classical.df, 1 - _NOMINAL)
         level = f_tail(critical * bias * df_resid / df, size, df_resid)
-        return (level > _GOOD_LEVELS[0]) & (level < _GOOD_LEVELS[1])
+        return (level > _GOOD_LEVELS[0]) & (level < _GOOD_LEVELS[1]) & (bias > _LEAST_MEAN)
 
     def errors(self, functions: Functions) -> Errors:
         errors = super().errors(functions)

@@ -1,0 +1,93 @@
+"""Few events under a sandwich: a small group is compared with another, and either may have no events at all.
+
+Unless a scenario says otherwise, there are 50 rows a group with a risk of 6%, spread over 20 clusters that share a
+tenth of the variance of a latent normal. The effect raises the second group's risk to 25%.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+import glminteract as gi
+from benchmarks.calibration.clusters import gee, scenario, term
+
+Fitter = Callable[[str, pd.DataFrame], Any]
+RISKS = {False: np.array([0.06, 0.06]), True: np.array([0.06, 0.25])}
+SCALES = {"link": special.logit, "response": np.asarray, "log": np.log}
+
+clustered = partial(gi.glm, family="binomial", cluster="g")
+surveyed = partial(gi.glm, family="binomial", sampling_weights="w", strata="stratum", cluster="g")
+robust = partial(gi.glm, family="binomial", cov_type="HC1")
+
+
+def events(g: Any, risk: Any, shared: float, rng: np.random.Generator) -> pd.DataFrame:
+    """The noise sets the quantile, so the marginal risks are exact."""
+    noise = np.sqrt(shared) * rng.normal(size=g.max() + 1)[g] + np.sqrt(1 - shared) * rng.normal(size=len(g))
+    y = (special.ndtr(noise) < risk).astype(int)
+    return pd.DataFrame({"y": y, "g": g, "stratum": g // 2, "w": rng.lognormal(0, 0.6, len(g))})
+
+
+def two_groups(
+    fitter: Fitter, scale: str, g: Any, second: Any, shared: float, rng: np.random.Generator, has_effect: bool
+) -> tuple[Any, float]:
+    risks = RISKS[has_effect]
+    data = events(g, risks[second], shared, rng).assign(A=np.where(second, "b", "a"))
+    return fitter("y ~ A", data), float(np.diff(SCALES[scale](risks))[0])
+
+
+def pairs(rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
+    """60 pairs at a risk of 40% that share 80% of their variance, so that the sandwich is rightly small."""
+    second, risks = np.arange(120) % 2, np.array([0.4, 0.4 + 0.15 * has_effect])
+    data = events(np.arange(120) // 2, risks[second], 0.8, rng).assign(A=np.where(second, "b", "a"))
+    return clustered("y ~ A", data), float(np.diff(special.logit(risks))[0])
+
+
+def counts(rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
+    """30 rows a group, with 4 events expected in each, and twice Poisson's variance."""
+    second, effect = np.arange(60) % 2, 1.6 * has_effect
+    y = rng.negative_binomial(4 / 30 * np.exp(effect * second), 0.5)
+    return gi.glm("y ~ A", {"y": y, "A": np.where(second, "b", "a")}, "poisson", cov_type="HC1"), effect
+
+
+def six_cells(fitter: Fitter, rng: np.random.Generator, has_effect: bool) -> tuple[Any, None]:
+    """Two groups in each of three others, of which the last has 40 rows and the first two have 300."""
+    cell = np.repeat(np.arange(6), [150, 150, 150, 150, 20, 20])
+    risk = np.where(has_effect & (cell == 5), 0.6, 0.08)
+    data = events(rng.integers(0, 30, len(cell)), risk, 0.1, rng)
+    return fitter("y ~ A * B", data.assign(A=np.array(list("aabbcc"))[cell], B=np.where(cell % 2, "v", "u"))), None
+
+
+def compared(scale: str, fit: Any, inference: str) -> pd.DataFrame:
+    return gi.compare(fit, "A", scale=scale, inference=inference).table
+
+
+def groups(name: str, fitter: Fitter, scale: str, g: Any, second: Any, shared: float = 0.1) -> Any:
+    asked = partial(compared, "response" if scale == "response" else "link")
+    return scenario(name, two_groups, fitter, scale, g, second, shared, ask=asked)
+
+
+ROWS = np.arange(100)
+SPREAD, HALVES = ROWS % 20, ROWS // 50
+LOPSIDED = (np.arange(1030) >= 1000).astype(int)
+on_link = partial(compared, "link")
+SCENARIOS = [
+    groups("clusters, log odds ratio", clustered, "link", SPREAD, HALVES),
+    groups("clusters, risk difference", clustered, "response", SPREAD, HALVES),
+    groups("whole clusters of 10 rows, log odds ratio", clustered, "link", ROWS // 10, HALVES),
+    groups("whole clusters of 30 rows", clustered, "link", np.arange(360) // 30, np.arange(360) // 180, 0.3),
+    groups("survey, log odds ratio", surveyed, "link", SPREAD, HALVES),
+    groups("survey, risk difference", surveyed, "response", SPREAD, HALVES),
+    groups("survey, 30 rows against 1,000", surveyed, "link", np.arange(1030) % 40, LOPSIDED),
+    groups("the same, risk difference", surveyed, "response", np.arange(1030) % 40, LOPSIDED),
+    groups("HC1, risk difference", robust, "response", ROWS, HALVES),
+    groups("HC1, log risk ratio by Poisson's family", partial(robust, family="poisson"), "log", ROWS, HALVES),
+    groups("GEE, log odds ratio", gee, "link", SPREAD, HALVES),
+    scenario("HC1, overdispersed counts, 4 events a group", counts, ask=on_link),
+    scenario("clusters, a 2-df term with cells of 20 rows", six_cells, clustered, ask=term),
+    scenario("survey, the same term", six_cells, surveyed, ask=term),
+    scenario("60 matched pairs, many events", pairs, ask=on_link),
+]
