@@ -253,6 +253,8 @@ def johnson_neyman(
         raise GlmInteractError(f"Neither at nor by may fix the moderator {along.name} or a focal factor.")
     if is_contrasted:
         query = replace(query, by=[*query.by, effect.name], setting=[effect.name])
+    elif not (isinstance(contrast, str) and contrast == "pairwise"):
+        raise GlmInteractError(f"contrast= is for a factor, and the effect of {effect.name} is a slope. Leave it out.")
     else:
         query = replace(query, wrt=[effect.name])
     _check_size(model, query, along.name, contrast)

@@ -25,6 +25,8 @@ from glminteract.inference.likelihood.constrained import Constrained
 from glminteract.inference.likelihood.dispersion import is_overdispersed
 from glminteract.limits import check_limit
 from glminteract.models.model import Model
+from glminteract.models.pooled.model import for_each_copy
+from glminteract.models.pooled.rows import Pooled
 from glminteract.models.stated import NO_COVARIANCE
 
 _SAME = 1e-6  # of a column's largest value, which allows for one that was stored in single precision
@@ -36,12 +38,14 @@ def planned_model(model: Model, data: Any, sd: float | None) -> Model:
         raise GlmInteractError("Power is for one response. State its coefficients with gi.from_coefficients.")
     if any(predictor.estimability.separation for predictor in model.predictors):
         raise GlmInteractError("This fit is separated, so it has no true values to plan with. State them instead.")
-    model = _with_overdispersion(model)
+    model = for_each_copy(model, _with_overdispersion)
     uncertainty, family = model.uncertainty, model.family
     is_stated = uncertainty.label == NO_COVARIANCE or not len(model.rows)
     if data is None and sd is None and not is_stated:
         return _with_default_df(model)
-    if family is None or not (is_stated or model.fit is not None):
+    is_stated = is_stated or uncertainty.label == "as stated"
+    one_copy = uncertainty.copies[0] if isinstance(uncertainty, Pooled) else model
+    if family is None or not (is_stated or one_copy.fit is not None):
         raise GlmInteractError("data= and sd= are for a GLM. Leave them out, to plan more of the same rows.")
     if uncertainty.is_robust:
         raise GlmInteractError(

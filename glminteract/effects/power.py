@@ -13,6 +13,7 @@ from scipy import stats
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.inference.clusters.one_way import Clustered
+from glminteract.inference.clusters.two_way import TwoWay
 from glminteract.models.model import Model
 
 MOST_ROWS = 10**12
@@ -79,7 +80,7 @@ def power_curve(model: Model, test: pd.Series, alpha: float) -> PowerCurve:
     if df_resid == model.uncertainty.df:  # the classical number of clusters less one
         return PowerCurve(chi2 / n, df, alpha, (df_resid + 1) / n, 1)
     # Hotelling's F spends df - 1 of the covariance's df, and shrinks the statistic with them.
-    spent = df - 1 if isinstance(model.uncertainty, Clustered) else 0
+    spent = df - 1 if isinstance(model.uncertainty, Clustered | TwoWay) else 0
     chi2 *= (df_resid + spent) / df_resid
     spent += _GROUPS
     return PowerCurve(chi2 / n, df, alpha, (df_resid + spent) / n, spent)

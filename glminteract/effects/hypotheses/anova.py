@@ -168,6 +168,8 @@ def _choose_test(model: Model, test: str | None, why_wald: str) -> str:
     if test in ("lr", "score") and model.is_many:
         name = {"lr": "the likelihood ratio", "score": "the score"}[test]
         raise GlmInteractError(f'Many responses are tested by the moderated F, not {name}. Use test="f".')
+    if test != "score" and model.inference == "score":
+        raise GlmInteractError(f'test="{test}" and inference="score" ask for different tests. Leave out one.')
     if test != "wald" and why_wald:
         raise GlmInteractError(f'test="{test}" does not suit this fit: {why_wald}. Use test="wald".')
     if test in ("f", "score") and model.likelihood_ratios:
