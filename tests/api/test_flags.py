@@ -30,8 +30,21 @@ def many(**options):
         ("bias_adjust", lambda **flag: gi.means(fit(), "A", **flag)),
         ("data", lambda **flag: gi.plot(fit(), "A", ax=Figure(), **flag)),
         ("data", lambda **flag: many().plot_genes([0], "A", ax=Figure(), **flag)),
+        ("transform", lambda **flag: fit().predict(DATA, **flag)),
+        ("average", lambda **flag: fit().get_prediction(DATA, **flag)),
+        ("dummy", lambda **flag: fit().get_margeff(**flag)),
+        ("scalar", lambda **flag: fit().wald_test("x = 0", **flag)),
+        ("observed", lambda **flag: fit().get_influence(**flag)),
     ],
 )
 def test_a_flag_refuses_text(name, call):
     with pytest.raises(gi.GlmInteractError, match=f"{name}.*(True|False)"):
         call(**{name: "no"})
+
+
+@pytest.mark.parametrize(
+    "term", ["poly(x, 2, raw=", "bs(x, 4, intercept=", "ns(x, 3, intercept=", "cut(x, 3, right=", "factor(A, ordered="]
+)
+def test_a_flag_in_a_formula_refuses_text(term):
+    with pytest.raises(gi.GlmInteractError, match="takes True or False"):
+        fit(f"y ~ {term}'no')")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError, choose, listing, spell
+from glminteract.errors import GlmInteractError, check_flags, choose, listing, spell
 from glminteract.formula.syntax.codings import Scheme, contr
 from glminteract.formula.table import as_factor, used_levels
 from glminteract.formula.values.levels import locate_levels
@@ -63,6 +63,7 @@ def _in_order(coded: Factor, levels: list[Any]) -> Factor:
 
 
 def factor(data: Any, levels: Any = None, labels: Any = None, *, ordered: bool = False) -> Factor:
+    check_flags(ordered=ordered)
     coded = C(data, contr.poly if ordered else None, levels)
     if labels is not None:
         coded = _labelled(coded, list(labels), levels)

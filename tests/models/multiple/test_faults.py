@@ -132,6 +132,11 @@ def test_a_monotone_likelihood_is_the_stratified_model():
     assert_same(gi.slopes(fit, "x"), gi.slopes(cox(data, "x", strata="late"), "x"), **CLOSE)
 
 
+def test_to_name_the_strata_is_answered_with_a_word_on_them():
+    with pytest.raises(gi.GlmInteractError, match="the same in all strata"):
+        gi.slopes(cox(DATA, "x", strata="A"), "x", by="A")
+
+
 def test_a_term_that_the_strata_absorb():
     fit, clean = cox(DATA, "A * x", strata="A"), cox(DATA, "x + A:x", strata="A")
     table = gi.compare(fit, "A").table

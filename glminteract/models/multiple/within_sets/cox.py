@@ -37,6 +37,10 @@ _WHOLLY = 1 - 1e-9  # a column of length 1 with this much in one cluster lies wh
 _MOST_KINDS = 100  # of events, whose rays are listed. Fewer rays leave some limits unknown, and make none wrong.
 _NO_LEVEL = "a Cox model leaves the baseline hazard open, so only contrasts and slopes mean anything"
 _NO_MEANS = "A Cox model gives hazard ratios, but no mean or risk, since it leaves the baseline hazard open."
+_STRATA_ARE_NO_VARIABLE = (
+    "Only these are in the formula. Every effect is the same in all strata, unless the formula has its product with "
+    "their column."
+)
 _TIED_ENTRIES = (
     "Some rows enter at the very time of an event. statsmodels counts them as at risk of it, so a subject split into "
     "intervals counts twice. These numbers are from a refit in which they are not, as in R."
@@ -162,6 +166,8 @@ def _(result: Any) -> Model:
     notes, theirs = ignored(source, ["offset"]), np.append(0.0, result.params)
     groups = vars(result).get("groups", source.groups)  # statsmodels 0.14 keeps them only on the model
     sandwich = None if groups is None else Sandwich(read_groups(groups))
+    if strata.any():
+        rows = replace(rows, design=replace(rows.design, why_unknown=_STRATA_ARE_NO_VARIABLE))
     likelihood = Cox(rows, source.endog_names, offset, sets, strata, shares)
     settings = {"treatment of ties": source.ties, "entry times": "delayed" if np.isfinite(entry).any() else "none"}
     if strata.any():
