@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from glminteract.arrays import distinct, joint_code
+from glminteract.arrays import CHUNK, distinct, group_order, joint_code
 
 
 @pytest.mark.parametrize("sizes", [(2, 64), (1, 128), (3, 43), (256, 128), (256, 129), (127, 127, 127), (9,) * 30])
@@ -24,3 +24,12 @@ def test_a_combination_in_one_row_of_many_is_found():
     code[12_345] = 2
     numbers, (levels,) = distinct([code], [3], len(code))
     assert levels.tolist() == [0, 2] and numbers.sum() == 1
+
+
+@pytest.mark.parametrize("n_rows", [1, CHUNK - 1, CHUNK])
+@pytest.mark.parametrize("size", [1, 256, 257, 70_000])
+def test_rows_are_grouped_in_their_own_order(n_rows, size):
+    codes = np.random.default_rng(0).integers(size, size=n_rows)
+    order, counts = group_order(codes)
+    np.testing.assert_array_equal(order, np.argsort(codes, kind="stable"))
+    np.testing.assert_array_equal(counts, np.bincount(codes))

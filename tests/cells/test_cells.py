@@ -36,12 +36,13 @@ def test_products_equal_those_of_the_dense_design(formula):
     design, weights, rng = rows.matrix(), data.t.to_numpy(), np.random.default_rng(0)
     scale = 1 / np.abs(design).max(axis=0)
     design, matrix = design * scale, dense(matrix) * scale
-    root = rng.normal(size=(design.shape[1], 3))
+    root, signed = rng.normal(size=(design.shape[1], 3)), rng.normal(size=len(design))
     pairs = [
         (cells.rows(cells.slot_of_row) @ matrix, design),
         (cells.times(matrix @ root[:, 0])[cells.slot_of_row], design @ root[:, 0]),
         (matrix.T @ cells.sums(cells.total(data.y.to_numpy())), design.T @ data.y),
         (cross(matrix, cells.moments(cells.total(weights**2)), matrix), design.T * weights**2 @ design),
+        (cross(matrix, cells.moments(cells.total(signed)), matrix), design.T * signed @ design),
         (slot_variances(cells, matrix @ root)[cells.slot_of_row], np.square(design @ root).sum(axis=1)),
     ]
     for found, expected in pairs:
@@ -76,3 +77,18 @@ def test_the_probes_and_the_exact_test_give_one_verdict():
     np.testing.assert_array_equal(Span.is_outside(list(span.probes @ functions.T)), outside)
     rough = functions * (1 + 1e-6 * np.random.default_rng(0).uniform(-1, 1, functions.shape))
     np.testing.assert_array_equal(span.outside(rough, precision=1e-6).any(axis=1), outside)
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_a_sweep_in_short_runs_equals_the_separate_passes(formula, monkeypatch):
+    monkeypatch.setattr("glminteract.cells.parts.CHUNK", 256)
+    _, cells, _, data = arranged(formula)
+    coefficients, y = np.random.default_rng(0).normal(size=cells.size), cells.total(data.y.to_numpy())
+
+    def derive(product, slots):
+        return cells.weights[slots] * np.cos(product) ** 2, y[slots] * np.sin(product)
+
+    moments, sums = cells.sweep(coefficients, derive)
+    weights, values = derive(cells.times(coefficients), slice(None))
+    np.testing.assert_allclose(dense(moments), dense(cells.moments(weights)), rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(sums, cells.sums(values), rtol=1e-9, atol=1e-9)

@@ -49,7 +49,9 @@ class AveragesAt:
         used = np.flatnonzero(is_needed.any(axis=0))
         users, is_user = _padded_lists(is_needed.T[used])
         stacked, shares = parameters[users], points.shares[used, None, :]
-        designs = {order: [design[used] for design in own] for order, own in points.designs.items()}
+        designs = points.designs
+        if len(used) < self.grid.size:
+            designs = {order: [design[used] for design in own] for order, own in designs.items()}
 
         etas = {}
         for order, own_designs in designs.items():
