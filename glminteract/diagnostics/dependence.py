@@ -203,7 +203,7 @@ class _Search:
         """Look for columns that are zero up to a knot in another, as those of linear and restricted splines are."""
         for target, column in enumerate(self._columns):
             is_zero = table[target] == 0
-            if not is_zero.any() and column.values.all():
+            if not is_zero.any() and not (column.values == 0).any():
                 continue
             for x in np.flatnonzero(screens.are_apart(table, is_zero)).tolist():
                 if not self._are_tied([target, x]) and _is_spline(column, self._columns[x]) and self._is_open(target):

@@ -1,5 +1,6 @@
 """A GLM whose rows are in partitions, and its diagnosis."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -9,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, joint_code
 from glminteract.cells.basis import find_basis
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.estimability import Estimability
-from glminteract.diagnostics.factors import Factors, factor_sets
+from glminteract.diagnostics.factors import Factors, factor_sets, shape_of
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.firth import solve_firth
 from glminteract.fitting.glm_fit import GlmFit
@@ -22,11 +23,13 @@ from glminteract.fitting.sample import Sample
 from glminteract.fitting.shape import fitted_counts, solve_with_shape
 from glminteract.fitting.solver import Solution, solve
 from glminteract.formula.rows import Rows
+from glminteract.partitions.fitting.bridge import Bridge, recast
 from glminteract.partitions.fitting.merging import Merged, merge
-from glminteract.partitions.fitting.solving import Bridge, PartitionedProblem, climb, find_strays, on_all_rows, recast
+from glminteract.partitions.fitting.solving import PartitionedProblem, climb, on_all_rows
+from glminteract.partitions.fitting.strays import find_strays
 from glminteract.partitions.reading.passes import Combine, add_each
 from glminteract.partitions.reading.rows import PartitionedRows
-from glminteract.partitions.reading.study import Study
+from glminteract.partitions.reading.study import Study, SurveyedCells
 
 _MOST_SEARCHES = 40  # for witnesses. Each pass adds a direction to their span, or cuts off most of their separation.
 _LOG_STEP = 0.002  # between the means that stand for all: a cubic through four of them errs by 1e-12
@@ -52,6 +55,7 @@ class PartitionedFit(GlmFit):
     sample: WitnessSample
     in_memory: Rows = field(kw_only=True)
     merged: Merged | None = field(kw_only=True)
+    surveyed: SurveyedCells | None = field(kw_only=True)
 
     def reduce(self, function: Callable[[GlmFit], Any], combine: Combine = add) -> Any:
         return self.sample.bridge.reduce(self.solution, function, combine=combine)
@@ -107,12 +111,16 @@ class _OfWitnesses(_OfCells):
 
     def _table(self, factors: Factors) -> Array:
         """Return the observations, the events and the trials in each cell. One pass serves all the model's terms."""
-        if factors not in self._tables:
-            sets = [
-                each
-                for each in {factors: None, **dict.fromkeys(factor_sets(self.design.terms))}
-                if each not in self._tables
+        cells, shape = self.fit.surveyed, shape_of(factors)
+        if cells is not None and set(factors) <= cells.codes.keys():
+            cell = joint_code([cells.codes[factor] for factor in factors], shape)
+            weight, mean = cells.response.weight, cells.response.mean
+            sums = [
+                np.bincount(cell, values, math.prod(shape)) for values in (cells.observations, weight * mean, weight)
             ]
+            return np.reshape(sums, (3, *shape))
+        if factors not in self._tables:
+            sets = list({factors, *factor_sets(self.design.terms)} - self._tables.keys())
             self._tables.update(zip(sets, self.fit.reduce(partial(_tabulate, sets), add_each), strict=True))
         return self._tables[factors]
 
@@ -161,7 +169,7 @@ def fit_study(study: Study, penalty: str | None = None, *, design_only: bool = F
         solution = near
     else:
         solution = climb(on_all_rows(bridge, near), near.eta)
-    return PartitionedFit(study.rows, sample, problem, solution, in_memory=rows, merged=merged)
+    return PartitionedFit(study.rows, sample, problem, solution, in_memory=rows, merged=merged, surveyed=study.cells)
 
 
 def _solve_witnesses(study: Study) -> tuple[Problem, Any, Solution]:

@@ -14,7 +14,6 @@ import pandas as pd
 from glminteract.arrays import Array, distinct
 from glminteract.diagnostics.factors import shape_of
 from glminteract.fitting.sample import Sample
-from glminteract.formula.operands import FactorOperand
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.partitions.reading.rows import Piece
@@ -66,13 +65,11 @@ def merge(study: Study) -> Merged | None:
     variables = list(design.variables.values())
     if not all(variable.is_factor for variable in variables) or math.prod(shape_of(variables)) > _MOST_CELLS:
         return None
-    cells = study.survey.cells
-    if cells is not None:
-        examples, response = study.read(cells.examples), cells.response
-        if isinstance(study.encoder.outcome, FactorOperand):  # whose levels split the cells of the survey
-            response = Moments(response.weight, examples.sample.y, response.squares)
-        codes = [examples.rows.values[variable] for variable in variables]
-        return Merged.of(design, codes, cells.examples.stands_for, response, None)
+    cells = study.cells
+    if cells is not None and set(variables) <= cells.codes.keys():
+        return Merged.of(
+            design, [cells.codes[variable] for variable in variables], cells.observations, cells.response, None
+        )
     if offset is None:
         return study.rows.over_pieces(partial(_merge_piece, None))
     if (family.kind, family.link.name) == ("poisson", "log") and np.ptp(offset) < _WIDEST_LOG_EXPOSURE:

@@ -38,8 +38,8 @@ from glminteract.inference.sandwich import (
     scores_of,
 )
 from glminteract.limits import check_limit
+from glminteract.partitions.fitting.bridge import Carried
 from glminteract.partitions.fitting.fit import PartitionedFit
-from glminteract.partitions.fitting.solving import Carried
 from glminteract.partitions.reading.columns import Partition, hash_levels, mix
 from glminteract.partitions.reading.rows import Encoder, Piece
 

@@ -48,7 +48,7 @@ class _AllSlots(Slots):
 
     @cached_property
     def least_events(self) -> float:
-        return 1 / self.greatest_variance
+        return self.solution.least_events
 
     @cached_property
     def greatest_variance(self) -> float:

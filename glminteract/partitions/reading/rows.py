@@ -86,8 +86,10 @@ class Encoder:
 def _encode(variable: Variable, column: Column) -> Array:
     if isinstance(column, np.ndarray) and not variable.is_factor:
         return column
-    codes = variable.encode(pd.Series(column, copy=False))
-    return codes.astype(np.min_scalar_type(-len(variable.levels or ()) - 1))
+    if isinstance(column, np.ndarray) or not variable.is_factor:  # its kind differs between partitions
+        return variable.encode(pd.Series(column))
+    codes = variable.encode(pd.Series(column.categories))
+    return codes.astype(np.min_scalar_type(-codes.max() - 1)).take(column.codes)
 
 
 def _evaluate(operand: Operand, partition: Partition, values: dict[Variable, Array]) -> Array:

@@ -5,29 +5,40 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.families import Family, read_family
 from glminteract.fitting.reading import name_of, refuse_no_response
 from glminteract.formula.learning import LeftSide, ModelFrame, model_frame, refuse_lost_rows
+from glminteract.formula.operands import FactorOperand
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.syntax.parsing import parse
 from glminteract.formula.syntax.scope import Scope, caller_names
 from glminteract.formula.table import Table
 from glminteract.formula.training import learn_operands
 from glminteract.formula.values.frames import is_dask
+from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
 from glminteract.partitions.reading.columns import Reader
 from glminteract.partitions.reading.passes import Passes
 from glminteract.partitions.reading.rows import Encoder, PartitionedRows, Piece, summarize
-from glminteract.partitions.reading.survey import Survey, take_survey
+from glminteract.partitions.reading.survey import Moments, Survey, take_survey
 from glminteract.partitions.reading.teaching import NewLevels, teach
 from glminteract.partitions.reading.witnesses import Witnesses
 
 _COUNTS_ROWS = re.compile(r" of [\d,]+ rows")
+
+
+class SurveyedCells(NamedTuple):
+    """The cells of each partition, which the columns of factors divide it into."""
+
+    codes: dict[Variable, Array]
+    observations: Array
+    response: Moments
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,18 @@ class Study:
     @cached_property
     def rows(self) -> PartitionedRows:
         return PartitionedRows(self.passes, self.encoder, self.witnesses.rows, self.survey.total)
+
+    @cached_property
+    def cells(self) -> SurveyedCells | None:
+        sums = self.survey.cells
+        if sums is None:
+            return None
+        examples, response = self.read(sums.examples), sums.response
+        if isinstance(self.encoder.outcome, FactorOperand):  # whose levels split the cells
+            response = replace(response, mean=examples.sample.y)
+        inputs = [variable for operand in self.encoder.design.operands for variable in operand.inputs]
+        codes = {variable: examples.rows.values[variable] for variable in inputs if variable.is_factor}
+        return SurveyedCells(codes, sums.examples.stands_for, response)
 
     def adding(self, more: Witnesses) -> "Study":
         return replace(self, survey=replace(self.survey, witnesses=self.survey.witnesses + more))
@@ -90,7 +113,7 @@ def read_study(
     has_offset = parsed.offsets or {"offset", "exposure"} & side_columns.keys()
     if family is not None and left is not None and left.expression.is_column and not has_offset:
         (plain_response,) = left.expression.inputs
-    survey = take_survey(passes, [name for expression in terms for name in expression.inputs], plain_response)
+    survey = take_survey(passes, plain_response)
     refuse_lost_rows(passes.tally.gaps, terms, passes.tally.n_read, survey is None)
     assert survey is not None
 

@@ -1,7 +1,7 @@
 """The first pass, which needs no design: it draws the witnesses, and sums what the numbers and the cells hold."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import partial
 
@@ -16,7 +16,7 @@ from glminteract.partitions.reading.columns import Partition, Reader
 from glminteract.partitions.reading.passes import Passes
 from glminteract.partitions.reading.witnesses import Witnesses, draw, example_of, join
 
-_MOST_EXAMPLES = 1_000_000  # of cells, over all partitions
+_MOST_EXAMPLES = 200_000  # of cells, over all partitions
 
 
 @dataclass(frozen=True)
@@ -75,19 +75,17 @@ class Survey:
     cells: CellSums | None
 
 
-def take_survey(passes: Passes, terms: Sequence[str], response: str | None) -> Survey | None:
+def take_survey(passes: Passes, response: str | None) -> Survey | None:
     """Make the first pass, which gives nothing if no row is complete.
 
-    `terms` are the columns of the formula's terms. If they are all factors, the moments of the column `response`
-    are summed by cell, and the fit needs no other pass.
+    The moments of the column `response` are summed in the cells of all factors, if those are few. They are the
+    audit's counts, and all that a model of factors alone needs.
     """
-    look = partial(_look, passes.reader, terms, response, passes.n_partitions)
+    look = partial(_look, passes.reader, response, passes.n_partitions)
     return passes.reduce(look, partial(_join, passes.reader))
 
 
-def _look(
-    reader: Reader, terms: Sequence[str], response: str | None, n_partitions: int, partition: Partition
-) -> Survey:
+def _look(reader: Reader, response: str | None, n_partitions: int, partition: Partition) -> Survey:
     numbers, factors = {}, {}
     for name, column in partition.columns.items():
         if isinstance(column, pd.Categorical):
@@ -96,7 +94,7 @@ def _look(
         else:
             numbers[name] = Moments.of(column, partition.counts)
     cells, n_cells = None, math.prod(len(factor.categories) for factor in factors.values())
-    if response is not None and set(terms) <= factors.keys() and n_cells * n_partitions <= _MOST_EXAMPLES:
+    if response is not None and n_cells * n_partitions <= _MOST_EXAMPLES:
         cells = _sum_cells(reader, partition, list(factors.values()), response)
     repeats = partition.sides.get("freq_weights")
     size = len(partition) if repeats is None else repeats.sum()

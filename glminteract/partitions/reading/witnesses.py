@@ -17,8 +17,9 @@ from glminteract.formula.table import Column
 from glminteract.partitions.reading.columns import Partition, Reader
 from glminteract.partitions.reading.passes import stack
 
-SAMPLE = 100_000  # rows, whose fit is so near that of all that three steps reach it
+SAMPLE = 200_000  # rows, whose fit is so near that of all that two passes reach it
 _MOST_SHARE = 0.1  # of the rows of a stratum
+_SEED = 8_316_027_455  # unlike any that a simulation of the data would use, whose draws would be the same
 _FEW_STRATA = 64  # these are crossed, however few rows are wanted
 _FIRST_LOOK = 100  # rows in which a number nearly always shows a third value
 
@@ -56,7 +57,7 @@ def draw(partition: Partition, reader: Reader, quota: float, among: Array | slic
         roots = np.sqrt(np.maximum(sizes, 1))
         rates = np.minimum(quota / len(groups) / roots[sizes > 0].sum() / roots, _MOST_SHARE)
         np.maximum(rate, rates.astype(np.float32).take(stratum), out=rate)
-    is_drawn = np.random.default_rng(partition.number).random(count, np.float32) < rate
+    is_drawn = np.random.default_rng([_SEED, partition.number]).random(count, np.float32) < rate
     is_chosen[extremes] = True
     chosen = np.flatnonzero(is_chosen | is_drawn)
     stands_for = np.where(is_drawn[chosen], 1 / rate[chosen].astype(float), 1)
