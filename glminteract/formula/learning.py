@@ -21,7 +21,7 @@ from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.syntax.parsing import MIXED_MODEL, Formula, mentioned, parse
 from glminteract.formula.syntax.scope import Scope, caller_names
 from glminteract.formula.table import Column, Table, as_column, as_factor, as_numbers, missing, require_finite
-from glminteract.formula.terms import Term, check_dense_columns, code_terms, find_units
+from glminteract.formula.terms import Term, check_dense_columns, code_terms, find_units, with_absorbed_margins
 from glminteract.formula.training import Learned, learn_operands, read_columns, take, train
 from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
 
@@ -123,6 +123,8 @@ def model_frame(
     terms = [Term.of([learned.operands[code] for code in term]) for term in parsed.terms]
     after_bar = {frozenset(learned.operands[code].key for code in term) for term in parsed.absorbed}
     absorbed = [term for term in terms if term.keys in after_bar]
+    if absorbed:
+        terms = with_absorbed_margins(terms, absorbed, learned.operand_values)
     blocks = code_terms(terms, absorbed)
     absorbed = [term for term in absorbed if any(block.term is term for block in blocks)]  # not a second spelling
     units = find_units(blocks) if absorbs else None

@@ -33,29 +33,29 @@ def data(client):
 
 
 def test_unequal_empty_and_sorted_partitions(data):
-    frame, formula = split(data, 0, 0.02, 0.02, 0.7), "count ~ A * scale(x) + B"
-    ours, theirs = (gi.glm(formula, rows, "poisson", exposure="t", cluster="g") for rows in (frame, data))
+    frame, formula = split(data, 0, 0.02, 0.02, 0.7), "y ~ A * scale(x) + B"
+    ours, theirs = (gi.glm(formula, rows, var_weights="w", cluster="g") for rows in (frame, data))
     assert_same_fit(ours, theirs)
     assert_same_table(*(gi.slopes(fit, "x", "A", average="observed", inference="classical") for fit in (ours, theirs)))
 
 
 def die_once(folder, part):
-    """End this worker on the third read of the rare level, which is in a pass of the solver."""
+    """End this worker on the second read of the rare level, which is in a pass of the solver."""
     if (part["A"] == "d").any():
         count = len(os.listdir(folder))
-        (folder / f"{count} {os.getpid()}").touch()
-        if count == 2:
+        (folder / f"{count:03} {os.getpid()}").touch()
+        if count == 1:
             os._exit(1)
     return part
 
 
 def test_a_worker_that_dies_in_the_middle_of_a_fit(data, tmp_path):
     frame = split(data, 0.3, 0.7).map_partitions(partial(die_once, tmp_path), meta=data[:0])
-    assert_same_fit(gi.glm("event ~ A * x", frame, "binomial"), gi.glm("event ~ A * x", data, "binomial"))
+    assert_same_fit(gi.glm("y ~ A * x", frame), gi.glm("y ~ A * x", data))
     readers = [int(name.split()[1]) for name in sorted(os.listdir(tmp_path))]
     assert os.getpid() not in readers
-    assert len(readers) > 3
-    assert readers[2] not in readers[3:]
+    assert len(readers) > 2
+    assert readers[1] not in readers[2:]
 
 
 def test_a_refusal_on_a_worker_reaches_the_caller(data):

@@ -48,7 +48,7 @@ def test_any_model_in_any_partitions_equals_the_fit_in_memory(seed):
     other = formula.split(" * ")[1][0]
     assert_same_table(gi.interaction(ours, "A", other), gi.interaction(theirs, "A", other), 1e-5)
     assert_same_table(*(gi.means(fit, "A", average="observed") for fit in (ours, theirs)), 1e-5)
-    assert_same_table(*(gi.anova(fit, terms=f"A:{other}") for fit in (ours, theirs)), 1e-5)
+    assert_same_table(*(gi.anova(fit, term=f"A:{other}") for fit in (ours, theirs)), 1e-5)
     assert words(gi.audit(ours)) == words(gi.audit(theirs))
 
 
@@ -57,7 +57,7 @@ def test_any_model_in_any_partitions_equals_the_fit_in_memory(seed):
     [
         "bs(x, df=5) + scale(log(z))",
         "ns(z, 3, Boundary_knots=c(1, 6)) + poly(x, 3)",
-        "cut(x * z, 3) + I(w - w.max()) + I((z - median(z)) / sd(z)) + I(t / sum(t))",
+        "cut(x * z, 3) + I(w - w.max()) + I((z - median(z)) / sd(z)) + I(t / t.sum())",
         "I(x * z > 12) + as.numeric(factor(k)) + C(B, Sum) + I(x - np.min(x * w)) + bs(z, degree=2)",
     ],
 )

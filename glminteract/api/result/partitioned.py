@@ -53,7 +53,7 @@ def _refusing(*names: str) -> Any:
 
 @_refusing("endog", "orig_endog", "exog", "orig_exog", "frame", "row_labels")
 class _Data(LazyData):
-    _is_sealed = True
+    """The witnesses' data, once statsmodels has read them."""
 
 
 @_refusing("endog", "freq_weights", "var_weights", "iweights", "n_trials", "offset", "exposure", "_offset_exposure")
@@ -85,7 +85,7 @@ class PartitionedResults(CellResults):
         super().__init__(glm, *args)
         self.nobs = glm.nobs = len(self._fit.rows)
         glm.data.__class__ = _Data
-        self._is_sealed = glm._is_sealed = True
+        self._is_sealed = glm._is_sealed = glm.data._is_sealed = True
 
     @cached_property
     def _null_level(self) -> float:

@@ -160,16 +160,19 @@ def predict_lazily(model: Model, data: Any, offset: Any, exposure: Any, sides: O
     kinds = Offsets(
         None if sides.of_formula is None else np.zeros(0), dict.fromkeys(sides.values, np.zeros(0)), sides.names
     )
+    for name in sorted(model.design.inputs | set(given.values())):
+        Table(data._meta).series(name)  # so that a missing column is refused now
     needed = model.design.inputs | {*given.values(), *sides.names.values()}
     data = data[[key for key in data.columns if str(key) in needed]]
     predict = partial(_predict_partition, without_rows(model), given, kinds, which)
-    predict(data._meta)  # which refuses at once a column that is missing
     return data.map_partitions(predict, meta=pd.Series(dtype=float))
 
 
 def _predict_partition(
     model: Model, given: Mapping[str, str], sides: Offsets, which: str, frame: pd.DataFrame
 ) -> pd.Series:
+    if not len(frame):
+        return pd.Series(index=frame.index, dtype=float)
     new = NewData.read(model, frame, True, given.get("offset"), given.get("exposure"), sides)
     return pd.Series(new.predict(which), frame.index, float)
 

@@ -58,7 +58,7 @@ def teach(passes: Passes, expression: Expression, columns: Mapping[str, Column],
 def _refusal(expression: Expression) -> GlmInteractError:
     return GlmInteractError(
         f"{expression.label} takes something from the other rows that cannot be summed over partitions. A formula "
-        "can learn the mean, sum, SD, quantiles and extremes of a whole column, and scale(), poly(), cut(), bs() and "
+        "can learn the mean, SD, quantiles and extremes of a whole column, and scale(), poly(), cut(), bs() and "
         "ns(). Write it with those, or compute it as a column of the Dask frame."
     )
 
