@@ -77,8 +77,8 @@ def test_units_may_be_numbered_within_their_strata():
     assert "number = 2 in stratum 1" in gi.compare(nested, "lone").table.reason[0]
 
 
-def test_a_design_with_too_few_df_gives_no_errors():
-    table = gi.means(gi.glm("y ~ B * x", DATA[DATA.g < 4], **DESIGN), "B").table
+def test_a_design_with_too_few_df_gives_no_classical_errors():
+    table = gi.means(gi.glm("y ~ B * x", DATA[DATA.g < 4], **DESIGN), "B", inference="classical").table
     assert table.std_error.isna().all()
     assert "3 df, which are too few for 4" in table.reason[0]
 
