@@ -15,15 +15,16 @@ from glminteract.cells.leverage import slot_variances
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sampling import Sampling
 from glminteract.fitting.solver import Solution
-from glminteract.inference.automatic import Builders, distance_tests
+from glminteract.inference.automatic import Builders
 from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.one_way import Clustered, FewClusters, bias_reduced
 from glminteract.inference.clusters.rotation import EXACT_FIT
 from glminteract.inference.clusters.scores import Scores, SlotScores, sandwich_root
-from glminteract.inference.clusters.survey import design_based
+from glminteract.inference.clusters.survey import Surveyed, bias_reduced_survey, design_based
 from glminteract.inference.clusters.two_way import TwoWay, guarded
 from glminteract.inference.clusters.units import CrossedGrouping, UnitScores, group, whitener_for_sandwich
 from glminteract.inference.covariance import Covariance
+from glminteract.inference.events.separated import allowing_for_events
 from glminteract.inference.uncertainty import Uncertainty
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3")
@@ -56,18 +57,19 @@ def glm_covariance(
     if np.isnan(dispersion) or fit.df_resid <= 0:
         return replace(robust, root=np.full((len(root), 1), np.nan))
     if sampling is not None:
-        scores = scores_of(fit, root)
-        return design_based(robust, _plain_grouping(scores).of(scores, sampling.name, sampling.units), sampling)
+        return design_based(robust, group(scores_of(fit, root), sampling.name, sampling.units), sampling)
     if clusters:
         return _clustered(robust, fit, cov_type, *group_clusters(fit, root, clusters))
     return row_sandwich(fit, robust, root, cov_type)
 
 
-def sandwich_inferences(fit: GlmFit, classical: Covariance, cov_type: str) -> Builders:
+def sandwich_inferences(fit: GlmFit, classical: Covariance, cov_type: str, clusters: Mapping[str, Any]) -> Builders:
     """Say what ``inference="auto"`` stands for. With clusters, HC1 is the name of the classical covariance."""
-    if is_unknown(classical.root) or (cov_type == "HC1" and isinstance(classical, Clustered | TwoWay)):
+    if is_unknown(classical.root) and not isinstance(classical, Surveyed):  # a survey's may only lack df
         return {}
-    return {"auto": partial(automatic_sandwich, fit, classical, fit.coefficients)}
+    if cov_type == "HC1" and isinstance(classical, Clustered | TwoWay):
+        return {}
+    return {"auto": partial(automatic_sandwich, fit, classical, fit.coefficients, clusters)}
 
 
 def count_clusters(classical: Uncertainty) -> int:
@@ -77,13 +79,20 @@ def count_clusters(classical: Uncertainty) -> int:
     return len(classical.grouping) if isinstance(classical, Clustered) else 1
 
 
-def automatic_sandwich(fit: GlmFit, classical: Covariance, parameters: Array) -> Uncertainty:
-    """Allow for few clusters or rows behind an estimate, and for few events behind a nonlinear one."""
-    if isinstance(classical, TwoWay):  # which has no one covariance to measure a distance by
-        return guarded(classical)
-    if isinstance(classical, Clustered):
-        return distance_tests(bias_reduced(classical), parameters, fit)
-    return distance_tests(_with_df_by_row(fit, classical), parameters, fit)
+def automatic_sandwich(
+    fit: GlmFit, classical: Covariance, parameters: Array, clusters: Mapping[str, Any] | None = None
+) -> Uncertainty:
+    """Allow for few clusters or rows behind an estimate, and for few events. `clusters` groups the fit's rows."""
+    if isinstance(classical, TwoWay):
+        sandwich: Covariance = guarded(classical)
+    elif isinstance(classical, Surveyed):
+        sandwich = bias_reduced_survey(classical, fit)
+        clusters = {classical.sampling.name: classical.sampling.units}
+    elif isinstance(classical, Clustered):
+        sandwich = bias_reduced(classical)
+    else:
+        sandwich = _with_df_by_row(fit, classical)
+    return allowing_for_events(sandwich, fit, parameters, clusters or {})
 
 
 def scores_of(fit: GlmFit, root: Array, *, needs_leverage: bool = False) -> Scores:

@@ -31,10 +31,8 @@ def glm_model(
     diagnosis = fit.diagnose(robust=cov_type != "nonrobust" or bool(clusters) or sampling is not None)
     outcomes, labels = response_scale(fit.sample.label, fit.family, fit.sample.event)
     covariance = glm_covariance(fit, dispersion, cov_type, clusters, sampling)
-    if sampling is not None:
-        inferences = {}
-    elif covariance.is_robust:
-        inferences = sandwich_inferences(fit, covariance, cov_type)
+    if covariance.is_robust:
+        inferences = sandwich_inferences(fit, covariance, cov_type, clusters or {})
     else:
         inferences = likelihood_inferences(fit, covariance)
     return Model(

@@ -22,6 +22,7 @@ from glminteract.arrays import Array, Matrix, dense
 from glminteract.errors import GlmInteractError, check_flags, choose, warn
 from glminteract.formula.values.frames import is_dask
 from glminteract.inference.functions import Functions
+from glminteract.inference.uncertainty import with_lengths
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 
@@ -122,8 +123,7 @@ class CellResults(Goodness):
     def _spread(self, rows: Matrix) -> Array:
         """Return a root of the rows' covariance, which is NaN in those that have no error."""
         model, functions = self._reported(), Functions.linear(rows)
-        has_none = np.isnan(InferredRows(model, [functions]).error)
-        return np.where(has_none[:, None], np.nan, model.uncertainty.spread(functions))
+        return with_lengths(model.uncertainty.spread(functions), InferredRows(model, [functions]).error)
 
     def cov_params(
         self, r_matrix: Any = None, column: Any = None, scale: Any = None, cov_p: Any = None, other: Any = None

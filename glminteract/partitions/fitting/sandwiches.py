@@ -44,6 +44,7 @@ from glminteract.partitions.reading.columns import Partition, hash_levels, mix
 from glminteract.partitions.reading.rows import Encoder, Piece
 
 _DENSE_ENTRIES = 1 << 22  # of the rows that are formed at once
+_NO_INFORMATION = 1e-13  # of a cluster's greatest: less is the rounding of a direction that it lacks
 _COPIES = 4  # of the heavy clusters' informations that are held at once
 _LEVERAGE, _SIZE = -2, -1  # the last columns of a table of sums, after the scores
 
@@ -228,23 +229,37 @@ def _group(fit: PartitionedFit, root: Array, name: str, column: str) -> Grouping
     if sums[:, _LEVERAGE].max(initial=0) <= SLIGHT_LEVERAGE:  # then no cluster needs to be known by itself
         entries, labels, sizes = _Entries(np.zeros(0, np.intp), np.zeros((0, rank)), np.zeros(0), np.zeros(0)), [], []
     else:
-        subject = f"Allowing for the {len(sums):,} heaviest clusters of {name} in partitions"
-        check_limit("matrix entries", _COPIES * len(sums) * rank**2, subject, "Use fewer columns, or fit in memory.")
-        look = partial(_sum_informations, fit.sample.bridge.carry(fit.solution), column, census.listed.index)
-        informations, found = fit.rows.over_pieces(look, _add_informations)
-        factor = as_factor(pd.Series([found[place] for place in range(len(sums))]))
-        order = np.argsort(factor.codes)
+        informations, factor = _find_informations(fit, name, column, census.listed.index)
+        order = np.argsort(factor.codes)  # the clusters are named in the order of their labels
         totals[: len(order)], sizes, labels = totals[order], list(sums[order, _SIZE]), list(factor[order])
-        information, vectors = np.linalg.eigh([informations[place] for place in order])
-        rows, score = vectors.transpose(0, 2, 1), np.einsum("gij,gi->gj", vectors, totals[: len(order)])
-        clusters = np.repeat(np.arange(len(order)), rank)
-        entries = _Entries(clusters, rows.reshape(-1, rank), information.clip(0).ravel(), score.ravel())
+        entries = _eigenvectors(informations[order], totals[: len(order)])
     copies, n_others = np.ones(len(labels)), census.count - len(labels)
     scores, clusters = _with_the_rest(entries, copies, n_others, root)
     if n_others:
         sizes.append(census.light_sums[_LEVERAGE, _SIZE] / max(census.n_light, 1))
         labels, copies = [*labels, None], np.append(copies, n_others)
     return _Summed(scores, name, clusters, labels, np.array(sizes), copies, n_clusters=census.count, all_totals=totals)
+
+
+def _find_informations(fit: PartitionedFit, name: str, column: str, listed: pd.Index) -> tuple[Array, pd.Categorical]:
+    """Return the information and the label of each listed cluster."""
+    subject = f"Allowing for the {len(listed):,} heaviest clusters of {name} in partitions"
+    entries = _COPIES * len(listed) * fit.solution.active.rank**2
+    check_limit("matrix entries", entries, subject, "Use fewer columns, or fit in memory.")
+    look = partial(_sum_informations, fit.sample.bridge.carry(fit.solution), column, listed)
+    informations, labels = fit.rows.over_pieces(look, _add_informations)
+    places = range(len(listed))
+    return np.array([informations[place] for place in places]), as_factor(
+        pd.Series([labels[place] for place in places])
+    )
+
+
+def _eigenvectors(informations: Array, totals: Array) -> _Entries:
+    """Return a few rows for each cluster, which have its information and its sum of scores."""
+    values, vectors = np.linalg.eigh(informations)
+    is_real = values > _NO_INFORMATION * values[:, -1:]  # or a score's rounding would be divided by next to nothing
+    scores = np.einsum("gij,gi->gj", vectors, totals)
+    return _Entries(np.nonzero(is_real)[0], vectors.transpose(0, 2, 1)[is_real], values[is_real], scores[is_real])
 
 
 def _sum_informations(
