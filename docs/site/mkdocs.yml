@@ -22,6 +22,7 @@ nav:
       - clusters.md
       - surveys.md
       - panels.md
+      - large-data.md
       - statsmodels.md
       - more-models.md
       - counts.md
