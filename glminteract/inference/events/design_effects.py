@@ -26,7 +26,7 @@ from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.lone import why_any_hidden, why_hidden
 from glminteract.inference.clusters.scores import Scores
 from glminteract.inference.events.floor import FewEvents
-from glminteract.inference.events.noise import cumulants, slot_information
+from glminteract.inference.events.noise import cumulants, dispersion, slot_information
 from glminteract.inference.functions import Functions
 from glminteract.inference.likelihood.surfaces import Surface
 
@@ -82,9 +82,7 @@ class DesignEffects:
 
     @cached_property
     def _groupings(self) -> list[Grouping]:
-        """The groupings that have any cluster of several rows."""
-        joined = {name: each for name, each in self.clusters.items() if len(each.categories) < len(each)}
-        return [Grouping.of(self._scores, name, clusters) for name, clusters in joined.items()]
+        return [Grouping.of(self._scores, name, clusters) for name, clusters in self.clusters.items()]
 
     @cached_property
     def _overall_effect(self) -> float:
@@ -100,7 +98,9 @@ class DesignEffects:
         """The covariance of the coordinates, under each grouping."""
         scores = self._scores
         independent = self._gram(self._noisy, scores.working @ scores.whitener)
-        if not self._groupings or not self._overall_effect > 1:
+        if not self._groupings:
+            return [dispersion(self.wald.fit) * independent]
+        if not self._overall_effect > 1:
             return [self.wald.event_size * independent]
         is_kept = (slot_information(self.wald.fit) > 0)[scores.slot_of_entry]
         covariances = []

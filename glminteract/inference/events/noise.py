@@ -9,10 +9,10 @@ _WHOLE = 1e-6  # the rounding of a count that was rebuilt from a proportion
 _TINY = np.finfo(float).tiny
 
 
-def event_size(fit: GlmFit) -> float:
+def dispersion(fit: GlmFit) -> float:
     """Return Pearson's dispersion as Fletcher (2012) corrects it, so that single events at small means do not raise it.
 
-    It is 1 for a binary response, and at least 1 for any counts. In other units, it is what one event amounts to.
+    It is 1 for a binary response, and at least 1 for any counts.
     """
     pearson, expected, n_fractions = fit.reduce(_dispersion_sums)
     if not pearson > 0:
@@ -22,17 +22,33 @@ def event_size(fit: GlmFit) -> float:
     return float(max(pearson / expected, 1))
 
 
+def event_size(fit: GlmFit) -> float:
+    """Return what one event amounts to. Counts may come in clumps, or in any units, which their dispersion shows.
+
+    A success is always one event, so that totals of successes agree with their rows.
+    """
+    if fit.family.kind == "binomial" and not fit.reduce(_count_fractions):
+        return 1.0
+    return dispersion(fit)
+
+
+def _count_fractions(fit: GlmFit) -> int:
+    """Count the rows whose events are not a whole number."""
+    sample = fit.sample
+    events = sample.y * _product(len(sample.y), sample.trials, sample.var_weights)
+    return int(np.count_nonzero(np.abs(events - np.rint(events)) > _WHOLE * np.minimum(events, 1)))
+
+
 def _dispersion_sums(fit: GlmFit) -> Array:
     sample, family = fit.sample, fit.family
     eta, kept = fit.solution.by_row()
     y, mean = sample.y[kept], family.link.inverse(eta[kept])[0]
     standing = _product(len(eta), sample.freq_weights, sample.sampling_weights)[kept]
     precision = _product(len(eta), sample.trials, sample.var_weights)[kept]
-    residuals, events = y - mean, y * precision
+    residuals = y - mean
     scaled = standing * residuals / np.maximum(family.variance(mean), _TINY)
     expected = standing.sum() + np.sum(scaled * family.variance_slope(mean))
-    n_fractions = np.count_nonzero(np.abs(events - np.rint(events)) > _WHOLE * np.minimum(events, 1))
-    return np.array([scaled @ (precision * residuals), expected, n_fractions])
+    return np.array([scaled @ (precision * residuals), expected, _count_fractions(fit)])
 
 
 def _product(count: int, *factors: Array | None) -> Array:
