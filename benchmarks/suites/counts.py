@@ -85,13 +85,35 @@ class Voom(RContestant):
         return ["voom", MANY_FORMULA]
 
 
+class PylimmaVoom(Contestant):
+    """Its voom has neither a filter nor TMM. So it does less work, and its answers are not compared."""
+
+    name = "pylimma"
+    modules = ("pylimma", "patsy")
+    slow = True
+
+    def load(self, data):
+        self.run(bulk(200, n_samples=12))  # the first call has a fixed cost
+        return data
+
+    def run(self, data):
+        import patsy
+        import pylimma
+
+        design = patsy.dmatrix(MANY_FORMULA, data.samples)
+        product, design = design.design_info.slice("genotype:treatment").start, np.asarray(design)
+        weighted = pylimma.voom(data.responses.to_numpy(), design)
+        fit = pylimma.e_bayes(pylimma.lm_fit(weighted["E"], design, weights=weighted["weights"]))
+        return pylimma.top_table(fit, coef=product, number=np.inf, sort_by="none")
+
+
 def in_bulk(n_samples: int) -> Workload:
     return Workload(
         f"counts, {n_samples} samples",
         N_GENES,
         partial(bulk, n_samples=n_samples),
-        [Counts(), Voom()],
-        {Voom.name: 8},
+        [Counts(), Voom(), PylimmaVoom()],
+        {Voom.name: 8, PylimmaVoom.name: 20},
         memory_target_mb=1000,
         smallest=2000,
         tolerance=TOLERANCE,

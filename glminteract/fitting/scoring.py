@@ -64,7 +64,7 @@ class Point:
         if not len(self.gradient):
             return 0.0
         if not isinstance(self.cholesky, np.ndarray):  # each solve may then be a long iteration
-            return abs(self.gradient @ self.step)
+            return abs(float(self.gradient @ self.step))
         whitened = whiten(self.cholesky, self.gradient)
         return linalg.blas.ddot(whitened, whitened)
 

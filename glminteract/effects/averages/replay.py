@@ -88,8 +88,8 @@ class AveragesAt:
                 own_values = np.where(result.is_out_of_range, np.nan, result.values)
                 values[vector][:, rows] = own_values.reshape(-1, len(rows))
                 jacobians[vector][:, rows] = result.jacobian.reshape(-1, len(rows), len(own))
-        jacobians = jacobians.reshape(len(parameters), -1, parameters.shape[1])
-        return values.reshape(len(parameters), -1), lambda weights: np.einsum("br,brk->bk", weights, jacobians)
+        stacked = jacobians.reshape(len(parameters), -1, parameters.shape[1])
+        return values.reshape(len(parameters), -1), lambda weights: np.einsum("br,brk->bk", weights, stacked)
 
     @cached_property
     def _points(self) -> _Points | None:
