@@ -141,7 +141,7 @@ class FlooredTests(DistanceTests):
         lacking = self.wald.lacking(np.eye(len(whitened)), whitened)
         if not lacking.size:
             return root
-        return whitening @ np.linalg.qr(np.hstack([whitened, lacking]).T, mode="r").T
+        return whitening @ np.transpose(np.linalg.qr(np.hstack([whitened, lacking]).T, mode="r"))
 
     def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
         pivot, errors = super().pivot(functions, evaluated), evaluated.error[:, 0] * (1 - _ROUNDING)

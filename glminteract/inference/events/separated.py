@@ -14,7 +14,7 @@ import pandas as pd
 from glminteract.arrays import Array, dense
 from glminteract.diagnostics.estimability import OK, SEPARATED
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.inference.covariance import Covariance, added_part
+from glminteract.inference.covariance import Covariance, added_part, lengths
 from glminteract.inference.events.design_effects import DesignEffects
 from glminteract.inference.events.floor import FewEvents, FlooredTests
 from glminteract.inference.events.submodel import Submodel
@@ -66,7 +66,8 @@ class ScaledScoreTests(ScoreTests):
         flat = self.effects.flat
         with np.errstate(all="ignore"):
             directions = Targets(flat, functions, np.zeros(len(functions), bool)).at_origin[1]
-        has_none = ~np.isfinite(directions).all(axis=1) | ~directions.any(axis=1)
+        sizes = lengths(directions)
+        has_none = ~np.isfinite(sizes) | (sizes == 0)
         return np.where(has_none[:, None], self.regular(functions).times(flat.root), directions)
 
     def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:

@@ -1,6 +1,7 @@
 """Survey designs. tests/reference holds the comparisons with R."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -97,3 +98,56 @@ def test_a_design_with_too_few_df_gives_no_classical_errors():
 def test_bad_designs_are_refused(options, message):
     with pytest.raises(gi.GlmInteractError, match=message):
         gi.glm("event ~ B", DATA, "binomial", **DESIGN | options)
+
+
+def test_more_coefficients_than_design_df_leave_single_rows_their_tests():
+    data = DATA[DATA.g < 8].assign(k=lambda data: np.arange(len(data)) % 7)
+    fit = gi.glm("y ~ B + factor(k)", data, **DESIGN)
+    assert gi.compare(fit, "B", inference="classical").table.p_value.isna().all()
+    row = gi.compare(fit, "B").table.iloc[0]
+    assert 3 < row.df <= 6
+    assert row.std_error > 0
+
+
+@pytest.mark.parametrize("n_units", [30, 400])
+def test_absorbed_units_take_no_df_from_their_own_clusters(n_units):
+    rng, (unit, year) = np.random.default_rng(0), np.indices((n_units, 4)).reshape(2, -1)
+    data = pd.DataFrame({"unit": unit, "year": year, "y": rng.normal(size=len(unit))})
+    data["w"], data["on"] = rng.lognormal(0, 0.7, len(unit)), (unit < 8) & (year > 1)
+    absorbed = gi.glm("y ~ on | unit + year", data, sampling_weights="w", cluster="unit")
+    design = (
+        np.column_stack([data.on, np.eye(4)[year, 1:], np.eye(n_units)[unit]]) * np.sqrt(data.w.to_numpy())[:, None]
+    )
+    influence = np.linalg.pinv(design)[0] * absorbed.resid_response * np.sqrt(data.w)
+    classical = gi.compare(absorbed, "on", inference="classical").table.iloc[0]
+    assert_allclose(classical.std_error**2, np.sum(np.bincount(unit, influence) ** 2) * n_units / (n_units - 1))
+    assert classical.df == n_units - 1 - 4
+
+    # Centring each unit's rows on their weighted means leaves the same model, and the same default.
+    columns = pd.get_dummies(data.year, prefix="t", drop_first=True).assign(y=data.y, on=data.on).astype(float)
+    centred = columns - columns.mul(data.w, axis=0).groupby(unit).transform("sum").div(
+        data.w.groupby(unit).transform("sum"), axis=0
+    )
+    within = gi.glm("y ~ 0 + on + t_1 + t_2 + t_3", centred, sampling_weights=data.w, cluster=data.unit)
+    numbers = ["estimate", "std_error", "df"]
+    assert_allclose(gi.compare(absorbed, "on").table[numbers], gi.slopes(within, "on").table[numbers], 1e-6)
+
+
+@pytest.mark.parametrize("kind", ["sampling_weights", "freq_weights", "var_weights"])
+def test_rows_of_weight_zero_are_not_counted_as_missing(kind):
+    data = DATA.assign(x=DATA.x.where(DATA.index % 10 > 0), times=DATA.times * (DATA.index < 95))
+    assert "Rows dropped for missing values: 10." in str(gi.anova(gi.glm("y ~ B * x", data, **{kind: "times"})))
+
+
+def test_a_subpopulation_may_be_defined_by_an_imputed_variable():
+    rng = np.random.default_rng(0)
+    copies = [DATA.assign(x=DATA.x + rng.normal(size=len(DATA)) * (DATA.index % 3 == 0)) for _ in range(3)]
+    designs = [DESIGN | {"sampling_weights": copy.w * (copy.x > 0)} for copy in copies]
+    fits = [gi.glm("y ~ B + poly(x, 2)", copy, **design) for copy, design in zip(copies, designs, strict=True)]
+    assert len({fit.nobs for fit in fits}) > 1
+    own = pd.concat([gi.compare(fit, "B").table for fit in fits])
+    row = gi.compare(gi.pool(fits), "B").table.iloc[0]
+    assert_allclose(row.estimate, own.estimate.mean())
+    assert_allclose(row.std_error**2, np.mean(own.std_error**2) + 4 / 3 * own.estimate.var())
+    with pytest.raises(gi.GlmInteractError, match="different rows"):
+        gi.means(gi.pool(fits), "B", weights="equal")
