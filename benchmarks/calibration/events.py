@@ -4,6 +4,7 @@ Unless a scenario says otherwise, there are 50 rows a group with a risk of 6%, s
 tenth of the variance of a latent normal. The effect raises the second group's risk to 25%.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+from statsmodels.tools.sm_exceptions import ModelWarning
 
 import glminteract as gi
 from benchmarks.calibration.clusters import gee, scenario, term
@@ -22,6 +24,11 @@ SCALES = {"link": special.logit, "response": np.asarray, "log": np.log}
 clustered = partial(gi.glm, family="binomial", cluster="g")
 surveyed = partial(gi.glm, family="binomial", sampling_weights="w", strata="stratum", cluster="g")
 robust = partial(gi.glm, family="binomial", cov_type="HC1")
+
+
+def quiet_gee(formula: str, data: pd.DataFrame) -> Any:
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):  # separation is intended
+        return gee(formula, data)
 
 
 def events(g: Any, risk: Any, shared: float, rng: np.random.Generator) -> pd.DataFrame:
@@ -85,7 +92,7 @@ SCENARIOS = [
     groups("the same, risk difference", surveyed, "response", np.arange(1030) % 40, LOPSIDED),
     groups("HC1, risk difference", robust, "response", ROWS, HALVES),
     groups("HC1, log risk ratio by Poisson's family", partial(robust, family="poisson"), "log", ROWS, HALVES),
-    groups("GEE, log odds ratio", gee, "link", SPREAD, HALVES),
+    groups("GEE, log odds ratio", quiet_gee, "link", SPREAD, HALVES),
     scenario("HC1, overdispersed counts, 4 events a group", counts, ask=on_link),
     scenario("clusters, a 2-df term with cells of 20 rows", six_cells, clustered, ask=term),
     scenario("survey, the same term", six_cells, surveyed, ask=term),
