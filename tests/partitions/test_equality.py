@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import glminteract as gi
-from glminteract.partitions.fitting import surfaces
+from glminteract.partitions.fitting import solving, surfaces
 from glminteract.partitions.reading import passes, witnesses
 from tests.partitions.frames import assert_same_fit, assert_same_table, fit_both, simulate, split
 
@@ -58,7 +58,7 @@ def test_any_model_in_any_partitions_equals_the_fit_in_memory(seed):
         "bs(x, df=5) + scale(log(z))",
         "ns(z, 3, Boundary_knots=c(1, 6)) + poly(x, 3)",
         "cut(x * z, 3) + I(w - w.max()) + I((z - median(z)) / sd(z)) + I(t / t.sum())",
-        "I(x * z > 12) + as.numeric(factor(k)) + C(B, Sum) + I(x - np.min(x * w)) + bs(z, degree=2)",
+        "I(abs(x - 0.2) < 0.004) + as.numeric(factor(k)) + C(B, Sum) + I(x - np.min(x * w)) + bs(z, degree=2)",
     ],
 )
 def test_constants_and_levels_are_learned_from_all_partitions(data, terms):
@@ -238,9 +238,31 @@ def test_averages_over_rows_get_score_tests(data):
     tables = [gi.compare(fit, "B", average="counterfactual", scale="response") for fit in (ours, theirs)]
     assert_same_table(*tables, 1e-5)
     assert "core" in str(tables[0])
+    assert_same_table(*(gi.compare(fit, "B", "x", scale="response").joint_test() for fit in (ours, theirs)), 1e-5)
 
 
 def test_the_witnesses_stay_few_however_many_partitions_bring_them(data, monkeypatch):
     monkeypatch.setattr(witnesses, "SAMPLE", 20)
     ours, _ = fit_both("y ~ A * x", data, shares=np.linspace(0.05, 0.95, 19))
     assert len(gi.as_model(ours).rows.witnesses) <= 60
+
+
+def test_absorbed_effects(data):
+    ours, theirs = fit_both("y ~ A * x | h + g", data, shares=[0.5])
+    pd.testing.assert_series_equal(ours.absorbed["h"], theirs.absorbed["h"])
+
+
+def test_a_small_negative_binomial_and_its_null_model(data):
+    ours, theirs = fit_both("count ~ B", data[:90], "negativebinomial", shares=[0.5])
+    assert_same_table(gi.compare(ours, "B", scale="link"), gi.compare(theirs, "B", scale="link"), 1e-4)
+    ours, theirs = fit_both("count ~ B", data, "poisson", exposure="t", var_weights="w", shares=[0.5])
+    assert ours.null_deviance == pytest.approx(theirs.null_deviance)
+
+
+def test_a_start_that_is_far_off_is_mended_by_shorter_steps(data, monkeypatch):
+    climb = solving.climb
+    monkeypatch.setattr("glminteract.partitions.fitting.fit.climb", lambda near, eta: climb(near, eta + 3))
+    monkeypatch.setattr(
+        solving, "first_point", lambda likelihood, eta: likelihood.at(likelihood.problem.project(likelihood.basis, eta))
+    )
+    fit_both("event ~ A * x", data, "binomial", shares=[0.5])

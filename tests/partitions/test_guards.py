@@ -34,6 +34,7 @@ def fit():
         lambda fit: fit.resid_working,
         lambda fit: fit.get_influence(),
         lambda fit: fit.get_prediction(),
+        lambda fit: gi.pool([fit, gi.glm("count ~ A * x", split(simulate(1)), "poisson", exposure="t")]),
         lambda fit: gi.power(fit, "A", "x", data=simulate()),
     ],
 )
@@ -159,5 +160,7 @@ def test_a_fit_can_be_pickled(data):
 
 
 def test_dask_is_not_imported_for_other_data():
-    code = "import sys, glminteract as gi; gi.glm('y ~ x', {'y': [1, 3, 2], 'x': [1, 2, 4]}); print('dask' in sys.modules)"
+    code = (
+        "import sys, glminteract as gi; gi.glm('y ~ x', {'y': [1, 3, 2], 'x': [1, 2, 4]}); print('dask' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "False"

@@ -127,6 +127,9 @@ class _AllRows(Likelihood):
     def is_wide(self) -> bool:
         return False  # a deviance costs a pass, as a whole step does
 
+    def is_surely_above(self, gamma: Array, deviance: float) -> bool:
+        return False  # the witnesses' deviance cannot tell
+
     def at(self, gamma: Array) -> Point | None:
         family = self.problem.family
         if self._follows_from_last_pass(gamma):
