@@ -5,15 +5,18 @@ difference is estimated too, so the model gains a parameter: the share of that d
 variance of its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.errors import GlmInteractError
+from glminteract.formula.syntax.summaries import quadrature
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.functions import Functions
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
@@ -22,7 +25,6 @@ from glminteract.models.outcomes import Expansion, Outcomes, Predictors
 from glminteract.models.transformed import Transform
 
 _NODES = 16  # they match 31 moments of the residuals, which gives the mean of exp(e) to rounding
-_EXHAUSTED = 1e-8  # in SDs: the residuals take no more distinct values than there are nodes so far
 
 
 def smeared(model: Model) -> Model:
@@ -32,16 +34,15 @@ def smeared(model: Model) -> Model:
         raise GlmInteractError("bias_adjust is for a transformed response, such as log(y). These means need none.")
     if sample is None or len(model.predictors) > 1:
         raise GlmInteractError("bias_adjust needs the residuals of one fit, and this model has none.")
-    eta = rows.times(model.parameters) + (0 if sample.offset is None else sample.offset)
-    shares = np.ones(len(rows)) if rows.counts is None else rows.counts
-    shares, residuals = shares / shares.sum(), sample.y - eta
-    outcomes = _Smeared(*_quadrature(residuals, shares), link, model.outcomes.bounds)
+    sum_of_eta, nodes, counts = _over_residuals(model, _condense, _join)
+    outcomes = _Smeared(nodes, counts / rows.total, link, model.outcomes.bounds)
 
     # Each residual's influence on the smeared mean, less its influence through the coefficients.
-    centre = np.array(shares @ eta)
+    centre = np.array(sum_of_eta / rows.total)
     excess = outcomes.excess(centre, 1)
-    influence = _back(link, centre + residuals, 1)[0] - (link.inverse(centre)[1] + excess[1]) * residuals
-    variance = shares @ (influence - shares @ influence) ** 2 / sample.size
+    influence = partial(_influence, link, centre, link.inverse(centre)[1] + excess[1])
+    mean, square = _over_residuals(model, influence, add) / rows.total
+    variance = max(square - mean**2, 0) / sample.size
     error = float(np.sqrt(variance) / abs(excess[0])) if excess[0] else 0.0
 
     count = len(model.parameters)
@@ -60,22 +61,31 @@ def smeared(model: Model) -> Model:
     )
 
 
-def _quadrature(values: Array, shares: Array) -> tuple[Array, Array]:
-    """Return a few nodes and weights with the same moments as many values: Gauss's rule, by Lanczos' recurrence."""
-    unit = np.sqrt(shares @ values**2) or 1.0
-    basis, diagonal, beside = [np.sqrt(shares)], [], []
-    while True:
-        following = values / unit * basis[-1]
-        diagonal.append(following @ basis[-1])
-        for earlier in reversed(basis):
-            following -= (following @ earlier) * earlier
-        length = np.linalg.norm(following)
-        if len(basis) == _NODES or length < _EXHAUSTED:
-            break
-        beside.append(length)
-        basis.append(following / length)
-    nodes, vectors = linalg.eigh(np.diag(diagonal) + np.diag(beside, -1))
-    return nodes * unit, vectors[0] ** 2
+def _over_residuals(model: Model, function: Callable[[Array, Array, Array], Any], combine: Any) -> Any:
+    """Combine a function of the rows' linear predictors, residuals and counts, over the partitions of the rows."""
+    if model.fit is None or model.rows.witnesses is model.rows:
+        return _on_residuals(function, model.parameters, model)
+    return model.fit.reduce(partial(_on_residuals, function, model.parameters), combine)
+
+
+def _on_residuals(function: Callable[[Array, Array, Array], Any], parameters: Array, fit: Any) -> Any:
+    rows, sample = fit.rows, fit.sample
+    eta = rows.times(parameters) + (0 if sample.offset is None else sample.offset)
+    return function(eta, sample.y - eta, np.ones(len(rows)) if rows.counts is None else rows.counts)
+
+
+def _condense(eta: Array, residuals: Array, counts: Array) -> tuple[Any, Array, Array]:
+    return counts @ eta, *quadrature(residuals, counts, _NODES)
+
+
+def _join(first: Any, second: Any) -> tuple[Any, Array, Array]:
+    return first[0] + second[0], *quadrature(np.append(first[1], second[1]), np.append(first[2], second[2]), _NODES)
+
+
+def _influence(link: Transform, centre: Array, slope: Array, _: Array, residuals: Array, counts: Array) -> Array:
+    """Sum the influences, measured from that of a residual of 0, and their squares."""
+    influence = _back(link, centre + residuals, 1)[0] - _back(link, centre, 1)[0] - slope * residuals
+    return np.array([counts @ influence, counts @ influence**2])
 
 
 def _back(link: Transform, eta: Array, order: int) -> list[Array]:
