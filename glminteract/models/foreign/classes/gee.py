@@ -18,6 +18,7 @@ from statsmodels.genmod.generalized_estimating_equations import GEE, NominalGEE,
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, spell
 from glminteract.fitting.families import read_family
+from glminteract.formula.table import used_levels
 from glminteract.inference.automatic import distance_tests
 from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.one_way import Clustered
@@ -69,7 +70,9 @@ def _(result: Any) -> Model:
     classical = Clustered.of(replace(fitted.uncertainty, model_root=model_root), grouping)
     if factor != 1:  # the user has chosen a correction
         return replace(fitted, uncertainty=classical)
-    automatic = partial(automatic_sandwich, own.fit, classical, own.coefficients)
+    automatic = partial(
+        automatic_sandwich, own.fit, classical, own.coefficients, {"groups": used_levels(groups[own.kept])}
+    )
     return replace(fitted, uncertainty=classical, inferences={"auto": automatic})
 
 
