@@ -14,6 +14,7 @@ from benchmarks.workload import Contestant, Model, Workload, answer_table
 
 TERMS = "A * x + z"
 ROWS_OF_A_UNIT = 20
+REGIONS = 50
 TOLERANCE = 0.02  # in standard errors: the programs' small-sample factors differ
 
 
@@ -28,6 +29,17 @@ def panel(n_rows: int, *, n_years: int) -> pd.DataFrame:
     eta = rng.normal(0, 0.5, n_units)[unit] + rng.normal(0, 0.2, n_years)[year] + 0.2 * is_b * x + 0.1 * z
     columns = {"unit": unit, "year": year, "A": pd.Categorical.from_codes(is_b, ["a", "b"]), "x": x, "z": z}
     return pd.DataFrame(columns | {"y": eta + rng.normal(size=count), "count": rng.poisson(np.exp(eta - 0.5))})
+
+
+def jobs(n_rows: int) -> pd.DataFrame:
+    """Draw workers who seldom move, and mostly within their region, among firms of very unequal size."""
+    data, rng = panel(n_rows, n_years=ROWS_OF_A_UNIT), np.random.default_rng(SEED + 1)
+    starts = (data["year"] == 0).to_numpy() | (rng.random(len(data)) < 0.08)
+    sizes = rng.pareto(1.2, n_rows // 30 // REGIONS * REGIONS) + 0.2
+    firm = rng.choice(len(sizes), starts.sum(), p=sizes / sizes.sum())
+    at_home = firm - firm % REGIONS + data["unit"].to_numpy()[starts] % REGIONS
+    firm = np.where(rng.random(len(firm)) < 0.97, at_home, firm)[np.cumsum(starts) - 1]
+    return data.assign(firm=firm, y=data["y"] + rng.normal(0, 0.3, len(sizes))[firm])
 
 
 @dataclass(frozen=True)
@@ -87,6 +99,12 @@ def absorbed(n_years: int, family: str, cluster: str | None, targets: dict[str, 
     return Workload(f"panel, {n_years:,} years, {family}", 1_000_000, make, contestants, targets, tolerance=TOLERANCE)
 
 
+def workers_and_firms() -> Workload:
+    model = Model(f"y ~ {TERMS} | unit + firm", "gaussian")
+    contestants = [Absorbing(model), Pyfixest(model), Fixest(model)]
+    return Workload("panel, workers and firms", 1_000_000, jobs, contestants, {Pyfixest.name: 1}, tolerance=TOLERANCE)
+
+
 def as_dummies() -> Workload:
     written = Model(f"y ~ {TERMS} + factor(unit) + factor(year)", "gaussian")
     bar = Model(f"y ~ {TERMS} | unit + year", "gaussian")
@@ -101,5 +119,6 @@ WORKLOADS = [
     absorbed(200, "gaussian", "unit", {Pyfixest.name: 2, Fixest.name: 1}),
     absorbed(200, "poisson", "unit", {Pyfixest.name: 2, Fixest.name: 1}),
     absorbed(5000, "gaussian", None, {Pyfixest.name: 1}),
+    workers_and_firms(),
     as_dummies(),
 ]

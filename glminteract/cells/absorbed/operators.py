@@ -14,6 +14,9 @@ from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells.triangles import invert_upper
 from glminteract.limits import check_limit
 
+_MOST_RANK = 12  # the points of a few curves are combinations of fewer functions
+_ROUNDING = 1e-13  # of a column's largest entry, once each row's is 1
+
 
 class Operator(ABC):
     __array_ufunc__ = None  # so that numpy leaves ``array @ operator`` to this class
@@ -45,7 +48,11 @@ class Operator(ABC):
     def __rmatmul__(self, left: Any) -> Any:
         if not isinstance(left, np.ndarray):
             return Product(left, self)
-        return (self.T @ left.T).T
+        if left.ndim == 1:
+            return self.T @ left
+        mixing, rows = few_rows(left)
+        product = (self.T @ rows.T).T
+        return product if mixing is None else mixing @ product
 
     def __mul__(self, number: float) -> Matrix:
         if np.isnan(number):  # one column of NaN stands for a root that is not known
@@ -151,6 +158,28 @@ class SideBySide(Operator):
 
     def transposed_times(self, right: Array) -> Array:
         return np.vstack([self._left.T @ right, self._right.T @ right])
+
+
+def few_rows(matrix: Array) -> tuple[Array | None, Array]:
+    """Write many rows as mixtures of a few of them. If they are not such, return None and them all."""
+    if len(matrix) <= _MOST_RANK or not matrix.size:
+        return None, matrix
+    magnitudes = np.abs(matrix)
+    sizes = magnitudes.max(axis=1, keepdims=True)
+    if not np.isfinite(sizes).all() or not sizes.any():
+        return None, matrix
+    sizes[sizes == 0] = 1
+    magnitudes /= sizes
+    scales = np.maximum(magnitudes.max(axis=0), np.finfo(float).tiny ** 0.5)
+    probes = np.random.default_rng(0).standard_normal((len(scales), _MOST_RANK))
+    sketch = matrix @ (probes / scales[:, None]) / sizes
+    triangle, order = linalg.qr(sketch.T, mode="r", pivoting=True)
+    rank = np.count_nonzero(np.abs(triangle.diagonal()) > _ROUNDING * abs(triangle[0, 0]))
+    if rank == _MOST_RANK:
+        return None, matrix
+    mixing, chosen = np.empty((len(matrix), rank)), order[:rank]
+    mixing[order] = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank]).T
+    return mixing * sizes / sizes[chosen].T, matrix[chosen]
 
 
 def check_dense(shape: tuple[int, int]) -> None:

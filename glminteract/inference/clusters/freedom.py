@@ -17,20 +17,48 @@ number of clusters. But m is huge where h is near 1, so those few clusters are p
 import numpy as np
 
 from glminteract.arrays import Array
+from glminteract.cells.absorbed.operators import few_rows
 from glminteract.inference.clusters.grouping import Grouping
+from glminteract.inference.clusters.units.wide import WideGrouping
 
 _MOST_WORK = 2e8  # multiplications for each estimate; past it, a lower bound stands for the df
 _AMPLE = 1000  # a lower bound above this gives the same tests as the df, to three digits
+_MOST_PAIRED = 2000  # clusters times estimates, whose every pair has a product
 _PAIR_ENTRIES = 1 << 22
 
 
 def row_df(grouping: Grouping, directions: Array) -> Array:
     """Return each estimate's df."""
     df = np.full(len(directions), np.nan)
+    if isinstance(grouping, WideGrouping):  # where each estimate takes many passes over the rows
+        mixing, rows = few_rows(directions)
+        if mixing is not None:
+            return _mixtures_df(grouping, mixing, rows)
     for chunk in grouping.rotated.chunks(len(directions), _size_of_moves(grouping, 1)):
         loadings = [each.transpose(2, 0, 1)[..., None] for each in grouping.loadings(directions[chunk])]
         df[chunk] = _wishart_df(grouping, loadings)
     return df
+
+
+def _mixtures_df(grouping: Grouping, mixing: Array, directions: Array) -> Array:
+    """Return the df of many mixtures of a few estimates, from the cross-products of those in each cluster."""
+    batches = grouping.rotated.batches
+    seen = [batch.seen(each[None]) for batch, each in zip(batches, grouping.loadings(directions), strict=True)]
+    adjusted = [batch.adjusted(each) for batch, each in zip(batches, seen, strict=True)]
+
+    def squares(loadings: list[Array]) -> Array:
+        grams = np.concatenate([each[0].transpose(0, 2, 1) @ each[0] for each in loadings])
+        return np.einsum("ns,gst,nt->ng", mixing, grams, mixing, optimize=True)
+
+    own = squares(seen)
+    variances = np.square(squares(adjusted)).sum(axis=1)
+    if _size_of_moves(grouping, 1) and len(directions) * len(own[0]) <= _MOST_PAIRED:
+        moves, variances = grouping.moves(adjusted)[0], np.square(own).sum(axis=1)
+        products = np.tensordot(moves, moves, axes=(1, 1))
+        products[np.arange(len(moves)), :, np.arange(len(moves))] = 0
+        for place, weights in enumerate(mixing):
+            variances[place] += np.square(weights @ (products @ weights)).sum()
+    return np.maximum(own.sum(axis=1) ** 2 / np.where(variances > 0, variances, np.inf), 1)
 
 
 def joint_df(grouping: Grouping, directions: Array) -> float:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from glminteract.arrays import Array, Matrix, dense
-from glminteract.cells.absorbed.operators import is_unknown
+from glminteract.cells.absorbed.operators import few_rows, is_unknown
 from glminteract.inference.clusters.one_way import Clustered, bias_reduced
 from glminteract.inference.covariance import Covariance, added_part, lengths, square_root
 from glminteract.inference.functions import Functions
@@ -18,6 +18,7 @@ from glminteract.inference.uncertainty import Errors, Joint, Restriction
 
 _NOT_POSITIVE = "its two-way variance is not positive, as can happen with few clusters"
 _ROUNDING = 1e-12  # of a model-based variance
+_AT_ONCE = 16  # estimates
 _MOST_CLIPPED = 1000  # coefficients; the eigenvalues of more take seconds
 
 
@@ -44,7 +45,17 @@ class TwoWay(Covariance):
 
     def _variances(self, functions: Functions, first: Array, second: Array) -> Array:
         """Combine the rows' one-way variances."""
-        return first + second - lengths(functions.times(self.crossing)) ** 2
+        return first + second - self._crossing_errors(functions) ** 2
+
+    def _crossing_errors(self, functions: Functions) -> Array:
+        """Beside many units, the crossing's root may have a column for each row, so few estimates take it at once."""
+        if isinstance(self.crossing, np.ndarray) or len(functions) <= _AT_ONCE:
+            return lengths(functions.times(self.crossing))
+        mixing, rows = few_rows(dense(functions.jacobian))
+        if mixing is not None:
+            return lengths(mixing @ np.linalg.qr((rows @ self.crossing).T, mode="r").T)
+        starts = range(0, len(rows), _AT_ONCE)
+        return np.concatenate([lengths(rows[start : start + _AT_ONCE] @ self.crossing) for start in starts])
 
     def errors(self, functions: Functions) -> Errors:
         first, second = (way.errors(functions) for way in self.ways)
