@@ -397,6 +397,21 @@ def test_tall_clusters_of_whole_units(both, response, family):
     assert_same_anova(bar, dense)
 
 
+@pytest.mark.parametrize("formula", ["y ~ arm:post", "y ~ arm:factor(year)"])
+def test_margins_that_are_absorbed_need_not_be_written(formula):
+    data = panel().assign(post=lambda data: data["year"] > 2002)
+    short, full = (gi.glm(f"{each} | unit + year", data) for each in (formula, formula.replace(":", "*")))
+    pd.testing.assert_series_equal(short.bse, full.bse)
+    assert short.bse.filter(like=":").notna().all()
+    assert gi.anova(gi.glm("y ~ A:post | unit", data)).table["term"].tolist() == ["A:post"]  # these vary within units
+
+
+@pytest.mark.parametrize("cluster", ["year", ["unit", "year"]])
+def test_the_points_of_a_curve_share_their_work(both, cluster):
+    bar, dense = both("y ~ A * (x + I(x^2)) | unit + year", panel(2), cluster=cluster)
+    assert_same_answers(bar, dense, lambda fit: gi.compare(fit, "A", by="x", at={"x": np.linspace(-2, 30, 15)}))
+
+
 def test_each_term_has_its_own_reason():
     table = gi.anova(gi.glm("y ~ arm * year | unit + year", panel())).table
     assert table["reason"].tolist() == ["unit is nested in arm", "the effects of year absorb its trend", ""]

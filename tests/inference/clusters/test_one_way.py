@@ -17,6 +17,12 @@ DATA = clustered_data()
 NUMBERS = ["estimate", "std_error", "df", "p_value"]
 
 
+@pytest.fixture(autouse=True)
+def _without_floor(monkeypatch):
+    """These samples have few events, and tests/inference/events covers the floor that this puts under CR2."""
+    monkeypatch.setattr("glminteract.inference.events.floor.LEAST_EVENTS", 0)
+
+
 def assert_matches(fit, dense, columns=slice(None), rtol=1e-6):
     rows = np.eye(len(fit.params))[columns]
     errors, df, _ = coefficient_rows(fit)
