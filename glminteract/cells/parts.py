@@ -28,6 +28,7 @@ _RIDGE = 1e-13  # for each column: outweighs the rounding of a correlation, wher
 _WELL_CONDITIONED = 0.05  # a triangle of correlations with a larger determinant costs three digits at most
 _SYMMETRIC_WIDTH = 8  # above it, a symmetric product saves more than the roots of the weights cost
 _VECTOR = 4  # columns that BLAS takes at once: 31 cost a third more than 32
+_RUN = 8 * CHUNK  # values of the panels that are worked on at once; with fewer, Python's overhead shows
 _TALLEST = 1024  # slots in a panel, which then stays in the cache
 _N_HEIGHTS = 24  # that are tried, evenly spaced in their logarithm
 _PANEL_COST = 12  # the overhead of a panel, in slots
@@ -118,7 +119,7 @@ class PanelPart(Part):
         self._height = columns.shape[1] // len(panel_cells)
         self._by_cell = np.argsort(panel_cells, kind="stable")
         self._first = np.searchsorted(panel_cells[self._by_cell], np.arange(panel_cells.max() + 1))
-        step = max(2 * CHUNK // (self._height * len(columns)), 1)
+        step = max(min(CHUNK, _RUN // len(columns)) // self._height, 1)
         self._chunks = [slice(start, start + step) for start in range(0, len(panel_cells), step)]
         super().__init__(panel_cells, columns, weights)
 
