@@ -8,13 +8,14 @@ from benchmarks import report
 from benchmarks.markdown import table
 from benchmarks.measure import Settings
 from benchmarks.race import race
-from benchmarks.suites import counts, functions, models, panels, scale, shapes, targets
+from benchmarks.suites import counts, functions, models, panels, partitions, scale, shapes, targets
 
 SUITES = {
     "targets": targets,
     "shapes": shapes,
     "counts": counts,
     "panels": panels,
+    "partitions": partitions,
     "models": models,
     "functions": functions,
     "scale": scale,

@@ -7,22 +7,19 @@ import numpy as np
 
 from glminteract.diagnostics.dependence import find_dependences
 from glminteract.diagnostics.diagnosis import Diagnosis
-from glminteract.diagnostics.factors import cells_where, factor_sets, widest
 from glminteract.diagnostics.finding import Finding
+from glminteract.diagnostics.sparse_cells import sparse_cells
 from glminteract.diagnostics.units import Units
-from glminteract.errors import listing, spell, spell_cell
+from glminteract.errors import listing, spell
 
-FEW_ROWS = 3
-FEW_EVENTS = 5  # the usual rule for a normal approximation to counts
 OVERDISPERSED = 1.25  # errors are then over a tenth too small
 _SIGNIFICANT = 0.01  # so that one sound fit in a hundred gets the advice, at most
-_ROUNDING = 1e-6  # of a count that was summed from proportions
 _LARGEST_CODE = 6  # more groups than this are seldom labelled by numbers without anyone noticing
 _FIRST_LOOK = 100  # rows in which a measurement nearly always shows that it is no code
 
 
 def find_advice(diagnosis: Diagnosis) -> list[Finding]:
-    searches = (_computed_columns, _sparse_cells, _numeric_codes, _missing_margins, overdispersion)
+    searches = (_computed_columns, sparse_cells, _numeric_codes, _missing_margins, overdispersion)
     return [finding for search in searches for finding in search(diagnosis)]
 
 
@@ -38,29 +35,6 @@ def _computed_columns(diagnosis: Diagnosis) -> Iterator[Finding]:
         )
         remedy = f"Write {dependence.term} in place of {dependence.variable}."
         yield _advice("computed_column", dependence.phrase, effect, remedy)
-
-
-def _sparse_cells(diagnosis: Diagnosis) -> Iterator[Finding]:
-    outcome = diagnosis.outcome
-    for factors in widest(factor_sets(term for term in diagnosis.design.terms if len(term.operands) > 1)):
-        if outcome is None or not outcome.is_counted:
-            counts, few, unit = diagnosis.counts(factors), FEW_ROWS, "row{}"
-        else:
-            counts, trials = diagnosis.outcomes(factors)
-            few, unit = FEW_EVENTS, "event{}"
-            if outcome.is_binomial:
-                counts = np.minimum(counts, trials - counts)
-                unit = "case{} of the rarer outcome"
-        is_sparse = (counts > _ROUNDING) & (counts < few - _ROUNDING)
-        if not is_sparse.any():
-            continue
-        causes = []
-        for cell, count in zip(cells_where(factors, is_sparse), counts[is_sparse], strict=True):
-            amount = f"{count:.3g}"
-            plural = "" if amount == "1" else "s"
-            causes.append((cell, f"only {amount} {unit.format(plural)} with {spell_cell(cell)}"))
-        effect = "Estimates for such a cell are imprecise, and their Wald intervals are rough."
-        yield Finding("sparse_cell", causes, effect, "Prefer the tests of gi.anova, or merge levels.", "advice")
 
 
 def _numeric_codes(diagnosis: Diagnosis) -> Iterator[Finding]:

@@ -36,6 +36,7 @@ class Outcome:
     sparseness: Callable[[], float]  # the part of that chi-square which is no sign of overdispersion
     averted: Callable[[], Separation | None] | None = None  # finds the separation that a penalty has averted
     can_be_penalised: bool = False
+    sampled: Callable[[], tuple[Array, Array]] | None = None  # in a survey: each row's y, and its unweighted trials
 
 
 @dataclass(frozen=True, eq=False)
