@@ -12,7 +12,7 @@ import pandas as pd
 from tqdm import trange
 
 import glminteract as gi
-from benchmarks.calibration import clusters, glms, likelihood, many, models
+from benchmarks.calibration import clusters, events, glms, likelihood, many, models, surveys
 from benchmarks.calibration.scenario import Scenario, report, simulate
 from benchmarks.calibration.truth import CELL_ROWS, LINKS, Truth
 from benchmarks.markdown import table
@@ -71,6 +71,8 @@ PARTS = {
     "thresholds": ("Either side of each threshold", 1_000, partial(scenario_rows, likelihood.THRESHOLDS)),
     "designs": ("Other designs", 1_000, partial(scenario_rows, likelihood.OTHER_DESIGNS)),
     "clusters": ("Few clusters", 2_000, partial(scenario_rows, clusters.SCENARIOS)),
+    "surveys": ("Surveys", 1_000, partial(scenario_rows, surveys.SCENARIOS)),
+    "events": ("Few events under a sandwich", 1_000, partial(scenario_rows, events.SCENARIOS)),
     "models": ("Other models", 1_000, partial(scenario_rows, models.SCENARIOS)),
     "many": ("Many responses", 100, many_rows),
     "coverage": ("Coverage of classical 95% intervals", 500, partial(glm_rows, glms.coverage, 95)),
