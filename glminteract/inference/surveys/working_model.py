@@ -35,7 +35,9 @@ _MOST_ENTRIES = 5e7  # of the units' rotated rows in those coordinates
 _LIGHT = 1e-3  # units with less of any leverage and variance leave about 1,000 df, so their variance counts as known
 _MANY_LIGHT = 2000  # fewer such units cost little to follow one by one
 _AMPLE = 1000  # more df than this give the same tests, to three digits
-_MOST_WORK = 1e10  # multiplications for one test; past it, the df leave out the ties between the units' residuals
+_MOST_DF = 1e9  # which an estimate gets if no followed unit has a part in it
+# Multiplications for one estimate, and for one joint test. Past them, the df leave out the ties between the residuals.
+_MOST_WORK, _MOST_JOINT_WORK = 2e8, 1e10
 _CHUNK_ENTRIES = 1 << 20
 
 
@@ -163,14 +165,15 @@ class WorkingModel:
         diagonal = _turned(scaling) @ diagonal @ scaling
         variance = self._variance_of_diagonal(diagonal)
         n_units, width = left.shape[1:3]
-        if size**2 * n_units * width * min(n_units, width) <= _MOST_WORK:
+        work = n_units * width * min(n_units, width)
+        if work <= _MOST_WORK and size**2 * work <= _MOST_JOINT_WORK:
             few = np.flatnonzero(variance * _AMPLE > size * (size + 1))
             if len(few):
                 variance[few] += self._variance_of_ties(
                     diagonal[few], left[few] @ scaling[few], right[few] @ scaling[few]
                 )
         with np.errstate(divide="ignore"):
-            return mean, np.maximum(size * (size + 1) / variance, 1)
+            return mean, np.clip(size * (size + 1) / variance, 1, _MOST_DF)
 
     def _variance_of_diagonal(self, diagonal: Array) -> Array:
         """Sum tr(K D K D) over the entries of the covariance, and add that of its trace."""

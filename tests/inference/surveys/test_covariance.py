@@ -100,6 +100,16 @@ def test_bad_designs_are_refused(options, message):
         gi.glm("event ~ B", DATA, "binomial", **DESIGN | options)
 
 
+@pytest.mark.filterwarnings("ignore::glminteract.DesignWarning")
+def test_a_separated_cell_has_its_tests_and_the_others_their_errors():
+    data = DATA.assign(event=DATA.event * ((DATA.A != "c") | (DATA.B != "v")))
+    fit = gi.glm("event ~ A * B + x", data, "binomial", **DESIGN)
+    table = gi.compare(fit, "B", by="A").table
+    assert table.std_error.isna().tolist() == [False, False, True] * 2
+    assert table[["p_value", "conf_high"]].notna().all(axis=None)
+    assert "separated" in str(gi.report(fit))
+
+
 def test_more_coefficients_than_design_df_leave_single_rows_their_tests():
     data = DATA[DATA.g < 8].assign(k=lambda data: np.arange(len(data)) % 7)
     fit = gi.glm("y ~ B + factor(k)", data, **DESIGN)
