@@ -21,11 +21,12 @@ from glminteract.cells.triangles import invert_upper
 from glminteract.fitting.problem import Problem
 from glminteract.fitting.scoring import Likelihood, first_point, iterate
 from glminteract.fitting.solver import Solution
-from glminteract.inference.likelihood.columns import CellColumns, Columns, DenseColumns
+from glminteract.inference.likelihood.columns import CellColumns, Columns, DenseColumns, RowColumns, hold_rows
 from glminteract.inference.likelihood.surfaces import LikelihoodSurface, PenalisedSurface, Surface
 
 BARRIER = 1e-7  # the share of the added events that is kept
 _STAGES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # where the link reaches the bound, steps would jam against a hard wall
+_CELL_COST = 6  # a slot that is summed by cell costs about as much as a dense row of so many columns
 STILL = 1 / 2000  # a linear predictor of less variance moves too little to change a statistic's fourth digit
 
 
@@ -63,6 +64,13 @@ def barrier_responses(problem: Problem, pull: Array) -> tuple[Array, dict[float,
     return problem.y + BARRIER * pull, stages
 
 
+def _are_few(n_moving: int, n_slots: int, rank: int) -> bool:
+    """Tell whether the slots that move cost less as dense rows than all slots do by cell."""
+    if DenseColumns.can_hold(n_moving, rank):
+        return True
+    return RowColumns.can_hold(n_moving, rank) and n_moving * rank <= _CELL_COST * n_slots
+
+
 def surface_around(
     origin: Solution, y: Array, stages: dict[float, Array], dispersion: float, may_summarize: bool
 ) -> LikelihoodSurface:
@@ -72,14 +80,14 @@ def surface_around(
     is_kept, bulk = weights > 0, None
     if may_summarize and not DenseColumns.can_hold(is_kept.sum(), len(whitener)) and not problem.family.finite_bounds:
         moves = is_kept & (slot_variances(cells, matrix) > STILL)
-        if DenseColumns.can_hold(moves.sum(), len(whitener)):
+        if _are_few(moves.sum(), len(moves), len(whitener)):
             information, score, _, _ = problem.family.working(eta, y, weights * ~moves)
             is_kept, bulk = moves, (cells.sums(score) @ matrix, cross(matrix, cells.moments(information), matrix))
     columns: Columns = CellColumns(cells, matrix)
     slots: Array | slice = slice(None)
-    if DenseColumns.can_hold(is_kept.sum(), len(whitener)):
+    if bulk or DenseColumns.can_hold(is_kept.sum(), len(whitener)):
         slots = np.flatnonzero(is_kept)
-        columns = DenseColumns(cells.rows(slots) @ matrix)
+        columns = hold_rows(cells.rows(slots) @ matrix)
     kind = PenalisedSurface if origin.is_penalised else LikelihoodSurface
     return kind(
         origin=origin.to_columns(origin.gamma),

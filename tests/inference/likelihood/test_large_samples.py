@@ -6,6 +6,7 @@ import pytest
 
 import glminteract as gi
 from glminteract.inference.likelihood.building import surface_at
+from glminteract.inference.likelihood.columns import DenseColumns, RowColumns
 from glminteract.inference.likelihood.surfaces import differenced
 
 COLUMNS = ["estimate", "statistic", "conf_low", "conf_high"]
@@ -52,3 +53,25 @@ def test_the_curvature_of_jeffreys_prior_is_the_derivative_of_its_gradient(famil
     found_gradient, curvature = surface.bend(points)
     np.testing.assert_allclose(found_gradient, gradient, atol=1e-10)
     np.testing.assert_allclose(curvature, -second, atol=1e-4)
+
+
+def test_a_rare_level_among_many_rows_is_tested_as_with_the_whole_likelihood(monkeypatch):
+    data = with_rare_level(40_000).assign(y=lambda d: np.random.default_rng(1).random(len(d)) < 0.5)
+    monkeypatch.setattr("glminteract.inference.likelihood.columns._MOST_PRODUCTS", 0)
+    fit = gi.glm("y ~ A * B + x", data, "binomial")
+    surface = surface_at(gi.as_model(fit).fit.solution, 1.0, may_summarize=True)
+    assert type(surface.columns) is RowColumns and len(surface.y) < len(data) / 10
+    found, expected = (
+        gi.compare(fit, "B", by="A", scale="response", inference=each).table.query("A == 'rare'")
+        for each in ("auto", "score")
+    )
+    np.testing.assert_allclose(found[COLUMNS], expected[COLUMNS], rtol=1e-4)
+
+
+def test_rows_give_the_same_sums_with_or_without_their_products():
+    rng = np.random.default_rng(0)
+    matrix, weights, covariances = rng.normal(size=(30_000, 5)), rng.normal(size=(2, 30_000)), rng.random((2, 5, 5))
+    covariances += covariances.transpose(0, 2, 1)
+    rows, products = RowColumns(matrix), DenseColumns(matrix)
+    np.testing.assert_allclose(rows.cross(weights), products.cross(weights), atol=1e-9)
+    np.testing.assert_allclose(rows.variances(covariances), products.variances(covariances), atol=1e-9)

@@ -22,6 +22,7 @@ _MEMORY = 3  # older steps mislead where the row bends
 _SETTLED = 1e-6  # a step, in standard errors, after which a result has about seven digits
 _MISSED = 0.01  # of a row's standard error; a fit that has settled misses its null value by far less
 _LONGEST = 3.0  # in standard errors: the first limit on a step, which is halved whenever the steps grow
+_HOPELESS = 2 * _MAX_STEPS  # a step of so many times that limit leads further than the fit could ever go
 _RIDGE = 1e-9  # lets dependent steps be mixed
 
 
@@ -80,7 +81,8 @@ def by_steps(targets: Targets, goals: Goals, start: Array, frozen: Array) -> tup
         latest = np.zeros((2, *points.shape))
         latest[:, active] = points[active], steps
         recent.append(latest)
-        active = active[~is_settled & np.isfinite(lengths)]
+        is_lost = ~np.isfinite(lengths) | (lengths > _HOPELESS * longest[active])
+        active = active[~is_settled & ~is_lost]
         if not len(active):
             break
         moves = _accelerated(np.array(recent)[:, :, active])
