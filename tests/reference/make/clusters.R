@@ -9,15 +9,15 @@ write_case <- function(name, source, data, fits, ...) {
 }
 
 # The products of a factor and a number are coefficients, so each package's own table gives their errors and df.
-products <- function(factor, number, levels, estimate, std_error, df, rtol) {
+products <- function(factor, number, levels, estimate, std_error, df, rtol, inference = "auto") {
   rows <- data.frame(key = paste(levels[-1], "-", levels[1]), estimate, std_error, df, row.names = NULL)
   names(rows)[1] <- factor
-  call <- "gi.interaction(fit, '%s', '%s', contrast='reference', scale='link', inference='auto').table"
-  list(call = sprintf(call, factor, number), keys = I(factor), rtol = rtol, partial = FALSE, rows = rows)
+  call <- "gi.interaction(fit, '%s', '%s', contrast='reference', scale='link', inference='%s').table"
+  list(call = sprintf(call, factor, number, inference), keys = I(factor), rtol = rtol, partial = FALSE, rows = rows)
 }
-term <- function(label, statistic, df, df_resid, rtol) {
+term <- function(label, statistic, df, df_resid, rtol, inference = "auto") {
   rows <- data.frame(term = label, statistic, df, df_resid)
-  list(call = "gi.anova(fit, inference='auto').table", keys = I("term"), rtol = rtol, partial = TRUE, rows = rows)
+  list(call = sprintf("gi.anova(fit, inference='%s').table", inference), keys = I("term"), rtol = rtol, partial = TRUE, rows = rows)
 }
 is_product <- function(names) grep(":", names)
 
@@ -61,8 +61,8 @@ d$high[d$unit == "75 1"] <- NA
 survey_case <- function(name, note, fit, design) {
   m <- svyglm(high ~ sex * age, design, family = quasibinomial, control = glm.control(1e-13, 50)); t <- regTermTest(m, ~ sex:age)
   write_case(name, paste0("survey::nhanes (NHANES 2009-2010), every sixth row, and one unit's outcomes removed; ", note), d, fit,
-             products("sex", "age", levels(d$sex), coef(m)[4], SE(m)[4], df.residual(m), 1e-5),
-             term("sex:age", c(t$Ftest), t$df, t$ddf, 1e-5))
+             products("sex", "age", levels(d$sex), coef(m)[4], SE(m)[4], df.residual(m), 1e-5, "classical"),
+             term("sex:age", c(t$Ftest), t$df, t$ddf, 1e-5, "classical"))
 }
 design <- svydesign(~unit, strata = ~stratum, weights = ~w, data = d)
 survey_case("survey_gaps", "all rows", "gi.glm('high ~ sex * age', data, 'binomial', sampling_weights='w', strata='stratum', cluster='unit')", design)
