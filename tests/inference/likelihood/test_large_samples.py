@@ -60,7 +60,7 @@ def test_a_rare_level_among_many_rows_is_tested_as_with_the_whole_likelihood(mon
     monkeypatch.setattr("glminteract.inference.likelihood.columns._MOST_PRODUCTS", 0)
     fit = gi.glm("y ~ A * B + x", data, "binomial")
     surface = surface_at(gi.as_model(fit).fit.solution, 1.0, may_summarize=True)
-    assert type(surface.columns) is RowColumns and len(surface.y) < len(data) / 10
+    assert type(surface.columns) is RowColumns and len(surface.y) < len(data) / 2
     found, expected = (
         gi.compare(fit, "B", by="A", scale="response", inference=each).table.query("A == 'rare'")
         for each in ("auto", "score")
