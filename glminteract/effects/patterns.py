@@ -14,6 +14,7 @@ import numpy as np
 from glminteract.arrays import Array
 
 NO_EVIDENCE = "no evidence"
+UNTESTED = "untested"  # where the interaction has no p-value, as when a cell has no values
 
 
 def class_names(levels: Sequence[str]) -> list[str]:

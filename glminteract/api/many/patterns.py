@@ -12,7 +12,7 @@ from glminteract.api.many.plotting import heat_map
 from glminteract.api.questions import At, compare, slopes
 from glminteract.api.tests import strongest
 from glminteract.arrays import Array
-from glminteract.effects.patterns import NO_EVIDENCE, class_names, classify
+from glminteract.effects.patterns import NO_EVIDENCE, UNTESTED, class_names, classify
 from glminteract.effects.query import Query, read_references
 from glminteract.errors import GlmInteractError, check_level, spell
 from glminteract.formula.values.levels import find_level
@@ -104,7 +104,8 @@ class Patterns(Shown):
         else:
             codes = np.where(p_interaction < self._alpha, 0, 1)
             names = [_INTERACTS, NO_EVIDENCE]
-        return pd.Series(pd.Categorical.from_codes(codes, names), name="pattern")
+        codes[np.isnan(p_interaction)] = len(names)
+        return pd.Series(pd.Categorical.from_codes(codes, [*names, UNTESTED]), name="pattern")
 
     def top(self, n: int = 10) -> pd.DataFrame:
         """Return the `n` rows of the table with the smallest p-values for the interaction.
@@ -151,17 +152,17 @@ class Patterns(Shown):
         """
         draw = partial(heat_map, self._model, names=self._names, ax=ax, options=self._options, within_first=True)
         n_shown = len(self.top(n))
-        found = self.counts.drop(NO_EVIDENCE)
+        found = self.counts.drop([NO_EVIDENCE, UNTESTED])
         found = found[found > 0]
         if not len(found):
             places = by_strength(self.table)[:n_shown]
-            return draw(places, classes=[NO_EVIDENCE] * n_shown)
+            return draw(places, classes=self._classes.iloc[places].tolist())
         if not self._has_shapes:
             places = by_strength(self.table)[: min(n_shown, found.sum())]
             return draw(places)
 
         ranked = self._classes.iloc[by_strength(self.table)]
-        chosen = ranked[ranked != NO_EVIDENCE].groupby(ranked, observed=True).head(max(n_shown // len(found), 1))
+        chosen = ranked[ranked.isin(found.index)].groupby(ranked, observed=True).head(max(n_shown // len(found), 1))
         first, second = self._by_response("estimate")[:, chosen.index]
         chosen = chosen.iloc[np.lexsort([second - first, chosen.cat.codes])]
         classes = [f"{name} ({found[name]:,})" for name in chosen]
@@ -214,7 +215,8 @@ def patterns(
 
     With two levels of each, the effect at the second level of `a` is ``amplified``, ``dampened`` or ``reversed``, or
     there is an effect ``only in`` one level. A class needs a significant interaction, and tests of whatever else its
-    name claims; otherwise there is ``no evidence``. Two lists of significant effects are never enough.
+    name claims; otherwise there is ``no evidence``. Two lists of significant effects are never enough. A response
+    whose interaction has no test is ``untested``.
 
     Parameters
     ----------

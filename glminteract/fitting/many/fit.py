@@ -15,6 +15,10 @@ from glminteract.fitting.many.variances import prior as priors
 from glminteract.fitting.many.variances.weighting import LinearModel, Weighting
 
 FEWEST_FOR_PRIOR = 3
+_WEIGHTS_TAKEN_AS_KNOWN = (
+    "Tests take these weights as known. Where the responses are correlated, as genes are, that can double the false "
+    "rejections. Check that the findings hold without sample_weights=."
+)
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,7 @@ def _notes(study: Study, weighting: Weighting, constant: Array) -> list[str]:
         weights = weighting.sample_weights
         lightest = study.labels[weights.argmin()]
         notes.append(f"Estimated sample weights run from {weights.min():.2f} ({lightest}) to {weights.max():.2f}.")
+        notes.append(_WEIGHTS_TAKEN_AS_KNOWN)
     if weighting.correlation is not None:
         notes.append(f"Samples in one block share a correlation of {weighting.correlation:.3g}.")
     return notes

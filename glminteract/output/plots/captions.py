@@ -1,5 +1,7 @@
 """What a plot says in words: about its intervals, its gaps and the panels that it leaves out."""
 
+import pandas as pd
+
 from glminteract.effects.description import Description
 from glminteract.output.text import footnotes, phrases
 
@@ -12,6 +14,17 @@ def panels_note(n_panels: int) -> str:
     if n_panels <= MOST_PANELS:
         return ""
     return f"The first {MOST_PANELS} of {n_panels:,} panels."
+
+
+def emptiness_note(description: Description, table: pd.DataFrame) -> str:
+    """Say why a plot has no estimate at all, and what may give it some."""
+    if not (table["status"] == "not_estimable").all():
+        return ""
+    note = f"Not estimable: {table['reason'].iloc[0]}."
+    averaging = description.averaging
+    if averaging and averaging.kind != "observed" and (averaging.over_levels or averaging.over_rows):
+        note += ' Try average="observed", which averages over each group\'s own rows.'
+    return note
 
 
 def interval_note(description: Description, marks: str) -> str:

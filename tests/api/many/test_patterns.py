@@ -33,7 +33,7 @@ def test_planted_shapes_are_found_in_either_direction(fit):
     result = gi.patterns(fit, "A", "B")
     is_right = result.table["pattern"] == TRUTH
     assert is_right.groupby(TRUTH).mean().min() >= 0.9
-    assert result.counts.index.tolist() == list(SHAPES)
+    assert result.counts.index.tolist() == [*SHAPES, "untested"]
     assert result.counts.to_dict() == result.table["pattern"].value_counts().to_dict()
     assert "v - u" in repr(result) and "only in b" in result.to_markdown()
 
@@ -67,7 +67,7 @@ def test_an_effect_that_was_not_measured_is_not_absent(fit):
     values = fit.values.copy()
     values.iloc[160, 3:6] = np.nan
     row = gi.patterns(gi.fit_many("~ A * B", SHEET, values), "A", "B").table.iloc[160]
-    assert (row["pattern"], row["status"]) == ("no evidence", "not_estimable") and "A = a and B = v" in row["reason"]
+    assert (row["pattern"], row["status"]) == ("untested", "not_estimable") and "A = a and B = v" in row["reason"]
 
 
 def test_more_levels_give_effects_and_a_test_but_no_shape(fit):
@@ -167,3 +167,17 @@ def test_a_dict_names_the_reference_of_either_variable():
     turned = gi.patterns(fit, "type", "condition", reference={"condition": "untreated", "type": "b"}).table
     assert turned.columns[1:3].tolist() == ["effect in b", "effect in a"]
     np.testing.assert_allclose(turned["effect in a"], -plain["effect in a"])
+
+
+def test_untested_responses_are_counted_apart_and_never_drawn_as_a_class(fit):
+    values = fit.values.copy()
+    values.iloc[:7, 3:6] = np.nan
+    result = gi.patterns(gi.fit_many("~ A * B", SHEET, values), "A", "B")
+    assert result.counts["untested"] == 7
+    assert not any("untested" in text for text in texts(drawn(result.plot)))
+
+
+def test_tables_warn_that_sample_weights_are_taken_as_known(fit):
+    weighted = gi.fit_many("~ A * B", SHEET, fit.values, sample_weights=True)
+    for result in (gi.anova(weighted), gi.interaction(weighted, "A", "B"), gi.patterns(weighted, "A", "B")):
+        assert "weights as known" in " ".join(str(result).split())

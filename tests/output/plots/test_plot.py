@@ -79,6 +79,14 @@ def test_many_rows_are_binned():
     np.testing.assert_allclose(binned[:, 1], binned[:, 0] ** 2, atol=0.001)
 
 
+def test_a_plot_without_estimates_says_why_and_what_to_try(data):
+    fit = glm("y ~ A * x + g", data.assign(g=data.A.astype(str) + data.B.astype(str)))
+    for x in (["x", "A"], ["A"]):
+        text = caption(drawn(gi.plot, fit, *x))
+        assert "Not estimable: g is nested in A" in text and 'average="observed"' in text
+        assert "estimable" not in caption(drawn(gi.plot, fit, *x, average="observed"))
+
+
 def test_gaps_are_marked(data):
     for fit, note in (
         (glm("y ~ A * B * x", without_cell(data)), "not estimable"),

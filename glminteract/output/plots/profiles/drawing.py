@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from glminteract.arrays import Array
 from glminteract.output.plots import intervals, labels, scales
 from glminteract.output.plots.canvas import DASHES, GREY, MARKERS, Canvas, choose_panels, grid_for
-from glminteract.output.plots.captions import ARROWS, GAPS, interval_note, nulls, panels_note
+from glminteract.output.plots.captions import ARROWS, GAPS, emptiness_note, interval_note, nulls, panels_note
 from glminteract.output.plots.labels import Ticks
 from glminteract.output.plots.profiles import data_points
 from glminteract.output.plots.profiles.chart import Chart
@@ -47,7 +47,7 @@ def draw_profiles(chart: Chart, ax: Any) -> Figure:
     _label(canvas, chart, cells)
     _legend(canvas, chart)
 
-    notes = []
+    notes = [emptiness_note(description, chart.table)]
     if np.isfinite(numbers[1:]).any():
         notes.append(interval_note(description, "Bands" if chart.kind == "curves" else "Bars"))
     if has_arrows:
