@@ -12,10 +12,10 @@ from statistics import fmean
 
 import numpy as np
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, dense
 from glminteract.diagnostics.estimability import FIXED, OK, SEPARATED
 from glminteract.inference.covariance import lengths
-from glminteract.inference.functions import Evaluated, Functions, Pullback
+from glminteract.inference.functions import Evaluated, Functions, Pullback, Replay
 from glminteract.inference.likelihood.distance import DistanceTests
 from glminteract.inference.pivots import Pivot, WaldPivot
 from glminteract.inference.pooled import pool_rows, pool_test, total_root
@@ -32,6 +32,7 @@ class PooledFunctions(Functions):
     """The first copy's functions, which stand for their form, with the base functions of all copies."""
 
     copies: Sequence[Functions] = ()
+    common_replay: Replay | None = None  # a map of the copies' mean, which is quicker than the mean of their maps
 
     @classmethod
     def of(cls, copies: Sequence[Functions]) -> "PooledFunctions":
@@ -134,20 +135,24 @@ class Pooled(Uncertainty):
         if first.inference == "auto" and not self.fixed_df and not functions.is_linear:
             wald = self.each(lambda copy: replace(copy, inference="classical"))
             tests = DistanceTests(wald, self.parameters, first.counted_fit)
-            return tests.pivot(self._at_common_parameters(functions), evaluated)
+            return tests.pivot(self.at_common_parameters(functions), evaluated)
         pivot = WaldPivot(evaluated, functions.working)
         pivot.method = "Rubin's rules on each imputed copy's own estimates"
         if not self.fixed_df:
             pivot.method += ", with Barnard and Rubin's df"
         return pivot
 
-    def _at_common_parameters(self, functions: Functions) -> Functions:
+    def at_common_parameters(self, functions: Functions) -> Functions:
         """Return the mean of the copies' rows, as a function of one vector of parameters."""
-        assert isinstance(functions, PooledFunctions)
+        if not isinstance(functions, PooledFunctions):
+            return functions
         bases = [replace(own, weights=None) for own in functions.copies]
         pairs = [(own, np.linalg.pinv(to)) for own, to in zip(bases, self.to_common, strict=True)]
-        jacobian = np.mean([own.jacobian @ back for own, back in pairs], axis=0)
-        return replace(functions, base_jacobian=jacobian, replay=partial(_replay_all, pairs), _products={})
+        jacobian = np.mean([dense(own.jacobian @ back) for own, back in pairs], axis=0)
+        replay = functions.common_replay
+        if replay is None and not functions.is_linear:
+            replay = partial(_replay_all, pairs)
+        return replace(functions, base_jacobian=jacobian, replay=replay, _products={})
 
     def test_whole(self, restriction: Restriction) -> Joint:
         return self.test(replace(restriction, given=None))
