@@ -510,7 +510,8 @@ def test_a_number_needed_to_treat_has_the_reciprocals_of_the_differences_ends():
     effects = gi.compare(glm("cbind(s, n - s) ~ arm * sex", counts, "binomial"), "arm", by="sex", scale="response")
     needed, ends = effects.transform(lambda rows: -1 / rows).table, effects.table[["conf_low", "conf_high"]]
     np.testing.assert_allclose(needed.loc[1, ["conf_low", "conf_high"]].astype(float), -1 / ends.loc[1], rtol=1e-4)
-    assert needed["conf_high"][0] == np.inf and (needed["statistic"] > 0).all()
+    assert needed["conf_high"][0] == np.inf
+    assert needed["p_value"].isna().all()  # no number needed to treat is 0, so that has no test
 
 
 @pytest.mark.parametrize("chosen", [[1], [0], [1, 0]])

@@ -34,6 +34,7 @@ FUNCTIONS = {
     "test": ESTIMATES | {"scale": ALL_SCALES},
     "joint_test": ESTIMATES | {"scale": ALL_SCALES},
     "cov": ESTIMATES | {"scale": ALL_SCALES},
+    "bias_adjust": ESTIMATES | {"scale": ("response", "ratio")},
     "exports": ESTIMATES | {"scale": ALL_SCALES},
     "additive_interaction": ADDITIVE,
     "effect_modification": ADDITIVE,
@@ -72,6 +73,11 @@ REFUSALS = [
     ({"weight": {"sampling"}, "covariance": {"HC0", "HC1", "HC2", "HC3", "HC1 clusters"}}, "sets the covariance"),
     ({"weight": {"sampling"}, "covariance": {"two-way"}}, "survey's cluster= is one column"),
     ({"weight": {"frequency"}, "covariance": {"survey"}}, "how a survey's repeated rows were drawn"),
+    ({"frame": {"Dask"}, "weight": {"sampling"}}, "cannot stay in partitions"),
+    ({"frame": {"Dask"}, "covariance": {"survey"}}, "cannot stay in partitions"),
+    ({"frame": {"Dask"}, "model": named("Firth")}, "needs a model of factors alone"),
+    ({"frame": {"Dask"}, "model": named("stated", "many", "pooled")}, "Dask"),
+    ({"frame": {"Dask"}, "function": {"subgroups", "bias_adjust"}}, "Dask"),
     ({"model": named("many"), "units": {"absorbed", "eliminated"}}, "bar"),
     ({"inference": {"score"}, "model": named("Firth")}, "tested by its penalised likelihood"),
     ({"inference": {"score"}, "model": set(KINDS) - HAS_SCORE}, "needs a binomial or Poisson likelihood"),
@@ -83,6 +89,10 @@ REFUSALS = [
     ({"scale": {"odds_ratio"}, "model": set(KINDS) - HAS_ODDS}, "Odds need a probability"),
     ({"model": {"Cox"}, "scale": {"response", "ratio", "odds_ratio"}}, "leaves the baseline hazard open"),
     ({"model": {"Cox"}, "function": ADDITIVES, "average": AVERAGING["average"]}, "leaves the baseline hazard open"),
+    (
+        {"function": {"bias_adjust"}, "model": set(KINDS) - named("transformed", "pooled, log(y)")},
+        "transformed response",
+    ),
     ({"function": {"exp"}, "model": set(KINDS) - HAS_LOGARITHMS}, "are not logarithms"),
     ({"function": ADDITIVES, "average": {None}, "model": set(KINDS) - HAS_RATIOS}, "needs a log or logit link"),
     ({"function": {"effect_modification"}, "model": SEVERAL, "average": AVERAGING["average"]}, "for one outcome"),
@@ -100,11 +110,12 @@ REFUSALS = [
 
 # These triples are left out.
 LEFT_OUT = [
-    # The oracle has no correction for few clusters where there are several predictors.
-    {"model": SEVERAL | {"zero-inflated"}, "covariance": ROBUST, "inference": {"auto"}},
-    {"model": SEVERAL | {"zero-inflated"}, "covariance": ROBUST, "function": {"power"}},
-    # Nor has it Hotelling's factor for a pooled test.
-    {"model": named("pooled"), "covariance": ROBUST, "function": {"power"}},
+    # Power rests on the default's errors and df, which the oracle lacks for these.
+    {"function": {"power"}, "model": SEVERAL | named("zero-inflated", "pooled"), "covariance": ROBUST},
+    {"function": {"power"}, "covariance": {"survey"}},
+    {"function": {"power"}, "weight": {"sampling"}},
+    # Ratios of all outcomes depend on one another nonlinearly, so a Wald test of them has no one textbook form.
+    {"model": SEVERAL, "scale": ALL_SCALES[2:], "function": {"joint_test", "power"}},
     # Rows that rest on more than the coefficients that cov= covers have no error: see test_arguments.py.
     *(
         {"given": {"cov"}} | fit | question
@@ -112,6 +123,7 @@ LEFT_OUT = [
         for question in (
             {"scale": ALL_SCALES[1:]},
             {"function": {"means"}},
+            {"average": {"observed"}},
             {"function": ADDITIVES, "average": AVERAGING["average"]},
         )
     ),

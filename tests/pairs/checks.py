@@ -74,6 +74,23 @@ class Case:
     def is_wald(self):
         return self.inference == "classical" or self.given != "none"
 
+    @property
+    def has_textbook_errors(self):
+        """The default corrects the errors of a survey, or of several predictors, in ways that have their own tests."""
+        if self.inference != "auto" or self.given == "cov":
+            return True
+        has_several = self.setup.kind.left in ("grade", "inflated")
+        return not (self.setup.is_survey or (has_several and self.setup.covariance != "model"))
+
+    @property
+    def has_textbook_distance(self):
+        """So it does the metric of a sandwich of counts, to which it gives a floor. Pooling takes the errors alone."""
+        is_discrete = self.setup.kind.left in ("event", "visits", "spread")
+        is_sandwich = self.setup.covariance != "model" or "GEE" in self.setup.model
+        if len(self.truths) > 1:
+            return self.setup.covariance != "two-way"  # whose covariance is the nearest true one
+        return not (is_discrete and is_sandwich)
+
     def errors_of(self, truth):
         """Return the covariance, the df and any likelihood that the options call for."""
         errors = Default(truth.cov, lambda _: truth.df, truth.glm)
@@ -99,12 +116,20 @@ def first_response(table):
     return table[table["response"] == "g0"] if "response" in table else table
 
 
+def composed(outer, question):
+    def outer_question(truth):
+        function = question(truth)
+        return lambda thetas: outer(function(thetas))
+
+    return outer_question
+
+
 def delta_method(case, question, working=LINKS["identity"]):
     """Return the rows on their working scale, with their errors and df. The df are None if the oracle lacks them."""
     values, variances, dfs = [], [], []
     for truth in case.truths:
-        function, errors = question(truth), case.errors_of(truth)
-        own, jacobian = oracle.value_and_jacobian(lambda t, f=function: working.forward(f(t)), truth.theta)
+        errors = case.errors_of(truth)
+        own, jacobian = oracle.value_and_jacobian(composed(working.forward, question)(truth), truth.theta)
         values.append(own)
         variances.append(np.max([np.sum(jacobian @ cov * jacobian, axis=1) for cov in (errors.cov, *errors.ways)], 0))
         if errors.df is None:
@@ -116,7 +141,7 @@ def delta_method(case, question, working=LINKS["identity"]):
     return value, np.sqrt(variance), np.full(len(df), GIVEN_DF) if case.given == "df" else df
 
 
-def constrained_statistic(case, question, rows, null, wald):
+def constrained_statistic(case, question, rows, null, wald, outer=np.positive):
     """Return the chi-square of the test by a constrained fit that these options allow.
 
     A distance is scaled as if its covariance gave Wald's statistic for these rows, which `wald` is at this null.
@@ -125,7 +150,7 @@ def constrained_statistic(case, question, rows, null, wald):
     functions = [question(truth) for truth in truths]
 
     def function(thetas):
-        return np.mean([each(thetas)[rows] for each in functions], axis=0)
+        return outer(np.mean([each(thetas) for each in functions], axis=0))[rows]
 
     glm = errors[0].glm
     if len(truths) == 1 and glm and glm.family in ("binomial", "poisson"):
@@ -134,7 +159,7 @@ def constrained_statistic(case, question, rows, null, wald):
     cov = np.mean([sum(each.ways) if each.ways else each.cov for each in errors], axis=0)
     if len(truths) > 1:
         cov = cov + (1 + 1 / len(truths)) * np.cov(thetas.T)
-    parts = [oracle.value_and_jacobian(each, truth.theta) for each, truth in zip(functions, truths, strict=True)]
+    parts = [oracle.value_and_jacobian(composed(outer, question)(truth), truth.theta) for truth in truths]
     value, jacobian = (np.mean(each, axis=0)[rows] for each in zip(*parts, strict=True))
     plain = quadratic(value - null, jacobian @ cov @ jacobian.T)
     return oracle.distance_statistic(function, null, thetas.mean(axis=0), cov) * wald / plain
@@ -144,14 +169,18 @@ def must_constrain(case):
     return case.inference == "score" or ("Firth" in case.setup.model and not case.is_wald)
 
 
-def check_rows(case, table, question, *, working=LINKS["identity"], is_ratio=False, null=0.0):
+def check_rows(case, table, question, *, working=LINKS["identity"], is_ratio=False, null=0.0, outer=np.positive):
     """Check every estimate, error and df, and the last row's test and the low end of its interval."""
     table = first_response(table)
     is_ratio = is_ratio or case.scale in ("ratio", "odds_ratio")
     shown = LINKS["log"] if is_ratio else working
-    value, error, df = delta_method(case, question, working)
+    value, error, df = delta_method(case, composed(outer, question), working)
     assert (table["status"] == "ok").all(), table["reason"].tolist()
     assert_close(table["estimate"], shown.back(value), "estimate")
+    if not case.has_textbook_errors:
+        assert_allclose(table["std_error"], error * np.abs(shown.slope(value)), rtol=0.5, equal_nan=False)
+        assert table["conf_low"].notna().all()
+        return
     assert_close(table["std_error"], error * np.abs(shown.slope(value)), "std_error")
     if df is not None and "df" in table:
         assert_close(1 / table["df"], 1 / df, "df")
@@ -168,10 +197,11 @@ def check_rows(case, table, question, *, working=LINKS["identity"], is_ratio=Fal
     if case.is_wald or (is_close(capped, expected) and not must_constrain(case)):
         assert_close(capped, expected, "Wald's interval and test")
         return
-    if len(case.truths) > 1 and case.setup.covariance == "two-way":
-        return  # the copies' nearest true covariances are not the oracle's
+    if not case.has_textbook_distance:
+        assert last["conf_low"] < last["estimate"] < last["conf_high"]
+        return
     for null_value, own, wanted in zip([low, null][: 1 + (last["p_value"] > _FAR)], wald, expected, strict=False):
-        chi2 = constrained_statistic(case, question, [-1], working.back(null_value), own**2)
+        chi2 = constrained_statistic(case, question, [-1], working.back(null_value), own**2, outer)
         assert_close(np.sqrt(chi2), wanted, "the constrained interval and test")
 
 
@@ -209,6 +239,8 @@ def check_joint(case, row, question):
         assert any(np.isnan(wald_test(case, question, truth)[0]) for truth in case.truths)
         return
     assert_close(row["p_value"], stats.f.sf(chi2 / row["df"], row["df"], min(row["df_resid"], 1e10)), "p_value")
+    if not case.has_textbook_errors:
+        return
     if len(case.truths) > 1:
         if not case.errors_of(case.truths[0]).is_hotelling:
             assert_close(chi2, pooled_test(case, question), "D1")
@@ -219,7 +251,8 @@ def check_joint(case, row, question):
     if case.is_wald or (is_close(chi2, wald) and not must_constrain(case)):
         assert_close(chi2, wald, "Wald test")
         return
-    assert_close(chi2, constrained_statistic(case, question, slice(None), 0, wald), "constrained test")
+    if case.has_textbook_distance:
+        assert_close(chi2, constrained_statistic(case, question, slice(None), 0, wald), "constrained test")
 
 
 # The functions
@@ -295,11 +328,10 @@ def transform(case):
     result, question = _compare(case)
     table = result.transform(lambda rows: function(rows.to_numpy())).table
 
-    def transformed(truth):
-        rows = question(truth)
-        return lambda thetas: function(np.exp(rows(thetas)) if is_ratio else rows(thetas))[None]
+    def outer(rows):
+        return function(np.exp(rows) if is_ratio else rows)[None]
 
-    check_rows(replace(case, scale="response"), table, transformed)
+    check_rows(replace(case, scale="response"), table, question, outer=outer)
 
 
 def test(case):
@@ -314,12 +346,7 @@ def _whole_interaction(case):
     jacobian = oracle.value_and_jacobian(function(case.truths[0]), case.truths[0].theta)[1]
     _, triangle, order = linalg.qr(jacobian.T, pivoting=True)
     kept = order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-7)]
-
-    def question(truth):
-        rows = function(truth)
-        return lambda thetas: rows(thetas)[kept]
-
-    return question
+    return composed(lambda rows: rows[kept], function)
 
 
 def joint_test(case):
@@ -333,6 +360,8 @@ def cov(case):
     matrix = result.cov(response="g0" if case.setup.kind.left == "g0" else None).to_numpy()
     errors = first_response(result.table)["std_error"].to_numpy()
     assert_close(np.sqrt(matrix.diagonal()), errors, "the diagonal")
+    if not case.has_textbook_errors:
+        return
     parts = [(*oracle.value_and_jacobian(question(each), each.theta), case.errors_of(each).cov) for each in case.truths]
     expected = np.mean([j @ own @ j.T for _, j, own in parts], axis=0)
     if len(parts) > 1:
@@ -340,6 +369,23 @@ def cov(case):
     if case.setup.covariance != "two-way":  # whose correlations are those of the nearest true covariance
         deviations = np.sqrt(expected.diagonal())
         assert_allclose(matrix / np.outer(errors, errors), expected / np.outer(deviations, deviations), atol=1e-4)
+
+
+def bias_adjust(case):
+    """Smear by brute force. Only the estimates are checked."""
+    table = gi.compare(case.fit, "A", "B", bias_adjust=True, **case.options).table
+    values = []
+    for truth in case.truths:
+        rows, back = truth.rows, truth.working.back
+        residuals = truth.working.forward(rows.positive) - oracle.design(truth.points) @ truth.theta - rows.offset
+
+        def smear(eta, back=back, residuals=residuals, rows=rows):
+            return np.average(back(eta[..., None] + residuals.to_numpy()), axis=-1, weights=rows["count"])
+
+        smeared = replace(truth, response_scale=oracle.one_predictor(smear))
+        values.append(case.averages(["B", "A"], effect_of_a, setting=["A"])(smeared)(truth.theta[:, None])[:, 0])
+    shown = np.exp if case.scale == "ratio" else np.positive
+    assert_close(table["estimate"], shown(np.mean(values, axis=0)), "estimate")
 
 
 def exports(case):

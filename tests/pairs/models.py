@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import dask.dataframe
 import duckdb
 import numpy as np
 import pandas as pd
@@ -64,6 +65,7 @@ FRAMES = {
     "polars": polars.from_pandas,
     "pyarrow": lambda data: pyarrow.Table.from_pandas(data, preserve_index=False),
     "LazyFrame": lambda data: polars.from_pandas(data).lazy(),
+    "Dask": lambda data: dask.dataframe.from_pandas(data, npartitions=3, sort=False),
     "DuckDB": lambda data: duckdb.from_arrow(pyarrow.Table.from_pandas(data, preserve_index=False)),
 }
 WEIGHTS = {
