@@ -20,6 +20,7 @@ from glminteract.effects.query import RATIO_SCALES, Query
 from glminteract.effects.tallies import tally, tally_notes
 from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, listing
 from glminteract.formula.table import Table, is_numeric
+from glminteract.formula.values.frames import refuse_dask
 from glminteract.models.model import Model
 from glminteract.output.results.subgroups import subgroup_sheet
 from glminteract.output.tables.sheets import Sheet, Shown
@@ -139,6 +140,7 @@ def subgroups(
     1  employed    No      1.15           0.14
     2  employed   Yes      1.08           0.14
     """
+    refuse_dask(data)
     level, copies = check_level(level), _read_copies(data)
     if fitter is None:
         fitter = partial(glm, family=family, **options)

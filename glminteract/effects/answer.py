@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from glminteract.effects.contrasts import contrast_axis, size_notes, within_others
@@ -17,6 +16,7 @@ from glminteract.errors import GlmInteractError, choose, is_number, listing
 from glminteract.inference import multiplicity
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.pivots import Pivot
+from glminteract.inference.uncertainty import with_lengths
 from glminteract.limits import check_limit
 from glminteract.models.evaluation import evaluate
 from glminteract.models.model import Model
@@ -182,7 +182,7 @@ class Answer:
 
     def spread(self) -> Any:
         """Return a root of the covariance of the table's estimates, with NaN for rows without an error."""
-        spread = np.where(np.isnan(self.evaluated.error), np.nan, self.model.uncertainty.spread(self.functions))
+        spread = with_lengths(self.model.uncertainty.spread(self.functions), self.evaluated.error[:, 0])
         base = self.description.base
         if base is not None:
             spread *= base**self.evaluated.estimate * math.log(base)

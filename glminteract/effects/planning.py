@@ -21,6 +21,7 @@ from glminteract.formula.syntax.parsing import parse
 from glminteract.formula.table import Table, as_column, as_numbers, is_numeric
 from glminteract.inference.clusters.one_way import Clustered, FewClusters
 from glminteract.inference.covariance import Covariance
+from glminteract.inference.events.floor import FewEvents
 from glminteract.inference.likelihood.constrained import Constrained
 from glminteract.inference.likelihood.dispersion import is_overdispersed
 from glminteract.limits import check_limit
@@ -83,6 +84,8 @@ def _with_default_df(model: Model) -> Model:
     wald = model.under("auto").uncertainty
     if isinstance(wald, Constrained):
         wald = wald.wald
+    if isinstance(wald, FewEvents):  # whose floor belongs to the events of this sample
+        wald = wald.sandwich
     if type(wald) is Clustered and "auto" in model.inferences:
         wald = FewClusters.of(replace(wald, df=float(len(wald.grouping))), wald.grouping)
     if model.fit is not None and not wald.is_robust:

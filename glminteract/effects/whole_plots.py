@@ -24,9 +24,9 @@ def fixed_unit_notes(model: Model, effects: Sequence[Collection[str]], shown: Co
         is_other_factor = unit.is_factor and unit.name not in (*names, *shown)
         if is_other_factor and all(_lies_between(model, variables[name], unit) for name in names):
             return [
-                f"Each {unit.name} has an effect of its own and one value of {listing(names)}, so errors between "
-                f"those values hold for these levels of {unit.name} only. If they are a sample, take {unit.name} out "
-                "of the formula, and use cluster= or a mixed model."
+                f"{unit.name} is nested in {listing(names)} and has effects of its own, so errors between the groups "
+                f"hold for these levels of {unit.name} only. If they are a sample, take {unit.name} out of the "
+                "formula, and use cluster= or a mixed model."
             ]
     return []
 
@@ -34,12 +34,13 @@ def fixed_unit_notes(model: Model, effects: Sequence[Collection[str]], shown: Co
 def _lies_between(model: Model, outer: Variable, unit: Variable) -> bool:
     """Tell whether the formula or the data nest a factor's effects within a variable."""
     assert model.diagnosis
-    (n_units,), rows = shape_of([unit]), model.rows
-    terms = [term for term in model.design.terms if any(factor.variable is unit for factor in term.factors)]
-    if not terms or not rows.has_levels(outer):
+    (n_units,), rows, design = shape_of([unit]), model.rows.witnesses, model.design
+    terms = [term for term in design.terms if any(factor.variable is unit for factor in term.factors)]
+    if not terms or not model.rows.has_levels(outer):
         return False
-    if n_units >= _FEWEST_REPLICATES and all(set(term.names) == {outer.name, unit.name} for term in terms):
-        return True
+    is_declared = all(set(term.names) == {outer.name, unit.name} and term not in design.absorbed for term in terms)
+    if is_declared and n_units >= _FEWEST_REPLICATES and not model.uncertainty.is_robust:
+        return any(term.names == (outer.name,) for term in design.terms)
     if not model.diagnosis.is_deficient or n_units <= len(outer.levels or (0, 1)):
         return False
-    return value_by_level(rows.witnesses.values[outer], rows.witnesses.values[unit], n_units) is not None
+    return value_by_level(rows.values[outer], rows.values[unit], n_units) is not None

@@ -78,3 +78,8 @@ def test_an_average_rate_is_events_over_exposure_in_any_units(panel, digits, uni
 def test_precision_weights_are_said_not_to_count(panel):
     fit = gi.glm("y ~ group + post", panel, var_weights="people")
     assert "var_weights are precisions" in words(gi.means(fit, "group", average="observed"))
+
+
+def test_absorbed_combinations_are_no_whole_plots(panel):
+    fit = gi.glm("y ~ income * factor(year) | replicate^year", panel)
+    assert "If they are a sample" not in words(gi.anova(fit)) + words(gi.compare(fit, "year"))

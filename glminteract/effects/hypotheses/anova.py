@@ -85,7 +85,8 @@ def _is_penalised(model: Model) -> bool:
 
 
 def _with_wald_tests(model: Model) -> Model:
-    if isinstance(model.uncertainty, Constrained):
+    # A sandwich's own tests of terms are Wald's, except for a separated term, which has no other.
+    if isinstance(model.uncertainty, Constrained) and not model.uncertainty.is_robust:
         return replace(model, uncertainty=model.uncertainty.wald)
     return model
 

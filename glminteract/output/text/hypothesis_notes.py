@@ -29,6 +29,8 @@ def _named_methods(tests: TermTests) -> str:
     methods = listing(dict.fromkeys(named.values()))
     if tests.test == "lr" and 0 < len(named) < len(tests.methods):
         return f"{methods} for {listing(named)} (few events), and likelihood-ratio chi-square for the others"
+    if tests.test == "wald" and 0 < len(named) < len(tests.methods):
+        return f"{methods} for {listing(named)}, and Wald's test for the others"
     return methods
 
 
