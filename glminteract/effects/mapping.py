@@ -40,7 +40,7 @@ class _MappedAt:
             return self._stacked(parameters)
         inner, inner_pullback = self.rows.at(parameters)
         with np.errstate(all="ignore"):
-            values, gradients = zip(*map(self.function, inner), strict=True)
+            values, gradients = zip(*map(self.function.roughly, inner), strict=True)
 
         def pullback(weights: Array) -> Array:
             pairs = zip(weights, gradients, strict=True)
@@ -83,7 +83,10 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
         )
     if isinstance(model.uncertainty, Pooled):
         pairs = model.uncertainty.split(rows)
-        return PooledFunctions.of([mapped(copy, own, function, why_undefined) for copy, own in pairs])
+        functions = PooledFunctions.of([mapped(copy, own, function, why_undefined) for copy, own in pairs])
+        if not isinstance(function, Differenced):
+            return functions
+        return replace(functions, common_replay=_MappedAt(model.uncertainty.at_common_parameters(rows), function))
     evaluated = evaluate(model, rows)
     inner = np.where(evaluated.status[:, 0] >= SEPARATED, evaluated.status[:, 0], OK)
     with np.errstate(all="ignore"):
@@ -99,14 +102,14 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
     status[is_undefined] = NOT_ESTIMABLE
     reasons |= dict.fromkeys(np.flatnonzero(is_undefined).tolist(), why_undefined)
     jacobian = _finite(gradient) @ dense(rows.jacobian)
-    functions = Functions(values, jacobian, status, _MappedAt(rows, function), max(rows.precision, _PRECISION), reasons)
+    results = Functions(values, jacobian, status, _MappedAt(rows, function), max(rows.precision, _PRECISION), reasons)
     if not isinstance(function, Differenced):
-        return replace(functions, n_points=rows.n_points)
+        return replace(results, n_points=rows.n_points)
     if len(rows) * len(values) > _MOST_DIFFERENCES:
-        return replace(functions, n_points=np.inf)
+        return replace(results, n_points=np.inf)
     slopes = dense(rows.jacobian)
     tangents = Functions(evaluated.estimate[:, 0] - slopes @ model.parameters, slopes, inner)
-    return replace(functions, n_points=rows.n_points, outermost=_MappedAt(tangents, function))
+    return replace(results, n_points=rows.n_points, outermost=_MappedAt(tangents, function))
 
 
 def _at_their_edges(model: Model, evaluated: Evaluated) -> Array:
@@ -134,7 +137,11 @@ class Differenced:
     function: Callable[[Array], Array]
     errors: Array  # the rows' standard errors, which set the steps
 
-    def __call__(self, rows: Array) -> tuple[Array, Array]:
+    def roughly(self, rows: Array) -> tuple[Array, Array]:
+        """Take two-point differences. Their six digits are enough to steer a constrained fit, at half the calls."""
+        return self(rows, is_rough=True)
+
+    def __call__(self, rows: Array, *, is_rough: bool = False) -> tuple[Array, Array]:
         # An undetermined row has no value to move from. A stand-in shows which results use it.
         is_known = np.isfinite(rows)
         stand_ins = np.random.default_rng(0).uniform(0.2, 0.8, len(rows))
@@ -145,8 +152,11 @@ class Differenced:
         gradient = np.zeros((len(values), len(rows)))
         for place, step in enumerate(steps):
             move = np.where(np.arange(len(rows)) == place, step, 0)
-            near, far = (self.function(centre + k * move) - self.function(centre - k * move) for k in (1, 2))
-            gradient[:, place] = (8 * near - far) / (12 * step)
+            slope = (self.function(centre + move) - self.function(centre - move)) / (2 * step)
+            if not is_rough:
+                wide = (self.function(centre + 2 * move) - self.function(centre - 2 * move)) / (4 * step)
+                slope = (4 * slope - wide) / 3
+            gradient[:, place] = slope
         is_lost = ~np.isfinite(gradient)
         if is_lost.any():
             # A result that is undefined here still uses only the rows that it uses elsewhere.
