@@ -16,7 +16,8 @@ from glminteract.formula.rows import Rows
 from glminteract.models.model import Model
 from glminteract.partitions.models import over_rows
 
-_FINE_BINS = 480  # of equally many rows, so that a plot can join them into its own
+_FINE_BINS = 1000  # of a number in partitions, which a plot joins into its own
+_MOST_POINTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,16 @@ def observe(answer: Answer, x: int, *, as_curves: bool) -> Observed | None:
     seen = _observe(view, model, witnesses)
     if seen is None or witnesses is model.rows:
         return seen
-    edges = np.unique(np.quantile(seen.x, np.arange(_FINE_BINS) / _FINE_BINS)) if as_curves and len(seen.x) else None
+    edges = None
+    if as_curves:
+        edges = np.unique(seen.x)
+        edges = edges[:: len(edges) // _FINE_BINS + 1]
     sums = over_rows(model, model.rows, partial(_sum_bins, view, edges), partial(pd.DataFrame.add, fill_value=0))
+    # Each mean stands once for each of its rows, or for a share of them, so that a plot's bins hold equally many.
+    repeats = np.ceil(sums["n"] * min(_MOST_POINTS / max(sums["n"].sum(), 1), 1)).to_numpy(int)
+    sums = sums.div(repeats, axis=0).iloc[np.repeat(np.arange(len(sums)), repeats)]
     position, *places = (sums.index.get_level_values(level).to_numpy() for level in range(sums.index.nlevels))
-    weights, x_sums, y_sums = sums.to_numpy().T
+    weights, x_sums, y_sums = sums[["weight", "x", "y"]].to_numpy().T
     return Observed(x_sums / weights if as_curves else position, y_sums / weights, weights, places, are_means=True)
 
 
@@ -77,7 +84,7 @@ def _sum_bins(view: _View, edges: Array | None, model: Model, rows: Rows) -> pd.
     seen = _observe(view, model, rows)
     assert seen
     bins = seen.x if edges is None else np.searchsorted(edges, seen.x, side="right")
-    sums = pd.DataFrame({"weight": seen.weights, "x": seen.weights * seen.x, "y": seen.weights * seen.y})
+    sums = pd.DataFrame({"n": 1.0, "weight": seen.weights, "x": seen.weights * seen.x, "y": seen.weights * seen.y})
     return sums.groupby([bins, *seen.places]).sum()
 
 

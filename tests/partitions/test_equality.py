@@ -122,16 +122,14 @@ def test_smearing(data):
 
 
 def test_a_plot_shows_the_means_of_all_rows(data):
-    ours, theirs = fit_both("event ~ A * B + x", data, "binomial", shares=[0.3])
+    ours, theirs = fit_both("event ~ A * B + k", data, "binomial", shares=[0.3])
 
     def points(fit, *names):
         axes = gi.plot(fit, *names, scale="response", ax=Figure()).axes
         return np.vstack([each.get_offsets() for ax in axes for each in ax.collections if each.get_gid() == "data"])
 
     assert_allclose(points(ours, "A", "B"), points(theirs, "A", "B"))
-    along = points(ours, "x", "B")
-    assert np.corrcoef(along.T)[0, 1] > 0.4
-    assert along[:, 1].mean() == pytest.approx(data["event"].mean(), abs=0.05)
+    assert_allclose(points(ours, "k", "B"), points(theirs, "k", "B"))
 
 
 def test_predictions_stay_lazy(data):

@@ -30,6 +30,9 @@ class _Refused:
     def __set__(self, instance: Any, value: Any) -> None:
         vars(instance)[self._name] = value
 
+    def __delete__(self, instance: Any) -> None:
+        del vars(instance)[self._name]
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             return self

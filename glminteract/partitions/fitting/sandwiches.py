@@ -5,7 +5,7 @@ All sums are in coordinates of unit information, so the informations of all clus
 A sandwich needs each cluster's sum of scores. A cluster may span partitions, and the clusters may be too many for one
 process, so Dask brings each one's sums together. The small-sample methods also need each cluster's information, but
 only of the *heavy* ones, whose leverage is not slight. Leverages add up to the rank, so those are few. A second pass
-sums their informations, whose eigenvectors then stand as their rows in an ordinary `Grouping`. Copies of their average
+condenses each to as many rows as there are columns, at most, for an ordinary `Grouping`. Copies of their average
 stand for the light clusters, as they do in memory.
 """
 
@@ -44,8 +44,7 @@ from glminteract.partitions.reading.columns import Partition, hash_levels, mix
 from glminteract.partitions.reading.rows import Encoder, Piece
 
 _DENSE_ENTRIES = 1 << 22  # of the rows that are formed at once
-_NO_INFORMATION = 1e-13  # of a cluster's greatest: less is the rounding of a direction that it lacks
-_COPIES = 4  # of the heavy clusters' informations that are held at once
+_COPIES = 4  # of the heavy clusters' rows that are held at once
 _LEVERAGE, _SIZE = -2, -1  # the last columns of a table of sums, after the scores
 
 
@@ -192,10 +191,14 @@ def _take_census(fit: PartitionedFit, root: Array, columns: Sequence[str]) -> _C
 def _clusters_of(partition: Partition, columns: Sequence[str]) -> tuple[Array, Array]:
     """Number the rows' clusters, and give each cluster a key that it has in every partition."""
     first, *others = map(partition.factor, columns)
-    codes, keys = first.codes, hash_levels(first)
+    codes, keys = first.codes, _keys_of(first)
     for other in others:
-        codes, keys = pd.factorize(mix(keys[codes], hash_levels(other)[other.codes]))
-    return codes, np.maximum(keys, np.uint64(1))  # 0 is no key
+        codes, keys = pd.factorize(mix(keys[codes], _keys_of(other)[other.codes]))
+    return codes, keys
+
+
+def _keys_of(factor: pd.Categorical) -> Array:
+    return np.maximum(hash_levels(factor), np.uint64(1))  # 0 is no key
 
 
 def _sum_clusters(encoder: Encoder, carried: Carried, columns: Sequence[str], partition: Partition) -> pd.DataFrame:
@@ -229,10 +232,10 @@ def _group(fit: PartitionedFit, root: Array, name: str, column: str) -> Grouping
     if sums[:, _LEVERAGE].max(initial=0) <= SLIGHT_LEVERAGE:  # then no cluster needs to be known by itself
         entries, labels, sizes = _Entries(np.zeros(0, np.intp), np.zeros((0, rank)), np.zeros(0), np.zeros(0)), [], []
     else:
-        informations, factor = _find_informations(fit, name, column, census.listed.index)
+        entries, factor = _fetch_clusters(fit, name, column, census.listed.index.to_numpy())
         order = np.argsort(factor.codes)  # the clusters are named in the order of their labels
         totals[: len(order)], sizes, labels = totals[order], list(sums[order, _SIZE]), list(factor[order])
-        entries = _eigenvectors(informations[order], totals[: len(order)])
+        entries = entries._replace(cluster=np.argsort(order)[entries.cluster])
     copies, n_others = np.ones(len(labels)), census.count - len(labels)
     scores, clusters = _with_the_rest(entries, copies, n_others, root)
     if n_others:
@@ -241,49 +244,54 @@ def _group(fit: PartitionedFit, root: Array, name: str, column: str) -> Grouping
     return _Summed(scores, name, clusters, labels, np.array(sizes), copies, n_clusters=census.count, all_totals=totals)
 
 
-def _find_informations(fit: PartitionedFit, name: str, column: str, listed: pd.Index) -> tuple[Array, pd.Categorical]:
-    """Return the information and the label of each listed cluster."""
-    subject = f"Allowing for the {len(listed):,} heaviest clusters of {name} in partitions"
-    entries = _COPIES * len(listed) * fit.solution.active.rank**2
-    check_limit("matrix entries", entries, subject, "Use fewer columns, or fit in memory.")
-    look = partial(_sum_informations, fit.sample.bridge.carry(fit.solution), column, listed)
-    informations, labels = fit.rows.over_pieces(look, _add_informations)
-    places = range(len(listed))
-    return np.array([informations[place] for place in places]), as_factor(
-        pd.Series([labels[place] for place in places])
+class _Condensed(NamedTuple):
+    """Weighted rows of the listed clusters, each with its residual as a last column."""
+
+    cluster: Array  # by its place in the list
+    rows: Array
+    labels: dict[int, Any]
+
+    def join(self, other: "_Condensed") -> "_Condensed":
+        """Replace the rows of each tall cluster by a triangle, which has the same products of its columns."""
+        cluster, rows = np.append(self.cluster, other.cluster), np.vstack([self.rows, other.rows])
+        rank, heights = rows.shape[1] - 1, np.bincount(cluster)
+        order, ends = np.argsort(cluster, kind="stable"), np.cumsum(heights)
+        is_kept = np.ones(len(rows), bool)
+        for tall in np.flatnonzero(heights > rank).tolist():
+            own = order[ends[tall] - heights[tall] : ends[tall]]
+            rows[own[:rank]] = np.linalg.qr(rows[own], mode="r")[:rank]
+            is_kept[own[rank:]] = False
+        return _Condensed(cluster[is_kept], rows[is_kept], self.labels | other.labels)
+
+
+def _fetch_clusters(fit: PartitionedFit, name: str, column: str, keys: Array) -> tuple[_Entries, pd.Categorical]:
+    """Return rows that have each listed cluster's information and scores, and the clusters' labels."""
+    rank, subject = (
+        fit.solution.active.rank,
+        f"Allowing for the {len(keys):,} heaviest clusters of {name} in partitions",
     )
+    size = _COPIES * min(len(keys) * rank, len(fit.rows)) * rank
+    check_limit("matrix entries", size, subject, "Use fewer columns, or fit in memory.")
+    look = partial(_condense_clusters, fit.sample.bridge.carry(fit.solution), column, keys)
+    cluster, rows, labels = fit.rows.over_pieces(look, _Condensed.join)
+    factor = as_factor(pd.Series([labels[place] for place in range(len(keys))]))
+    return _Entries(cluster, rows[:, :-1], np.ones(len(rows)), rows[:, -1]), factor
 
 
-def _eigenvectors(informations: Array, totals: Array) -> _Entries:
-    """Return a few rows for each cluster, which have its information and its sum of scores."""
-    values, vectors = np.linalg.eigh(informations)
-    is_real = values > _NO_INFORMATION * values[:, -1:]  # or a score's rounding would be divided by next to nothing
-    scores = np.einsum("gij,gi->gj", vectors, totals)
-    return _Entries(np.nonzero(is_real)[0], vectors.transpose(0, 2, 1)[is_real], values[is_real], scores[is_real])
+def _condense_clusters(carried: Carried, column: str, keys: Array, piece: Piece) -> _Condensed:
+    scores, factor = _own_scores(carried.fit(piece)[0]), piece.partition.factor(column)
+    place_of_level = pd.Index(keys).get_indexer(_keys_of(factor))  # threads cannot share an Index
+    is_listed = place_of_level >= 0
+    labels = dict(zip(place_of_level[is_listed].tolist(), factor.categories[is_listed], strict=True))
+    condensed = _Condensed(np.zeros(0, np.intp), np.zeros((0, scores.rank + 1)), labels)
 
-
-def _sum_informations(
-    carried: Carried, column: str, listed: pd.Index, piece: Piece
-) -> tuple[dict[int, Array], dict[int, Any]]:
-    """Return the information and the label of each listed cluster that has rows here, by its place in the list."""
-    scores = _own_scores(carried.fit(piece)[0])
-    factor = piece.partition.factor(column)
-    place_of_level = listed.get_indexer(np.maximum(hash_levels(factor), np.uint64(1)))
     places = place_of_level[factor.codes[scores.row_of_entry]]
-    entries = np.flatnonzero(places >= 0)
+    entries = np.flatnonzero((places >= 0) & (scores.information > 0))
     entries = entries[np.argsort(places[entries], kind="stable")]
-    informations: dict[int, Array] = {}
-    step = _DENSE_ENTRIES // scores.rank
+    step = _DENSE_ENTRIES // (scores.rank + 1)
     for start in range(0, len(entries), step):
         chunk = entries[start : start + step]
-        rows = _whitened(scores, chunk) * np.sqrt(scores.information[chunk, None])
-        own, starts = np.unique(places[chunk], return_index=True)
-        for place, run in zip(own.tolist(), np.split(rows, starts[1:]), strict=True):
-            informations[place] = informations.get(place, 0) + run.T @ run
-    is_listed = place_of_level >= 0
-    return informations, dict(zip(place_of_level[is_listed].tolist(), factor.categories[is_listed], strict=True))
-
-
-def _add_informations(first: Any, second: Any) -> tuple[dict[int, Array], dict[int, Any]]:
-    sums = first[0] | {place: first[0].get(place, 0) + own for place, own in second[0].items()}
-    return sums, first[1] | second[1]
+        roots = np.sqrt(scores.information[chunk])
+        rows = np.column_stack([_whitened(scores, chunk) * roots[:, None], scores.score[chunk] / roots])
+        condensed = condensed.join(_Condensed(places[chunk], rows, {}))
+    return condensed
