@@ -147,6 +147,7 @@ class GlmFit:
                 sparseness=self.sparseness,
                 averted=self._unpenalised_separation if solution.is_penalised else None,
                 can_be_penalised=family.name in PENALISED_FAMILIES,
+                sampled=None if self.sample.sampling_weights is None else self.sample.as_sampled,
             )
         needs_residuals = robust or not family.fixes_dispersion
         return Diagnosis(self.rows, problem.cells, solution.basis, self.sample.freq_weights, outcome, needs_residuals)

@@ -49,6 +49,11 @@ class Sample:
             return self.weights
         return _product(self.freq_weights, self.sampling_weights)
 
+    def as_sampled(self) -> tuple[Array, Array]:
+        """Return the response, and the prior weights without the sampling weights."""
+        weights = _product(self.trials, self.freq_weights, self.var_weights)
+        return self.y, np.ones(len(self.y)) if weights is None else weights
+
     @property
     def lacks_trials(self) -> bool:
         """Whether a binomial response is proportions of unknown totals."""

@@ -20,11 +20,11 @@ from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.one_way import Clustered, FewClusters, bias_reduced
 from glminteract.inference.clusters.rotation import EXACT_FIT
 from glminteract.inference.clusters.scores import Scores, SlotScores, sandwich_root
-from glminteract.inference.clusters.survey import Surveyed, bias_reduced_survey, design_based
 from glminteract.inference.clusters.two_way import TwoWay, guarded
 from glminteract.inference.clusters.units import CrossedGrouping, UnitScores, group, whitener_for_sandwich
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.events.separated import allowing_for_events
+from glminteract.inference.surveys.covariance import Surveyed, bias_reduced_survey, design_based
 from glminteract.inference.uncertainty import Uncertainty
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3")

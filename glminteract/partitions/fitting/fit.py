@@ -25,7 +25,7 @@ from glminteract.fitting.solver import Solution, solve
 from glminteract.formula.rows import Rows
 from glminteract.partitions.fitting.bridge import Bridge, recast
 from glminteract.partitions.fitting.merging import Merged, merge
-from glminteract.partitions.fitting.solving import PartitionedProblem, climb, on_all_rows
+from glminteract.partitions.fitting.solving import PartitionedProblem, climb, first_guess, on_all_rows
 from glminteract.partitions.fitting.strays import find_strays
 from glminteract.partitions.reading.passes import Combine, add_each
 from glminteract.partitions.reading.rows import PartitionedRows
@@ -168,7 +168,8 @@ def fit_study(study: Study, penalty: str | None = None, *, design_only: bool = F
     elif design_only:
         solution = near
     else:
-        solution = climb(on_all_rows(bridge, near), near.eta)
+        start = on_all_rows(bridge, near)
+        solution = climb(start, first_guess(start))
     return PartitionedFit(study.rows, sample, problem, solution, in_memory=rows, merged=merged, surveyed=study.cells)
 
 

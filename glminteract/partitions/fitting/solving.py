@@ -20,6 +20,7 @@ from scipy import linalg
 
 from glminteract.arrays import Array, Matrix
 from glminteract.cells.cells import cross
+from glminteract.cells.leverage import slot_variances
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.problem import Problem
@@ -33,6 +34,7 @@ from glminteract.partitions.reading.passes import Combine
 _MOST_STEPS = 50  # each may be a pass
 _SHORT = 3e-5  # a step that moves no linear predictor further changes the information by what the witnesses show
 _TRUSTED = 0.25  # the share of a step that the witnesses may change, at most
+_DOUBT = 4  # a predictor with a standard error of a half starts half of the way from the level
 _SAME_PREDICTOR = 1e-8
 _ON_THE_EDGE = 1e-7  # of the overall mean, as for the rows that a covariance finds pinned to a bound
 
@@ -192,6 +194,22 @@ def climb(near: PartitionedSolution, eta: Array) -> PartitionedSolution:
     return replace(found, converged=converged, iterations=len(points))
 
 
+def first_guess(near: PartitionedSolution) -> Array:
+    """Return the witnesses' linear predictor, drawn toward the overall level where few of them inform it.
+
+    A step from beyond the maximum of a discrete likelihood overshoots, and one from nearer the level does not.
+    """
+    problem, eta = near.problem, near.eta
+    if not problem.family.is_discrete or problem.family.finite_bounds or not near.active.rank:
+        return eta
+    rows = near.bridge.rows
+    variances = slot_variances(problem.cells, near.active.working @ near.whitener) * len(rows) / len(rows.witnesses)
+    level = problem.family.link(np.array(problem.centre))
+    if problem.offset is not None:
+        level = level + problem.offset - problem.offset.mean()
+    return level + (eta - level) / (1 + _DOUBT * variances)
+
+
 def on_all_rows(bridge: Bridge, of_witnesses: Solution) -> PartitionedSolution:
     """Take the witnesses' solution as one of all rows, which it is but for its coefficients."""
     with_sides = recast(of_witnesses.problem, PartitionedProblem, bridge=bridge)
@@ -203,7 +221,7 @@ def _(problem: PartitionedProblem, matrix: Matrix, start: Array | None = None) -
     near = on_all_rows(problem.bridge, solve(problem.of_witnesses, matrix, start))
     if near.separation and find_strays(problem.bridge, near, matrix).contrary is not None:
         return replace(near, converged=False)  # other witnesses would give it other slots than the fit's
-    eta = near.eta
+    eta = first_guess(near)
     if start is not None:  # which is the nearer if these columns can give it, as when only a shape has changed
         again = near.problem.predictor(near.active.working, near.problem.project(near.active, start))
         if np.allclose(again, start, _SAME_PREDICTOR, _SAME_PREDICTOR):

@@ -29,7 +29,7 @@ from glminteract.inference.likelihood.building import (
     surface_around,
     surface_at,
 )
-from glminteract.inference.likelihood.columns import DenseColumns
+from glminteract.inference.likelihood.columns import DenseColumns, RowColumns, hold_rows
 from glminteract.inference.likelihood.surfaces import LikelihoodSurface, Surface
 from glminteract.inference.likelihood.thinness import Slots, slots_of
 from glminteract.partitions.fitting.solving import PartitionedProblem, PartitionedSolution, climb, factor
@@ -108,20 +108,21 @@ def _responses(problem: Problem, barrier: Sequence[Matrix]) -> tuple[Array, dict
 def _surface(origin: PartitionedSolution, barrier: list[Matrix], dispersion: float, may_summarize: bool) -> Surface:
     family, rank = origin.problem.family, origin.active.rank
     centre, root = origin.to_columns(origin.gamma), origin.to_columns(origin.whitener * np.sqrt(dispersion))
-    takes_all = _can_fetch(len(origin.bridge.rows), rank)
+    n_rows = len(origin.bridge.rows)
+    takes_all = _can_fetch(n_rows, rank) and DenseColumns.can_hold(n_rows, rank)
     if takes_all or (may_summarize and not family.finite_bounds):
         still = -np.inf if takes_all else STILL
         moving = origin.reduce(partial(_fetch_moving, dispersion, still), *barrier, combine=_Moving.join)
         if moving.slots is not None:
             rows, eta, y, weights, *stages = moving.slots
             softened = dict(zip(moving.shares, stages, strict=True))
-            return LikelihoodSurface(centre, root, DenseColumns(rows), family, eta, y, weights, softened, moving.bulk)
+            return LikelihoodSurface(centre, root, hold_rows(rows), family, eta, y, weights, softened, moving.bulk)
     shares = list(_responses(origin.problem, barrier)[1])
     return _Summed(centre, root, origin, barrier, dispersion, shares)
 
 
 def _can_fetch(n_rows: int, rank: int) -> bool:
-    return n_rows <= MOST_FETCHED and DenseColumns.can_hold(n_rows, rank)
+    return n_rows <= MOST_FETCHED and RowColumns.can_hold(n_rows, rank)
 
 
 @dataclass(frozen=True)
