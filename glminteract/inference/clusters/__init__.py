@@ -4,5 +4,5 @@
 - `rotation` turns each cluster's rows so that its block of the hat matrix is diagonal;
 - `grouping` reads the sandwich from those rows, `freedom` its df, and `lone` what rests on a single cluster;
 - `units` keeps the effects of many units out of that work;
-- `one_way`, `two_way` and `survey` are the kinds of `Uncertainty`.
+- `one_way` and `two_way` are the kinds of `Uncertainty`.
 """
