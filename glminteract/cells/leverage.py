@@ -22,7 +22,7 @@ from glminteract.cells.cells import Cells
 from glminteract.cells.parts import Part
 
 _RUN = 128 * CHUNK  # entries of C m that are formed at once
-_QUICK_DENSE = 100_000_000  # slots times levels, up to which a dense factor of the levels takes seconds at most
+_QUICK_DENSE = 5_000_000  # slots times levels, up to which exact errors from a dense factor take a second or two
 _FEW_COLUMNS = 16  # of a root: a pass for each costs less than tables of the pairs of cells, where those are many
 _MOST_BOUNDED = 1000  # with more columns beside the units, the bound costs more than the leverages
 

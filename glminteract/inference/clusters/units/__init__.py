@@ -4,7 +4,7 @@ A function's directions are then one for each unit, perhaps one for each level o
 the other columns' variation within those.
 
 - `scores` holds the estimating equations;
-- `groupings` serves clusters of whole units, and clusters that are small enough to rotate;
+- `groupings` serves clusters of whole units, and rows that are clusters of their own;
 - `wide` serves the others, such as years, and `stacks` holds their blocks of the hat matrix without forming them.
 """
 
@@ -28,6 +28,8 @@ def group(scores: Scores, name: str, clusters: pd.Categorical) -> Grouping:
     if not isinstance(scores, UnitScores):
         return plain
     shared = {each.name: getattr(plain, each.name) for each in fields(Grouping)}
+    if len(plain) == len(clusters):  # each row is a cluster, as in some surveys
+        return CrossedGrouping(**shared)
     if scores.factor.n_levels:
         return WideGrouping(**shared)
     units, codes = scores.cells.anchor, plain.cluster_of_entry
@@ -35,6 +37,4 @@ def group(scores: Scores, name: str, clusters: pd.Categorical) -> Grouping:
     cluster_of_unit[unit_of_entry] = codes
     if np.array_equal(cluster_of_unit.take(unit_of_entry), codes):
         return NestedGrouping(**shared, cluster_of_unit=cluster_of_unit[scores.factor.units])
-    if 2 * len(codes) < len(plain) * len(scores.factor.corner):  # a cluster's own few columns are the less work
-        return CrossedGrouping(**shared)
     return WideGrouping(**shared)

@@ -1,4 +1,4 @@
-"""Clusters of whole units, and small clusters that split units.
+"""Clusters of whole units, and rows that are clusters of their own.
 
 Usually each unit lies in one cluster. Its mean is then a rotated row of leverage 1, and a function's direction for
 that unit is its loading on that row. Every other rotated row is one of the columns centred within units. So those
@@ -27,14 +27,12 @@ _CHUNK_ENTRIES = 1 << 22
 
 
 class CrossedGrouping(Grouping):
-    """Clusters that split some units. Each is rotated among its own columns, as in any sparse design."""
+    """Clusters that split the units, and are each a single row."""
 
     @cached_property
     def rotated(self) -> Rotated:
         scores, entries = self.scores, np.flatnonzero(self.scores.information)
         clusters = self.cluster_of_entry[entries]
-        if np.bincount(clusters).max() > 1:
-            return super().rotated
         # A cluster of one row is rotated already.
         roots = np.sqrt(scores.information[entries])
         matrix = scores.rows(scores.slot_of_entry[entries], roots)

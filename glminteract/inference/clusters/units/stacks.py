@@ -166,14 +166,18 @@ def _power_of_rest(units: Matrix, shares: Array, power: float, columns: Matrix) 
 
 def _leading_directions(scaled: Array, least: float) -> tuple[Array, Array]:
     """Return each cluster's eigenvalues above `least`, from the largest down, and their vectors. Pad with zeros."""
-    count, _, width = scaled.shape
-    leverage, turns = np.zeros((count, width)), np.zeros((count, width, width))
-    gram = scaled.transpose(0, 2, 1) @ scaled
+    count, height, width = scaled.shape
+    turned, side = scaled.transpose(0, 2, 1), min(height, width)
+    gram = turned @ scaled if width <= height else scaled @ turned
+    leverage, vectors = np.zeros((count, side)), np.zeros((count, side, side))
     is_open = np.einsum("gij,gij->g", gram, gram) > least**2
-    leverage[is_open], turns[is_open] = np.linalg.eigh(gram[is_open])
+    leverage[is_open], vectors[is_open] = np.linalg.eigh(gram[is_open])
     is_kept = leverage[:, ::-1] > least
     n_kept = is_kept.sum(axis=1).max()
-    return (leverage[:, ::-1] * is_kept)[:, :n_kept], (turns[:, :, ::-1] * is_kept[:, None, :])[:, :, :n_kept]
+    leverage, vectors = (leverage[:, ::-1] * is_kept)[:, :n_kept], (vectors[..., ::-1] * is_kept[:, None])[..., :n_kept]
+    if width <= height:
+        return leverage, vectors
+    return leverage, turned @ vectors / np.sqrt(np.where(leverage > 0, leverage, 1))[:, None]
 
 
 def _centred_levels(scores: UnitScores, slots: Array, roots: Array, units: Matrix, shares: Array) -> Matrix:

@@ -45,10 +45,12 @@ class WideGrouping(UnitGrouping):
         entries, heights = entries[np.lexsort((unit, codes))], np.bincount(codes, minlength=len(self))
         starts, centred = np.cumsum(heights) - heights, scores.factor.centred(scores.whitener.corner)
         width = max(centred.shape[1], 1)
-        check_limit("matrix entries", 2 * heights.max() * width, f"One {self.name}", "Fit fewer coefficients.")
         least = NO_LEVERAGE if len(entries) * width <= _ALL_KEPT else LIGHT
+        n_kept = min(len(entries), width / least)  # the directions' leverages add up to about their number of columns
+        subject = f"Allowing for the leverage of each {self.name}"
+        check_limit("matrix entries", (2 * heights.max() + n_kept) * width, subject, "Fit fewer coefficients.")
         stacks = []
-        for clusters in alike(heights, lambda height: min(_STACK_ROWS, _STACK_ENTRIES // width) // max(height, width)):
+        for clusters in alike(heights, lambda height: min(_STACK_ROWS, _STACK_ENTRIES // width) // height):
             steps, own_heights = np.arange(heights[clusters[0]]), heights[clusters, None]
             own = entries[starts[clusters, None] + np.minimum(steps, own_heights - 1)]
             stacks.append(stack_of(scores, clusters, own, steps < own_heights, centred, least, self._count_exact))
