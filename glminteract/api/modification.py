@@ -118,7 +118,8 @@ def effect_modification(
     cells = pd.concat([pd.DataFrame([reference]), joint[_RESULTS]], ignore_index=True)[_RESULTS]
     keys = pd.MultiIndex.from_product([strata.levels, exposures.levels], names=["modifier", "exposure"])
     cells = pd.concat([keys.to_frame(index=False).astype(object), cells], axis=1).assign(measure="joint")
-    rows, counts, notes = model.rows, {"cases": np.nan, "total": np.nan}, []
+    counts: dict[str, Any] = {"cases": np.nan, "total": np.nan}
+    rows, notes = model.rows, []
     if len(rows) and all(takes_levels(rows, logs.query, name) for name in names):
         counts |= {_COUNTS[kind]: sums.ravel() for kind, sums in tally(model, logs.query, names).items()}
         notes = tally_notes(model)

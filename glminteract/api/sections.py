@@ -184,7 +184,8 @@ class Section:
             x, *by = [self.numbers[0], *self.factors, *self.numbers[1:]]
         else:
             *by, x = sorted(self.factors, key=lambda name: name in self.options["at"])
-        options = self.options | {"at": {name: values for name, values in self.options["at"].items() if name != x}}
+        options = dict(self.options)
+        options["at"] = {name: values for name, values in options["at"].items() if name != x}
         if not self.model.is_many:
             return [Picture(partial(plot, self.model, x, by, **options), f"Fitted means against {x}")]
         if not (whole and self.many):

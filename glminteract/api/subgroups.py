@@ -143,7 +143,7 @@ def subgroups(
     refuse_dask(data)
     level, copies = check_level(level), _read_copies(data)
     if fitter is None:
-        fitter = partial(glm, family=family, **options)
+        fitter = partial(_fit_glm, family, options)
     elif options or family != "gaussian":
         raise GlmInteractError("fitter= makes the whole fit, so give it the family and any options of the model.")
 
@@ -176,6 +176,10 @@ def subgroups(
         method = replace(method, covariance=f"each model's own, which for {_OVERALL} is {method.covariance}")
     description = replace(descriptions[_OVERALL], method=method)
     return Subgroups(pd.concat(tables, ignore_index=True), description, notes)
+
+
+def _fit_glm(family: Any, options: Mapping[str, Any], formula: str, data: Any) -> Any:
+    return glm(formula, data, family, **options)
 
 
 def _read_copies(data: Any) -> list[Any]:
