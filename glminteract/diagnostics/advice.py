@@ -58,7 +58,7 @@ def _missing_margins(diagnosis: Diagnosis) -> Iterator[Finding]:
     units, present = Units(diagnosis), {term.keys for term in design.terms}
     nested = [{nesting.outer, nesting.inner} for nesting in diagnosis.nestings]
     for term in design.terms:
-        if len(term.operands) < 2 or any(pair <= term.keys for pair in nested):
+        if len(term.operands) < 2 or term in design.absorbed or any(pair <= term.keys for pair in nested):
             continue
         absent = {}
         for parent in itertools.combinations(term.operands, len(term.operands) - 1):
