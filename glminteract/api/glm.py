@@ -120,7 +120,8 @@ def glm(
             "Leave out penalty=, or the clusters, survey design or cov_type."
         )
     sides = {"offset": offset, "exposure": exposure, "freq_weights": freq_weights, "var_weights": var_weights}
-    glm_class, result_class = CellGLM, CellResults
+    glm_class: type[CellGLM] = CellGLM
+    result_class: type[CellResults] = CellResults
     if not is_dask(data):
         survey = {"sampling_weights": sampling_weights, "strata": strata}
         model, offsets = _fit_in_memory(formula, data, chosen, context, sides | survey, columns, cov_type, penalty)

@@ -49,9 +49,10 @@ def die_once(folder, part):
     return part
 
 
-def test_a_worker_that_dies_in_the_middle_of_a_fit(data, tmp_path):
+def test_a_worker_that_dies_in_the_middle_of_a_fit(client, data, tmp_path):
     frame = split(data, 0.3, 0.7).map_partitions(partial(die_once, tmp_path), meta=data[:0])
     assert_same_fit(gi.glm("y ~ A * x", frame), gi.glm("y ~ A * x", data))
+    client.wait_for_workers(2, timeout=120)  # a cluster that is closed while it replaces a worker may hang
     readers = [int(name.split()[1]) for name in sorted(os.listdir(tmp_path))]
     assert os.getpid() not in readers
     assert len(readers) > 2

@@ -28,7 +28,7 @@ from glminteract.partitions.reading.teaching import Counted, around_quantiles
 _EQUAL = "equal"
 
 
-def refuse_rows(what: str = "This") -> NoReturn:
+def refuse_rows(what: str = "This call") -> NoReturn:
     raise GlmInteractError(
         f"{what} needs every row at once, and the rows of a Dask DataFrame are never gathered. predict() gives the "
         "fitted values as a Dask Series. For the rest, fit a sample in memory, as in data.sample(frac=0.01).compute()."
