@@ -218,7 +218,7 @@ def _census_of_clusters(sums: pd.DataFrame) -> _Census:
 
 
 def _totals(census: _Census) -> Array:
-    totals = census.listed.to_numpy()[:, :_LEVERAGE]
+    totals = census.listed.to_numpy(copy=True)[:, :_LEVERAGE]
     if census.light is not None:
         return totals
     return np.vstack([totals, sandwich_root(np.eye(totals.shape[1]), census.light_sums[:_LEVERAGE, :_LEVERAGE]).T])
