@@ -148,6 +148,7 @@ def test_robust_errors_without_the_levels_covariance(linked, monkeypatch):
     monkeypatch.setattr(leverage, "_QUICK_DENSE", 0)
     data = jobs(7, "chain").assign(outlier=lambda data: 1.0 * (np.arange(len(data)) == 5))
     bar, dense = linked("y ~ A * x + outlier | unit + firm", data, cov_type="HC1")
+    bar = pickle.loads(pickle.dumps(bar))
     assert np.isnan(bar.bse["outlier"])
     assert_allclose(bar.bse, dense.bse[bar.bse.index])
     ours, theirs = (gi.interaction(fit, "A", "x").table for fit in (bar, dense))

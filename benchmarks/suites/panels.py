@@ -101,8 +101,8 @@ def absorbed(n_years: int, family: str, cluster: str | None, targets: dict[str, 
 
 def workers_and_firms() -> Workload:
     model = Model(f"y ~ {TERMS} | unit + firm", "gaussian")
-    contestants = [Absorbing(model), Pyfixest(model), Fixest(model)]
-    return Workload("panel, workers and firms", 1_000_000, jobs, contestants, {Pyfixest.name: 1}, tolerance=TOLERANCE)
+    contestants = [Absorbing(model), Fixest(model)]  # pyfixest fails here, and with more rows fixest takes long
+    return Workload("panel, workers and firms", 60_000, jobs, contestants, {Fixest.name: 1}, tolerance=TOLERANCE)
 
 
 def as_dummies() -> Workload:

@@ -57,7 +57,8 @@ def _squares(cells: Cells, root: Array) -> Array:
 def _beside_levels(cells: Cells, factor: Bordered) -> Array:
     moments, levels, units = factor.moments, cells.parts[-2], cells.parts[-1]
     of_unit = units.spread(moments.reciprocals)
-    centred = 1 - moments.links[levels.cell, units.cell] * of_unit
+    links = moments.links[levels.cell.copy(), units.cell.copy()]  # scipy cannot index by arrays that were unpickled
+    centred = 1 - links * of_unit
     of_level = centred**2 * levels.spread(moments.level_reciprocals)
     return of_unit + of_level + _squares(cells, factor.centred(factor.inverse.corner))
 

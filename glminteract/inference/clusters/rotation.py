@@ -52,7 +52,7 @@ class Batch:
     @property
     def is_heavy(self) -> Array:
         """Mark the clusters whose adjustment is large."""
-        return (self.adjustment**2 > 1 / (1 - _HEAVY)).any(axis=1)
+        return self.adjustment.max(axis=1) ** 2 > 1 / (1 - _HEAVY)
 
     @property
     def size(self) -> int:
