@@ -11,5 +11,7 @@ units stay among the coefficients, with their errors, but nothing of their numbe
 - `moments` holds D, B and C;
 - `bordered` holds R, and solves with it;
 - `columns` finds the indicators among a design's columns;
+- `levels` finds those of a second large factor, `linked` eliminates them within the corner, and `laplacian` solves
+  their equations;
 - `operators` lets R, its inverse and the roots of covariances stand where a matrix would.
 """
