@@ -187,7 +187,7 @@ class Section:
         options = dict(self.options)
         options["at"] = {name: values for name, values in options["at"].items() if name != x}
         if not self.model.is_many:
-            return [Picture(partial(plot, self.model, x, by, **options), f"Fitted means against {x}")]
+            return [Picture(partial(plot, self.model, x, by, **options), f"The fitted model against {x}")]
         if not (whole and self.many):
             return []
         strongest = whole.top(_STRONGEST).drop_duplicates("response")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import glminteract as gi
 
@@ -52,3 +53,13 @@ def test_a_product_term_keeps_the_test_of_all_rows(data):
     estimates = rows.table["estimate"].to_numpy()
     chi2 = estimates @ np.linalg.solve(rows.cov(), estimates)
     assert rows.joint_test().table["p_value"][0] == pytest.approx(stats.chi2.sf(chi2, 6))
+
+
+def test_an_ordinal_test_that_comes_to_one_effect_says_so():
+    rng = np.random.default_rng(4)
+    data = pd.DataFrame({"A": rng.choice(["a", "b"], 400), "B": rng.choice(["u", "v"], 400)})
+    data["grade"] = np.digitize(2.0 * (data["A"] == "b") + 0.2 * (data["B"] == "v") + rng.logistic(size=400), [0, 2])
+    fit = OrderedModel.from_formula("grade ~ A * B", data, distr="logit").fit(method="newton", disp=0)
+    test = gi.interaction(fit, "A", "B", scale="response").joint_test()
+    assert test.table["statistic"][0] == pytest.approx(fit.wald_test(np.eye(5)[[1, 2]], scalar=True).statistic, 1e-3)
+    assert "of B on the link scale" in str(test)

@@ -23,6 +23,7 @@ from glminteract.inference.uncertainty import Joint, Restriction
 from glminteract.models.model import Model
 
 _VANISHED = 1e-6  # of a row's standard error
+_SAME_POINT = 1e-4  # two statistics this close were found at one constrained maximum, up to its convergence
 _SURPLUS = 1e-7  # of the largest singular value: what rounding leaves of a direction that the null lacks
 
 
@@ -37,18 +38,26 @@ def nonlinear_test(model: Model, restriction: Restriction, names: Sequence[str])
                 parts[name] = linear
     ranks = [len(part.functions) for part in parts.values()]
     if min(ranks, default=size) >= size:
-        return model.uncertainty.test(restriction)
+        whole = model.uncertainty.test(restriction)
+        if model.outcomes.levels:  # the outcomes' rows may all vanish nowhere but where a variable has no effect
+            for name, part in parts.items():
+                own = _test_part(model, name, part)
+                if own.chi2[0] <= whole.chi2[0] * (1 + _SAME_POINT):
+                    return own
+        return whole
 
-    results = []
-    for name, part in parts.items():
-        result = model.uncertainty.test(part)
-        method = f"{result.method or 'Wald'} (of {name} on the link scale, without whose effect every row is 0)"
-        results.append(replace(result, method=method))
+    results = [_test_part(model, name, part) for name, part in parts.items()]
     if size in ranks:  # that variable's effects may also cancel on average, which is no linear hypothesis
         whole = model.uncertainty.test(restriction)
         if not np.isnan(whole.chi2).any():
             results.append(whole)
     return results[int(np.argmax([_p_value(result) for result in results]))]  # a part without a test comes first
+
+
+def _test_part(model: Model, name: str, part: Restriction) -> Joint:
+    result = model.uncertainty.test(part)
+    method = f"{result.method or 'Wald'} (of {name} on the link scale, without whose effect every row is 0)"
+    return replace(result, method=method)
 
 
 def _p_value(result: Joint) -> float:

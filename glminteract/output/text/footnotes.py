@@ -39,9 +39,10 @@ def _contents(description: Description) -> str:
     if description.has_sums or description.base is not None:
         return plural(phrases.axis_label(description, scale))
     if description.quantity == "mean":
-        own = [each for each in description.scales if description.outcome_on(each) == description.outcome]
-        measured = dict.fromkeys(plural(description.measured(each)) for each in own)
-        contents = f"{listing(measured)} of {description.outcome}"
+        measured: dict[str, list[str]] = {}
+        for each in description.scales:
+            measured.setdefault(description.outcome_on(each), []).append(plural(description.measured(each)))
+        contents = listing(f"{listing(dict.fromkeys(kinds))} of {outcome}" for outcome, kinds in measured.items())
     else:
         contents = f"{description.quantity}s of {description.outcome}"
     if wrt:
