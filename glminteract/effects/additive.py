@@ -112,10 +112,10 @@ def additive_measures(logs: Answer) -> Answer:
         "No additive interaction gives 0 for reri and attributable_proportion, and 1 for synergy_index.",
     ]
     if logs.scale == "link" and logs.model.labels.exponential == "odds":
-        notes.append(
-            "Odds ratios stand in for risk ratios, which holds only if the outcome is rare. "
-            'average="counterfactual" works from the risks themselves.'
-        )
+        note = "Odds ratios stand in for risk ratios, which holds only if the outcome is rare."
+        if not logs.model.outcomes.refusal:
+            note += ' Except in a case-control study, average="counterfactual" works from the risks themselves.'
+        notes.append(note)
     separate = ratios.evaluated.estimate[picks[:2], 0]
     protective = [axis.name for axis, own in zip((first, second), separate, strict=True) if (own < 0).any()]
     if protective:

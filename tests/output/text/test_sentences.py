@@ -198,8 +198,8 @@ def test_additive_interaction_coefficients_and_logged_responses(data):
     fit = fit_for("log", "A * B")
     additive, recoded = gi.additive_interaction(fit, "A", "B"), gi.recode(fit, {"A": "sum"})
     for result in (additive, recoded, recoded.exp()):
-        assert_reads_as(result.explain(), result.table.dropna())
-    assert additive.table["estimate"][5] < 0 and additive.explain().count("(no interval)") == 1
+        assert_reads_as(result.explain(), result.table[np.isfinite(result.table["conf_low"])])
+    assert "is -9.39 (95% CI -infinity to -0.26" in additive.explain()
     assert "(RERI) for A = b against a and B = v against u is" in additive.explain()
     assert "coefficient A[S.a], for the log mean of k, is" in recoded.explain()
     for response, outcome in (("log(positive)", "positive"), ("np.log1p(k)", "1 + k")):
