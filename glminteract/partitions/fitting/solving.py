@@ -32,7 +32,7 @@ from glminteract.partitions.fitting.strays import find_strays
 from glminteract.partitions.reading.passes import Combine
 
 _MOST_STEPS = 50  # each may be a pass
-_SHORT = 3e-5  # a step that moves no linear predictor further changes the information by what the witnesses show
+_UNSEEN = 3e-7  # the relative error that the information may have, where the witnesses estimate its change
 _TRUSTED = 0.25  # the share of a step that the witnesses may change, at most
 _DOUBT = 4  # a predictor with a standard error of a half starts half of the way from the level
 _SAME_PREDICTOR = 1e-8
@@ -158,7 +158,9 @@ class _AllRows(Likelihood):
             return False
         if self.problem.family.has_fixed_information:  # the likelihood is a quadratic
             return True
-        return bool(np.abs(self.eta(gamma) - self.eta(self.passes[-1][0])).max() <= _SHORT)
+        step = np.abs(self.eta(gamma) - self.eta(self.passes[-1][0])).max()
+        noise = np.sqrt(self.basis.rank / len(self.near.bridge.rows.witnesses))
+        return bool(step * noise <= _UNSEEN)
 
     def _extrapolate(self, gamma: Array) -> _Sums:
         """Go on from the last pass by its information, and by the change that the witnesses show beyond theirs."""
