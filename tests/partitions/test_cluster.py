@@ -18,7 +18,7 @@ def client(tmp_path_factory):
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, scheduler_kwargs=scheduler, **local) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        Client(cluster) as client,
     ):
         yield client
 
@@ -28,7 +28,7 @@ def data(client):
     """Rows sorted by a factor, whose last level only the last partition holds."""
     data = simulate().sort_values(["A", "x"], ignore_index=True)
     data.loc[870:, "A"] = "d"
-    with dask.config.set(scheduler=client):
+    with dask.config.set(scheduler="distributed"):
         yield data
 
 
@@ -52,7 +52,7 @@ def die_once(folder, part):
 def test_a_worker_that_dies_in_the_middle_of_a_fit(client, data, tmp_path):
     frame = split(data, 0.3, 0.7).map_partitions(partial(die_once, tmp_path), meta=data[:0])
     assert_same_fit(gi.glm("y ~ A * x", frame), gi.glm("y ~ A * x", data))
-    client.wait_for_workers(2, timeout=120)  # a cluster that is closed while it replaces a worker may hang
+    client.wait_for_workers(2, timeout=120)  # the cluster replaces the dead one
     readers = [int(name.split()[1]) for name in sorted(os.listdir(tmp_path))]
     assert os.getpid() not in readers
     assert len(readers) > 2
