@@ -53,6 +53,14 @@ def pairs(rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
     return clustered("y ~ A", data), float(np.diff(special.logit(risks))[0])
 
 
+def case_control(rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
+    """150 cases and 150 controls, each of which stands for 100 people. A fifth of the controls are exposed."""
+    y, effect = np.repeat([1, 0], 150), 0.7 * has_effect
+    is_exposed = rng.random(300) < special.expit(special.logit(0.2) + effect * y)
+    data = pd.DataFrame({"y": y, "A": np.where(is_exposed, "b", "a"), "w": np.where(y, 1, 100)})
+    return gi.glm("y ~ A", data, "binomial", sampling_weights="w", strata="y"), effect
+
+
 def counts(rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
     """30 rows a group, with 4 events expected in each, and twice Poisson's variance."""
     second, effect = np.arange(60) % 2, 1.6 * has_effect
@@ -96,5 +104,6 @@ SCENARIOS = [
     scenario("HC1, overdispersed counts, 4 events a group", counts, ask=on_link),
     scenario("clusters, a 2-df term with cells of 20 rows", six_cells, clustered, ask=term),
     scenario("survey, the same term", six_cells, surveyed, ask=term),
+    scenario("survey of cases and controls, many events", case_control, ask=on_link),
     scenario("60 matched pairs, many events", pairs, ask=on_link),
 ]

@@ -30,6 +30,8 @@ from glminteract.inference.events.noise import cumulants, dispersion, slot_infor
 from glminteract.inference.functions import Functions
 from glminteract.inference.likelihood.surfaces import Surface
 
+_DOUBT = 3  # standard errors by which the variance that the events show may fall short by chance
+
 
 @dataclass(frozen=True, eq=False)
 class DesignEffects:
@@ -50,10 +52,29 @@ class DesignEffects:
         return information
 
     @cached_property
+    def _weights(self) -> Array:
+        """Each row's w. Where events plainly weigh less than other rows, as in a case-control study, it is theirs."""
+        fit = self.wald.fit
+        weights = fit.sample.sampling_weights
+        if weights is None:
+            return np.ones(len(fit.sample.y))
+        second, fourth = (each.sum() for each in cumulants(fit))
+        if not fourth > 0:
+            return weights
+        highest = second + _DOUBT * np.sqrt(fourth)
+        return weights * min(highest / self._variance_of_level(weights), 1)
+
+    def _variance_of_level(self, weights: Array) -> float:
+        """Return the variance of the sum of all scores, for independent rows and events of size 1."""
+        cells = self.wald.fit.problem.cells
+        totals = cells.total(self._information)
+        means = cells.total(self._information * weights) / np.where(totals > 0, totals, 1)
+        return slot_information(self.wald.fit) @ means
+
+    @cached_property
     def _noisy(self) -> Array:
         """Each row's f w."""
-        weights = self.wald.fit.sample.sampling_weights
-        return self._information if weights is None else self._information * weights
+        return self._information * self._weights
 
     def _gram(self, by_row: Array, columns: Matrix) -> Array:
         cells = self.wald.fit.problem.cells
@@ -91,7 +112,7 @@ class DesignEffects:
         level = fit.problem.cells.sums(slot_information(fit)) @ fit.problem.cells.matrix(fit.rows.design.blocks)
         error = self.wald.sandwich.errors(Functions.linear(level[None])).error[0, 0]
         with np.errstate(all="ignore"):
-            return float(error**2 / (self.wald.event_size * cumulants(fit)[0].sum()))
+            return float(error**2 / (self.wald.event_size * self._variance_of_level(self._weights)))
 
     @cached_property
     def _covariances(self) -> list[Array]:

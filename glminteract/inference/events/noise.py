@@ -6,6 +6,7 @@ from glminteract.arrays import Array
 from glminteract.fitting.glm_fit import GlmFit
 
 _WHOLE = 1e-6  # the rounding of a count that was rebuilt from a proportion
+_TRACE = 1e-9  # of the information, which leaves a direction without events some variance
 _TINY = np.finfo(float).tiny
 
 
@@ -67,17 +68,33 @@ def slot_information(fit: GlmFit) -> Array:
 
 def cumulants(fit: GlmFit) -> tuple[Array, Array]:
     """Return the variance of each slot's score, and its fourth cumulant if events are rare, for events of size 1."""
-    sample, problem = fit.sample, fit.problem
-    second = fourth = slot_information(fit)
-    if not fit.family.is_canonical:
-        mean, slope = fit.family.link.inverse(fit.solution.eta)
-        fourth = second * np.square(slope / np.maximum(fit.family.variance(mean), _TINY))
-    if sample.sampling_weights is None:
-        return second, fourth
-    # The information holds a row's weight once. Rows that share a slot have it in these proportions.
-    shares = _product(len(sample.y), sample.weights)
-    if problem.folded is not None:
-        shares *= np.exp(problem.folded)
-    total, first, third = (problem.cells.total(shares * sample.sampling_weights**power) for power in (0, 1, 3))
-    total = np.maximum(total, _TINY)
-    return second * (first / total), fourth * (third / total)
+    if fit.sample.sampling_weights is not None:
+        return _weighted_cumulants(fit, fit.sample.sampling_weights)
+    second = slot_information(fit)
+    if fit.family.is_canonical:
+        return second, second
+    mean, slope = fit.family.link.inverse(fit.solution.eta)
+    return second, second * np.square(slope / np.maximum(fit.family.variance(mean), _TINY))
+
+
+def _weighted_cumulants(fit: GlmFit, weights: Array) -> tuple[Array, Array]:
+    """Sum over the events and non-events that were seen, each with its own weight.
+
+    Weights may depend on the outcome, as in a case-control study. A heavy non-event then tells nothing of what an event
+    would weigh, so the fitted means cannot stand for the outcomes here.
+    """
+    sample, family, cells = fit.sample, fit.family, fit.problem.cells
+    eta, kept = fit.solution.by_row()
+    y, (mean, slope) = sample.y[kept], family.link.inverse(eta[kept])
+    variance = np.maximum(family.variance(mean), _TINY)
+    if family.kind == "binomial":
+        of_event, of_other = np.square(1 - mean), np.square(mean)
+        second = y * of_event + (1 - y) * of_other
+        fourth = (y * of_event**2 + (1 - y) * of_other**2) / (1 - 3 * variance)  # so that both have one expectation
+    else:
+        second = fourth = y * variance / np.maximum(mean, _TINY)
+    counts = _product(len(eta), sample.trials, sample.var_weights)[kept]
+    squares = np.square(weights[kept] * slope / variance)
+    by_row = np.zeros((2, len(eta)))
+    by_row[0, kept], by_row[1, kept] = counts * squares * second, counts * squares**2 * fourth
+    return cells.total(by_row[0]) + _TRACE * weights.min() * slot_information(fit), cells.total(by_row[1])

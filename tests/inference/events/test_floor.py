@@ -52,12 +52,37 @@ def test_the_floor_holds_in_covariances_pools_and_on_given_df():
     assert_allclose(gi.compare(gi.pool([fit, fit]), "A", scale="link").table.std_error, INDEPENDENT)
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
 @pytest.mark.parametrize("formula", ["y ~ A", "y ~ A + h"])
-def test_sampling_weights_count_as_the_definition_says(formula):
-    fit = gi.glm(formula, TABLE, "binomial", sampling_weights="w", strata="stratum", cluster="g")
-    mean, design = fit.fittedvalues.to_numpy(), gi.as_model(fit).rows.matrix()
-    expected = floor(design, mean * (1 - mean), TABLE.w.to_numpy(), np.eye(design.shape[1])[1])
-    assert_allclose(gi.compare(fit, "A", scale="link").table.std_error, expected, 1e-6)
+def test_under_sampling_weights_few_events_have_the_error_of_independent_rows(formula, family):
+    fit = gi.glm(formula, TABLE, family, sampling_weights="w", strata="stratum", cluster="g")
+    mean, design, w = fit.fittedvalues.to_numpy(), gi.as_model(fit).rows.matrix(), TABLE.w.to_numpy()
+    variances, squares = mean, TABLE.y
+    if family == "binomial":
+        variances, squares = mean * (1 - mean), (TABLE.y - mean) ** 2
+    moves = design @ np.linalg.inv(design.T * variances * w @ design)[1]
+    assert_allclose(gi.compare(fit, "A", scale="link").table.std_error, np.sqrt(squares @ (w * moves) ** 2), 1e-6)
+
+
+def case_control(counts, weight, family="binomial"):
+    data = pd.DataFrame({"A": np.repeat(["a", "b", "a", "b"], counts), "y": np.repeat([1, 1, 0, 0], counts)})
+    return gi.glm("y ~ A", data, family, sampling_weights=np.where(data.y, 1, weight), strata="y")
+
+
+@pytest.mark.parametrize("weight", [1e-3, 1, 100, 1e4])
+@pytest.mark.parametrize("counts", [[300, 200, 400, 100], [92, 25, 230, 15]])
+def test_weights_that_depend_on_the_outcome_leave_woolfs_error(counts, weight):
+    fit = case_control(counts, weight)
+    result = gi.compare(fit, "A")
+    assert_allclose(result.table.std_error[0], np.sqrt(np.sum(1 / np.array(counts))), 0.04)
+    assert gi.anova(fit).table.p_value[0] < 0.002
+    assert "errors raised" not in " ".join(str(result).split())
+
+
+@pytest.mark.filterwarnings("ignore::glminteract.DesignWarning")
+def test_heavy_controls_do_not_hide_a_group_without_cases():
+    p_values = [gi.anova(case_control([200, 0, 400, 60], weight)).table.p_value[0] for weight in (1, 100, 1e4)]
+    assert max(p_values) < 1e-4
 
 
 def paired(n_pairs):

@@ -52,7 +52,7 @@ def test_a_gee_agrees_with_clusters():
 
 
 def test_sampling_weights_give_the_variance_of_a_difference_of_weighted_means():
-    data = DATA.assign(w=DATA.w.where(DATA.y == 0, 1))  # light events, so that the sandwich shows nothing more
+    data = DATA.assign(w=DATA.w.where(DATA.y == 0, 2.5))  # events a little light, so the sandwich shows nothing more
     risk = np.average(data.y, weights=data.w)
     variance = risk * (1 - risk) * sum((w**2).sum() / w.sum() ** 2 for _, w in data.groupby("A").w)
     table = gi.compare(gi.glm("y ~ A", data, "binomial", sampling_weights="w"), "A").table
