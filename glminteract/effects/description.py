@@ -111,6 +111,10 @@ class Method:
         if len(users) == 1:
             return first
         sources = [f"{source} {place.format(listing(names, most=8))}" for source, names in users.items()]
+        remarks = {source.partition(", with ")[2] for source in users}
+        if len(remarks) == 1 and "" not in remarks:  # all methods end alike, which is said once
+            remark = f", with {remarks.pop()}"
+            return replace(first, source=", and from ".join(each.replace(remark, "") for each in sources) + remark)
         return replace(first, source=", and from ".join(sources))
 
 
