@@ -69,7 +69,7 @@ class DesignEffects:
         cells = self.wald.fit.problem.cells
         totals = cells.total(self._information)
         means = cells.total(self._information * weights) / np.where(totals > 0, totals, 1)
-        return slot_information(self.wald.fit) @ means
+        return float(slot_information(self.wald.fit) @ means)
 
     @cached_property
     def _noisy(self) -> Array:
