@@ -14,7 +14,9 @@ from glminteract.effects.power import MOST_ROWS, PowerCurve, n_observations, pow
 from glminteract.effects.query import RATIO_SCALES, read_names
 from glminteract.errors import GlmInteractError, check_level, choose, is_number, listing
 from glminteract.inference.clusters.one_way import Clustered
+from glminteract.inference.clusters.two_way import TwoWay
 from glminteract.inference.functions import Functions
+from glminteract.inference.satterthwaite import Satterthwaite
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 from glminteract.output.tables.sheets import Sheet, Shown
@@ -167,6 +169,11 @@ def _in_other_units(given: Model, planned: Model, sizes: Sequence[int]) -> list[
     totals, uncertainty = {}, planned.uncertainty
     if isinstance(uncertainty, Clustered) and len(uncertainty.grouping) < len(planned.rows):
         totals["clusters like the fit's"] = float(len(uncertainty.grouping))
+    if isinstance(uncertainty, TwoWay):
+        for way in uncertainty.ways:
+            totals[f"clusters of {way.grouping.name}, as both ways grow with n"] = float(len(way.grouping))
+    if isinstance(uncertainty, Satterthwaite):
+        totals["groups like the fit's"] = float(uncertainty.n_groups)
     if given.labels.mean == "hazard" and given.sample is not None:
         totals["events"] = given.sample.y.sum()
     shares = np.array(sizes) / n_observations(planned)

@@ -14,6 +14,7 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.inference.clusters.one_way import Clustered
 from glminteract.inference.clusters.two_way import TwoWay
+from glminteract.inference.satterthwaite import Satterthwaite
 from glminteract.models.model import Model
 
 MOST_ROWS = 10**12
@@ -79,6 +80,11 @@ def power_curve(model: Model, test: pd.Series, alpha: float) -> PowerCurve:
         return PowerCurve(chi2 / n, df, alpha, model.sample.size / n, model.diagnosis.basis.rank)
     if df_resid == model.uncertainty.df:  # the classical number of clusters less one
         return PowerCurve(chi2 / n, df, alpha, (df_resid + 1) / n, 1)
+    if isinstance(model.uncertainty, Satterthwaite):
+        # The test lies in the smallest stratum that has room for its df. The coefficients there cost the same at any n.
+        n_groups = model.uncertainty.n_groups
+        stratum = min(size for size in (n_groups, n - n_groups, max(n, df_resid)) if size >= df_resid)
+        return PowerCurve(chi2 / n, df, alpha, stratum / n, stratum - df_resid)
     # Hotelling's F spends df - 1 of the covariance's df, and shrinks the statistic with them.
     spent = df - 1 if isinstance(model.uncertainty, Clustered | TwoWay) else 0
     chi2 *= (df_resid + spent) / df_resid

@@ -31,13 +31,14 @@ class Satterthwaite(Covariance):
     # The covariance's changes, in the coordinates of `root`, along each of the variances' independent errors.
     changes: Array = field(kw_only=True)
     least_squares: Array = field(kw_only=True)  # the root of the covariance of least squares
+    n_groups: int = field(kw_only=True)
 
     @classmethod
-    def of(cls, minimum: Curvature, least_squares: Array, label: str, df: float) -> "Satterthwaite":
+    def of(cls, minimum: Curvature, least_squares: Array, label: str, df: float, n_groups: int) -> "Satterthwaite":
         """`least_squares` turns the coefficients of `minimum` into the model's."""
         errors = np.sqrt(2) * minimum.inverse_root()  # the deviance is twice the negative log-likelihood
         changes = np.tensordot(errors.T, minimum.changes, 1)
-        return cls(least_squares @ minimum.root, label, df, changes=changes, least_squares=least_squares)
+        return cls(least_squares @ minimum.root, label, df, changes=changes, least_squares=least_squares, n_groups=n_groups)
 
     def with_df(self, df: float) -> Covariance:
         return Covariance(self.root, self.label, df)

@@ -206,6 +206,11 @@ class Model:
                     f"{self.labels.response} holds proportions, and each is taken as one trial, which makes the "
                     'errors too large. Write cbind(successes, failures), or use family="quasibinomial".'
                 )
+        if self.sample and self.sample.freq_weights is not None and (self.sample.freq_weights % 1).any():
+            notes.append(
+                "freq_weights are not whole numbers, yet the errors count each row that many times. For survey or "
+                "inverse-probability weights, use gi.glm with sampling_weights=."
+            )
         notes += [f"{finding.message} {finding.remedy}" for finding in numbered_subjects(self.rows)]
         for name, operand in self.design.derived.items():
             if operand.levels == [False, True] and name != operand.label:

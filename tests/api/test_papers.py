@@ -393,3 +393,30 @@ def test_power_says_what_it_counts():
     assert "pilot" in text
     with pytest.raises(gi.GlmInteractError, match="no column for arm"):
         gi.power(fit, "arm", "sex", data={"sex": ["f", "m"]})
+
+
+def test_power_of_a_split_plot_has_the_df_of_the_smaller_design():
+    rng = np.random.default_rng(6)
+    data = pd.DataFrame({"tray": np.repeat(np.arange(12), 4), "B": np.tile(list("uvwx"), 12)})
+    data["A"] = np.array(list("abcd"))[data["tray"] % 4]
+    data["y"] = 2 * rng.normal(size=12)[data["tray"]] + rng.normal(size=48) + 3 * (data["A"] + data["B"] == "au")
+    fit = smf.mixedlm("y ~ A * B", data, groups="tray").fit()
+    shift = 9 * gi.anova(fit, term="A:B").table["statistic"][0] * 32 / 48
+    result = gi.power(fit, "A", "B", n=32)
+    assert result.table["power"][0] == pytest.approx(stats.ncf.sf(stats.f.isf(0.05, 9, 12), 9, 12, shift), rel=1e-4)
+    assert "8 groups" in str(result)
+    with pytest.raises(gi.GlmInteractError, match="18 or more"):
+        gi.power(fit, "A", "B", n=16)
+
+
+def test_power_says_that_both_ways_of_clustering_grow():
+    data = _cohort().assign(site=np.arange(600) % 30, year=np.arange(600) // 50)
+    text = str(gi.power(gi.glm("years ~ arm * sex", data, cluster=["site", "year"]), "arm", "sex", n=1200))
+    assert "60 clusters of site" in text
+    assert "24 clusters of year" in text
+
+
+@pytest.mark.parametrize(("weight", "is_told"), [(1.5, True), (2, False)])
+def test_fractional_frequencies_are_pointed_to_sampling_weights(weight, is_told):
+    fit = gi.glm("years ~ arm", _cohort().assign(w=weight), freq_weights="w", cov_type="HC0")
+    assert ("sampling_weights=" in str(gi.compare(fit, "arm"))) == is_told

@@ -78,7 +78,7 @@ def test_only_terms_with_few_events_get_the_score_test():
     default, ratio, score = (gi.anova(fit, test=test) for test in (None, "lr", "score"))
     assert default["statistic"].tolist() == [ratio["statistic"][0], *score["statistic"][1:]]
     assert "Score chi-square for site and arm:site" in str(default).replace(", ", " and ")
-    wald = gi.anova(fit, test="wald", inference="score").table
+    wald = gi.anova(fit, test="wald").table
     assert wald.equals(gi.anova(fit, test="wald", inference="classical").table)
 
 

@@ -39,8 +39,8 @@ def nonlinear_test(model: Model, restriction: Restriction, names: Sequence[str])
     ranks = [len(part.functions) for part in parts.values()]
     if min(ranks, default=size) >= size:
         whole = model.uncertainty.test(restriction)
-        if model.outcomes.levels:  # the outcomes' rows may all vanish nowhere but where a variable has no effect
-            for name, part in parts.items():
+        for name, part in parts.items():
+            if model.outcomes.levels and _n_parameters(model, name) == size:  # the part is then no mere linear form
                 own = _test_part(model, name, part)
                 if own.chi2[0] <= whole.chi2[0] * (1 + _SAME_POINT):
                     return own
@@ -52,6 +52,12 @@ def nonlinear_test(model: Model, restriction: Restriction, names: Sequence[str])
         if not np.isnan(whole.chi2).any():
             results.append(whole)
     return results[int(np.argmax([_p_value(result) for result in results]))]  # a part without a test comes first
+
+
+def _n_parameters(model: Model, name: str) -> int:
+    """Count the parameters of a variable's effect."""
+    designs = [predictor.design for predictor in model.predictors]
+    return sum(len(design.columns_of([term for term in design.terms if name in term.names])) for design in designs)
 
 
 def _test_part(model: Model, name: str, part: Restriction) -> Joint:

@@ -78,6 +78,7 @@ class _Variances:
     start: Array  # the same, but off 0
     least_squares: Array  # turns coefficients of those columns into the model's
     df_resid: float
+    n_groups: int
 
     @classmethod
     def of(cls, own: Refit) -> "_Variances":
@@ -88,7 +89,7 @@ class _Variances:
         roots, theirs = _parameters(own.result, units, 0)
         start = _parameters(own.result, units, _OFF_ZERO)[1]
         likelihood = MixedLikelihood(_groups(model, fixed, units), variance_forms(roots, model.k_re))
-        return cls(likelihood, theirs, start, least_squares, own.fit.df_resid)
+        return cls(likelihood, theirs, start, least_squares, own.fit.df_resid, model.n_groups)
 
     @cached_property
     def restricted(self) -> Curvature | None:
@@ -98,7 +99,7 @@ class _Variances:
         if self.restricted is None:
             return Covariance.unconverged(len(self.least_squares))
         label = "MixedLM model-based (REML variances, Satterthwaite df)"
-        return Satterthwaite.of(self.restricted, self.least_squares, label, self.df_resid)
+        return Satterthwaite.of(self.restricted, self.least_squares, label, self.df_resid, self.n_groups)
 
 
 def _units(result: Any) -> Array:
