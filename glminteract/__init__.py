@@ -8,15 +8,15 @@ from glminteract.api.design import Design, ProductBlock, design
 from glminteract.api.estimates import Estimates
 from glminteract.api.glm import glm
 from glminteract.api.many import Calls, ManyFit, Patterns, calls, fit_counts, fit_many, patterns
-from glminteract.api.modification import EffectModification, effect_modification
+from glminteract.api.papers.modification import EffectModification, effect_modification
+from glminteract.api.papers.power import Power, power
+from glminteract.api.papers.subgroups import Subgroups, subgroups
 from glminteract.api.plot import plot
 from glminteract.api.pool import pool
-from glminteract.api.power import Power, power
 from glminteract.api.questions import additive_interaction, compare, interaction, means, slopes
 from glminteract.api.recode import recode
 from glminteract.api.regions import Regions, johnson_neyman
-from glminteract.api.report import Report, report
-from glminteract.api.subgroups import Subgroups, subgroups
+from glminteract.api.reports.report import Report, report
 from glminteract.api.tests import Tests
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import DesignWarning, GlmInteractError

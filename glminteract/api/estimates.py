@@ -12,7 +12,7 @@ from glminteract.api.tests import Tests, strongest
 from glminteract.effects.answer import Answer, join
 from glminteract.effects.description import Hypothesis
 from glminteract.effects.hypotheses.joint import joint_tests
-from glminteract.effects.transforming import transform
+from glminteract.effects.measures.transforming import transform
 from glminteract.errors import GlmInteractError, choose, is_number
 from glminteract.limits import check_limit
 from glminteract.output.results.estimates import sheet_of_estimates
@@ -224,7 +224,7 @@ class Estimates(Shown):
         0       4.19   2
         """
         table, results = joint_tests(self._answers, by)
-        title, notes = hypothesis_notes.joint_test(self._answers, results)
+        title, notes = hypothesis_notes.describe_joint_test(self._answers, results)
         return Tests(table, title, notes, self._cautions)
 
     def cov(self, *, response: Any = None) -> pd.DataFrame:

@@ -6,8 +6,8 @@ from typing import Any
 
 from glminteract.api.estimates import Estimates
 from glminteract.api.options import read_model
-from glminteract.effects.additive import additive_measures, log_risks
 from glminteract.effects.asking import ask
+from glminteract.effects.measures.additive import additive_measures, log_risks
 from glminteract.effects.query import RATIO_SCALES, SCALES, read_names, read_query, read_references
 from glminteract.effects.steps import is_trend, typical_of_steps
 from glminteract.errors import GlmInteractError, check_level, choose, listing

@@ -14,15 +14,15 @@ from glminteract.api.questions import At, Names
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
 from glminteract.effects.answer import gather
-from glminteract.effects.boundaries import Search
-from glminteract.effects.curves import find_crossings
+from glminteract.effects.curves.boundaries import Search
+from glminteract.effects.curves.tracing import find_crossings
 from glminteract.effects.description import column_for
 from glminteract.effects.query import Query, default_values, read_names, read_query, values_of
 from glminteract.effects.tabulation import key_columns
 from glminteract.errors import GlmInteractError, check_level, choose, spell_cell
 from glminteract.limits import check_limit
 from glminteract.models.model import Model
-from glminteract.output.tables.sheets import Prose, Sheet, Shown, tidy
+from glminteract.output.tables.sheets import Prose, Sheet, Shown, with_reasons_as_notes
 from glminteract.output.text import facts, footnotes, phrases
 from glminteract.output.text.hypothesis_sentences import explain_regions
 from glminteract.output.text.rows import Row
@@ -131,7 +131,7 @@ class Regions(Shown):
     def sheets(self) -> list[Sheet]:
         description, name = self._description, self._moderator
         words = {1.0: "positive", -1.0: "negative", 0.0: "unclear"}
-        frame, reasons = tidy(self.table.assign(sign=self.table["sign"].map(words)))
+        frame, reasons = with_reasons_as_notes(self.table.assign(sign=self.table["sign"].map(words)))
         if self._search.moderator.clock:
             margin = np.ptp(self._search.grid) / 20
             for end in ("low", "high"):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glminteract.effects.cautions.whole_plots import fixed_unit_notes
 from glminteract.effects.hypotheses.anova import TermTests
-from glminteract.effects.whole_plots import fixed_unit_notes
 from glminteract.errors import GlmInteractError
 from glminteract.models.model import Model
 from glminteract.output.results.estimates import sheet_of_tests
@@ -82,7 +82,7 @@ class Tests(Shown):
 
 
 def tests_of_terms(model: Model, tests: TermTests, title: str = "") -> Tests:
-    own_title, notes = hypothesis_notes.term_tests(model, tests)
+    own_title, notes = hypothesis_notes.describe_term_tests(model, tests)
     cautions, tested = [fault.message for fault in model.faults], set(tests.table["term"][tests.table["df"] > 0])
     for term in model.design.terms:
         if term.label in tested:

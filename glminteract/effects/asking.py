@@ -10,7 +10,7 @@ from glminteract.effects.averages.averaging import Averages, on_link_scale, on_r
 from glminteract.effects.averages.background import make_grid
 from glminteract.effects.averages.grid import Grid
 from glminteract.effects.averages.pooling import average, replay_of
-from glminteract.effects.conflicts import find_conflict
+from glminteract.effects.cautions.conflicts import find_conflict
 from glminteract.effects.description import Axis, column_for
 from glminteract.effects.mapping import log_odds, logarithm, mapped
 from glminteract.effects.query import RATIO_SCALES, Query, default_meanings

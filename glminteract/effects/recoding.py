@@ -10,7 +10,7 @@ import patsy
 from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
 from glminteract.effects.description import Axis
-from glminteract.effects.functionals import functionals
+from glminteract.effects.hypotheses.functionals import functionals
 from glminteract.errors import GlmInteractError, choose
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.syntax.codings import Scheme, contr

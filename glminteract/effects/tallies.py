@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from glminteract.arrays import Array, joint_code
-from glminteract.effects.curves import places_among
+from glminteract.effects.averages.rates import is_weighted_rate
+from glminteract.effects.curves.tracing import places_among
 from glminteract.effects.query import Query, takes_levels, values_of
-from glminteract.effects.rates import is_weighted_rate
 from glminteract.formula.rows import Rows
 from glminteract.models.model import Model
 from glminteract.models.pooled.rows import Pooled

@@ -10,8 +10,8 @@ from statsmodels.datasets import anes96
 
 import glminteract as gi
 from glminteract import limits
-from glminteract.api import report as reports
-from glminteract.api import sections
+from glminteract.api.reports import report as reports
+from glminteract.api.reports import sections
 from glminteract.output.formats.blocks import Table
 from tests.data import glm, quiet, without_cell
 from tests.output.plots.marks import expression, fit_for, odd_data

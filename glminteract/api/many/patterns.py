@@ -18,7 +18,7 @@ from glminteract.errors import GlmInteractError, check_level, spell
 from glminteract.formula.values.levels import find_level
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
-from glminteract.output.tables.sheets import Sheet, Shown, by_strength, tidy
+from glminteract.output.tables.sheets import Sheet, Shown, by_strength, with_reasons_as_notes
 from glminteract.output.text import phrases
 
 if TYPE_CHECKING:
@@ -192,7 +192,7 @@ class Patterns(Shown):
     def sheets(self) -> list[Sheet]:
         a, b = self._names
         hidden = ["scale", *self._model.uncertainty.response_facts()]
-        frame, reasons = tidy(self.table, hidden, "No test")
+        frame, reasons = with_reasons_as_notes(self.table, hidden, "No test")
         notes = [*reasons, *self._notes(), *self._model.cautions]
         return [
             Sheet(f"Patterns in the effect of {b} across {a}", self.counts.reset_index().astype({"pattern": str})),

@@ -14,9 +14,9 @@ from glminteract.diagnostics.factors import Nesting
 from glminteract.effects.averages.grid import OFFSET, Grid, Layer
 from glminteract.effects.averages.offsets import find_following, split_offset
 from glminteract.effects.averages.pooling import with_own_rows
+from glminteract.effects.averages.rates import is_weighted_rate
 from glminteract.effects.description import Averaging
 from glminteract.effects.query import Query, default_values, picks_rows
-from glminteract.effects.rates import is_weighted_rate
 from glminteract.errors import listing
 from glminteract.formula.operands import NumberOperand
 from glminteract.formula.rows import Rows

@@ -8,7 +8,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.effects.averages.averaging import average_columns
 from glminteract.effects.averages.background import make_grid
-from glminteract.effects.functionals import functionals
+from glminteract.effects.hypotheses.functionals import functionals
 from glminteract.effects.hypotheses.restrictions import independent_rows
 from glminteract.effects.query import Query, default_values
 from glminteract.formula.derivatives import PRECISION

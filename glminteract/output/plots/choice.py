@@ -8,9 +8,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from glminteract.effects.answer import Answer
-from glminteract.effects.curves import relative, trace
+from glminteract.effects.curves.observed import observe
+from glminteract.effects.curves.tracing import relative, trace
 from glminteract.effects.description import Axis
-from glminteract.effects.observed import observe
 from glminteract.effects.query import Query, values_of
 from glminteract.errors import GlmInteractError, check_flags
 from glminteract.output.plots.canvas import BLUE, RED

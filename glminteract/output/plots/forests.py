@@ -95,7 +95,7 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
         is_first = place % grid[1] == 0
         each.tick_params(axis="y", labelleft=is_first)
         if is_first:
-            each.set_ylabel(labels.literal(", ".join(map(phrases.name_of, row_axes)), int(height * 10)))
+            each.set_ylabel(labels.literal(", ".join(map(phrases.axis_name, row_axes)), int(height * 10)))
         if is_additive:
             each.set_xlabel(titles[panel])
             continue

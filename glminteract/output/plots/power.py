@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from glminteract.effects.power import PowerCurve
+from glminteract.effects.planning.power import PowerCurve
 from glminteract.output.plots import labels
 from glminteract.output.plots.canvas import BLUE, GREY, RED, Canvas
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.effects.description import Description
-from glminteract.output.tables.sheets import Sheet, tidy
+from glminteract.output.tables.sheets import Sheet, with_reasons_as_notes
 from glminteract.output.text import footnotes, phrases
 
 _TESTS = ["statistic", "p_value", "p_adjusted"]
@@ -29,13 +29,13 @@ def sheet_of_estimates(description: Description, table: pd.DataFrame, cautions: 
         hide += _details(table)
     elif "p_adjusted" in table and table["p_adjusted"].equals(table["p_value"]):
         hide.append("p_adjusted")
-    frame, reasons = tidy(table, hide)
+    frame, reasons = with_reasons_as_notes(table, hide)
 
     headings = {"estimate": phrases.heading(description), "mean": "Mean" if description.is_many else "mean"}
     for place, (axis, column) in enumerate(zip(description.axes, description.columns, strict=True)):
         is_ours = description.quantity not in ("mean", "slope") and place == len(description.axes) - 1
         if not is_ours:
-            headings[column] = phrases.name_of(axis)
+            headings[column] = phrases.axis_name(axis)
     spellings = {"scale": {scale: description.measured(scale) for scale in description.scales}}
     if description.quantity == "additive":
         spellings["measure"] = phrases.MEASURES
@@ -57,5 +57,5 @@ def sheet_of_tests(title: str, table: pd.DataFrame, notes: Sequence[str]) -> She
         headings["statistic"] = "F"
     if is_many:
         headings["mean"] = "Mean"
-    frame, reasons = tidy(table, hide, "No test")
+    frame, reasons = with_reasons_as_notes(table, hide, "No test")
     return Sheet(title, frame, [*reasons, *notes], headings, is_ranked=is_many)

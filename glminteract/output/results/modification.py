@@ -8,7 +8,7 @@ import pandas as pd
 from glminteract.effects.description import Description
 from glminteract.errors import spell, spell_cell
 from glminteract.output.results.subgroups import fractions, intervals
-from glminteract.output.tables.sheets import Sheet, tidy
+from glminteract.output.tables.sheets import Sheet, with_reasons_as_notes
 from glminteract.output.text import footnotes, phrases
 
 
@@ -48,7 +48,7 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
     frame = measures[["estimate", "conf_low", "conf_high", "p_value"]].assign(**keys)
     frame = frame[[*keys, "estimate", "conf_low", "conf_high", "p_value"]]
     notes = [
-        *tidy(table.iloc[1:])[1],
+        *with_reasons_as_notes(table.iloc[1:])[1],
         f"The reference cell is {spell_cell({axis.name: axis.levels[0] for axis in (exposures, strata)})}.",
         *footnotes.averaging_notes(description),
         footnotes.inference_note(description.as_logarithms),  # not all of the measures are ratios

@@ -10,7 +10,7 @@ from glminteract.effects.description import Description
 from glminteract.errors import listing, spell
 from glminteract.output.tables import paper
 from glminteract.output.tables.numbers import paper_p
-from glminteract.output.tables.sheets import Sheet, tidy
+from glminteract.output.tables.sheets import Sheet, with_reasons_as_notes
 from glminteract.output.text import footnotes, phrases
 
 
@@ -75,7 +75,7 @@ def subgroup_sheet(table: pd.DataFrame, description: Description, cautions: Sequ
     if description.averaging and description.averaging.over_rows:
         effect += f", adjusted for {listing(description.averaging.over_rows)}"
     notes = [
-        *tidy(table)[1],
+        *with_reasons_as_notes(table)[1],
         f"Effect: {effect}.",
         "The p for interaction tests that the effect, on this scale, is the same in all of a variable's subgroups. "
         "Neither it nor the intervals are adjusted for the number of subgroups.",

@@ -26,7 +26,7 @@ _HEAD, _TAIL, _STRONGEST = 15, 5, 10
 _STATUSES = {"fixed": "Fixed", "separated": "Separated", "not_estimable": "Not estimable"}
 
 
-def wrap(text: str, indent: str = "") -> str:
+def fill_lines(text: str, indent: str = "") -> str:
     """Break a paragraph into lines for a terminal."""
     return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
 
@@ -95,7 +95,7 @@ class Sheet:
         if cells is not None:
             with pd.option_context("display.max_colwidth", None):
                 lines.append(cells.to_string(index=False))
-        lines.extend(wrap(note, "  ") for note in notes)
+        lines.extend(fill_lines(note, "  ") for note in notes)
         return "\n".join(filter(None, lines))
 
     def html(self) -> str:
@@ -141,7 +141,7 @@ class Prose(str):
         return whole
 
     def text(self) -> str:
-        return "\n\n".join(map(wrap, self.split("\n\n")))
+        return "\n\n".join(map(fill_lines, self.split("\n\n")))
 
     def html(self) -> str:
         return html.write(self.blocks())
@@ -252,7 +252,7 @@ def by_strength(table: pd.DataFrame) -> Any:
     return np.lexsort([-np.abs(table["statistic"].to_numpy()), table["p_value"].to_numpy()])
 
 
-def tidy(
+def with_reasons_as_notes(
     table: pd.DataFrame, hide: Sequence[str] = (), withheld: str = "No standard error"
 ) -> tuple[pd.DataFrame, list[str]]:
     """Move a result table's reasons into footnotes, and leave out the columns that say nothing."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from glminteract.effects.curves import Crossing
+from glminteract.effects.curves.tracing import Crossing
 from glminteract.output.text import phrases
 from glminteract.output.text.phrases import capital, count, number
 from glminteract.output.text.rows import with_

@@ -7,9 +7,9 @@ from dataclasses import replace
 import pandas as pd
 
 from glminteract.effects.answer import Answer, gather
+from glminteract.effects.cautions.extrapolation import extrapolation_notes
+from glminteract.effects.cautions.whole_plots import fixed_unit_notes
 from glminteract.effects.description import Description
-from glminteract.effects.extrapolation import extrapolation_notes
-from glminteract.effects.whole_plots import fixed_unit_notes
 from glminteract.formula.terms import Term
 
 

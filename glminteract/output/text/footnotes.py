@@ -7,7 +7,7 @@ import numpy as np
 from glminteract.effects.description import Axis, Description, Method
 from glminteract.errors import listing
 from glminteract.output.text import phrases
-from glminteract.output.text.phrases import capital, name_of, plural
+from glminteract.output.text.phrases import axis_name, capital, plural
 
 ADJUSTMENTS = {
     "holm": "Holm", "bonferroni": "Bonferroni", "sidak": "Sidak", "bh": "Benjamini-Hochberg",
@@ -22,7 +22,7 @@ def title(description: Description) -> str:
     if description.origin is not None:
         origin = title(description.origin)
         return f"Functions of the {origin[0].lower()}{origin[1:]}"
-    across = listing(map(name_of, description.contrasted))
+    across = listing(map(axis_name, description.contrasted))
     if description.quantity == "additive":
         return f"Additive interaction of {across} on {description.outcome}"
     parts = [capital(_contents(description))]
@@ -123,13 +123,13 @@ def direction_notes(description: Description) -> list[str]:
         return [f"Direction: {up} means rising with {name}." for name in description.wrt[-1:]]
     ways: dict[str, list[str]] = {}
     for axis in contrasted:
-        ways.setdefault(_direction(axis, minus), []).append(name_of(axis))
+        ways.setdefault(_direction(axis, minus), []).append(axis_name(axis))
     note = f"Direction: {'; '.join(f'for {listing(names)}, {way}' for way, names in ways.items())}."
     if len(contrasted) == 2 and all(axis.pairs for axis in contrasted):
         first, second = contrasted
         later, earlier = map(phrases.level, second.pairs[0])
         effect = phrases.labels(description, first)[0]
-        note += f" The first row is ({effect}) at {name_of(second)} = {later}, {minus} the same at {earlier}."
+        note += f" The first row is ({effect}) at {axis_name(second)} = {later}, {minus} the same at {earlier}."
     return [note]
 
 

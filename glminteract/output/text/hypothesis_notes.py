@@ -34,7 +34,7 @@ def _named_methods(tests: TermTests) -> str:
     return methods
 
 
-def term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]:
+def describe_term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]:
     labels, method = model.labels, describe_method(model.uncertainty, tests.table["df_resid"], {})
     name = _named_methods(tests) or _NAMES.get(tests.test) or _wald(method.df)
     if model.is_many:
@@ -61,7 +61,7 @@ def term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]:
     return f"Type {tests.type} tests of terms for {labels.outcome}", notes
 
 
-def joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> tuple[str, list[str]]:
+def describe_joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> tuple[str, list[str]]:
     description = replace(answers[0].description, scales=[answer.scale for answer in answers])
     description = facts.completed(description, answers)
     if description.scales == ["link"]:

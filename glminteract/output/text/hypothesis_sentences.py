@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from glminteract.effects.curves import Crossing
+from glminteract.effects.curves.tracing import Crossing
 from glminteract.effects.description import Description
 from glminteract.output.tables.sheets import Prose
 from glminteract.output.text import phrases

@@ -71,10 +71,10 @@ def cell(levels: Mapping[str, Any]) -> str:
     return listing(f"{name} = {level(value)}" for name, value in levels.items())
 
 
-def name_of(axis: Axis) -> str:
+def axis_name(axis: Axis) -> str:
     """Name an axis. A contrast of combinations is named after all its factors."""
     if axis.sources and (len(axis.sources) > 1 or axis.sources[0].method):
-        return " × ".join(map(name_of, axis.sources))
+        return " × ".join(map(axis_name, axis.sources))
     return axis.name
 
 
@@ -101,7 +101,7 @@ def titles(description: Description, axes: Sequence[Axis], most: int | None = No
     parts = []
     for axis in axes:
         joint = ": " if axis.method else " = "
-        parts.append([name_of(axis) + joint + name for name in names(description, axis)])
+        parts.append([axis_name(axis) + joint + name for name in names(description, axis)])
     return [", ".join(each) for each in itertools.islice(itertools.product(*parts), most)]
 
 

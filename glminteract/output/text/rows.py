@@ -13,7 +13,7 @@ from glminteract.effects.description import Axis, Description
 from glminteract.errors import listing
 from glminteract.output.tables.numbers import paper_end, paper_number
 from glminteract.output.text import footnotes, phrases
-from glminteract.output.text.phrases import capital, name_of
+from glminteract.output.text.phrases import axis_name, capital
 
 _MEASURES = {
     "reri": "relative excess risk due to interaction (RERI)",
@@ -262,20 +262,20 @@ def _sides(axis: Axis, place: int) -> tuple[str, str]:
     """Name the later and the earlier side of a difference. Combinations are spelled out with their factors."""
     later, earlier = axis.pairs[place]
     if len(axis.sources) == 1:
-        return f"{name_of(axis.sources[0])} = {phrases.level(later)}", phrases.level(earlier)
-    names = [name_of(source) for source in axis.sources]
+        return f"{axis_name(axis.sources[0])} = {phrases.level(later)}", phrases.level(earlier)
+    names = [axis_name(source) for source in axis.sources]
     return phrases.cell(dict(zip(names, later, strict=True))), phrases.cell(dict(zip(names, earlier, strict=True)))
 
 
 def _compared(axis: Axis, place: int) -> str:
     if axis.depth > 1:
-        return f'the contrast "{axis.levels[place]}" of {name_of(axis)}'
+        return f'the contrast "{axis.levels[place]}" of {axis_name(axis)}'
     if axis.pairs:
         return " against ".join(_sides(axis, place))
     label = axis.levels[place]
     if axis.method == "polynomial":
-        return f"the {label} trend over {name_of(axis)}"
+        return f"the {label} trend over {axis_name(axis)}"
     if axis.method == "effect":
-        return f"{name_of(axis)} = {label.removesuffix(' - mean')} against the mean of all"
+        return f"{axis_name(axis)} = {label.removesuffix(' - mean')} against the mean of all"
     kind = "weights" if any(axis.sums) else "contrast"
-    return f'the {kind} "{label}" of {name_of(axis)}'
+    return f'the {kind} "{label}" of {axis_name(axis)}'

@@ -6,7 +6,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
-from glminteract.effects.curves import find_crossings
+from glminteract.effects.curves.tracing import find_crossings
 from glminteract.effects.description import Description
 from glminteract.output.tables.sheets import Prose
 from glminteract.output.text import facts, footnotes, phrases

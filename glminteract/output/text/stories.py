@@ -9,7 +9,7 @@ from glminteract.effects.answer import Answer
 from glminteract.effects.description import Axis
 from glminteract.output.tables.numbers import paper_decimals
 from glminteract.output.text import phrases
-from glminteract.output.text.phrases import capital, name_of
+from glminteract.output.text.phrases import axis_name, capital
 from glminteract.output.text.rows import Row
 
 _MOST_EFFECTS = 7  # told before one set of contrasts
@@ -76,7 +76,7 @@ def _contrast(row: Row, kind: str, *, is_first: bool) -> str:
             return f"For {later} {minus} {earlier}, it {row.predicate('it')}."
         noun = f"{measure} these {kind}, {later} {minus} {earlier},"
     elif axis.method == "polynomial":
-        noun = f"{axis.levels[place]} trend of these {kind} over {name_of(axis)}"
+        noun = f"{axis.levels[place]} trend of these {kind} over {axis_name(axis)}"
     else:
         noun = f'contrast "{phrases.labels(row.description, axis)[place]}" of these {kind}'
     return capital(f"the {noun} {row.predicate(noun)}.")

@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 import glminteract as gi
 from glminteract.output import formats
 from glminteract.output.formats import word
-from glminteract.output.tables.sheets import Prose, Sheet, Shown, tidy
+from glminteract.output.tables.sheets import Prose, Sheet, Shown, with_reasons_as_notes
 from tests.data import glm, without_cell
 from tests.output.plots.marks import expression, fit_for
 
@@ -141,7 +141,7 @@ def test_digits_follow_the_margin_of_error(row, expected):
 
 def test_no_row_and_no_reason_is_lost():
     reasons = [f"reason {i}" for i in range(100)]
-    frame, notes = tidy(estimates(*[(np.nan,) * 4] * 100, status="not_estimable", reason=reasons))
+    frame, notes = with_reasons_as_notes(estimates(*[(np.nan,) * 4] * 100, status="not_estimable", reason=reasons))
     shown = Showing(Sheet("T", frame, notes))
     assert [row[-2:] for row in read_html(shown.to_html())[0][1:]] == [["not estimable", each] for each in reasons]
     assert "reason 99" not in repr(shown) and "94 more reasons" in repr(shown)

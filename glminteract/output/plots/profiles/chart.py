@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array, joint_code
+from glminteract.effects.curves.observed import Observed
 from glminteract.effects.description import Axis, Description
-from glminteract.effects.observed import Observed
 from glminteract.output.plots.captions import MOST_PANELS
 from glminteract.output.plots.look import COLOURS
 from glminteract.output.plots.scales import Line

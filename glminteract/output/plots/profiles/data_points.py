@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from glminteract.arrays import Array
-from glminteract.effects.observed import Observed
+from glminteract.effects.curves.observed import Observed
 from glminteract.output.plots.canvas import MARKERS
 from glminteract.output.plots.profiles.chart import Chart
 

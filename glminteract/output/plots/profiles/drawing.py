@@ -109,7 +109,7 @@ def _label(canvas: Canvas, chart: Chart, cells: list[tuple[int, int]]) -> None:
     """Give panels of one scale the same limits, and name their axes."""
     description, by_scale = chart.description, canvas.by_scale(cells)
     scales.share(canvas.axes, "x")
-    across = phrases.name_of(chart.axis)
+    across = phrases.axis_name(chart.axis)
     if chart.line:
         across += chart.line.unit
     if chart.kind == "events" and chart.axis.method == "consecutive":
@@ -134,7 +134,7 @@ def _legend(canvas: Canvas, chart: Chart) -> None:
             handles.append(Line2D([], [], color=colour, linestyle=DASHES[series]))
         else:
             handles.append(Line2D([], [], color=colour, marker=MARKERS[series]))
-    canvas.legend(handles, chart.names(chart.series), phrases.name_of(chart.series))
+    canvas.legend(handles, chart.names(chart.series), phrases.axis_name(chart.series))
 
 
 def _points(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, status: Array) -> bool:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from glminteract.api.options import read_model
-from glminteract.effects.additive import additive_measures, log_risks
 from glminteract.effects.answer import Answer, gather
+from glminteract.effects.cautions.extrapolation import extrapolation_notes
 from glminteract.effects.description import Description, Method
-from glminteract.effects.extrapolation import extrapolation_notes
+from glminteract.effects.measures.additive import additive_measures, log_risks
 from glminteract.effects.query import read_names, takes_levels
 from glminteract.effects.tallies import tally, tally_notes
 from glminteract.errors import GlmInteractError, check_level

@@ -6,7 +6,7 @@ from typing import Any
 from glminteract.api.audit import audit
 from glminteract.api.many import ManyFit
 from glminteract.api.options import read_model
-from glminteract.api.sections import Section, attempt
+from glminteract.api.reports.sections import Section, attempt
 from glminteract.api.tests import tests_of_terms
 from glminteract.effects.hypotheses.anova import TermTests, term_tests
 from glminteract.errors import GlmInteractError, check_level, listing

@@ -9,8 +9,8 @@ import pandas as pd
 from glminteract.api.questions import interaction
 from glminteract.effects.hypotheses.balanced import balanced_hypothesis
 from glminteract.effects.hypotheses.restrictions import independent_rows, restrict_to_zero, tabulate_tests
-from glminteract.effects.planning import planned_model
-from glminteract.effects.power import MOST_ROWS, PowerCurve, n_observations, power_curve
+from glminteract.effects.planning.power import MOST_ROWS, PowerCurve, n_observations, power_curve
+from glminteract.effects.planning.study import planned_model
 from glminteract.effects.query import RATIO_SCALES, read_names
 from glminteract.errors import GlmInteractError, check_level, choose, is_number, listing
 from glminteract.inference.clusters.one_way import Clustered

@@ -10,7 +10,7 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
-from glminteract.effects.curves import held_rows, places_among
+from glminteract.effects.curves.tracing import held_rows, places_among
 from glminteract.effects.query import Query, values_of
 from glminteract.formula.rows import Rows
 from glminteract.models.model import Model

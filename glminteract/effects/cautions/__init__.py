@@ -1,0 +1,1 @@
+"""Questions that the data answer less well than a table suggests."""

@@ -1,0 +1,1 @@
+"""Nonlinear measures that are made from a table's rows."""

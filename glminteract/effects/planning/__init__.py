@@ -1,0 +1,1 @@
+"""Planning a study: the model that it would give, and its power."""
