@@ -45,8 +45,9 @@ class Many(Contestant):
     def run(self, data):
         options = dict.fromkeys(["trend", "robust"], self.trend_and_robust)
         fit = gi.fit_many(MANY_FORMULA, data.samples, data.responses, weights=data.weights, block=self.block, **options)
-        return gi.interaction(fit, "genotype", "treatment").table, gi.audit(fit).findings
+        return gi.interaction(fit, "genotype", "treatment").table, gi.audit(fit).findings, fit
 
     def answer(self, output, data):
-        table, _ = output
+        # With blocks, the default gives each response its own variances, and the classical errors are limma's.
+        table = gi.interaction(output[-1], "genotype", "treatment", inference="classical").table
         return answer_table(table["estimate"], table["std_error"])
