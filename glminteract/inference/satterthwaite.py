@@ -38,7 +38,9 @@ class Satterthwaite(Covariance):
         """`least_squares` turns the coefficients of `minimum` into the model's."""
         errors = np.sqrt(2) * minimum.inverse_root()  # the deviance is twice the negative log-likelihood
         changes = np.tensordot(errors.T, minimum.changes, 1)
-        return cls(least_squares @ minimum.root, label, df, changes=changes, least_squares=least_squares, n_groups=n_groups)
+        return cls(
+            least_squares @ minimum.root, label, df, changes=changes, least_squares=least_squares, n_groups=n_groups
+        )
 
     def with_df(self, df: float) -> Covariance:
         return Covariance(self.root, self.label, df)

@@ -65,7 +65,11 @@ DATA = make_data().assign(on=lambda d: (d.w > 0) * 1, narrow=lambda d: d.x.where
     [
         ("hits / trials ~ A", gi.anova, "each is taken as one trial"),
         ("z ~ I(x > 2)", lambda fit: gi.means(fit, "x"), "x stands for I(x > 2)"),
-        ("z ~ (x + I(x > 2)) * B", lambda fit: gi.interaction(fit, "x", "B"), "jumps of I(x > 2) are no part of a slope"),
+        (
+            "z ~ (x + I(x > 2)) * B",
+            lambda fit: gi.interaction(fit, "x", "B"),
+            "jumps of I(x > 2) are no part of a slope",
+        ),
         ("z ~ on * x", lambda fit: gi.slopes(fit, "on"), "use gi.compare"),
         ("cbind(hits, misses) ~ A + x", lambda fit: gi.means(fit, "A", average="observed"), "counts for its trials"),
         ("z ~ A * narrow", lambda fit: gi.johnson_neyman(fit, "A", "narrow"), "narrow runs only from 2.1"),

@@ -43,7 +43,9 @@ def test_groups_as_observed_keep_their_average():
 def test_an_offset_is_named_unless_it_cancels(data):
     fit = glm("k ~ B", data, "poisson", exposure="t")
     assert "Offset" not in notes(gi.compare(fit, "B", scale="link"))
-    assert "per unit of exposure" in notes(gi.compare(fit, "B")) and "Offset: 2, so results are per 7.389056 units" in notes(gi.means(fit, offset=2))
+    assert "per unit of exposure" in notes(
+        gi.compare(fit, "B")
+    ) and "Offset: 2, so results are per 7.389056 units" in notes(gi.means(fit, offset=2))
     assert "Offset: as observed" in notes(gi.means(fit, "B", offset="observed"))
 
 
@@ -109,7 +111,9 @@ def test_a_paper_s_heading_names_the_estimate(ask, expected):
 
 def test_a_transform_is_called_a_function_of_its_rows():
     result = gi.means(fit_for("logit", "B"), "B").transform(lambda m: {"gap": m["v"] - m["u"]})
-    assert repr(result).startswith("Functions of the log-odds and probabilities of z") and "the function's own" in notes(result)
+    assert repr(result).startswith(
+        "Functions of the log-odds and probabilities of z"
+    ) and "the function's own" in notes(result)
     assert 'The quantity "gap", from the probability of z, is' in result.explain()
 
 
