@@ -21,7 +21,10 @@ class Race:
         """Return the largest differences of estimates and of standard errors, in our standard errors."""
         if peer is self.ours or peer.answer is None or self.ours.answer is None:
             return None
-        gaps = (peer.answer - self.ours.answer).abs().div(self.ours.answer["std_error"], axis=0)
+        theirs, ours = peer.answer.align(self.ours.answer)
+        gaps = (theirs - ours).abs().div(ours["std_error"], axis=0)
+        is_fixed = (theirs["estimate"] == ours["estimate"]) & theirs["std_error"].isna() & ours["std_error"].isna()
+        gaps[is_fixed] = 0  # as a reference cell is
         return gaps.fillna(math.inf).max()  # a row that only one side has is a disagreement
 
     def problems(self) -> list[str]:
