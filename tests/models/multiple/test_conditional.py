@@ -44,7 +44,12 @@ def test_an_offset_is_used():
 
 def test_what_the_groups_absorb_is_not_estimable_and_groups_of_one_outcome_add_nothing():
     data = INFERT.assign(case=INFERT.case.mask(INFERT.stratum <= 3, 0))
-    fit, clean = conditional("sp * age", data), conditional("sp + sp:age", data[data.stratum > 3])
+    with quiet():
+        model = ConditionalLogit.from_formula("case ~ 0 + sp * age", data, groups="stratum")
+        # The true Hessian is singular, so that rounding decides whether statsmodels returns a result.
+        model.hessian = lambda params: -np.eye(3)
+        fit = model.fit()
+    clean = conditional("sp + sp:age", data[data.stratum > 3])
     assert set(gi.slopes(fit, "age").table.reason) == {"the groups absorb effects of age"}
     assert_same(*(gi.interaction(each, "sp", "age") for each in (fit, clean)), **CLOSE)
     assert "add nothing: 3 of 83" in gi.as_model(fit).notes[0]
