@@ -69,6 +69,15 @@ class Solution:
         """The matrix that turns the active columns into ones of unit information."""
         return invert_upper(self.cholesky)
 
+    def covariance_root(self) -> Matrix:
+        """Return a root of the inverse information, with a row for each column of the design."""
+        return self.to_columns(self.whitener)
+
+    def slot_information(self) -> Array:
+        """Return each slot's expected information, which is 0 if it is separated."""
+        problem = self.problem
+        return problem.family.working(self.eta, problem.y, problem.weights)[0]
+
     @cached_property
     def eta(self) -> Array:
         """The linear predictor of each slot."""

@@ -8,7 +8,7 @@ read from the base functions that it touches.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -91,6 +91,10 @@ class Functions:
     def outermost_alone(self) -> "Functions":
         """These rows, as if only the user's own function were curved."""
         return replace(self, replay=self.outermost)
+
+    def with_base_jacobian(self, jacobian: Matrix) -> Self:
+        """Return the same rows with another Jacobian of their base, which shares no products with this one."""
+        return replace(self, base_jacobian=jacobian, _products={})
 
     def combined(self, weights: Matrix) -> "Functions":
         """Return weighted sums of these rows."""

@@ -12,12 +12,22 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.inference.functions import Evaluated, WorkingScale
 
+WALD = "Wald's method"
+
 
 class Pivot(ABC):
     """Statistics that follow t on `df` under the null hypothesis, in arrays of rows by responses."""
 
     df: Array
     method: str = ""  # what a footnote says that the intervals come from, unless that is Wald's method
+    remark: str = ""  # a clause that follows the method, which a table says once if all its methods have it
+
+    @property
+    def description(self) -> str:
+        """The method with its remark."""
+        if self.remark:
+            return f"{self.method}, {self.remark}"
+        return self.method
 
     @abstractmethod
     def statistic(self, null: float | None) -> Array:

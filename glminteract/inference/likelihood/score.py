@@ -84,7 +84,7 @@ class ScoreTests(Constrained):
         with np.errstate(all="ignore"):
             pullback = functions.replay(np.tile(self._outer.surface.origin, (len(picks), 1)), picks > 0)[1]
             jacobian[is_separated] = np.nan_to_num(pullback(picks), posinf=0, neginf=0)
-        return replace(functions, base_jacobian=jacobian, _products={})
+        return functions.with_base_jacobian(jacobian)
 
     def family_spread(self, functions: Functions) -> Array:
         """Return a root of the rows' covariance, as a multiplicity adjustment needs it, separated rows included."""
