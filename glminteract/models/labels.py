@@ -25,6 +25,8 @@ class Labels:
     link_outcome: str | None = None  # what the link scale is of, if not the response: "a higher grade"
     against: str | None = None  # the outcome that the link scale compares the others with
     meaning: str | None = None  # a sentence on how to read the link scale
+    is_survival: bool = False  # whether the response is a time, and the sample marks its events
+    rate: str | None = None  # what exp() gives for a set amount of exposure, under a log link
 
     @classmethod
     def of_family(cls, response: str, family: Family, event: str | None = None) -> "Labels":
@@ -32,11 +34,23 @@ class Labels:
         mean = "probability" if family.kind == "binomial" else "mean"
         link_scale = {"identity": mean, "logit": "log-odds", "log": f"log {mean}"}.get(link, f"{link} of the {mean}")
         exponential = {"logit": "odds", "log": mean, "cloglog": "cumulative hazard"}.get(link)
-        base = math.e if exponential else None
-        kind = f"the {family.name} family and the {link} link"
         return cls(
-            response, kind, link, link_scale, mean, event, exponential, base, is_falling=family.link.direction < 0
+            response,
+            kind=f"the {family.name} family and the {link} link",
+            link=link,
+            link_scale=link_scale,
+            mean=mean,
+            event=event,
+            exponential=exponential,
+            base=math.e if exponential else None,
+            is_falling=family.link.direction < 0,
+            rate="rate" if link == "log" and family.kind != "binomial" else None,
         )
+
+    @classmethod
+    def of_log_odds(cls, response: str, kind: str, against: str | None = None) -> "Labels":
+        """Return the words of a model that is no GLM, and whose link scale is log-odds."""
+        return cls(response, kind, "logit", "log-odds", "probability", exponential="odds", base=math.e, against=against)
 
     @property
     def is_probability(self) -> bool:

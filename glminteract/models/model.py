@@ -83,6 +83,8 @@ class Model:
         Why terms cannot be tested by refitting, if they cannot.
     inference : str
         Which kind `uncertainty` is.
+    is_stated : bool
+        Whether its coefficients were given, and not fitted.
     settings : dict
         Choices that the formula does not show, such as strata, for `pool` to compare.
     notes : list of str
@@ -114,7 +116,8 @@ class Model:
     notes: Sequence[str] = ()
     # Choices that the formula does not show, for `pool` to compare: words, or a Categorical that groups the rows.
     settings: Mapping[str, Any] = field(default_factory=dict)
-    inference: str = "classical"  # which kind `uncertainty` is
+    inference: str = "classical"
+    is_stated: bool = False
     _chosen: dict[str, "Model"] = field(default_factory=dict, init=False)
 
     @property

@@ -106,6 +106,7 @@ def from_coefficients(
         family=chosen,
         diagnosis=diagnosis,
         no_likelihood="a stated model has no likelihood",
+        is_stated=True,
     )
 
 

@@ -1,7 +1,6 @@
 """statsmodels' `MNLogit`: one predictor for the log-odds of each outcome against the first."""
 
 import itertools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -126,14 +125,6 @@ def _particulars(estimate: MaximumFit[Multinomial]) -> Particulars:
     predictors = []
     for place, positions in enumerate(multinomial.positions, start=1):
         predictors.append(Predictor(pairs[0, place], positions, levels[place]))
-    labels = Labels(
-        multinomial.response,
-        "unordered levels and the multinomial logit link",
-        link="logit",
-        link_scale="log-odds",
-        mean="probability",
-        exponential="odds",
-        base=math.e,
-        against=spell(levels[0]),
-    )
+    kind = "unordered levels and the multinomial logit link"
+    labels = Labels.of_log_odds(multinomial.response, kind, against=spell(levels[0]))
     return Particulars(predictors, Choices(pairs, levels), labels, ScoresOfFewEvents)

@@ -62,7 +62,7 @@ def logistic():
         lambda fit: gi.compare(fit, "B", "A", average="observed"),
         lambda fit: gi.slopes(fit, "x", "B", average="counterfactual", weights="f").contrast(),
         lambda fit: gi.means(fit, "A", scale="response", average="observed").contrast(),
-        lambda fit: gi.compare(fit, "B", average="counterfactual").transform(lambda rows: rows.iloc[0] ** 2),
+        lambda fit: gi.compare(fit, "B", average="counterfactual").transform(lambda rows: np.exp(rows.iloc[0])),
         lambda fit: gi.recode(fit, {"A": "sum"}),
         lambda fit: gi.recode(fit, {"A": "sum"}).transform(lambda rows: np.exp(rows["x"])),
     ],

@@ -6,7 +6,6 @@ gives that sum for each state, and so the chance that a row is chosen in it. A p
 the mean and the covariance of the chosen rows' totals, which are the score and the information.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -153,15 +152,7 @@ def _particulars(estimate: MaximumFit[Conditional]) -> Particulars:
         cause = f"the groups absorb effects of {likelihood.terms_of(likelihood.absorbed)}"
         effect = "Those effects are not estimable. Comparisons within a group stand, and so do their interactions."
         faults.append(Finding("confounded", [({}, cause)], effect, "Keep such a variable only in its interactions."))
-    labels = Labels(
-        likelihood.response,
-        "the logit link, conditional on each group's number of cases",
-        link="logit",
-        link_scale="log-odds",
-        mean="probability",
-        exponential="odds",
-        base=math.e,
-    )
+    labels = Labels.of_log_odds(likelihood.response, "the logit link, conditional on each group's number of cases")
     predictors = [Predictor(likelihood.estimability(estimate), why_no_level=_NO_LEVEL)]
     sample = Sample(likelihood.response, likelihood.y, offset=likelihood.offset)
     return Particulars(predictors, NoOutcomes(_NO_MEANS), labels, ScoresOfFewEvents, sample=sample, faults=faults)

@@ -192,6 +192,7 @@ def _particulars(estimate: MaximumFit[Cox]) -> Particulars:
         exponential="hazard",
         base=math.e,
         link_outcome="the event",
+        is_survival=True,
     )
     predictors = [Predictor(cox.estimability(estimate), why_no_level=_NO_LEVEL)]
     sample = Sample(cox.response, cox.status, offset=cox.offset)

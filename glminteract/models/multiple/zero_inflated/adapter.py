@@ -235,6 +235,7 @@ def _particulars(estimate: MaximumFit[ZeroInflated]) -> Particulars:
         link="log",
         link_scale="log count-part mean",
         exponential="count-part mean",
+        rate="count-part rate",
         base=math.e,
         meaning="The count part leaves out the extra zeros, and the response scale is the overall mean with them.",
     )
