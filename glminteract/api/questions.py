@@ -302,9 +302,7 @@ def interaction(
         within = [*answer.outcome_axes, *groups]
         for name, method in methods.items():
             answer = answer.contrast(method, name, reference=references.get(name))
-        results.append(
-            answer.described(groups=within, notes=[*answer.description.notes, *notes]).adjusted(adjust, "holm")
-        )
+        results.append(answer.described(groups=within).noting(*notes).adjusted(adjust, "holm"))
     return Estimates(results)
 
 

@@ -15,7 +15,7 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
 from glminteract.effects.answer import gather
 from glminteract.effects.curves.boundaries import Search
-from glminteract.effects.curves.tracing import find_crossings
+from glminteract.effects.curves.tracing import find_crossings, small_step
 from glminteract.effects.description import column_for
 from glminteract.effects.query import Query, default_values, read_names, read_query, values_of
 from glminteract.effects.tabulation import key_columns
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 _SHORT = 0.9  # of the moderator's range
 _GRID, _REFINED = 200, 18  # values of the moderator for each curve: in all, and around two boundaries
 _COPIES = 4  # of the Jacobian, that the search holds at once
+_BINS, _FEWEST_WHOLE_BINS, _MOST_WHOLE_BINS = 30, 5, 40  # of the histogram
 _OWN_COLUMNS = ("low", "high", "sign", "share", "value", "status", "reason")
 
 
@@ -125,15 +126,14 @@ class Regions(Shown):
         search, description = self._search, self._description
         crossings = find_crossings(search.answer, self._moderator) if description.contrasted else []
         rows = [Row(description, curve, search.answer.outcome_axes) for curve in self._regions.index]
-        margin = np.ptp(search.grid) / 20
+        margin = small_step(search.grid)
         return explain_regions(description, self.table, rows, self._moderator, margin, crossings, search.model.cautions)
 
     def sheets(self) -> list[Sheet]:
         description, name = self._description, self._moderator
-        words = {1.0: "positive", -1.0: "negative", 0.0: "unclear"}
-        frame, reasons = with_reasons_as_notes(self.table.assign(sign=self.table["sign"].map(words)))
+        frame, reasons = with_reasons_as_notes(self.table.assign(sign=self.table["sign"].map(phrases.SIGNS)))
         if self._search.moderator.clock:
-            margin = np.ptp(self._search.grid) / 20
+            margin = small_step(self._search.grid)
             for end in ("low", "high"):
                 frame[end] = [phrases.number(moment, margin) for moment in frame[end]]
         wrt = description.wrt
@@ -150,9 +150,9 @@ class Regions(Shown):
 def _short_levels(search: Search) -> list[str]:
     """Name the compared levels whose own rows cover little of the moderator's range."""
     rows, moderator = search.model.rows, search.moderator
-    focal = rows.design.variables[search.query.by[-1]]
     if search.query.wrt:
         return []
+    focal = rows.design.variables[search.query.by[-1]]
     short, levels = [], focal.shown(default_values(rows, focal))
     for level, low, high in zip(levels, *rows.ranges(moderator, (focal,)), strict=True):
         if high - low < _SHORT * np.ptp(rows.summary(moderator).bounds):
@@ -168,10 +168,11 @@ def _short_levels(search: Search) -> list[str]:
 def _bin_edges(search: Search, curve: int, low: float, high: float) -> Array:
     """Give whole numbers bins of whole widths, which would otherwise beat."""
     if low == high:
-        return np.linspace(low - 0.5, high + 0.5, 31)
-    if (search.model.rows.witnesses.values[search.moderator] % 1 > 0).any() or high - low < 4:
-        return np.linspace(low, high, 31)
-    width = np.ceil((high - low + 1) / 40)
+        return np.linspace(low - 0.5, high + 0.5, _BINS + 1)
+    is_whole = not (search.model.rows.witnesses.values[search.moderator] % 1 > 0).any()
+    if not is_whole or high - low + 1 < _FEWEST_WHOLE_BINS:
+        return np.linspace(low, high, _BINS + 1)
+    width = np.ceil((high - low + 1) / _MOST_WHOLE_BINS)
     return np.arange(low - 0.5, high + width, width)
 
 

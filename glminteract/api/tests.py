@@ -86,7 +86,7 @@ def tests_of_terms(model: Model, tests: TermTests, title: str = "") -> Tests:
     cautions, tested = [fault.message for fault in model.faults], set(tests.table["term"][tests.table["df"] > 0])
     for term in model.design.terms:
         if term.label in tested:
-            cautions += fixed_unit_notes(model, [term.names])
+            cautions += fixed_unit_notes(model, term.names)
     return Tests(tests.table, title or own_title, notes, [*dict.fromkeys(cautions), *model.cautions])
 
 

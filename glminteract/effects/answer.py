@@ -9,10 +9,11 @@ from typing import Any
 import pandas as pd
 
 from glminteract.effects.contrasts import contrast_axis, size_notes, within_others
-from glminteract.effects.description import Axis, Description, Hypothesis
-from glminteract.effects.query import Query
+from glminteract.effects.description import Axis, Description, Hypothesis, Method, column_for
+from glminteract.effects.query import Query, read_list
 from glminteract.effects.tabulation import describe_method, infer, key_columns, stack
 from glminteract.errors import GlmInteractError, choose, is_number, listing
+from glminteract.formula.terms import Term
 from glminteract.inference import multiplicity
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.pivots import Pivot
@@ -20,8 +21,9 @@ from glminteract.inference.uncertainty import with_lengths
 from glminteract.limits import check_limit
 from glminteract.models.evaluation import evaluate
 from glminteract.models.model import Model
+from glminteract.models.outcomes import Mean
 
-_COLUMNS_OF_A_TABLE = 10
+_COLUMNS_OF_A_TABLE = 10  # roughly, for its size
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +80,36 @@ class Answer:
         columns = infer(uncertainty, self.functions, self.evaluated, self.pivot, description)
         return stack(uncertainty, keys, columns, len(self.functions))
 
+    @cached_property
+    def method(self) -> Method:
+        return _method_of([self], self.table)
+
+    @cached_property
+    def surviving_terms(self) -> list[Term]:
+        """The terms that do not cancel from link-scale rows: those in which every difference changes something."""
+        effects = [{name} for name in self.description.wrt]
+        effects += [axis.variables for axis in self.description.axes if axis.is_difference]
+        return [term for term in self.model.design.terms if all(effect & set(term.names) for effect in effects)]
+
+    @cached_property
+    def cancelled(self) -> list[str] | None:
+        """The variables whose values make no difference to these comparisons; None if anything may."""
+        description, query = self.description, self.query
+        if query is None or not description.order or not self.functions.is_linear:
+            return None
+        compared = description.compared
+        if not compared <= set(query.by):  # as when outcomes are compared
+            return None
+        if query.average == "observed" and not compared <= set(query.setting):  # groups differ in their other variables
+            return None
+        surviving = {name for term in self.surviving_terms for name in term.names}
+        return [name for name in self.model.rows.design.variables if name not in surviving]
+
     def described(self, **changes: Any) -> "Answer":
         return replace(self, description=replace(self.description, **changes))
+
+    def noting(self, *notes: str) -> "Answer":
+        return self.described(notes=[*self.description.notes, *notes])
 
     def of_response(self, response: Any) -> "Answer":
         """Keep one of many responses."""
@@ -91,7 +121,7 @@ class Answer:
         """Find axes by their names, or by their columns in the table."""
         known = {column: place for place, column in enumerate(self.description.columns)}
         known |= {axis.name: place for place, axis in enumerate(self.description.axes)}
-        given = list(names) if pd.api.types.is_list_like(names) else [names]
+        given = read_list(names)
         for name in given:
             choose(f"variable for {what}", name, known)
         return list(dict.fromkeys(known[name] for name in given))
@@ -99,7 +129,7 @@ class Answer:
     @property
     def outcome_axes(self) -> list[str]:
         """The name of the axis of outcomes, if there is one."""
-        if self.query is None or self.description.quantity not in ("mean", "slope"):
+        if self.query is None or not self.description.is_of_means:
             return []
         return [axis.name for axis in self.description.axes if not axis.method and axis.name not in self.query.by]
 
@@ -116,7 +146,7 @@ class Answer:
         if self.description.quantity == "additive" or not places:
             raise GlmInteractError("These rows have no variable to contrast. Ask for means or slopes with by=.")
         axis, weights = contrast_axis([axes[place] for place in places], method, reference, scores)
-        matrix = within_others(weights, [len(each.levels) for each in axes], places)
+        matrix = within_others(weights, self.description.shape, places)
         functions, withheld = self.functions.combined(matrix), self.withheld
         if withheld is not None:
             withheld = replace(withheld, functions=withheld.functions.combined(matrix))
@@ -124,12 +154,12 @@ class Answer:
                 functions, withheld = withheld.functions, None
         others = [each for place, each in enumerate(axes) if place not in places]
         groups = [each.name for each in others]
-        while axis.name in groups:
-            axis = replace(axis, name=axis.name + "_")
+        axis = replace(axis, name=column_for(axis.name, groups))
         contrasted = replace(self, functions=functions, before=self, withheld=withheld)
-        notes = [*self.description.notes, *size_notes(axis, weights)]
-        contrasted = contrasted.described(axes=[*others, axis], groups=groups, hypothesis=None, notes=notes)
-        return contrasted.adjusted(adjust, "tukey" if method == "pairwise" else "holm")
+        contrasted = contrasted.described(axes=[*others, axis], groups=groups, hypothesis=None)
+        return contrasted.noting(*size_notes(axis, weights)).adjusted(
+            adjust, "tukey" if method == "pairwise" else "holm"
+        )
 
     def adjusted(self, adjust: str | None, default: str | None) -> "Answer":
         """Set the adjustment that the user chose, or else the default."""
@@ -141,9 +171,9 @@ class Answer:
             if chosen != "none" and len(self.functions) > 1 and not answer.description.is_adjusted:
                 groups = listing(self.description.groups)
                 note = f"adjust= works within each combination of {groups}, and each has one row: it changes nothing."
-                return answer.described(notes=[*self.description.notes, note])
+                return answer.noting(note)
             return answer
-        hypothesis = self.description.hypothesis or Hypothesis()
+        hypothesis = self.description.tested_against
         if self.description.is_many:
             default = "bh"
         elif default == "tukey" and (hypothesis.alternative != "two-sided" or hypothesis.threshold):
@@ -156,18 +186,17 @@ class Answer:
         return self.functions.is_linear and self.description.base is None
 
     def exp(self, base: float | None) -> "Answer":
-        notes, averaging = list(self.description.notes), self.description.averaging
-        measured = self.model.labels.exponential
-        is_conditional = averaging and averaging.over_rows and not self.description.is_unadjusted
-        if is_conditional and measured in ("odds", "mean", "probability"):
-            scale = "odds_ratio" if measured == "odds" else "ratio"
-            notes.append(
+        answer, labels = self.described(base=_read_base(base, self.model)), self.model.labels
+        marginal_scale = {"logit": "odds_ratio", "log": "ratio"}.get(labels.link)
+        if answer.description.is_conditional and marginal_scale and isinstance(self.model.outcomes, Mean):
+            answer = answer.noting(
                 "These are conditional on the other variables, since logarithms were averaged. "
-                f'For the ratio in the rows as a whole, use gi.compare with scale="{scale}".'
+                f'For the ratio in the rows as a whole, use gi.compare with scale="{marginal_scale}".'
             )
-        if self.model.labels.original and self.model.labels.mean == "mean":
-            notes.append('bias_adjust changes no geometric mean. For ratios of arithmetic means, use scale="ratio".')
-        return self.described(base=_read_base(base, self.model), notes=notes)
+        if labels.original and labels.mean == "mean":
+            note = 'bias_adjust changes no geometric mean. For ratios of arithmetic means, use scale="ratio".'
+            answer = answer.noting(note)
+        return answer
 
     def test(self, hypothesis: Hypothesis, adjust: str | None) -> "Answer":
         base, current = self.description.base, self.description.adjust
@@ -201,10 +230,15 @@ def gather(answers: Sequence[Answer]) -> list[tuple[Description, pd.DataFrame]]:
             group[0].description,
             scales=[answer.scale for answer in group],
             notes=list(dict.fromkeys(note for answer in group for note in answer.description.notes)),
-            method=describe_method(group[0].model.uncertainty, table["df"], {a.scale: a.pivot.method for a in group}),
+            method=_method_of(group, table),
         )
         gathered.append((description, table))
     return gathered
+
+
+def _method_of(answers: Sequence[Answer], table: pd.DataFrame) -> Method:
+    sources = {answer.scale: answer.pivot.method for answer in answers}
+    return describe_method(answers[0].model.uncertainty, table["df"], sources)
 
 
 def join(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -213,11 +247,9 @@ def join(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
         return tables[0]
     columns = max((table.columns for table in tables), key=len)
     if any(len(table.columns) < len(columns) for table in tables):
-        tables = [
-            table.astype({columns[0]: object}) if columns[0] in table else table.assign(**{columns[0]: None})
-            for table in tables
-        ]
-        tables = [table[columns] for table in tables]
+        outcome = columns[0]
+        filled = [table if outcome in table else table.assign(**{outcome: None}) for table in tables]
+        tables = [table.astype({outcome: object})[columns] for table in filled]
     return pd.concat(tables, ignore_index=True)
 
 
@@ -225,7 +257,7 @@ def _read_adjustment(adjust: Any, description: Description) -> str:
     """Return the adjustment's name, if it is valid for these rows."""
     adjust = str(adjust).lower().replace("fdr", "bh")
     choose("adjustment", adjust, multiplicity.METHODS)
-    hypothesis = description.hypothesis or Hypothesis()
+    hypothesis = description.tested_against
     if adjust in ("tukey", "scheffe", "mvt") and (description.is_many or hypothesis.threshold):
         where = "across responses" if description.is_many else "to a threshold or equivalence test"
         raise GlmInteractError(f'{adjust} does not apply {where}. Use "bh", "holm" or "bonferroni".')

@@ -9,7 +9,7 @@ from glminteract.effects.answer import Answer, Withheld
 from glminteract.effects.averages.averaging import Averages, on_link_scale, on_response_scale
 from glminteract.effects.averages.background import make_grid
 from glminteract.effects.averages.grid import Grid
-from glminteract.effects.averages.pooling import average, replay_of
+from glminteract.effects.averages.partitioned import average, replay_of
 from glminteract.effects.cautions.conflicts import find_conflict
 from glminteract.effects.description import Axis, column_for
 from glminteract.effects.mapping import log_odds, logarithm, mapped
@@ -62,57 +62,61 @@ def _check_slopes(model: Model, query: Query) -> None:
             )
 
 
+def _is_curved(model: Model, query: Query) -> bool:
+    """Tell whether each point passes through a curve before it is averaged."""
+    return query.scale != "link" and not model.outcomes.is_identity
+
+
 def _averages(model: Model, query: Query, grid: Grid) -> Functions:
     if isinstance(model.uncertainty, Pooled):
         copies = model.uncertainty.copies
         return PooledFunctions.of([_averages(copy, query, make_grid(copy, query)) for copy in copies])
     wrt = tuple(query.wrt)
     precision = model.rows.design.precision(wrt)
-    if query.scale == "link" or model.outcomes.is_identity:
-        functions = _functions(model, grid, average(model, grid, on_link_scale, wrt), precision)
-    else:
-        precision = max(precision, model.outcomes.precision(len(wrt)))
-        functions = _functions(model, grid, average(model, grid, on_response_scale, wrt), precision)
-        functions = replace(functions, replay=replay_of(model, grid, wrt), n_points=grid.n_points)
-        if not wrt and model.outcomes.link:
-            low, high = model.outcomes.bounds
-            is_inside = (functions.base_values >= low) & (functions.base_values <= high)
-            functions = replace(functions, working=WorkingScale(model.outcomes.link, (low, high), is_inside))
-    return functions
+    if not _is_curved(model, query):
+        return _functions(model, grid, average(model, grid, on_link_scale, wrt), precision)
+    precision = max(precision, model.outcomes.precision(len(wrt)))
+    functions = _functions(model, grid, average(model, grid, on_response_scale, wrt), precision)
+    functions = replace(functions, replay=replay_of(model, grid, wrt), n_points=grid.n_points)
+    if wrt or not model.outcomes.link:
+        return functions
+    low, high = model.outcomes.bounds
+    is_inside = (functions.base_values >= low) & (functions.base_values <= high)
+    return replace(functions, working=WorkingScale(model.outcomes.link, (low, high), is_inside))
 
 
 def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
     wrt, functions = tuple(query.wrt), _averages(model, query, grid)
-    is_curved = query.scale != "link" and not model.outcomes.is_identity
-    terms_cancel = not (is_curved or query.scale in RATIO_SCALES or grid.nestings)
+    terms_cancel = not (_is_curved(model, query) or query.scale in RATIO_SCALES or grid.nestings)
     conflict, withheld = find_conflict(model.rows, query, terms_cancel), None
     if conflict is not None:
-        withheld = Withheld(functions, conflict.cancelled_by) if conflict.cancelled_by else None
+        if conflict.cancelled_by:
+            withheld = Withheld(functions, conflict.cancelled_by)
         functions = conflict.withhold(functions)
-    outcomes = list(model.outcomes.levels or [None])
-    if query.scale == "link":
-        outcomes = [predictor.outcome for predictor in model.predictors if predictor.is_link_scale]
     base = None
     if query.scale in RATIO_SCALES:
-        is_odds, base = query.scale == "odds_ratio", math.e
-        why = "an average behind it is not between 0 and 1" if is_odds else "an average behind it is not above 0"
-        functions = mapped(model, functions, log_odds if is_odds else logarithm, why)
-
-    axes = _axes(query, grid)
-    groups = []
-    if outcomes != [None]:
-        axes.insert(0, Axis(column_for("outcome", model.rows.design.variables), outcomes))
-        groups = [axes[0].name]
+        function, bounds = (log_odds, "between 0 and 1") if query.scale == "odds_ratio" else (logarithm, "above 0")
+        functions, base = mapped(model, functions, function, f"an average behind it is not {bounds}"), math.e
+    outcomes = outcome_axes(model, query.scale)
+    axes = [*outcomes, *_axes(query, grid)]
     answer = Answer.of(model, query, functions, "slope" if wrt else "mean", axes, query.scale, level)
-    answer = replace(answer, withheld=withheld)
-    return answer.described(
+    return replace(answer, withheld=withheld).described(
         wrt=wrt,
         averaging=grid.averaging,
-        picking=grid.selecting,
         base=base,
-        groups=groups,
+        groups=[axis.name for axis in outcomes],
         notes=_notes(model, query, grid),
     )
+
+
+def outcome_axes(model: Model, scale: str) -> list[Axis]:
+    """Return the axis of outcomes, if the model has several on this scale."""
+    outcomes = list(model.outcomes.levels or [None])
+    if scale == "link":
+        outcomes = [predictor.outcome for predictor in model.predictors if predictor.is_link_scale]
+    if outcomes == [None]:
+        return []
+    return [Axis(column_for("outcome", model.rows.design.variables), outcomes)]
 
 
 def _functions(model: Model, grid: Grid, averages: Averages, precision: float) -> Functions:
@@ -145,13 +149,10 @@ def _notes(model: Model, query: Query, grid: Grid) -> list[str]:
         if isinstance(operand, FactorOperand) and set(query.wrt) & set(operand.names):
             notes.append(f"The jumps of {operand.label} are no part of a slope. To see them, use gi.compare with at=.")
     for name in query.wrt:
-        is_curved = query.scale != "link" and not model.outcomes.is_identity
-        if is_curved and model.rows.has_levels(design.variables[name]):
+        if _is_curved(model, query) and model.rows.has_levels(design.variables[name]):
             notes.append(f"{name} has two values, and its slope is not the difference between them: use gi.compare.")
     labels, averaging = model.labels, grid.averaging
-    is_mixed = bool(averaging.over_levels or averaging.over_rows) or any(
-        len(each) > 1 for each in averaging.at.values()
-    )
+    is_mixed = averaging.over_levels or averaging.over_rows or any(len(each) > 1 for each in averaging.at.values())
     if labels.original and labels.mean != "mean" and query.scale != "link" and is_mixed:
         notes.append(
             f"Each point's {labels.mean} is taken first, and these are averaged in the units of {labels.original}. "

@@ -21,10 +21,19 @@ from glminteract.limits import check_limit
 
 METHODS = ("pairwise", "reference", "consecutive", "polynomial", "effect")
 _DEGREES = ("linear", "quadratic", "cubic", "quartic", "degree 5", "degree 6")
+_FEWER = 'Use the "reference" contrast, or choose levels with at=.'
 _NUMBER_IN_LABEL = re.compile(r"(\D*?)(\d*\.?\d+)(.*)")
 _LABEL_DIGITS = (6, 9, 12, 17)
+_WRITTEN_IN_FULL = 1e5
 _SUM_DIGITS = 9  # weights such as thirds sum to 0 or 1 only up to rounding
 _EVEN = 1e-9  # steps such as tenths are equal only up to rounding
+
+
+def spell_briefly(value: Any, digits: int) -> str:
+    """Write a level, or a number to some digits. A large one is written in full, rather than with an exponent."""
+    if isinstance(value, float) and abs(value) < _WRITTEN_IN_FULL:
+        return f"{value:.{digits}g}"
+    return spell(value)
 
 
 def _labels(levels: Sequence[Any]) -> list[str]:
@@ -40,8 +49,7 @@ def _label(level: Any, digits: int) -> str:
     """Write a level so that it can stand beside a minus or a slash."""
     if isinstance(level, tuple):
         return f"({', '.join(map(spell, level))})"
-    is_short = isinstance(level, float) and abs(level) < 1e5
-    text = f"{level:.{digits}g}" if is_short else spell(level)
+    text = spell_briefly(level, digits)
     return f"({text})" if re.search(r"-| / ", text) else text
 
 
@@ -59,8 +67,9 @@ def contrast_axis(axes: Sequence[Axis], method: Any, reference: Any = None, scor
         axis, levels = Axis("contrast", [], sources=axes), list(itertools.product(*(each.levels for each in axes)))
     if isinstance(method, Mapping):
         weights = _planned(axes, method)
-        sums = np.round(weights.sum(axis=1) / np.abs(weights).sum(axis=1), _SUM_DIGITS) != 0
-        sums = np.where(sums, np.round(weights.sum(axis=1), _SUM_DIGITS), 0).tolist()
+        totals = weights.sum(axis=1)
+        do_cancel = np.round(totals / np.abs(weights).sum(axis=1), _SUM_DIGITS) == 0
+        sums = np.where(do_cancel, 0, np.round(totals, _SUM_DIGITS)).tolist()
         names = [str(label) for label in method]
         return replace(axis, levels=list(method), method="planned", ratios=names, sums=sums), sparse.csr_array(weights)
 
@@ -115,8 +124,7 @@ def size_notes(axis: Axis, weights: Matrix) -> list[str]:
 def _pairs(axes: Sequence[Axis], count: int, method: str, reference: Any) -> list[tuple[int, int]]:
     """List the positions of the later and the earlier level in each difference."""
     if method == "pairwise":
-        remedy = 'Use the "reference" contrast, or choose levels with at=.'
-        check_limit("estimates", count * (count - 1) / 2, f"All pairs of {listing(each.name for each in axes)}", remedy)
+        check_limit("estimates", math.comb(count, 2), f"All pairs of {listing(each.name for each in axes)}", _FEWER)
         return [(later, earlier) for earlier, later in itertools.combinations(range(count), 2)]
     if method == "consecutive":
         return [(earlier + 1, earlier) for earlier in range(count - 1)]
@@ -224,12 +232,7 @@ def _polynomials(scores: Sequence[float]) -> Array:
 def within_others(weights: Matrix, shape: Sequence[int], places: Sequence[int]) -> Matrix:
     """Apply weights over some axes within each combination of the others, which come first in the result."""
     rows = slices(shape, places)
-    check_limit(
-        "estimates",
-        len(rows) * weights.shape[0],
-        "This contrast",
-        'Use the "reference" contrast, or choose levels with at=.',
-    )
+    check_limit("estimates", len(rows) * weights.shape[0], "This contrast", _FEWER)
     starts = np.append(0, np.cumsum(np.tile(np.diff(weights.indptr), len(rows))))
     entries = (np.tile(weights.data, len(rows)), rows[:, weights.indices].ravel(), starts)
     return sparse.csr_array(entries, (len(rows) * weights.shape[0], rows.size))

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from glminteract.errors import listing
 from glminteract.models.labels import Labels
 
 # Columns of the result tables. A variable with one of these names gets a trailing underscore.
@@ -79,7 +78,8 @@ class Averaging:
     at: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # given values, averaged if several
     offset: float | str | None = None  # None if the model has none
     weights: str | None = None  # what a row counts for, unless that is one
-    setting: Sequence[str] = ()  # the variables that are set over each group's own rows
+    setting: Sequence[str] = ()  # the by variables that are set over each group's own rows
+    picking: Sequence[str] = ()  # the by variables that pick out those rows
 
 
 @dataclass(frozen=True)
@@ -97,25 +97,17 @@ class Method:
 
     covariance: str = ""
     df: float | None = math.inf  # of the reference distribution; None if it differs between rows or responses
-    source: str = ""  # what the tests and intervals come from, unless that is Wald's method throughout
+    # What the tests and intervals come from on each scale, or in each part of a paper's table; "" is Wald's method.
+    sources: Mapping[str, str] = field(default_factory=dict)
+    is_by_scale: bool = True
 
     @classmethod
-    def shared(cls, parts: Mapping[str, "Method"], place: str) -> "Method":
-        """Describe the parts of one table together. `place` says where a method applies, as in "for {}"."""
+    def of_parts(cls, parts: Mapping[str, "Method"]) -> "Method":
+        """Describe together the parts of one table, each of which is on one scale."""
         first, *others = parts.values()
-        if any(other.df != first.df for other in others):
-            first = replace(first, df=None)
-        users: dict[str, list[str]] = {}
-        for name, method in parts.items():
-            users.setdefault(method.source or "Wald's method", []).append(name)
-        if len(users) == 1:
-            return first
-        sources = [f"{source} {place.format(listing(names, most=8))}" for source, names in users.items()]
-        remarks = {source.partition(", with ")[2] for source in users}
-        if len(remarks) == 1 and "" not in remarks:  # all methods end alike, which is said once
-            remark = f", with {remarks.pop()}"
-            return replace(first, source=", and from ".join(each.replace(remark, "") for each in sources) + remark)
-        return replace(first, source=", and from ".join(sources))
+        df = first.df if all(other.df == first.df for other in others) else None
+        sources = {name: source for name, part in parts.items() for source in part.sources.values()}
+        return cls(first.covariance, df, sources, is_by_scale=False)
 
 
 @dataclass(frozen=True)
@@ -136,7 +128,6 @@ class Description:
     method: Method = Method()
     origin: "Description | None" = None  # the rows that a transform is a function of
     baseline: Mapping[str, Any] = field(default_factory=dict)  # the row that every mean is taken relative to, if any
-    picking: Sequence[str] = ()  # the variables whose groups keep their own rows in an average
     # These are for the words alone, and are filled in when the table is shown.
     in_days: Sequence[str] = ()  # the variables of `wrt` that are dates or durations
     bent: Sequence[str] = ()  # those whose link-scale slope changes along their own range
@@ -154,8 +145,26 @@ class Description:
         return list(itertools.takewhile(lambda column: column != "mean", self.response_columns))
 
     @property
+    def shape(self) -> list[int]:
+        return [len(axis.levels) for axis in self.axes]
+
+    @property
+    def is_of_means(self) -> bool:
+        """Whether the rows are means, their slopes or contrasts of those, so that the axes are variables."""
+        return self.quantity in ("mean", "slope")
+
+    @property
+    def is_plain_means(self) -> bool:
+        return self.quantity == "mean" and not self.contrasted
+
+    @property
     def contrasted(self) -> list[Axis]:
         return [axis for axis in self.axes if axis.method]
+
+    @property
+    def compared(self) -> set[str]:
+        """The variables behind the contrasts."""
+        return set().union(*(axis.variables for axis in self.contrasted))
 
     @property
     def n_differences(self) -> int:
@@ -172,6 +181,19 @@ class Description:
         return self.order > 0 or self.quantity != "mean"
 
     @property
+    def is_tested(self) -> bool:
+        """Whether the rows' tests are of interest. Nobody asks whether a mean is zero."""
+        return self.is_comparison or self.hypothesis is not None
+
+    @property
+    def tested_against(self) -> Hypothesis:
+        return self.hypothesis or Hypothesis()
+
+    @property
+    def has_trends(self) -> bool:
+        return any(axis.method == "polynomial" for axis in self.axes)
+
+    @property
     def has_sums(self) -> bool:
         """Whether some planned weights do not sum to 0."""
         return any(any(each.sums) for axis in self.axes for each in (axis, *axis.sources))
@@ -181,14 +203,14 @@ class Description:
         """Whether the rows compare groups that each keep their own values of the other variables."""
         if self.wrt or not self.contrasted or not (self.averaging and self.averaging.over_rows):
             return False
-        return all(axis.variables <= set(self.picking) for axis in self.contrasted)
+        return self.compared <= set(self.averaging.picking)
 
     @property
     def is_conditional(self) -> bool:
         """Whether these are ratios whose logarithms were averaged over rows, unlike the ratios of the averages."""
-        is_averaged = self.averaging is not None and bool(self.averaging.over_rows)
-        is_averaged = is_averaged and not self.is_unadjusted
-        return is_averaged and self.base is not None and self.scales[0] == "link" and self.model.link != "identity"
+        if self.averaging is None or not self.averaging.over_rows or self.is_unadjusted:
+            return False
+        return self.base is not None and self.scales[0] == "link" and self.model.link != "identity"
 
     @property
     def is_ratio(self) -> bool:
@@ -221,7 +243,7 @@ class Description:
     @property
     def coverage(self) -> float:
         """The level of the intervals. Those of an equivalence test agree with its two one-sided tests."""
-        if self.hypothesis and self.hypothesis.alternative == "equivalence":
+        if self.tested_against.alternative == "equivalence":
             return 2 * self.level - 1
         return self.level
 
@@ -232,7 +254,7 @@ class Description:
     @property
     def null(self) -> float:
         """What the rows are tested against, on the table's scale."""
-        null = self.hypothesis.null if self.hypothesis else 0.0
+        null = self.tested_against.null
         return null if self.base is None else self.base**null
 
     def measured(self, scale: str) -> str:

@@ -21,6 +21,7 @@ Map: TypeAlias = Callable[[Array], tuple[Array, Matrix]]
 _STEP = 1e-3  # in standard errors. Four-point differences then keep about ten digits.
 _LEAST_STEP = 1e-7  # of the value, above its rounding
 _PRECISION = 1e-9  # of such differences
+_STAND_INS = (0.2, 0.8)  # where logarithms, odds and quotients are all defined
 _MOST_DIFFERENCES = 200  # rows times results; constrained fits would call a larger function for seconds
 _EDGE_GAP = 1e-7  # of the overall mean; the solver's barrier keeps a mean a hundredth of this from an edge
 _NO_MATTER = 1e-3  # of a standard error, so that a row that is merely in small units is not rounded
@@ -36,17 +37,17 @@ class _MappedAt:
     def __call__(self, parameters: Array, needed: Array | None = None) -> tuple[Array, Pullback]:
         if self.function in (logarithm, log_odds):
             return self._row_by_row(parameters, needed)
-        if not isinstance(self.function, Differenced):
-            return self._stacked(parameters)
+        if isinstance(self.function, Differenced):
+            return self._one_by_one(self.function, parameters)
+        return self._stacked(parameters)
+
+    def _one_by_one(self, function: "Differenced", parameters: Array) -> tuple[Array, Pullback]:
+        """Take two-point differences. Their six digits are enough to steer a constrained fit, at half the calls."""
         inner, inner_pullback = self.rows.at(parameters)
         with np.errstate(all="ignore"):
-            values, gradients = zip(*map(self.function.roughly, inner), strict=True)
-
-        def pullback(weights: Array) -> Array:
-            pairs = zip(weights, gradients, strict=True)
-            return inner_pullback(np.array([_pull_back(own, gradient) for own, gradient in pairs]))
-
-        return np.array(values), pullback
+            values, gradients = zip(*(function(rows, is_rough=True) for rows in inner), strict=True)
+        slopes = np.nan_to_num(np.array(gradients), posinf=0, neginf=0)
+        return np.array(values), lambda weights: inner_pullback(np.einsum("bi,bij->bj", weights, slopes))
 
     def _stacked(self, parameters: Array) -> tuple[Array, Pullback]:
         """Apply a map that takes a batch of rows, and returns its values and gradient as if they were one."""
@@ -63,10 +64,6 @@ class _MappedAt:
             values, gradient = self.function(inner.ravel())
         slopes = np.nan_to_num(gradient.diagonal(), posinf=0, neginf=0).reshape(inner.shape)
         return values.reshape(inner.shape), lambda weights: inner_pullback(weights * slopes)
-
-
-def _pull_back(weights: Array, gradient: Matrix) -> Array:
-    return weights @ np.nan_to_num(dense(gradient), posinf=0, neginf=0)
 
 
 def _finite(gradient: Matrix) -> Matrix:
@@ -101,13 +98,13 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
     is_undefined = (status == OK) & ~(np.isfinite(values) & np.isfinite(abs(gradient).sum(axis=1)))
     status[is_undefined] = NOT_ESTIMABLE
     reasons |= dict.fromkeys(np.flatnonzero(is_undefined).tolist(), why_undefined)
-    jacobian = _finite(gradient) @ dense(rows.jacobian)
+    slopes = dense(rows.jacobian)
+    jacobian = _finite(gradient) @ slopes
     results = Functions(values, jacobian, status, _MappedAt(rows, function), max(rows.precision, _PRECISION), reasons)
     if not isinstance(function, Differenced):
         return replace(results, n_points=rows.n_points)
     if len(rows) * len(values) > _MOST_DIFFERENCES:
         return replace(results, n_points=np.inf)
-    slopes = dense(rows.jacobian)
     tangents = Functions(evaluated.estimate[:, 0] - slopes @ model.parameters, slopes, inner)
     return replace(results, n_points=rows.n_points, outermost=_MappedAt(tangents, function))
 
@@ -137,14 +134,10 @@ class Differenced:
     function: Callable[[Array], Array]
     errors: Array  # the rows' standard errors, which set the steps
 
-    def roughly(self, rows: Array) -> tuple[Array, Array]:
-        """Take two-point differences. Their six digits are enough to steer a constrained fit, at half the calls."""
-        return self(rows, is_rough=True)
-
     def __call__(self, rows: Array, *, is_rough: bool = False) -> tuple[Array, Array]:
         # An undetermined row has no value to move from. A stand-in shows which results use it.
         is_known = np.isfinite(rows)
-        stand_ins = np.random.default_rng(0).uniform(0.2, 0.8, len(rows))
+        stand_ins = np.random.default_rng(0).uniform(*_STAND_INS, len(rows))
         centre = np.where(is_known, rows, stand_ins)
         sizes = np.where(centre == 0, 1, np.abs(centre))
         steps = np.maximum(_STEP * np.fmin(self.errors, sizes), _LEAST_STEP * sizes)

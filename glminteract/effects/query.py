@@ -52,21 +52,25 @@ def read_query(
         raise GlmInteractError(f'offset must be a finite number or "observed", not {offset!r}.')
     if not len(rows) and (average != "balanced" or offset == "observed" or weights is not None):
         raise GlmInteractError('A stated model has no rows to average over. Use average="balanced" with at=.')
-    return Query(by, wrt, read_at(rows, at), scale, average, offset, *_read_weights(rows, weights))
+    return Query(by, wrt, _read_at(rows, at), scale, average, offset, *_read_weights(rows, weights))
+
+
+def read_list(given: Any) -> list[Any]:
+    """Take one name as a list of one."""
+    return list(given) if pd.api.types.is_list_like(given) else [given]
 
 
 def read_names(rows: Rows, names: Any, what: str) -> list[str]:
     """Turn a name, a list of names or None into the model's variable names."""
     if names is None:
         return []
-    given = list(names) if pd.api.types.is_list_like(names) else [names]
-    found = [rows.design.variable(name).name for name in given]
+    found = [rows.design.variable(name).name for name in read_list(names)]
     if len(set(found)) < len(found):
         raise GlmInteractError(f"{what} names a variable twice: {listing(found)}. Name each once.")
     return found
 
 
-def read_at(rows: Rows, at: Any) -> dict[str, Array]:
+def _read_at(rows: Rows, at: Any) -> dict[str, Array]:
     if at is None:
         return {}
     if not isinstance(at, Mapping):
@@ -117,6 +121,13 @@ def read_references(rows: Rows, query: Query, factors: Sequence[str], reference:
     return {owners[0]: reference}
 
 
+def picking_names(rows: Rows, query: Query) -> list[str]:
+    """Name the by variables that pick out each group's own rows, rather than being set in them."""
+    if query.average != "observed":
+        return []
+    return [name for name in query.by if name not in query.setting and takes_levels(rows, query, name)]
+
+
 def values_of(rows: Rows, query: Query, name: str) -> Array:
     """Return the codes or numbers that a variable takes in ``by``."""
     if name in query.at:
@@ -133,11 +144,6 @@ def takes_levels(rows: Rows, query: Query, name: str) -> bool:
     return rows.has_levels(variable) and bool(np.isin(values_of(rows, query, name), ends).all())
 
 
-def picks_rows(rows: Rows, query: Query, name: str) -> bool:
-    """Tell whether a by variable picks out each group's own rows, rather than being set in them."""
-    return query.average == "observed" and name not in query.setting and takes_levels(rows, query, name)
-
-
 def default_values(rows: Rows, variable: Variable) -> Array:
     """Return all of a factor's levels; a number's two values; or its mean and one SD either side, within its range."""
     if variable.levels is not None:
@@ -146,6 +152,13 @@ def default_values(rows: Rows, variable: Variable) -> Array:
     if summary.is_binary:
         return np.array(summary.bounds)
     return np.unique(np.clip(summary.mean + summary.sd * np.array([-1.0, 0, 1]), *summary.bounds))
+
+
+def balanced_values(rows: Rows, variable: Variable) -> Array:
+    """Return what a balanced average takes of a variable: all of a factor's levels, or a number's mean."""
+    if variable.is_factor:
+        return default_values(rows, variable)
+    return np.array([rows.summary(variable).mean])
 
 
 def default_meanings(rows: Rows, variable: Variable) -> list[str]:

@@ -9,6 +9,7 @@ import patsy
 
 from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
+from glminteract.effects.asking import outcome_axes
 from glminteract.effects.description import Axis
 from glminteract.effects.hypotheses.functionals import functionals
 from glminteract.errors import GlmInteractError, choose
@@ -58,19 +59,9 @@ def recoded(model: Model, codings: Any, level: float) -> Answer:
             is_full = len(coding.suffixes) == len(factor.levels)
             operators[factor.key] = np.linalg.inv(coding.matrix) if is_full else inverses[factor.key][1:]
         rows.append(functionals(design, block.operands, operators, elsewhere))
-    axes = [Axis("coefficient", [name for block in blocks for name in block.column_names])]
-    outcomes = [predictor.outcome for predictor in model.predictors if predictor.is_link_scale]
-    if outcomes != [None]:
-        axes.insert(0, Axis("outcome", outcomes))
-    return Answer.of(
-        model,
-        None,
-        Functions.linear(model.on_link_predictors(np.concatenate(rows))),
-        "coefficient",
-        axes,
-        "link",
-        level,
-    )
+    names = Axis("coefficient", [name for block in blocks for name in block.column_names])
+    functions = Functions.linear(model.on_link_predictors(np.concatenate(rows)))
+    return Answer.of(model, None, functions, "coefficient", [*outcome_axes(model, "link"), names], "link", level)
 
 
 def _scheme(coding: Any) -> Scheme:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,12 +21,7 @@ from glminteract.inference.uncertainty import Uncertainty
 
 def key_columns(axes: Sequence[Axis], columns: Sequence[str], *, ratios: bool = False) -> dict[str, pd.Index]:
     """List every combination of the axes' levels."""
-    levels = []
-    for axis in axes:
-        if ratios and axis.method:
-            levels.append(list(axis.ratios))
-        else:
-            levels.append(list(axis.levels))
+    levels = [list(axis.ratios if ratios and axis.method else axis.levels) for axis in axes]
     places = combinations([len(each) for each in levels])
     keys = zip(columns, levels, places, strict=True)
     return {column: pd.Index(each, tupleize_cols=False)[place] for column, each, place in keys}
@@ -56,10 +50,7 @@ def _test(pivot: Pivot, hypothesis: Hypothesis | None) -> tuple[Array, Array]:
     """Return each row's statistic and p-value."""
     df = pivot.df
     if hypothesis is None or (hypothesis.alternative == "two-sided" and not hypothesis.threshold):
-        null = None
-        if hypothesis:
-            null = hypothesis.null
-        statistic = pivot.statistic(null)
+        statistic = pivot.statistic(hypothesis.null if hypothesis else None)
         return statistic, 2 * t_tail(np.abs(statistic), df)
     upper, lower = hypothesis.null + hypothesis.threshold, hypothesis.null - hypothesis.threshold
     if hypothesis.alternative == "greater":
@@ -87,14 +78,11 @@ def adjust_rows(
 ) -> tuple[Array, Array]:
     """Return the adjusted p-values and each row's critical value."""
     method = description.adjust or "none"
-    alternative = (description.hypothesis or Hypothesis()).alternative
+    alternative = description.tested_against.alternative
     one_sided = alternative != "two-sided"
-    tail, distinct_df = 1 - description.level, df
-    if not one_sided:
-        tail /= 2
-    if df.strides[0] == 0 or (df == df[:1]).all():  # which saves a quantile for every row
-        distinct_df = df[:1]
-    critical = np.broadcast_to(t_quantile(tail, distinct_df), p_value.shape)
+    tail = (1 - description.level) / (1 if one_sided else 2)
+    is_one_df = df.strides[0] == 0 or (df == df[:1]).all()  # which saves a quantile for every row
+    critical = np.broadcast_to(t_quantile(tail, df[:1] if is_one_df else df), p_value.shape)
     if description.is_many:
         return np.array([multiplicity.adjust_p(method, row) for row in p_value]), critical
     adjusted, critical = p_value.copy(), critical.copy()
@@ -155,7 +143,7 @@ def infer(
 ) -> dict[str, Any]:
     """Return the table's columns for one scale."""
     estimate, error = evaluated.estimate, evaluated.error
-    alternative = (description.hypothesis or Hypothesis()).alternative
+    alternative = description.tested_against.alternative
     with np.errstate(all="ignore"):
         statistic, p_value = _test(pivot, description.hypothesis)
         adjusted, critical = adjust_rows(uncertainty, functions, pivot.df, description, statistic, p_value)
@@ -183,10 +171,5 @@ def describe_method(uncertainty: Uncertainty, df: Any, sources: Mapping[str, str
     df = df[~np.isnan(df)]
     if not df.size:
         df = np.asarray(uncertainty.df, dtype=float)
-    method = Method(uncertainty.label, None)
-    if df.min() == df.max():
-        method = replace(method, df=float(df.max()))
-    if not sources:
-        return method
-    by_scale = {scale.replace("_", " "): replace(method, source=source) for scale, source in sources.items()}
-    return Method.shared(by_scale, "on the {} scale")
+    common_df = float(df.max()) if df.min() == df.max() else None
+    return Method(uncertainty.label, common_df, sources)

@@ -7,26 +7,28 @@ from functools import cached_property
 from typing import Any
 
 from glminteract.errors import GlmInteractError
-from glminteract.output.formats import blocks, html
-from glminteract.output.formats.blocks import Block, Image, Paragraph
+from glminteract.output.formats import html
+from glminteract.output.formats.blocks import Block, Heading, Image, Paragraph
 
 _DPI = 150
 _UNDERLINES = {1: "=", 2: "-"}
 
 
 @dataclass(frozen=True)
-class Heading:
-    title: str
+class Title:
+    """The title of a report, or of one of its sections."""
+
+    words: str
     rank: int = 2
 
     def text(self) -> str:
-        return f"{self.title}\n{_UNDERLINES[self.rank] * min(len(self.title), 100)}"
+        return f"{self.words}\n{_UNDERLINES[self.rank] * min(len(self.words), 100)}"
 
     def html(self) -> str:
         return html.write(self.blocks())
 
     def blocks(self) -> list[Block]:
-        return [blocks.Heading(self.title, self.rank)]
+        return [Heading(self.words, self.rank)]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.api.options import read_model
-from glminteract.effects.answer import Answer, gather
+from glminteract.effects.answer import Answer
 from glminteract.effects.cautions.extrapolation import extrapolation_notes
 from glminteract.effects.description import Description, Method
 from glminteract.effects.measures.additive import additive_measures, log_risks
@@ -114,8 +114,8 @@ def effect_modification(
     }
 
     joint = answers["joint"].table
-    reference = {"scale": joint["scale"][0], "estimate": 1.0, "status": "fixed", "reason": "the reference cell"}
-    cells = pd.concat([pd.DataFrame([reference]), joint[_RESULTS]], ignore_index=True)[_RESULTS]
+    first_cell = {"scale": joint["scale"][0], "estimate": 1.0, "status": "fixed", "reason": "the reference cell"}
+    cells = pd.concat([pd.DataFrame([first_cell]), joint[_RESULTS]], ignore_index=True)[_RESULTS]
     keys = pd.MultiIndex.from_product([strata.levels, exposures.levels], names=["modifier", "exposure"])
     cells = pd.concat([keys.to_frame(index=False).astype(object), cells], axis=1).assign(measure="joint")
     counts: dict[str, Any] = {"cases": np.nan, "total": np.nan}
@@ -127,11 +127,10 @@ def effect_modification(
     tables += [_keyed(answer, names, measure) for measure, answer in answers.items() if measure != "joint"]
     table = pd.concat(tables, ignore_index=True)[["measure", "exposure", "modifier", *counts, *_RESULTS]]
 
-    descriptions = [gather([answer])[0][0] for answer in answers.values()]
-    notes += [note for each in descriptions for note in each.notes]
+    notes += [note for answer in answers.values() for note in answer.description.notes]
     notes += [*extrapolation_notes(rows, logs.query), *model.cautions]
-    methods = {part: each.method for part, each in zip(_PARTS, descriptions, strict=True)}
-    description = replace(descriptions[0], method=Method.shared(methods, "for {}"))
+    method = Method.of_parts({part: answer.method for part, answer in zip(_PARTS, answers.values(), strict=True)})
+    description = replace(answers["joint"].description, method=method)
     return EffectModification(table, description, list(dict.fromkeys(notes)))
 
 

@@ -8,14 +8,13 @@ import pandas as pd
 
 from glminteract.api.questions import interaction
 from glminteract.effects.hypotheses.balanced import balanced_hypothesis
-from glminteract.effects.hypotheses.restrictions import independent_rows, restrict_to_zero, tabulate_tests
+from glminteract.effects.hypotheses.restrictions import estimable_part, restrict_to_zero, tabulate_tests
 from glminteract.effects.planning.power import MOST_ROWS, PowerCurve, n_observations, power_curve
 from glminteract.effects.planning.study import planned_model
 from glminteract.effects.query import RATIO_SCALES, read_names
 from glminteract.errors import GlmInteractError, check_level, choose, is_number, listing
 from glminteract.inference.clusters.one_way import Clustered
 from glminteract.inference.clusters.two_way import TwoWay
-from glminteract.inference.functions import Functions
 from glminteract.inference.satterthwaite import Satterthwaite
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
@@ -187,8 +186,7 @@ def _joint_test(model: Model, names: Sequence[str], scale: str) -> pd.Series:
         contrasts = interaction(model, *names, contrast="reference", scale=scale, inference="classical")
         return contrasts.joint_test(by=[]).table.iloc[0]
     rows = np.concatenate([balanced_hypothesis(model, term) for term in terms])
-    jacobian = model.on_link_predictors(rows)[: len(rows)]
-    restriction = restrict_to_zero(model, independent_rows(model, Functions.linear(jacobian)) @ rows)
+    restriction = restrict_to_zero(model, estimable_part(model, rows))
     return tabulate_tests(model, {}, [model.uncertainty.test(restriction)]).iloc[0]
 
 

@@ -12,11 +12,11 @@ import pandas as pd
 from glminteract.api.glm import glm
 from glminteract.api.options import read_model
 from glminteract.api.pool import pool
-from glminteract.effects.answer import Answer, gather
+from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
 from glminteract.effects.description import Description, Method
 from glminteract.effects.hypotheses.joint import joint_tests
-from glminteract.effects.query import RATIO_SCALES, Query
+from glminteract.effects.query import RATIO_SCALES, Query, read_list
 from glminteract.effects.tallies import tally, tally_notes
 from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, listing
 from glminteract.formula.table import Table, is_numeric
@@ -170,11 +170,10 @@ def subgroups(
         lost = model.rows.n_dropped - overall.rows.n_dropped
         if lost:
             notes.append(f"Rows without a value of {name} are left out of its subgroups: {lost:,}.")
-    descriptions = {part: gather([answer])[0][0] for part, answer in answers.items()}
-    method = Method.shared({part: each.method for part, each in descriptions.items()}, "for {}")
-    if any(each.method.covariance != method.covariance for each in descriptions.values()):
+    method = Method.of_parts({part: answer.method for part, answer in answers.items()})
+    if any(answer.method.covariance != method.covariance for answer in answers.values()):
         method = replace(method, covariance=f"each model's own, which for {_OVERALL} is {method.covariance}")
-    description = replace(descriptions[_OVERALL], method=method)
+    description = replace(first.description, method=method)
     return Subgroups(pd.concat(tables, ignore_index=True), description, notes)
 
 
@@ -188,14 +187,15 @@ def _read_copies(data: Any) -> list[Any]:
     return list(data) if is_copies else [data]
 
 
+def _default_scale(model: Model) -> str:
+    if model.outcomes.refusal or model.outcomes.levels:  # there is no one mean
+        return "link"
+    return "ratio" if model.labels.link in ("log", "logit") else "response"
+
+
 def _effects(model: Model, by: list[str], arm: str, scale: str | None, reference: Any, level: float) -> Answer:
     """Compare each arm with the control, over each group's own rows."""
-    has_one_mean = not (model.outcomes.refusal or model.outcomes.levels)
-    chosen = scale
-    if chosen is None and has_one_mean:
-        chosen = "ratio" if model.labels.link in ("log", "logit") else "response"
-    elif chosen is None:
-        chosen = "link"
+    chosen = _default_scale(model) if scale is None else scale
     choose("scale", chosen, (*RATIO_SCALES, "response", "link"))
     (means,) = ask(model, Query([*by, arm], scale=chosen, average="observed", setting=[arm]), level)
     if means.outcome_axes:
@@ -228,8 +228,7 @@ def _spelling(model: Model, name: str) -> str:
 
 def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> list[str]:
     table = Table(data)
-    given = subgroups if pd.api.types.is_list_like(subgroups) else [subgroups]
-    names = list(dict.fromkeys(str(name) for name in given))
+    names = list(dict.fromkeys(str(name) for name in read_list(subgroups)))
     if not names or treatment in names:
         raise GlmInteractError(f"subgroups must name one or more columns other than the treatment, {treatment}.")
     columns = {name: table.series(name) for name in names}

@@ -6,13 +6,13 @@ from typing import Any
 from glminteract.api.audit import audit
 from glminteract.api.many import ManyFit
 from glminteract.api.options import read_model
-from glminteract.api.reports.sections import Section, attempt
+from glminteract.api.reports.sections import Section, attempt, left_out
 from glminteract.api.tests import tests_of_terms
 from glminteract.effects.hypotheses.anova import TermTests, term_tests
 from glminteract.errors import GlmInteractError, check_level, listing
 from glminteract.models.model import Model
 from glminteract.output.formats.blocks import Block
-from glminteract.output.page import Heading, Picture
+from glminteract.output.page import Picture, Title
 from glminteract.output.tables.sheets import Element, Prose, Sheet, Shown
 from glminteract.output.text.phrases import count
 
@@ -34,7 +34,7 @@ class Report(Shown):
     _ENDINGS = (".html", ".md", ".docx")
 
     def __init__(self, title: str, elements: Sequence[Element]) -> None:
-        self._elements = [Heading(title, 1), *elements]
+        self._elements = [Title(title, 1), *elements]
 
     def sheets(self) -> list[Element]:
         return list(self._elements)
@@ -80,17 +80,17 @@ def report(fit: Any, *, level: float = 0.95, inference: str = "auto") -> Report:
     many = fit if isinstance(fit, ManyFit) else None
     elements: list[Element] = [_summary(model)]
     if many:
-        elements += [Heading("Checks"), *attempt(many.checks)]
+        elements += [Title("Checks"), *attempt(many.checks)]
     if model.diagnosis:
-        elements += [Heading("Design"), *attempt(lambda: _audit(model))]
+        elements += [Title("Design"), *attempt(lambda: _audit(model))]
 
     tests, all_terms = _tests(model)
     subjects = _subjects(model)
     for names in subjects[:_MOST_SECTIONS]:
         elements += Section(model, names, level, tests, many).elements()
     if len(subjects) > _MOST_SECTIONS:
-        left_out = listing(":".join(names) for names in subjects[_MOST_SECTIONS:])
-        elements.append(Prose(f"Left out for length: {left_out}. Ask gi.compare, gi.slopes or gi.interaction."))
+        others = listing(":".join(names) for names in subjects[_MOST_SECTIONS:])
+        elements.append(Prose(f"Left out for length: {others}. Ask gi.compare, gi.slopes or gi.interaction."))
     return Report(f"Report on {model.design.formula}", [*elements, *all_terms])
 
 
@@ -115,7 +115,7 @@ def _audit(model: Model) -> list[Element]:
 
 def _tests(model: Model) -> tuple[TermTests | None, list[Element]]:
     """Test every term once, for the sections and for the table that ends the report."""
-    design, heading = model.design, Heading("Tests of terms")
+    design, title = model.design, Title("Tests of terms")
     if not design.listed_terms:
         return None, []
     work = len(design.terms) * (len(model.rows) * len(design.variables) + len(design.columns) ** 3 / 100)
@@ -125,9 +125,9 @@ def _tests(model: Model) -> tuple[TermTests | None, list[Element]]:
     try:
         tests = term_tests(model, design.listed_terms, 2 if model.diagnosis else 3, test)
     except GlmInteractError as error:
-        return None, [heading, Prose(f"This part is left out. {error}")]
+        return None, [title, left_out(error)]
     shown = tests_of_terms(model, tests)
-    return tests, [heading, *shown.sheets(), shown.explain().brief]
+    return tests, [title, *shown.sheets(), shown.explain().brief]
 
 
 def _subjects(model: Model) -> list[tuple[str, ...]]:

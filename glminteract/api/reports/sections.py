@@ -17,7 +17,7 @@ from glminteract.effects.query import default_values
 from glminteract.effects.steps import typical_of_steps
 from glminteract.errors import GlmInteractError, listing
 from glminteract.models.model import Model
-from glminteract.output.page import Heading, Picture
+from glminteract.output.page import Picture, Title
 from glminteract.output.tables.sheets import Element, Prose
 from glminteract.output.text.sentences import reads_as_ratio
 
@@ -26,6 +26,7 @@ _STRONGEST = 6  # of many responses, which are drawn
 _QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)  # of a number, at which curves are compared
 # Budgets that keep a report to seconds. The functions behind it go much further when asked directly.
 _MOST_POINTS = 200_000  # to average over, for one table on the response scale
+_MOST_ROW_POINTS = 1_000_000  # likewise over the rows, whose points cost less
 _POINTS_FOR_A_CURVE = 30
 _MOST_ROWS = 2_000_000  # in one table, over all responses
 
@@ -35,7 +36,11 @@ def attempt(part: Callable[[], Sequence[Element]]) -> Sequence[Element]:
     try:
         return part()
     except GlmInteractError as error:
-        return [Prose(f"This part is left out. {error}")]
+        return [left_out(error)]
+
+
+def left_out(error: GlmInteractError) -> Prose:
+    return Prose(f"This part is left out. {error}")
 
 
 def _sheets(result: Estimates) -> Sequence[Element]:
@@ -78,29 +83,25 @@ class Section:
     def _averaging(self) -> tuple[dict[str, Any], str]:
         """Choose an average that is quick on the response scale, with a note if it is not the default."""
         model = self.model
+        if model.outcomes.is_identity or model.outcomes.refusal:
+            return {}, ""
         cells = math.prod(self.sizes.values())
         if self.numbers:
             cells *= _POINTS_FOR_A_CURVE // self.sizes[self.numbers[0]]
-        background = 1
-        for name, variable in model.design.variables.items():
-            if variable.is_factor and name not in self.names:
-                background *= len(default_values(model.rows, variable))
-        if model.outcomes.is_identity or model.outcomes.refusal:
-            return {}, ""
+        others = [each for name, each in model.design.variables.items() if name not in self.names]
+        background = math.prod(len(each.levels) for each in others if each.levels)
         if background == 1 or cells * background <= _MOST_POINTS:
             return {}, ""
         why = "The other factors have too many combinations for a quick balanced average on the response scale"
-        if 0 < cells * len(model.rows) <= 5 * _MOST_POINTS:
+        if 0 < cells * len(model.rows) <= _MOST_ROW_POINTS:
             return {"average": "counterfactual"}, f"{why}, so this section averages over the rows."
         return {"scale": "link"}, f'{why}, so this section gives the link scale. Try average="observed".'
 
     def elements(self) -> list[Element]:
         if not self.names:
-            return [Heading("Overall mean"), *attempt(self._means)]
+            return [Title("Overall mean"), *attempt(self._means)]
         is_interaction = len(self.names) > 1
-        elements: list[Element] = [
-            Heading(f"Interaction of {listing(self.names)}" if is_interaction else self.names[0])
-        ]
+        elements: list[Element] = [Title(f"Interaction of {listing(self.names)}" if is_interaction else self.names[0])]
         whole = self._whole_term()
         if whole and (is_interaction or self.is_curved):
             elements += [*whole.sheets(), whole.explain().brief]
@@ -129,10 +130,13 @@ class Section:
         n_rows, method = math.prod(math.comb(size, 2) for size in sizes), "pairwise"
         if n_rows > (_MOST_PAIRS_OF_MANY if self.model.is_many else _MOST_PAIRS):
             n_rows, method = math.prod(size - 1 for size in sizes), "reference"
-        n_rows *= n_groups * self.model.n_responses
+        self._check_size(n_rows * n_groups)
+        return method
+
+    def _check_size(self, n_estimates: int) -> None:
+        n_rows = n_estimates * self.model.n_responses
         if n_rows > _MOST_ROWS:
             raise GlmInteractError(f"Its {n_rows:,} rows would be slow. Ask gi.interaction for those you need.")
-        return method
 
     def _effects(self) -> Sequence[Element]:
         """Give the focal variable's effect in each combination of the others."""
@@ -149,7 +153,7 @@ class Section:
     def _effects_of(self, focal: str, by: Sequence[str]) -> Estimates:
         n_groups = math.prod(self.sizes[name] for name in by)
         if focal in self.numbers:
-            self._method([], n_groups)
+            self._check_size(n_groups)
             return slopes(self.model, focal, by, **self.options)
         return compare(self.model, focal, by, contrast=self._method([focal], n_groups), **self.options)
 

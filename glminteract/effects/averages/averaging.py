@@ -27,6 +27,14 @@ class Averages:
     is_empty: Array  # whether the row's group has no points
     is_out_of_range: Array  # whether the outcome is undefined at one of its points
 
+    @property
+    def defined_values(self) -> Array:
+        return np.where(self.is_out_of_range, np.nan, self.values)
+
+
+def count_outcomes(model: Model) -> int:
+    return len(model.outcomes.levels or [None])
+
 
 def _repeat_over(values: Array, narrow: Grid, grid: Grid) -> Array:
     """Repeat the rows of a restricted grid over the axes that it lacks."""
@@ -68,7 +76,7 @@ def on_link_scale(model: Model, grid: Grid, wrt: Order) -> Averages:
     """Average each predictor of the link scale. The values hold only the offset, which no parameter multiplies."""
     jacobian = model.on_link_predictors(average_columns(grid, model.design, wrt))
     offset, totals = (np.tile(each, len(jacobian) // grid.size) for each in _average_offset(grid, wrt))
-    status = np.where(totals == 0, NOT_ESTIMABLE, 0).astype(np.int8)
+    status = np.where(totals == 0, NOT_ESTIMABLE, OK).astype(np.int8)
     return Averages(offset, jacobian, status, totals == 0, np.zeros(len(offset), bool))
 
 
@@ -83,7 +91,7 @@ def add_offset(model: Model, etas: Sequence[Array], offset: Array | None) -> lis
 def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | None = None) -> Averages:
     """Map each point to its outcomes, and then average. At other `parameters`, every point is taken as determined."""
     grid.check_size()
-    size, n_outcomes = grid.size, len(model.outcomes.levels or [None])
+    size, n_outcomes = grid.size, count_outcomes(model)
     is_in_doubt = parameters is None and not all(each.estimability.is_complete for each in model.predictors)
     chosen = model.parameters if parameters is None else parameters
     predicts = []
@@ -103,14 +111,14 @@ def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | 
         with np.errstate(all="ignore"):
             values, gradients = differentiate(model.outcomes, etas, wrt)
             if is_in_doubt or not np.isfinite(values.sum() + gradients[()].sum()):
-                verdicts = _screen(model, chunk, wrt) if is_in_doubt else np.zeros((), np.int8)
-                verdicts, values, undefined = _withhold(model, chunk, wrt, verdicts, etas[()], values, gradients[()])
-                is_left_out = (verdicts > 0) | (chunk.weights == 0)
+                screened = _screen(model, chunk, wrt) if is_in_doubt else np.zeros((), np.int8)
+                by_point, values, is_undefined = _withhold(model, chunk, wrt, screened, etas[()], values, gradients[()])
+                is_left_out = (by_point > OK) | (chunk.weights == 0)
                 gradients = {order: np.where(is_left_out[:, None], 0, each) for order, each in gradients.items()}
-                group = np.broadcast_to(chunk.group, undefined.shape)
-                for own_status, own in zip(status, verdicts, strict=True):
-                    np.maximum.at(own_status, group[own > 0], own[own > 0])
-                is_out_of_range[group[undefined]] = True
+                group = np.broadcast_to(chunk.group, is_undefined.shape)
+                for of_rows, of_points in zip(status, by_point, strict=True):
+                    np.maximum.at(of_rows, group[of_points > OK], of_points[of_points > OK])
+                is_out_of_range[group[is_undefined]] = True
             for outcome in range(n_outcomes):
                 sums[outcome] += sum_by(chunk.group, chunk.weigh(values[outcome]), size)
         totals += sum_by(chunk.group, chunk.weights, size)
@@ -135,17 +143,17 @@ def _screen(model: Model, chunk: Chunk, wrt: Order) -> Array:
 
 
 def _withhold(
-    model: Model, chunk: Chunk, wrt: Order, verdicts: Array, etas: Sequence[Array], values: Array, gradient: Array
+    model: Model, chunk: Chunk, wrt: Order, status: Array, etas: Sequence[Array], values: Array, gradient: Array
 ) -> tuple[Array, Array, Array]:
     """Return each outcome's status at each point, its values or their limits, and the points where it is undefined."""
     shape = np.broadcast_shapes(values.shape[1:], chunk.weights.shape, chunk.group.shape)
-    counts = np.broadcast_to(chunk.weights > 0, shape)
-    verdicts, values = verdicts * counts, np.where(counts, values, 0)
-    is_undefined = (verdicts == 0) & counts & ~np.isfinite(values.sum(axis=0) + gradient.sum(axis=(0, 1)))
-    verdicts[is_undefined] = NOT_ESTIMABLE
-    is_separated = verdicts == SEPARATED
-    verdicts, as_fitted = np.tile(verdicts, (len(values), 1, 1)), values[:, is_separated]
-    values[verdicts > 0] = np.nan
+    has_weight = np.broadcast_to(chunk.weights > 0, shape)
+    status, values = status * has_weight, np.where(has_weight, values, 0)
+    is_undefined = (status == OK) & has_weight & ~np.isfinite(values.sum(axis=0) + gradient.sum(axis=(0, 1)))
+    status[is_undefined] = NOT_ESTIMABLE
+    is_separated = status == SEPARATED
+    status, as_fitted = np.tile(status, (len(values), 1, 1)), values[:, is_separated]
+    values[status > OK] = np.nan
     if is_separated.any():
         limit_of = partial(_limit_of, chunk, wrt, is_separated)
         if isinstance(model.outcomes, Mean):
@@ -157,8 +165,8 @@ def _withhold(
         if wrt:  # a mean at its bound is flat
             limits = np.where(np.isfinite(limits), 0, np.nan)
         values[:, is_separated] = np.where(stands, as_fitted, limits)
-        verdicts[:, is_separated] = np.where(stands, OK, SEPARATED)
-    return verdicts, values, is_undefined
+        status[:, is_separated] = np.where(stands, OK, SEPARATED)
+    return status, values, is_undefined
 
 
 def _limit_of(chunk: Chunk, wrt: Order, where: Array, estimability: Estimability) -> Array:

@@ -7,16 +7,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.factors import Nesting
 from glminteract.effects.averages.grid import OFFSET, Grid, Layer
 from glminteract.effects.averages.offsets import find_following, split_offset
-from glminteract.effects.averages.pooling import with_own_rows
+from glminteract.effects.averages.partitioned import with_own_rows
 from glminteract.effects.averages.rates import is_weighted_rate
 from glminteract.effects.description import Averaging
-from glminteract.effects.query import Query, default_values, picks_rows
+from glminteract.effects.query import Query, balanced_values, picking_names, values_of
 from glminteract.errors import listing
 from glminteract.formula.operands import NumberOperand
 from glminteract.formula.rows import Rows
@@ -33,7 +32,7 @@ def make_grid(model: Model, query: Query) -> Grid:
         for name, variable in variables.items():
             if not variable.is_factor and name not in query.by:
                 given.setdefault(name, np.zeros(1))
-    by = {name: pd.unique(given[name]) if name in given else default_values(rows, variables[name]) for name in query.by}
+    by = {name: values_of(rows, query, name) for name in query.by}
     count = math.prod([len(values) for values in by.values()], start=1.0)
     for limit, size in (("estimates", count), ("matrix entries", count * len(model.parameters))):
         check_limit(limit, size, f"A table by {listing(by)}", "Use fewer variables or values.")
@@ -42,32 +41,35 @@ def make_grid(model: Model, query: Query) -> Grid:
     free = [variable for name, variable in variables.items() if name not in by and name not in given]
     averaging = _describe(model, rows, query, held, free)
 
-    following: list[NumberOperand] | None = None  # unless the offset is as observed
-    if model.sample is None or model.sample.offset is None or query.offset != "observed":
-        held[OFFSET] = np.array([0.0 if query.offset == "observed" else float(query.offset)])
-    else:
-        following = find_following(rows.witnesses, model.sample.offset)
+    has_own_offset = query.offset == "observed" and _offset_of(model) is not None
+    following: list[NumberOperand] = []
+    if has_own_offset:
+        following = find_following(rows.witnesses, model.sample)
         inputs = dict.fromkeys(variable for operand in following for variable in operand.inputs)
         free += [variable for variable in inputs if variable.name not in variables]
+    else:
+        held[OFFSET] = np.array([0.0 if query.offset == "observed" else float(query.offset)])
 
     if query.average == "balanced":
-        for variable in free:
-            is_factor = variable.is_factor
-            held[variable.name] = (
-                default_values(rows, variable) if is_factor else np.array([rows.summary(variable).mean])
-            )
-        if following is not None:
+        held |= {variable.name: balanced_values(rows, variable) for variable in free}
+        if has_own_offset:
             held[OFFSET] = np.array([over_rows(model, rows, partial(_sum_offset, following)) / rows.total])
-        layers = [Layer({name: values}, len(values)) for name, values in held.items()]
-        return Grid(rows, by, [], layers, _declared_nestings(model, query.by), averaging, following or ())
+        return Grid(rows, by, _crossed(held), _declared_nestings(model, query.by), averaging, following)
 
-    selecting = _selecting(rows, query)
-    layers = [Layer({name: values}, len(values)) for name, values in held.items()]
-    grid = Grid(rows, by, [variable.name for variable in selecting], layers, [], averaging, following or ())
-    if not (free or selecting or following is not None):  # nothing varies over the rows
+    grid = Grid(rows, by, _crossed(held), [], averaging, following)
+    free += [variables[name] for name in averaging.picking]
+    if not (free or has_own_offset):  # nothing varies over the rows
         return grid
-    own_rows = _OwnRows([*free, *selecting], given, following is not None, *_exposure(model, query))
+    own_rows = _OwnRows(free, given, has_own_offset, *_exposure(model, query))
     return with_own_rows(model, grid, own_rows.add_to)
+
+
+def _crossed(held: Mapping[str, Array]) -> list[Layer]:
+    return [Layer({name: values}, len(values)) for name, values in held.items()]
+
+
+def _offset_of(model: Model) -> Array | None:
+    return None if model.sample is None else model.sample.offset
 
 
 def _sum_offset(following: list[NumberOperand], model: Model, rows: Rows) -> float:
@@ -75,18 +77,13 @@ def _sum_offset(following: list[NumberOperand], model: Model, rows: Rows) -> flo
     return float(rest.sum() if rows.counts is None else rest @ rows.counts)
 
 
-def _selecting(rows: Rows, query: Query) -> list[Variable]:
-    """List the by variables whose groups keep their own rows. The others are set."""
-    return [rows.design.variables[name] for name in query.by if picks_rows(rows, query, name)]
-
-
-def _has_log_exposure(model: Model) -> bool:
-    return model.sample is not None and model.sample.offset is not None and model.labels.link == "log"
+def _log_exposure(model: Model) -> Array | None:
+    return _offset_of(model) if model.labels.link == "log" else None
 
 
 def _is_per_exposure(model: Model, query: Query) -> bool:
     """Tell whether an average over the rows is a rate, so that a row counts for its exposure."""
-    has_exposure = _has_log_exposure(model) or is_weighted_rate(model)
+    has_exposure = _log_exposure(model) is not None or is_weighted_rate(model)
     return has_exposure and query.average != "balanced" and query.offset != "observed" and query.weights is None
 
 
@@ -94,10 +91,8 @@ def _exposure(model: Model, query: Query) -> tuple[float | None, bool]:
     """Say what a row counts for: the log of the unit of its exposure if it has one, and whether its ``var_weights``."""
     if not _is_per_exposure(model, query):
         return None, False
-    assert model.sample
-    if model.sample.offset is None or not _has_log_exposure(model):
-        return None, is_weighted_rate(model)
-    return model.sample.offset.max(), is_weighted_rate(model)
+    logs = _log_exposure(model)
+    return None if logs is None else logs.max(), is_weighted_rate(model)
 
 
 @dataclass(frozen=True)
@@ -107,7 +102,7 @@ class _OwnRows:
     variables: Sequence[Variable]  # that keep their own values
     given: Mapping[str, Array]
     has_own_offset: bool
-    log_unit: float | None
+    log_unit: float | None  # the largest log exposure, which keeps the weights from overflowing
     is_weighted_rate: bool
 
     def add_to(self, grid: Grid, model: Model, rows: Rows) -> Grid:
@@ -144,19 +139,23 @@ def _declared_nestings(model: Model, by: Sequence[str]) -> list[Nesting]:
 
 
 def _describe(model: Model, rows: Rows, query: Query, held: Mapping[str, Array], free: list[Variable]) -> Averaging:
-    has_offset = model.sample is not None and model.sample.offset is not None
+    has_offset = _offset_of(model) is not None or query.offset not in (0, "observed")
     averaging = Averaging(
         query.average,
         at={name: rows.design.variables[name].shown(values) for name, values in held.items()},
-        offset=query.offset if has_offset or query.offset not in (0, "observed") else None,
+        offset=query.offset if has_offset else None,
     )
     if query.average != "balanced":
-        names = [variable.name for variable in free]
-        setting = query.setting if query.average == "observed" else ()
-        return replace(averaging, over_rows=names, weights=_weights_phrase(model, query), setting=setting)
+        return replace(
+            averaging,
+            over_rows=[variable.name for variable in free],
+            weights=_weights_phrase(model, query),
+            setting=query.setting if query.average == "observed" else (),
+            picking=picking_names(rows, query),
+        )
     factors = [variable.name for variable in free if variable.is_factor]
     numbers = [variable for variable in free if not variable.is_factor]
-    means = {each.name: each.shown(np.array([rows.summary(each).mean]))[0] for each in numbers}
+    means = {each.name: each.shown(balanced_values(rows, each))[0] for each in numbers}
     return replace(averaging, over_levels=factors, at_means=means, weights=query.weights_label if means else None)
 
 

@@ -18,6 +18,8 @@ from glminteract.formula.terms import Points
 from glminteract.limits import check_limit
 
 OFFSET = "\0offset"  # no column can have this name
+_WORTH_MERGING = 4  # rows in an average cell, from which merging them saves more than it costs
+_LEAST_STEP = 64  # points of the background in a chunk, however many settings there are
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,14 @@ class Chunk:
 class Grid:
     rows: Rows
     by: dict[str, Array]  # codes or numbers
-    selecting: list[str]  # the by variables that select rows, rather than being set
     layers: list[Layer]
     nestings: list[Nesting]
     averaging: Averaging
     offsets: Sequence[NumberOperand] = ()  # the parts of the offset that follow the variables
+
+    @property
+    def picking(self) -> Sequence[str]:
+        return self.averaging.picking
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -74,7 +79,7 @@ class Grid:
 
     def restricted(self, names: Collection[str]) -> "Grid":
         """Keep only what a term of these variables can tell apart."""
-        kept = {*names, *self.selecting}
+        kept = {*names, *self.picking}
         for nesting in self.nestings:
             if kept & nesting.names:
                 kept |= nesting.names
@@ -86,7 +91,7 @@ class Grid:
     def pieces_with(self, is_wanted: Array) -> Iterator[tuple["Grid", Array]]:
         """Yield grids that hold the marked rows at least cost, each with the numbers of its own rows."""
         names = list(self.by)
-        rows = slices(self.shape, [axis for axis, name in enumerate(names) if name in self.selecting])
+        rows = slices(self.shape, [axis for axis, name in enumerate(names) if name in self.picking])
         wanted = np.flatnonzero(is_wanted[rows].any(axis=1))  # the combinations of the variables that are set
         if 2 * len(wanted) > len(rows):
             yield self, np.arange(self.size)
@@ -100,7 +105,7 @@ class Grid:
         variables = [self.rows.design.variables.get(name) for name in layer.values]
         factors = [variable for variable in variables if variable and variable.is_factor]
         is_factors = layer.rows is not None and len(factors) == len(variables)
-        if not is_factors or math.prod(shape_of(factors)) * 4 > layer.size:
+        if not is_factors or math.prod(shape_of(factors)) * _WORTH_MERGING > layer.size:
             return layer
         cell, codes = distinct(list(layer.values.values()), shape_of(factors), layer.size)
         weights = np.bincount(cell, layer.weights).astype(float)
@@ -113,7 +118,7 @@ class Grid:
     @cached_property
     def _setting(self) -> dict[str, Array]:
         """Each combination of the variables that are set, as a column of places on their axes."""
-        sizes = {name: len(values) for name, values in self.by.items() if name not in self.selecting}
+        sizes = {name: len(values) for name, values in self.by.items() if name not in self.picking}
         return dict(zip(sizes, combinations(list(sizes.values()))[..., None], strict=True))
 
     @property
@@ -136,7 +141,8 @@ class Grid:
                 fixed |= {name: values[None] for name, values in layer.values.items()}
         layers = [layer for layer in self._background if layer.size != 1]
         sizes = [layer.size for layer in layers]
-        step = max(max(2 * CHUNK, least) // math.prod(len(self.by[name]) for name in self._setting), 64)
+        n_settings = math.prod(len(self.by[name]) for name in self._setting)
+        step = max(max(2 * CHUNK, least) // n_settings, _LEAST_STEP)
         for start in range(0, math.prod(sizes), step):
             stop = min(start + step, math.prod(sizes))
             picks: Sequence[Any] = [slice(start, stop)] * len(layers)
@@ -158,7 +164,7 @@ class Grid:
                         known[operand] = self.rows.operands[operand][..., None, rows]
         for nesting in self.nestings:
             weights = weights * nesting.shares[values[nesting.outer.name], values[nesting.inner.name]]
-        places = self._setting | {name: self._positions(name, values[name]) for name in self.selecting}
+        places = self._setting | {name: self._positions(name, values[name]) for name in self.picking}
         group = np.atleast_2d(joint_code([places[name] for name in self.by], self.shape))
         return Chunk(Points(values, known), weights, group, self.offsets, weights is not ones)
 

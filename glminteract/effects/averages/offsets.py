@@ -19,9 +19,10 @@ from glminteract.formula.variables import Variable
 _EXACT = 1e-6  # of an offset's range, which allows for a column that was stored in single precision
 
 
-def find_following(rows: Rows, offset: Array) -> list[NumberOperand]:
+def find_following(rows: Rows, sample: Sample | None) -> list[NumberOperand]:
     """Return the parts of an offset that are made from the model's variables."""
-    variables = rows.design.variables
+    assert sample is not None and sample.offset is not None
+    variables, offset = rows.design.variables, sample.offset
     following = []
     for operand in rows.design.offsets:
         shared = [each for each in operand.inputs if each.name in variables]

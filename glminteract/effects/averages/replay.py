@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.effects.averages.averaging import add_offset, on_response_scale
+from glminteract.effects.averages.averaging import add_offset, count_outcomes, on_response_scale
 from glminteract.effects.averages.chain_rule import Order, differentiate, orders_within
 from glminteract.effects.averages.grid import Grid
 from glminteract.inference.functions import Pullback
@@ -21,7 +21,7 @@ _MOST_DENSE = 8_000_000  # entries of the points' design; past this, sums by cel
 
 
 @dataclass(frozen=True)
-class _Points:
+class _PaddedPoints:
     """The points of each average, padded with weightless copies."""
 
     shares: Array  # averages by points, each row summing to 1
@@ -39,7 +39,7 @@ class AveragesAt:
 
     def __call__(self, parameters: Array, needed: Array | None = None) -> tuple[Array, Pullback]:
         model, count = self.model, len(parameters)
-        shape = (count, len(model.outcomes.levels or [None]), self.grid.size)
+        shape = (count, count_outcomes(model), self.grid.size)
         is_needed: Array = np.ones((count, self.grid.size), bool)
         if needed is not None:
             is_needed = np.asarray(needed.reshape(shape).any(axis=1))
@@ -80,19 +80,18 @@ class AveragesAt:
         return values.reshape(count, -1), pullback
 
     def _one_by_one(self, parameters: Array, is_needed: Array) -> tuple[Array, Pullback]:
-        values = np.zeros((len(parameters), len(self.model.outcomes.levels or [None]), self.grid.size))
+        values = np.zeros((len(parameters), count_outcomes(self.model), self.grid.size))
         jacobians = np.zeros((*values.shape, parameters.shape[1]))
         for vector, own in enumerate(parameters):
             for grid, rows in self.grid.pieces_with(is_needed[vector]):
                 result = on_response_scale(self.model, grid, self.wrt, own)
-                own_values = np.where(result.is_out_of_range, np.nan, result.values)
-                values[vector][:, rows] = own_values.reshape(-1, len(rows))
+                values[vector][:, rows] = result.defined_values.reshape(-1, len(rows))
                 jacobians[vector][:, rows] = result.jacobian.reshape(-1, len(rows), len(own))
         stacked = jacobians.reshape(len(parameters), -1, parameters.shape[1])
         return values.reshape(len(parameters), -1), lambda weights: np.einsum("br,brk->bk", weights, stacked)
 
     @cached_property
-    def _points(self) -> _Points | None:
+    def _points(self) -> _PaddedPoints | None:
         """The points' design, unless it is too large to hold."""
         n_parameters = len(self.model.parameters)
         if self.grid.n_points * n_parameters > _MOST_DENSE:
@@ -116,7 +115,7 @@ class AveragesAt:
             if offset is None:
                 offset = np.zeros(())
             offsets[order] = np.broadcast_to(offset, shape).ravel()[members]
-        return _Points(shares, designs, offsets)
+        return _PaddedPoints(shares, designs, offsets)
 
 
 def _padded_lists(marks: Array) -> tuple[Array, Array]:

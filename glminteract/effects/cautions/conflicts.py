@@ -11,7 +11,7 @@ import numpy as np
 
 from glminteract.diagnostics.dependence import Dependence, find_dependences
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE
-from glminteract.effects.query import Query, picks_rows
+from glminteract.effects.query import Query, picking_names
 from glminteract.formula.rows import Rows
 from glminteract.inference.functions import Functions
 from glminteract.models.pooled.rows import PooledFunctions
@@ -55,8 +55,7 @@ def find_conflict(rows: Rows, query: Query, terms_cancel: bool) -> Conflict | No
 
 def _moved(rows: Rows, query: Query) -> set[str]:
     """Name the variables that a query changes. One that only picks a group's own rows keeps every dependence."""
-    picking = {name for name in query.by if picks_rows(rows, query, name)}
-    return {*query.wrt} | ({*query.by, *query.at} - picking)
+    return {*query.wrt} | {*query.by, *query.at}.difference(picking_names(rows, query))
 
 
 def _apart_from(rows: Rows, dependence: Dependence, moved: set[str]) -> set[str]:

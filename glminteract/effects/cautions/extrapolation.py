@@ -6,13 +6,15 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
-from glminteract.effects.query import Query, default_values, values_of
-from glminteract.errors import spell, spell_cell
+from glminteract.effects.contrasts import spell_briefly
+from glminteract.effects.query import Query, balanced_values, values_of
+from glminteract.errors import spell_cell
 from glminteract.formula.rows import Rows
 from glminteract.formula.variables import Variable
 
+_DIGITS = 5
 _MOST_NAMED = 3
-_MOST_GROUPS = 100_000
+_MOST_GROUPS = 100_000  # combinations of factors, past which each is looked at alone
 _ROUNDING = 1e-9  # of the range, so that a value typed from a table of the ends is inside
 
 
@@ -64,12 +66,10 @@ def _as_groups(rows: Rows, query: Query) -> tuple[list[Variable], dict[str, Arra
 
 def _values_set(rows: Rows, query: Query, number: Variable) -> Array | None:
     """Return the values that a number is set to, or None if it stays as observed."""
-    if number.name in query.at:
-        return query.at[number.name]
-    if number.name in query.by:
-        return default_values(rows, number)
+    if number.name in (*query.by, *query.at):
+        return values_of(rows, query, number.name)
     if query.average == "balanced":
-        return np.array([rows.summary(number).mean])
+        return balanced_values(rows, number)
     return None
 
 
@@ -97,11 +97,8 @@ def _beyond(
         if any(code not in kept[factor.name] for factor, code in pairs):
             continue
         outside = values.min() if values.min() < low[place] - slack else values.max()
-        value, least, greatest = map(_rounded, number.shown(np.array([outside, low[place], high[place]])))
+        shown = number.shown(np.array([outside, low[place], high[place]]))
+        value, least, greatest = (spell_briefly(each, _DIGITS) for each in shown)
         cell = {factor.name: factor.shown(np.array([code]))[0] for factor, code in pairs}
         where = f"the rows with {spell_cell(cell)}" if cell else "the data"
         yield f"{number.name} = {value} is beyond {where} ({least} to {greatest})"
-
-
-def _rounded(value: object) -> str:
-    return f"{value:.5g}" if isinstance(value, float) and abs(value) < 1e5 else spell(value)

@@ -14,9 +14,8 @@ from glminteract.models.model import Model
 _FEWEST_REPLICATES = 5  # levels of B in A / B. With fewer, that is mostly a way to write the simple effects of B.
 
 
-def fixed_unit_notes(model: Model, effects: Sequence[Collection[str]], shown: Collection[str] = ()) -> list[str]:
-    """Caution against a product of `effects`, each between some variables' levels, that lies wholly between units."""
-    names = list(dict.fromkeys(name for effect in effects for name in sorted(effect)))
+def fixed_unit_notes(model: Model, names: Sequence[str], shown: Collection[str] = ()) -> list[str]:
+    """Caution against an effect of some variables that lies wholly between units, unless the table shows those."""
     variables = model.design.variables
     if model.diagnosis is None or model.is_many or not names or not set(names) <= variables.keys():
         return []

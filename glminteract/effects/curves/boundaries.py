@@ -17,6 +17,7 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import OK, STATUSES
 from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
+from glminteract.effects.curves.tracing import thinned
 from glminteract.effects.query import Query, values_of
 from glminteract.effects.tabulation import adjust_rows, with_failures
 from glminteract.formula.rows import Rows
@@ -24,7 +25,8 @@ from glminteract.formula.variables import Variable
 from glminteract.models.model import Model
 
 _POINTS = 161
-_REFINEMENTS = 3  # each cuts a bracket into eight
+_QUANTILES = np.linspace(0.025, 0.975, 39)
+_REFINEMENTS, _CUTS = 3, 8  # each refinement cuts a bracket into so many
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +55,7 @@ class Search:
     @cached_property
     def grid(self) -> Array:
         """Even steps, and quantiles, which add points where the rows are dense and splines bend."""
-        values = self.model.rows.witnesses.values[self.moderator]
-        quantiles = np.nanquantile(values[:: len(values) // 10_000 + 1], np.linspace(0.025, 0.975, 39))
+        quantiles = np.nanquantile(thinned(self.model.rows.witnesses.values[self.moderator]), _QUANTILES)
         return np.union1d(np.linspace(*self.model.rows.summary(self.moderator).bounds, _POINTS), quantiles)
 
     @cached_property
@@ -65,7 +66,7 @@ class Search:
     def _shape(self) -> list[int]:
         """The sizes of the axes before the moderator's."""
         description = self.answer.description
-        return [len(axis.levels) for axis in description.axes[: len(description.groups)]]
+        return description.shape[: len(description.groups)]
 
     @property
     def _per_group(self) -> int:
@@ -106,7 +107,7 @@ class Search:
             return curve, np.zeros(0)
         low, high, each = self.grid[place], self.grid[place + 1], np.arange(len(curve))
         for _ in range(_REFINEMENTS):
-            points = np.linspace(low, high, 9, axis=1)
+            points = np.linspace(low, high, _CUTS + 1, axis=1)
             gaps = self._strength(curve, points) - targets[side, None]
             step = np.argmax(np.diff(gaps > 0), axis=1)
             low, high = points[each, step], points[each, step + 1]

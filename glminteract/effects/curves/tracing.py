@@ -23,7 +23,9 @@ _POINTS = 101
 _FEWER_POINTS, _MANY_ROWS = 21, 20_000  # where each point is an average over many rows
 _REFITTED_POINTS = 31  # where each point's interval may take refits of the model
 _STATED_RANGE = (-3.0, 3.0)  # for a model without data
-_MOST_PAIRS = 200
+_ROWS_FOR_QUANTILES = 20_000
+_SMALL_STEPS = 20  # in a range
+_MOST_PAIRS = 200  # of curves, that are searched for crossings
 _TOUCHING = 1e-9  # curves this close, beside their heights, are one
 
 
@@ -38,6 +40,16 @@ class Crossing:
     margin: float  # a small step in x, to which the value is rounded
     within: Mapping[str, Any]
     response: str = ""  # named where the link scale runs the other way
+
+
+def thinned(values: Array) -> Array:
+    """Keep evenly spread rows, enough for rough quantiles."""
+    return values[:: len(values) // _ROWS_FOR_QUANTILES + 1]
+
+
+def small_step(values: Array) -> float:
+    """Return a step along a number that is small beside its range. Places on it are rounded by this."""
+    return float(np.ptp(values)) / _SMALL_STEPS
 
 
 def places_among(rows: Rows, name: str, values: Array) -> Array:
@@ -85,7 +97,7 @@ def _ends_by_level(query: Query, x: str, levels: Mapping[str, Array], rows: Rows
     return ends.reindex(range(math.prod(map(len, levels.values())))).to_numpy().T
 
 
-def along(model: Model, query: Query, x: str, points: int = _POINTS) -> tuple[Query, Array]:
+def _along(model: Model, query: Query, x: str, points: int = _POINTS) -> tuple[Query, Array]:
     """Return the query at many values of a number, and the range of each curve.
 
     A curve spans its own rows, unless ``at`` gave the values.
@@ -99,8 +111,7 @@ def along(model: Model, query: Query, x: str, points: int = _POINTS) -> tuple[Qu
         points = _FEWER_POINTS
     values = np.linspace(ends[0], ends[-1], points)
     if len(rows) and rows.design.precision((x,)):  # a transform bends most where the rows are, which may be a corner
-        own = rows.witnesses.values[rows.design.variables[x]]
-        own = own[:: len(own) // _MANY_ROWS + 1]
+        own = thinned(rows.witnesses.values[rows.design.variables[x]])
         quantiles = np.quantile(own, np.linspace(0, 1, points // 2)).clip(ends[0], ends[-1])
         values = np.union1d(values[::2], quantiles)
     if len(ends) <= len(values):
@@ -112,7 +123,7 @@ def trace(answers: Sequence[Answer], query: Query, x: str) -> tuple[list[Answer]
     """Ask a query along a number, on the scales of some answers, and return the range of each curve."""
     model = answers[0].model
     is_wald = not any(answer.pivot.method for answer in answers)
-    query, ranges = along(model, query, x, _POINTS if is_wald else _REFITTED_POINTS)
+    query, ranges = _along(model, query, x, _POINTS if is_wald else _REFITTED_POINTS)
     traced = []
     for answer in answers:
         (curves,) = ask(model, replace(query, scale=answer.scale), answer.description.level)
@@ -141,7 +152,7 @@ def relative(answer: Answer) -> Answer:
             places[name] = int(own[kept].min())
             kept &= own == places[name]
     count = len(answer.functions)
-    row = np.ravel_multi_index([places[axis.name] for axis in axes], [len(axis.levels) for axis in axes])
+    row = np.ravel_multi_index([places[axis.name] for axis in axes], answer.description.shape)
     baseline = sparse.csr_array((np.ones(count), np.full(count, row), np.arange(count + 1)), (count, count))
     differences = replace(answer, functions=answer.functions.combined(sparse.eye_array(count, format="csr") - baseline))
     cell = {axis.name: axis.levels[places[axis.name]] for axis in axes}
@@ -165,7 +176,7 @@ def find_crossings(answer: Answer, x: str | None = None) -> list[Crossing]:
     if math.prod(len(levels[name]) for name in groups) * math.comb(len(levels[factor]), 2) > _MOST_PAIRS:
         return []
     at = {name: values for name, values in query.at.items() if name != x}
-    means, ranges = along(model, replace(query, by=[*groups, factor, x], wrt=(), at=at), x)
+    means, ranges = _along(model, replace(query, by=[*groups, factor, x], wrt=(), at=at), x)
     try:
         (curves,) = ask(model, means)
     except GlmInteractError:  # a grid past its limit: the other sentences stand without these
@@ -179,10 +190,10 @@ def find_crossings(answer: Answer, x: str | None = None) -> list[Crossing]:
     by_group = np.where(is_covered, heights, np.nan).reshape(-1, len(levels[factor]), len(grid))
     found = []
     for cell, own in zip(itertools.product(*(levels[name] for name in groups)), by_group, strict=True):
+        within = dict(zip(groups, cell, strict=True))
         for pair, value in _meetings(levels[factor], grid, own):
             shown = variables[x].shown(np.array([value]))[0]
-            within = dict(zip(groups, cell, strict=True))
-            found.append(Crossing(factor, pair, x, shown, np.ptp(grid) / 20, within, response))
+            found.append(Crossing(factor, pair, x, shown, small_step(grid), within, response))
     return found
 
 

@@ -12,11 +12,11 @@ from glminteract.arrays import Array
 from glminteract.effects.hypotheses.balanced import balanced_hypothesis
 from glminteract.effects.hypotheses.margins import Submodels
 from glminteract.effects.hypotheses.refits import Refits
-from glminteract.effects.hypotheses.restrictions import independent_rows, restrict_to_zero, tabulate_tests
+from glminteract.effects.hypotheses.restrictions import estimable_part, restrict_to_zero, tabulate_tests
+from glminteract.effects.query import read_list
 from glminteract.errors import GlmInteractError, choose, unknown
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Term
-from glminteract.inference.functions import Functions
 from glminteract.inference.likelihood.constrained import Constrained
 from glminteract.inference.likelihood.score import ScoreTests
 from glminteract.inference.uncertainty import Joint
@@ -42,10 +42,8 @@ def find_terms(design: DesignSpec, wanted: Any) -> list[Term]:
     """Find terms by their labels, or by their variables in any order."""
     if wanted is None:
         return design.listed_terms
-    if not pd.api.types.is_list_like(wanted):
-        wanted = [wanted]
     found = []
-    for label in wanted:
+    for label in read_list(wanted):
         parts = sorted(part.strip() for part in str(label).split(":"))
         exact = [t for t in design.terms if t.label == label or sorted(each.label for each in t.operands) == parts]
         matches = exact or [term for term in design.terms if sorted(term.names) == parts]
@@ -127,13 +125,10 @@ def _by_uncertainty(model: Model, terms: Iterable[Term], type: int) -> list[Join
 def _estimable(model: Model, rows: Array) -> Array:
     """Drop the part of a hypothesis that is lost to more than the design, as to a Cox model's strata."""
     assert model.diagnosis
-    predictor = model.predictors[0]
-    span = predictor.estimability.span
+    span = model.predictors[0].estimability.span
     if span is None or span is model.diagnosis.basis.span:
         return rows
-    jacobian = np.zeros((len(rows), len(model.parameters)))
-    jacobian[:, predictor.positions] = rows
-    return np.asarray(independent_rows(model, Functions.linear(jacobian)) @ rows)
+    return estimable_part(model, rows)
 
 
 def _by_refits(model: Model, refits: Refits, term: Term, type: int) -> Joint:
@@ -160,10 +155,8 @@ def _choose_test(model: Model, test: str | None, why_wald: str) -> str:
         why_wald = model.no_likelihood
     if not why_wald and model.uncertainty.is_robust:
         why_wald = f"the covariance is {model.uncertainty.label}, which a comparison of deviances ignores"
-    if test is None and why_wald:
-        return "wald"
     if test is None:
-        return _default_test(model)
+        return "wald" if why_wald else _default_test(model)
     test = str(test).lower()
     choose("test", test, TESTS)
     if test in ("lr", "score") and model.is_many:

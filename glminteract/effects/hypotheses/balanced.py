@@ -9,14 +9,13 @@ from glminteract.arrays import Array
 from glminteract.effects.averages.averaging import average_columns
 from glminteract.effects.averages.background import make_grid
 from glminteract.effects.hypotheses.functionals import functionals
-from glminteract.effects.hypotheses.restrictions import independent_rows
-from glminteract.effects.query import Query, default_values
+from glminteract.effects.hypotheses.restrictions import estimable_part
+from glminteract.effects.query import Query, balanced_values
 from glminteract.formula.derivatives import PRECISION
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.terms import Term
-from glminteract.inference.functions import Functions
 from glminteract.models.model import Model
 
 
@@ -38,19 +37,11 @@ def balanced_hypothesis(model: Model, term: Term) -> Array:
     slopes = list(curved_numbers(design).values())
     is_plain = all(factor.is_variable for factor in term.factors)
     is_plain = is_plain and all(number.expression.is_column or number in slopes for number in term.numbers)
-    rows = np.zeros((0, len(design.columns)))
+    rows = [np.zeros((0, len(design.columns)))]
     for operands in _own_spaces(design, term):
-        if is_plain:
-            more = _of_means(model, term, operands)
-        else:
-            more = _of_columns(model.rows, design, operands)
-        rows = np.concatenate([rows, more])
-    jacobian = np.zeros((len(rows), len(model.parameters)))
-    jacobian[:, model.predictors[0].positions] = rows
-    precision = 0.0
-    if any(number in slopes for number in term.numbers):
-        precision = PRECISION
-    return independent_rows(model, Functions.linear(jacobian, precision)) @ rows
+        rows.append(_of_means(model, term, operands) if is_plain else _of_columns(model.rows, design, operands))
+    has_derivative = any(number in slopes for number in term.numbers)
+    return estimable_part(model, np.concatenate(rows), PRECISION if has_derivative else 0.0)
 
 
 def _own_spaces(design: DesignSpec, term: Term) -> list[list[Operand]]:
@@ -83,12 +74,7 @@ def _of_columns(rows: Rows, design: DesignSpec, operands: Sequence[Operand]) -> 
     def elsewhere(operand: Operand) -> Array:
         if isinstance(operand, FactorOperand):
             return np.full(len(operand.levels), 1 / len(operand.levels))
-        values = []
-        for variable in operand.inputs:
-            if variable.is_factor:
-                values.append(default_values(rows, variable))
-            else:
-                values.append(np.array([rows.summary(variable).mean]))
+        values = [balanced_values(rows, variable) for variable in operand.inputs]
         points = {name: axis.ravel() for name, axis in zip(operand.names, np.meshgrid(*values), strict=True)}
         return operand.at(points).mean(axis=1)
 

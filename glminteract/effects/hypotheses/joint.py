@@ -10,8 +10,7 @@ import pandas as pd
 from glminteract.arrays import Array, dense
 from glminteract.diagnostics.estimability import FIXED, NOT_ESTIMABLE, SEPARATED
 from glminteract.effects.answer import Answer, join
-from glminteract.effects.description import Hypothesis
-from glminteract.effects.hypotheses.restrictions import independent_rows, tabulate_tests, why_separated
+from glminteract.effects.hypotheses.restrictions import independent_rows, linear_parts, tabulate_tests, why_separated
 from glminteract.effects.hypotheses.singular import nonlinear_test
 from glminteract.effects.tabulation import families, key_columns
 from glminteract.errors import GlmInteractError
@@ -19,23 +18,23 @@ from glminteract.inference.likelihood.score import ScoreTests
 from glminteract.inference.uncertainty import Joint, Restriction
 from glminteract.limits import check_limit
 
+_COPIES = 4  # of the Jacobian, that a test holds at once
+
 
 def joint_tests(answers: Sequence[Answer], by: Any) -> tuple[pd.DataFrame, list[Joint]]:
     """Test the rows of each scale and group. Return the table, and the tests behind it."""
     tables, results = [], []
     for answer in answers:
         description = answer.description
-        hypothesis = description.hypothesis or Hypothesis()
+        hypothesis = description.tested_against
         if description.quantity == "additive" or hypothesis.threshold or hypothesis.alternative != "two-sided":
             raise GlmInteractError(
                 "A joint test is two-sided, has no threshold, and is for means, slopes and their contrasts."
             )
-        places = _default_groups(answer)
-        if by is not None:
-            places = sorted(answer.places(by, "by"))
+        places = _default_groups(answer) if by is None else sorted(answer.places(by, "by"))
         axes = [description.axes[place] for place in places]
         groups = families(description.axes, [axis.name for axis in axes])
-        size = groups.shape[1] * len(answer.model.parameters) * 4
+        size = groups.shape[1] * len(answer.model.parameters) * _COPIES
         check_limit("matrix entries", size, "This joint test", 'The "reference" contrast gives the same test.')
         own = [_test(answer, members, hypothesis.null) for members in groups]
         keys = key_columns(axes, [description.columns[place] for place in places])
@@ -71,7 +70,7 @@ def _test(answer: Answer, members: Array, null: float) -> Joint:
     functions = replace(rows, base_values=finite).combined(combinations)
     values = functions.weigh(finite)[:, None]
     if functions.is_linear:
-        values = values + functions.jacobian @ model.parameters.reshape(len(model.parameters), -1)
+        values = values + linear_parts(model, functions)
         separated = why_separated(model, functions)
     nulls = combinations.sum(axis=1) * null
     restriction = Restriction(functions, values - nulls[:, None], separated, null=nulls)

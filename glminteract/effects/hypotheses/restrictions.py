@@ -20,6 +20,7 @@ from glminteract.models.model import Model
 
 _DEPENDENT = 1e-9  # rows of unit length with a smaller singular value say the same thing
 _NULL_RANK = 1e-7  # likewise for their null components, which keep fewer digits
+_MARGIN = 10  # times the precision of a Jacobian from differences, within which a singular value is noise
 
 
 def _coordinates(model: Model, jacobian: Array) -> Array:
@@ -57,9 +58,7 @@ def independent_rows(model: Model, functions: Functions, unknown: Array | None =
     # Each row gets length 1. One that is wholly null gets the longest row's scale, and a row of zeros stays zero.
     coordinates = _coordinates(model, jacobian)
     scale = np.linalg.norm(coordinates, axis=1)
-    longest = 1.0
-    if scale.any():
-        longest = scale.max()
+    longest = scale.max() if scale.any() else 1.0
     has_no_length = ~(scale > 0)
     scale[has_no_length] = np.where(null[has_no_length].any(axis=1), longest, np.inf)
     null /= scale[:, None]
@@ -70,8 +69,15 @@ def independent_rows(model: Model, functions: Functions, unknown: Array | None =
     if not coordinates.size:
         return np.zeros((0, len(jacobian)))
     vectors, sizes, _ = np.linalg.svd(coordinates, full_matrices=False)
-    kept = sizes > max(_DEPENDENT, 10 * precision) * np.sqrt(len(jacobian))
+    kept = sizes > max(_DEPENDENT, _MARGIN * precision) * np.sqrt(len(jacobian))
     return (vectors[:, kept] / sizes[kept]).T / scale
+
+
+def estimable_part(model: Model, rows: Array, precision: float = 0.0) -> Array:
+    """Return independent functions of the design's coefficients that span the estimable part of some others."""
+    jacobian = np.zeros((len(rows), len(model.parameters)))
+    jacobian[:, model.predictors[0].positions] = rows
+    return independent_rows(model, Functions.linear(jacobian, precision)) @ rows
 
 
 def restrict_to_zero(model: Model, rows: Array, given: Restriction | None = None) -> Restriction:
@@ -80,8 +86,12 @@ def restrict_to_zero(model: Model, rows: Array, given: Restriction | None = None
     It holds for every predictor of the link scale, as for each outcome of a multinomial model.
     """
     functions = Functions.linear(model.on_link_predictors(rows))
-    departures = functions.jacobian @ model.parameters.reshape(len(model.parameters), -1)
-    return Restriction(functions, departures, why_separated(model, functions), given)
+    return Restriction(functions, linear_parts(model, functions), why_separated(model, functions), given)
+
+
+def linear_parts(model: Model, functions: Functions) -> Array:
+    """Return linear functions less their constants, in rows by responses."""
+    return functions.jacobian @ model.parameters.reshape(len(model.parameters), -1)
 
 
 def why_separated(model: Model, functions: Functions) -> str:

@@ -10,14 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, StepPatch
 
 from glminteract.arrays import Array
+from glminteract.effects.curves.tracing import small_step
 from glminteract.effects.description import Description
 from glminteract.output.plots import intervals, labels, scales
 from glminteract.output.plots.canvas import BLUE, GREY, RED, Canvas
 from glminteract.output.plots.captions import MOST_PANELS, interval_note, panels_note
 from glminteract.output.plots.look import Look
 from glminteract.output.text import phrases
+from glminteract.output.text.phrases import SIGNS
 
-_SIGNS = {1.0: "positive", -1.0: "negative", 0.0: "unclear"}
 _STRIP = 0.13  # the histogram's share of the height
 
 
@@ -33,7 +34,7 @@ def draw_bands(
 ) -> Figure:
     """Draw a panel for each curve, whose rows are the estimate and its interval's ends along the line."""
     description, moderator = look.relabel(description), look.name(moderator)
-    colours = dict(zip(_SIGNS, look.palette(list(_SIGNS.values()), (RED, BLUE, GREY)), strict=True))
+    colours = dict(zip(SIGNS, look.palette(list(SIGNS.values()), (RED, BLUE, GREY)), strict=True))
     titles = phrases.titles(description, description.axes, MOST_PANELS)
     canvas = Canvas(ax, len(titles), (4.8, 3.5) if len(titles) == 1 else (3.4, 2.8))
     for each, title, curve, table in zip(canvas.axes, titles, curves, regions, strict=False):
@@ -45,7 +46,7 @@ def draw_bands(
         _histogram(each, counts, line.on_axis(edges))
     canvas.label(moderator + line.unit, phrases.capital(phrases.axis_label(description, description.scales[0])))
     signs = set(pd.concat(regions)["sign"])
-    seen = {_SIGNS[sign]: colours[sign] for sign in _SIGNS if sign in signs}
+    seen = {SIGNS[sign]: colours[sign] for sign in SIGNS if sign in signs}
     if seen:
         canvas.legend([Patch(color=colour, alpha=0.25, linewidth=0) for colour in seen.values()], list(seen))
     notes = interval_note(description, "Band"), f"Below: the distribution of {moderator}."
@@ -65,14 +66,14 @@ def _band(ax: Axes, line: scales.Line, curve: Array, regions: pd.DataFrame, colo
     grid = line.values
     intervals.draw_nulls(ax, "y", [0])
     for start, stop, sign, status in regions[["low", "high", "sign", "status"]].itertuples(index=False):
-        if sign not in _SIGNS:
+        if sign not in SIGNS:
             note = "no test" if status == "ok" else status.replace("_", " ")
             ax.text(0.5, 0.7, note, color=RED, ha="center", fontsize="small", transform=ax.transAxes)
         x = np.array([start, *grid[(grid > start) & (grid < stop)], stop])
         numbers = np.array([np.interp(x, grid, values) for values in curve])
         colour, dashes = colours.get(sign, colours[0.0]), "-" if sign else "--"
         intervals.draw_band(ax, line.on_axis(x), numbers, colour, dashes)
-    margin = (regions["high"].max() - regions["low"].min()) / 20
+    margin = small_step(regions[["low", "high"]].to_numpy())
     for value in regions["low"].iloc[1:]:
         ax.axvline(line.on_axis(value), color=GREY, linestyle=":", linewidth=1, gid="boundary")
         style: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "top", "fontsize": "small"}

@@ -6,7 +6,7 @@ from glminteract.effects.description import Description
 from glminteract.output.text import footnotes, phrases
 
 MOST_PANELS = 30
-GAPS = {"not_estimable": "not estimable", "separated": "separated"}
+GAPS = {status: phrases.STATUSES[status] for status in ("not_estimable", "separated")}
 ARROWS = "An arrow marks an interval without an end, and a filled one an estimate beyond the axis."
 
 

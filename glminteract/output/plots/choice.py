@@ -29,7 +29,7 @@ _FEWEST_ALONG = 5  # values of a by variable, for contrasts to run along it
 def _is_curve(answer: Answer, axis: Axis) -> bool:
     """Tell whether an axis is a number that curves can run along."""
     description, rows = answer.description, answer.model.rows
-    if not axis.is_numeric or description.quantity not in ("mean", "slope"):
+    if not axis.is_numeric or not description.is_of_means:
         return False
     if description.contrasted:
         return len(axis.levels) >= _FEWEST_ALONG
@@ -40,7 +40,7 @@ def _is_curve(answer: Answer, axis: Axis) -> bool:
 def _events(answer: Answer, axis: Axis) -> Line | None:
     """Place comparisons at levels that are numbers or dates. A contrast stands at its later level."""
     description = answer.description
-    if not description.order or description.quantity not in ("mean", "slope") or axis.name in answer.outcome_axes:
+    if not description.order or not description.is_of_means or axis.name in answer.outcome_axes:
         return None
     if not axis.method:
         return Line.of_levels(axis.levels) if len(axis.levels) >= _FEWEST_ALONG else None
@@ -82,8 +82,7 @@ def _first_panels(answer: Answer, x: str) -> Query:
 
 def _at_levels(answers: Sequence[Answer], place: int) -> Chart:
     last = answers[-1]
-    is_means = last.description.quantity == "mean" and not last.description.contrasted
-    if is_means and last.scale == "link" and last.model.predictors[0].why_no_level:
+    if last.description.is_plain_means and last.scale == "link" and last.model.predictors[0].why_no_level:
         answers = [relative(last)]
     ((description, table),) = facts.tables(answers)
     return Chart(description, table, place, "levels", n_outcome_axes=len(last.outcome_axes))
@@ -123,8 +122,7 @@ def _chart(answers: Sequence[Answer], place: int, *, data: bool) -> Chart:
 def _side_by_side(answers: Sequence[Answer]) -> list[Answer]:
     """Keep the scales that have the same rows as the last."""
     answers = facts.informative(answers)
-    shapes = [[len(axis.levels) for axis in answer.description.axes] for answer in answers]
-    return [answer for answer, shape in zip(answers, shapes, strict=True) if shape == shapes[-1]]
+    return [answer for answer in answers if answer.description.shape == answers[-1].description.shape]
 
 
 def draw(answers: Sequence[Answer], ax: Any, x: str | None, look: Look, *, data: bool) -> Figure:
@@ -132,7 +130,7 @@ def draw(answers: Sequence[Answer], ax: Any, x: str | None, look: Look, *, data:
     answers = _side_by_side(answers)
     last = answers[-1]
     if last.model.n_responses > 1:
-        if not (last.description.is_comparison or last.description.hypothesis):
+        if not last.description.is_tested:
             raise GlmInteractError("Means are plotted for one response at a time. Choose it with response=.")
         ((description, table),) = facts.tables(answers)
         colours = look.palette(["up", "down"], (RED, BLUE))

@@ -12,13 +12,12 @@ from matplotlib.figure import Figure
 from glminteract.arrays import Array
 from glminteract.effects.description import Axis, Description
 from glminteract.output.plots import intervals, labels, scales
-from glminteract.output.plots.canvas import BLUE, RED, Canvas, choose_panels, grid_for
-from glminteract.output.plots.captions import ARROWS, GAPS, emptiness_note, interval_note, nulls, panels_note
+from glminteract.output.plots.canvas import RED, Canvas, choose_panels, grid_for
+from glminteract.output.plots.captions import ARROWS, emptiness_note, interval_note, nulls, panels_note
 from glminteract.output.plots.labels import Ticks
 from glminteract.output.text import phrases
 
-MOST_ROWS = 50
-_REMARKS = GAPS | {"fixed": "fixed"}
+_MOST_ROWS = 50
 
 
 def _split(description: Description) -> tuple[list[int], list[int]]:
@@ -27,11 +26,9 @@ def _split(description: Description) -> tuple[list[int], list[int]]:
     places = list(range(len(axes)))
     if description.quantity == "additive":
         return places[-1:], places[:-1]
-    rows = [place for place in places if axes[place].method]
-    if not rows:
-        rows = places[:1]
     if description.origin is not None:
         return [], places
+    rows = [place for place in places if axes[place].method] or places[:1]
     others = [place for place in places if place not in rows]
     if others and math.prod(len(axes[place].levels) for place in rows) == 1:
         return rows, others  # a lone contrast becomes the title
@@ -59,10 +56,10 @@ def _row_names(description: Description, axes: Sequence[Axis], rows: Array) -> l
 def _strongest(table: pd.DataFrame, rows: Array) -> Array:
     """Choose the same rows for every panel, so that they can be read across."""
     strength = table["statistic"].abs().fillna(-1).to_numpy()[rows].max(axis=(0, 1))
-    return np.sort(np.argsort(-strength, kind="stable")[:MOST_ROWS])
+    return np.sort(np.argsort(-strength, kind="stable")[:_MOST_ROWS])
 
 
-def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: Any = BLUE) -> Figure:
+def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: Any) -> Figure:
     outer, inner = _split(description)
     panel_axes = [description.axes[place] for place in outer]
     row_axes = [description.axes[place] for place in inner]
@@ -73,7 +70,7 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
         titles = phrases.titles(description, panel_axes)
 
     # The table's rows, by scale, panel and row of the panel.
-    rows = np.arange(len(table)).reshape(-1, *(len(axis.levels) for axis in description.axes))
+    rows = np.arange(len(table)).reshape(-1, *description.shape)
     rows = rows.transpose(0, *(place + 1 for place in [*outer, *inner]))
     rows = rows.reshape(len(description.scales), len(titles), -1)
     kept = _strongest(table, rows)
@@ -87,7 +84,7 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
     has_arrows = False
     for place, (each, (scale, panel)) in enumerate(zip(canvas.axes, cells, strict=True)):
         lines = nulls(description)
-        if is_additive and not description.hypothesis and titles[panel] == phrases.MEASURES["synergy_index"]:
+        if is_additive and not description.hypothesis and panel_axes[0].levels[panel] == "synergy_index":
             lines = [1.0]
         shown = table.iloc[rows[scale, panel, kept]]
         has_arrows |= draw_rows(each, shown, ticks.put(each.yaxis), None, colour, is_log=description.is_ratio)
@@ -112,8 +109,8 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
         notes.append(interval_note(description, "Bars"))
     if has_arrows:
         notes.append(ARROWS)
-    if rows.shape[2] > MOST_ROWS:
-        notes.append(f"The {MOST_ROWS} strongest of {rows.shape[2]:,} rows.")
+    if rows.shape[2] > _MOST_ROWS:
+        notes.append(f"The {_MOST_ROWS} strongest of {rows.shape[2]:,} rows.")
     return canvas.finish(*notes, panels_note(len(titles)))
 
 
@@ -128,9 +125,9 @@ def draw_rows(ax: Axes, rows: pd.DataFrame, y: Array, null: float | None, colour
     if null is not None:
         intervals.draw_nulls(ax, "x", [null])
     for height, status, estimate, low in zip(y, rows["status"], *numbers[:2], strict=True):
-        if status in _REMARKS:
+        if status in phrases.STATUSES:
             is_drawn = not (np.isnan(estimate) and np.isnan(low))
-            _remark(ax, height, _REMARKS[status], is_drawn=is_drawn)
+            _remark(ax, height, phrases.STATUSES[status], is_drawn=is_drawn)
     scales.include(ax, "y", [y.min() - 0.6, y.max() + 0.6])
     ax.set_ymargin(0)
     ax.yaxis.set_inverted(True)

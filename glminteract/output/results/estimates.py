@@ -23,25 +23,24 @@ def sheet_of_estimates(description: Description, table: pd.DataFrame, cautions: 
         hide.append("df")
     if len(description.scales) == 1:
         hide.append("scale")
-    if not (description.is_comparison or description.hypothesis):
-        hide += _TESTS  # nobody asks whether a mean is zero
+    if not description.is_tested:
+        hide += _TESTS
     if description.is_many:
         hide += _details(table)
     elif "p_adjusted" in table and table["p_adjusted"].equals(table["p_value"]):
         hide.append("p_adjusted")
     frame, reasons = with_reasons_as_notes(table, hide)
 
-    headings = {"estimate": phrases.heading(description), "mean": "Mean" if description.is_many else "mean"}
-    for place, (axis, column) in enumerate(zip(description.axes, description.columns, strict=True)):
-        is_ours = description.quantity not in ("mean", "slope") and place == len(description.axes) - 1
-        if not is_ours:
-            headings[column] = phrases.axis_name(axis)
+    headings = {"estimate": phrases.heading(description)}
+    if description.is_many:
+        headings["mean"] = "Mean"
+    variables = description.axes if description.is_of_means else description.axes[:-1]
+    headings |= {column: phrases.axis_name(axis) for axis, column in zip(variables, description.columns, strict=False)}
     spellings = {"scale": {scale: description.measured(scale) for scale in description.scales}}
     if description.quantity == "additive":
         spellings["measure"] = phrases.MEASURES
-    notes = [*reasons, *footnotes.footnotes(description), *cautions]
-    if table["conf_low"].isna().all() and table["p_value"].isna().all():  # the df would be of nothing in the table
-        notes[notes.index(footnotes.inference_note(description))] = footnotes.covariance_note(description.method)
+    has_inference = bool(table["conf_low"].notna().any() or table["p_value"].notna().any())
+    notes = [*reasons, *footnotes.footnotes(description, has_inference=has_inference), *cautions]
     is_ranked = description.is_many and "p_value" in frame
     return Sheet(footnotes.title(description), frame, notes, headings, description.coverage, is_ranked, spellings)
 

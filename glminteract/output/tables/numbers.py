@@ -9,8 +9,9 @@ from glminteract.arrays import Array
 
 # Past these, a number is shorter with an exponent.
 MOST_DECIMALS = 7
-LARGEST_PLAIN = 1e9
+SMALLEST_PLAIN, LARGEST_PLAIN = 1e-4, 1e9
 _ROUNDING = 1e-9  # values closer than this share of their size differ by arithmetic alone
+_EXACT = 1e-14  # one decimal number, rounded twice, agrees with itself to this
 
 
 def magnitude(value: float) -> int:
@@ -36,7 +37,7 @@ def plain_format(values: Any) -> str:
     if decimals > MOST_DECIMALS + 1:
         return ".3e"
     shown = np.round(found, decimals)
-    while decimals and np.allclose(np.round(shown, decimals - 1), shown, rtol=1e-14, atol=0):
+    while decimals and np.allclose(np.round(shown, decimals - 1), shown, rtol=_EXACT, atol=0):
         decimals -= 1
     return f".{decimals}f"
 
@@ -58,9 +59,8 @@ def paper_decimals(estimates: Any, lows: Any, highs: Any) -> int:
         return max(2 - magnitude(np.median(found)), 0) if len(found) else 0
     decimals = max(1 - magnitude(np.median(margins)), -magnitude(margins.min()), 0)
     if len(found):
-        typical = (
-            np.median(found) if np.less(lows, 0).any() else found.min()
-        )  # a small ratio matters as much as a large
+        # Rows that stay above zero may be ratios, of which a small one matters as much as a large.
+        typical = np.median(found) if np.less(lows, 0).any() else found.min()
         decimals = max(decimals, min(2 - magnitude(typical), 2))
     return decimals
 
@@ -70,7 +70,7 @@ def paper_number(value: float, decimals: int) -> str:
         return "∞" if value > 0 else "-∞"
     if value == 0:
         return "0"
-    if abs(value) >= LARGEST_PLAIN or (decimals > MOST_DECIMALS and abs(value) < 1e-4):
+    if abs(value) >= LARGEST_PLAIN or (decimals > MOST_DECIMALS and abs(value) < SMALLEST_PLAIN):
         return f"{value:.2e}"
     return f"{value:z.{decimals}f}"
 

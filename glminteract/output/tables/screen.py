@@ -7,11 +7,19 @@ import numpy as np
 import pandas as pd
 
 from glminteract.errors import spell
-from glminteract.output.tables.numbers import LARGEST_PLAIN, MOST_DECIMALS, magnitude, plain_format, sizes
+from glminteract.output.tables.numbers import (
+    LARGEST_PLAIN,
+    MOST_DECIMALS,
+    SMALLEST_PLAIN,
+    magnitude,
+    plain_format,
+    sizes,
+)
 
 P_VALUES = ("p_value", "p_adjusted", "p_interaction")
 _ESTIMATES = ("estimate", "std_error", "conf_low", "conf_high")
 _NOISY = 1e15  # the last digits of a larger number mean nothing
+_LEAST_P = 1e-300  # below this, a p-value is about to underflow
 _ENDS = ("low", "high")
 
 
@@ -44,9 +52,9 @@ def column_format(name: str, frame: pd.DataFrame) -> str:
 
 
 def _p_value(value: float) -> str:
-    if value < 1e-300:
-        return "<1e-300"
-    if value < 1e-4:
+    if value < _LEAST_P:
+        return f"<{_LEAST_P}"
+    if value < SMALLEST_PLAIN:
         return f"{value:.1e}"
     return f"{value:.4f}"
 

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from glminteract.effects.description import Axis, Description, Method
+from glminteract.effects.description import Averaging, Axis, Description, Method
 from glminteract.errors import listing
 from glminteract.output.text import phrases
 from glminteract.output.text.phrases import axis_name, capital, plural
 
-ADJUSTMENTS = {
+_ADJUSTMENTS = {
     "holm": "Holm", "bonferroni": "Bonferroni", "sidak": "Sidak", "bh": "Benjamini-Hochberg",
     "by": "Benjamini-Yekutieli", "tukey": "Tukey", "scheffe": "Scheffé", "mvt": "multivariate t",
 }  # fmt: skip
@@ -54,14 +54,15 @@ def _contents(description: Description) -> str:
     return contents
 
 
-def footnotes(description: Description) -> list[str]:
+def footnotes(description: Description, *, has_inference: bool = True) -> list[str]:
+    """List a table's notes. One that has no interval or test names only its covariance."""
     return [
         scale_note(description),
         *direction_notes(description),
         *tangent_notes(description),
         *_values_notes(description),
         *averaging_notes(description),
-        inference_note(description),
+        inference_note(description) if has_inference else covariance_note(description.method),
         *_adjustment_notes(description),
         *_test_notes(description),
         *description.notes,
@@ -96,11 +97,12 @@ def _scale(description: Description) -> str:
     return named + per
 
 
-def _direction(axis: Axis, minus: str) -> str:
+def _direction(axis: Axis, *, is_ratio: bool) -> str:
+    minus = "over" if is_ratio else "minus"
     if axis.method == "reference":
         return f"each level {minus} level {phrases.level(axis.pairs[0][1])}"
     if axis.method == "effect":
-        return "each level over the geometric mean of all" if minus == "over" else "each level minus the mean of all"
+        return "each level over the geometric mean of all" if is_ratio else "each level minus the mean of all"
     if axis.method == "polynomial":
         if axis.scores:
             return f"trends rising with the scores {listing(map(phrases.level, axis.scores))}"
@@ -113,17 +115,18 @@ def _direction(axis: Axis, minus: str) -> str:
     ]
     if sums:
         return f"by the weights given, and {listing(sums, most=6)}, not 0"
-    return "by the weights given, which apply to the logarithms" if minus == "over" else "by the weights given"
+    return "by the weights given, which apply to the logarithms" if is_ratio else "by the weights given"
 
 
 def direction_notes(description: Description) -> list[str]:
     contrasted = description.contrasted
-    minus, up = ("minus", "positive") if description.base is None else ("over", "above 1")
+    is_ratio = description.base is not None
+    minus, up = ("over", "above 1") if is_ratio else ("minus", "positive")
     if not contrasted or description.quantity == "additive":
         return [f"Direction: {up} means rising with {name}." for name in description.wrt[-1:]]
     ways: dict[str, list[str]] = {}
     for axis in contrasted:
-        ways.setdefault(_direction(axis, minus), []).append(axis_name(axis))
+        ways.setdefault(_direction(axis, is_ratio=is_ratio), []).append(axis_name(axis))
     note = f"Direction: {'; '.join(f'for {listing(names)}, {way}' for way, names in ways.items())}."
     if len(contrasted) == 2 and all(axis.pairs for axis in contrasted):
         first, second = contrasted
@@ -144,37 +147,14 @@ def averaging_notes(description: Description) -> list[str]:
     averaging = description.averaging
     if averaging is None:
         return []
-    cancelled = set(description.cancelled or ())
-    if description.cancelled is not None:  # a straight line has one slope
-        cancelled |= set(description.wrt) - set(description.bent)
-    over_levels = [name for name in averaging.over_levels if name not in cancelled]
-    over_rows = [name for name in averaging.over_rows if name not in cancelled]
-    means = [f"{name} ({phrases.level(mean)})" for name, mean in averaging.at_means.items() if name not in cancelled]
-    rows = _ROWS.get(averaging.kind, "")
-    if averaging.kind == "observed" and averaging.setting:
-        rows += f", with {listing(averaging.setting)} set"
-    parts = []
-    if over_levels:
-        parts.append(f"the levels of {listing(over_levels)} count equally")
-    if over_rows:
-        parts.append(f"{rows} ({listing(over_rows)} as observed)")
-    elif averaging.kind != "balanced" and description.cancelled is None:
-        parts.append(rows)
-    if means:
-        parts.append(f"at the mean of {listing(means)}")
-    for name, values in averaging.at.items():
-        word = "over" if len(values) > 1 else "at"
-        parts.append(f"{word} {name} = {listing(map(phrases.level, values), most=6)}")
-    if averaging.weights and (parts or description.cancelled is None):
-        parts.append(averaging.weights)
-
     sentences = []
-    if parts:
-        sentences.append(f"Average: {averaging.kind}; {'; '.join(parts)}.")
+    clauses = _average_clauses(description, averaging)
+    if clauses:
+        sentences.append(f"Average: {averaging.kind}; {'; '.join(clauses)}.")
     others = (*averaging.over_levels, *averaging.over_rows, *averaging.at_means)
     held = [name for name in others if name in description.adjusted_for and name not in description.wrt]
     if held:
-        sentences.append(f"Adjusted for {listing(dict.fromkeys(held))}.")
+        sentences.append(f"Adjusted for {listing(held)}.")
     if description.is_unadjusted:
         sentences.append(
             f"Not adjusted: each group has its own mix of {listing(averaging.over_rows)}. "
@@ -182,14 +162,42 @@ def averaging_notes(description: Description) -> list[str]:
         )
     if averaging.offset == "observed":
         sentences.append("Offset: as observed.")
-    elif averaging.offset == 0 and description.cancelled is None:
-        sentences.append("Offset: 0, so results are per unit of exposure.")
-    elif averaging.offset and description.cancelled is None:
+    elif averaging.offset is not None and description.cancelled is None:
         sentences.append(_offset_note(float(averaging.offset), is_log=description.is_rate))
     return [" ".join(sentences)] if sentences else []
 
 
+def _average_clauses(description: Description, averaging: Averaging) -> list[str]:
+    """Say where each variable that matters stands in the average."""
+    all_matter, cancelled = description.cancelled is None, set(description.cancelled or ())
+    if not all_matter:  # a straight line has one slope
+        cancelled |= set(description.wrt) - set(description.bent)
+    over_levels = [name for name in averaging.over_levels if name not in cancelled]
+    over_rows = [name for name in averaging.over_rows if name not in cancelled]
+    means = [f"{name} ({phrases.level(mean)})" for name, mean in averaging.at_means.items() if name not in cancelled]
+    rows = _ROWS.get(averaging.kind, "")
+    if averaging.setting:
+        rows += f", with {listing(averaging.setting)} set"
+    clauses = []
+    if over_levels:
+        clauses.append(f"the levels of {listing(over_levels)} count equally")
+    if over_rows:
+        clauses.append(f"{rows} ({listing(over_rows)} as observed)")
+    elif rows and all_matter:
+        clauses.append(rows)
+    if means:
+        clauses.append(f"at the mean of {listing(means)}")
+    for name, values in averaging.at.items():
+        word = "over" if len(values) > 1 else "at"
+        clauses.append(f"{word} {name} = {listing(map(phrases.level, values), most=6)}")
+    if averaging.weights and (clauses or all_matter):
+        clauses.append(averaging.weights)
+    return clauses
+
+
 def _offset_note(offset: float, *, is_log: bool) -> str:
+    if offset == 0:
+        return "Offset: 0, so results are per unit of exposure."
     if is_log:
         return f"Offset: {phrases.level(offset)}, so results are per {np.exp(offset):,.7g} units of exposure."
     return f"Offset: {phrases.level(offset)}."
@@ -220,14 +228,31 @@ def inference_note(description: Description) -> str:
     """Name the method of the intervals and tests."""
     method, level = description.method, percent(description)
     covariance = covariance_note(method)
-    if method.source:
-        return f"Inference: {level} intervals ({_reference(method)}) from {method.source}. {covariance}"
+    if any(method.sources.values()):
+        return f"Inference: {level} intervals ({_reference(method)}) from {_sources(method)}. {covariance}"
     made = ""
     if description.base is not None:
         made = " on the log scale" if len(description.scales) == 1 else ", on the log scale for ratios"
     elif description.working_scale:
         made = f" on the {description.working_scale} scale"
     return f"Inference: {level} Wald intervals ({_reference(method)}){made}. {covariance}"
+
+
+def _sources(method: Method) -> str:
+    """Say what the intervals come from, and where, if that differs within the table."""
+    users: dict[str, list[str]] = {}
+    for name, source in method.sources.items():
+        users.setdefault(source or "Wald's method", []).append(name)
+    first, *others = users
+    if not others:
+        return first
+    if not method.is_by_scale:
+        return ". ".join([first, *(f"For {listing(users[each], most=8)}, they are from {each}" for each in others)])
+    remark = "".join(first.partition(", with ")[1:])
+    if not all(source.endswith(remark) for source in others):  # a remark that ends every method is made once
+        remark = ""
+    places = [f"{source.removesuffix(remark)} on the {listing(scales)} scale" for source, scales in users.items()]
+    return ", and from ".join(places) + remark
 
 
 def percent(description: Description) -> str:
@@ -242,9 +267,7 @@ def interval_kind(description: Description) -> str:
 
 def _adjustment_notes(description: Description) -> list[str]:
     if not description.is_adjusted:
-        n_rows = math.prod(len(axis.levels) for axis in description.axes)
-        is_tested = description.is_comparison or description.hypothesis
-        if is_tested and (n_rows > 1 or description.is_many):
+        if description.is_tested and (math.prod(description.shape) > 1 or description.is_many):
             return ["Adjustment for multiple comparisons: none."]
         return []
     groups = list(description.groups)
@@ -256,7 +279,7 @@ def _adjustment_notes(description: Description) -> list[str]:
         family = f"within each {listing(groups)}"
     else:
         family = "over all estimable rows"
-    method = ADJUSTMENTS[description.adjust or ""]
+    method = _ADJUSTMENTS[description.adjust or ""]
     return [f"Adjustment: {method}, {family}; the intervals are {interval_kind(description)}."]
 
 

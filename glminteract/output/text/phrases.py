@@ -12,6 +12,10 @@ from glminteract.errors import listing, spell
 from glminteract.output.tables.numbers import magnitude, paper_p
 
 MEASURES = {"reri": "RERI", "attributable_proportion": "Attributable proportion", "synergy_index": "Synergy index"}
+SIGNS = {1.0: "positive", -1.0: "negative", 0.0: "unclear"}  # of a region
+STATUSES = {"not_estimable": "not estimable", "separated": "separated", "fixed": "fixed"}
+_MOST_DIGITS = 12
+_PLAIN = (1e-5, 1e15)  # sizes that a sentence writes without an exponent
 _DAY = pd.Timedelta(days=1)
 
 
@@ -23,8 +27,8 @@ def number(value: Any, margin: float = math.nan) -> str:
         return f"{value:zg}".replace("inf", "infinity")
     digits = 3
     if 0 < margin < math.inf:
-        digits = min(max(magnitude(value) - magnitude(margin) + 2, 2), 12)
-    if not 1e-5 <= abs(value) < 1e15:
+        digits = min(max(magnitude(value) - magnitude(margin) + 2, 2), _MOST_DIGITS)
+    if not _PLAIN[0] <= abs(value) < _PLAIN[1]:
         return f"{value:.{digits - 1}e}"
     return f"{value:.{max(digits - 1 - magnitude(value), 0)}f}"
 
@@ -139,6 +143,14 @@ def ratio(description: Description, order: int) -> str:
     return name
 
 
+def _own_ratio(description: Description) -> str:
+    """Name the ratio that a table's rows are. A coefficient is itself a difference."""
+    order = description.order
+    if description.quantity == "coefficient":
+        order += 1
+    return ratio(description, order)
+
+
 def difference(order: int) -> str:
     return {1: "difference", 2: "difference of differences"}.get(order, f"{order}-way difference")
 
@@ -185,7 +197,7 @@ def axis_label(description: Description, scale: str) -> str:
         summed = subject(description.as_logarithms, scale, description.wrt)
         return f"{weighted_sum(description, scale)} of the {summed}"
     if description.is_ratio:
-        name = ratio(description, description.order + (description.quantity == "coefficient"))
+        name = _own_ratio(description)
         return f"{name} of {description.outcome_on(scale)}{per(description, description.wrt)}"
     name = subject(description, scale, description.wrt)
     if description.quantity == "coefficient":
@@ -202,8 +214,8 @@ def heading(description: Description) -> str:
     if description.quantity in ("additive", "transform") or description.has_sums:
         return "Estimate"
     if description.is_ratio:
-        return capital(ratio(description, description.order + (description.quantity == "coefficient")))
-    if any(axis.method == "polynomial" for axis in description.axes):
+        return capital(_own_ratio(description))
+    if description.has_trends:
         return "Contrast"
     if description.contrasted:
         name = difference(description.n_differences)

@@ -48,7 +48,7 @@ class Row:
         axes = self.description.axes
         if not axes:
             return []
-        places = np.unravel_index(self.position, [len(axis.levels) for axis in axes])
+        places = np.unravel_index(self.position, self.description.shape)
         return [(axis, int(place)) for axis, place in zip(axes, places, strict=True)]
 
     @property
@@ -65,13 +65,14 @@ class Row:
     def conditions(self) -> dict[str, str]:
         """The values of the variables that the row is for."""
         description, found = self.description, {}
-        places = self.places if description.quantity in ("mean", "slope") else self.places[:-1]
+        places = self.places if description.is_of_means else self.places[:-1]
         for axis, place in places:
             if axis.method or axis.name in self.outcome_axes:
                 continue
-            found[axis.name] = phrases.level(axis.levels[place])
             if axis.meanings:
                 found[axis.name] = phrases.names(description, axis)[place]
+            else:
+                found[axis.name] = phrases.level(axis.levels[place])
         averaging = description.averaging
         is_curved = self.scale != "link" and not description.model.has_one_scale
         if averaging:
@@ -146,7 +147,7 @@ class Row:
     def comparison(self) -> tuple[str, str] | None:
         """Split the row into what is higher or lower, and between what; None if it has no such reading."""
         description, wrt = self.description, self.description.wrt
-        if description.quantity not in ("mean", "slope") or description.has_sums:
+        if not description.is_of_means or description.has_sums:
             return None
         if not self._contrasts:
             if not wrt:
@@ -170,10 +171,10 @@ class Row:
     def _interval(self, *, worded: bool) -> str:
         low, high = self.values["conf_low"], self.values["conf_high"]
         name = f"{footnotes.percent(self.description)} CI"
-        hypothesis = self.description.hypothesis
-        if hypothesis and hypothesis.alternative == "greater":
+        alternative = self.description.tested_against.alternative
+        if alternative == "greater":
             return f"one-sided {name} from {self._end(low, worded=worded)} upward"
-        if hypothesis and hypothesis.alternative == "less":
+        if alternative == "less":
             return f"one-sided {name} from {self._end(high, worded=worded)} downward"
         if worded and (low > 0 or high < 0):  # both ends lie the way that the sentence has said
             low, high = sorted([abs(low), abs(high)])

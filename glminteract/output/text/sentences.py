@@ -11,7 +11,7 @@ from glminteract.effects.description import Description
 from glminteract.output.tables.sheets import Prose
 from glminteract.output.text import facts, footnotes, phrases
 from glminteract.output.text.crossings import crossing_sentences
-from glminteract.output.text.summaries import Scale
+from glminteract.output.text.summaries import Telling
 
 OPEN = "A large p-value leaves the question open: it does not show that there is no {}."
 _INTERVALS = {
@@ -32,14 +32,13 @@ def reads_as_ratio(answer: Answer) -> bool:
     # Fold changes of many responses are read in logs, and so is a margin that the user gave in logs.
     if description.is_many or description.hypothesis or description.has_sums:
         return False
-    is_trend = any(axis.method == "polynomial" for axis in description.axes)
-    return description.quantity in ("mean", "slope") and description.order > 0 and not is_trend
+    return description.is_of_means and description.order > 0 and not description.has_trends
 
 
 def _spoken(answers: Sequence[Answer]) -> list[Answer]:
     """Choose the scales to speak of. Nobody says a mean on the link scale, where it has its own."""
     description = answers[0].description
-    if not (description.is_comparison or description.hypothesis or description.contrasted):
+    if not (description.is_tested or description.contrasted):
         return [answers[-1]]
     return [answer.exp(None) if reads_as_ratio(answer) else answer for answer in facts.informative(answers)]
 
@@ -59,7 +58,7 @@ def _scale_warning(description: Description) -> str:
     return f"{warning}, and run the other way." if model.is_falling else f"{warning}."
 
 
-def _disagreement(link: Scale, response: Scale) -> list[str]:
+def _disagreement(link: Telling, response: Telling) -> list[str]:
     """Point out the rows whose sign, or whose verdict, depends on the scale."""
     description = link.description
     if not description.is_interaction or description.hypothesis or description.columns != response.description.columns:
@@ -89,7 +88,7 @@ def _disagreement(link: Scale, response: Scale) -> list[str]:
     ]
 
 
-def _which(scale: Scale, rows: Array) -> str:
+def _which(scale: Telling, rows: Array) -> str:
     if len(scale.table) == 1:
         return "the interaction"
     keys = [scale.table[column].iloc[rows[0]] for column in scale.description.columns]
@@ -97,7 +96,7 @@ def _which(scale: Scale, rows: Array) -> str:
     return f"{first} and {len(rows) - 1:,} more" if len(rows) > 1 else first
 
 
-def _misreadings(scales: Sequence[Scale]) -> list[str]:
+def _misreadings(scales: Sequence[Telling]) -> list[str]:
     description, remarks = scales[0].description, []
     if description.quantity == "coefficient":
         remarks.append("A coefficient depends on the coding: it holds where the columns that multiply it are zero.")
@@ -106,7 +105,7 @@ def _misreadings(scales: Sequence[Scale]) -> list[str]:
     if any(scale.is_open.any() for scale in scales):
         remarks.append(OPEN.format(_doubted(description)))
     groups = [axis for axis in description.axes if not axis.method and axis.name not in scales[0].answer.outcome_axes]
-    has_groups = description.quantity in ("mean", "slope") and any(len(axis.levels) > 1 for axis in groups)
+    has_groups = description.is_of_means and any(len(axis.levels) > 1 for axis in groups)
     if has_groups and any(scale.is_open.any() and scale.is_clear.any() for scale in scales):
         remarks.append(_MIXED)
     return remarks
@@ -139,7 +138,7 @@ def context(description: Description) -> list[str]:
 def explain(answers: Sequence[Answer], response: int | None, cautions: Sequence[str]) -> Prose:
     """Put answers into words: paragraphs for each scale, then what a reader could miss."""
     spoken = _spoken(answers)
-    scales = [Scale(answer, response) for answer in spoken]
+    scales = [Telling(answer, response) for answer in spoken]
     paragraphs = [paragraph for scale in scales for paragraph in scale.paragraphs()]
     remarks = [_scale_warning(scales[0].description)]
     if len(scales) == 2:

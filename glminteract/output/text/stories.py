@@ -24,7 +24,7 @@ def with_shared_decimals(rows: Sequence[Row]) -> list[Row]:
 def has_story(answer: Answer) -> bool:
     """Tell whether the rows are contrasts of effects."""
     description = answer.description
-    is_plain = description.quantity in ("mean", "slope") and not description.has_sums
+    is_plain = description.is_of_means and not description.has_sums
     return is_plain and description.is_interaction and answer.before is not None
 
 
@@ -46,7 +46,7 @@ def _effects(answer: Answer, rows: Sequence[Row], response: int) -> list[Row]:
     if len(members) > _MOST_EFFECTS:
         return []
     names = [each.name for each in axes]
-    groups = slices([len(each.levels) for each in axes], [names.index(source.name) for source in axis.sources])
+    groups = slices(before.description.shape, [names.index(source.name) for source in axis.sources])
     positions = groups[rows[0].position // len(axis.levels), members]
     unadjusted = replace(description, axes=axes, adjust=None, hypothesis=None)
     flat = replace(unadjusted, axes=[Axis("row", members)], groups=())

@@ -12,18 +12,17 @@ from glminteract.effects.answer import Answer
 from glminteract.effects.description import Description
 from glminteract.output.tables.sheets import by_strength
 from glminteract.output.text import facts, footnotes, stories
-from glminteract.output.text.phrases import count
+from glminteract.output.text.phrases import STATUSES, count
 from glminteract.output.text.rows import Row
 
 MOST_SENTENCES = 6  # rows of a scale; a longer table is summarised
 _STRONGEST = 3
-_UNDETERMINED = {"not_estimable": "not estimable", "separated": "separated", "fixed": "fixed"}
 
 Paragraphs = list[list[str]]
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class Telling:
     """The rows of one scale. With many responses, those of one combination of the axes are adjacent."""
 
     answer: Answer
@@ -80,8 +79,8 @@ class Scale:
     def paragraphs(self) -> Paragraphs:
         if len(self.table) <= MOST_SENTENCES:
             return self._told(list(range(len(self.table))))
-        is_tested = self.description.is_comparison or self.description.hypothesis
-        summary = self._tested() if is_tested and not np.isnan(self.p).all() else self._extremes()
+        has_tests = self.description.is_tested and not np.isnan(self.p).all()
+        summary = self._tested() if has_tests else self._extremes()
         return [*summary, self._undetermined()]
 
     def _extremes(self) -> Paragraphs:
@@ -110,15 +109,14 @@ class Scale:
         row, signs = Row(self.description, position), self.sign[rows][self.is_clear[rows]]
         tested = count((~np.isnan(self.p[rows])).sum(), "tested response")
         claim = f"{row.where}the {row.noun} {footnotes.claim(self.description)} ({rule})"
-        hypothesis = self.description.hypothesis
-        if not len(signs) or (hypothesis and hypothesis.alternative != "two-sided"):
+        if not len(signs) or self.description.tested_against.alternative != "two-sided":
             return _how_many(len(signs), tested, claim) + "."
         sides = f"above {self.description.null:g} for {(signs > 0).sum():,} and below for {(signs < 0).sum():,}"
         return f"{_how_many(len(signs), tested, claim)}: it is {sides}."
 
     def _undetermined(self) -> list[str]:
         sentences = []
-        for status, words in _UNDETERMINED.items():
+        for status, words in STATUSES.items():
             indices = np.flatnonzero(self.table["status"] == status).tolist()
             if indices:
                 verb = "is" if len(indices) == 1 else "are"

@@ -87,7 +87,7 @@ class Chart:
         return self._arranged(self.table[column].to_numpy(), len(self.axis.levels))
 
     def _arranged(self, values: Array, n_positions: int) -> Array:
-        shape = [len(axis.levels) for axis in self.description.axes]
+        shape = self.description.shape
         shape[self.x] = n_positions
         cube = values.reshape(-1, *shape).transpose(0, *(place + 1 for place in [*self._other_places, self.x]))
         return cube.reshape(len(cube), self.n_series, -1, n_positions)

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 
 from glminteract.arrays import Array
 from glminteract.effects.curves.observed import Observed
+from glminteract.effects.curves.tracing import thinned
 from glminteract.output.plots.canvas import MARKERS
 from glminteract.output.plots.profiles.chart import Chart
 
 _MOST_POINTS = 500  # in an average panel; more would bury the estimates
 _FEWEST_BINS, _MOST_BINS, _ROWS_IN_A_BIN = 3, 12, 15
-_ROWS_FOR_QUANTILES = 20_000
 _JITTER = 0.06  # of the distance between levels
 
 
@@ -26,8 +26,7 @@ def _is_summarised(chart: Chart) -> bool:
 def _bins(x: Array) -> Array:
     """Cut a number into bins with equally many rows."""
     count = int(np.clip(len(x) // _ROWS_IN_A_BIN, _FEWEST_BINS, _MOST_BINS))
-    some = x[:: len(x) // _ROWS_FOR_QUANTILES + 1]
-    edges = np.unique(np.quantile(some, np.arange(count) / count))
+    edges = np.unique(np.quantile(thinned(x), np.arange(count) / count))
     return np.searchsorted(edges[1:], x, side="right")
 
 

@@ -144,9 +144,8 @@ def _points(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, statu
         step = np.diff(np.unique(x)).min()
     x = x + step * chart.dodge(series)
     if chart.kind == "levels" and chart.n_series > 1:  # a line is there to show that profiles are not parallel
-        ax.plot(
-            x, intervals.off_scale(numbers[0], is_log=chart.description.is_ratio), color=colour, linewidth=1, alpha=0.7
-        )
+        heights = intervals.off_scale(numbers[0], is_log=chart.description.is_ratio)
+        ax.plot(x, heights, color=colour, linewidth=1, alpha=0.7)
     style: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "center", "fontsize": "x-small", "color": colour}
     for place in np.flatnonzero(np.isin(status, list(GAPS)))[:_MOST_REMARKS]:
         ax.text(x[place] - 0.02 * step, 0.5, GAPS[status[place]], transform=ax.get_xaxis_transform(), **style)

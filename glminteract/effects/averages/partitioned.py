@@ -24,7 +24,7 @@ Weighed = tuple[Array, list[Averages]]  # the weight behind each row of a grid, 
 
 
 @dataclass(frozen=True)
-class PooledGrid(Grid):
+class PartitionedGrid(Grid):
     """A grid without its layer of rows, which each partition adds."""
 
     add_rows: AddRows = field(kw_only=True)
@@ -33,44 +33,46 @@ class PooledGrid(Grid):
 def with_own_rows(model: Model, grid: Grid, add_rows: AddRows) -> Grid:
     if grid.rows.witnesses is grid.rows:
         return add_rows(grid, model, grid.rows)
-    return PooledGrid(**vars(grid), add_rows=add_rows)
+    return PartitionedGrid(**vars(grid), add_rows=add_rows)
 
 
 def average(model: Model, grid: Grid, on_scale: Callable[..., Averages], wrt: Order) -> Averages:
-    if isinstance(grid, PooledGrid):
-        return _pool(model, grid, [partial(on_scale, wrt=wrt)])[0]
+    if isinstance(grid, PartitionedGrid):
+        return _over_partitions(model, grid, [partial(on_scale, wrt=wrt)])[0]
     return on_scale(model, grid, wrt)
 
 
 def replay_of(model: Model, grid: Grid, wrt: Order) -> Replay:
-    if isinstance(grid, PooledGrid):
+    if isinstance(grid, PartitionedGrid):
         return partial(_replay, model, grid, wrt)
     return AveragesAt(model, grid, wrt)
 
 
 def _replay(
-    model: Model, grid: PooledGrid, wrt: Order, parameters: Array, needed: Array | None = None
+    model: Model, grid: PartitionedGrid, wrt: Order, parameters: Array, needed: Array | None = None
 ) -> tuple[Array, Pullback]:
-    results = _pool(model, grid, [partial(on_response_scale, wrt=wrt, parameters=each) for each in parameters])
-    values = np.array([np.where(result.is_out_of_range, np.nan, result.values) for result in results])
+    results = _over_partitions(
+        model, grid, [partial(on_response_scale, wrt=wrt, parameters=each) for each in parameters]
+    )
+    values = np.array([result.defined_values for result in results])
     return values, partial(np.einsum, "brk,br->bk", np.array([result.jacobian for result in results]))
 
 
-def _pool(model: Model, grid: PooledGrid, functions: list[Any]) -> list[Averages]:
+def _over_partitions(model: Model, grid: PartitionedGrid, functions: list[Any]) -> list[Averages]:
     """Take several averages in one pass."""
     bare = replace(grid, rows=None)  # type: ignore[arg-type]
     return over_rows(model, grid.rows, partial(_average_own, bare, functions), _weigh_together)[1]
 
 
-def _average_own(bare: PooledGrid, functions: list[Any], model: Model, rows: Rows) -> Weighed:
+def _average_own(bare: PartitionedGrid, functions: list[Any], model: Model, rows: Rows) -> Weighed:
     grid = bare.add_rows(bare, model, rows)
     own = grid.layers[-1]
-    # Only the rows' own weights differ between partitions, and only the variables that select them divide those.
-    alone = replace(grid, by={name: values for name, values in grid.by.items() if name in grid.selecting}, layers=[own])
+    # Only the rows' own weights differ between partitions, and only the variables that pick them divide those.
+    alone = replace(grid, by={name: values for name, values in grid.by.items() if name in grid.picking}, layers=[own])
     weights = np.zeros(alone.size)
     for chunk in alone.chunks():
         weights += sum_by(chunk.group, chunk.weights, alone.size)
-    shape = [len(values) if name in grid.selecting else 1 for name, values in grid.by.items()]
+    shape = [len(values) if name in grid.picking else 1 for name, values in grid.by.items()]
     return np.broadcast_to(weights.reshape(shape), grid.shape).ravel(), [each(model, grid) for each in functions]
 
 
