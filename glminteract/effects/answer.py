@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from glminteract.effects.contrasts import contrast_axis, size_notes, within_others
-from glminteract.effects.description import Axis, Description, Hypothesis, Method, column_for
+from glminteract.effects.description import Axis, Description, Hypothesis, Method, Source, column_for
 from glminteract.effects.query import Query, read_list
 from glminteract.effects.tabulation import describe_method, infer, key_columns, stack
 from glminteract.errors import GlmInteractError, choose, is_number, listing
@@ -237,7 +237,7 @@ def gather(answers: Sequence[Answer]) -> list[tuple[Description, pd.DataFrame]]:
 
 
 def _method_of(answers: Sequence[Answer], table: pd.DataFrame) -> Method:
-    sources = {answer.scale: answer.pivot.method for answer in answers}
+    sources = {answer.scale: Source(answer.pivot.method, answer.pivot.remark) for answer in answers}
     return describe_method(answers[0].model.uncertainty, table["df"], sources)
 
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from glminteract.models.labels import Labels
 
@@ -91,14 +91,20 @@ class Hypothesis:
     alternative: str = "two-sided"  # or greater, less, or equivalence: within the threshold
 
 
+class Source(NamedTuple):
+    """What some tests and intervals come from, as their `Pivot` says it."""
+
+    method: str  # empty for Wald's
+    remark: str
+
+
 @dataclass(frozen=True)
 class Method:
     """How a table's errors, tests and intervals were made."""
 
     covariance: str = ""
     df: float | None = math.inf  # of the reference distribution; None if it differs between rows or responses
-    # What the tests and intervals come from on each scale, or in each part of a paper's table; "" is Wald's method.
-    sources: Mapping[str, str] = field(default_factory=dict)
+    sources: Mapping[str, Source] = field(default_factory=dict)  # by scale, or by the part of a paper's table
     is_by_scale: bool = True
 
     @classmethod
@@ -261,11 +267,12 @@ class Description:
         """Name what the means are on one of the table's scales, after exp() too."""
         if scale == "odds_ratio":
             return "odds"
-        if self.base is None or scale == "ratio":
-            name = self.model.scale_name(scale)
-        else:
-            name = self.model.exponential or "geometric mean"
-        return name.replace("mean", "rate") if self.is_rate else name
+        rate = self.model.rate if self.is_rate else None
+        if scale != "link":
+            return "rate" if rate else self.model.mean
+        if self.base is not None:
+            return rate or self.model.exponential or "geometric mean"
+        return f"log {rate}" if rate else self.model.link_scale
 
     @property
     def is_rate(self) -> bool:
@@ -275,7 +282,7 @@ class Description:
 
     def outcome_on(self, scale: str) -> str:
         """Name the outcome, without a transform that this scale or exp() has undone."""
-        if scale != "link" and self.model.mean != "hazard":  # which is of the event, and not of its time
+        if scale != "link" and not self.model.is_survival:  # a hazard is of the event, and not of its time
             return self.model.original or self.model.outcome
         if self.base is not None and self.model.unlogged:
             return self.model.unlogged

@@ -11,7 +11,7 @@ import pandas as pd
 from glminteract.arrays import Array, combinations, slices
 from glminteract.diagnostics.estimability import STATUSES
 from glminteract.distributions import t_quantile, t_tail
-from glminteract.effects.description import Axis, Description, Hypothesis, Method
+from glminteract.effects.description import Axis, Description, Hypothesis, Method, Source
 from glminteract.inference import multiplicity
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.likelihood.score import ScoreTests
@@ -165,7 +165,7 @@ def infer(
     return columns | {"conf_low": low, "conf_high": high, "status": STATUSES[evaluated.status], "reason": reason}
 
 
-def describe_method(uncertainty: Uncertainty, df: Any, sources: Mapping[str, str]) -> Method:
+def describe_method(uncertainty: Uncertainty, df: Any, sources: Mapping[str, Source]) -> Method:
     """Sum up a table's df, and what the tests on each of its scales come from."""
     df = np.asarray(df, dtype=float)
     df = df[~np.isnan(df)]

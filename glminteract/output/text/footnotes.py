@@ -6,10 +6,11 @@ import numpy as np
 
 from glminteract.effects.description import Averaging, Axis, Description, Method
 from glminteract.errors import listing
+from glminteract.inference.pivots import WALD
 from glminteract.output.text import phrases
 from glminteract.output.text.phrases import axis_name, capital, plural
 
-_ADJUSTMENTS = {
+ADJUSTMENTS = {
     "holm": "Holm", "bonferroni": "Bonferroni", "sidak": "Sidak", "bh": "Benjamini-Hochberg",
     "by": "Benjamini-Yekutieli", "tukey": "Tukey", "scheffe": "Scheffé", "mvt": "multivariate t",
 }  # fmt: skip
@@ -228,7 +229,7 @@ def inference_note(description: Description) -> str:
     """Name the method of the intervals and tests."""
     method, level = description.method, percent(description)
     covariance = covariance_note(method)
-    if any(method.sources.values()):
+    if any(source.method for source in method.sources.values()):
         return f"Inference: {level} intervals ({_reference(method)}) from {_sources(method)}. {covariance}"
     made = ""
     if description.base is not None:
@@ -240,19 +241,22 @@ def inference_note(description: Description) -> str:
 
 def _sources(method: Method) -> str:
     """Say what the intervals come from, and where, if that differs within the table."""
+    remarks = {source.remark for source in method.sources.values()}
+    common = remarks.pop() if method.is_by_scale and len(remarks) == 1 else ""  # which is then said once, at the end
     users: dict[str, list[str]] = {}
     for name, source in method.sources.items():
-        users.setdefault(source or "Wald's method", []).append(name)
+        users.setdefault(_with_remark(source.method or WALD, "" if common else source.remark), []).append(name)
     first, *others = users
     if not others:
-        return first
+        return _with_remark(first, common)
     if not method.is_by_scale:
         return ". ".join([first, *(f"For {listing(users[each], most=8)}, they are from {each}" for each in others)])
-    remark = "".join(first.partition(", with ")[1:])
-    if not all(source.endswith(remark) for source in others):  # a remark that ends every method is made once
-        remark = ""
-    places = [f"{source.removesuffix(remark)} on the {listing(scales)} scale" for source, scales in users.items()]
-    return ", and from ".join(places) + remark
+    by_scale = ", and from ".join(f"{source} on the {listing(scales)} scale" for source, scales in users.items())
+    return _with_remark(by_scale, common)
+
+
+def _with_remark(text: str, remark: str) -> str:
+    return f"{text}, {remark}" if remark else text
 
 
 def percent(description: Description) -> str:
@@ -279,7 +283,7 @@ def _adjustment_notes(description: Description) -> list[str]:
         family = f"within each {listing(groups)}"
     else:
         family = "over all estimable rows"
-    method = _ADJUSTMENTS[description.adjust or ""]
+    method = ADJUSTMENTS[description.adjust or ""]
     return [f"Adjustment: {method}, {family}; the intervals are {interval_kind(description)}."]
 
 
