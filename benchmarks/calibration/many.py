@@ -51,10 +51,13 @@ class Scenario:
     robust: bool = False
     trend: bool = False  # the variance falls fourfold for every four units of the mean
     poor_sample: bool = False  # one sample has three times the others' SD, and sample weights are estimated
+    shared_factors: int = 0  # this many factors, common to all responses, make half of the noise
 
     @property
     def true_prior(self) -> str:
         """The d0 and s0^2 to be recovered. Estimated sample weights have a geometric mean of 1."""
+        if self.shared_factors:
+            return "none"
         unit = 9 ** (1 / len(SAMPLES)) if self.poor_sample else 1
         return f"{self.prior_df:g}, {PRIOR_VARIANCE * unit:.3g}"
 
@@ -70,7 +73,12 @@ class Scenario:
             variance *= 2 ** ((8 - level) / 2)
         if self.poor_sample:
             variance[:, 0] *= 9
-        responses = rng.normal(level + np.outer(effects, GENOTYPE * TREATMENT), np.sqrt(variance))
+        noise = rng.normal(size=shape)
+        if self.shared_factors:
+            loadings = rng.normal(size=(N_RESPONSES, self.shared_factors))
+            loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
+            noise = (noise + loadings @ rng.normal(size=(self.shared_factors, len(SAMPLES)))) / np.sqrt(2)
+        responses = level + np.outer(effects, GENOTYPE * TREATMENT) + np.sqrt(variance) * noise
         responses[rng.random(shape) < self.missing] = np.nan
 
         options = {"robust": self.robust, "trend": self.trend, "sample_weights": self.poor_sample}
@@ -155,4 +163,6 @@ SCENARIOS = [
     Subjects("subjects in the formula, within", NESTED),
     Counts("counts", share=0),
     Counts("counts, composition bias"),
+    Scenario("correlated responses", shared_factors=3),
+    Scenario("correlated responses, a poor sample, with sample weights", poor_sample=True, shared_factors=3),
 ]

@@ -69,11 +69,9 @@ def _fields(moderated: Moderated) -> dict[str, Any]:
 
 def between_and_within(common: Moderated, fits: ResponseFits) -> Moderated:
     """Give each response its own two variances, unless the design leaves a part without residuals."""
-    study, weighting = fits.study, fits.weighting
-    assert study.blocks is not None and weighting.correlation is not None
     subject = f"A covariance of {len(common.batch.root):,} coefficients for each response"
     check_limit("matrix entries", common.batch.coefficients.size * len(common.batch.root), subject, _CLASSICAL)
-    split = split_variances(study.basis, study.values, weighting.weights, study.blocks, weighting.correlation)
+    split = split_variances(fits.observations())
     has_df = split.df >= _FEWEST_DF
     if not has_df.all(axis=0).any():
         return common

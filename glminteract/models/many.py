@@ -12,6 +12,7 @@ from glminteract.fitting.many.fit import ResponseFits
 from glminteract.fitting.many.groups import Gaps, indicators
 from glminteract.fitting.many.reading.genes import Catalogue
 from glminteract.fitting.many.study import Study
+from glminteract.fitting.many.variances.widening import widen
 from glminteract.inference.between_within import between_and_within
 from glminteract.inference.moderated import Moderated, Unjudged
 from glminteract.models.labels import Labels
@@ -39,8 +40,8 @@ def many_model(fits: ResponseFits, catalogue: Catalogue) -> Model:
         zeros=study.zeros,
     )
     inferences = {}
-    if study.blocks is not None:
-        inferences["auto"] = partial(between_and_within, uncertainty, fits)
+    if study.blocks is not None or fits.weighting.sample_weights is not None:
+        inferences["auto"] = partial(_calibrated, uncertainty, fits)
     return Model(
         predictors=[Predictor(Estimability.of(study.diagnosis))],
         parameters=study.root @ fits.batch.coefficients,
@@ -54,6 +55,17 @@ def many_model(fits: ResponseFits, catalogue: Catalogue) -> Model:
         no_likelihood="many responses are tested by the moderated F",
         notes=fits.notes,
     )
+
+
+def _calibrated(uncertainty: Moderated, fits: ResponseFits) -> Moderated:
+    """Allow for what the classical tests take as known: one correlation for all responses, and the sample weights."""
+    if fits.study.blocks is not None:
+        uncertainty = between_and_within(uncertainty, fits)
+    if fits.weighting.sample_weights is not None:
+        root = widen(uncertainty.batch.root, fits.observations(), fits.weighting.sample_weights)
+        label = f"{uncertainty.label}, widened for the error in the sample weights"
+        uncertainty = replace(uncertainty, batch=replace(uncertainty.batch, root=root), label=label)
+    return uncertainty
 
 
 def _between_subjects(study: Study) -> list[Unjudged]:

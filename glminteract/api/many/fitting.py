@@ -52,8 +52,8 @@ def fit_many(
         Precision weights: a vector in the order of `samples`, or a matrix laid out as `responses`. With an
         AnnData, a matrix is laid out as ``X``, and may be named as a layer.
     sample_weights : bool
-        Estimate a weight for each sample from all the responses, so that a noisy sample counts for less. Tests
-        take the weights as known, which makes them liberal if the responses are correlated.
+        Estimate a weight for each sample from all the responses, so that a noisy sample counts for less. Errors
+        allow for the weights being estimated, unless a question asks for ``inference="classical"``.
     block : str, Series or array, optional
         Labels of samples that share a correlation, such as a subject's.
     correlation : float, optional

@@ -10,15 +10,13 @@ from glminteract.errors import GlmInteractError, is_number
 from glminteract.fitting.many.reading import scales
 from glminteract.fitting.many.reading.genes import read_covariate
 from glminteract.fitting.many.solving.batch import BatchFit
+from glminteract.fitting.many.solving.noise import block_members
+from glminteract.fitting.many.solving.solver import Observations
 from glminteract.fitting.many.study import Study
 from glminteract.fitting.many.variances import prior as priors
 from glminteract.fitting.many.variances.weighting import LinearModel, Weighting
 
 FEWEST_FOR_PRIOR = 3
-_WEIGHTS_TAKEN_AS_KNOWN = (
-    "Tests take these weights as known. Where the responses are correlated, as genes are, that can double the false "
-    "rejections. Check that the findings hold without sample_weights=."
-)
 
 
 @dataclass(frozen=True)
@@ -82,6 +80,14 @@ class ResponseFits:
             return "each response's own variance"
         return self.moderation.label(self.prior)
 
+    def observations(self) -> Observations:
+        """Return the values under the weights and the correlation that were fitted, to be solved again."""
+        study, weighting = self.study, self.weighting
+        if study.blocks is None or weighting.correlation is None:
+            return Observations(study.basis, study.values, weighting.weights)
+        members = block_members(study.blocks)
+        return Observations(study.basis, study.values, weighting.weights, members, weighting.correlation)
+
 
 def on_log_scale(study: Study, transform: str | None) -> Study:
     """Return the study with the values to fit. Without a `transform`, refuse those that evidently need one."""
@@ -139,7 +145,6 @@ def _notes(study: Study, weighting: Weighting, constant: Array) -> list[str]:
         weights = weighting.sample_weights
         lightest = study.labels[weights.argmin()]
         notes.append(f"Estimated sample weights run from {weights.min():.2f} ({lightest}) to {weights.max():.2f}.")
-        notes.append(_WEIGHTS_TAKEN_AS_KNOWN)
     if weighting.correlation is not None:
         notes.append(f"Samples in one block share a correlation of {weighting.correlation:.3g}.")
     return notes

@@ -177,7 +177,7 @@ def test_untested_responses_are_counted_apart_and_never_drawn_as_a_class(fit):
     assert not any("untested" in text for text in texts(drawn(result.plot)))
 
 
-def test_tables_warn_that_sample_weights_are_taken_as_known(fit):
+def test_tables_say_that_sample_weights_were_estimated(fit):
     weighted = gi.fit_many("~ A * B", SHEET, fit.values, sample_weights=True)
     for result in (gi.anova(weighted), gi.interaction(weighted, "A", "B"), gi.patterns(weighted, "A", "B")):
-        assert "weights as known" in " ".join(str(result).split())
+        assert "Estimated sample weights run from" in " ".join(str(result).split())

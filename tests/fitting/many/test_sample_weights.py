@@ -40,8 +40,54 @@ def test_the_fit_uses_them_and_names_the_worst_sample():
     values[:, 4] += np.random.default_rng(1).normal(0, 1.5, 300)
     fit = gi.fit_many("~ A * B", SHEET, values, sample_weights=True)
     given = gi.fit_many("~ A * B", SHEET, values, weights=fit.samples["weight"])
-    assert_same(gi.interaction(fit, "A", "B"), gi.interaction(given, "A", "B"))
+    assert_same(gi.interaction(fit, "A", "B", inference="classical"), gi.interaction(given, "A", "B"))
     assert "(s4)" in repr(fit) and not fit.samples["stands_out"].any()
+
+
+def widening(fit):
+    """Return the ratios of the default errors to the classical ones."""
+    errors = [gi.compare(fit, "A", inference=each).table["std_error"] for each in ("auto", "classical")]
+    return (errors[0] / errors[1]).dropna()
+
+
+@pytest.mark.parametrize("block", [None, np.arange(12) // 2])
+def test_correlated_responses_keep_their_level(block):
+    rng, rejected = np.random.default_rng(3), []
+    for _ in range(40):
+        values = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 18)) / 3**0.5 + rng.normal(size=(200, 18))
+        values = values[:, :12] if block is None else values[:, :12] + values[:, 12 + block]
+        fit = gi.fit_many("~ A", SHEET, values, sample_weights=True, block=block)
+        rejected.append([gi.anova(fit, inference=each).table["p_value"] < 0.05 for each in ("auto", "classical")])
+    auto, classical = np.mean(rejected, axis=(0, 2))
+    assert 0.035 < auto < 0.065 and classical > 0.075
+
+
+def test_independent_responses_pay_almost_nothing():
+    rng = np.random.default_rng(4)
+    weights = rng.lognormal(0, 1, (3000, 12))
+    values = rng.normal(size=weights.shape) / np.sqrt(weights)
+    values[:, 4] *= 3
+    values[rng.random(values.shape) < 0.1] = np.nan
+    fit = gi.fit_many("~ A + B", SHEET, values, weights=weights, sample_weights=True)
+    assert widening(fit).between(1, 1.01).all()
+    assert "widened for the error in the sample weights" in repr(gi.compare(fit, "A")).replace("\n ", "")
+
+
+@pytest.mark.parametrize("block", [None, np.arange(12) // 2])
+def test_copies_of_responses_do_not_make_the_weights_more_certain(block):
+    values = np.random.default_rng(5).normal(size=(40, 12))
+    fits = [
+        gi.fit_many("~ A", SHEET, np.tile(values, (100, 1)), weights=weights, sample_weights=True, block=block)
+        for weights in (None, np.ones((4000, 12)))  # one solver for all the responses, and one for each
+    ]
+    assert_allclose(widening(fits[0]), widening(fits[1]))
+    if block is None:  # groups of six give each log weight a variance of 2 / 40 * 6 / 4
+        assert_allclose(widening(fits[0]) - 1, 2 / 40 * 5 / 4, rtol=0.35)
+
+
+def test_weights_that_can_fit_any_shared_noise_are_taken_for_it():
+    values = np.tile(np.random.default_rng(6).normal(size=(8, 4)), (100, 1))
+    assert (widening(gi.fit_many("~ A", SHEET.iloc[[0, 1, 2, 6]], values, sample_weights=True)) > 1.02).all()
 
 
 def test_two_replicates_share_a_weight():

@@ -65,17 +65,20 @@ class Noise:
             return values
         if self.members is None:
             return self.weights * values
-        return self.root_weights * self._correlate(self.root_weights * values, -1)
+        return self.root_weights * self.correlate(self.root_weights * values, -1)
 
     def whiten(self, basis: Array) -> Array:
         """Return the (responses, n, r) designs under which the noise is independent and equal."""
-        columns = self.root_weights * basis.T[:, :, None]
-        if self.members is not None:
-            columns = self.observed * np.stack([self._correlate(column, -0.5) for column in columns])
-        return columns.T
+        return np.stack([self.whiten_values(column[:, None]) for column in basis.T]).T
 
-    def _correlate(self, values: Array, power: float) -> Array:
+    def whiten_values(self, values: Array) -> Array:
+        """Multiply by the inverse root of the covariance."""
+        return self.observed * self.correlate(self.root_weights * values, -0.5)
+
+    def correlate(self, values: Array, power: float) -> Array:
         """Multiply by a power of the correlation matrix of the observed samples."""
+        if self.members is None:
+            return values
         of_rest = (1 - self.correlation) ** power
         of_mean = (1 + (self.block_sizes - 1) * self.correlation) ** power
         block_means = self.members @ values / np.maximum(self.block_sizes, 1)

@@ -84,6 +84,11 @@ class Observations:
         noise = Noise(self._weights[:, None], self.members, self.correlation)
         return BatchSolver(self.basis, noise, *_factor_by_qr(self.basis, noise))
 
+    @property
+    def typical_design(self) -> Array:
+        """The basis, with each sample scaled by the root of its mean weight."""
+        return self.basis * np.sqrt(np.atleast_2d(self._weights).mean(axis=0))[:, None]
+
     def chunks(self) -> Iterator[tuple[slice, Array, BatchSolver]]:
         """Yield each chunk's rows, its samples-by-responses values with 0 in the gaps, and its solver."""
         size = max(4 * CHUNK // len(self.basis), 32)

@@ -13,7 +13,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many.solving.solver import Observations
+from glminteract.fitting.many.solving.solver import BatchSolver, Observations
 
 _PRIOR_RESPONSES = 10
 _FEWEST_DF = 2  # with one residual df, a response's own variance takes up all that its residuals say
@@ -26,19 +26,19 @@ _MOST_STEPS = 200
 def estimate_sample_weights(basis: Array, values: Array, weights: Array | None) -> Array:
     """Return the samples' weights, with geometric mean 1, that multiply any given `weights`."""
     given = np.ones(len(basis)) if weights is None else weights
-    typical = np.atleast_2d(given).mean(axis=0)
     directions = _directions(basis)
     log_weights = np.zeros(len(basis))
     for _ in range(_MOST_STEPS):
         estimates = np.exp(log_weights)
-        excess, n_responses = _excess(Observations(basis, values, given * estimates))
+        responses = Observations(basis, values, given * estimates)
+        excess, n_responses = _excess(responses)
         if not n_responses:
             raise GlmInteractError(
                 f"Sample weights need responses with at least {_FEWEST_DF} residual df, and there are none. "
                 "Leave sample_weights= out."
             )
         score = -excess - _PRIOR_RESPONSES * (estimates - 1)
-        information = n_responses * _information(basis, typical * estimates)
+        information = n_responses * _information(residual_projector(responses.typical_design))
         information += _PRIOR_RESPONSES * np.diag(np.maximum(estimates, 1))
         step = directions @ np.linalg.solve(directions.T @ information @ directions, directions.T @ score)
         log_weights += step / max(np.abs(step).max() / _LONGEST_STEP, 1)
@@ -50,13 +50,37 @@ def estimate_sample_weights(basis: Array, values: Array, weights: Array | None) 
     )
 
 
+def log_weight_covariance(responses: Observations, correlations: Array) -> Array:
+    """Return the covariance of the log weights, times the effective number of independent responses.
+
+    It is a sandwich, since the weights were estimated without the samples' `correlations`.
+    """
+    directions, to_residuals = _directions(responses.basis), residual_projector(responses.typical_design)
+    prior = _PRIOR_RESPONSES / len(responses.values) * np.eye(len(correlations))
+    information = _information(to_residuals) + prior
+    bread = directions @ np.linalg.solve(directions.T @ information @ directions, directions.T)
+    return 2 * bread @ _information(to_residuals @ correlations @ to_residuals) @ bread
+
+
+def residual_projector(design: Array) -> Array:
+    """Return the matrix that takes values to their least-squares residuals."""
+    columns = np.linalg.qr(design)[0]
+    return np.eye(len(design)) - columns @ columns.T
+
+
+def precisions(solver: BatchSolver, squares: Array) -> Array:
+    """Return one over each response's variance, or 0 if it takes no part."""
+    takes_part = (squares > 0) & (solver.df >= _FEWEST_DF)
+    return np.divide(solver.df, squares, out=np.zeros(len(squares)), where=takes_part)
+
+
 def _excess(responses: Observations) -> tuple[Array, int]:
     """Sum each sample's squared standardised residuals less their expectations, and count the responses."""
     excess, n_responses = np.zeros(len(responses.basis)), 0
     for _, values, solver in responses.chunks():
         _, residuals, squares = solver.solve(values)
-        counts = (squares > 0) & (solver.df >= _FEWEST_DF)
-        precision = np.divide(solver.df, squares, out=np.zeros(len(squares)), where=counts)
+        precision = precisions(solver, squares)
+        counts = precision > 0
         expected = solver.noise.observed - solver.leverages()
         excess += (solver.noise.weights * residuals**2) @ precision
         excess -= np.broadcast_to(expected, residuals.shape) @ counts
@@ -64,17 +88,15 @@ def _excess(responses: Observations) -> tuple[Array, int]:
     return excess, n_responses
 
 
-def _information(basis: Array, weights: Array) -> Array:
-    """Return what one response with these weights says about the log weights, given its own variance."""
-    weighted = np.linalg.qr(basis * np.sqrt(weights)[:, None])[0]
-    to_residuals = np.eye(len(basis)) - weighted @ weighted.T
-    shares = to_residuals.diagonal()
-    return to_residuals**2 - np.outer(shares, shares) / shares.sum()
+def _information(residual_covariance: Array) -> Array:
+    """Return twice the information that one response has on the log weights, given its own variance."""
+    shares = residual_covariance.diagonal()
+    return residual_covariance**2 - np.outer(shares, shares) / shares.sum()
 
 
 def _directions(basis: Array) -> Array:
     """Span the changes of the log weights that sum to 0, and treat alike the samples that share one residual."""
-    to_residuals = np.eye(len(basis)) - basis @ basis.T
+    to_residuals = residual_projector(basis)
     variances = np.maximum(to_residuals.diagonal(), _ROUNDING)
     is_twin = to_residuals**2 > (1 - _ROUNDING) * np.outer(variances, variances)
     np.fill_diagonal(is_twin, True)

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.fitting.many.solving.noise import block_members
 from glminteract.fitting.many.solving.solver import Observations, block_products
 
 
@@ -28,9 +27,10 @@ class Split:
     df: Array
 
 
-def split_variances(basis: Array, values: Array, weights: Array | None, blocks: Array, correlation: float) -> Split:
-    responses = Observations(basis, values, weights, block_members(blocks), correlation)
-    rank, n_responses = basis.shape[1], len(values)
+def split_variances(responses: Observations) -> Split:
+    """Split each response's residuals and coefficients into their parts between blocks and within them."""
+    basis, correlation = responses.basis, responses.correlation
+    rank, n_responses = basis.shape[1], len(responses.values)
     root, between = np.empty((rank, rank, n_responses)), np.empty((rank, n_responses))
     squares, df = np.empty((2, 2, n_responses))
     for rows, chunk, solver in responses.chunks():
