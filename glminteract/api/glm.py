@@ -7,20 +7,20 @@ from typing import Any
 from statsmodels.genmod.generalized_linear_model import GLMResultsWrapper
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
-from glminteract.api.result.model import CellGLM, fit_of
-from glminteract.api.result.partitioned import PartitionedGLM, PartitionedResults, offsets_of
+from glminteract.api.result.partitioned import PartitionedResults
 from glminteract.api.result.prediction import Offsets
-from glminteract.api.result.results import CellResults, CellResultsWrapper, finite_coefficients
+from glminteract.api.result.results import CellResults, CellResultsWrapper
 from glminteract.errors import GlmInteractError, choose, unknown, warn
-from glminteract.fitting.families import Family, read_family
+from glminteract.fitting.families import read_family
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.reading import read_clusters, read_sample, read_sampling, split_clusters
 from glminteract.formula.values.frames import is_dask
-from glminteract.inference.sandwich import COV_TYPES, count_clusters
-from glminteract.models.glm import glm_model
+from glminteract.inference.sandwich import COV_TYPES
+from glminteract.models.glm import GlmRequest, glm_model
 from glminteract.models.model import Model
 from glminteract.partitions.models import partitioned_model
 
+_COV_SPELLINGS = {name.lower(): name for name in COV_TYPES}
 # R's options that we do not take, with what to write instead.
 _ELSEWHERE = {
     "weights": (
@@ -108,85 +108,76 @@ def glm(
         raise unknown("option", name, list(inspect.signature(glm).parameters)[:-1])
     if penalty is not None:
         choose("penalty", penalty, ("firth",))
-    chosen = read_family(family, link)
-    columns = {} if cluster is None else split_clusters(cluster)
-    is_survey = sampling_weights is not None or strata is not None
-    cov_type = _read_cov_type(cov_type, has_clusters=bool(columns), is_survey=is_survey)
-    if is_survey:
-        _check_survey(len(columns), freq_weights)
-    if penalty is not None and (columns or is_survey or cov_type != "nonrobust"):
-        raise GlmInteractError(
-            "A penalized fit's residuals hold the penalty's pull, so they give no robust standard errors. "
-            "Leave out penalty=, or the clusters, survey design or cov_type."
-        )
-    sides = {"offset": offset, "exposure": exposure, "freq_weights": freq_weights, "var_weights": var_weights}
-    glm_class: type[CellGLM] = CellGLM
-    result_class: type[CellResults] = CellResults
-    if not is_dask(data):
-        survey = {"sampling_weights": sampling_weights, "strata": strata}
-        model, offsets = _fit_in_memory(formula, data, chosen, context, sides | survey, columns, cov_type, penalty)
-    elif is_survey:
-        raise GlmInteractError(
-            "A survey's errors need all its strata and sampling units at once, so its data cannot stay in partitions. "
-            'Call .compute() on them. For weights alone, var_weights= with cov_type="HC1" gives nearly the same errors.'
-        )
+    extras = {
+        "offset": offset,
+        "exposure": exposure,
+        "freq_weights": freq_weights,
+        "var_weights": var_weights,
+        "sampling_weights": sampling_weights,
+        "strata": strata,
+    }
+    request = GlmRequest(
+        formula,
+        data,
+        read_family(family, link),
+        context,
+        extras={role: values for role, values in extras.items() if values is not None},
+        clusters={} if cluster is None else split_clusters(cluster),
+        cov_type=_COV_SPELLINGS.get(str(cov_type).lower(), cov_type),
+        penalty=penalty,
+    )
+    _check_errors(request)
+    if is_dask(data):
+        result: CellResults = PartitionedResults(partitioned_model(request), request)
     else:
-        model = partitioned_model(formula, data, chosen, context, sides, columns, cov_type, penalty)
-        offsets, glm_class, result_class = offsets_of(model), PartitionedGLM, PartitionedResults
-    if not fit_of(model).solution.converged:
+        result = _fit_in_memory(request)
+    model = result.glminteract_fit
+    if not result.converged:
         warn(model.notes[0], ConvergenceWarning)
     warn_of_faults(model)
-
-    # The kind of inference that the result reports, and the df for users who ask for t or F where it has none.
-    inference, f_df = "classical", None
-    if is_survey:
-        cov_type = "survey"
-    elif columns:
-        cov_type, inference, f_df = "cluster", "auto", count_clusters(model.uncertainty) - 1
-    elif penalty is not None:
-        inference = "auto"
-    wrapped = glm_class(model, offsets.values.get("exposure"), finite_coefficients(model))
-    return CellResultsWrapper(result_class(wrapped, cov_type, offsets, inference, f_df))
+    return CellResultsWrapper(result)
 
 
-def _fit_in_memory(
-    formula: str,
-    data: Any,
-    family: Family,
-    context: Mapping[str, Any] | None,
-    sides: Mapping[str, Any],
-    clusters: Mapping[str, Any],
-    cov_type: str,
-    penalty: str | None,
-) -> tuple[Model, Offsets]:
-    frame, sample = read_sample(formula, data, family, context=context, absorbs=True, **sides, **clusters)
+def _fit_in_memory(request: GlmRequest) -> CellResults:
+    family, extras, clusters = request.family, request.extras, request.clusters
+    frame, sample = read_sample(
+        request.formula, request.data, family, context=request.context, absorbs=True, **extras, **clusters
+    )
     sampling = None
-    if sides["sampling_weights"] is not None or sides["strata"] is not None:
-        sampling = read_sampling(frame, clusters.get("cluster"), sides["strata"])
-    fit = GlmFit.of(frame.rows, family, sample, penalty=penalty)
-    model = glm_model(fit, cov_type, read_clusters(frame, clusters), sampling=sampling)
-    return model, Offsets.of(frame.offset, frame.extras, sides)
+    if request.is_survey:
+        sampling = read_sampling(frame, clusters.get("cluster"), extras.get("strata"))
+    fit = GlmFit.of(frame.rows, family, sample, penalty=request.penalty)
+    model = glm_model(fit, request.cov_type, read_clusters(frame, clusters), sampling=sampling)
+    return CellResults(model, request, Offsets.of(frame.offset, frame.extras, extras))
 
 
-def _read_cov_type(cov_type: str, *, has_clusters: bool, is_survey: bool) -> str:
-    spellings = {name.lower(): name for name in COV_TYPES}
-    cov_type = spellings.get(str(cov_type).lower(), cov_type)
-    if is_survey and cov_type != "nonrobust":
-        raise GlmInteractError(f"A survey's design sets the covariance itself. Leave out cov_type={cov_type!r}.")
-    if not has_clusters:
+def _check_errors(request: GlmRequest) -> None:
+    """Refuse options that ask for two kinds of standard error."""
+    cov_type = request.cov_type
+    if request.is_survey:
+        _check_survey(request)
+    elif not request.clusters:
         choose("cov_type (for clusters, pass cluster=)", cov_type, COV_TYPES)
     elif cov_type not in ("nonrobust", "cluster", "HC1"):
         raise GlmInteractError(
             f"cluster= sets the covariance itself. Leave out cov_type={cov_type!r} for CR2, "
             'or pass cov_type="HC1" for the errors of Stata and statsmodels.'
         )
-    return cov_type
+    if request.penalty is not None and (request.clusters or request.is_survey or cov_type != "nonrobust"):
+        raise GlmInteractError(
+            "A penalized fit's residuals hold the penalty's pull, so they give no robust standard errors. "
+            "Leave out penalty=, or the clusters, survey design or cov_type."
+        )
 
 
-def _check_survey(n_groupings: int, freq_weights: Any) -> None:
-    if n_groupings > 1:
+def _check_survey(request: GlmRequest) -> None:
+    if request.cov_type != "nonrobust":
+        raise GlmInteractError(
+            f"A survey's design sets the covariance itself. Leave out cov_type={request.cov_type!r}."
+        )
+    if len(request.clusters) > 1:
         raise GlmInteractError("A survey's cluster= is one column: the units that were drawn at the first stage.")
-    if freq_weights is not None:
+    if "freq_weights" in request.extras:
         raise GlmInteractError(
             "freq_weights= does not say how a survey's repeated rows were drawn. Give each its own row, or, if "
             "they share a sampling unit, multiply sampling_weights= by the frequencies."

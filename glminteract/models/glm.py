@@ -1,10 +1,12 @@
-"""The `Model` of a GLM that our solver has fitted."""
+"""A request for a GLM, and the `Model` of one that our solver has fitted."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from glminteract.diagnostics.absorbed import incidental_bias
 from glminteract.diagnostics.estimability import Estimability
+from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sampling import Sampling
 from glminteract.fitting.shape import LEAST_ALPHA
@@ -12,6 +14,26 @@ from glminteract.inference.automatic import likelihood_inferences
 from glminteract.inference.sandwich import glm_covariance, sandwich_inferences
 from glminteract.models.model import Model, Predictor
 from glminteract.models.transformed import response_scale
+
+POISSON_LIMIT = "The counts are not overdispersed, so the negative binomial's alpha is 0: the Poisson limit."
+
+
+@dataclass(frozen=True, eq=False)
+class GlmRequest:
+    """The arguments of `gi.glm`, once they are known to go together."""
+
+    formula: str
+    data: Any
+    family: Family
+    context: Mapping[str, Any] | None
+    extras: Mapping[str, Any]  # the weights, offsets and strata that were given, by role
+    clusters: Mapping[str, Any]  # none, one or two columns, by role
+    cov_type: str
+    penalty: str | None
+
+    @property
+    def is_survey(self) -> bool:
+        return "sampling_weights" in self.extras or "strata" in self.extras
 
 
 def glm_model(
@@ -65,7 +87,7 @@ def _notes(fit: GlmFit) -> list[str]:
         if alpha > LEAST_ALPHA:
             notes.append(f"The negative binomial's alpha is estimated as {alpha:.4g} (theta = {1 / alpha:.4g}).")
         else:
-            notes.append("The counts are not overdispersed, so the negative binomial's alpha is 0: the Poisson limit.")
+            notes.append(POISSON_LIMIT)
     if fit.family.kind == "binomial" and fit.family.link.name != "identity" and not fit.solution.is_penalised:
         notes += incidental_bias(fit.rows)
     return notes

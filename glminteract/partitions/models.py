@@ -1,41 +1,40 @@
 """The `Model` of a GLM in partitions, and how its effects reach the rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from operator import add
 from typing import Any
 
 from glminteract.diagnostics.diagnosis import Diagnosis
+from glminteract.errors import GlmInteractError
 from glminteract.fitting.families import Family
 from glminteract.formula.rows import Rows
-from glminteract.models.glm import glm_model
+from glminteract.models.glm import GlmRequest, glm_model
 from glminteract.models.model import Model
 from glminteract.partitions.fitting import sandwiches, surfaces  # noqa: F401  (they register themselves)
-from glminteract.partitions.fitting.fit import fit_study
+from glminteract.partitions.fitting.fit import fit_dataset
+from glminteract.partitions.reading.dataset import read_dataset
 from glminteract.partitions.reading.passes import Combine
 from glminteract.partitions.reading.rows import PartitionedRows, Piece
-from glminteract.partitions.reading.study import read_study
 
 
-def partitioned_model(
-    formula: str,
-    data: Any,
-    family: Family,
-    context: Mapping[str, Any] | None,
-    sides: Mapping[str, Any],
-    clusters: Mapping[str, Any],
-    cov_type: str,
-    penalty: str | None,
-) -> Model:
-    study = read_study(formula, data, family, context, sides, clusters)
-    return glm_model(fit_study(study, penalty), cov_type, study.clusters)
+def partitioned_model(request: GlmRequest) -> Model:
+    if request.is_survey:
+        raise GlmInteractError(
+            "A survey's errors need all its strata and sampling units at once, so its data cannot stay in partitions. "
+            'Call .compute() on them. For weights alone, var_weights= with cov_type="HC1" gives nearly the same errors.'
+        )
+    dataset = read_dataset(
+        request.formula, request.data, request.family, request.context, request.extras, request.clusters
+    )
+    return glm_model(fit_dataset(dataset, request.penalty), request.cov_type, dataset.clusters)
 
 
 def partitioned_diagnosis(formula: str, data: Any, family: Family | None, context: Any, freq_weights: Any) -> Diagnosis:
     """Diagnose a design, and with a family its fit."""
-    study = read_study(formula, data, family, context, {"freq_weights": freq_weights}, {})
-    return fit_study(study, design_only=family is None).diagnose()
+    dataset = read_dataset(formula, data, family, context, {"freq_weights": freq_weights}, {})
+    return fit_dataset(dataset, design_only=family is None).diagnose()
 
 
 def without_rows(model: Model) -> Model:

@@ -19,14 +19,14 @@ from glminteract.models.model import Model
 
 
 def log_likelihood(family: Family, sample: Sample, mean: Array, scale: float) -> float:
-    source, precisions = copy.copy(family.source), 1.0 if sample.var_weights is None else sample.var_weights
+    source = copy.copy(family.source)
+    precisions = 1.0 if sample.var_weights is None else sample.var_weights
+    repeats = 1.0 if sample.freq_weights is None else sample.freq_weights
     if sample.trials is not None:
         source.n = sample.trials
     elif family.kind == "binomial":  # the weight of a proportion is its trials
         source.n, precisions = precisions, 1.0
-    return source.loglike(
-        sample.y, mean, precisions, 1.0 if sample.freq_weights is None else sample.freq_weights, scale
-    )
+    return source.loglike(sample.y, mean, precisions, repeats, scale)
 
 
 class Goodness(GLMResults):
@@ -99,7 +99,7 @@ class Goodness(GLMResults):
         check_flags(observed=observed)
         solution = self._fit.solution
         refuse_absorbed(self._fit.rows.design)
-        root = dense(solution.to_columns(solution.whitener))
+        root = dense(solution.covariance_root())
         weights = self.model.hessian_factor(self.params, scale=1.0, observed=observed)
         if observed:
             columns = self.model.exog @ root

@@ -19,6 +19,8 @@ from glminteract.models.model import Model
 
 # statsmodels' likelihoods take the logarithms of the mean and of 1 - mean, so a separated one stays this far inside.
 _ABOVE_ZERO, _BELOW_ONE = 1e-100, 1e-16
+# How far a separated row's predictor is sent, so that its mean is at its bound to about twelve digits.
+_FAR, _FAR_FOR_HEAVY_TAILS = 30, 1e12
 
 
 def fit_of(model: Model) -> GlmFit:
@@ -30,6 +32,20 @@ def keep_inside(mean: Array, family: Family) -> Array:
     return np.clip(mean, _ABOVE_ZERO, family.bounds[1] - _BELOW_ONE)
 
 
+def _finite_coefficients(model: Model) -> Array:
+    """Return coefficients that reproduce the fitted values: under separation, far along a separating direction."""
+    separation = model.predictors[0].estimability.separation
+    if separation is None:
+        return model.parameters.copy()
+    problem, sides, direction = fit_of(model).problem, separation.sides, separation.escape()
+    matrix, is_separated = problem.cells.matrix(model.design.blocks), sides != 0
+    speed = (problem.cells.times(matrix @ direction) * sides)[is_separated]
+    reached = (problem.predictor(matrix, model.parameters) * sides)[is_separated]
+    far = _FAR_FOR_HEAVY_TAILS if problem.family.link.name in ("cauchit", "inverse") else _FAR
+    distance = (far - reached) / np.where(speed > 0, speed, np.inf)
+    return model.parameters + direction * max(distance.max(), 0)
+
+
 class CellGLM(GLM):
     """A GLM whose `exog` is built when it is first read."""
 
@@ -39,9 +55,10 @@ class CellGLM(GLM):
             return GLM(*args, **options)
         return super().__new__(cls)
 
-    def __init__(self, model: Model, exposure: Array | None, coefficients: Array) -> None:
+    def __init__(self, model: Model, exposure: Array | None) -> None:
         self._model, self._is_ready = model, False
-        self._coefficients = coefficients  # the absorbed ones among them stay as they are, whatever params are given
+        # The absorbed ones among these stay as they are, whatever params are given.
+        self._coefficients = _finite_coefficients(model)
         # statsmodels sets itself up on two rows, and then the real ones are put in their place.
         super().__init__(pd.Series([0.0, 1.0]), None)
         sample, family = fit_of(model).sample, family_of(model)

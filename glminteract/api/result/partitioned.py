@@ -14,6 +14,7 @@ from glminteract.api.result.specs import LazyData
 from glminteract.arrays import Array
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.scoring import MAX_ITERATIONS
+from glminteract.models.glm import GlmRequest
 from glminteract.models.model import Model
 from glminteract.partitions.fitting.fit import PartitionedFit
 from glminteract.partitions.reading.rows import PartitionedRows, refuse_rows
@@ -80,24 +81,29 @@ class PartitionedGLM(CellGLM):
     *("_endog", "_freq_weights", "_var_weights", "_iweights"),
 )
 class PartitionedResults(CellResults):
+    _glm_class = PartitionedGLM
+
+    def __init__(self, model: Model, request: GlmRequest) -> None:
+        super().__init__(model, request, _offsets_of(model))
+        glm = self.model
+        self.nobs = glm.nobs = len(model.rows)
+        glm.data.__class__ = _Data
+        self._is_sealed = glm._is_sealed = glm.data._is_sealed = True
+
     @property
     def _fit(self) -> PartitionedFit:
         return cast(PartitionedFit, super()._fit)
 
-    def __init__(self, glm: CellGLM, *args: Any) -> None:
-        super().__init__(glm, *args)
-        self.nobs = glm.nobs = len(self._fit.rows)
-        glm.data.__class__ = _Data
-        self._is_sealed = glm._is_sealed = glm.data._is_sealed = True
-
     @cached_property
     def _null_level(self) -> float:
-        """The intercept of the model that has no other term, by scoring."""
-        family, fit = self._fit.family, self._fit
+        """The intercept of the model that has no other term. Beside an offset, scoring finds it."""
+        fit = self._fit
         weight, total, offset = fit.reduce(_weigh_response)
         with np.errstate(all="ignore"):
-            level = float(family.link(np.array(total / weight))) - offset / weight
-        for _ in range(MAX_ITERATIONS if fit.sample.offset is not None and np.isfinite(level) else 0):
+            level = float(fit.family.link(np.array(total / weight))) - offset / weight
+        if fit.sample.offset is None or not np.isfinite(level):
+            return level
+        for _ in range(MAX_ITERATIONS):
             information, score = fit.reduce(partial(_null_step, level))
             level += score / information
             if not score**2 / information > _CONVERGED * weight:
@@ -121,7 +127,7 @@ class PartitionedResults(CellResults):
 
     def _shown(self) -> CellResults:
         shown = copy.copy(self)
-        shown.params = self._coefficients.estimate
+        shown.params = self._inferred.estimate
         return shown
 
     def predict(
@@ -133,10 +139,10 @@ class PartitionedResults(CellResults):
         return super().predict(exog, transform, exposure, offset, which)
 
 
-def offsets_of(model: Model) -> Offsets:
+def _offsets_of(model: Model) -> Offsets:
     """Return the fit's offsets, with values for the witnesses that only say which there are."""
     assert isinstance(model.rows, PartitionedRows)
-    columns, ones = model.rows.passes.reader.sides, np.ones(len(model.rows.witnesses))
+    columns, ones = model.rows.passes.reader.extras, np.ones(len(model.rows.witnesses))
     return Offsets.of(ones if model.design.offsets else None, dict.fromkeys(columns, ones), columns)
 
 

@@ -18,7 +18,7 @@ from glminteract.formula.table import Table, as_array, as_column, as_numbers
 from glminteract.formula.terms import Points
 from glminteract.models.model import Model
 from glminteract.partitions.models import without_rows
-from glminteract.partitions.reading.study import as_columns
+from glminteract.partitions.reading.dataset import as_columns
 
 _PER_UNIT = {"offset": "offset=0", "exposure": "exposure=1"}
 
@@ -33,9 +33,14 @@ class Offsets:
 
     @classmethod
     def of(cls, of_formula: Array | None, values: Mapping[str, Any], given: Mapping[str, Any]) -> "Offsets":
-        """Pick the offsets from the values of a fit's side arrays, and from how they were given, both by role."""
+        """Pick the offsets from the values of a fit's extra columns, and from how they were given, both by role."""
         names = {role: given[role] for role in _PER_UNIT if isinstance(given.get(role), str)}
         return cls(of_formula, {role: values[role] for role in _PER_UNIT if role in values}, names)
+
+    def without_rows(self) -> "Offsets":
+        """Keep only which there are, which is all that a worker needs."""
+        empty = np.zeros(0)
+        return Offsets(None if self.of_formula is None else empty, dict.fromkeys(self.values, empty), self.names)
 
     def replaced_by(self, given: Set[str]) -> Set[str]:
         """Return the kinds that arguments replace: each its own, or the other kind if the fit has only that."""
@@ -59,38 +64,38 @@ class NewData:
     counts: Array | None = None  # what each row stands for, if these are the fit's own
 
     @classmethod
-    def read(cls, model: Model, data: Any, transform: bool, offset: Any, exposure: Any, sides: Offsets) -> "NewData":
+    def read(cls, model: Model, data: Any, transform: bool, offset: Any, exposure: Any, offsets: Offsets) -> "NewData":
         """Read new rows. Their offset comes from the arguments, the formula, and the columns that the fit named."""
         check_flags(transform=transform)
         given = {role: values for role, values in (("offset", offset), ("exposure", exposure)) if values is not None}
         if data is None:
-            return cls._of_fit(model, given, sides)
+            return cls._of_fit(model, given, offsets)
         if not transform or isinstance(data, np.ndarray):
-            return cls._of_matrix(model, data, given, sides)
-        return cls._of_table(model, data, given, sides)
+            return cls._of_matrix(model, data, given, offsets)
+        return cls._of_table(model, data, given, offsets)
 
     @classmethod
-    def _of_fit(cls, model: Model, given: dict[str, Any], sides: Offsets) -> "NewData":
-        replaced, rows = sides.replaced_by(given.keys()), model.rows
-        kept = {role: values for role, values in sides.values.items() if role not in replaced}
+    def _of_fit(cls, model: Model, given: dict[str, Any], offsets: Offsets) -> "NewData":
+        replaced, rows = offsets.replaced_by(given.keys()), model.rows
+        kept = {role: values for role, values in offsets.values.items() if role not in replaced}
         for role, values in given.items():
             if isinstance(values, list | tuple):
                 values = as_array(values, role)
             kept[role] = rows.align(values, role).to_numpy()
         offset = _total(Table(pd.DataFrame(index=rows.index)), kept, family_of(model))
-        if sides.of_formula is not None and "offset" not in replaced:
-            offset += sides.of_formula
+        if offsets.of_formula is not None and "offset" not in replaced:
+            offset += offsets.of_formula
         return cls(model, rows.points(), np.ones(len(rows), bool), offset, rows.index, rows.counts)
 
     @classmethod
-    def _of_matrix(cls, model: Model, data: Any, given: dict[str, Any], sides: Offsets) -> "NewData":
+    def _of_matrix(cls, model: Model, data: Any, given: dict[str, Any], offsets: Offsets) -> "NewData":
         refuse_absorbed(model.design)
         matrix, width = np.atleast_2d(as_array(data, "The matrix")), len(model.design.columns)
         if matrix.shape[1:] != (width,) or matrix.dtype.kind not in "biuf":
             raise GlmInteractError(f"A matrix needs {width} columns of numbers. Pass a data frame.")
-        replaced = sides.replaced_by(given.keys())
-        _require(sides.values.keys() - replaced, "a matrix does not hold it")
-        if sides.of_formula is not None:
+        replaced = offsets.replaced_by(given.keys())
+        _require(offsets.values.keys() - replaced, "a matrix does not hold it")
+        if offsets.of_formula is not None:
             _require({"offset"} - set(replaced), "a matrix does not hold it")
         index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(matrix))
         offset = _total(Table(pd.DataFrame(index=index)), given, family_of(model))
@@ -99,12 +104,12 @@ class NewData:
         return cls(model, matrix[complete].astype(float), complete, offset, labels)
 
     @classmethod
-    def _of_table(cls, model: Model, data: Any, given: dict[str, Any], sides: Offsets) -> "NewData":
-        design, replaced = model.design, sides.replaced_by(given.keys())
-        _require(sides.values.keys() - sides.names.keys() - replaced, "it was not given as the name of a column")
+    def _of_table(cls, model: Model, data: Any, given: dict[str, Any], offsets: Offsets) -> "NewData":
+        design, replaced = model.design, offsets.replaced_by(given.keys())
+        _require(offsets.values.keys() - offsets.names.keys() - replaced, "it was not given as the name of a column")
         if isinstance(data, pd.Series):  # one variable, or one row
             data = data.to_frame() if data.name in design.variables else data.to_frame().T
-        wanted = {role: name for role, name in sides.names.items() if role not in replaced} | given
+        wanted = {role: name for role, name in offsets.names.items() if role not in replaced} | given
         table = design.open(data, wanted.values())
         points, complete = design.read(table)
         offset = _total(table, wanted, family_of(model))
@@ -151,29 +156,25 @@ class NewData:
         return values
 
 
-def predict_lazily(model: Model, data: Any, offset: Any, exposure: Any, sides: Offsets, which: str) -> Any:
+def predict_lazily(model: Model, data: Any, offset: Any, exposure: Any, offsets: Offsets, which: str) -> Any:
     """Predict each partition of a Dask DataFrame, when that is computed."""
     if data.ndim == 1:
         data = data.to_frame()
     data, given = as_columns(data, {"offset": offset, "exposure": exposure})
-    # Of the fit's offsets, a worker needs only to know which there are.
-    kinds = Offsets(
-        None if sides.of_formula is None else np.zeros(0), dict.fromkeys(sides.values, np.zeros(0)), sides.names
-    )
     for name in sorted(model.design.inputs | set(given.values())):
         Table(data._meta).series(name)  # so that a missing column is refused now
-    needed = model.design.inputs | {*given.values(), *sides.names.values()}
+    needed = model.design.inputs | {*given.values(), *offsets.names.values()}
     data = data[[key for key in data.columns if str(key) in needed]]
-    predict = partial(_predict_partition, without_rows(model), given, kinds, which)
+    predict = partial(_predict_partition, without_rows(model), given, offsets.without_rows(), which)
     return data.map_partitions(predict, meta=pd.Series(dtype=float))
 
 
 def _predict_partition(
-    model: Model, given: Mapping[str, str], sides: Offsets, which: str, frame: pd.DataFrame
+    model: Model, given: Mapping[str, str], offsets: Offsets, which: str, frame: pd.DataFrame
 ) -> pd.Series:
     if not len(frame):
         return pd.Series(index=frame.index, dtype=float)
-    new = NewData.read(model, frame, True, given.get("offset"), given.get("exposure"), sides)
+    new = NewData.read(model, frame, True, given.get("offset"), given.get("exposure"), offsets)
     return pd.Series(new.predict(which), frame.index, float)
 
 
@@ -184,23 +185,24 @@ def family_of(model: Model) -> Family:
 
 def _require(roles: Set[str], why: str) -> None:
     """Refuse to predict without an offset that the fit has and the new rows lack."""
-    for role in sorted(roles):
+    if roles:
+        role = min(roles)
         raise GlmInteractError(
             f"The fit has an {role}, and {why}. Pass {role}= for the new rows, "
             f"or {_PER_UNIT[role]} for predictions per unit."
         )
 
 
-def _total(table: Table, sides: Mapping[str, Any], family: Family) -> Array:
+def _total(table: Table, offsets: Mapping[str, Any], family: Family) -> Array:
     """Add an offset and the logarithm of an exposure, each a column's name or values."""
     total = np.zeros(len(table))
-    for role, side in sides.items():
-        if isinstance(side, str) and side not in table:
+    for role, given in offsets.items():
+        if isinstance(given, str) and given not in table:
             raise GlmInteractError(
-                f"The new data have no column {side!r}, the {role}. Add it, "
+                f"The new data have no column {given!r}, the {role}. Add it, "
                 f"or pass {_PER_UNIT[role]} for predictions per unit."
             )
-        values = as_numbers(table.align(side, role), role)
+        values = as_numbers(table.align(given, role), role)
         if role == "exposure":
             values = log_exposure(values, family)
         total += values

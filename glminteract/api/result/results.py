@@ -22,12 +22,11 @@ from glminteract.arrays import Array, Matrix, dense
 from glminteract.errors import GlmInteractError, check_flags, choose, warn
 from glminteract.formula.values.frames import is_dask
 from glminteract.inference.functions import Functions
+from glminteract.inference.sandwich import count_clusters
 from glminteract.inference.uncertainty import with_lengths
 from glminteract.models.adapters import as_model
+from glminteract.models.glm import GlmRequest
 from glminteract.models.model import Model
-
-# How far a separated row's predictor is sent, so that its mean is at its bound to about twelve digits.
-_FAR, _FAR_FOR_HEAVY_TAILS = 30, 1e12
 
 
 class CellResultsWrapper(GLMResultsWrapper):
@@ -50,21 +49,30 @@ class CellResultsWrapper(GLMResultsWrapper):
 class CellResults(Goodness):
     """GLM results that withhold inference for what the data do not determine."""
 
-    def __init__(self, glm: CellGLM, cov_type: str, sides: Offsets, inference: str, f_df: float | None) -> None:
-        self.glminteract_fit = model = glm._model
-        self._sides, self._inference = sides, inference
-        solution, uncertainty = fit_of(model).solution, model.under(inference).uncertainty
+    _glm_class = CellGLM
+
+    def __init__(self, model: Model, request: GlmRequest, offsets: Offsets) -> None:
+        self.glminteract_fit, self._offsets = model, offsets
+        cov_type, self._inference = _reported_kind(request)
+        solution, uncertainty = fit_of(model).solution, model.under(self._inference).uncertainty
+        glm = self._glm_class(model, offsets.values.get("exposure"))
         df = float(uncertainty.df)
-        params = glm._coefficients[model.design.listed]
-        super().__init__(glm, params, None, model.dispersion, use_t=bool(np.isfinite(df)))
+        super().__init__(
+            glm, glm._coefficients[model.design.listed], None, model.dispersion, use_t=bool(np.isfinite(df))
+        )
         del self.normalized_cov_params  # so that it is computed when first read
-        self.df_resid_inference = df if self.use_t else f_df or self.df_resid
-        self.method, self.converged = "IRLS", solution.converged
-        self.fit_history = {"iteration": solution.iterations}
-        self.mle_settings = {"optimizer": "IRLS"}
         self.cov_type = cov_type
         if cov_type != "nonrobust":
             self.cov_kwds = {"description": f"Standard errors are {uncertainty.label}."}
+        if self.use_t:
+            self.df_resid_inference = df
+        elif cov_type == "cluster":  # the fit's own tests are normal, so these serve a user who asks for t or F
+            self.df_resid_inference = count_clusters(model.uncertainty) - 1 or self.df_resid
+        else:
+            self.df_resid_inference = self.df_resid
+        self.method, self.converged = "IRLS", solution.converged
+        self.fit_history = {"iteration": solution.iterations}
+        self.mle_settings = {"optimizer": "IRLS"}
 
     def _reported(self, use_t: bool | None = None) -> Model:
         """Return the model whose tests the result reports, or the t or normal tests that the user asked for."""
@@ -86,16 +94,16 @@ class CellResults(Goodness):
         return self.glminteract_fit.design.selection
 
     @cached_property
-    def _coefficients(self) -> InferredRows:
+    def _inferred(self) -> InferredRows:
         return InferredRows(self._reported(), [Functions.linear(self._selection)])
 
     @cached_property
     def _tests(self) -> tuple[Array, Array]:
-        return self._coefficients.test()
+        return self._inferred.test()
 
     @property
     def bse(self) -> Array:
-        return self._coefficients.error.copy()
+        return self._inferred.error.copy()
 
     @property
     def tvalues(self) -> Array:
@@ -106,12 +114,12 @@ class CellResults(Goodness):
         return self._tests[1].copy()
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        return self._coefficients.interval(alpha)
+        return self._inferred.interval(alpha)
 
     @cached_property
     def normalized_cov_params(self) -> Array:
         solution = self._fit.solution
-        root = dense(self._selection @ solution.to_columns(solution.whitener))
+        root = dense(self._selection @ solution.covariance_root())
         root = np.where(np.isnan(self.bse)[:, None], np.nan, root)
         return root @ root.T
 
@@ -193,8 +201,8 @@ class CellResults(Goodness):
         """
         choose("which", which, ("mean", "linear", "var_unscaled"))
         if is_dask(exog):
-            return predict_lazily(self.glminteract_fit, exog, offset, exposure, self._sides, which)
-        new = NewData.read(self.glminteract_fit, exog, transform, offset, exposure, self._sides)
+            return predict_lazily(self.glminteract_fit, exog, offset, exposure, self._offsets, which)
+        new = NewData.read(self.glminteract_fit, exog, transform, offset, exposure, self._offsets)
         values = new.predict(which)
         if exog is None or new.index is None:
             return values
@@ -215,7 +223,7 @@ class CellResults(Goodness):
         check_flags(average=average)
         choose("which", which or "mean", ("mean", "linear"))
         model = self._reported()
-        new = NewData.read(model, exog, transform, offset, exposure, self._sides)
+        new = NewData.read(model, exog, transform, offset, exposure, self._offsets)
         if average:
             return predict_average(model, new, which, agg_weights)
         return predict_rows(model, new, which, new.index if row_labels is None else row_labels)
@@ -241,7 +249,7 @@ class CellResults(Goodness):
 
     def _shown(self) -> "CellResults":
         """Return a copy whose undetermined coefficients are NaN or their limits, to be printed."""
-        estimate, mean = self._coefficients.estimate, self.mu
+        estimate, mean = self._inferred.estimate, self.mu
         shown = copy.copy(self)
         shown.params, shown._cache = estimate, {**self._cache, "mu": mean}
         return shown
@@ -249,12 +257,12 @@ class CellResults(Goodness):
     def summary(self, *args: Any, **options: Any) -> Any:
         with np.errstate(all="ignore"):
             summary = GLMResults.summary(self._shown(), *args, **options)
-        return complete_summary(summary, self._reported(), self._coefficients, self.df_resid)
+        return complete_summary(summary, self._reported(), self._inferred, self.df_resid)
 
     def summary2(self, *args: Any, **options: Any) -> Any:
         with np.errstate(all="ignore"):
             summary = GLMResults.summary2(self._shown(), *args, **options)
-        return complete_summary2(summary, self._reported(), self._coefficients, self.df_resid)
+        return complete_summary2(summary, self._reported(), self._inferred, self.df_resid)
 
 
 @as_model.register
@@ -262,15 +270,12 @@ def _(result: CellResults) -> Model:
     return result.glminteract_fit
 
 
-def finite_coefficients(model: Model) -> Array:
-    """Return coefficients that reproduce the fitted values: under separation, far along a separating direction."""
-    separation = model.predictors[0].estimability.separation
-    if separation is None:
-        return model.parameters.copy()
-    problem, sides, direction = fit_of(model).problem, separation.sides, separation.escape()
-    matrix, is_separated = problem.cells.matrix(model.design.blocks), sides != 0
-    speed = (problem.cells.times(matrix @ direction) * sides)[is_separated]
-    reached = (problem.predictor(matrix, model.parameters) * sides)[is_separated]
-    far = _FAR_FOR_HEAVY_TAILS if problem.family.link.name in ("cauchit", "inverse") else _FAR
-    distance = (far - reached) / np.where(speed > 0, speed, np.inf)
-    return model.parameters + direction * max(distance.max(), 0)
+def _reported_kind(request: GlmRequest) -> tuple[str, str]:
+    """Return the result's `cov_type`, and the inference that it reports: R's, but for clusters and a penalty."""
+    if request.is_survey:
+        return "survey", "classical"
+    if request.clusters:
+        return "cluster", "auto"
+    if request.penalty is not None:
+        return request.cov_type, "auto"
+    return request.cov_type, "classical"

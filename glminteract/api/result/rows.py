@@ -36,7 +36,7 @@ class InferredRows:
     @property
     def methods(self) -> list[str]:
         """Footnotes that name the method, unless it is Wald's."""
-        return list(dict.fromkeys(pivot.method for pivot in self._pivots if pivot.method))
+        return list(dict.fromkeys(pivot.description for pivot in self._pivots if pivot.method))
 
     def test(self) -> tuple[Array, Array]:
         """Return the statistics and two-sided p-values against 0."""

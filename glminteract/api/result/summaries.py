@@ -15,6 +15,10 @@ from glminteract.models.model import Model
 
 _WIDTH = 78  # of statsmodels' tables
 _DF_COLUMN = 4  # after the name, the coefficient, its error and its statistic
+_CLASSICAL = (
+    'These tests are those of inference="classical". The default of the other functions also allows for an estimate '
+    "that rests on few rows or sampling units, and gi.recode(fit, {}) lists the coefficients with those tests."
+)
 
 
 class _AsText:
@@ -35,6 +39,8 @@ def _remarks(model: Model, coefficients: InferredRows, df_resid: float) -> list[
     df = shared_df(coefficients.df)
     if model.uncertainty.is_robust:
         remarks.append(f"Standard errors are {model.uncertainty.label}.")
+        if model.inference == "classical" and "auto" in model.inferences:
+            remarks.append(_CLASSICAL)
     if isinstance(df, float) and np.isfinite(df) and df != df_resid:
         remarks.append(f"Tests and intervals use t on {df:.4g} df.")
     remarks += [f"Tests and intervals come from {method}." for method in coefficients.methods]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -120,10 +120,6 @@ class CopyRows(Rows):
     """One copy's rows, whose numbers are summarized over all the copies, so that every default is common."""
 
     copies: Sequence[Rows] = ()
-
-    @classmethod
-    def of(cls, rows: Rows, copies: Sequence[Rows]) -> "CopyRows":
-        return cls(**{each.name: getattr(rows, each.name) for each in fields(Rows) if each.init}, copies=copies)
 
     def __post_init__(self) -> None:
         if self._is_reweighted:

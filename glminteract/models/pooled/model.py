@@ -15,6 +15,7 @@ from glminteract.inference.likelihood.constrained import Constrained
 from glminteract.models.model import Model, Predictor
 from glminteract.models.pooled.copies import CopyRows, check_alike, on_common_design
 from glminteract.models.pooled.rows import Pooled
+from glminteract.models.records import recast
 
 
 def pooled_model(models: Sequence[Model]) -> Model:
@@ -28,7 +29,8 @@ def pooled_model(models: Sequence[Model]) -> Model:
     check_alike(models)
     copies, conversions = on_common_design(models)
     all_rows = [copy.rows for copy in copies]
-    return _together(Pooled([replace(copy, rows=CopyRows.of(copy.rows, all_rows)) for copy in copies], conversions))
+    copies = [replace(copy, rows=recast(copy.rows, CopyRows, copies=all_rows)) for copy in copies]
+    return _together(Pooled(copies, conversions))
 
 
 def for_each_copy(model: Model, change: Callable[[Model], Model]) -> Model:

@@ -6,7 +6,7 @@ the same in every copy. So the pooled functions only carry each copy's base, and
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from statistics import fmean
 
@@ -23,6 +23,7 @@ from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncert
 from glminteract.inference.wald import wald
 from glminteract.models.evaluation import evaluate, locate_values
 from glminteract.models.model import Model
+from glminteract.models.records import recast
 
 _NO_WORKING_SCALE = "in some imputed copies it lies outside the scale on which its interval is made"
 
@@ -36,10 +37,9 @@ class PooledFunctions(Functions):
 
     @classmethod
     def of(cls, copies: Sequence[Functions]) -> "PooledFunctions":
-        first = {field.name: getattr(copies[0], field.name) for field in fields(Functions)}
-        first["base_status"] = np.max([each.base_status for each in copies], axis=0)
-        first["reasons"] = {row: text for each in reversed(copies) for row, text in each.reasons.items()}
-        return cls(**first, copies=copies)
+        status = np.max([each.base_status for each in copies], axis=0)
+        reasons = {row: text for each in reversed(copies) for row, text in each.reasons.items()}
+        return recast(copies[0], cls, base_status=status, reasons=reasons, copies=copies)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,26 +87,26 @@ class Pooled(Uncertainty):
         if isinstance(functions, PooledFunctions):
             own = [replace(each, weights=functions.weights) for each in functions.copies]
         else:  # linear in the coefficients of the common design, as a term's hypothesis is
-            own = [
-                replace(functions, base_jacobian=functions.base_jacobian @ to, _products={}) for to in self.to_common
-            ]
+            own = [functions.with_base_jacobian(functions.base_jacobian @ to) for to in self.to_common]
         return list(zip(self.copies, own, strict=True))
 
     def errors(self, functions: Functions) -> Errors:
         evaluated = [evaluate(copy, own) for copy, own in self.split(functions)]
-        estimates, errors, df, statuses, reasons = (
-            np.array([getattr(each, field.name)[:, 0] for each in evaluated]) for field in fields(Evaluated)
-        )
+        estimates = np.array([each.estimate[:, 0] for each in evaluated])  # copies by rows
+        errors = np.array([each.error[:, 0] for each in evaluated])
+        statuses = np.array([each.status[:, 0] for each in evaluated])
+        reasons = np.array([each.reason[:, 0] for each in evaluated])
+        df = np.mean([each.df[:, 0] for each in evaluated], axis=0)
         errors[statuses == FIXED] = 0
+        # A row is fixed only if it is so in every copy. Otherwise it has the worst copy's status and reason.
         status = np.where((statuses <= FIXED).all(axis=0), statuses.min(axis=0), statuses.max(axis=0))
-        reason = reasons[(statuses + np.isnan(errors)).argmax(axis=0), np.arange(len(status))]
+        worst = (statuses + np.isnan(errors)).argmax(axis=0)
+        reason = reasons[worst, np.arange(len(status))]
         with np.errstate(all="ignore"):
-            estimate, error, pooled_df = pool_rows(estimates, errors, df.mean(axis=0))
+            estimate, error, pooled_df = pool_rows(estimates, errors, df)
             if functions.working:
                 scale = functions.working
-                centre, width, own_df = pool_rows(
-                    scale.forward(estimates), errors * scale.stretch(estimates), df.mean(axis=0)
-                )
+                centre, width, own_df = pool_rows(scale.forward(estimates), errors * scale.stretch(estimates), df)
                 reason[scale.applies & np.isfinite(error) & ~np.isfinite(centre)] = _NO_WORKING_SCALE
                 estimate = np.where(scale.applies & np.isfinite(centre), scale.back(centre), estimate)
                 error = np.where(scale.applies, width / scale.stretch(estimate), error)
@@ -133,8 +133,8 @@ class Pooled(Uncertainty):
     def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
         first = self.copies[0]
         if first.inference == "auto" and not self.fixed_df and not functions.is_linear:
-            wald = self.each(lambda copy: replace(copy, inference="classical"))
-            tests = DistanceTests(wald, self.parameters, first.counted_fit)
+            classical = self.each(lambda copy: replace(copy, inference="classical"))
+            tests = DistanceTests(classical, self.parameters, first.counted_fit)
             return tests.pivot(self.at_common_parameters(functions), evaluated)
         pivot = WaldPivot(evaluated, functions.working)
         pivot.method = "Rubin's rules on each imputed copy's own estimates"
@@ -152,7 +152,7 @@ class Pooled(Uncertainty):
         replay = functions.common_replay
         if replay is None and not functions.is_linear:
             replay = partial(_replay_all, pairs)
-        return replace(functions, base_jacobian=jacobian, replay=replay, _products={})
+        return replace(functions.with_base_jacobian(jacobian), replay=replay)
 
     def test_whole(self, restriction: Restriction) -> Joint:
         return self.test(replace(restriction, given=None))

@@ -5,7 +5,7 @@ design, so any such columns are X C for some coefficients C, and those are the s
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import add
 from typing import Any
@@ -26,15 +26,8 @@ from glminteract.partitions.reading.passes import Combine
 from glminteract.partitions.reading.rows import PartitionedRows, Piece
 
 
-def recast(value: Any, kind: type, **more: Any) -> Any:
-    """Return a dataclass as a subclass of its own, with more fields."""
-    return kind(**{each.name: getattr(value, each.name) for each in fields(value) if each.init} | more)
-
-
 @dataclass(frozen=True, eq=False)
 class Bridge:
-    """Carries a solution from the rows in memory, which span the design, to each partition."""
-
     rows: PartitionedRows
     problem: Problem
     basis: Basis  # of the design, on those rows
@@ -81,14 +74,15 @@ class Carried:
 
     def fit(self, piece: Piece) -> tuple[GlmFit, Matrix]:
         """Return the solution on one partition's rows, and their M."""
-        whole = problem = Problem.of(piece.rows, self.family, piece.sample)
-        cells, count = whole.cells, len(self.active)
+        whole = Problem.of(piece.rows, self.family, piece.sample)
+        problem, cells, count = whole, whole.cells, len(self.active)
         matrix = cells.matrix(piece.rows.design.blocks)
         if self.probes is not None:
             is_outside = Span.is_outside([cells.times(probe) for probe in (matrix @ self.probes).T])
             problem = whole.without(sides_of(self.family, whole.y) * (is_outside & (whole.weights > 0)))
         if self.soften is not None:
             problem = self.soften(problem, matrix)
+        # The columns are those of all partitions. Their rank is settled, so this basis has no null space to show.
         no_columns, no_null = np.zeros(0, np.intp), np.zeros((count, 0))
         basis = Basis(
             matrix @ self.active, self.cholesky, no_columns, self.active, np.ones(count), no_null, np.zeros(0)

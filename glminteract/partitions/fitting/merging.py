@@ -16,11 +16,11 @@ from glminteract.diagnostics.factors import shape_of
 from glminteract.fitting.sample import Sample
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
+from glminteract.partitions.reading.dataset import Dataset
+from glminteract.partitions.reading.overview import Moments
 from glminteract.partitions.reading.rows import Piece
-from glminteract.partitions.reading.study import Study
-from glminteract.partitions.reading.survey import Moments
 
-_MOST_CELLS = 200_000
+_MOST_CELLS = 200_000  # as many as the witnesses, which the fit would hold in their place
 _WIDEST_LOG_EXPOSURE = 20  # exposures that differ by more would, as weights, cost half the digits of the sums
 
 
@@ -48,6 +48,7 @@ class Merged:
         return Merged.of(self.design, codes, observations, self.response.beside(other.response), self.offset)
 
     def rows(self, design: DesignSpec) -> Rows:
+        """Return the cells as rows of the caller's `design`. This record's own may be a copy, sent by a worker."""
         by_name = dict(zip(design.variables, self.codes, strict=True))
         operands = {operand: operand.at(by_name) for operand in design.operands}
         values = dict(zip(design.variables.values(), self.codes, strict=True))
@@ -59,21 +60,20 @@ class Merged:
         return Sample("", self.response.mean, var_weights=self.response.weight, offset=offset)
 
 
-def merge(study: Study) -> Merged | None:
+def merge(dataset: Dataset) -> Merged | None:
     """Merge the rows, if their cells are few enough and no offset keeps them apart."""
-    design, family, offset = study.encoder.design, study.encoder.family, study.witnesses.sample.offset
+    design, family, offset = dataset.encoder.design, dataset.encoder.family, dataset.witnesses.sample.offset
     variables = list(design.variables.values())
     if not all(variable.is_factor for variable in variables) or math.prod(shape_of(variables)) > _MOST_CELLS:
         return None
-    cells = study.cells
+    cells = dataset.cells
     if cells is not None and set(variables) <= cells.codes.keys():
-        return Merged.of(
-            design, [cells.codes[variable] for variable in variables], cells.observations, cells.response, None
-        )
+        codes = [cells.codes[variable] for variable in variables]
+        return Merged.of(design, codes, cells.observations, cells.response, offset=None)
     if offset is None:
-        return study.rows.over_pieces(partial(_merge_piece, None))
+        return dataset.rows.over_pieces(partial(_merge_piece, None))
     if (family.kind, family.link.name) == ("poisson", "log") and np.ptp(offset) < _WIDEST_LOG_EXPOSURE:
-        return study.rows.over_pieces(partial(_merge_piece, float(offset.max())))
+        return dataset.rows.over_pieces(partial(_merge_piece, float(offset.max())))
     return None
 
 
@@ -84,6 +84,7 @@ def _merge_piece(offset: float | None, piece: Piece) -> Merged:
     y, weights = sample.y, sample.weights
     if offset is not None and sample.offset is not None:
         exposure = np.exp(sample.offset - offset)
-        y, weights = y / exposure, exposure if weights is None else exposure * weights
+        y = y / exposure
+        weights = exposure if weights is None else exposure * weights
     observations = np.bincount(cell, sample.freq_weights).astype(float)
     return Merged(rows.design, codes, observations, Moments.by_group(cell, y, weights), offset)

@@ -52,8 +52,8 @@ def _own_scores(fit: GlmFit) -> Scores:
     return scores_of(fit, fit.solution.whitener)
 
 
-def _whitened(scores: Scores, entries: Array) -> Array:
-    return dense(scores.rows(scores.slot_of_entry[entries], np.ones(len(entries)))) @ scores.whitener
+def _whitened(scores: Scores, slots: Array) -> Array:
+    return dense(scores.rows(slots, np.ones(len(slots)))) @ scores.whitener
 
 
 @row_sandwich.register
@@ -69,7 +69,7 @@ def _(fit: PartitionedFit, robust: Covariance, root: Matrix, cov_type: str) -> C
 def _own_meat(cov_type: str, fit: GlmFit) -> tuple[Array, Array]:
     scores = _own_scores(fit)
     squares, exact = row_squares(fit, scores, cov_type)
-    return row_meat(fit, scores, squares), dense(scores.rows(exact, np.ones(len(exact)))) @ scores.whitener
+    return row_meat(fit, scores, squares), _whitened(scores, exact)
 
 
 def _add_meats(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -83,7 +83,7 @@ class _Census:
     heavy: pd.DataFrame
     light: pd.DataFrame | None
     n_light: int
-    light_sums: Any
+    light_sums: Any  # of rows, their copies; of clusters, the products of the table's columns
 
     @classmethod
     def of(cls, heavy: pd.DataFrame, light: pd.DataFrame | None, n_light: int, light_sums: Any) -> "_Census":
@@ -115,7 +115,7 @@ class _Entries(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Summed(Grouping):
+class _CensusGrouping(Grouping):
     """Its first clusters are listed, and its last may stand for all others."""
 
     n_clusters: int = field(kw_only=True)
@@ -145,7 +145,7 @@ def _with_the_rest(entries: _Entries, copies: Array, n_others: float, root: Arra
 
 @group_rows.register
 def _(fit: PartitionedFit, root: Matrix) -> Grouping:
-    census = fit.sample.bridge.rows.over_pieces(partial(_census_of_rows, fit.sample.bridge.carry(fit.solution)))
+    census = fit.rows.over_pieces(partial(_census_of_rows, fit.carried()))
     table = census.listed.to_numpy()
     information, score, copies = table[:, -3:].T
     entries = _Entries(np.arange(len(table)), table[:, :-3], information, score)
@@ -167,7 +167,12 @@ def _census_of_rows(carried: Carried, piece: Piece) -> _Census:
 
     def table(rows: Array) -> pd.DataFrame:
         own = entries[rows]
-        columns = [_whitened(scores, own), scores.information[own], scores.score[own], copies[rows]]
+        columns = [
+            _whitened(scores, scores.slot_of_entry[own]),
+            scores.information[own],
+            scores.score[own],
+            copies[rows],
+        ]
         return pd.DataFrame(np.column_stack(columns), piece.partition.raw(rows).index)
 
     light = np.flatnonzero(is_light)
@@ -184,7 +189,7 @@ def _(fit: PartitionedFit, root: Matrix, clusters: Mapping[str, Any]) -> tuple[l
 
 
 def _take_census(fit: PartitionedFit, root: Array, columns: Sequence[str]) -> _Census:
-    sums = partial(_sum_clusters, fit.rows.encoder, fit.sample.bridge.carry(fit.solution), columns)
+    sums = partial(_sum_clusters, fit.rows.encoder, fit.carried(), columns)
     return fit.rows.passes.reduce_by_key(sums, root.shape[1] + 2, _census_of_clusters)
 
 
@@ -230,18 +235,22 @@ def _group(fit: PartitionedFit, root: Array, name: str, column: str) -> Grouping
         raise GlmInteractError(f"{name} has only one value. A cluster-robust covariance needs two or more.")
     totals, sums = _totals(census), census.listed.to_numpy()
     if sums[:, _LEVERAGE].max(initial=0) <= SLIGHT_LEVERAGE:  # then no cluster needs to be known by itself
-        entries, labels, sizes = _Entries(np.zeros(0, np.intp), np.zeros((0, rank)), np.zeros(0), np.zeros(0)), [], []
+        entries = _Entries(np.zeros(0, np.intp), np.zeros((0, rank)), np.zeros(0), np.zeros(0))
+        labels, sizes = [], []
     else:
         entries, factor = _fetch_clusters(fit, name, column, census.listed.index.to_numpy())
         order = np.argsort(factor.codes)  # the clusters are named in the order of their labels
-        totals[: len(order)], sizes, labels = totals[order], list(sums[order, _SIZE]), list(factor[order])
+        totals[: len(order)] = totals[order]
+        labels, sizes = list(factor[order]), list(sums[order, _SIZE])
         entries = entries._replace(cluster=np.argsort(order)[entries.cluster])
     copies, n_others = np.ones(len(labels)), census.count - len(labels)
     scores, clusters = _with_the_rest(entries, copies, n_others, root)
     if n_others:
         sizes.append(census.light_sums[_LEVERAGE, _SIZE] / max(census.n_light, 1))
         labels, copies = [*labels, None], np.append(copies, n_others)
-    return _Summed(scores, name, clusters, labels, np.array(sizes), copies, n_clusters=census.count, all_totals=totals)
+    return _CensusGrouping(
+        scores, name, clusters, labels, np.array(sizes), copies, n_clusters=census.count, all_totals=totals
+    )
 
 
 class _Condensed(NamedTuple):
@@ -266,13 +275,11 @@ class _Condensed(NamedTuple):
 
 def _fetch_clusters(fit: PartitionedFit, name: str, column: str, keys: Array) -> tuple[_Entries, pd.Categorical]:
     """Return rows that have each listed cluster's information and scores, and the clusters' labels."""
-    rank, subject = (
-        fit.solution.active.rank,
-        f"Allowing for the {len(keys):,} heaviest clusters of {name} in partitions",
-    )
+    rank = fit.solution.active.rank
+    subject = f"Allowing for the {len(keys):,} heaviest clusters of {name} in partitions"
     size = _COPIES * min(len(keys) * rank, len(fit.rows)) * rank
     check_limit("matrix entries", size, subject, "Use fewer columns, or fit in memory.")
-    look = partial(_condense_clusters, fit.sample.bridge.carry(fit.solution), column, keys)
+    look = partial(_condense_clusters, fit.carried(), column, keys)
     cluster, rows, labels = fit.rows.over_pieces(look, _Condensed.join)
     factor = as_factor(pd.Series([labels[place] for place in range(len(keys))]))
     return _Entries(cluster, rows[:, :-1], np.ones(len(rows)), rows[:, -1]), factor
@@ -292,6 +299,7 @@ def _condense_clusters(carried: Carried, column: str, keys: Array, piece: Piece)
     for start in range(0, len(entries), step):
         chunk = entries[start : start + step]
         roots = np.sqrt(scores.information[chunk])
-        rows = np.column_stack([_whitened(scores, chunk) * roots[:, None], scores.score[chunk] / roots])
+        weighted = _whitened(scores, scores.slot_of_entry[chunk]) * roots[:, None]
+        rows = np.column_stack([weighted, scores.score[chunk] / roots])
         condensed = condensed.join(_Condensed(places[chunk], rows, {}))
     return condensed

@@ -10,7 +10,7 @@ canonical link that makes each step a hundred times better, and a very short one
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import add
 from typing import Any, NamedTuple
@@ -27,7 +27,8 @@ from glminteract.fitting.problem import Problem
 from glminteract.fitting.scoring import Likelihood, Point, factor_information, first_point, iterate
 from glminteract.fitting.solver import Solution, solve
 from glminteract.inference.likelihood.thinness import Slots
-from glminteract.partitions.fitting.bridge import Bridge, recast
+from glminteract.models.records import recast
+from glminteract.partitions.fitting.bridge import Bridge
 from glminteract.partitions.fitting.strays import find_strays
 from glminteract.partitions.reading.passes import Combine
 
@@ -35,7 +36,7 @@ _MOST_STEPS = 50  # each may be a pass
 _UNSEEN = 3e-7  # the relative error that the information may have, where the witnesses estimate its change
 _TRUSTED = 0.25  # the share of a step that the witnesses may change, at most
 _DOUBT = 4  # a predictor with a standard error of a half starts half of the way from the level
-_SAME_PREDICTOR = 1e-8
+_SAME_PREDICTOR = 1e-8  # what projecting a predictor on columns that hold it may lose
 _ON_THE_EDGE = 1e-7  # of the overall mean, as for the rows that a covariance finds pinned to a bound
 
 
@@ -44,10 +45,6 @@ class PartitionedProblem(Problem):
     """Its slots are the witnesses', but it is solved on all rows."""
 
     bridge: Bridge = field(kw_only=True)
-
-    @property
-    def of_witnesses(self) -> Problem:
-        return Problem(**{each.name: getattr(self, each.name) for each in fields(Problem)})
 
 
 class _Sums(NamedTuple):
@@ -59,7 +56,8 @@ class _Sums(NamedTuple):
 
 
 def _sum_slots(solution: Solution, columns: Matrix | None = None) -> _Sums:
-    problem, working, ends = solution.problem, solution.active.working, []
+    problem, working = solution.problem, solution.active.working
+    ends: list[float] = []
     if columns is None:
         columns = working
 
@@ -71,7 +69,9 @@ def _sum_slots(solution: Solution, columns: Matrix | None = None) -> _Sums:
 
     with np.errstate(all="ignore"):
         moments, sums = problem.cells.sweep(working @ solution.gamma, derive)
-        events = Slots(solution).least_events if problem.family.is_discrete and len(solution.gamma) else 0.0
+        events = 0.0
+        if problem.family.is_discrete and len(solution.gamma):
+            events = Slots(solution).least_events
         return _Sums(sums @ columns, cross(columns, moments, columns), np.min(ends), np.max(ends), events)
 
 
@@ -90,7 +90,8 @@ def _own_deviance(fit: GlmFit) -> float:
     return fit.solution.deviance
 
 
-def factor(information: Array) -> tuple[Array, bool]:
+def cholesky_of(information: Array) -> tuple[Array, bool]:
+    """Return the upper factor, and whether it needed no ridge."""
     return factor_information(np.eye(len(information)), information)
 
 
@@ -111,7 +112,7 @@ class PartitionedSolution(Solution):
 
     def expand(self, columns: Matrix) -> tuple[Array, Matrix]:
         sums = self.sum_slots(columns)
-        return sums.score, factor(sums.information)[0]
+        return sums.score, cholesky_of(sums.information)[0]
 
     @cached_property
     def deviance(self) -> float:
@@ -141,7 +142,7 @@ class _AllRows(Likelihood):
             if not family.allows(sums.least, sums.greatest) or not np.isfinite(sums.information).all():
                 return None
             self.passes.append((gamma, sums))
-        cholesky, is_exact = factor(sums.information)
+        cholesky, is_exact = cholesky_of(sums.information)
         point = Point(gamma, sums.score, cholesky, (sums.least, sums.greatest), is_exact)
         if not np.isfinite(point.decrement):
             return None
@@ -182,7 +183,8 @@ def climb(near: PartitionedSolution, eta: Array) -> PartitionedSolution:
     points = list(itertools.islice(iterate(likelihood, first_point(likelihood, eta)), _MOST_STEPS))
     point = points[-1]
     for bound in problem.family.finite_bounds:
-        if not point.converged or min(abs(mean - bound) for mean in point.mean_range) < _ON_THE_EDGE * problem.centre:
+        distance = min(abs(mean - bound) for mean in point.mean_range)
+        if not point.converged or distance < _ON_THE_EDGE * problem.centre:
             raise GlmInteractError(
                 f"Under the {problem.family.link.name} link, some fitted means lie on the edge of their range. Such a "
                 "maximum takes hundreds of passes to reach, so it is found only in memory. Use the family's usual link."
@@ -190,10 +192,13 @@ def climb(near: PartitionedSolution, eta: Array) -> PartitionedSolution:
     gamma = point.gamma + point.step if point.converged else point.gamma
     converged = point.converged and point.is_exact
     # The bound on events falls with the information, in the direction where that is furthest below the witnesses'.
-    fall = np.square(linalg.svdvals(point.cholesky @ near.whitener)).min() if len(gamma) else 0.0
-    events = likelihood.passes[-1][1].least_events * fall
-    found = replace(near, gamma=gamma, cholesky=point.cholesky, least_events=events)
-    return replace(found, converged=converged, iterations=len(points))
+    events = 0.0
+    if len(gamma):
+        _, last_sums = likelihood.passes[-1]
+        events = last_sums.least_events * np.square(linalg.svdvals(point.cholesky @ near.whitener)).min()
+    return replace(
+        near, gamma=gamma, cholesky=point.cholesky, least_events=events, converged=converged, iterations=len(points)
+    )
 
 
 def first_guess(near: PartitionedSolution) -> Array:
@@ -214,13 +219,13 @@ def first_guess(near: PartitionedSolution) -> Array:
 
 def on_all_rows(bridge: Bridge, of_witnesses: Solution) -> PartitionedSolution:
     """Take the witnesses' solution as one of all rows, which it is but for its coefficients."""
-    with_sides = recast(of_witnesses.problem, PartitionedProblem, bridge=bridge)
-    return recast(of_witnesses, PartitionedSolution, problem=with_sides, bridge=bridge)
+    problem = recast(of_witnesses.problem, PartitionedProblem, bridge=bridge)
+    return recast(of_witnesses, PartitionedSolution, problem=problem, bridge=bridge)
 
 
 @solve.register
 def _(problem: PartitionedProblem, matrix: Matrix, start: Array | None = None) -> Solution:
-    near = on_all_rows(problem.bridge, solve(problem.of_witnesses, matrix, start))
+    near = on_all_rows(problem.bridge, solve(recast(problem, Problem), matrix, start))
     if near.separation and find_strays(problem.bridge, near, matrix).contrary is not None:
         return replace(near, converged=False)  # other witnesses would give it other slots than the fit's
     eta = first_guess(near)

@@ -26,24 +26,25 @@ class Strays(NamedTuple):
     separated: Witnesses | None  # the extremes among those that are, which narrow the directions of separation
 
 
-def find_strays(bridge: Bridge, solution: Solution, matrix: Matrix, rank: Estimability | None = None) -> Strays:
-    """Check a solution's separation on all rows, and with `rank`, that the design is as deficient as that says."""
+def find_strays(bridge: Bridge, solution: Solution, matrix: Matrix, deficient: Estimability | None = None) -> Strays:
+    """Check a solution's separation on all rows, and that they leave open what a `deficient` design does."""
     escape = None
     if solution.separation:
         escape = bridge.coefficients((matrix @ solution.separation.escape())[:, None])[:, 0]
     passes = bridge.rows.passes
     quota = _STRAYS * witnesses.SAMPLE / passes.n_partitions
-    look = partial(_own_strays, passes.reader, quota, bridge.carry(solution), escape, rank)
+    look = partial(_own_strays, passes.reader, quota, bridge.carry(solution), escape, deficient)
     return bridge.rows.over_pieces(look, partial(_join_strays, passes.reader))
 
 
 def _own_strays(
-    reader: Reader, quota: float, carried: Carried, escape: Array | None, rank: Estimability | None, piece: Piece
+    reader: Reader, quota: float, carried: Carried, escape: Array | None, deficient: Estimability | None, piece: Piece
 ) -> Strays:
     rows, partition = piece.rows, piece.partition
-    is_contrary, separated, worst = np.zeros(len(rows), bool), None, np.zeros(0, np.intp)
-    if rank is not None:
-        is_contrary |= rank.screen(rows.points()) > 0
+    is_contrary = np.zeros(len(rows), bool)
+    separated, worst = None, np.zeros(0, np.intp)
+    if deficient is not None:
+        is_contrary |= deficient.screen(rows.points()) > 0
     if escape is not None and carried.probes is not None:
         outside = np.flatnonzero(Span.is_outside([rows.times(probe) for probe in carried.probes.T]))
         gains = (rows.times(escape) * sides_of(carried.family, piece.sample.y))[outside]

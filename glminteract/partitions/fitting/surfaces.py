@@ -32,10 +32,10 @@ from glminteract.inference.likelihood.building import (
 from glminteract.inference.likelihood.columns import DenseColumns, RowColumns, hold_rows
 from glminteract.inference.likelihood.surfaces import LikelihoodSurface, Surface
 from glminteract.inference.likelihood.thinness import Slots, slots_of
-from glminteract.partitions.fitting.solving import PartitionedProblem, PartitionedSolution, climb, factor
+from glminteract.partitions.fitting.solving import PartitionedProblem, PartitionedSolution, cholesky_of, climb
 from glminteract.partitions.reading.passes import add_each
 
-MOST_FETCHED = 200_000  # rows
+MOST_FETCHED = 200_000  # rows: as many as the witnesses, so that a test at most doubles what the fit holds
 _BATCH_ENTRIES = 1 << 22  # slots times points, that a partition evaluates at once
 
 
@@ -81,7 +81,7 @@ def _(solution: PartitionedSolution, dispersion: float, *, may_summarize: bool =
 def _(problem: PartitionedProblem, solution: Solution, dispersion: float, *, may_summarize: bool = False) -> Surface:
     basis, bridge = solution.basis, problem.bridge
     whole = PartitionedSolution(problem, basis, basis, np.zeros(basis.rank), basis.cholesky, True, 0, bridge=bridge)
-    orthonormal = basis.working @ invert_upper(factor(whole.reduce(_products))[0])
+    orthonormal = basis.working @ invert_upper(cholesky_of(whole.reduce(_products))[0])
     softened = replace(problem, y=problem.y + barrier_pull(problem, orthonormal))
     likelihood = Likelihood(softened, basis)
     (near,) = deque(iterate(likelihood, first_point(likelihood, None)), maxlen=1)
@@ -107,7 +107,7 @@ def _responses(problem: Problem, barrier: Sequence[Matrix]) -> tuple[Array, dict
 
 def _surface(origin: PartitionedSolution, barrier: list[Matrix], dispersion: float, may_summarize: bool) -> Surface:
     family, rank = origin.problem.family, origin.active.rank
-    centre, root = origin.to_columns(origin.gamma), origin.to_columns(origin.whitener * np.sqrt(dispersion))
+    centre, root = origin.to_columns(origin.gamma), origin.covariance_root() * np.sqrt(dispersion)
     n_rows = len(origin.bridge.rows)
     takes_all = _can_fetch(n_rows, rank) and DenseColumns.can_hold(n_rows, rank)
     if takes_all or (may_summarize and not family.finite_bounds):
@@ -118,7 +118,7 @@ def _surface(origin: PartitionedSolution, barrier: list[Matrix], dispersion: flo
             softened = dict(zip(moving.shares, stages, strict=True))
             return LikelihoodSurface(centre, root, hold_rows(rows), family, eta, y, weights, softened, moving.bulk)
     shares = list(_responses(origin.problem, barrier)[1])
-    return _Summed(centre, root, origin, barrier, dispersion, shares)
+    return _SummedSurface(centre, root, origin, barrier, dispersion, shares)
 
 
 def _can_fetch(n_rows: int, rank: int) -> bool:
@@ -137,13 +137,15 @@ class _Moving:
             slots = [np.concatenate(pair) for pair in zip(self.slots, other.slots, strict=True)]
             if not _can_fetch(*slots[0].shape):
                 slots = None
-        return _Moving(slots, self.shares, (self.bulk[0] + other.bulk[0], self.bulk[1] + other.bulk[1]))
+        return _Moving(slots, self.shares, add_each(self.bulk, other.bulk))
 
 
 def _fetch_moving(dispersion: float, still: float, fit: GlmFit, *barrier: Matrix) -> _Moving:
-    origin, (y, stages) = fit.solution, _responses(fit.problem, barrier)
+    origin = fit.solution
+    y, stages = _responses(fit.problem, barrier)
     problem, cells, eta = origin.problem, origin.problem.cells, origin.eta
-    matrix, weights = dense(origin.active.working @ origin.whitener) * np.sqrt(dispersion), problem.weights / dispersion
+    matrix = dense(origin.active.working @ origin.whitener) * np.sqrt(dispersion)
+    weights = problem.weights / dispersion
     moves = (weights > 0) & (slot_variances(cells, matrix) > still)
     information, score, _, _ = problem.family.working(eta, y, weights * ~moves)
     bulk = cells.sums(score) @ matrix, cross(matrix, cells.moments(information), matrix)
@@ -155,7 +157,7 @@ def _fetch_moving(dispersion: float, still: float, fit: GlmFit, *barrier: Matrix
 
 
 @dataclass(frozen=True, eq=False)
-class _Summed(Surface):
+class _SummedSurface(Surface):
     """The sum of the partitions' own surfaces."""
 
     solution: PartitionedSolution
@@ -187,7 +189,9 @@ def _on_surface(
     method: Callable[..., Any], points: Array, dispersion: float, stage: float | None, fit: GlmFit, *barrier: Matrix
 ) -> Any:
     y, stages = _responses(fit.problem, barrier)
-    surface = surface_around(fit.solution, stages.get(stage, y), {}, dispersion, may_summarize=False)  # type: ignore[arg-type]
+    if stage is not None:
+        y = stages[stage]
+    surface = surface_around(fit.solution, y, {}, dispersion, may_summarize=False)
     step = max(_BATCH_ENTRIES // surface.size, 1)
     with np.errstate(all="ignore"):
         results = [method(surface, points[start : start + step]) for start in range(0, max(len(points), 1), step)]

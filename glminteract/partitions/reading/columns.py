@@ -7,7 +7,6 @@ is the same in every pass unless the data have changed.
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -34,7 +33,7 @@ class Tally:
     weights_stamp: int = 0  # of the weights of an average, which the fit has not seen
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(own + others for own, others in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Tally(**{name: own + getattr(other, name) for name, own in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -42,25 +41,21 @@ class Partition:
     """The complete rows of a partition. Its factors have only their own levels."""
 
     frame: pd.DataFrame  # as it was read, with the incomplete rows
-    positions: Array | slice
+    positions: Array | slice  # marks the complete ones
     columns: Mapping[str, Column]
-    sides: Mapping[str, Array]  # by role
+    extras: Mapping[str, Array]  # the weights and offsets, by role
     counts: Array | None  # what each row stands for, unless that is one
     tally: Tally
-    number: int
+    number: int  # its place among the partitions
 
     def __len__(self) -> int:
         return self.tally.n_kept
-
-    @cached_property
-    def _places(self) -> Array:
-        return np.arange(len(self.frame))[self.positions]
 
     def raw(self, chosen: Array) -> pd.DataFrame:
         """Return some of the complete rows, as they were read."""
         if isinstance(self.positions, slice):
             return self.frame.iloc[chosen]
-        return self.frame.iloc[self._places[chosen]]
+        return self.frame.iloc[np.flatnonzero(self.positions)[chosen]]
 
     def factor(self, name: str) -> pd.Categorical:
         """Read a column of labels."""
@@ -75,7 +70,7 @@ class Reader:
 
     inputs: Sequence[str]  # of the formula
     factors: Collection[str]  # those that it wraps in factor()
-    sides: Mapping[str, str]  # the column of each weight and offset, by role
+    extras: Mapping[str, str]  # the column of each weight and offset, by role
     groupings: Sequence[str] = ()  # the columns of clusters
     pair: Expression | None = None  # a response of successes and failures
     weights_are_trials: bool = False
@@ -83,7 +78,7 @@ class Reader:
 
     @property
     def names(self) -> list[str]:
-        names = [*self.inputs, *self.sides.values(), *self.groupings]
+        names = [*self.inputs, *self.extras.values(), *self.groupings]
         if self.weights is not None:
             names.append(self.weights)
         return list(dict.fromkeys(names))
@@ -98,16 +93,16 @@ class Reader:
         table = Table(frame)
         columns = {name: self._column(table, name) for name in self.inputs}
         labels = {name: self._column(table, name) for name in self.groupings if name not in columns}
-        sides = {role: as_numbers(table.series(name), role) for role, name in self.sides.items()}
-        stamp = stamp_rows([*columns.values(), *labels.values(), *sides.values()])
+        extras = {role: as_numbers(table.series(name), role) for role, name in self.extras.items()}
+        stamp = stamp_rows([*columns.values(), *labels.values(), *extras.values()])
         if self.pair is not None:  # rows without trials count for nothing
-            sides["trials"] = np.nan_to_num(np.sum(self.pair.fork()(columns), axis=1, dtype=float), nan=1)
+            extras["trials"] = np.nan_to_num(np.sum(self.pair.fork()(columns), axis=1, dtype=float), nan=1)
 
-        gaps, dropped, n_incomplete = find_gaps(columns | labels, sides, len(frame))
+        gaps, dropped, n_incomplete = find_gaps(columns | labels, extras, len(frame))
         positions = ~dropped if dropped.any() else slice(None)
         columns = {name: take(column, positions) for name, column in columns.items()}
-        sides = {role: values[positions] for role, values in sides.items()}
-        counts, weights_stamp = self._counts(sides), 0
+        extras = {role: values[positions] for role, values in extras.items()}
+        counts, weights_stamp = self._counts(extras), 0
         if self.weights is not None:
             counts = as_numbers(table.series(self.weights), "weights")[positions]
             weights_stamp = stamp_rows([*columns.values(), counts])
@@ -115,17 +110,17 @@ class Reader:
         n_gaps = Counter({name: int(gap.sum()) for name, gap in gaps.items()})
         n_kept = len(frame) - np.count_nonzero(dropped)
         tally = Tally(len(frame), int(n_kept), n_incomplete, n_gaps, stamp, weights_stamp)
-        return Partition(frame, positions, columns, sides, counts, tally, number)
+        return Partition(frame, positions, columns, extras, counts, tally, number)
 
     def _column(self, table: Table, name: str) -> Column:
         series = table.series(name)
         return as_factor(series) if name in self.factors else as_column(series)
 
-    def _counts(self, sides: Mapping[str, Array]) -> Array | None:
-        counts = count_observations(sides, None, self.weights_are_trials)
-        if "trials" not in sides:
+    def _counts(self, extras: Mapping[str, Array]) -> Array | None:
+        counts = count_observations(extras, None, self.weights_are_trials)
+        if "trials" not in extras:
             return counts
-        return sides["trials"] if counts is None else counts * sides["trials"]
+        return extras["trials"] if counts is None else counts * extras["trials"]
 
 
 def hash_levels(factor: pd.Categorical) -> Array:

@@ -19,7 +19,7 @@ Tallied: TypeAlias = tuple[Tally, Any]  # the result is None if there are no com
 _FAN_IN = 8  # results that one task combines, so that no process holds those of all partitions
 _QUIET = 3  # seconds before a pass shows its progress
 _ROWS_PER_BUCKET = 2_000_000  # that go into the sums by key which one task holds
-_STAMPS = 2**64
+_STAMPS = 2**64  # stamps are equal up to a multiple of this
 _KEY, _STAMP = "key", "stamp"
 
 
@@ -44,7 +44,7 @@ class Passes:
         self._weights_stamp: int | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_parts"}
+        return {name: value for name, value in vars(self).items() if name != "_delayed"}
 
     @property
     def tally(self) -> Tally:
@@ -52,7 +52,7 @@ class Passes:
         return self._tally
 
     @cached_property
-    def _parts(self) -> list[Any]:
+    def _delayed(self) -> list[Any]:
         keys = {str(key): key for key in self.frame.columns}
         for name in self.reader.names:
             if name not in keys:
@@ -61,7 +61,7 @@ class Passes:
 
     @property
     def n_partitions(self) -> int:
-        return len(self._parts)
+        return len(self._delayed)
 
     def weighted(self, name: str) -> "Passes":
         """Return passes in which the rows count for a further column."""
@@ -84,10 +84,9 @@ class Passes:
         """
         import dask.dataframe as dd
 
-        empty = _keyed(pd.DataFrame(np.zeros((0, width))), 0).iloc[:0]
-        tables = dd.from_delayed(
-            self._map(partial(_apply_keyed, self.reader, function, empty)), empty, verify_meta=False
-        )
+        empty = pd.DataFrame(np.zeros((0, width)))
+        leaves = self._map(partial(_apply_keyed, self.reader, function, empty))
+        tables = dd.from_delayed(leaves, _keyed(empty, 0).iloc[:0], verify_meta=False)
         n_buckets = min(self.tally.n_kept // _ROWS_PER_BUCKET + 1, self.n_partitions)
         buckets = tables.shuffle(_KEY, npartitions=n_buckets).to_delayed()
         task = _task(partial(_finish_keyed, finish))
@@ -97,7 +96,7 @@ class Passes:
 
     def _map(self, function: Callable[[pd.DataFrame, int], Any]) -> list[Any]:
         task = _task(function)
-        return [task(part, number) for number, part in enumerate(self._parts)]
+        return [task(partition, number) for number, partition in enumerate(self._delayed)]
 
     def _check(self, tally: Tally) -> None:
         if self._tally is None:
@@ -148,7 +147,7 @@ def _apply_keyed(
 ) -> pd.DataFrame:
     tally, sums = _apply(reader, function, frame, number)
     if sums is None:
-        sums = empty.drop(columns=[_KEY, _STAMP])
+        sums = empty
     return _keyed(sums, tally.stamp)
 
 

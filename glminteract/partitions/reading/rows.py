@@ -21,8 +21,8 @@ from glminteract.formula.spec import DesignSpec
 from glminteract.formula.table import Column
 from glminteract.formula.variables import Summary, Variable
 from glminteract.partitions.reading.columns import Partition
+from glminteract.partitions.reading.overview import Moments
 from glminteract.partitions.reading.passes import Combine, Passes
-from glminteract.partitions.reading.survey import Moments
 from glminteract.partitions.reading.teaching import Counted, around_quantiles
 
 _EQUAL = "equal"
@@ -69,7 +69,7 @@ class Encoder:
         offset = None
         if design.offsets:
             offset = np.sum([operands[each][0] for each in design.offsets], axis=0)
-        return Piece(partition, rows, with_sides(self._read_response(partition), self.family, offset, partition.sides))
+        return Piece(partition, rows, with_sides(self._read_response(partition), self.family, offset, partition.extras))
 
     def _read_response(self, partition: Partition) -> Sample:
         if self.response is None or self.outcome is None:
@@ -78,7 +78,7 @@ class Encoder:
         if isinstance(self.outcome, FactorOperand):
             values = self.outcome.variable.column(values)
         sample = read_response(replace(self.response, values=values), self.family)
-        if sample.trials is not None and not np.array_equal(sample.trials, partition.sides.get("trials", ())):
+        if sample.trials is not None and not np.array_equal(sample.trials, partition.extras.get("trials", ())):
             raise GlmInteractError(f"For data in partitions, write {sample.label} as cbind(successes, failures).")
         return sample
 
@@ -114,6 +114,7 @@ def summarize(witnesses: Rows, numbers: Mapping[str, Moments]) -> dict[Variable,
         seen, parts = Summary(values), numbers[variable.name]
         whole = parts.merged(np.zeros(len(parts.weight), np.intp))
         (count,), (squares,) = whole.weight, whole.squares
+        # Three values stand for all: the mean, which has all the weight, and the two extremes.
         summary = Summary(np.append(whole.mean, seen.bounds).clip(*seen.bounds), np.array([1.0, 0, 0]))
         summary.is_binary, summary.sd = seen.is_binary, 0.0
         if count > 1 and seen.bounds[0] < seen.bounds[1]:
@@ -132,6 +133,7 @@ class PartitionedRows(Rows):
     _counted: dict[str, "PartitionedRows"]
 
     def __init__(self, passes: Passes, encoder: Encoder, witnesses: Rows, total: float) -> None:
+        # Rows is frozen, and its own fields are refused below, so these are set past both.
         own = {"passes": passes, "encoder": encoder, "_witnesses": witnesses, "_total": total, "_counted": {}}
         vars(self).update(own, design=encoder.design, n_dropped=passes.tally.n_incomplete, _ranges={})
 
@@ -185,10 +187,12 @@ class PartitionedRows(Rows):
         if weights is None:
             return self
         if weights not in self._counted:
-            passes = self.passes if weights == _EQUAL else self.passes.weighted(weights)
+            passes = self.passes
+            if weights != _EQUAL:
+                passes = passes.weighted(weights)
             encoder = replace(self.encoder, counts_once=weights == _EQUAL)
             found = passes.reduce(partial(_on_piece, encoder, _weighted_moments), _beside)
-            if found is None:
+            if found is None:  # no partition has any weight
                 check_weights(np.zeros(1))
             total, numbers = found
             encoder = replace(encoder, summaries=summarize(self.witnesses, numbers))

@@ -89,7 +89,8 @@ def _new_levels(reader: Reader, expression: Expression, known: list[Any], partit
     is_new = np.array(locate_levels(known, factor.categories.tolist())) < 0
     if not is_new.any():
         return None
-    return Witnesses.of(partition, reader, example_of(factor.codes, len(is_new) + 1)[:-1][is_new])
+    examples = example_of(factor.codes, len(is_new) + 1)[:-1]  # the last place takes the code -1, of a missing value
+    return Witnesses.of(partition, reader, examples[is_new])
 
 
 class _Caught(BaseException):
@@ -119,7 +120,7 @@ def _catch(expression: Expression, partition: Partition) -> Any:
 
 def _catch_counted(expression: Expression, is_response: bool, partition: Partition) -> Counted:
     values = np.asarray(in_days(_catch(expression, partition)), dtype=float)
-    counts = partition.sides.get("freq_weights") if is_response else partition.counts
+    counts = partition.extras.get("freq_weights") if is_response else partition.counts
     if values.shape != (len(partition),):
         raise _refusal(expression)
     if not np.isfinite(values).all():

@@ -18,6 +18,7 @@ from glminteract.partitions.reading.columns import Partition, Reader
 from glminteract.partitions.reading.passes import stack
 
 SAMPLE = 200_000  # rows, whose fit is so near that of all that two passes reach it
+_MOST_SAMPLES = 3  # that may pile up before they are drawn from again, each draw adding to the noise
 _MOST_SHARE = 0.1  # of the rows of a stratum
 _SEED = 8_316_027_455  # unlike any that a simulation of the data would use, whose draws would be the same
 _FEW_STRATA = 64  # these are crossed, however few rows are wanted
@@ -31,7 +32,7 @@ class Witnesses:
 
     @classmethod
     def of(cls, partition: Partition, reader: Reader, chosen: Array, stands_for: Array | float = 1.0) -> "Witnesses":
-        needed = {*reader.inputs, *reader.sides.values()}
+        needed = {*reader.inputs, *reader.extras.values()}
         frame = partition.raw(chosen)
         frame = frame[[key for key in frame.columns if str(key) in needed]]
         return cls(frame, np.full(len(chosen), stands_for))
@@ -45,11 +46,11 @@ class Witnesses:
 
 def draw(partition: Partition, reader: Reader, quota: float, among: Array | slice = slice(None)) -> Witnesses:
     """Draw about `quota` witnesses from some of a partition's rows."""
-    columns = [column[among] for column in (*partition.columns.values(), *partition.sides.values())]
+    columns = [column[among] for column in (*partition.columns.values(), *partition.extras.values())]
     count = len(columns[0])
     extremes = [place for column in columns if isinstance(column, np.ndarray) for place in _extremes(column)]
     is_chosen, rate = np.zeros(count, bool), np.zeros(count, np.float32)
-    groups = _strata(columns, quota)
+    groups = _strata(columns, count, quota)
     for stratum, size in groups:
         sizes = np.bincount(stratum, minlength=size)
         is_chosen[example_of(stratum, size)[sizes > 0]] = True
@@ -69,7 +70,7 @@ def draw(partition: Partition, reader: Reader, quota: float, among: Array | slic
 def join(reader: Reader, first: Witnesses, second: Witnesses) -> Witnesses:
     """Join witnesses. Thousands of partitions each bring every level, so draw again from too many."""
     both = first + second
-    if len(both) <= 3 * SAMPLE:
+    if len(both) <= _MOST_SAMPLES * SAMPLE:
         return both
     frame = both.frame.set_axis(pd.RangeIndex(len(both)))
     fewer = draw(reader.read_complete(frame), reader, SAMPLE)
@@ -93,11 +94,10 @@ def _extremes(values: Array) -> list[int]:
     return [least, greatest, int(is_between.argmax())]
 
 
-def _strata(columns: Iterable[Column], quota: float) -> list[tuple[Array, int]]:
+def _strata(columns: Iterable[Column], n_rows: int, quota: float) -> list[tuple[Array, int]]:
     """Number the rows' strata, with the count of those. If they would be too many, each column has its own."""
     codes, sizes = [], []
     for column in columns:
-        n_rows = len(column)
         if isinstance(column, pd.Categorical):
             codes.append(column.codes)
             sizes.append(len(column.categories))

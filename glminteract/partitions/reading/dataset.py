@@ -24,17 +24,17 @@ from glminteract.formula.values.frames import is_dask
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
 from glminteract.partitions.reading.columns import Reader
+from glminteract.partitions.reading.overview import Moments, Overview, take_overview
 from glminteract.partitions.reading.passes import Passes
 from glminteract.partitions.reading.rows import Encoder, PartitionedRows, Piece, summarize
-from glminteract.partitions.reading.survey import Moments, Survey, take_survey
 from glminteract.partitions.reading.teaching import NewLevels, teach
 from glminteract.partitions.reading.witnesses import Witnesses
 
 _COUNTS_ROWS = re.compile(r" of [\d,]+ rows")
 
 
-class SurveyedCells(NamedTuple):
-    """The cells of each partition, which the columns of factors divide it into."""
+class CountedCells(NamedTuple):
+    """The cells into which the factors divide each partition, with what the first pass summed in them."""
 
     codes: dict[Variable, Array]
     observations: Array
@@ -42,12 +42,12 @@ class SurveyedCells(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Study:
+class Dataset:
     """A design, with its partitions and its witnesses."""
 
     passes: Passes
     encoder: Encoder
-    survey: Survey
+    overview: Overview
     clusters: Mapping[str, str]  # the column of each grouping, by the name that its user knows
 
     def read(self, witnesses: Witnesses) -> Piece:
@@ -55,15 +55,15 @@ class Study:
 
     @cached_property
     def witnesses(self) -> Piece:
-        return self.read(self.survey.witnesses)
+        return self.read(self.overview.witnesses)
 
     @cached_property
     def rows(self) -> PartitionedRows:
-        return PartitionedRows(self.passes, self.encoder, self.witnesses.rows, self.survey.total)
+        return PartitionedRows(self.passes, self.encoder, self.witnesses.rows, self.overview.total)
 
     @cached_property
-    def cells(self) -> SurveyedCells | None:
-        sums = self.survey.cells
+    def cells(self) -> CountedCells | None:
+        sums = self.overview.cells
         if sums is None:
             return None
         examples, response = self.read(sums.examples), sums.response
@@ -71,24 +71,24 @@ class Study:
             response = replace(response, mean=examples.sample.y)
         inputs = [variable for operand in self.encoder.design.operands for variable in operand.inputs]
         codes = {variable: examples.rows.values[variable] for variable in inputs if variable.is_factor}
-        return SurveyedCells(codes, sums.examples.stands_for, response)
+        return CountedCells(codes, sums.examples.stands_for, response)
 
-    def adding(self, more: Witnesses) -> "Study":
-        return replace(self, survey=replace(self.survey, witnesses=self.survey.witnesses + more))
+    def adding(self, more: Witnesses) -> "Dataset":
+        return replace(self, overview=replace(self.overview, witnesses=self.overview.witnesses + more))
 
 
-def read_study(
+def read_dataset(
     formula: str,
     data: Any,
     family: Family | None,
     context: Mapping[str, Any] | None,
-    sides: Mapping[str, Any],
+    extras: Mapping[str, Any],
     clusters: Mapping[str, Any],
-) -> Study:
-    """Read a Dask DataFrame. `sides` and `clusters` are by role. Without a family, the response only drops its gaps."""
+) -> Dataset:
+    """Read a Dask DataFrame. `extras` and `clusters` are by role. With no family, the response only drops gaps."""
     if data.ndim != 2:
         raise GlmInteractError("The data are a Dask Series. Pass a Dask DataFrame.")
-    data, side_columns = as_columns(data, sides)
+    data, extra_columns = as_columns(data, extras)
     data, cluster_columns = as_columns(data, clusters)
     table = Table(data._meta)
     parsed = parse(formula, table.names)
@@ -107,67 +107,67 @@ def read_study(
         raise GlmInteractError(f"{formula!r} uses no column of the data.")
     factors = {name for expression in terms for name in expression.factors}
     pair = left.expression if left is not None and left.is_pair and is_binomial else None
-    passes = Passes(data, Reader(inputs, factors, side_columns, list(cluster_columns.values()), pair, is_binomial))
+    passes = Passes(data, Reader(inputs, factors, extra_columns, list(cluster_columns.values()), pair, is_binomial))
 
     plain_response = None
-    has_offset = parsed.offsets or {"offset", "exposure"} & side_columns.keys()
+    has_offset = parsed.offsets or {"offset", "exposure"} & extra_columns.keys()
     if family is not None and left is not None and left.expression.is_column and not has_offset:
         (plain_response,) = left.expression.inputs
-    survey = take_survey(passes, plain_response)
-    refuse_lost_rows(passes.tally.gaps, terms, passes.tally.n_read, survey is None)
-    assert survey is not None
+    overview = take_overview(passes, plain_response)
+    refuse_lost_rows(passes.tally.gaps, terms, passes.tally.n_read, overview is None)
+    assert overview is not None
 
-    survey, frame = _learn(formula, passes, survey, context)
+    overview, frame = _learn(formula, passes, overview, context)
     names: dict[str, str] = {}
     for role, column in cluster_columns.items():
         name = name_of(clusters[role], role)
         names[role if name in names else name] = column
-    return Study(passes, _encoder(frame, passes, survey, family), survey, names)
+    return Dataset(passes, _encoder(frame, passes, overview, family), overview, names)
 
 
-def as_columns(data: Any, sides: Mapping[str, Any]) -> tuple[Any, dict[str, str]]:
-    """Make each side that is given a column of the data, and return their names."""
+def as_columns(data: Any, extras: Mapping[str, Any]) -> tuple[Any, dict[str, str]]:
+    """Make each extra that is given a column of the data, and return their names by role."""
     names = {}
-    for role, side in sides.items():
-        if isinstance(side, str):
-            names[role] = side
-        elif isinstance(side, Real) or (is_dask(side) and side.ndim == 1):
+    for role, extra in extras.items():
+        if isinstance(extra, str):
+            names[role] = extra
+        elif isinstance(extra, Real) or (is_dask(extra) and extra.ndim == 1):
             names[role] = f"({role})"
-            data = data.assign(**{names[role]: side})
-        elif side is not None:
+            data = data.assign(**{names[role]: extra})
+        elif extra is not None:
             raise GlmInteractError(
-                f"{role} is a {type(side).__name__}, which cannot be lined up with partitions. "
+                f"{role} is a {type(extra).__name__}, which cannot be lined up with partitions. "
                 "Give the name of a column, or a Series that was computed from the same Dask DataFrame."
             )
     return data, names
 
 
-def _learn(formula: str, passes: Passes, survey: Survey, context: Any) -> tuple[Survey, ModelFrame]:
+def _learn(formula: str, passes: Passes, overview: Overview, context: Any) -> tuple[Overview, ModelFrame]:
     """Learn the design on the witnesses, adding any that an expression's levels need."""
     while True:
         try:
             frame = model_frame(
-                formula, survey.witnesses.frame, context=context, absorbs=True, teach=partial(teach, passes)
+                formula, overview.witnesses.frame, context=context, absorbs=True, teach=partial(teach, passes)
             )
         except NewLevels as new:
-            survey = replace(survey, witnesses=survey.witnesses + new.examples)
+            overview = replace(overview, witnesses=overview.witnesses + new.examples)
         except GlmInteractError as error:
             raise GlmInteractError(_COUNTS_ROWS.sub(r"\g<0> sampled", str(error))) from error.__cause__
         else:
-            return survey, frame
+            return overview, frame
 
 
-def _encoder(frame: ModelFrame, passes: Passes, survey: Survey, family: Family | None) -> Encoder:
+def _encoder(frame: ModelFrame, passes: Passes, overview: Overview, family: Family | None) -> Encoder:
     # Each partition sums the products of every two columns, so the effects of units are not eliminated.
     design = replace(frame.rows.design, units=None)
     remedy = (
         "Absorbed factors count here: their effects are eliminated only in memory. Leave one out, or cluster by it."
     )
     check_limit("partitioned columns", len(design.columns), "The model", remedy)
-    summaries = summarize(frame.rows, survey.numbers)
+    summaries = summarize(frame.rows, overview.numbers)
     response = frame.response
     if family is None or response is None or response.expression is None:
         return Encoder(design, read_family("gaussian"), None, None, summaries)
-    columns = passes.reader.read_complete(survey.witnesses.frame).columns
+    columns = passes.reader.read_complete(overview.witnesses.frame).columns
     outcome = learn_operands({None: response.expression}, columns).operands[None]
     return Encoder(design, family, replace(response, values=np.zeros((0, 0))), outcome, summaries)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from glminteract.arrays import Array, distinct
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.sample import Sample
 from glminteract.limits import LIMITS
 from glminteract.partitions.reading import witnesses
 from glminteract.partitions.reading.columns import Partition, Reader
@@ -50,7 +51,9 @@ class Moments:
             return cls(weight, mean, np.bincount(group, squares if weights is None else squares * weights))
 
     def beside(self, other: "Moments") -> "Moments":
-        return Moments(*(np.append(getattr(self, each.name), getattr(other, each.name)) for each in fields(self)))
+        """List another's groups after these."""
+        weight, mean = np.append(self.weight, other.weight), np.append(self.mean, other.mean)
+        return Moments(weight, mean, np.append(self.squares, other.squares))
 
     def merged(self, group: Array) -> "Moments":
         """Merge these groups into larger ones."""
@@ -67,7 +70,9 @@ class CellSums:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Overview:
+    """What the first pass found."""
+
     witnesses: Witnesses
     numbers: Mapping[str, Moments]  # by partition
     size: float  # the observations, by their frequency weights
@@ -75,7 +80,7 @@ class Survey:
     cells: CellSums | None
 
 
-def take_survey(passes: Passes, response: str | None) -> Survey | None:
+def take_overview(passes: Passes, response: str | None) -> Overview | None:
     """Make the first pass, which gives nothing if no row is complete.
 
     The moments of the column `response` are summed in the cells of all factors, if those are few. They are the
@@ -85,7 +90,7 @@ def take_survey(passes: Passes, response: str | None) -> Survey | None:
     return passes.reduce(look, partial(_join, passes.reader))
 
 
-def _look(reader: Reader, response: str | None, n_partitions: int, partition: Partition) -> Survey:
+def _look(reader: Reader, response: str | None, n_partitions: int, partition: Partition) -> Overview:
     numbers, factors = {}, {}
     for name, column in partition.columns.items():
         if isinstance(column, pd.Categorical):
@@ -96,11 +101,11 @@ def _look(reader: Reader, response: str | None, n_partitions: int, partition: Pa
     cells, n_cells = None, math.prod(len(factor.categories) for factor in factors.values())
     if response is not None and n_cells * n_partitions <= _MOST_EXAMPLES:
         cells = _sum_cells(reader, partition, list(factors.values()), response)
-    repeats = partition.sides.get("freq_weights")
+    repeats = partition.extras.get("freq_weights")
     size = len(partition) if repeats is None else repeats.sum()
     total = len(partition) if partition.counts is None else partition.counts.sum()
     drawn = draw(partition, reader, witnesses.SAMPLE / n_partitions)
-    return Survey(drawn, numbers, float(size), float(total), cells)
+    return Overview(drawn, numbers, float(size), float(total), cells)
 
 
 def _refuse_identifiers(name: str, factor: pd.Categorical) -> None:
@@ -115,22 +120,20 @@ def _refuse_identifiers(name: str, factor: pd.Categorical) -> None:
 def _sum_cells(reader: Reader, partition: Partition, factors: list[pd.Categorical], response: str) -> CellSums:
     sizes = [len(factor.categories) for factor in factors]
     cell, _ = distinct([factor.codes for factor in factors], sizes, len(partition))
-    y, repeats = partition.columns[response], partition.sides.get("freq_weights")
+    y, repeats = partition.columns[response], partition.extras.get("freq_weights")
     if isinstance(y, pd.Categorical):  # which is constant in each cell, and is read from the examples
         y = np.zeros(len(partition))
-    weights = partition.sides.get("var_weights", repeats)
-    if repeats is not None and weights is not repeats:
-        weights = weights * repeats
+    weights = Sample(response, y, freq_weights=repeats, var_weights=partition.extras.get("var_weights")).weights
     observations = np.bincount(cell, repeats).astype(float)
     examples = Witnesses.of(partition, reader, example_of(cell, len(observations)), observations)
     return CellSums(examples, Moments.by_group(cell, y, weights))
 
 
-def _join(reader: Reader, first: Survey, second: Survey) -> Survey:
+def _join(reader: Reader, first: Overview, second: Overview) -> Overview:
     numbers = {name: own.beside(second.numbers[name]) for name, own in first.numbers.items() if name in second.numbers}
     cells = None
     if first.cells is not None and second.cells is not None:
         examples = first.cells.examples + second.cells.examples
         cells = CellSums(examples, first.cells.response.beside(second.cells.response))
     both = join(reader, first.witnesses, second.witnesses)
-    return Survey(both, numbers, first.size + second.size, first.total + second.total, cells)
+    return Overview(both, numbers, first.size + second.size, first.total + second.total, cells)
