@@ -98,11 +98,12 @@ class GlmFit:
         """Pearson's chi-square over the residual df, or NaN if no variation is left to estimate it from."""
         if self.df_resid <= 0:
             return np.nan
-        problem, rounding = self.solution.problem, 0.0
-        if self.family.kind != "binomial":
-            variance = self.family.variance(np.where(problem.y == 0, 1, problem.y))
-            rounding = _PERFECT * (problem.weights * problem.y) @ (problem.y / variance)
-        if self._pearson_chi2 <= rounding:
+        y, weights = self.solution.problem.y, self.solution.problem.weights
+        has_no_variance = y == 0
+        if self.family.kind == "binomial":
+            has_no_variance |= y == 1
+        variance = self.family.variance(np.where(has_no_variance, 0.5, y))
+        if self._pearson_chi2 <= _PERFECT * (weights * y) @ (y / variance):
             return np.nan
         return self._pearson_chi2 / self.df_resid
 

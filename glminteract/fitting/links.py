@@ -110,6 +110,16 @@ _KERNELS: dict[str, Callable[[Array, int], list[Array]]] = {
     "log": _log,
     "logc": _logc,
 }
+# statsmodels' own links clip the mean at 2e-16, and lose the digits of a small one.
+_FORWARD: dict[str, Callable[[Array], Array]] = {
+    "logit": special.logit,
+    "probit": special.ndtri,
+    "cloglog": lambda mean: np.log(-np.log1p(-mean)),
+    "loglog": lambda mean: -np.log(-np.log(mean)),
+    "cauchit": lambda mean: -1 / np.tan(np.pi * mean),
+    "log": np.log,
+    "logc": lambda mean: np.log1p(-mean),
+}
 
 
 @dataclass(frozen=True)
@@ -132,10 +142,9 @@ class Link:
         return f"{kind.__name__} link"
 
     def __call__(self, mean: Array) -> Array:
-        if self.name == "log":  # statsmodels clips the mean at 2e-16
-            return np.log(mean)
-        if self.name == "logit":
-            return special.logit(mean)
+        if self.name in _FORWARD:
+            with np.errstate(all="ignore"):
+                return _FORWARD[self.name](mean)
         return np.asarray(self.source(mean), dtype=float)
 
     def inverse(self, eta: Array, order: int = 1) -> list[Array]:

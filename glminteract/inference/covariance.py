@@ -106,8 +106,11 @@ class Covariance(Uncertainty):
         units = np.where(units > 0, units, 1)[:, None]
         chi2, rank = wald((restriction.departures / units).T, (spread / units)[None], tolerance)
         if rank[0] < size:
-            return Joint.withheld(size, self.df, f"the {self.label} covariance has too low a rank to test {size} df")
+            return Joint.withheld(size, self.df, self._why_singular(rank[0], size))
         return Joint(chi2, np.array([size]), self.df)
+
+    def _why_singular(self, rank: int, size: int) -> str:
+        return f"the covariance holds the variance of only {rank} of its {size} df, so they have no joint test"
 
 
 def added_part(restriction: Restriction, root: Array) -> Restriction:

@@ -25,6 +25,8 @@ Replay: TypeAlias = Callable[[Array, Array | None], tuple[Array, Pullback]]
 Locator: TypeAlias = Callable[[int], Mapping[str, list[Any]]]
 
 _CANCELLED = 1e-13  # a sum this small beside its terms is zero by the model's form
+_LAST_DIGITS = 1e-14  # of a bound: a value that is nearer to it keeps under two digits of the distance
+_LEAST_DISTANCE = 1e-150  # from a bound of 0: the squares that make up the error of a nearer value underflow
 
 
 def anywhere(position: int) -> Mapping[str, list[Any]]:
@@ -46,6 +48,13 @@ class WorkingScale:
     def stretch(self, values: Array) -> Array:
         """Return the working scale's derivative at these values."""
         return 1 / np.abs(self.link.inverse(self.link(values))[1])
+
+    def is_lost(self, values: Array) -> Array:
+        """Mark the values so near a bound that rounding has lost where they lie on the working scale."""
+        is_lost = np.zeros(values.shape, bool)
+        for bound in filter(np.isfinite, self.bounds):
+            is_lost |= np.abs(values - bound) < max(_LAST_DIGITS * abs(bound), _LEAST_DISTANCE)
+        return is_lost
 
     def back(self, values: Array) -> Array:
         return np.clip(self.link.ends(values * self.link.direction), *self.bounds)

@@ -13,6 +13,7 @@ from glminteract.arrays import Array
 from glminteract.inference.functions import Evaluated, WorkingScale
 
 WALD = "Wald's method"
+_LOST = 'it is too near the edge of its range for an interval to be computed; scale="link" has one'
 
 
 class Pivot(ABC):
@@ -53,8 +54,9 @@ class WaldPivot(Pivot):
         self.df, self._evaluated, self._working = evaluated.df, evaluated, working
         if working:
             self._applies = working.applies[:, None]
+            self._is_lost = self._applies & working.is_lost(evaluated.estimate) & ~np.isnan(evaluated.error)
             with np.errstate(all="ignore"):
-                self._centre = working.forward(evaluated.estimate)
+                self._centre = np.where(self._is_lost, np.nan, working.forward(evaluated.estimate))
                 self._width = evaluated.error * working.stretch(evaluated.estimate)
 
     def statistic(self, null: float | None) -> Array:
@@ -75,3 +77,8 @@ class WaldPivot(Pivot):
             if self._working is None:
                 return plain
             return np.where(self._applies, self._working.back(self._centre - statistic * self._width), plain)
+
+    def failures(self) -> dict[int, str]:
+        if self._working is None:
+            return {}
+        return dict.fromkeys(np.flatnonzero(self._is_lost.any(axis=1)).tolist(), _LOST)

@@ -268,7 +268,17 @@ def test_a_robust_error_never_rests_on_one_row_or_one_cluster(data):
     assert gi.interaction(fit, "A", "B").table["std_error"].isna().tolist() == [False, True, True]
     assert np.isnan(gi.anova(fit).table["p_value"][2])
     assert gi.means(gi.glm("y ~ A", data, cluster="A"), "A").table["std_error"].isna().all()
-    assert "too low a rank" in gi.anova(gi.glm("y ~ C(trials)", data, cluster="A")).table["reason"][0]
+    three_clusters = gi.glm("y ~ C(trials)", data, cluster="A")
+    assert "too few clusters" in gi.anova(three_clusters).table["reason"][0]
+    assert "only 2 of its 6 df" in gi.anova(three_clusters, inference="classical").table["reason"][0]
+
+
+@pytest.mark.parametrize("formula", ["by_cell ~ A * B", "by_row ~ A * B + x"])
+def test_proportions_that_are_fitted_exactly_have_no_dispersion(formula):
+    data = pd.DataFrame({"A": list("aabb") * 3, "B": list("uv") * 6, "x": np.arange(12.0)})
+    data["by_cell"], data["by_row"] = [0.1, 0.3, 0.7, 0.9] * 3, 1 / (1 + np.exp(1 - 0.3 * data["x"]))
+    table = gi.interaction(glm(formula, data, "quasibinomial"), "A", "B").table
+    assert table["p_value"].isna().all() and table["reason"].str.contains("no residual variation").all()
 
 
 def test_rows_without_trials_count_for_nothing(data):

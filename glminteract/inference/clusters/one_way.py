@@ -52,6 +52,9 @@ class Clustered(Covariance):
             return reason
         return why_any_hidden(self.grouping, self.directions(functions))
 
+    def _why_singular(self, rank: int, size: int) -> str:
+        return f"too few clusters lie behind it: they show the variance of only {rank} of its {size} df"
+
 
 @dataclass(frozen=True, eq=False)
 class FewClusters(Clustered):

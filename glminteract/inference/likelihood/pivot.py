@@ -164,4 +164,5 @@ class ConstrainedPivot(Pivot):
         return bounds
 
     def failures(self) -> dict[int, str]:
-        return self._wald.failures() | self._failures
+        others = {row: reason for row, reason in self._wald.failures().items() if not self._is_taken[row]}
+        return others | self._failures
