@@ -10,6 +10,7 @@ from glminteract.arrays import Array
 
 # A quantile costs as much as twenty look-ups, so longer arrays than this read from a table.
 _TABLE_SIZE = 512
+_SECANT_STEP = 1e-6  # relatively: far above the rounding of a tail, and short enough that the tail is straight
 
 
 def t_tail(statistic: Array | float, df: Array | float) -> Array:
@@ -50,6 +51,6 @@ def _quantile_table(upper_tail: float) -> CubicSpline:
 def _solve_quantile(upper_tail: float, df: Array) -> Array:
     """Invert the tail, with one secant step because older scipy stops at eight digits."""
     start = -special.stdtrit(df, upper_tail)
-    step = 1e-6 * (1 + np.abs(start))
+    step = _SECANT_STEP * (1 + np.abs(start))
     tail = t_tail(start, df)
     return start + step * (tail - upper_tail) / (tail - t_tail(start + step, df))

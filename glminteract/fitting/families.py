@@ -39,7 +39,7 @@ _SPELLINGS = {
     "1/mu^2": "inverse_squared",
     "cauchy": "cauchit",
 }
-_TINY = 1e-300  # stands in for a mean or a variance that has underflowed to 0
+TINY = 1e-300  # stands in for a mean or a variance that has underflowed to 0
 _EPSILON = float(np.finfo(float).eps)  # and this for 1 - mean
 
 
@@ -122,12 +122,12 @@ class Family:
 
     def variance(self, mean: Array) -> Array:
         if self.kind == "binomial":
-            return np.maximum(mean, _TINY) * np.maximum(1 - mean, _EPSILON)
+            return np.maximum(mean, TINY) * np.maximum(1 - mean, _EPSILON)
         if self.kind == "negativebinomial":
-            return np.maximum(mean, _TINY) * (1 + self.source.alpha * mean)
+            return np.maximum(mean, TINY) * (1 + self.source.alpha * mean)
         if self.kind == "poisson":
-            return np.maximum(mean, _TINY)
-        return np.maximum(self.source.variance(mean), _TINY)
+            return np.maximum(mean, TINY)
+        return np.maximum(self.source.variance(mean), TINY)
 
     def variance_slope(self, mean: Array) -> Array:
         """Differentiate a discrete family's variance by its mean."""
@@ -194,7 +194,7 @@ class Family:
             return float(-2 * (weights @ logistic_density(eta, y)))
         mean = self.link.inverse(eta)[0]
         if self.escapes[0]:
-            mean = np.maximum(mean, _TINY)
+            mean = np.maximum(mean, TINY)
         return float(self.source.deviance(y, mean, weights))
 
     def with_shape(self, alpha: float) -> "Family":

@@ -14,7 +14,7 @@ from glminteract.arrays import Array, Matrix
 from glminteract.cells.basis import Basis
 from glminteract.cells.cells import Cells
 from glminteract.cells.triangles import solve_cholesky
-from glminteract.fitting.families import Family
+from glminteract.fitting.families import TINY, Family
 from glminteract.fitting.sample import Sample
 from glminteract.formula.rows import Rows
 
@@ -23,7 +23,6 @@ from glminteract.formula.rows import Rows
 _BARRIER = 1e-9
 _WIDEST_LOG_EXPOSURE = 20  # exposures that differ by more would, as weights, cost half the digits of the sums
 _PRIOR_ROWS = 0.1  # of the heaviest slot's weight: what a cell's mean gains from the centre, for a first guess
-_TINY = 1e-300  # the weight of a cell whose slots are all separated
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Problem:
     weights: Array
     offset: Array | None
     folded: Array | None = None  # the part of each row's offset that went into the weights
-    sides: Array | None = None  # marks the slots that are set aside as separated
+    sides: Array | None = None  # for a slot that is set aside as separated, the sign of its limit; otherwise 0
 
     @classmethod
     def of(cls, rows: Rows, family: Family, sample: Sample) -> "Problem":
@@ -98,7 +97,7 @@ class Problem:
 
     @cached_property
     def _cell_sums(self) -> tuple[Array, Array]:
-        """The weight and the weighted response in each cell of the part that holds the intercept."""
+        """The weight, which separation may leave 0, and the weighted response in each cell of the intercept's part."""
         return self.cells.anchor.totals(self.weights), self.cells.anchor.totals(self.weights * self.y)
 
     @cached_property
@@ -125,7 +124,7 @@ class Problem:
         if self.family.kind == "gaussian":
             return shrunk
         # A mean that is well inside its range stays exact, so that a saturated model starts at its maximum.
-        return np.clip(totals / np.maximum(weights, _TINY), shrunk / 2, (shrunk + self.family.bounds[1]) / 2)
+        return np.clip(totals / np.maximum(weights, TINY), shrunk / 2, (shrunk + self.family.bounds[1]) / 2)
 
     @cached_property
     def energy(self) -> float:
@@ -148,7 +147,7 @@ class Problem:
             guess *= self.y
             guess += part.spread(eta - means / slope)
         if self.offset is not None:  # a cell's mean already holds its average offset
-            average = part.totals(self.weights * self.offset) / np.maximum(self._cell_sums[0], _TINY)
+            average = part.totals(self.weights * self.offset) / np.maximum(self._cell_sums[0], TINY)
             guess += self.offset - part.spread(average)
         return guess
 

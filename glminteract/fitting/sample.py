@@ -40,6 +40,20 @@ class Sample:
         """The prior weights, or None if all are 1."""
         return _product(self.trials, self.freq_weights, self.var_weights, self.sampling_weights)
 
+    def precisions(self) -> Array:
+        """Return how much less each row varies than one observation does."""
+        return self._or_ones(_product(self.trials, self.var_weights))
+
+    def multiplicities(self) -> Array:
+        """Return how many rows like it each row stands for, in the data or in the population."""
+        return self._or_ones(_product(self.freq_weights, self.sampling_weights))
+
+    def weights_or_ones(self) -> Array:
+        return self._or_ones(self.weights)
+
+    def _or_ones(self, weights: Array | None) -> Array:
+        return np.ones(len(self.y)) if weights is None else weights
+
     def counts(self, family: Family) -> Array | None:
         """Return the observations that each row stands for, or None if that is one.
 
@@ -51,8 +65,7 @@ class Sample:
 
     def as_sampled(self) -> tuple[Array, Array]:
         """Return the response, and the prior weights without the sampling weights."""
-        weights = _product(self.trials, self.freq_weights, self.var_weights)
-        return self.y, np.ones(len(self.y)) if weights is None else weights
+        return self.y, self._or_ones(_product(self.trials, self.freq_weights, self.var_weights))
 
     @property
     def lacks_trials(self) -> bool:
@@ -124,7 +137,7 @@ def check_range(sample: Sample, family: Family) -> None:
     if family.kind == "binomial":
         remedy = f"For counts, write cbind(successes, failures); for an event, I({label} == {spell(float(y.max()))})."
         _refuse(label, y, (y < 0) | (y > 1), "0 and 1, or proportions", remedy)
-    elif family.is_discrete or (family.kind == "tweedie" and family.source.var_power < 2):
+    elif family.takes_zero:
         _refuse(label, y, y < 0, f"0 or more for the {family.name} family", remedy)
     else:
         _refuse(label, y, y <= 0, f"above 0 for the {family.name} family", remedy)

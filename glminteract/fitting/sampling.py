@@ -31,9 +31,10 @@ class Sampling:
         used_strata, stratum_of_unit = np.unique(home[np.unique(units.codes[positions])], return_inverse=True)
         lonely = used_strata[n_drawn[used_strata] == 1]
         if len(lonely) and len(strata.categories) > 1:
+            names = listing(map(spell, strata.categories[lonely]), most=3)
             raise GlmInteractError(
                 f"A stratum needs two sampling units to show its variance, but there is only one in "
-                f"{_some(strata, lonely)}. Merge each such stratum with a similar one. If you filtered the data, "
+                f"{names}. Merge each such stratum with a similar one. If you filtered the data, "
                 "keep all rows instead, and give those outside your subpopulation a sampling weight of 0."
             )
         return cls(name, used_levels(units[positions]), stratum_of_unit, n_drawn[used_strata])
@@ -59,7 +60,3 @@ def _nested(units: pd.Categorical, strata: pd.Categorical) -> pd.Categorical:
     pairs, codes[is_known] = np.unique(pairs, return_inverse=True)
     labels = zip(units.categories[pairs % count], strata.categories[pairs // count], strict=True)
     return pd.Categorical.from_codes(codes, [f"{spell(unit)} in stratum {spell(stratum)}" for unit, stratum in labels])
-
-
-def _some(factor: pd.Categorical, codes: Array) -> str:
-    return listing((spell(level) for level in factor.categories[codes]), most=3)

@@ -26,7 +26,7 @@ from glminteract.cells.triangles import invert_upper, ridged_cholesky, solve_cho
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.problem import Problem
 
-MAX_ITERATIONS = 200
+MAX_ITERATIONS = 200  # most fits take under ten; separation and a crawl toward a bound take dozens
 _MAX_HALVINGS = 60  # more than a float has bits
 _FLAT_HALVINGS = 3  # after these, a step that changes neither the deviance nor the decrement is given up
 _WIDE = 10_000  # a slot's deviance costs as much as a twentieth of this in rank cubed

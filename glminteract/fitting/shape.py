@@ -15,7 +15,7 @@ from glminteract.fitting.solver import Solution, solve
 # The smallest alpha, where the variance is mean + alpha * mean^2. It stands for the Poisson limit.
 LEAST_ALPHA = 1e-8
 
-_MAX_ROUNDS = 50
+_MAX_ROUNDS = 50  # each gains a digit or more, since alpha and the coefficients are nearly orthogonal
 _CONVERGED = 1e-9  # a relative change in alpha, as close as the coefficients come
 _NEGLIGIBLE_ALPHA = 1e-3  # below this the change is judged absolutely, since the variance hardly feels it
 _ROOT_TOLERANCE = 1e-11  # in log alpha, well inside `_CONVERGED`
@@ -39,8 +39,7 @@ def solve_with_shape(problem: Problem, matrix: Matrix, sample: Sample) -> Soluti
 def fitted_counts(sample: Sample, solution: Solution) -> tuple[Array, Array, Array]:
     """Return the count, the fitted mean and the weight of each row that is not separated."""
     eta, rows = solution.by_row()
-    weights = np.ones(len(eta)) if sample.weights is None else sample.weights
-    return sample.y[rows], solution.problem.family.link.inverse(eta[rows])[0], weights[rows]
+    return sample.y[rows], solution.problem.family.link.inverse(eta[rows])[0], sample.weights_or_ones()[rows]
 
 
 def _best_alpha(y: Array, mean: Array, weights: Array, near: float) -> float:

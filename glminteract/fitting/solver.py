@@ -199,12 +199,8 @@ def _rules_out_separation(problem: Problem, point: Point) -> bool:
 def _search(likelihood: Likelihood, point: Point) -> Array | None:
     """Test the slots at a bound whose residual has all but vanished. Return each slot's side, if any is separated."""
     problem = likelihood.problem
-    below, above = problem.family.escapes
     residuals = problem.family.pearson(likelihood.eta(point.gamma), problem.y, problem.weights)
     small = max(_SUSPECT_DECREMENTS * point.decrement, _SUSPECT_WEIGHTS * problem.lightest)
     vanished = (problem.weights > 0) & (residuals <= small)
-    suspects = np.zeros(len(residuals), np.int8)
-    suspects[vanished & (problem.y == 0)] = below
-    suspects[vanished & (problem.y == 1)] = above
-    found = find_separated(problem.cells, likelihood.basis, problem.weights, suspects)
+    found = find_separated(problem.cells, likelihood.basis, problem.weights, _sides_at_bounds(problem) * vanished)
     return found if found.any() else None

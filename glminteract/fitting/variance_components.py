@@ -26,8 +26,8 @@ from scipy import linalg
 from glminteract.arrays import Array
 from glminteract.limits import check_limit
 
-_MOST_STEPS = 100
-_MOST_HALVINGS = 30
+_MAX_STEPS = 100
+_MAX_HALVINGS = 30  # which leave a billionth of a step
 _CONVERGED = 1e-9  # the fall in deviance that a full step promises
 _ROUNDED = 1e-5  # a smaller promise that no step keeps is lost in the deviance's rounding
 _FLAT = 1e-10  # of the greatest curvature: the data say nothing of such a direction
@@ -137,13 +137,13 @@ class MixedLikelihood:
             return None
 
     def _descend(self, point: Curvature, is_restricted: bool) -> Curvature | None:
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             root = point.inverse_root()
             step = -root @ (root.T @ point.gradient)
             promised = -step @ point.gradient
             if promised < _CONVERGED:
                 return point
-            for _ in range(_MOST_HALVINGS):
+            for _ in range(_MAX_HALVINGS):
                 trial = self.at(point.parameters + step, is_restricted=is_restricted)
                 if trial.deviance < point.deviance:
                     break

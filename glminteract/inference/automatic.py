@@ -54,9 +54,8 @@ def _refuse_score() -> Uncertainty:
 def _automatic(fit: GlmFit, covariance: Covariance, dispersion: float) -> Uncertainty:
     if fit.family.estimates_shape and is_small(fit):
         adjusted = with_adjusted_shape(fit)
-        solution = adjusted.solution
         label = f"model-based, at the Cox-Reid estimate of alpha, {adjusted.family.source.alpha:.3g}"
-        wald = replace(covariance, root=solution.to_columns(solution.whitener), label=label, df=fit.df_resid)
+        wald = replace(covariance, root=adjusted.solution.covariance_root(), label=label, df=fit.df_resid)
         return ScoreTests(wald, adjusted, 1.0, is_automatic=True, is_widened=True)
     if dispersion == 1 and is_overdispersed(fit):
         return ScoreTests(_quasi(fit, covariance), fit, fit.pearson_dispersion, is_automatic=True, is_widened=True)

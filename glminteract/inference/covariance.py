@@ -3,8 +3,8 @@
 A root loses half as many digits as a covariance when a variable has a large offset.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from glminteract.inference.wald import wald
 
 _NEGLIGIBLE = 1e-6  # of a model-based error: a robust one this small is the rounding of residuals that cancel
 _SINGULAR = 1e-9  # the least singular value of independent rows of unit length
-_ROUNDED_EIGENVALUE = 1e-15  # of the largest
+_ROUNDED_EIGENVALUE = 1e-15  # of the largest: a smaller one is the rounding of a 0
 _PRINTED = 1e-3  # a covariance copied from a paper is symmetric and semidefinite only to about three digits
 NOT_CONVERGED = "the fit did not converge"
 
@@ -41,6 +41,15 @@ class Covariance(Uncertainty):
     def unconverged(size: int) -> "Covariance":
         """Return the covariance of `size` parameters that withholds every error, test and interval."""
         return Covariance(np.full((size, 1), np.nan), "none", np.inf, why_none=NOT_CONVERGED)
+
+    @classmethod
+    def extending(cls, covariance: "Covariance", **own_fields: Any) -> Self:
+        """Make a covariance of this kind from the plain fields of another."""
+        return cls(**{each.name: getattr(covariance, each.name) for each in fields(Covariance)}, **own_fields)
+
+    def without_root(self) -> Self:
+        """Return a covariance that withholds every error, for the reason `why_none`."""
+        return replace(self, root=np.full((len(self.root), 1), np.nan))
 
     @property
     def is_robust(self) -> bool:
@@ -131,6 +140,12 @@ def added_part(restriction: Restriction, root: Array) -> Restriction:
 
 def lengths(rows: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+
+def inverse_roots(covariances: Array) -> Array:
+    """Return, for each of a stack of covariances, combinations that have the identity as theirs, or else 0."""
+    values, vectors = np.linalg.eigh(covariances)
+    return vectors / np.sqrt(np.where(values > 0, values, np.inf))[..., None, :]
 
 
 def square_root(covariance: Array) -> Array:

@@ -23,8 +23,12 @@ _SEED = 0
 _LAST_NODE = 1 - 1e-6  # a size of four million, where the multiplier is level
 _DEPENDENT = 1e-7  # rows of length 1 with a smaller singular value, beside the largest, say the same thing
 _UNDERFLOW = 1e-300  # below this tail, no two statistics exceed the size together
+_LEVEL_SIZE = 20  # a normal statistic at which the multiplier has reached the number of pairs
 _BINS = 1024  # per unit of cosine
+_INSIDE = 0.01  # of a bin: it keeps a cosine that is 1, but for rounding, within the last
 _DIRECTIONS_AT_ONCE = 1024
+_MOST_DIRECTIONS = 2**17
+_MOST_WORK = 2**38  # multiplications, which take some seconds
 
 
 @lru_cache(maxsize=128)
@@ -39,7 +43,7 @@ def range_multiplier(n_means: int, df: float) -> Multiplier:
 
 def _normal_range(sizes: Array, n_means: int) -> Array:
     """Integrate, over the largest mean, the chance that another lies a whole range below it."""
-    sizes = np.minimum(sizes, 20)  # the multiplier has reached the number of pairs by then
+    sizes = np.minimum(sizes, _LEVEL_SIZE)
     half_range = sizes[:, None] / np.sqrt(2)
     offsets, step = np.linspace(-8, 8, 201, retstep=True)
     largest = offsets + half_range
@@ -77,7 +81,7 @@ def mvt_multiplier(factor: Array, df: float, one_sided: bool) -> Multiplier:
     n_rows, rank = factor.shape
     largest, every = np.zeros((2, 2 * _BINS))
     for cosines in _sample_cosines(factor):
-        bins = ((cosines if one_sided else np.abs(cosines)) * (_BINS - 0.01) + _BINS).astype(np.intp)
+        bins = ((cosines if one_sided else np.abs(cosines)) * (_BINS - _INSIDE) + _BINS).astype(np.intp)
         largest += np.bincount(bins.max(axis=0), minlength=2 * _BINS)
         every += np.bincount(bins.ravel(), minlength=2 * _BINS)
     seen = np.flatnonzero(every)
@@ -104,7 +108,7 @@ def _sample_cosines(factor: Array) -> Iterator[Array]:
     rotation, triangle = np.linalg.qr(factor.T @ rng.standard_normal((n_rows, rank)))
     rows = (factor @ rotation * np.sign(np.diag(triangle))).astype(np.float32)
     sobol = qmc.Sobol(rank, seed=rng)
-    n_directions = min(2**17, 2**38 // factor.size)  # fewer, where they would take many seconds
+    n_directions = min(_MOST_DIRECTIONS, _MOST_WORK // factor.size)
     for _ in range(n_directions // _DIRECTIONS_AT_ONCE):
         normal = special.ndtri(sobol.random(_DIRECTIONS_AT_ONCE) + 2.0**-31)  # off 0, by half a step
         yield rows @ (normal.T / np.linalg.norm(normal, axis=1)).astype(np.float32)

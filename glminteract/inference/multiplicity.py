@@ -18,8 +18,8 @@ from glminteract.errors import GlmInteractError, choose
 from glminteract.inference.maxima import Multiplier, correlation_factor, mvt_multiplier, range_multiplier
 
 METHODS = ("none", "holm", "bonferroni", "sidak", "bh", "by", "tukey", "scheffe", "mvt")
-MOST_MVT_ROWS = 3000
-_MOST_CURVES = 12
+MOST_MVT_ROWS = 3000  # sampling the largest of more statistics takes too long
+_MOST_CURVES = 12  # different df that each get a curve of their own, which takes milliseconds
 _DF_DECIMALS = 8  # df that differ by less differ by rounding
 _WIDEST = 40  # asinh of a critical value that no df can need
 _ROOT_TOLERANCE = 1e-14  # so that a test and its interval agree to the last digits
@@ -58,10 +58,12 @@ def adjust(method: str, family: Comparisons, level: float) -> tuple[Array, Array
         curve, shared = _FROM_STATISTICS[method](replace(family, df=float(dfs[0])), alpha)
         return curve(size), shared
     # Each row is referred to the curve of its own df.
-    own_df, (adjusted, critical) = _few_values(np.asarray(family.df)), np.empty((2, len(size)))
+    own_df = _few_values(np.asarray(family.df))
+    adjusted, critical = np.empty((2, len(size)))
     for df in np.unique(own_df):
-        curve, critical[own_df == df] = _FROM_STATISTICS[method](replace(family, df=float(df)), alpha)
-        adjusted[own_df == df] = curve(size[own_df == df])
+        rows = own_df == df
+        curve, critical[rows] = _FROM_STATISTICS[method](replace(family, df=float(df)), alpha)
+        adjusted[rows] = curve(size[rows])
     return adjusted, critical
 
 
@@ -84,7 +86,11 @@ def adjust_p(method: str, p_value: Array) -> Array:
 
 def _alpha_of_each(method: str, alpha: float, n_tests: int) -> float:
     """Return the error rate that the method allows each interval."""
-    return {"bonferroni": alpha / n_tests, "sidak": float(_any_of(alpha, 1 / n_tests))}.get(method, alpha)
+    if method == "bonferroni":
+        return alpha / n_tests
+    if method == "sidak":
+        return float(_any_of(alpha, 1 / n_tests))
+    return alpha
 
 
 def _false_discovery(p_value: Array, method: str) -> Array:

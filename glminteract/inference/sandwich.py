@@ -10,7 +10,6 @@ from scipy import linalg, sparse
 
 from glminteract.arrays import Array, Matrix, dense, distinct
 from glminteract.cells.absorbed.operators import Operator, Product, is_unknown
-from glminteract.cells.cells import cross
 from glminteract.cells.leverage import slot_variances
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sampling import Sampling
@@ -21,7 +20,7 @@ from glminteract.inference.clusters.one_way import Clustered, FewClusters, bias_
 from glminteract.inference.clusters.rotation import EXACT_FIT
 from glminteract.inference.clusters.scores import Scores, SlotScores, sandwich_root
 from glminteract.inference.clusters.two_way import TwoWay, guarded
-from glminteract.inference.clusters.units import CrossedGrouping, UnitScores, group, whitener_for_sandwich
+from glminteract.inference.clusters.units import RowGrouping, UnitScores, group, whitener_for_sandwich
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.events.separated import allowing_for_events
 from glminteract.inference.surveys.covariance import Surveyed, bias_reduced_survey, design_based
@@ -31,7 +30,7 @@ COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3")
 
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 - leverage, which divides a squared score
 _ON_THE_BOUND = 1e-7  # of the overall mean; the solver's barrier keeps a mean a hundredth of this from its bound
-ON_THE_EDGE = "a fitted mean lies on the edge of its range, where no error is valid"
+_ON_THE_EDGE = "a fitted mean lies on the edge of its range, where no error is valid"
 FITTED_EXACTLY = "it rests on a row that the model fits exactly, whose variance a robust covariance cannot estimate"
 
 
@@ -45,17 +44,16 @@ def glm_covariance(
     """Return the classical covariance. `clusters` holds one or two groupings of the rows, by name."""
     solution = fit.solution
     if not solution.converged:
-        unknown = np.full((len(fit.coefficients), 1), np.nan)
-        return Covariance(unknown, "none", np.inf, why_none="the fit did not converge")
-    root = solution.to_columns(solution.whitener)
+        return Covariance.unconverged(len(fit.coefficients))
+    root = solution.covariance_root()
     df = np.inf if fit.family.fixes_dispersion else fit.df_resid
     model = Covariance(root * np.sqrt(dispersion), "model-based", df)
-    model = _blinded(model, solution, _pinned_slots(solution), ON_THE_EDGE)
+    model = _blinded(model, solution, _pinned_slots(solution), _ON_THE_EDGE)
     if cov_type == "nonrobust" and not clusters and sampling is None:
         return model
     robust = replace(model, label=f"robust ({cov_type})", model_root=model.root)
     if np.isnan(dispersion) or fit.df_resid <= 0:
-        return replace(robust, root=np.full((len(root), 1), np.nan))
+        return robust.without_root()
     if sampling is not None:
         return design_based(robust, group(scores_of(fit, root), sampling.name, sampling.units), sampling)
     if clusters:
@@ -97,38 +95,45 @@ def automatic_sandwich(
 
 def scores_of(fit: GlmFit, root: Array, *, needs_leverage: bool = False) -> Scores:
     """Gather each row's information and score. Both are zero for a separated row."""
-    solution, sample, problem = fit.solution, fit.sample, fit.solution.problem
-    cells, working, whitener = problem.cells, solution.active.working, solution.whitener
-    has_units = isinstance(whitener, Operator)
-    if has_units:
+    solution, cells = fit.solution, fit.solution.problem.cells
+    whitener = solution.whitener
+    kind: Callable[..., Scores] = Scores
+    if isinstance(whitener, Operator):
         whitener = whitener_for_sandwich(cells, solution.cholesky, needs_leverage=needs_leverage)
         root = solution.to_columns(whitener)
-    if not cells.is_collapsed:
-        information, score = fit.family.working(solution.eta, problem.y, problem.weights)[:2]
-        rows, slots = cells.pick(np.arange(len(sample.y))), np.arange(len(score))
-        variances = partial(_entry_variances, solution, whitener, slice(None))
-        by_slot = cells.rows, working, rows, slots, information, score, variances, whitener, root, cells
-        if has_units:
-            return UnitScores(*by_slot, solution.active)
-        return SlotScores(*by_slot)
-    eta, kept = solution.by_row()
-    weights = np.zeros(len(eta))
-    weights[kept] = 1 if sample.weights is None else sample.weights[kept]
-    information, score = fit.family.working(eta, sample.y, weights)[:2]
-    variances = partial(_entry_variances, solution, whitener, cells.slot_of_row)
-    equations = cells.rows, working, slice(None), cells.slot_of_row, information, score, variances, whitener, root
-    if has_units:
-        return UnitScores(*equations, cells, solution.active)
-    return Scores(*equations)
+        kind = partial(UnitScores, cells=cells, basis=solution.active)
+    elif not cells.is_collapsed:
+        kind = partial(SlotScores, cells=cells)
+
+    rows: Array | slice
+    if cells.is_collapsed:  # the entries are the rows, since those that share a slot have scores of their own
+        rows, slots = slice(None), cells.slot_of_row
+        eta, kept = solution.by_row()
+        y, weights = fit.sample.y, np.zeros(len(eta))
+        weights[kept] = fit.sample.weights_or_ones()[kept]
+    else:
+        eta, y, weights = solution.eta, solution.problem.y, solution.problem.weights
+        rows, slots = cells.pick(np.arange(len(fit.sample.y))), np.arange(len(eta))
+    information, score, _, _ = fit.family.working(eta, y, weights)
+    return kind(
+        stored=cells.rows,
+        working=solution.active.working,
+        row_of_entry=rows,
+        slot_of_entry=slots,
+        information=information,
+        score=score,
+        variances=partial(_entry_variances, solution, whitener),
+        whitener=whitener,
+        root=root,
+    )
 
 
-def _entry_variances(solution: Solution, whitener: Matrix, slots: Array | slice) -> Array:
-    return slot_variances(solution.problem.cells, solution.active.working @ whitener)[slots]
-
-
-def _plain_grouping(scores: Scores) -> type[Grouping]:
-    """Choose a grouping whose totals cover every column."""
-    return CrossedGrouping if isinstance(scores, UnitScores) else Grouping
+def _entry_variances(solution: Solution, whitener: Matrix) -> Array:
+    cells = solution.problem.cells
+    variances = slot_variances(cells, solution.active.working @ whitener)
+    if cells.is_collapsed:
+        return variances[cells.slot_of_row]
+    return variances
 
 
 def of_one_copy(scores: Scores, repeats: Array | None) -> Scores:
@@ -153,9 +158,7 @@ def row_factor(fit: GlmFit, cov_type: str) -> float:
 
 def row_meat(fit: GlmFit, scores: Scores, squares: Array) -> Array:
     """Sum the rows' products times their squared scores, in coordinates of unit information."""
-    cells = fit.problem.cells
-    by_slot = np.bincount(scores.slot_of_entry, squares, len(cells.weights))
-    return scores.whitening.T @ cross(scores.working, cells.moments(by_slot), scores.working) @ scores.whitening
+    return scores.whitened_products(fit.problem.cells, squares)
 
 
 @singledispatch
@@ -179,12 +182,13 @@ def group_rows(fit: GlmFit, root: Matrix) -> Grouping:
     count = len(fit.rows)
     copies = np.ones(count) if repeats is None else repeats
     rows = np.arange(count)[scores.row_of_entry]
-    return _plain_grouping(scores)(scores, "row", rows, fit.rows.index, np.ones(count), copies)
+    kind = RowGrouping if isinstance(scores, UnitScores) else Grouping
+    return kind(scores, "row", rows, fit.rows.index, np.ones(count), copies)
 
 
 def _with_df_by_row(fit: GlmFit, classical: Covariance) -> Covariance:
     """Keep the errors that were asked for, with the df that they have when each row is a cluster."""
-    grouping = group_rows(fit, fit.solution.to_columns(fit.solution.whitener))
+    grouping = group_rows(fit, fit.solution.covariance_root())
     if grouping.is_ample:
         return classical
     label = f"{classical.label.removesuffix(')')}, Satterthwaite df)"

@@ -22,9 +22,16 @@ from glminteract.limits import LIMITS
 SLIGHT_LEVERAGE = 0.01
 LIGHT = 1e-3  # clusters with less leverage need no adjustment, and leave at least 1,000 df
 MANY_LIGHT = 2000  # fewer such clusters cost little to rotate one by one
+AMPLE_DF = 1000  # a lower bound above this gives the same tests as the df, to three digits
 _MANY_EXACT = 64  # fewer exact rows than this are not worth taking out of the products
 _MOST_WORK = 2e11  # the sum of the cubed sides of the clusters' blocks, which takes about a minute
-_CHUNK_ENTRIES = 1 << 22
+_CHUNK_ENTRIES = 1 << 22  # 32 MB
+
+
+def in_chunks(count: int, entries_each: int, most_entries: int = _CHUNK_ENTRIES) -> list[slice]:
+    """Split so many items into runs whose entries fit in memory."""
+    step = max(most_entries // entries_each, 1)
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,7 @@ class Rotated:
 
     def chunks(self, count: int, entries_each: int = 0) -> list[slice]:
         """Split so many estimates into runs whose loadings, and `entries_each` more, fit in memory."""
-        entries = sum(batch.size for batch in self.batches) + entries_each
-        step = max(_CHUNK_ENTRIES // entries, 1)
-        return [slice(start, start + step) for start in range(0, count, step)]
+        return in_chunks(count, sum(batch.size for batch in self.batches) + entries_each)
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,17 +66,21 @@ def why_any_hidden(grouping: Grouping, directions: Array) -> str:
     owner = np.repeat(np.arange(len(heights)), heights)
     for weights in _cluster_variances(grouping):
         scaled = rows * np.sqrt(weights[owner, None])
-        hidden = scaled[is_exact]
-        shares, combinations = linalg.eigh(hidden.T @ hidden, scaled.T @ scaled)
-        if shares[-1] > _MOST_HIDDEN:
-            squares = np.square(hidden @ combinations[:, shares > _MOST_HIDDEN]).sum(axis=1)
-            return _naming(grouping, grouping.rotated.clusters, np.bincount(owner[is_exact], squares, len(heights)))
+        squares = _in_hidden_combinations(scaled[is_exact], scaled.T @ scaled)
+        if squares.any():
+            return _naming(grouping, grouping.rotated.clusters[owner[is_exact]], squares)
     return ""
+
+
+def _in_hidden_combinations(exact: Array, whole: Array) -> Array:
+    """Return what each exact row adds to the combinations that have too much hidden, of their `whole` covariance."""
+    shares, combinations = linalg.eigh(exact.T @ exact, whole)
+    return np.square(exact @ combinations[:, shares > _MOST_HIDDEN]).sum(axis=1)
 
 
 def _why_hidden_in_units(grouping: UnitGrouping, directions: Array, most: Array) -> dict[int, str]:
     """Apply the same rule from the exact rows alone, since a direction's squared length is its whole variance."""
-    every, reasons = np.arange(len(grouping)), {}
+    reasons = {}
     least, greatest = grouping.sizes[grouping.sizes > 0].min(), grouping.sizes.max()
     for chunk in grouping.chunks(len(directions)):
         clusters, loadings = grouping.exact_loadings(directions[chunk])
@@ -88,29 +92,27 @@ def _why_hidden_in_units(grouping: UnitGrouping, directions: Array, most: Array)
         in_doubt &= by_size > _MOST_HIDDEN * (by_size + (whole - hidden) * least)
         if in_doubt.any():
             whole_by_size[in_doubt] = grouping.covariance_by_size(directions[chunk][in_doubt]).diagonal()
-        is_hidden_by_size = by_size > np.maximum(most[chunk], _MOST_HIDDEN) * whole_by_size
+        allowed = np.maximum(most[chunk], _MOST_HIDDEN)
+        is_hidden_by_size = by_size > allowed * whole_by_size
         unjudged = np.square(directions[chunk, : grouping.n_unjudged]).sum(axis=1)
-        for row in np.flatnonzero(unjudged > np.maximum(most[chunk], _MOST_HIDDEN) * whole).tolist():
+        for row in np.flatnonzero(unjudged > allowed * whole).tolist():
             reasons[chunk.start + row] = _UNJUDGED
         for row in np.flatnonzero((hidden > most[chunk] * whole) | is_hidden_by_size).tolist():
             own = squares[:, row] * sizes if is_hidden_by_size[row] else squares[:, row]
-            reasons[chunk.start + row] = _naming(grouping, every, np.bincount(clusters, own, len(every)))
+            reasons[chunk.start + row] = _naming(grouping, clusters, own)
     return reasons
 
 
 def _why_any_hidden_in_units(grouping: UnitGrouping, orthonormal: Array) -> str:
-    every = np.arange(len(grouping))
     clusters, loadings = grouping.exact_loadings(orthonormal)
     variances = (
-        (np.ones(len(every)), np.eye(len(orthonormal))),
+        (np.ones(len(grouping)), np.eye(len(orthonormal))),
         (grouping.sizes, grouping.covariance_by_size(orthonormal)),
     )
     for weights, whole in variances:
-        hidden = loadings * np.sqrt(weights[clusters, None])
-        shares, combinations = linalg.eigh(hidden.T @ hidden, whole)
-        if shares[-1] > _MOST_HIDDEN:
-            squares = np.square(hidden @ combinations[:, shares > _MOST_HIDDEN]).sum(axis=1)
-            return _naming(grouping, every, np.bincount(clusters, squares, len(every)))
+        squares = _in_hidden_combinations(loadings * np.sqrt(weights[clusters, None]), whole)
+        if squares.any():
+            return _naming(grouping, clusters, squares)
     unjudged = orthonormal[:, : grouping.n_unjudged]
     if linalg.eigvalsh(unjudged @ unjudged.T)[-1] > _MOST_HIDDEN:
         return _UNJUDGED
@@ -124,7 +126,9 @@ def _cluster_variances(grouping: Grouping) -> tuple[Array, Array]:
 
 
 def _naming(grouping: Grouping, clusters: Array, hidden: Array) -> str:
-    culprits = np.sort(clusters[hidden >= _NAMED * hidden.max()])
+    """Name the clusters that hide the most, from parts of a variance and the cluster of each."""
+    by_cluster = np.bincount(clusters, hidden)
+    culprits = np.flatnonzero(by_cluster >= _NAMED * by_cluster.max())
     names = [spell(grouping.labels[cluster]) for cluster in culprits[:_MOST_NAMES]]
     if len(culprits) == 1:
         return f"it rests on a single cluster, {grouping.name} = {names[0]}, whose variance the data cannot show"

@@ -1,6 +1,6 @@
 """Errors and tests from one grouping into clusters: the classical ones, and those that allow for few clusters."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,8 +25,7 @@ class Clustered(Covariance):
 
     @classmethod
     def of(cls, covariance: Covariance, grouping: Grouping, **others: Any) -> Self:
-        shared = {each.name: getattr(covariance, each.name) for each in fields(Covariance)}
-        return cls(**shared, grouping=grouping, **others)
+        return cls.extending(covariance, grouping=grouping, **others)
 
     def directions(self, functions: Functions) -> Array:
         """Return the gradients in coordinates of unit information. An undetermined row may have none."""

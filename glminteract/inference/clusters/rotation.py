@@ -26,6 +26,7 @@ _HEAVY = 0.9  # below this leverage, the df lose two digits at most by subtracti
 _BATCH_ENTRIES = 1 << 20  # of the dense rows that are decomposed together
 _SMALL_SHARE = 64  # padding one part in so many of a full batch costs less than another batch
 _MOST_SPARSE_CLUSTERS = 128  # in a batch, since each brings columns that the others lack
+_SPARSE_ENTRIES = 8 * _BATCH_ENTRIES  # most of which sparse rows never form
 _TALL = 4096  # a cluster with more rows is summed in pieces of this many
 
 
@@ -126,7 +127,7 @@ def _most_together(scores: Scores, height: int) -> int:
     if height > _TALL:
         return 1
     if sparse.issparse(scores.columns):
-        return min(_MOST_SPARSE_CLUSTERS, 8 * _BATCH_ENTRIES // entries)
+        return min(_MOST_SPARSE_CLUSTERS, _SPARSE_ENTRIES // entries)
     return _BATCH_ENTRIES // entries
 
 

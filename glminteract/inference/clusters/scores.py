@@ -2,14 +2,15 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
-from glminteract.cells.cells import Cells
+from glminteract.cells.cells import Cells, cross
 from glminteract.cells.parts import Part
 from glminteract.cells.triangles import pivoted_cholesky
 
@@ -37,6 +38,11 @@ class Scores:
     variances: Callable[[], Array]  # finds that of each entry's linear predictor, which is not always needed
     whitener: Matrix  # X times it has unit information
     root: Matrix  # the whitener, with a row for each of the model's parameters
+
+    @classmethod
+    def like(cls, scores: "Scores", **changes: Any) -> Self:
+        """Make scores of this kind from the plain fields of others."""
+        return cls(**{each.name: getattr(scores, each.name) for each in fields(Scores)} | changes)
 
     @property
     def rank(self) -> int:
@@ -75,6 +81,11 @@ class Scores:
         stored = self.stored(slice(None))
         by_slot = sparse.csr_array((self.score, (cluster_of_entry, self.slot_of_entry)), (n_clusters, stored.shape[0]))
         return (by_slot @ stored) @ self.columns
+
+    def whitened_products(self, cells: Cells, weights: Array) -> Array:
+        """Return X' diag(`weights`) X in coordinates of unit information, if the slots are those of these cells."""
+        moments = cells.moments(np.bincount(self.slot_of_entry, weights, len(cells.weights)))
+        return self.whitening.T @ cross(self.working, moments, self.working) @ self.whitening
 
     def cross_products(self, cluster_of_entry: Array, n_clusters: int) -> Array | None:
         """Return each cluster's information, if there is a quicker way to it than from its rows of X."""
@@ -138,7 +149,8 @@ class SlotScores(Scores):
                 products = np.zeros((n_clusters, part.n_cells, self.rank))
                 for j in range(i, part.width):
                     sums = np.bincount(key, weighted * part.columns[j], n_clusters * part.n_cells)
-                    products += sums.reshape(n_clusters, -1, 1) * (own[:, j] / (1 + (i == j)))
+                    share = 0.5 if i == j else 1.0  # the transpose adds the other half of a square
+                    products += sums.reshape(n_clusters, -1, 1) * (own[:, j] * share)
                 for other, theirs in zip(parts[place + 1 :], owns[place + 1 :], strict=True):
                     pair, shape = key * other.n_cells + other.cell, (n_clusters, part.n_cells, other.n_cells)
                     for j, product in enumerate(other.weighted(weighted)):

@@ -14,11 +14,11 @@ from glminteract.cells.absorbed.operators import few_rows, is_unknown
 from glminteract.inference.clusters.one_way import Clustered, bias_reduced
 from glminteract.inference.covariance import Covariance, added_part, lengths, square_root
 from glminteract.inference.functions import Functions
-from glminteract.inference.uncertainty import Errors, Joint, Restriction
+from glminteract.inference.uncertainty import Errors, Joint, Restriction, with_lengths
 
 _NOT_POSITIVE = "its two-way variance is not positive, as can happen with few clusters"
-_ROUNDING = 1e-12  # of a model-based variance
-_AT_ONCE = 16  # estimates
+_ROUNDING = 1e-12  # of a model-based variance: a smaller one is the rounding of parts that cancel
+_AT_ONCE = 16  # estimates, each of which may take an entry for every row
 _MOST_CLIPPED = 1000  # coefficients; the eigenvalues of more take seconds
 
 
@@ -73,9 +73,7 @@ class TwoWay(Covariance):
         else:
             spread = functions.times(self.root)
         first, second = (lengths(way.spread(functions)) ** 2 for way in self.ways)
-        errors = np.sqrt(np.maximum(self._variances(functions, first, second), 0))
-        clipped = lengths(spread)
-        return spread * (errors / np.where(clipped > 0, clipped, 1))[:, None]
+        return with_lengths(spread, np.sqrt(np.maximum(self._variances(functions, first, second), 0)))
 
     def with_df(self, df: float) -> "TwoWay":
         first, second = (Clustered.of(way.with_df(df), way.grouping) for way in self.ways)

@@ -26,7 +26,7 @@ from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.lone import why_any_hidden, why_hidden
 from glminteract.inference.clusters.scores import Scores
 from glminteract.inference.events.floor import FewEvents
-from glminteract.inference.events.noise import cumulants, dispersion, slot_information
+from glminteract.inference.events.noise import cumulants, dispersion
 from glminteract.inference.functions import Functions
 from glminteract.inference.likelihood.surfaces import Surface
 
@@ -41,15 +41,17 @@ class DesignEffects:
     clusters: Mapping[str, pd.Categorical]
 
     @cached_property
+    def _fitted_information(self) -> Array:
+        """Each slot's information at the estimates, which is 0 if it is separated."""
+        return self.wald.fit.solution.slot_information()
+
+    @cached_property
     def _information(self) -> Array:
         """Each row's f, up to a factor."""
-        fit = self.wald.fit
-        information = np.ones(len(fit.sample.y))
-        if fit.sample.weights is not None:
-            information *= fit.sample.weights
-        if fit.sample.offset is not None and fit.family.link.name == "log":
-            information *= np.exp(fit.sample.offset - fit.sample.offset.max())
-        return information
+        sample = self.wald.fit.sample
+        if sample.offset is not None and self.wald.fit.family.link.name == "log":
+            return sample.weights_or_ones() * np.exp(sample.offset - sample.offset.max())
+        return sample.weights_or_ones()
 
     @cached_property
     def _weights(self) -> Array:
@@ -69,10 +71,10 @@ class DesignEffects:
         cells = self.wald.fit.problem.cells
         totals = cells.total(self._information)
         means = cells.total(self._information * weights) / np.where(totals > 0, totals, 1)
-        return float(slot_information(self.wald.fit) @ means)
+        return float(self._fitted_information @ means)
 
     @cached_property
-    def _noisy(self) -> Array:
+    def _score_variances(self) -> Array:
         """Each row's f w."""
         return self._information * self._weights
 
@@ -88,8 +90,17 @@ class DesignEffects:
         working = dense(basis.working @ np.eye(basis.rank))
         whitener = np.linalg.inv(np.linalg.cholesky(self._gram(self._information, working))).T
         variances = slot_variances(cells, working @ whitener)[cells.slot_of_row]
-        entries = slice(None), cells.slot_of_row, self._information, np.zeros(len(variances)), variances.copy
-        return Scores(cells.rows, working, *entries, whitener, dense(basis.to_columns(whitener)))
+        return Scores(
+            stored=cells.rows,
+            working=working,
+            row_of_entry=slice(None),
+            slot_of_entry=cells.slot_of_row,
+            information=self._information,
+            score=np.zeros(len(variances)),
+            variances=variances.copy,
+            whitener=whitener,
+            root=dense(basis.to_columns(whitener)),
+        )
 
     @cached_property
     def flat(self) -> Surface:
@@ -109,7 +120,7 @@ class DesignEffects:
     def _overall_effect(self) -> float:
         """The design effect of the clusters on the overall level, or NaN if the sandwich cannot show it."""
         fit = self.wald.fit
-        level = fit.problem.cells.sums(slot_information(fit)) @ fit.problem.cells.matrix(fit.rows.design.blocks)
+        level = fit.problem.cells.sums(self._fitted_information) @ fit.problem.cells.matrix(fit.rows.design.blocks)
         error = self.wald.sandwich.errors(Functions.linear(level[None])).error[0, 0]
         with np.errstate(all="ignore"):
             return float(error**2 / (self.wald.event_size * self._variance_of_level(self._weights)))
@@ -118,17 +129,17 @@ class DesignEffects:
     def _covariances(self) -> list[Array]:
         """The covariance of the coordinates, under each grouping."""
         scores = self._scores
-        independent = self._gram(self._noisy, scores.working @ scores.whitener)
+        independent = self._gram(self._score_variances, scores.working @ scores.whitener)
         if not self._groupings:
             return [dispersion(self.wald.fit) * independent]
         if not self._overall_effect > 1:
             return [self.wald.event_size * independent]
-        is_kept = (slot_information(self.wald.fit) > 0)[scores.slot_of_entry]
+        is_kept = (self._fitted_information > 0)[scores.slot_of_entry]
         covariances = []
         for grouping in self._groupings:
             codes = grouping.cluster_of_entry
             sizes = np.bincount(codes, self._information * is_kept)
-            tau = (self._overall_effect - 1) * (self._noisy @ is_kept) / (sizes @ sizes)
+            tau = (self._overall_effect - 1) * (self._score_variances @ is_kept) / (sizes @ sizes)
             sums = dense(replace(scores, score=self._information).totals(codes, len(grouping)) @ scores.whitener)
             covariances.append(self.wald.event_size * (independent + tau * sums.T @ sums))
         return covariances
@@ -147,8 +158,10 @@ class DesignEffects:
 
     def why_untestable(self, directions: Array) -> str:
         """Name the single clusters that any combination of some independent estimates rests on."""
-        reasons = (why_any_hidden(grouping, directions) for grouping in self._groupings if grouping.n_exact)
-        return next(filter(None, reasons), "")
+        for grouping in self._groupings:
+            if grouping.n_exact and (reason := why_any_hidden(grouping, directions)):
+                return reason
+        return ""
 
     def of_test(self, directions: Array) -> tuple[float, float]:
         """Return the design effect of a joint test, as Rao and Scott's second-order correction has it, and its df."""

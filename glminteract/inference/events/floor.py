@@ -12,7 +12,7 @@ let the slot's score have variance a and fourth cumulant b. Then M = sum(a d^2),
 For several estimates, d is a vector and the floor is a matrix. It raises their covariance only in its thin directions.
 """
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,19 +20,20 @@ import numpy as np
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells.cells import cross
 from glminteract.cells.leverage import slot_variances
+from glminteract.fitting.families import TINY
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.inference.clusters.one_way import HOTELLING
 from glminteract.inference.covariance import Covariance, added_part, lengths
 from glminteract.inference.events.noise import cumulants, event_size
 from glminteract.inference.functions import Evaluated, Functions
-from glminteract.inference.likelihood.distance import DistanceTests
+from glminteract.inference.likelihood.distance import DistanceTests, metric_root
 from glminteract.inference.likelihood.thinness import Thinness
-from glminteract.inference.pivots import Pivot
+from glminteract.inference.pivots import WALD, Pivot
 from glminteract.inference.uncertainty import Errors, Joint, Restriction
 
 LEAST_EVENTS = 5  # the usual rule for a normal approximation to counts
 _RAISED = "with errors raised to what few events can support"
-_ROUNDING = 1e-9  # of a variance
+_ROUNDING = 1e-9  # of a variance or an error: a smaller gap to its floor is rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +42,6 @@ class FewEvents(Covariance):
 
     sandwich: Covariance = field(kw_only=True)
     fit: GlmFit = field(kw_only=True)
-
-    @classmethod
-    def of(cls, sandwich: Covariance, fit: GlmFit) -> "FewEvents":
-        shared = {each.name: getattr(sandwich, each.name) for each in fields(Covariance)}
-        return cls(**shared, sandwich=sandwich, fit=fit)
 
     def spread(self, functions: Functions) -> Array:
         return self.sandwich.spread(functions)
@@ -56,7 +52,7 @@ class FewEvents(Covariance):
     @cached_property
     def whitening(self) -> Matrix:
         """Takes gradients to `directions`, in coordinates of unit information."""
-        return self.fit.solution.to_columns(self.fit.solution.whitener)
+        return self.fit.solution.covariance_root()
 
     @cached_property
     def event_size(self) -> float:
@@ -117,7 +113,7 @@ class FewEvents(Covariance):
         if not joint.chi2[0] > 0:
             return joint
         wald = joint.chi2[0]
-        if joint.method == HOTELLING:
+        if joint.method == HOTELLING:  # undo its factor
             wald *= 1 + (len(functions) - 1) / joint.df_resid
         # The sandwich may have corrected its covariance for this test, which a factor on its root stands for.
         spread = self.spread(functions)
@@ -135,8 +131,8 @@ class FlooredTests(DistanceTests):
 
     @cached_property
     def _root(self) -> Array:
-        root, whitening = DistanceTests(self.wald.sandwich, self.parameters)._root, dense(self.wald.whitening)
-        units = np.maximum(lengths(whitening), np.finfo(float).tiny)[:, None]
+        root, whitening = metric_root(self.wald.sandwich, len(self.parameters)), dense(self.wald.whitening)
+        units = np.maximum(lengths(whitening), TINY)[:, None]
         whitened = np.linalg.lstsq(whitening / units, root / units, rcond=None)[0]
         lacking = self.wald.lacking(np.eye(len(whitened)), whitened)
         if not lacking.size:
@@ -146,12 +142,13 @@ class FlooredTests(DistanceTests):
     def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
         pivot, errors = super().pivot(functions, evaluated), evaluated.error[:, 0] * (1 - _ROUNDING)
         if (self.wald.floors(functions, errors) > errors).any():
-            method = pivot.method or "Wald's method"
+            method = pivot.method or WALD
             pivot.method = f"{method}, {_RAISED}"
         return pivot
 
 
 def _in_cells(fit: GlmFit, directions: Array) -> Array:
+    """Turn directions into coefficients of S, the columns by cell."""
     return dense(fit.solution.active.working @ (fit.solution.whitener @ directions))
 
 
@@ -178,5 +175,6 @@ def _fourth_moments(directions: Array, fit: GlmFit) -> Array:
 
 
 def _distance(departures: Array, spread: Array) -> float:
+    """Return Wald's statistic."""
     units = lengths(spread)
     return float(np.square(np.linalg.lstsq(spread / units[:, None], departures / units, rcond=None)[0]).sum())

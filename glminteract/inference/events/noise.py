@@ -3,11 +3,11 @@
 import numpy as np
 
 from glminteract.arrays import Array
+from glminteract.fitting.families import TINY
 from glminteract.fitting.glm_fit import GlmFit
 
 _WHOLE = 1e-6  # the rounding of a count that was rebuilt from a proportion
 _TRACE = 1e-9  # of the information, which leaves a direction without events some variance
-_TINY = np.finfo(float).tiny
 
 
 def dispersion(fit: GlmFit) -> float:
@@ -35,46 +35,31 @@ def event_size(fit: GlmFit) -> float:
 
 def _count_fractions(fit: GlmFit) -> int:
     """Count the rows whose events are not a whole number."""
-    sample = fit.sample
-    events = sample.y * _product(len(sample.y), sample.trials, sample.var_weights)
+    events = fit.sample.y * fit.sample.precisions()
     return int(np.count_nonzero(np.abs(events - np.rint(events)) > _WHOLE * np.minimum(events, 1)))
 
 
 def _dispersion_sums(fit: GlmFit) -> Array:
+    """Return Pearson's chi-square, Fletcher's divisor of it, and the count of fractions."""
     sample, family = fit.sample, fit.family
     eta, kept = fit.solution.by_row()
     y, mean = sample.y[kept], family.link.inverse(eta[kept])[0]
-    standing = _product(len(eta), sample.freq_weights, sample.sampling_weights)[kept]
-    precision = _product(len(eta), sample.trials, sample.var_weights)[kept]
+    multiplicity, precision = sample.multiplicities()[kept], sample.precisions()[kept]
     residuals = y - mean
-    scaled = standing * residuals / np.maximum(family.variance(mean), _TINY)
-    expected = standing.sum() + np.sum(scaled * family.variance_slope(mean))
+    scaled = multiplicity * residuals / family.variance(mean)
+    expected = multiplicity.sum() + np.sum(scaled * family.variance_slope(mean))
     return np.array([scaled @ (precision * residuals), expected, _count_fractions(fit)])
-
-
-def _product(count: int, *factors: Array | None) -> Array:
-    product = np.ones(count)
-    for factor in factors:
-        if factor is not None:
-            product *= factor
-    return product
-
-
-def slot_information(fit: GlmFit) -> Array:
-    """Return each slot's information, which is 0 if it is separated."""
-    solution = fit.solution
-    return fit.family.working(solution.eta, solution.problem.y, solution.problem.weights)[0]
 
 
 def cumulants(fit: GlmFit) -> tuple[Array, Array]:
     """Return the variance of each slot's score, and its fourth cumulant if events are rare, for events of size 1."""
     if fit.sample.sampling_weights is not None:
         return _weighted_cumulants(fit, fit.sample.sampling_weights)
-    second = slot_information(fit)
+    second = fit.solution.slot_information()
     if fit.family.is_canonical:
         return second, second
     mean, slope = fit.family.link.inverse(fit.solution.eta)
-    return second, second * np.square(slope / np.maximum(fit.family.variance(mean), _TINY))
+    return second, second * np.square(slope / fit.family.variance(mean))
 
 
 def _weighted_cumulants(fit: GlmFit, weights: Array) -> tuple[Array, Array]:
@@ -86,15 +71,16 @@ def _weighted_cumulants(fit: GlmFit, weights: Array) -> tuple[Array, Array]:
     sample, family, cells = fit.sample, fit.family, fit.problem.cells
     eta, kept = fit.solution.by_row()
     y, (mean, slope) = sample.y[kept], family.link.inverse(eta[kept])
-    variance = np.maximum(family.variance(mean), _TINY)
+    variance = family.variance(mean)
     if family.kind == "binomial":
         of_event, of_other = np.square(1 - mean), np.square(mean)
         second = y * of_event + (1 - y) * of_other
         fourth = (y * of_event**2 + (1 - y) * of_other**2) / (1 - 3 * variance)  # so that both have one expectation
     else:
-        second = fourth = y * variance / np.maximum(mean, _TINY)
-    counts = _product(len(eta), sample.trials, sample.var_weights)[kept]
+        second = fourth = y * variance / np.maximum(mean, TINY)
+    counts = sample.precisions()[kept]
     squares = np.square(weights[kept] * slope / variance)
     by_row = np.zeros((2, len(eta)))
     by_row[0, kept], by_row[1, kept] = counts * squares * second, counts * squares**2 * fourth
-    return cells.total(by_row[0]) + _TRACE * weights.min() * slot_information(fit), cells.total(by_row[1])
+    trace = _TRACE * weights.min() * fit.solution.slot_information()
+    return cells.total(by_row[0]) + trace, cells.total(by_row[1])

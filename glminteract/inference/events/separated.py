@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array, dense
+from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import OK, SEPARATED
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.inference.covariance import Covariance, added_part, lengths
@@ -19,13 +19,11 @@ from glminteract.inference.events.design_effects import DesignEffects
 from glminteract.inference.events.floor import FewEvents, FlooredTests
 from glminteract.inference.events.submodel import Submodel
 from glminteract.inference.functions import Evaluated, Functions
-from glminteract.inference.likelihood.constrained import ALL_ALIKE
-from glminteract.inference.likelihood.fits.joint import joint_statistic
 from glminteract.inference.likelihood.fits.targets import Targets
-from glminteract.inference.likelihood.pivot import ConstrainedPivot
+from glminteract.inference.likelihood.pivot import ConstrainedPivot, speakers
 from glminteract.inference.likelihood.score import ScoreTests
 from glminteract.inference.likelihood.surfaces import Surface
-from glminteract.inference.pivots import Pivot
+from glminteract.inference.pivots import WALD, Pivot
 from glminteract.inference.uncertainty import Joint, Restriction, Uncertainty
 
 _SCALED = "the score statistic over a design effect"
@@ -37,7 +35,7 @@ def allowing_for_events(
     """Give a sandwich its floor, and tests of separated rows. `clusters` holds its groupings of the rows, by name."""
     if not fit.family.is_discrete:
         return sandwich
-    wald = FewEvents.of(sandwich, fit)
+    wald = FewEvents.extending(sandwich, sandwich=sandwich, fit=fit)
     others = FlooredTests(wald, parameters, fit)
     if fit.solution.separation is None and not fit.family.finite_bounds:
         return others
@@ -48,6 +46,8 @@ def allowing_for_events(
 
 @dataclass(frozen=True, eq=False)
 class ScaledScoreTests(ScoreTests):
+    """Score tests over design effects for the rows at a limit, and the `others`' tests for the rest."""
+
     wald: FewEvents
     others: FlooredTests = field(kw_only=True)
     effects: DesignEffects = field(kw_only=True)
@@ -65,7 +65,7 @@ class ScaledScoreTests(ScoreTests):
         """Return the rows' gradients where all means are alike, or near the estimates if they have none there."""
         flat = self.effects.flat
         with np.errstate(all="ignore"):
-            directions = Targets(flat, functions, np.zeros(len(functions), bool)).at_origin[1]
+            directions = Targets(flat, functions).at_origin[1]
         sizes = lengths(directions)
         has_none = ~np.isfinite(sizes) | (sizes == 0)
         return np.where(has_none[:, None], self.regular(functions).times(flat.root), directions)
@@ -75,22 +75,21 @@ class ScaledScoreTests(ScoreTests):
         rows = np.flatnonzero((status == SEPARATED) | ((status == OK) & self._is_on_edge(functions)))
         if not len(rows) or not self._can_afford(len(rows)):
             return others
-        rows = rows[dense(self.regular(functions.take(rows)).jacobian != 0).any(axis=1)]  # or the model's form sets it
+        rows = rows[self._can_move(functions.take(rows))]
         effects, df = np.full(len(functions), np.nan), np.array(others.df)
         if len(rows):
             effects[rows], df[rows, 0] = self.effects.of_rows(self._directions(functions.take(rows)))
         is_chosen = ~np.isnan(effects)
         if not is_chosen.any():
             return others
-        if functions.n_measures > 1:  # the first measure speaks for all, so that they get one p-value
-            first = np.arange(len(functions)) // functions.n_measures * functions.n_measures
-            speaker = np.where(is_chosen & is_chosen[first], first, np.arange(len(functions)))
-            effects, df = effects[speaker], df[speaker]
+        speaker = speakers(functions, is_chosen, can_speak=is_chosen)
+        effects, df = effects[speaker], df[speaker]
         method = _SCALED
         if not np.isnan(evaluated.error).all():
-            elsewhere = others.method or "Wald's method"
-            method = f"{_SCALED} for rows without a standard error, and otherwise from {elsewhere}"
-        return ConstrainedPivot(others, functions, evaluated, [(self._outer, is_chosen)], df, np.sqrt(effects), method)
+            method = f"{_SCALED} for rows without a standard error, and otherwise from {others.description or WALD}"
+        return ConstrainedPivot(
+            others, functions, evaluated, [(self._barrier_solver, is_chosen)], df, np.sqrt(effects), method
+        )
 
     def family_spread(self, functions: Functions) -> Array:
         is_separated = functions.touches(functions.base_status == SEPARATED)
@@ -117,12 +116,11 @@ class ScaledScoreTests(ScoreTests):
         reason = self.effects.why_untestable(directions)
         if reason:
             return Joint.withheld(len(added), np.nan, reason)
-        surface: Surface = self._outer.surface
+        surface: Surface = self._barrier_solver.surface
         if given is not None:
             surface = Submodel.of(surface, given)
-        chi2, df = joint_statistic(surface, added, restriction.null)
-        if df <= 0:
-            return Joint.withheld(0, np.nan, ALL_ALIKE, SEPARATED)
+        joint = self._joint(restriction, surface)
+        if joint.status == SEPARATED:
+            return replace(joint, df_resid=np.nan)
         effect, df_resid = self.effects.of_test(directions)
-        reason = "the fit constrained to this hypothesis did not converge"
-        return Joint(np.array([chi2 / effect]), np.array([df]), df_resid, OK, reason, "Score F over a design effect")
+        return replace(joint, chi2=joint.chi2 / effect, df_resid=df_resid, method="Score F over a design effect")

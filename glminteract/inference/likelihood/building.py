@@ -24,7 +24,7 @@ from glminteract.fitting.solver import Solution
 from glminteract.inference.likelihood.columns import CellColumns, Columns, DenseColumns, RowColumns, hold_rows
 from glminteract.inference.likelihood.surfaces import LikelihoodSurface, PenalisedSurface, Surface
 
-BARRIER = 1e-7  # the share of the added events that is kept
+_BARRIER = 1e-7  # the share of the added events that is kept
 _STAGES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # where the link reaches the bound, steps would jam against a hard wall
 _CELL_COST = 6  # a slot that is summed by cell costs about as much as a dense row of so many columns
 STILL = 1 / 2000  # a linear predictor of less variance moves too little to change a statistic's fourth digit
@@ -61,7 +61,7 @@ def barrier_responses(problem: Problem, pull: Array) -> tuple[Array, dict[float,
     stages = {}
     if problem.family.finite_bounds:
         stages = {share: problem.y + share * pull for share in _STAGES}
-    return problem.y + BARRIER * pull, stages
+    return problem.y + _BARRIER * pull, stages
 
 
 def _are_few(n_moving: int, n_slots: int, rank: int) -> bool:

@@ -11,10 +11,10 @@ from glminteract.diagnostics.estimability import OK, SEPARATED
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.likelihood.fits.joint import joint_statistic
 from glminteract.inference.likelihood.fits.solving import Solver
-from glminteract.inference.likelihood.pivot import ConstrainedPivot
+from glminteract.inference.likelihood.pivot import ConstrainedPivot, speakers
 from glminteract.inference.likelihood.surfaces import Surface
 from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, Thinness
-from glminteract.inference.pivots import Pivot
+from glminteract.inference.pivots import WALD, Pivot
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
 
 ALL_ALIKE = "the outcomes that could show it are all alike"
@@ -23,7 +23,7 @@ _DISAGREEMENT = 0.2  # between two statistics, as between p-values of 0.04 and 0
 _DECISIVE = 4.0  # larger statistics all lead to one conclusion
 
 # The default spends no more than about a minute on a table. A row's work is about rank^2 + _OVERHEAD.
-MOST_RANK = 300
+_MOST_RANK = 300
 _MOST_WORK = 1e7
 _OVERHEAD = 400
 _TOO_LARGE = (
@@ -81,7 +81,7 @@ class Constrained(Uncertainty):
     def _can_afford(self, n_rows: int) -> bool:
         return True
 
-    def _stretch(self, functions: Functions, evaluated: Evaluated) -> Array:
+    def _inflation(self, functions: Functions, evaluated: Evaluated) -> Array:
         """Return the factors by which the rows' errors exceed those on the solver's surface."""
         return np.ones(len(functions))
 
@@ -96,21 +96,18 @@ class Constrained(Uncertainty):
         if not self._can_afford(is_chosen.sum()):
             wald.method = _TOO_LARGE
             return wald
-        shares = []
+        solvers = []
         for at_limit, rows in ((False, is_chosen & has_error), (True, is_chosen & ~has_error)):
             if rows.any():
-                shares.append((self._solver(at_limit=at_limit), rows))
+                solvers.append((self._solver(at_limit=at_limit), rows))
         method = self.row_method
         if (has_error & ~is_chosen).any():
             is_curvature = functions.outermost or functions.n_measures > 1 or not self._counts_events
             condition = "a row is curved" if is_curvature else "events are few"
-            method = f"{self.row_method} where {condition} (and Wald's method elsewhere)"
-        df, stretch = wald.df, self._stretch(functions, evaluated)
-        if functions.n_measures > 1:  # the first measure speaks for all, so that they get one p-value
-            first = np.arange(len(functions)) // functions.n_measures * functions.n_measures
-            speaker = np.where(is_chosen & has_error[first], first, np.arange(len(functions)))
-            df, stretch = df[speaker], stretch[speaker]
-        return ConstrainedPivot(wald, functions, evaluated, shares, df, stretch, method)
+            method = f"{self.row_method} where {condition} (and {WALD} elsewhere)"
+        speaker = speakers(functions, is_chosen, can_speak=has_error)
+        df, inflation = wald.df[speaker], self._inflation(functions, evaluated)[speaker]
+        return ConstrainedPivot(wald, functions, evaluated, solvers, df, inflation, method)
 
     def _joint(self, restriction: Restriction, surface: Surface) -> Joint:
         chi2, df = joint_statistic(surface, restriction.functions, restriction.null)
@@ -136,10 +133,11 @@ def is_mean(functions: Functions) -> Array:
 
 
 def affords(rank: int, n_rows: int) -> bool:
-    return rank <= MOST_RANK and n_rows * (rank**2 + _OVERHEAD) <= _MOST_WORK
+    return rank <= _MOST_RANK and n_rows * (rank**2 + _OVERHEAD) <= _MOST_WORK
 
 
 def thin_rows(thinness: Thinness, functions: Functions, errors: Array, is_eligible: Array) -> Array:
+    """Mark the eligible rows that rest on few events."""
     rows = np.flatnonzero(is_eligible)
     is_thin = np.zeros(len(errors), bool)
     if len(rows) * _OVERHEAD > _MOST_WORK:  # too many to judge one by one, or to fit

@@ -14,9 +14,10 @@ _DOUBT = 0.1  # a test at 5% would miss too many dispersions near 1.5 in small s
 
 # A negative binomial sample is large if it has this many residual df, in all and for each coefficient.
 _ENOUGH_DF, _ENOUGH_DF_EACH = 200, 30
-_MOST_ALPHA = 1e4
+_MOST_ALPHA = 1e4  # the most that is searched: nearly every count is then 0
 _POISSON_ALPHA = 1e-6  # the least that is searched: below it, log-gamma loses the digits that tell two apart
-_LOG_ALPHA_TOLERANCE = 1e-6
+_AT_POISSON = 10 * _POISSON_ALPHA  # a search that ends below this has run into that limit
+_LOG_ALPHA_TOLERANCE = 1e-6  # more digits than any error is read to
 
 
 def is_overdispersed(fit: GlmFit) -> bool:
@@ -47,7 +48,7 @@ def with_adjusted_shape(fit: GlmFit) -> GlmFit:
 
     ends = np.log([_POISSON_ALPHA, _MOST_ALPHA])
     alpha = float(np.exp(optimize.minimize_scalar(loss, bounds=ends, options={"xatol": _LOG_ALPHA_TOLERANCE}).x))
-    if alpha < 10 * _POISSON_ALPHA:
+    if alpha < _AT_POISSON:
         alpha = LEAST_ALPHA
     problem = replace(fit.problem, family=fit.family.with_shape(alpha))
     matrix = problem.cells.matrix(fit.rows.design.blocks)

@@ -15,11 +15,21 @@ from glminteract.inference.likelihood.constrained import Constrained, affords, i
 from glminteract.inference.likelihood.fits.solving import Solver
 from glminteract.inference.likelihood.surfaces import Surface
 from glminteract.inference.likelihood.thinness import Thinness
-from glminteract.inference.uncertainty import Joint, Restriction
+from glminteract.inference.uncertainty import Joint, Restriction, Uncertainty
 
 # An average over more points is seldom bent, and to find out would take longer than its table.
 _MOST_POINTS = 2000
 _MOST_ENTRIES = 8e6  # of the design of all a table's points
+
+
+def metric_root(wald: Uncertainty, n_parameters: int) -> Array:
+    """Return a root of the parameters' covariance, with no more columns than rows."""
+    # Two-way clusters have no one covariance. The sum of both ways' gives the shape, and `_inflation` the size.
+    ways = wald.ways if isinstance(wald, TwoWay) else [wald]
+    root = np.hstack([way.spread(Functions.linear(np.eye(n_parameters))) for way in ways])
+    if root.shape[1] > n_parameters:
+        return np.transpose(np.linalg.qr(root.T, mode="r"))
+    return root
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +57,7 @@ class DistanceTests(Constrained):
 
     @cached_property
     def _root(self) -> Array:
-        # Two-way clusters have no one covariance. The sum of both ways' gives the shape, and `_stretch` the size.
-        parts = self.wald.ways if isinstance(self.wald, TwoWay) else [self.wald]
-        root = np.hstack([part.spread(Functions.linear(np.eye(len(self.parameters)))) for part in parts])
-        if root.shape[1] > len(root):
-            root = np.transpose(np.linalg.qr(root.T, mode="r"))
-        return root
+        return metric_root(self.wald, len(self.parameters))
 
     @cached_property
     def _only_solver(self) -> Solver:
@@ -73,11 +78,11 @@ class DistanceTests(Constrained):
     def _can_afford(self, n_rows: int) -> bool:
         return affords(len(self.parameters), n_rows)
 
-    def _stretch(self, functions: Functions, evaluated: Evaluated) -> Array:
+    def _inflation(self, functions: Functions, evaluated: Evaluated) -> Array:
         """Keep each row's own error where no one covariance gives them all, as with two-way clusters or pooling."""
         with np.errstate(all="ignore"):
-            stretch = evaluated.error[:, 0] / lengths(functions.times(self._root))
-        return np.where(np.isfinite(stretch), stretch, 1)
+            inflation = evaluated.error[:, 0] / lengths(functions.times(self._root))
+        return np.where(np.isfinite(inflation), inflation, 1)
 
     def _choose(self, functions: Functions, evaluated: Evaluated) -> Array:
         errors = evaluated.error[:, 0]

@@ -14,10 +14,17 @@ from glminteract.inference.pivots import Pivot
 _AT_LIMIT = 1e-5  # of an interval's width: an end this close to a separated row's limit is the barrier's doing
 
 
-class ConstrainedPivot(Pivot):
-    """`shares` pairs each solver with the rows that it takes. The other rows keep the `wald` pivot.
+def speakers(functions: Functions, is_chosen: Array, *, can_speak: Array) -> Array:
+    """Return the row whose test each row takes. The first measure of a hypothesis speaks for the chosen ones."""
+    rows = np.arange(len(functions))
+    first = rows - rows % functions.n_measures
+    return np.where(is_chosen & can_speak[first], first, rows)
 
-    The solvers' statistics are divided by each row's `stretch`.
+
+class ConstrainedPivot(Pivot):
+    """`solvers` pairs each solver with the rows that it takes. The other rows keep the `wald` pivot.
+
+    The solvers' statistics are divided by each row's `inflation`.
     """
 
     def __init__(
@@ -25,14 +32,14 @@ class ConstrainedPivot(Pivot):
         wald: Pivot,
         functions: Functions,
         evaluated: Evaluated,
-        shares: Sequence[tuple[Solver, Array]],
+        solvers: Sequence[tuple[Solver, Array]],
         df: Array,
-        stretch: Array,
+        inflation: Array,
         method: str,
     ) -> None:
-        self.df, self.method, self._stretch = df, method, stretch
-        self._wald, self._functions, self._shares = wald, functions, shares
-        self._is_taken = np.any([rows for _, rows in shares], axis=0)
+        self.df, self.method, self._inflation = df, method, inflation
+        self._wald, self._functions, self._solvers = wald, functions, solvers
+        self._is_taken = np.any([rows for _, rows in solvers], axis=0)
         self._has_error = ~np.isnan(evaluated.error[:, 0])
         self._statistics: dict[float | None, Array] = {}
         self._failures: dict[int, str] = {}
@@ -56,15 +63,15 @@ class ConstrainedPivot(Pivot):
     def _solve(self, rows: Array, values: Array, *, are_statistics: bool) -> Array:
         results = np.full(len(rows), np.nan)
         if are_statistics:
-            values = values * self._stretch[rows]
-        for solver, is_own in self._shares:
+            values = values * self._inflation[rows]
+        for solver, is_own in self._solvers:
             own = np.flatnonzero(is_own[rows])
             if len(own):
                 goals = Goals(rows[own], values[own], are_statistics)
                 results[own] = solver.solve(self._functions, self._is_working, goals)
         if are_statistics:
             return results
-        return results / self._stretch[rows]
+        return results / self._inflation[rows]
 
     def statistic(self, null: float | None) -> Array:
         if null not in self._statistics:
@@ -93,8 +100,8 @@ class ConstrainedPivot(Pivot):
         # Measures of one hypothesis have one constrained fit. The first has no pole for it to stop at.
         sources = rows
         if null is None:
-            sources = rows - rows % self._functions.n_measures
-            sources = np.where(np.isin(sources, rows), sources, rows)
+            is_sought = np.isin(np.arange(len(goals)), rows)
+            sources = speakers(self._functions, is_sought, can_speak=is_sought)[rows]
         own = rows[sources == rows]
         statistics[own] = self._solve(own, goals[own], are_statistics=False)
         statistics[rows] = statistics[sources]
@@ -109,7 +116,7 @@ class ConstrainedPivot(Pivot):
 
     def _within_range(self, rows: Array, nulls: Array, statistics: Array) -> Array:
         """Drop the rows that cannot take their null value, as a ratio of rates cannot be 0. A fit would search long."""
-        solver, is_own = self._shares[0]
+        solver, is_own = self._solvers[0]
         own = rows[is_own[rows] & self._has_error[rows]]
         beyond = own[~can_cross(solver.surface, self._functions.take(own), nulls[own])]
         self._give_up(beyond, statistics)

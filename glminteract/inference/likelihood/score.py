@@ -38,18 +38,20 @@ class ScoreTests(Constrained):
         return Thinness(self.fit.solution)
 
     @cached_property
-    def _inner(self) -> Solver:
+    def _plain_solver(self) -> Solver:
+        """The solver that leaves separated slots out."""
         if self.fit.family.finite_bounds:  # any constraint may press a mean against its bound
-            return replace(self._outer, has_barrier=False)
+            return replace(self._barrier_solver, has_barrier=False)
         return Solver(surface_at(self.fit.solution, self.dispersion, may_summarize=self.is_automatic))
 
     @cached_property
-    def _outer(self) -> Solver:
+    def _barrier_solver(self) -> Solver:
+        """The solver of all slots, within a barrier."""
         surface = barrier_surface(self.fit.problem, self.fit.solution, self.dispersion, may_summarize=self.is_automatic)
         return Solver(surface, has_barrier=True)
 
     def _solver(self, *, at_limit: bool) -> Solver:
-        return self._outer if at_limit else self._inner
+        return self._barrier_solver if at_limit else self._plain_solver
 
     def _can_afford(self, n_rows: int) -> bool:
         return not self.is_automatic or affords(self.fit.solution.basis.rank, n_rows)
@@ -59,7 +61,7 @@ class ScoreTests(Constrained):
         has_error = ~np.isnan(errors)
         is_at_limit = (status == SEPARATED) | ((status == OK) & ~has_error)
         if is_at_limit.any() and self._can_afford(is_at_limit.sum()):
-            is_at_limit &= dense(self.regular(functions).jacobian != 0).any(axis=1)  # or the model's form sets it
+            is_at_limit &= self._can_move(functions)
         if not self.is_automatic:
             return is_at_limit | has_error
         if self.fit.family.finite_bounds:  # such a link's own scale is no better than the response's
@@ -76,15 +78,19 @@ class ScoreTests(Constrained):
 
     def regular(self, functions: Functions) -> Functions:
         """Give separated rows the Jacobian that they have short of their limits."""
-        if functions.replay is None or not (functions.base_status == SEPARATED).any():
-            return functions
         is_separated = functions.base_status == SEPARATED
+        if functions.replay is None or not is_separated.any():
+            return functions
         picks = np.eye(len(is_separated))[is_separated]
         jacobian = dense(functions.base_jacobian).copy()
         with np.errstate(all="ignore"):
-            pullback = functions.replay(np.tile(self._outer.surface.origin, (len(picks), 1)), picks > 0)[1]
+            pullback = functions.replay(np.tile(self._barrier_solver.surface.origin, (len(picks), 1)), picks > 0)[1]
             jacobian[is_separated] = np.nan_to_num(pullback(picks), posinf=0, neginf=0)
         return functions.with_base_jacobian(jacobian)
+
+    def _can_move(self, functions: Functions) -> Array:
+        """Mark the rows that the model's form does not set, though they may be at a limit."""
+        return (self.regular(functions).jacobian != 0).sum(axis=1) > 0
 
     def family_spread(self, functions: Functions) -> Array:
         """Return a root of the rows' covariance, as a multiplicity adjustment needs it, separated rows included."""
@@ -92,14 +98,14 @@ class ScoreTests(Constrained):
             return self.spread(functions)
         if not self._can_afford(1):  # then no separated row has a test
             return self.spread(functions)
-        return self.regular(functions).times(self._outer.surface.root)
+        return self.regular(functions).times(self._barrier_solver.surface.root)
 
     def test_whole(self, restriction: Restriction) -> Joint:
         functions = restriction.functions
         if restriction.separated:
             if not self._can_afford(1):
                 return self.wald.test_whole(restriction)
-            return self._joint(restriction, self._outer.surface)
+            return self._joint(restriction, self._barrier_solver.surface)
         if self.is_automatic:
             if functions.is_linear and not self.fit.family.finite_bounds:
                 return self.wald.test_whole(restriction)
@@ -107,7 +113,7 @@ class ScoreTests(Constrained):
             is_thin = is_on_edge or self.thinness.is_jointly_thin(functions, self.spread(functions))
             if not (is_thin and self._can_afford(1)):
                 return self.wald.test_whole(restriction)
-        return self._joint(restriction, self._inner.surface)
+        return self._joint(restriction, self._plain_solver.surface)
 
 
 @dataclass(frozen=True, eq=False)

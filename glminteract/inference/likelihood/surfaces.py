@@ -12,12 +12,11 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.fitting.families import Family, logistic_density
+from glminteract.fitting.families import TINY, Family, logistic_density
 from glminteract.fitting.links import LINKS, Link
 from glminteract.inference.likelihood.columns import Columns
 
 _DIFFERENCE = 1e-6  # a forward difference then errs by less than the curvature that a barrier leaves
-_TINY = 1e-300  # stands in for a mean that has underflowed
 # Under these links, 1 - mean is the mean that another link gives to the negative of the predictor.
 _MIRRORS = {
     name: Link(LINKS[mirror]())
@@ -130,9 +129,9 @@ class LikelihoodSurface(Surface):
         if family.is_logistic:
             return logistic_density(eta, y)
         mean = self._means(eta, 1)[0]
-        logarithm = eta if family.link.name == "log" else np.log(np.maximum(mean, _TINY))
+        logarithm = eta if family.link.name == "log" else np.log(np.maximum(mean, TINY))
         if family.kind == "binomial":
-            return y * logarithm + (1 - y) * np.log(np.maximum(self._complement(eta, mean), _TINY))
+            return y * logarithm + (1 - y) * np.log(np.maximum(self._complement(eta, mean), TINY))
         if family.kind == "poisson":
             return y * logarithm - mean
         alpha = family.source.alpha
@@ -151,7 +150,7 @@ class LikelihoodSurface(Surface):
             return self.y - mean, self.family.variance(mean)
         complement = self._complement(eta, mean)
         variance = mean * complement
-        return self.y * complement - (1 - self.y) * mean, np.where(variance < _TINY, np.inf, variance)
+        return self.y * complement - (1 - self.y) * mean, np.where(variance < TINY, np.inf, variance)
 
     def expand(self, points: Array) -> tuple[Array, Array]:
         return self._expand(points, self.predictor(points))

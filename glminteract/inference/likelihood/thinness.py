@@ -16,20 +16,19 @@ import numpy as np
 
 from glminteract.arrays import CHUNK, Array, Matrix
 from glminteract.cells.leverage import slot_variances
+from glminteract.fitting.families import TINY
 from glminteract.fitting.solver import Solution
 from glminteract.inference.covariance import lengths
 from glminteract.inference.functions import Functions
 
-ENOUGH_EVENTS = 100
+ENOUGH_EVENTS = 100  # effective ones, with which a Wald test holds its level
 # Shares of the limit on sum(s d^2). Slots that cannot add more are left for the next pass, which only close calls need.
 _PASSES = (0.5, 0.05, 0)
 
 
 def joint_moves(solution: Solution, variances: Array) -> float:
     """Return sum(s d^2) times the df of a hypothesis, from the variance that it adds to each slot's predictor."""
-    problem = solution.problem
-    information = problem.family.working(solution.eta, problem.y, problem.weights)[0]
-    return information @ np.square(_gains(solution) * variances)
+    return solution.slot_information() @ np.square(_gains(solution) * variances)
 
 
 def _gains(solution: Solution) -> Array:
@@ -41,7 +40,7 @@ def _gains(solution: Solution) -> Array:
     mean, slope = family.link.inverse(solution.eta)
     if family.kind == "binomial":
         return slope / family.variance(mean)
-    return slope / np.maximum(mean, np.finfo(float).tiny)
+    return slope / np.maximum(mean, TINY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +114,7 @@ class Thinness:
 
     @cached_property
     def _root(self) -> Array:
-        return self.solution.to_columns(self.solution.whitener)
+        return self.solution.covariance_root()
 
     @property
     def least_events(self) -> float:
@@ -134,7 +133,8 @@ class Thinness:
         inflation = np.square(np.linalg.pinv(triangle.T) @ spread).sum() / len(functions)
         if self.least_events >= ENOUGH_EVENTS * inflation:
             return False
-        return not len(functions) / self._slots.joint_moves(directions) >= ENOUGH_EVENTS * inflation
+        events = len(functions) / self._slots.joint_moves(directions)
+        return not events >= ENOUGH_EVENTS * inflation  # a count that is NaN is thin too
 
     def is_thin(self, functions: Functions, errors: Array) -> Array:
         """Mark the rows with too few effective events. Errors above the likelihood's own make for fewer."""

@@ -12,7 +12,7 @@ That model tells the level of the classical test too, and an estimate for which 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.distributions import f_tail
@@ -23,11 +23,11 @@ from glminteract.inference.clusters.one_way import Clustered, FewClusters, hotel
 from glminteract.inference.clusters.units.wide import WideGrouping
 from glminteract.inference.covariance import Covariance, added_part
 from glminteract.inference.functions import Functions
-from glminteract.inference.surveys.working_model import WorkingModel
+from glminteract.inference.surveys.working_model import WorkingModel, membership
 from glminteract.inference.uncertainty import Errors, Joint, Restriction
 from glminteract.limits import check_limit
 
-_NOMINAL = 0.05
+_NOMINAL = 0.05  # the level at which a classical test is judged
 _LEAST_MEAN = 0.9  # of a classical variance, over the true one: few df can hide a larger bias, but not from a reader
 _GOOD_LEVELS = (0.04, 0.055)  # a classical test below these wastes power; rows that are correlated add to the upper
 
@@ -50,8 +50,7 @@ def design_based(robust: Covariance, grouping: Grouping, sampling: Sampling) -> 
         covariance = replace(robust, root=_stratified_root(grouping, grouping.totals, sampling), label=label, df=df)
     else:
         reason = f"the design has {n_units - n_strata} df, which are too few for {rank} coefficients"
-        unknown = np.full((len(robust.root), 1), np.nan)
-        covariance = replace(robust, root=unknown, label=label, df=np.nan, why_none=reason)
+        covariance = replace(robust.without_root(), label=label, df=np.nan, why_none=reason)
     return Surveyed.of(covariance, grouping, sampling=sampling)
 
 
@@ -61,8 +60,7 @@ def _stratified_root(grouping: Grouping, totals: Matrix, sampling: Sampling) -> 
         return grouping.root(totals) * np.sqrt(drawn[0] / (drawn[0] - 1))
     check_limit("matrix entries", 3 * len(strata) * totals.shape[1], "This survey's covariance", "Fit fewer terms.")
     totals = dense(totals)
-    members = sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))))
-    means = (members @ totals) / drawn[:, None]
+    means = (membership(strata) @ totals) / drawn[:, None]
     factors = np.sqrt(drawn / (drawn - 1))
     present = (totals - means[strata]) * factors[strata, None]
     absent = means * (factors * np.sqrt(drawn - np.bincount(strata)))[:, None]

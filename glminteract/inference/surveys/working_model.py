@@ -15,30 +15,32 @@ diagonal and -1 / (n - 1) for two of a stratum's n units. With C = D + L R', its
 `clusters.freedom`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
-from glminteract.cells.cells import cross
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.sampling import Sampling
-from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping
+from glminteract.inference.clusters.grouping import AMPLE_DF, LIGHT, MANY_LIGHT, SLIGHT_LEVERAGE, Grouping, in_chunks
 from glminteract.inference.clusters.rotation import Batch, rotate
 from glminteract.inference.clusters.scores import Scores
 from glminteract.inference.clusters.units.wide import WideGrouping
+from glminteract.inference.covariance import inverse_roots
 
 _MOST_RANK = 1000  # of the coordinates, which are dense
 _MOST_ENTRIES = 5e7  # of the units' rotated rows in those coordinates
-_LIGHT = 1e-3  # units with less of any leverage and variance leave about 1,000 df, so their variance counts as known
-_MANY_LIGHT = 2000  # fewer such units cost little to follow one by one
-_AMPLE = 1000  # more df than this give the same tests, to three digits
 _MOST_DF = 1e9  # which an estimate gets if no followed unit has a part in it
 # Multiplications for one estimate, and for one joint test. Past them, the df leave out the ties between the residuals.
 _MOST_WORK, _MOST_JOINT_WORK = 2e8, 1e10
-_CHUNK_ENTRIES = 1 << 20
+_CHUNK_ENTRIES = 1 << 20  # fewer than for clusters, since `_moments` holds several such arrays
+
+
+def membership(strata: Array) -> Matrix:
+    """Return the matrix that sums units into their strata."""
+    return sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))))
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class WorkingModel:
 
     grouping: Grouping
     sampling: Sampling
-    noisy: Array  # the variance of each entry's score
+    score_variances: Array  # for each entry
     truth: Array  # T
 
     @staticmethod
@@ -70,21 +72,19 @@ class WorkingModel:
 
     @classmethod
     def of(cls, grouping: Grouping, sampling: Sampling, fit: GlmFit) -> "WorkingModel":
-        grouping, cells, weights = grouping.within_units, fit.problem.cells, fit.sample.sampling_weights
-        scores = grouping.scores
-        noisy = scores.information
+        grouping = grouping.within_units
+        scores, weights = grouping.scores, fit.sample.sampling_weights
+        score_variances = scores.information
         if weights is not None:
-            noisy = noisy * weights[scores.row_of_entry]
-        moments = cells.moments(np.bincount(scores.slot_of_entry, noisy, len(cells.weights)))
-        whitener = dense(scores.whitener)
-        return cls(grouping, sampling, noisy, whitener.T @ cross(scores.working, moments, scores.working) @ whitener)
+            score_variances = score_variances * weights[scores.row_of_entry]
+        return cls(grouping, sampling, score_variances, scores.whitened_products(fit.problem.cells, score_variances))
 
     @cached_property
     def _shares(self) -> Array:
         """For each unit, a bound on its leverage, and on its share of any estimate's variance."""
         scores, codes = self.grouping.scores, self.grouping.cluster_of_entry
-        by_weight = np.divide(self.noisy, scores.information, out=np.zeros(len(codes)), where=self.noisy > 0)
-        shares = np.bincount(codes, scores.leverage * by_weight) / np.linalg.eigvalsh(self.truth)[0]
+        weights = self.score_variances / np.where(scores.information > 0, scores.information, np.inf)
+        shares = np.bincount(codes, scores.leverage * weights) / np.linalg.eigvalsh(self.truth)[0]
         return np.maximum(shares, np.bincount(codes, scores.leverage))
 
     @property
@@ -93,21 +93,24 @@ class WorkingModel:
 
     @cached_property
     def _units(self) -> list[_Units]:
-        """The units that are followed. Rotating them by the scores' variances, as well, gives a root of each F."""
+        """The units that are followed: the variance of thousands of light ones counts as known.
+
+        Rotating them by the scores' variances, as well, gives a root of each F.
+        """
         own, codes, count = self.grouping.scores, self.grouping.cluster_of_entry, len(self.grouping)
-        is_followed = self._shares > _LIGHT
-        if np.count_nonzero(~is_followed) < _MANY_LIGHT:
+        is_followed = self._shares > LIGHT
+        if np.count_nonzero(~is_followed) < MANY_LIGHT:
             is_followed[:] = True
         is_followed[np.argmax(self._shares)] = True
         whitener = dense(own.whitener)
+        plain = Scores.like(own, working=own.columns, score=np.zeros(len(codes)), whitener=whitener, root=whitener)
 
         def rotated(information: Array) -> list[Batch]:
-            entries = own.row_of_entry, own.slot_of_entry, information * is_followed[codes], np.zeros(len(codes))
-            return rotate(Scores(own.stored, own.columns, *entries, own.variances, whitener, whitener), codes, count)
+            return rotate(replace(plain, information=information * is_followed[codes]), codes, count)
 
         units = []
-        for batch, noisy in zip(rotated(own.information), rotated(self.noisy), strict=True):
-            units.append(_Units(batch.clusters, batch.times(whitener), noisy.times(whitener), batch.adjustment))
+        for batch, noise in zip(rotated(own.information), rotated(self.score_variances), strict=True):
+            units.append(_Units(batch.clusters, batch.times(whitener), noise.times(whitener), batch.adjustment))
         return units
 
     @cached_property
@@ -115,8 +118,7 @@ class WorkingModel:
         """Sums over the followed units into their strata, and 1 / (n - 1) for each stratum."""
         followed = np.concatenate([each.clusters for each in self._units])
         strata, places = np.unique(self.sampling.stratum_of_unit[followed], return_inverse=True)
-        members = sparse.csr_array((np.ones(len(places)), (places, np.arange(len(places)))))
-        return members, 1 / (self.sampling.n_drawn[strata] - 1)
+        return membership(places), 1 / (self.sampling.n_drawn[strata] - 1)
 
     def _contrast(self, values: Array) -> Array:
         """Multiply by K, along the second axis."""
@@ -138,15 +140,14 @@ class WorkingModel:
     def standardising(self, directions: Array) -> Array:
         """Return the combinations of each test's estimates that have the identity as their true covariance."""
         vectors, triangle = np.linalg.qr(self._visible(directions))
-        return np.linalg.pinv(triangle) @ _inverse_root(_turned(vectors) @ self.truth @ vectors)
+        return np.linalg.pinv(triangle) @ inverse_roots(_turned(vectors) @ self.truth @ vectors)
 
     def moments(self, directions: Array, *, is_adjusted: bool) -> tuple[Array, Array]:
         """Return the mean of each test's estimated covariance, for its standardised estimates, and its df."""
         count, _, size = directions.shape
         means, df = np.empty((count, size, size)), np.empty(count)
-        step = max(_CHUNK_ENTRIES // (self._strata[0].shape[1] * len(self.truth) * size), 1)
-        for start in range(0, count, step):
-            tests = slice(start, start + step)
+        n_followed = sum(len(each.clusters) for each in self._units)
+        for tests in in_chunks(count, n_followed * len(self.truth) * size, _CHUNK_ENTRIES):
             standardised = self._visible(directions[tests]) @ self.standardising(directions[tests])
             means[tests], df[tests] = self._moments(standardised, is_adjusted)
         return means, df
@@ -161,13 +162,13 @@ class WorkingModel:
         known = np.eye(size) - followed.sum(axis=1)
         mean = known + (diagonal + _turned(left) @ right).sum(axis=1)
 
-        scaling = _inverse_root(mean)[:, None]
+        scaling = inverse_roots(mean)[:, None]
         diagonal = _turned(scaling) @ diagonal @ scaling
         variance = self._variance_of_diagonal(diagonal)
         n_units, width = left.shape[1:3]
         work = n_units * width * min(n_units, width)
         if work <= _MOST_WORK and size**2 * work <= _MOST_JOINT_WORK:
-            few = np.flatnonzero(variance * _AMPLE > size * (size + 1))
+            few = np.flatnonzero(variance * AMPLE_DF > size * (size + 1))
             if len(few):
                 variance[few] += self._variance_of_ties(
                     diagonal[few], left[few] @ scaling[few], right[few] @ scaling[few]
@@ -213,11 +214,6 @@ def _terms(units: _Units, directions: Array, is_adjusted: bool) -> tuple[Array, 
 
 def _turned(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
-
-
-def _inverse_root(matrices: Array) -> Array:
-    values, vectors = np.linalg.eigh(matrices)
-    return vectors / np.sqrt(np.where(values > 0, values, np.inf))[..., None, :]
 
 
 def _trace_of_square(left: Array, right: Array) -> Array:

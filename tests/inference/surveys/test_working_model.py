@@ -93,8 +93,8 @@ def test_rows_as_units_and_light_units_left_out(monkeypatch):
     error, df, _ = coefficient_rows(fit)
     assert_allclose([(fit.params.iloc[1] / error[1]) ** 2, df[1]], expected[:2], 1e-6)
 
-    monkeypatch.setattr(working_model, "_MANY_LIGHT", 10)
-    monkeypatch.setattr(working_model, "_LIGHT", 0.02)
+    monkeypatch.setattr(working_model, "MANY_LIGHT", 10)
+    monkeypatch.setattr(working_model, "LIGHT", 0.02)
     quick = coefficient_rows(gi.glm("y ~ A + x", data, sampling_weights="w"))
     assert_allclose([quick[0][1], quick[1][1]], [error[1], df[1]], 0.01)
 

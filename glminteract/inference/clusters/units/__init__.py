@@ -15,11 +15,11 @@ import pandas as pd
 
 from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.scores import Scores
-from glminteract.inference.clusters.units.groupings import CrossedGrouping, NestedGrouping
+from glminteract.inference.clusters.units.groupings import NestedGrouping, RowGrouping
 from glminteract.inference.clusters.units.scores import UnitScores, whitener_for_sandwich
 from glminteract.inference.clusters.units.wide import WideGrouping
 
-__all__ = ["CrossedGrouping", "UnitScores", "group", "whitener_for_sandwich"]
+__all__ = ["RowGrouping", "UnitScores", "group", "whitener_for_sandwich"]
 
 
 def group(scores: Scores, name: str, clusters: pd.Categorical) -> Grouping:
@@ -29,7 +29,7 @@ def group(scores: Scores, name: str, clusters: pd.Categorical) -> Grouping:
         return plain
     shared = {each.name: getattr(plain, each.name) for each in fields(Grouping)}
     if len(plain) == len(clusters):  # each row is a cluster, as in some surveys
-        return CrossedGrouping(**shared)
+        return RowGrouping(**shared)
     if scores.factor.n_levels:
         return WideGrouping(**shared)
     units, codes = scores.cells.anchor, plain.cluster_of_entry

@@ -16,18 +16,17 @@ from glminteract.arrays import Array, Matrix
 from glminteract.cells.absorbed.operators import Product
 from glminteract.cells.cells import cross
 from glminteract.cells.leverage import leverage_bound
-from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping, Rotated
+from glminteract.inference.clusters.grouping import SLIGHT_LEVERAGE, Grouping, Rotated, in_chunks
 from glminteract.inference.clusters.rotation import EXACT_FIT, Batch
 from glminteract.inference.clusters.scores import sandwich_root
 from glminteract.inference.clusters.units.scores import Totals, UnitScores
 from glminteract.limits import check_limit
 
 _MOST_COMPLEMENT = 100_000_000  # entries, past which leaving out the exact rows costs more than it saves
-_CHUNK_ENTRIES = 1 << 22
 
 
-class CrossedGrouping(Grouping):
-    """Clusters that split the units, and are each a single row."""
+class RowGrouping(Grouping):
+    """Clusters that are each a single row, beside units."""
 
     @cached_property
     def rotated(self) -> Rotated:
@@ -55,7 +54,7 @@ class CrossedGrouping(Grouping):
         return self.scores.sandwich(totals)
 
 
-class UnitGrouping(CrossedGrouping):
+class UnitGrouping(Grouping):
     """Clusters whose exact rows are found without rotating the others."""
 
     scores: UnitScores
@@ -66,8 +65,7 @@ class UnitGrouping(CrossedGrouping):
 
     def chunks(self, count: int) -> list[slice]:
         """Split so many estimates into runs whose loadings fit in memory."""
-        step = max(_CHUNK_ENTRIES // self.scores.rank, 1)
-        return [slice(start, start + step) for start in range(0, count, step)]
+        return in_chunks(count, self.scores.rank)
 
     @cached_property
     def _moments_by_size(self) -> Matrix:

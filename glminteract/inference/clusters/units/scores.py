@@ -88,11 +88,10 @@ class UnitScores(Scores):
         factor, frame = self.factor, self.whitener.corner
         variances = self.leverage / np.where(self.information > 0, self.information, np.inf)
         variances -= self.of_slots(self.cells.anchor.spread(factor.moments.reciprocals))
-        by_entry = self.row_of_entry, self.slot_of_entry, self.information, self.score
-        equations = self.stored, factor.centred(np.eye(len(frame))), *by_entry, variances.copy, frame, frame
+        centred = {"working": factor.centred(np.eye(len(frame))), "whitener": frame, "root": frame}
         if self.cells.is_collapsed or self.basis.extra.size:  # an extra column's squares may be nearly all its means'
-            return Scores(*equations)
-        return _CentredScores(*equations, self.cells)
+            return Scores.like(self, variances=variances.copy, **centred)
+        return _CentredScores.like(self, variances=variances.copy, cells=self.cells, **centred)
 
     def cluster_sandwich(self, cluster_of_entry: Array, n_clusters: int) -> Matrix:
         return self.sandwich(Totals(self, cluster_of_entry, n_clusters))

@@ -26,7 +26,7 @@ from glminteract.inference.clusters.rotation import EXACT_FIT
 from glminteract.inference.clusters.units.scores import UnitScores
 
 _TOLERANCE = 1e-7  # of an adjusted vector: more digits than any error or df is read to
-_MOST_STEPS = 100  # five are usual; each distinct leverage near 1 takes a few more
+_MAX_STEPS = 100  # five are usual; each distinct leverage near 1 takes a few more
 _SERIES = (1 / 2, 3 / 8, 5 / 16)  # of (1 - h)^-1/2, after its constant: right to 3% up to h = 1/2
 _SMALL_SHARE = 0.15  # of a unit's weight: what it adds to a leverage goes by its square
 _SUSPECT = 0.25  # a direction that one cluster determines keeps more leverage there, though a second factor takes some
@@ -71,18 +71,18 @@ class Stack:
         return self._for_levels(self._inverse_root(self.without_exact(residuals)))
 
     def without_exact(self, vector: Array) -> Array:
-        return vector - _along_cells(self.units, self.is_whole, vector) - _along(self.exact, vector)
+        return vector - _along_units(self.units, self.is_whole, vector) - _along(self.exact, vector)
 
     def _inverse_root(self, vector: Array) -> Array:
         is_split = ~self.is_whole
 
         def times(vector: Array) -> Array:  # by I - H, with 1 in place of 0 along the exact directions
-            product = vector - _along_cells(self.units, is_split, vector)
+            product = vector - _along_units(self.units, is_split, vector)
             product -= _along(self.rows, vector)
             product += _along(self.exact, vector)
             return product
 
-        return lanczos.power_times(times, -0.5, vector, _TOLERANCE, _MOST_STEPS)
+        return lanczos.power_times(times, -0.5, vector, _TOLERANCE, _MAX_STEPS)
 
     def _for_levels(self, vector: Array) -> Array:
         if self.levels is None:
@@ -199,11 +199,13 @@ def _centred_levels(scores: UnitScores, slots: Array, roots: Array, units: Matri
     return sparse.csr_array((both.data * np.sqrt(moments.level_reciprocals)[both.indices], column, both.indptr))
 
 
-def _along_cells(cells: Matrix, gains: Array, vector: Array) -> Array:
-    return (cells.T @ (gains * (cells @ vector.ravel()))).reshape(vector.shape)
+def _along_units(units: Matrix, is_chosen: Array, vector: Array) -> Array:
+    """Multiply by U'U, over the chosen rows of U."""
+    return (units.T @ (is_chosen * (units @ vector.ravel()))).reshape(vector.shape)
 
 
 def _along(rows: Array, vector: Array) -> Array:
+    """Multiply by Z'Z in each cluster, where Z holds these rows."""
     return ((rows @ vector[:, :, None]).transpose(0, 2, 1) @ rows)[:, 0]
 
 

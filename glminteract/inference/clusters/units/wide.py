@@ -18,7 +18,7 @@ from glminteract.limits import check_limit
 
 _ALL_KEPT = 4_000_000  # entries of the centred columns; with more, their light directions are left unadjusted
 _STACK_ROWS = 2 * CHUNK  # whose vectors stay in the cache
-_STACK_ENTRIES = 1 << 22
+_STACK_ENTRIES = 1 << 22  # of those rows in the centred columns
 
 
 class WideGrouping(UnitGrouping):
@@ -31,11 +31,16 @@ class WideGrouping(UnitGrouping):
     @property
     def n_unjudged(self) -> int:
         factor = self.scores.factor
-        return len(factor.units) + factor.n_levels if factor.n_levels else 0
+        if not factor.n_levels:
+            return 0
+        return len(factor.units) + factor.n_levels
 
     @cached_property
     def totals(self) -> Matrix:
         return Totals(self.scores, self.cluster_of_entry, len(self))
+
+    def root(self, totals: Matrix) -> Matrix:
+        return self.scores.sandwich(totals)
 
     @cached_property
     def _stacks(self) -> list[Stack]:

@@ -7,6 +7,7 @@ is negative. The step then goes to the radius. That is how a mean leaves its bou
 import numpy as np
 
 from glminteract.arrays import Array
+from glminteract.fitting.families import TINY
 from glminteract.inference.likelihood.surfaces import Surface, made_finite
 
 _MAX_STEPS = 60
@@ -15,8 +16,9 @@ _FIRST_RADIUS = 2.0  # in standard errors
 _CONVERGED = 1e-11  # far below what a mean gains by leaving its barrier
 _NEARLY = 1e-7  # enough for a fit that ran out of steps, in directions that only the barrier bends
 _CENTRED = 0.1  # of a softer barrier, which only leads the way
-_ROUNDING = 1e-13  # of the height
-_TINY = 1e-300
+_ROUNDING = 1e-13  # of the height: what the rounding of its sum could lose
+# Shares of its promise that a step must keep, to be taken, and to let the radius grow.
+_HELPFUL, _TRUSTED = 0.1, 0.5
 
 
 class Penalty:
@@ -46,23 +48,27 @@ def _climb(surface: Surface, penalty: Penalty, points: Array, goal: float) -> Ar
     radii, gains = np.full(len(points), _FIRST_RADIUS), np.full(len(points), np.inf)
     for _ in range(_MAX_STEPS):
         slopes, curvatures, axes = _local_shape(surface, penalty, points[active], active)
-        lengths = slopes / np.maximum(curvatures, np.abs(slopes) / radii[active, None] + _TINY)
-        promised = np.sum(lengths * (slopes - curvatures * lengths / 2), axis=1)
-        trials = points[active] + (axes @ lengths[:, :, None])[:, :, 0]
+        steps = _steps_within(radii[active, None], slopes, curvatures)
+        promised = np.sum(steps * (slopes - curvatures * steps / 2), axis=1)
+        trials = points[active] + (axes @ steps[:, :, None])[:, :, 0]
         trial_heights = surface.height(trials) - penalty.height(trials, active)
         rounding = _ROUNDING * (1 + np.abs(heights[active]))
         gained = trial_heights - heights[active] + rounding
 
         # A short radius promises little, so judge convergence by what the first radius would promise.
-        free = slopes / np.maximum(curvatures, np.abs(slopes) / _FIRST_RADIUS + _TINY)
-        gains[active] = np.sum(slopes * free, axis=1)
-        helps, longest = gained > promised / 10, np.abs(lengths).max(axis=1)
+        gains[active] = np.sum(slopes * _steps_within(_FIRST_RADIUS, slopes, curvatures), axis=1)
+        helps, longest = gained > _HELPFUL * promised, np.abs(steps).max(axis=1)
         points[active[helps]], heights[active[helps]] = trials[helps], trial_heights[helps]
-        radii[active] = np.where(gained > promised / 2, np.maximum(radii[active], 2 * longest), longest / 3)
+        radii[active] = np.where(gained > _TRUSTED * promised, np.maximum(radii[active], 2 * longest), longest / 3)
         active = active[(gains[active] > goal) & (radii[active] > _CONVERGED)]
         if not len(active):
             break
     return gains
+
+
+def _steps_within(radius: Array | float, slopes: Array, curvatures: Array) -> Array:
+    """Return the step along each principal axis."""
+    return slopes / np.maximum(curvatures, np.abs(slopes) / radius + TINY)
 
 
 def _local_shape(surface: Surface, penalty: Penalty, points: Array, fits: Array) -> tuple[Array, Array, Array]:

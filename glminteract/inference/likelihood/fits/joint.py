@@ -13,9 +13,10 @@ from glminteract.inference.likelihood.fits.climbing import Penalty, climb
 from glminteract.inference.likelihood.fits.targets import Targets
 from glminteract.inference.likelihood.surfaces import Surface, differenced
 
-_FIRST_STIFFNESS, _MOST_STIFFNESS = 30.0, 3e4
+_FIRST_STIFFNESS, _MOST_STIFFNESS = 30.0, 3e4  # a soft spring is climbed quickly, and a stiff one misses by less
+_PROGRESS = 10  # a round that cuts the miss by less than this factor stiffens the springs by it
 _MAX_ROUNDS = 40
-_REACHED = 1e-7  # in standard errors at the origin
+_REACHED = 1e-7  # a miss, in standard errors at the origin, that leaves a statistic seven digits
 _INFORMATIVE = 1e5  # a row whose variance changes by more than this factor rests on separated slots alone
 
 
@@ -35,19 +36,14 @@ class _Springs(Penalty):
 
     def _energy(self, points: Array, fits: Array) -> tuple[Array, Array]:
         values, pullback = self.targets.together(points)
-        stretch = (values - self.null) @ self.whitener + self.forces / self.stiffness
-        return self.stiffness * np.sum(stretch**2, axis=1) / 2, pullback(self.stiffness * stretch @ self.whitener.T)
-
-
-def _jacobian(targets: Targets, point: Array) -> Array:
-    count = len(targets.functions)
-    return targets.each(np.tile(point, (count, 1)), np.arange(count))[1]
+        extension = (values - self.null) @ self.whitener + self.forces / self.stiffness
+        return self.stiffness * np.sum(extension**2, axis=1) / 2, pullback(self.stiffness * extension @ self.whitener.T)
 
 
 def joint_statistic(surface: Surface, functions: Functions, null: Array | float) -> tuple[float, int]:
     """Return the chi-square that independent rows equal `null`, or NaN; and the df that are informative there."""
     count = len(functions)
-    targets, points = Targets(surface, functions, np.zeros(count, bool)), np.zeros((1, surface.rank))
+    targets, points = Targets(surface, functions), np.zeros((1, surface.rank))
     with np.errstate(all="ignore"):
         whitener = np.linalg.pinv(np.linalg.qr(targets.at_origin[1].T, mode="r"))
         forces, stiffness, previous = np.zeros(count), _FIRST_STIFFNESS, np.inf
@@ -56,17 +52,17 @@ def joint_statistic(surface: Surface, functions: Functions, null: Array | float)
             misses = (targets.together(points)[0][0] - null) @ whitener
             forces, worst = forces + stiffness * misses, np.abs(misses).max()
             if worst < _REACHED and converged[0]:
-                return _read(targets, points, whitener, forces)
+                return _statistic_and_df(targets, points, whitener, forces)
             if not np.isfinite(worst):
                 break
-            if worst > previous / 10:
-                stiffness = min(10 * stiffness, _MOST_STIFFNESS)
+            if worst > previous / _PROGRESS:
+                stiffness = min(_PROGRESS * stiffness, _MOST_STIFFNESS)
             previous = worst
     return np.nan, count
 
 
-def _read(targets: Targets, points: Array, whitener: Array, forces: Array) -> tuple[float, int]:
-    gradients = whitener.T @ _jacobian(targets, points[0])
+def _statistic_and_df(targets: Targets, points: Array, whitener: Array, forces: Array) -> tuple[float, int]:
+    gradients = whitener.T @ targets.at(points[0])[1]
     informations = targets.surface.expand(points)[1]
     covariance = gradients @ np.linalg.solve(informations[0], gradients.T)
     variances, score = np.linalg.eigvalsh(covariance), forces @ covariance @ forces

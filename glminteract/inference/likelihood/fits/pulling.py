@@ -49,7 +49,7 @@ class _Springs(Penalty):
     is_logarithmic: bool
     directions: Array  # those in which the rows' curvature is allowed for
 
-    def standardized(self, points: Array, fits: Array) -> tuple[Array, Array]:
+    def standardised(self, points: Array, fits: Array) -> tuple[Array, Array]:
         rows = self.rows[fits]
         centres, errors = _units(self.targets, rows)
         values, gradients = self.targets.each(points, rows)
@@ -60,11 +60,11 @@ class _Springs(Penalty):
         return values, gradients / errors[:, None]
 
     def height(self, points: Array, fits: Array) -> Array:
-        stretch = self.standardized(points, fits)[0] - self.anchors[fits]
-        return self.stiffness * stretch**2 / 2
+        extension = self.standardised(points, fits)[0] - self.anchors[fits]
+        return self.stiffness * extension**2 / 2
 
     def bend(self, points: Array, fits: Array) -> tuple[Array, Array]:
-        values, gradients, seconds = differenced(self.standardized, points, fits, self.directions)
+        values, gradients, seconds = differenced(self.standardised, points, fits, self.directions)
         forces = self.stiffness * (values - self.anchors[fits])
         along = self.stiffness * gradients[:, :, None] * gradients[:, None, :]
         return forces[:, None] * gradients, along + forces[:, None, None] * seconds
@@ -72,7 +72,7 @@ class _Springs(Penalty):
     def read(self, points: Array) -> tuple[Array, Array, Array]:
         """Return the rows' values, their statistics and their standard errors, at the springs' maxima."""
         surface = self.targets.surface
-        values, gradients = self.standardized(points, np.arange(len(points)))
+        values, gradients = self.standardised(points, np.arange(len(points)))
         informations = surface.expand(points)[1]
         (along,) = solve_each(informations, gradients)
         variances, forces = dots(gradients, along), self.stiffness * (values - self.anchors)
@@ -81,8 +81,8 @@ class _Springs(Penalty):
 
 
 def _units(targets: Targets, rows: Array) -> tuple[Array, Array]:
-    values, gradients = targets.at_origin
-    return values[rows], np.linalg.norm(gradients[rows], axis=1)
+    """Return the values and the standard errors from which the rows are measured."""
+    return targets.at_origin[0][rows], targets.errors[rows]
 
 
 class _Search:

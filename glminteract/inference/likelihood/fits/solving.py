@@ -22,9 +22,9 @@ from glminteract.inference.likelihood.surfaces import (
 
 _BATCH_NUMBERS = 1 << 16  # a batch's arrays of this size stay in the cache
 _LARGEST_BATCH = 128  # which bounds the work of replaying averages over rows
-SEPARATED_INFORMATION = 1e-4  # of the origin's: a direction with less is held by the barrier alone
+_SEPARATED_INFORMATION = 1e-4  # of the origin's: a direction with less is held by the barrier alone
 _RIGID = 1e3  # a curvature along the row's gradient that leaves only the directions within the constraint
-_UNMOVED = 1e-4  # of a row's standard error at the origin
+_UNMOVED = 1e-4  # of a row's standard error at the origin: a smaller gradient is the barrier's doing
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,10 @@ class Solver:
         """The maximum, and the directions in which it is at a limit."""
         origin = np.zeros((1, self.surface.rank))
         if not self.has_barrier:
-            return origin[0], origin[:0].T
+            return origin[0], np.zeros((self.surface.rank, 0))
         summit = climb(self.surface, Penalty(), origin)[0]
         informations, directions = np.linalg.eigh(self.surface.expand(summit)[1][0])
-        return summit[0], directions[:, informations < SEPARATED_INFORMATION]
+        return summit[0], directions[:, informations < _SEPARATED_INFORMATION]
 
     def solve(self, functions: Functions, is_working: Array, goals: Goals) -> Array:
         """Return each goal's statistic or bound, or NaN if its fit failed."""
@@ -81,8 +81,8 @@ class Solver:
         if self.surface.family.finite_bounds:
             return np.zeros(count, bool)
         summit, frozen = self._start
-        gradients = targets.each(np.tile(summit, (count, 1)), np.arange(count))[1]
-        least = _UNMOVED * np.linalg.norm(targets.at_origin[1], axis=1)
+        gradients = targets.at(summit)[1]
+        least = _UNMOVED * targets.errors
         return (np.linalg.norm(gradients @ frozen, axis=1) < least) & (np.linalg.norm(gradients, axis=1) > least)
 
     def _stay_at_limits(self, targets: Targets, rows: Array, points: Array, multipliers: Array) -> Array:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glminteract.arrays import Array
+from glminteract.inference.covariance import lengths
 from glminteract.inference.likelihood.fits.targets import Targets
 from glminteract.inference.likelihood.surfaces import Surface, made_finite, solve_all
 
@@ -71,28 +72,27 @@ def by_steps(targets: Targets, goals: Goals, start: Array, frozen: Array) -> tup
         steps, results_now, multipliers[active] = _step(
             targets.surface, own, points[active], reached[active], gradients, frozen
         )
-        lengths = np.sqrt(dots(steps, steps))
+        sizes = lengths(steps)
         if number == 0:
-            longest = np.fmax(longest, lengths / 2)
-        longest[active] *= np.where(lengths > previous[active], 1 / 2, 1)
-        previous[active] = lengths
-        is_settled = lengths < _SETTLED
+            longest = np.fmax(longest, sizes / 2)
+        longest[active] *= np.where(sizes > previous[active], 1 / 2, 1)
+        previous[active] = sizes
+        is_settled = sizes < _SETTLED
         results[active[is_settled]] = results_now[is_settled]
         latest = np.zeros((2, *points.shape))
         latest[:, active] = points[active], steps
         recent.append(latest)
-        is_lost = ~np.isfinite(lengths) | (lengths > _HOPELESS * longest[active])
+        is_lost = ~np.isfinite(sizes) | (sizes > _HOPELESS * longest[active])
         active = active[~is_settled & ~is_lost]
         if not len(active):
             break
         moves = _accelerated(np.array(recent)[:, :, active])
-        points[active] += moves * np.minimum(longest[active] / np.sqrt(dots(moves, moves)), 1)[:, None]
+        points[active] += moves * np.minimum(longest[active] / lengths(moves), 1)[:, None]
     if goals.are_statistics:  # a step may have jumped over a pole, as of a ratio
         estimates = targets.each(np.tile(start, (count, 1)), goals.rows)[0]
         results[(results - estimates) * goals.values > 0] = np.nan
     else:  # steps also vanish at a pole, far from the null value
-        errors = np.linalg.norm(targets.at_origin[1], axis=1)[goals.rows]
-        results[np.abs(reached - goals.values) > _MISSED * errors] = np.nan
+        results[np.abs(reached - goals.values) > _MISSED * targets.errors[goals.rows]] = np.nan
     return results, points, multipliers
 
 

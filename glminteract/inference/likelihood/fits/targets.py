@@ -17,7 +17,7 @@ class Targets:
 
     surface: Surface
     functions: Functions
-    is_working: Array  # for each row
+    is_working: Array | None = None  # for each row; None leaves all on their own scale
     tick: Callable[[], object] = lambda: None  # called at each evaluation, to show progress
 
     @cached_property
@@ -41,8 +41,9 @@ class Targets:
             values = values + np.sum(points * slopes, axis=1)
         else:
             values, slopes = self._replayed(points, rows)
-        working, applies = self.functions.working, self.is_working[rows]
-        if working and applies.any():
+        working = self.functions.working
+        if working and self.is_working is not None and self.is_working[rows].any():
+            applies = self.is_working[rows]
             slopes[applies] *= working.stretch(values[applies])[:, None]
             values[applies] = working.forward(values[applies])
         return values, slopes
@@ -59,8 +60,17 @@ class Targets:
     def _weights(self) -> Array:
         return dense(self.functions.weight_matrix)
 
+    def at(self, point: Array) -> tuple[Array, Array]:
+        """Return the value and the gradient of every row at one point."""
+        count = len(self.functions)
+        return self.each(np.tile(point, (count, 1)), np.arange(count))
+
     @cached_property
     def at_origin(self) -> tuple[Array, Array]:
         """Each row's value, and its gradient, whose length is its standard error."""
-        count = len(self.functions)
-        return self.each(np.zeros((count, self.surface.rank)), np.arange(count))
+        return self.at(np.zeros(self.surface.rank))
+
+    @cached_property
+    def errors(self) -> Array:
+        """Each row's standard error at the origin."""
+        return np.linalg.norm(self.at_origin[1], axis=1)
