@@ -18,13 +18,12 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.cells.absorbed.operators import few_rows
-from glminteract.inference.clusters.grouping import Grouping
+from glminteract.inference.clusters.grouping import AMPLE_DF, Grouping, in_chunks
 from glminteract.inference.clusters.units.wide import WideGrouping
+from glminteract.inference.covariance import inverse_roots
 
 _MOST_WORK = 2e8  # multiplications for each estimate; past it, a lower bound stands for the df
-_AMPLE = 1000  # a lower bound above this gives the same tests as the df, to three digits
 _MOST_PAIRED = 2000  # clusters times estimates, whose every pair has a product
-_PAIR_ENTRIES = 1 << 22
 
 
 def row_df(grouping: Grouping, directions: Array) -> Array:
@@ -51,8 +50,9 @@ def _mixtures_df(grouping: Grouping, mixing: Array, directions: Array) -> Array:
         return np.einsum("ns,gst,nt->ng", mixing, grams, mixing, optimize=True)
 
     own = squares(seen)
-    variances = np.square(squares(adjusted)).sum(axis=1)
-    if _size_of_moves(grouping, 1) and len(directions) * len(own[0]) <= _MOST_PAIRED:
+    if not _size_of_moves(grouping, 1) or len(directions) * own.shape[1] > _MOST_PAIRED:
+        variances = np.square(squares(adjusted)).sum(axis=1)  # the bound of `_wishart_df`
+    else:
         moves, variances = grouping.moves(adjusted)[0], np.square(own).sum(axis=1)
         products = np.tensordot(moves, moves, axes=(1, 1))
         products[np.arange(len(moves)), :, np.arange(len(moves))] = 0
@@ -85,7 +85,7 @@ def _wishart_df(grouping: Grouping, loadings: list[Array]) -> Array:
     # The adjusted residuals would vary more if they were not tied to one another, which gives a bound.
     with np.errstate(divide="ignore"):
         df = q * (q + 1) / (np.hstack([_with_itself(each) for each in adjusted]) @ counts)
-    tests = np.flatnonzero(df < _AMPLE)
+    tests = np.flatnonzero(df < AMPLE_DF)
     if len(tests) and _size_of_moves(grouping, q):
         is_heavy = np.concatenate([batch.is_heavy for batch in batches])
         variance = np.hstack([_with_itself(each[tests]) for each in seen]) @ counts
@@ -100,8 +100,7 @@ def _standardised(loadings: list[Array], counts: list[Array]) -> list[Array]:
     for each, count in zip(loadings, counts, strict=True):
         stacked = (each * np.sqrt(count)[:, None, None]).reshape(len(each), -1, each.shape[-1])
         mean = mean + stacked.transpose(0, 2, 1) @ stacked
-    values, vectors = np.linalg.eigh(mean)
-    scaling = vectors / np.sqrt(np.where(values > 0, values, np.inf))[:, None, :]
+    scaling = inverse_roots(mean)
     return [(each.reshape(len(each), -1, each.shape[-1]) @ scaling).reshape(each.shape) for each in loadings]
 
 
@@ -129,9 +128,8 @@ def _between_clusters(moves: Array, counts: Array, is_heavy: Array) -> Array:
         total -= _with_itself(light) @ light_counts
     heavy = np.flatnonzero(is_heavy)
     stacked = moves.transpose(0, 1, 3, 2).reshape(n_tests, n_clusters * q, width)
-    step = max(_PAIR_ENTRIES // (n_tests * n_clusters * q * q), 1)
-    for start in range(0, len(heavy), step):
-        some = heavy[start : start + step]
+    for chunk in in_chunks(len(heavy), n_tests * n_clusters * q * q):
+        some = heavy[chunk]
         left = moves[:, some].transpose(0, 1, 3, 2).reshape(n_tests, -1, width)
         pairs = (left @ stacked.transpose(0, 2, 1)).reshape(n_tests, len(some), q, n_clusters, q)
         terms = np.einsum("ngsht,ngths->ngh", pairs, pairs) + np.einsum("ngshs->ngh", pairs) ** 2
