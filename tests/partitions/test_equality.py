@@ -264,3 +264,14 @@ def test_a_start_that_is_far_off_is_mended_by_shorter_steps(data, monkeypatch):
         solving, "first_point", lambda likelihood, eta: likelihood.at(likelihood.problem.project(likelihood.basis, eta))
     )
     fit_both("event ~ A * x", data, "binomial", shares=[0.5])
+
+
+@pytest.mark.parametrize(
+    "formula, options, weights",
+    [("y ~ A | g", {"var_weights": "w"}, "w"), ("count ~ A * x | g", {"family": "poisson", "exposure": "t"}, None)],
+)
+def test_a_mean_is_withheld_where_each_cluster_has_its_own_effect(data, formula, options, weights):
+    ours, theirs = fit_both(formula, data, cluster="g", shares=[0.4], **options)
+    means = [gi.means(fit, "A", average="counterfactual", weights=weights) for fit in (ours, theirs)]
+    assert means[0].table["std_error"].isna().all()
+    assert_same_table(*means)

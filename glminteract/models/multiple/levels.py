@@ -5,9 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from glminteract.errors import GlmInteractError
 from glminteract.formula.rows import Rows
 
 _CODES = re.compile(r"(?:I\()?(\w+)\.cat\.codes\)?")  # the only way to give a factor to MNLogit's formula
+
+
+def one_level(response: str) -> GlmInteractError:
+    return GlmInteractError(f"{response} has one level in the rows used, so there is nothing to model.")
 
 
 def response_name(rows: Rows, response: str) -> str:
@@ -24,7 +29,7 @@ def outcome_levels(rows: Rows, response: str, values: list[Any]) -> list[Any]:
     name = response_name(rows, response)
     if name != response:
         categories = rows.source.series(name).cat.categories.tolist()
-        return [categories[int(code)] if code >= 0 else "missing" for code in values]
+        return [categories[int(code)] for code in values]
     levels = pd.Index(values, tupleize_cols=False)
     if levels.dtype.kind != "f" or (levels % 1).any():
         return list(levels.tolist())

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,20 +13,25 @@ from statsmodels.genmod.families import links
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.diagnostics.finding import Finding
-from glminteract.errors import spell
+from glminteract.errors import spell, warn
 from glminteract.fitting.links import Link
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.reading import model_of, rebuild_rows
 from glminteract.models.foreign.refitting import ignored
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
-from glminteract.models.multiple.levels import outcome_levels, response_name
+from glminteract.models.multiple.levels import one_level, outcome_levels, response_name
 from glminteract.models.multiple.maximum.causes import perfect_predictions
 from glminteract.models.multiple.maximum.estimating import MaximumFit, Particulars
 from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Orthogonal, RowLikelihood, RowTerms
 from glminteract.models.multiple.maximum.term_tests import ScoresOfFewEvents
-from glminteract.models.multiple.reading import checked_model, note_errors, read_sandwich
+from glminteract.models.multiple.reading import checked_model, read_sandwich
 from glminteract.models.outcomes import Outcomes, Predictors
+
+_MISSING_AS_OUTCOME = (
+    "statsmodels took the missing values of {}, whose code is -1, for an outcome, so its own summary is of another "
+    "model. These numbers are from a refit without those rows. Drop them before fitting."
+)
 
 
 def _with_base(etas: Predictors) -> Array:
@@ -78,7 +83,7 @@ class Multinomial(RowLikelihood):
     levels: Sequence[Any]
 
     @property
-    def groups(self) -> Sequence[Orthogonal]:
+    def predictors(self) -> Sequence[Orthogonal]:
         return [self.columns] * (len(self.levels) - 1)
 
     def start(self) -> Array:
@@ -89,6 +94,18 @@ class Multinomial(RowLikelihood):
         probabilities, is_observed = np.exp(logs), np.arange(len(logs))[:, None] == self.y
         first = np.where(is_observed, -np.expm1(logs), -probabilities)[1:]
         return RowTerms((logs * is_observed).sum(axis=0), first, -_gradient(probabilities)[1:])
+
+    def joint_moves(self, coordinates: Array, added: Array) -> float:
+        """Sum over the log-odds of every two outcomes, so that it does not matter which is the base."""
+        probabilities = special.softmax(_with_base(self.etas(coordinates)), axis=0)
+        identity = np.eye(len(coordinates))
+        picks = _with_base([identity[place] for place in self.places])
+        total = 0.0
+        for first, second in itertools.combinations(range(len(self.levels)), 2):
+            odds = picks[second] - picks[first]
+            variances = self.columns.variances(odds @ added @ odds.T)
+            total += (probabilities[first] * probabilities[second]) @ np.square(variances)
+        return total
 
     def rays(self, coordinates: Array, directions: Array) -> Array:
         moves = _with_base(self.etas(directions))
@@ -106,19 +123,28 @@ class Multinomial(RowLikelihood):
 def _(result: Any) -> Model:
     source = model_of(result)
     rows, response = rebuild_rows(source), source.endog_names
+    name, notes = response_name(rows, response), ignored(source, [])
     # The model keeps only a spelling of each value, so the values are read from the column that it was given.
     given = np.asarray(source.data.orig_endog).ravel()
-    levels = outcome_levels(rows, response, np.unique(given).tolist())
-    likelihood = Multinomial(rows, response_name(rows, response), np.array(source.endog), levels)
-    theirs = np.asarray(result.params, dtype=float).flatten(order="F")
-    estimate = MaximumFit(likelihood, _particulars, ignored(source, []), read_sandwich(result), start=theirs)
-    return note_errors(checked_model(result, estimate), result, slice(None), slice(None))
+    kept: Array | slice = slice(None)
+    theirs: Array | None = np.asarray(result.params, dtype=float).flatten(order="F")
+    if name != response and (given < 0).any():  # a Categorical's code for a missing value is -1
+        kept, theirs = given >= 0, None
+        rows = replace(rebuild_rows(source, kept), n_dropped=rows.n_dropped + int(np.sum(given < 0)))
+        notes.append(_MISSING_AS_OUTCOME.format(name))
+        warn(notes[-1])
+    values, y = np.unique(given[kept], return_inverse=True)
+    if len(values) < 2:
+        raise one_level(name)
+    likelihood = Multinomial(rows, name, y, outcome_levels(rows, response, values.tolist()))
+    sandwich = read_sandwich(result, len(likelihood.to_parameters), kept)
+    return checked_model(result, MaximumFit(likelihood, _particulars, notes, sandwich, start=theirs))
 
 
 def _particulars(estimate: MaximumFit[Multinomial]) -> Particulars:
     multinomial = estimate.likelihood
     levels = multinomial.levels
-    maps = _with_base([estimate.group(place) for place in range(len(levels) - 1)])
+    maps = _with_base([estimate.to_coefficients(place) for place in range(len(levels) - 1)])
     pairs = {}
     for first, second in itertools.combinations(range(len(levels)), 2):
         pairs[first, second] = estimate.link_estimability(maps[second] - maps[first])

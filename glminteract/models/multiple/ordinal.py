@@ -19,7 +19,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.diagnostics.finding import Finding
-from glminteract.errors import GlmInteractError, listing, spell
+from glminteract.errors import listing, spell
 from glminteract.fitting.links import Link
 from glminteract.fitting.sample import Sample
 from glminteract.models.adapters import as_model
@@ -27,12 +27,12 @@ from glminteract.models.foreign.reading import model_of
 from glminteract.models.foreign.refitting import ignored
 from glminteract.models.labels import Labels
 from glminteract.models.model import CONSTANT, Model, Predictor
-from glminteract.models.multiple.levels import outcome_levels
+from glminteract.models.multiple.levels import one_level, outcome_levels
 from glminteract.models.multiple.maximum.causes import perfect_predictions
 from glminteract.models.multiple.maximum.estimating import MaximumFit, Particulars
 from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Orthogonal, RowLikelihood, RowTerms
 from glminteract.models.multiple.maximum.term_tests import CorrectedRatios
-from glminteract.models.multiple.reading import checked_model, note_errors, read_sandwich, rows_with_intercept
+from glminteract.models.multiple.reading import Layout, checked_model, read_offset, read_sandwich, rows_with_intercept
 from glminteract.models.outcomes import Outcomes, Predictors
 
 _STEP = 1e-4  # for the slope of a density that has no formula here
@@ -119,7 +119,7 @@ class Ordinal(RowLikelihood):
     offset: Array | None
 
     @cached_property
-    def groups(self) -> Sequence[Orthogonal]:
+    def predictors(self) -> Sequence[Orthogonal]:
         return [self.columns, *[Orthogonal.constant(len(self.y))] * (len(self.levels) - 2)]
 
     def start(self) -> Array:
@@ -136,7 +136,7 @@ class Ordinal(RowLikelihood):
     @cached_property
     def _signs(self) -> tuple[Array, Array]:
         """How each predictor enters each row's lower and upper gap: a threshold minus the latent predictor."""
-        places = np.arange(len(self.groups))[:, None]
+        places = np.arange(len(self.predictors))[:, None]
         lower, upper = (places == self.y - 1).astype(float), (places == self.y).astype(float)
         lower[0], upper[0] = -1, -1
         return lower * self._bounded[0], upper * self._bounded[1]
@@ -149,7 +149,9 @@ class Ordinal(RowLikelihood):
         return [(signs * stacked).sum(axis=0) for signs in self._signs]
 
     def row_terms(self, etas: Sequence[Array]) -> RowTerms:
-        (low, high), (has_low, has_high), latent = self._gaps(etas), self._bounded, self.latent
+        latent = self.latent
+        low, high = self._gaps(etas)
+        has_low, has_high = self._bounded
         probability = latent.between(np.where(has_low, low, -np.inf), np.where(has_high, high, np.inf))
         lower, upper = self._signs
         first = (upper * latent.density(high) - lower * latent.density(low)) / probability
@@ -164,7 +166,8 @@ class Ordinal(RowLikelihood):
         return np.concatenate([-lower, upper])
 
     def explain_separation(self, coordinates: Array, directions: Array) -> list[Finding]:
-        (low, high), (has_low, has_high) = self._gaps(self.etas(coordinates)), self._bounded
+        low, high = self._gaps(self.etas(coordinates))
+        has_low, has_high = self._bounded
         is_not_lower = has_low & (self.latent.below(low) < NEGLIGIBLE)
         is_not_higher = has_high & (self.latent.above(high) < NEGLIGIBLE)
         states = {
@@ -184,7 +187,7 @@ def _(result: Any) -> Model:
     labels = outcome_levels(rows, response, list(source.labels))
     notes, theirs = ignored(source, ["offset"]), None
     if len(present) < 2:
-        raise GlmInteractError(f"{response} has one level in the rows used, so there is nothing to model.")
+        raise one_level(response)
     if len(present) < len(labels):
         absent = listing(spell(level) for place, level in enumerate(labels) if place not in present)
         notes.append(f"No row has {response} = {absent}, so these numbers are from a refit with the other levels.")
@@ -192,14 +195,12 @@ def _(result: Any) -> Model:
         params = np.asarray(result.params, dtype=float)
         cuts = source.transform_threshold_params(params)[1:-1]
         theirs = np.concatenate([-cuts[:1], params[: source.k_vars], cuts[1:] - cuts[0]])
-    offset = None if source.offset is None else np.array(source.offset, dtype=float)
     levels = [labels[place] for place in present]
-    likelihood = Ordinal(rows, response, y, levels, Latent(source.distr), offset)
-    estimate = MaximumFit(likelihood, _particulars, notes, read_sandwich(result), start=theirs)
-    model = checked_model(result, estimate, partial(_in_their_form, source.k_vars))
-    if theirs is None:
-        return model
-    return note_errors(model, result, slice(source.k_vars), slice(1, source.k_vars + 1))
+    likelihood = Ordinal(rows, response, y, levels, Latent(source.distr), read_offset(source))
+    sandwich = read_sandwich(result, len(likelihood.to_parameters))
+    estimate = MaximumFit(likelihood, _particulars, notes, sandwich, start=theirs)
+    width = source.k_vars
+    return checked_model(result, estimate, Layout(slice(width), slice(1, width + 1), partial(_in_their_form, width)))
 
 
 def _in_their_form(width: int, parameters: Array) -> Array:
@@ -211,9 +212,9 @@ def _in_their_form(width: int, parameters: Array) -> Array:
 def _particulars(estimate: MaximumFit[Ordinal]) -> Particulars:
     ordinal = estimate.likelihood
     latent, *thresholds = ordinal.positions
-    predictors = [Predictor(estimate.link_estimability(estimate.group(0)), latent, why_no_level=_NO_LEVEL)]
+    predictors = [Predictor(estimate.link_estimability(estimate.to_coefficients(0)), latent, why_no_level=_NO_LEVEL)]
     for place, positions in enumerate(thresholds, start=1):
-        estimability = estimate.estimability(CONSTANT, estimate.group(place), None)
+        estimability = estimate.estimability(CONSTANT, estimate.to_coefficients(place), None)
         predictors.append(Predictor(estimability, positions, is_link_scale=False))
     outcomes = Categories(ordinal.latent, [each.estimability for each in predictors], ordinal.levels)
     sample = Sample(ordinal.response, ordinal.y.astype(float), offset=ordinal.offset)

@@ -1,7 +1,7 @@
 """Read a statsmodels result, check it against our own likelihood, and keep its estimates if they are at the maximum."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,23 @@ _SAME_LIKELIHOOD = 1e-5  # the engines compute terms in the precision of the dat
 _SAME_ERROR = 0.01  # statsmodels' numerical Hessians come this close
 
 
+@dataclass(frozen=True)
+class Layout:
+    """How a result lists its parameters, beside how the likelihood here does."""
+
+    theirs: slice  # the places of the link scale's coefficients
+    ours: slice
+    in_their_form: Callable[[Array], Array]  # converts all the parameters
+
+
+_SAME_LAYOUT = Layout(slice(None), slice(None), np.asarray)
+
+
+def read_offset(source: Any) -> Array | None:
+    offset = vars(source).get("offset")  # some classes set it only if it was given
+    return None if offset is None else np.array(offset, dtype=float)
+
+
 def rows_with_intercept(source: Any) -> Rows:
     """Rebuild the rows, with the intercept that statsmodels drops where thresholds or a baseline stand for it."""
     spec = formula_spec(source)
@@ -35,8 +52,11 @@ def rows_with_intercept(source: Any) -> Rows:
     return replace(rows, design=replace(design, blocks=blocks, columns=["Intercept", *design.columns]))
 
 
-def read_sandwich(result: Any) -> Sandwich | None:
-    """Return the robust covariance that ``cov_type=`` asked for, with statsmodels' small-sample factor."""
+def read_sandwich(result: Any, n_parameters: int, kept: Array | slice = slice(None)) -> Sandwich | None:
+    """Return the robust covariance that ``cov_type=`` asked for, with statsmodels' small-sample factor.
+
+    A refit may have fewer parameters than the result, and only the rows that `kept` marks.
+    """
     name, options = result.cov_type, result.cov_kwds
     if name == "nonrobust":
         return None
@@ -49,16 +69,14 @@ def read_sandwich(result: Any) -> Sandwich | None:
             f"This {name} covariance is not supported for {type(result.model).__name__}. "
             'Use cov_type="HC0", or "cluster" with one column of groups.'
         )
-    clusters = read_groups(np.squeeze(np.asarray(options["groups"])))
+    clusters = read_groups(np.squeeze(np.asarray(options["groups"]))[kept])
     n_rows, count = len(clusters), len(clusters.categories)
     if options["use_correction"] and count > 1:
-        factor *= count / (count - 1) * (n_rows - 1) / (n_rows - np.size(result.params))
+        factor *= count / (count - 1) * (n_rows - 1) / (n_rows - n_parameters)
     return replace(sandwich, clusters=clusters, factor=factor)
 
 
-def checked_model(
-    result: Any, estimate: MaximumFit[Any], in_their_form: Callable[[Array], Array] = np.asarray
-) -> Model:
+def checked_model(result: Any, estimate: MaximumFit[Any], layout: Layout = _SAME_LAYOUT) -> Model:
     """Return the model of a result. The estimate starts at the result's parameters, if it has any that correspond.
 
     Where the likelihood has one maximum, the result must have found it. Where it has none, or many, no optimizer's
@@ -72,12 +90,12 @@ def checked_model(
         return model
     miss = estimate.likelihood.to_coordinates @ theirs - maximum.coordinates
     if not miss @ maximum.expansion.information @ miss <= NEAR_MAXIMUM:
-        values = ", ".join(f"{each:.6g}" for each in in_their_form(model.parameters))
+        values = ", ".join(f"{each:.6g}" for each in layout.in_their_form(model.parameters))
         remedy = f'To reach it, fit again with method="bfgs", start_params=[{values}].'
         return _unconverged(replace(model, parameters=theirs), remedy)
     model = replace(model, parameters=theirs)
     _check(result, model, maximum.expansion.value)
-    return model
+    return _note_errors(model, result, layout)
 
 
 def _check(result: Any, model: Model, log_likelihood: float) -> None:
@@ -113,13 +131,11 @@ def _unconverged(model: Model, remedy: str) -> Model:
     )
 
 
-def note_errors(model: Model, result: Any, theirs: slice, ours: slice) -> Model:
+def _note_errors(model: Model, result: Any, layout: Layout) -> Model:
     """Say so if the errors of some coefficients are not those in statsmodels' summary."""
-    errors = np.linalg.norm(covariance_of(model).root[ours], axis=1)
-    if model.faults or np.isnan(errors).any():
-        return model
+    errors = np.linalg.norm(covariance_of(model).root[layout.ours], axis=1)
     if result.normalized_cov_params is not None:
-        variances = np.diag(result.cov_params())[theirs]
+        variances = np.diag(result.cov_params())[layout.theirs]
         if np.allclose(variances, errors**2, 2 * _SAME_ERROR, 0):
             return model
     note = "Standard errors were recomputed from the likelihood: those in statsmodels' summary of this fit are off."

@@ -129,7 +129,24 @@ class _CensusGrouping(Grouping):
         return self.all_totals
 
 
-def _with_the_rest(entries: _Entries, copies: Array, n_others: float, root: Array) -> tuple[Scores, Array]:
+@dataclass(frozen=True, eq=False)
+class _CondensedScores(Scores):
+    """Rows with the clusters' information and scores. They are mixtures, so they do not add up as the fit's own do."""
+
+    fit: PartitionedFit = field(kw_only=True)
+
+    @cached_property
+    def shift(self) -> Array:
+        return self.fit.reduce(_own_shift)
+
+
+def _own_shift(fit: GlmFit) -> Array:
+    return _own_scores(fit).shift
+
+
+def _with_the_rest(
+    fit: PartitionedFit, entries: _Entries, copies: Array, n_others: float, root: Array
+) -> tuple[Scores, Array]:
     """Add one cluster that has the average information of so many others. Return the scores, and their clusters."""
     rank = root.shape[1]
     if n_others:
@@ -140,7 +157,7 @@ def _with_the_rest(entries: _Entries, copies: Array, n_others: float, root: Arra
     rows, identity = entries.rows, np.eye(rank)
     variances = partial(np.einsum, "ij,ij->i", rows, rows)
     equations = rows.__getitem__, identity, slice(None), np.arange(len(rows)), entries.information, entries.score
-    return Scores(*equations, variances, identity, root), entries.cluster
+    return _CondensedScores(*equations, variances, identity, root, fit=fit), entries.cluster
 
 
 @group_rows.register
@@ -150,7 +167,7 @@ def _(fit: PartitionedFit, root: Matrix) -> Grouping:
     information, score, copies = table[:, -3:].T
     entries = _Entries(np.arange(len(table)), table[:, :-3], information, score)
     n_others = census.light_sums if census.light is None else 0
-    scores, clusters = _with_the_rest(entries, copies, n_others, root)
+    scores, clusters = _with_the_rest(fit, entries, copies, n_others, root)
     labels = list(census.listed.index)
     if n_others:
         labels, copies = [*labels, None], np.append(copies, n_others)
@@ -244,7 +261,7 @@ def _group(fit: PartitionedFit, root: Array, name: str, column: str) -> Grouping
         labels, sizes = list(factor[order]), list(sums[order, _SIZE])
         entries = entries._replace(cluster=np.argsort(order)[entries.cluster])
     copies, n_others = np.ones(len(labels)), census.count - len(labels)
-    scores, clusters = _with_the_rest(entries, copies, n_others, root)
+    scores, clusters = _with_the_rest(fit, entries, copies, n_others, root)
     if n_others:
         sizes.append(census.light_sums[_LEVERAGE, _SIZE] / max(census.n_light, 1))
         labels, copies = [*labels, None], np.append(copies, n_others)

@@ -8,6 +8,7 @@ import pandas as pd
 import patsy
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 
 import glminteract as gi
 from glminteract.models.multiple.multinomial import Multinomial
@@ -192,3 +193,16 @@ def test_a_level_direction_that_no_gap_explains_is_not_estimable(monkeypatch):
     data = DATA[~in_cell(DATA, "b", "v")].assign(choice=DATA.choice.mask(in_cell(DATA), 2))
     table = gi.compare(multinomial(data), "B", "A", scale="link").table
     assert table.status.tolist() == ["ok", "not_estimable", "not_estimable"] * 2
+
+
+@pytest.mark.parametrize("is_clustered", [False, True])
+def test_the_code_of_a_missing_answer_is_no_outcome(is_clustered):
+    def fit(data):
+        options = {"cov_type": "cluster", "cov_kwds": {"groups": data.g}} if is_clustered else {}
+        return smf.mnlogit("I(grade.cat.codes) ~ B * x", data).fit(disp=0, **options)
+
+    data = DATA.assign(grade=DATA.grade.mask(DATA.index % 8 == 0))
+    with pytest.warns(gi.DesignWarning, match="missing values of grade"):
+        result = gi.anova(fit(data), inference="classical")
+    assert_same(result, gi.anova(fit(data.dropna()), inference="classical"), ["statistic", "df"], rtol=1e-5)
+    assert "missing values: 30" in " ".join(str(result).split())

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from scipy import stats
 
 import glminteract as gi
@@ -40,3 +41,12 @@ def test_the_ratio_is_corrected_for_the_rows_that_inform_it(fitter, n, p):
 def test_a_large_sample_gets_the_plain_ratio(fitter):
     fit = fitter(sample(n=1500), "B")
     np.testing.assert_equal(term(fit, "B").statistic, term(fit, "B", inference="classical").statistic)
+
+
+def test_the_base_outcome_does_not_choose_the_test():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.integers(2, size=3000), "y": rng.choice(3, 3000, p=[0.1, 0.45, 0.45])})
+    results = [gi.anova(smf.mnlogit("y ~ x", data.assign(y=y)).fit(disp=0)) for y in (data.y, 2 - data.y)]
+    for result in results:
+        assert "Likelihood-ratio" in str(result)
+    assert results[0].table.statistic[0] == pytest.approx(results[1].table.statistic[0])

@@ -93,8 +93,8 @@ class MaximumFit(Generic[AnyLikelihood]):
         diagnosis = self.likelihood.diagnosis
         return self.estimability(diagnosis.design, to_columns, Estimability.of(diagnosis).span)
 
-    def group(self, place: int) -> Array:
-        """Return the map from the coordinates to one group of the parameters."""
+    def to_coefficients(self, place: int) -> Array:
+        """Return the map from the coordinates to the coefficients of one predictor."""
         return self.likelihood.to_parameters[self.likelihood.positions[place]]
 
     def model(self) -> Model:

@@ -40,6 +40,10 @@ class Orthogonal:
         """Make the column of a parameter that all rows share."""
         return cls.of(np.ones((n_rows, 1)), np.full((1, 1), n_rows**-0.5))
 
+    def variances(self, covariance: Array) -> Array:
+        """Return the variance of each row's predictor, given the covariance of its coordinates."""
+        return np.einsum("ij,ij->i", self.matrix @ covariance, self.matrix)
+
 
 @dataclass(frozen=True)
 class Derivatives:
@@ -52,7 +56,7 @@ class Derivatives:
 
 @dataclass(frozen=True)
 class Regression:
-    """One group's score as ``matrix.T @ score``. Its information is near ``matrix.T @ diag(information) @ matrix``."""
+    """A predictor's score as ``matrix.T @ score``, with information near ``matrix.T @ diag(information) @ matrix``."""
 
     matrix: Array  # entries by coordinates
     information: Array
@@ -76,13 +80,13 @@ class Likelihood(ABC):
 
     @property
     @abstractmethod
-    def groups(self) -> Sequence[Orthogonal]:
-        """The columns of each group of parameters, in their order."""
+    def predictors(self) -> Sequence[Orthogonal]:
+        """The columns of each linear predictor, in their order."""
 
     @property
     def n_coefficients(self) -> int:
         """The rank of the link scale's design."""
-        return len(self.groups[0].to_coordinates)
+        return len(self.predictors[0].to_coordinates)
 
     @property
     def n_informative(self) -> int:
@@ -91,32 +95,32 @@ class Likelihood(ABC):
 
     @cached_property
     def to_parameters(self) -> Array:
-        return np.asarray(linalg.block_diag(*(group.to_parameters for group in self.groups)))
+        return np.asarray(linalg.block_diag(*(columns.to_parameters for columns in self.predictors)))
 
     @cached_property
     def to_coordinates(self) -> Array:
-        return np.asarray(linalg.block_diag(*(group.to_coordinates for group in self.groups)))
+        return np.asarray(linalg.block_diag(*(columns.to_coordinates for columns in self.predictors)))
 
     @cached_property
     def positions(self) -> list[slice]:
-        """Where each group stands among the parameters."""
-        return _spans([len(group.to_parameters) for group in self.groups])
+        """Where each predictor stands among the parameters."""
+        return _spans([len(columns.to_parameters) for columns in self.predictors])
 
     @cached_property
     def places(self) -> list[slice]:
-        """Where each group stands among the coordinates."""
-        return _spans([len(group.to_coordinates) for group in self.groups])
+        """Where each predictor stands among the coordinates."""
+        return _spans([len(columns.to_coordinates) for columns in self.predictors])
 
     def etas(self, coordinates: Array) -> list[Array]:
-        """Return each group's linear predictor in the rows, without an offset."""
-        return [group.matrix @ coordinates[place] for group, place in zip(self.groups, self.places, strict=True)]
+        """Return each linear predictor in the rows, without an offset."""
+        return [
+            columns.matrix @ coordinates[place] for columns, place in zip(self.predictors, self.places, strict=True)
+        ]
 
-    def variances(self, root: Array) -> Array:
-        """Return the variance of each predictor in each row, given a root of the coordinates' covariance."""
-        variances = []
-        for group, place in zip(self.groups, self.places, strict=True):
-            variances.append(np.einsum("ij,ij->i", group.matrix @ (root[place] @ root[place].T), group.matrix))
-        return np.array(variances)
+    def joint_moves(self, coordinates: Array, added: Array) -> float:
+        """Return `thinness.joint_moves` for one predictor, from the covariance that a hypothesis adds."""
+        (columns,), (regression,) = self.predictors, self.regressions(coordinates)
+        return float(regression.information @ np.square(columns.variances(added)))
 
     def lone_directions(self, clusters: Array, information: Array) -> Array | None:
         """Return the directions that move one cluster alone, if the `regressions` cannot show them."""
@@ -132,7 +136,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def regressions(self, coordinates: Array) -> list[Regression]:
-        """Return each group's score, row by row."""
+        """Return each predictor's score, row by row."""
 
     @abstractmethod
     def rays(self, coordinates: Array, directions: Array) -> Array:
@@ -167,17 +171,17 @@ class RowLikelihood(Likelihood):
     def expand(self, coordinates: Array) -> Derivatives:
         terms = self.row_terms(self.etas(coordinates))
         score, information = np.empty(len(coordinates)), np.empty((len(coordinates),) * 2)
-        for j, (group, place) in enumerate(zip(self.groups, self.places, strict=True)):
-            score[place] = terms.first[j] @ group.matrix
+        for j, (columns, place) in enumerate(zip(self.predictors, self.places, strict=True)):
+            score[place] = terms.first[j] @ columns.matrix
             for k in range(j + 1):
-                block = -group.matrix.T @ (self.groups[k].matrix * terms.second[j, k, :, None])
+                block = -columns.matrix.T @ (self.predictors[k].matrix * terms.second[j, k, :, None])
                 information[place, self.places[k]], information[self.places[k], place] = block, block.T
         return Derivatives(float(terms.value.sum()), score, information)
 
     def regressions(self, coordinates: Array) -> list[Regression]:
         terms, rows = self.row_terms(self.etas(coordinates)), np.arange(len(self.rows))
         regressions = []
-        for j, group in enumerate(self.groups):
+        for j, columns in enumerate(self.predictors):
             information = np.maximum(-terms.second[j, j], 0)  # a zero that may be an extra one can curve upward
-            regressions.append(Regression(group.matrix, information, terms.first[j], rows))
+            regressions.append(Regression(columns.matrix, information, terms.first[j], rows))
         return regressions

@@ -70,18 +70,11 @@ class ScoresOfFewEvents(LikelihoodRatios):
         df = wide.shape[1] - narrow.shape[1]  # an outcome that the smaller model rules out can show no effect
         if df <= 0:
             return Joint.withheld(0, np.inf, ALL_ALIKE, SEPARATED)
-        if self._effective_events(small, narrow, wide) >= ENOUGH_EVENTS:
+        effective_events = df / self.likelihood.joint_moves(small.coordinates, wide @ wide.T - narrow @ narrow.T)
+        if effective_events >= ENOUGH_EVENTS:
             return replace(ratio, df=np.array([df]))
         chi2 = np.square(small.expansion.score @ wide).sum()
         return Joint(np.array([chi2]), np.array([df]), method="Score chi-square")
-
-    def _effective_events(self, small: Maximum, narrow: Array, wide: Array) -> float:
-        """Count the events behind a test as `inference.likelihood.thinness` does, with a share from each predictor."""
-        likelihood, total = self.likelihood, 0.0
-        added = likelihood.variances(wide) - likelihood.variances(narrow)
-        for regression, variances in zip(likelihood.regressions(small.coordinates), added, strict=True):
-            total += regression.information @ np.square(variances)
-        return (wide.shape[1] - narrow.shape[1]) / total
 
 
 class CorrectedRatios(LikelihoodRatios):

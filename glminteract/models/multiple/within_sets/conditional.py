@@ -28,8 +28,10 @@ from glminteract.models.multiple.maximum.causes import separated_otherwise
 from glminteract.models.multiple.maximum.estimating import MaximumFit, Particulars
 from glminteract.models.multiple.maximum.likelihood import Derivatives, Regression
 from glminteract.models.multiple.maximum.term_tests import ScoresOfFewEvents
-from glminteract.models.multiple.reading import checked_model, note_errors, rows_with_intercept
+from glminteract.models.multiple.reading import checked_model, read_offset, rows_with_intercept
 from glminteract.models.multiple.within_sets.likelihood import WithinSets
+from glminteract.models.multiple.within_sets.margins import with_absorbed_margins
+from glminteract.models.multiple.within_sets.reading import their_parameters
 from glminteract.models.outcomes import NoOutcomes
 
 _NO_LEVEL = "a conditional logit leaves each group's own odds open, so only contrasts and slopes mean anything"
@@ -71,7 +73,7 @@ class Conditional(WithinSets):
         return self._moments(eta, matrix)[0]
 
     def regressions(self, coordinates: Array) -> list[Regression]:
-        matrix = self.groups[0].matrix
+        matrix = self.predictors[0].matrix
         chances = self._moments(self.eta(coordinates), matrix[:, :0])[1]
         return [Regression(matrix, chances * (1 - chances), self.y - chances, np.arange(len(matrix)))]
 
@@ -122,20 +124,16 @@ def _walk(eta: Array, columns: Array, n_cases: Array) -> tuple[Array, Array, Arr
 def _(result: Any) -> Model:
     source = model_of(result)
     groups = read_groups(source.groups)
-    offset = vars(source).get("offset")  # it is set only if it was given
-    if offset is not None:
-        offset = np.array(offset, dtype=float)
-    y = np.array(source.endog, dtype=float)
-    likelihood = Conditional(rows_with_intercept(source), source.endog_names, offset, y, groups.codes.astype(np.intp))
+    y, codes = np.array(source.endog, dtype=float), groups.codes.astype(np.intp)
+    likelihood = Conditional(rows_with_intercept(source), source.endog_names, read_offset(source), y, codes)
+    likelihood = with_absorbed_margins(likelihood)
     notes = ignored(source, ["offset"])
     n_alike = np.count_nonzero(~likelihood.is_mixed)
     if n_alike:
         notes.append(f"Groups whose outcomes are all alike add nothing: {n_alike:,} of {len(groups.categories):,}.")
-    estimate = MaximumFit(
-        likelihood, _particulars, notes, settings={"groups": groups}, start=np.append(0.0, result.params)
-    )
-    model = checked_model(result, estimate, lambda ours: ours[1:])
-    return note_errors(model, result, slice(None), slice(1, None))
+    theirs, layout = their_parameters(result, likelihood)
+    estimate = MaximumFit(likelihood, _particulars, notes, settings={"groups": groups}, start=theirs)
+    return checked_model(result, estimate, layout)
 
 
 @as_model.register(ConditionalPoisson)

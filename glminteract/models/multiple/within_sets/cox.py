@@ -28,8 +28,10 @@ from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Derivativ
 from glminteract.models.multiple.maximum.newton import FLAT
 from glminteract.models.multiple.maximum.sandwich import Sandwich
 from glminteract.models.multiple.maximum.term_tests import CorrectedRatios
-from glminteract.models.multiple.reading import checked_model, note_errors, rows_with_intercept
+from glminteract.models.multiple.reading import checked_model, read_offset, rows_with_intercept
 from glminteract.models.multiple.within_sets.likelihood import WithinSets
+from glminteract.models.multiple.within_sets.margins import with_absorbed_margins
+from glminteract.models.multiple.within_sets.reading import their_parameters
 from glminteract.models.multiple.within_sets.risk_sets import RiskSets
 from glminteract.models.outcomes import NoOutcomes
 
@@ -104,7 +106,7 @@ class Cox(WithinSets):
 
         An event's own risk set has another mean, so each event adds an entry without information for the difference.
         """
-        sets, matrix = self.risk_sets, self.groups[0].matrix
+        sets, matrix = self.risk_sets, self.predictors[0].matrix
         hazards = self._hazards(self.eta(coordinates), matrix)
         expected = self._expected(hazards)
         centres = self._accrued(hazards, hazards.means) / np.where(expected > 0, expected, 1)[:, None]
@@ -139,7 +141,7 @@ class Cox(WithinSets):
         return np.concatenate(rays)
 
     def explain_separation(self, coordinates: Array, directions: Array) -> list[Finding]:
-        matrix = self.groups[0].matrix
+        matrix = self.predictors[0].matrix
         is_spared = self._expected(self._hazards(self.eta(coordinates), matrix)) < NEGLIGIBLE
         findings = separated_cells(self.rows, {"there are no events": is_spared})[0]
         if sum(len(finding.causes) for finding in findings) < directions.shape[1]:
@@ -162,22 +164,20 @@ def _(result: Any) -> Model:
     strata = np.zeros(len(time), np.intp) if source.strata is None else pd.factorize(source.strata)[0]
     sets = RiskSets.of(time, source.status == 1, entry, strata)
     shares = sets.ranks() if source.ties == "efron" else np.zeros(len(sets.events))
-    offset = None if source.offset is None else np.array(source.offset, dtype=float)
-    notes, theirs = ignored(source, ["offset"]), np.append(0.0, result.params)
     groups = vars(result).get("groups", source.groups)  # statsmodels 0.14 keeps them only on the model
     sandwich = None if groups is None else Sandwich(read_groups(groups))
-    if strata.any():
-        rows = replace(rows, design=replace(rows.design, why_unknown=_STRATA_ARE_NO_VARIABLE))
-    likelihood = Cox(rows, source.endog_names, offset, sets, strata, shares)
     settings = {"treatment of ties": source.ties, "entry times": "delayed" if np.isfinite(entry).any() else "none"}
     if strata.any():
+        rows = replace(rows, design=replace(rows.design, why_unknown=_STRATA_ARE_NO_VARIABLE))
         settings["strata"] = pd.Categorical(strata)
+    likelihood = with_absorbed_margins(Cox(rows, source.endog_names, read_offset(source), sets, strata, shares))
+    theirs, layout = their_parameters(result, likelihood)
+    notes = ignored(source, ["offset"])
     estimate = MaximumFit(likelihood, _particulars, notes, sandwich, settings=settings, start=theirs)
     if sets.has_tied_entries:
         warn(_TIED_ENTRIES)
-        return checked_model(result, replace(estimate, notes=[*notes, _TIED_ENTRIES], start=None))
-    model = checked_model(result, estimate, lambda ours: ours[1:])
-    return note_errors(model, result, slice(None), slice(1, None))
+        estimate = replace(estimate, notes=[*notes, _TIED_ENTRIES], start=None)
+    return checked_model(result, estimate, layout)
 
 
 def _particulars(estimate: MaximumFit[Cox]) -> Particulars:

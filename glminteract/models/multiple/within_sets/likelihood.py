@@ -20,7 +20,7 @@ from glminteract.models.multiple.maximum.causes import terms_moved
 from glminteract.models.multiple.maximum.estimating import NOISE, MaximumFit
 from glminteract.models.multiple.maximum.likelihood import Derivatives, Likelihood, Orthogonal
 
-_ABSORBED = 1e-11  # the information, at equal predictors, in a column of length 1 that is constant in every set
+ABSORBED = 1e-11  # the information, at equal predictors, in a column of length 1 that is constant in every set
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +35,10 @@ class WithinSets(Likelihood):
     def directions(self) -> tuple[Array, Array]:
         """The directions of the design's columns that vary within some set, and those that do not."""
         values, vectors = np.linalg.eigh(self.expand_in(np.zeros(len(self.rows)), self.columns.matrix).information)
-        return vectors[:, values > _ABSORBED], vectors[:, values <= _ABSORBED]
+        return vectors[:, values > ABSORBED], vectors[:, values <= ABSORBED]
 
     @cached_property
-    def groups(self) -> Sequence[Orthogonal]:
+    def predictors(self) -> Sequence[Orthogonal]:
         whole, varying = self.columns, self.directions[0]
         to_parameters = whole.to_parameters @ varying
         to_parameters[0] = 0  # the intercept makes no difference
@@ -66,7 +66,7 @@ class WithinSets(Likelihood):
         return np.zeros(len(self.to_coordinates))
 
     def expand(self, coordinates: Array) -> Derivatives:
-        return self.expand_in(self.eta(coordinates), self.groups[0].matrix)
+        return self.expand_in(self.eta(coordinates), self.predictors[0].matrix)
 
     def kinds(self, directions: Array) -> tuple[Array, Array]:
         """Sort the rows by how some directions move them. Return each kind's move, and each row's kind."""

@@ -27,6 +27,7 @@ from glminteract.fitting.sample import Sample, check_range
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.reading import model_of, rebuild_rows
 from glminteract.models.foreign.refitting import ignored, sample_of
+from glminteract.models.glm import POISSON_LIMIT
 from glminteract.models.labels import Labels
 from glminteract.models.model import CONSTANT, Model, Predictor
 from glminteract.models.multiple.maximum.causes import perfect_predictions, separated_cells, separated_otherwise
@@ -34,13 +35,13 @@ from glminteract.models.multiple.maximum.estimating import MaximumFit, Particula
 from glminteract.models.multiple.maximum.likelihood import NEGLIGIBLE, Orthogonal, RowLikelihood, RowTerms
 from glminteract.models.multiple.maximum.newton import find_maximum
 from glminteract.models.multiple.maximum.term_tests import CorrectedRatios
-from glminteract.models.multiple.reading import checked_model, note_errors, read_sandwich
+from glminteract.models.multiple.reading import Layout, checked_model, read_sandwich
 from glminteract.models.multiple.zero_inflated.count_laws import GeneralizedPoisson, NegativeBinomial, Poisson
 from glminteract.models.multiple.zero_inflated.inflation import Inflation, joined, read_inflation
 from glminteract.models.outcomes import Outcomes, Predictors
 
 _USES = ("offset", "exposure")
-_POISSON_LIMIT = "The counts are not overdispersed, so the negative binomial's alpha is 0: the Poisson limit."
+_FIRST_INFLATION = -1.0  # on its link scale: about a fifth of the rows start as extra zeros
 _HIGHER = 1e-4  # a log-likelihood that exceeds another by less may only have been rounded, at a tiny alpha
 _REDUNDANT = 1e-9  # the singular value of dependent columns of length 1
 
@@ -85,7 +86,7 @@ class ZeroInflated(RowLikelihood):
     inflation_link: str
 
     @cached_property
-    def groups(self) -> Sequence[Orthogonal]:
+    def predictors(self) -> Sequence[Orthogonal]:
         # A count's information is its mean, so this brings it to the size of the others'.
         unit = 1 / math.sqrt(max(self.sample.y.mean(), 1))
         count = Orthogonal.of(self.rows.matrix(), self.diagnosis.basis.span.root * unit)
@@ -107,10 +108,10 @@ class ZeroInflated(RowLikelihood):
     def start(self) -> Array:
         y = self.sample.y
         log_rate = math.log((y.sum() + 0.5) / np.exp(self.offset + np.zeros(len(y))).sum())
-        levels = zip(self.groups, (log_rate, -1.0, *self.law.first_shapes), strict=True)
-        return np.concatenate(
-            [level * each.matrix.sum(axis=0) / (each.matrix**2).sum(axis=0) for each, level in levels]
-        )
+        coordinates = []
+        for columns, level in zip(self.predictors, (log_rate, _FIRST_INFLATION, *self.law.first_shapes), strict=True):
+            coordinates.append(level * columns.matrix.sum(axis=0) / np.square(columns.matrix).sum(axis=0))
+        return np.concatenate(coordinates)
 
     def row_terms(self, etas: Sequence[Array]) -> RowTerms:
         """Each row is a mixture of two parts, whose derivatives are weighted by how likely it is to be of each."""
@@ -144,7 +145,8 @@ class ZeroInflated(RowLikelihood):
 
     def explain_separation(self, coordinates: Array, directions: Array) -> list[Finding]:
         is_sure_zero, is_plain = self.ends(coordinates)
-        state, moves = f"{self.response} is all zeros", self.groups[0].to_parameters @ directions[self.places[0]]
+        state = f"{self.response} is all zeros"
+        moves = self.predictors[0].to_parameters @ directions[self.places[0]]
         findings, unexplained = separated_cells(self.inflation.rows, {state: is_sure_zero})
         findings += perfect_predictions(self.diagnosis, {state: unexplained}, moves, "a zero")
         if is_plain.any():
@@ -182,12 +184,12 @@ def _adapt(result: Any, law: Poisson | NegativeBinomial | GeneralizedPoisson, sh
     count = slice(source.k_inflate, source.k_inflate + width)
     theirs = np.concatenate([params[count], likelihood.inflation.weights @ params[: source.k_inflate], shapes])
     settings = {"link of the inflation": source.inflation, "count part": repr(law)}
-    estimate = MaximumFit(likelihood, _particulars, notes, read_sandwich(result), settings=settings, start=theirs)
+    sandwich = read_sandwich(result, len(params))
+    estimate = MaximumFit(likelihood, _particulars, notes, sandwich, settings=settings, start=theirs)
     if isinstance(law, NegativeBinomial) and _is_poisson_limit(likelihood, law.p, theirs):
         limit = replace(likelihood, law=Poisson(law.name))
-        return checked_model(result, replace(estimate, likelihood=limit, notes=[*notes, _POISSON_LIMIT], start=None))
-    model = checked_model(result, estimate, partial(_in_their_form, likelihood))
-    return note_errors(model, result, count, slice(width))
+        return checked_model(result, replace(estimate, likelihood=limit, notes=[*notes, POISSON_LIMIT], start=None))
+    return checked_model(result, estimate, Layout(count, slice(width), partial(_in_their_form, likelihood)))
 
 
 def _in_their_form(likelihood: ZeroInflated, parameters: Array) -> Array:
@@ -214,15 +216,16 @@ def _is_poisson_limit(likelihood: ZeroInflated, p: float, theirs: Array) -> bool
 
 def _particulars(estimate: MaximumFit[ZeroInflated]) -> Particulars:
     likelihood = estimate.likelihood
-    rows, own, span, faults = likelihood.rows, likelihood.inflation.rows, None, []
+    rows, own = likelihood.rows, likelihood.inflation.rows
+    span, faults = None, []
     if own.design is not CONSTANT:
         rows, diagnosis = joined(rows, own), Diagnosis.of_rows(own, needs_residuals=False)
         span = Estimability.of(diagnosis).span
         known = [finding.causes for finding in find_faults(likelihood.diagnosis)]
         # Its design may hold a column twice, which is no fault of the data.
         faults = [each for each in find_faults(diagnosis) if each.causes not in known and each.causes[0][0]]
-    count = estimate.link_estimability(estimate.group(0))
-    inflation = estimate.estimability(own.design, estimate.group(1), span)
+    count = estimate.link_estimability(estimate.to_coefficients(0))
+    inflation = estimate.estimability(own.design, estimate.to_coefficients(1), span)
     cautions = []
     if estimate.maximum.flat.size and likelihood.ends(estimate.maximum.coordinates)[1].any():
         cautions.append(
