@@ -28,6 +28,7 @@ _FAMILIES = {
     "quasipoisson": _Known(families.Poisson, "log"),
     "quasibinomial": _Known(families.Binomial, "logit"),
 }
+_FITTED_ELSEWHERE = {"ordinal": "OrderedModel", "multinomial": "MNLogit", "cox": "PHReg"}
 # Under these links the mean's slope is its variance, so the score is y - mean.
 _CANONICAL = {("gaussian", "identity"), ("binomial", "logit"), ("poisson", "log")}
 # Under these, the slope's square is the variance, so a row's information is its weight at any mean.
@@ -223,6 +224,11 @@ def _read_link(link: Any) -> Any:
 
 
 def _from_name(name: str, link: Any) -> Family:
+    if name in _FITTED_ELSEWHERE:
+        raise GlmInteractError(
+            f"gi.glm does not fit {name} models. Fit statsmodels' {_FITTED_ELSEWHERE[name]}, and pass its result to "
+            "any function here: see docs/more-models.md."
+        )
     choose("family", name, _FAMILIES)
     known = _FAMILIES[name]
     link = link or LINKS[known.default_link]()

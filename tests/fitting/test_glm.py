@@ -467,3 +467,11 @@ def test_numbers_held_as_objects_with_gaps_of_any_kind_are_numbers(data, number)
 def test_an_arrow_dictionary_of_any_type_is_a_factor(data, make):
     data = data.assign(S=make(data))
     np.testing.assert_allclose(gi.glm("y ~ S", pa.table(data)).params, gi.glm("y ~ S", data).params)
+
+
+@pytest.mark.parametrize(
+    ("family", "model"), [("ordinal", "OrderedModel"), ("multinomial", "MNLogit"), ("Cox", "PHReg")]
+)
+def test_a_model_that_is_no_glm_names_the_class_that_fits_it(data, family, model):
+    with pytest.raises(gi.GlmInteractError, match=model):
+        gi.glm("k ~ A", data, family)

@@ -27,6 +27,11 @@ def _is_large(root: Matrix) -> bool:
     return not isinstance(root, np.ndarray) and len(root) > _MOST_CLIPPED
 
 
+def _remedy(way: Clustered) -> str:
+    """Name the way that does give a variance, where the other gives none."""
+    return f"; cluster by {way.grouping.name} alone"
+
+
 @dataclass(frozen=True, eq=False)
 class TwoWay(Covariance):
     """The two-way variance as it stands. `root` has the nearest covariance, without negative eigenvalues."""
@@ -61,6 +66,8 @@ class TwoWay(Covariance):
         first, second = (way.errors(functions) for way in self.ways)
         variance = self._variances(functions, first.error[:, 0] ** 2, second.error[:, 0] ** 2)[:, None]
         reason = np.where(np.isnan(first.error), first.reason, second.reason)
+        for way, own, other in zip(self.ways, (first, second), (second, first), strict=True):
+            reason[~np.isnan(own.error) & np.isnan(other.error)] += _remedy(way)
         reason[variance < 0] = _NOT_POSITIVE
         error = np.sqrt(np.where(variance < 0, np.nan, variance))
         return Errors(error, np.minimum(np.minimum(first.df, second.df), self.df), reason)
@@ -84,8 +91,12 @@ class TwoWay(Covariance):
         return TwoWay.of(first, second, self.crossing * np.sqrt(factor), super().scaled(factor).label)
 
     def why_untestable(self, functions: Functions) -> str:
-        first, second = self.ways
-        return first.why_untestable(functions) or second.why_untestable(functions)
+        first, second = (way.why_untestable(functions) for way in self.ways)
+        if first and not second:
+            return first + _remedy(self.ways[1])
+        if second and not first:
+            return second + _remedy(self.ways[0])
+        return first
 
     def wald_test(self, restriction: Restriction) -> Joint:
         assert self.model_root is not None
@@ -113,9 +124,12 @@ class GuardedTwoWay(TwoWay):
         """Take the least of the three Wald statistics, and the fewer df."""
         size, joints = len(restriction.functions), []
         for way in self.ways:
-            joints.append(way.test_whole(restriction))
-            if not size or np.isnan(joints[-1].chi2).all():
-                return joints[-1]
+            joint = way.test_whole(restriction)
+            if not size or restriction.separated:
+                return joint
+            if np.isnan(joint.chi2).all():
+                return replace(joint, reason=self.why_untestable(restriction.functions) or joint.reason)
+            joints.append(joint)
         statistics = [way.wald_test(restriction).chi2[0] for way in self.ways]
         least = np.nanmin([*statistics, self.wald_test(restriction).chi2[0]])
         fewer = int(joints[1].df_resid < joints[0].df_resid)

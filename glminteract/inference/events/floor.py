@@ -142,8 +142,7 @@ class FlooredTests(DistanceTests):
     def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
         pivot, errors = super().pivot(functions, evaluated), evaluated.error[:, 0] * (1 - _ROUNDING)
         if (self.wald.floors(functions, errors) > errors).any():
-            method = pivot.method or WALD
-            pivot.method = f"{method}, {_RAISED}"
+            pivot.method, pivot.remark = pivot.method or WALD, _RAISED
         return pivot
 
 

@@ -86,10 +86,11 @@ class ScaledScoreTests(ScoreTests):
         effects, df = effects[speaker], df[speaker]
         method = _SCALED
         if not np.isnan(evaluated.error).all():
-            method = f"{_SCALED} for rows without a standard error, and otherwise from {others.description or WALD}"
-        return ConstrainedPivot(
-            others, functions, evaluated, [(self._barrier_solver, is_chosen)], df, np.sqrt(effects), method
-        )
+            method = f"{_SCALED} for rows without a standard error, and otherwise from {others.method or WALD}"
+        solvers = [(self._barrier_solver, is_chosen)]
+        pivot = ConstrainedPivot(others, functions, evaluated, solvers, df, np.sqrt(effects), method)
+        pivot.remark = others.remark
+        return pivot
 
     def family_spread(self, functions: Functions) -> Array:
         is_separated = functions.touches(functions.base_status == SEPARATED)

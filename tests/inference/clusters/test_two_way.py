@@ -70,3 +70,11 @@ def test_a_list_of_labels_is_one_grouping_and_three_columns_are_refused():
     assert_allclose(listed.bse, gi.glm(FORMULA, DATA, cluster=["g"]).bse)
     with pytest.raises(gi.GlmInteractError, match="one or two columns, not 3"):
         gi.glm(FORMULA, DATA, cluster=["g", "h", "A"])
+
+
+@pytest.mark.parametrize("inference", ["auto", "classical"])
+def test_an_effect_of_single_periods_names_the_way_that_can_test_it(inference):
+    fit = gi.glm("y ~ factor(h)", DATA, cluster=["g", "h"])
+    for result in (gi.compare(fit, "h", inference=inference), gi.anova(fit, inference=inference)):
+        assert result.table["p_value"].isna().all()
+        assert result.table["reason"].str.endswith("; cluster by g alone").all()
