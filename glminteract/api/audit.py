@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 
 from glminteract.diagnostics.advice import find_advice
 from glminteract.diagnostics.diagnosis import Diagnosis
-from glminteract.diagnostics.factors import cells_where, factor_sets, factors_of, shape_of, widest
+from glminteract.diagnostics.factors import Factors, cells_where, factor_sets, factors_of, shape_of, widest
 from glminteract.diagnostics.faults import equation, find_faults
 from glminteract.diagnostics.finding import Finding
 from glminteract.diagnostics.separation_causes import explain_averted_separation
@@ -20,7 +20,8 @@ from glminteract.errors import GlmInteractError, unknown
 from glminteract.fitting.families import read_family
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.reading import read_sample
-from glminteract.formula.learning import model_frame
+from glminteract.formula.learning import model_frame, open_table
+from glminteract.formula.rows import Rows
 from glminteract.formula.values.frames import is_dask
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
@@ -31,8 +32,8 @@ from glminteract.partitions.models import partitioned_diagnosis
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_FINDINGS = 12
-_MOST_MAPS = 6
+_MOST_FINDINGS = 12  # that are printed
+_MOST_MAPS = 6  # in one figure
 
 
 class Audit(Shown):
@@ -124,11 +125,17 @@ class Audit(Shown):
         except GlmInteractError:
             raise unknown("term", term, terms) from None
 
-    def _factors(self, term: Any) -> tuple[Variable, ...]:
+    def _factors(self, term: Any) -> Factors:
         factors = tuple(dict.fromkeys(variable for variable in self._variables(term) if variable.is_factor))
         if not factors:
             raise GlmInteractError(f"{term} has no factor, so it has no cells.")
-        check_limit("cells", math.prod(shape_of(factors)), f"The table of {term}", "Cross fewer factors.")
+        coded = {factor for each in self._diagnosis.design.terms for factor in factors_of(each)}
+        for factor in factors:
+            if factor not in coded:
+                raise GlmInteractError(
+                    f"{factor.name} enters the model only inside an expression, so it has no cells. "
+                    "Name a term as the audit's .terms lists it."
+                )
         return factors
 
     def cells(self, term: Any) -> pd.DataFrame:
@@ -150,7 +157,11 @@ class Audit(Shown):
         >>> gi.audit("mpg ~ factor(cyl) * factor(gear)", mtcars).cells("cyl:gear")["n"].tolist()
         [1, 8, 2, 2, 4, 1, 12, 0, 2]
         """
-        diagnosis, factors = self._diagnosis, self._factors(term)
+        return self._cells(self._factors(term))
+
+    def _cells(self, factors: Factors) -> pd.DataFrame:
+        diagnosis, subject = self._diagnosis, f"The table of {':'.join(factor.name for factor in factors)}"
+        check_limit("cells", math.prod(shape_of(factors)), subject, "Cross fewer factors.")
         counts = diagnosis.counts(factors).ravel()
         status = np.where(counts == 0, "empty", "ok").astype(object)
         if diagnosis.separation:
@@ -200,7 +211,7 @@ class Audit(Shown):
         has_crossing = len(sets[-1]) > 1
         faulty, sound = [], []
         for factors in sets:
-            table = self.cells([factor.name for factor in factors])
+            table = self._cells(factors)
             if (table["status"] != "ok").any():
                 faulty.append(table)
             elif len(factors) > 1 or not has_crossing:  # beside a crossing, a sound lone factor is not worth a map
@@ -272,5 +283,17 @@ def audit(
     if chosen and has_response:
         frame, sample = read_sample(fit, data, chosen, context=context, absorbs=True, freq_weights=freq_weights)
         return Audit(GlmFit.of(frame.rows, chosen, sample).diagnose(), [])
-    rows = model_frame(fit, data, context=context, absorbs=True, freq_weights=freq_weights).rows
+    rows = _rows_with_weight(fit, data, context, freq_weights)
     return Audit(Diagnosis.of_rows(rows, needs_residuals=needs_residuals), [])
+
+
+def _rows_with_weight(formula: str, data: Any, context: Any, freq_weights: Any) -> Rows:
+    """Read a design without a family. As in a fit, rows with neither successes nor failures count for nothing."""
+    table = open_table(formula, data, [freq_weights])
+    read = partial(model_frame, formula, table, context=context, absorbs=True, freq_weights=freq_weights)
+    rows = read().rows
+    if rows.counts is None or rows.counts.all():
+        return rows
+    has_trials = np.ones(len(table))
+    has_trials[rows.positions] = rows.counts > 0
+    return read(trials=has_trials).rows

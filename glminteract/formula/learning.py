@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.syntax.parsing import MIXED_MODEL, Formula, mentioned, parse
 from glminteract.formula.syntax.scope import Scope, caller_names
 from glminteract.formula.table import Column, Table, as_column, as_factor, as_numbers, missing, require_finite
-from glminteract.formula.terms import Term, check_dense_columns, code_terms, find_units, with_absorbed_margins
+from glminteract.formula.terms import Block, Term, check_dense_columns, code_terms, find_units, with_absorbed_margins
 from glminteract.formula.training import Learned, learn_operands, read_columns, take, train
 from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
 
@@ -58,11 +58,11 @@ class ModelFrame:
     positions: Array | slice  # which rows of the data those are
 
 
-def open_table(formula: str, data: Any, sides: Iterable[Any] = ()) -> Table:
-    """Open the data. Of a lazy table, compute only the columns that the formula or one of the `sides` names."""
+def open_table(formula: str, data: Any, extras: Iterable[Any] = ()) -> Table:
+    """Open the data. Of a lazy table, compute only the columns that the formula or one of the `extras` names."""
     if isinstance(data, Table):
         return data
-    named = {side for side in sides if isinstance(side, str)}
+    named = {extra for extra in extras if isinstance(extra, str)}
     return Table(data, lambda columns: named | mentioned(str(formula), columns))
 
 
@@ -78,7 +78,7 @@ def model_frame(
     teach: Callable[[Expression, Mapping[str, Column], bool], None] | None = None,
     **extras: Any,
 ) -> ModelFrame:
-    """Read a formula, its data and any side arrays, dropping incomplete rows from all by one mask.
+    """Read a formula, its data and any `extras`, dropping incomplete rows from all by one mask.
 
     The design is trained on all the complete rows, and holds on to those in `keep`. In training, a row counts for the
     observations that it stands for: its frequency weight, times its trials. Those are the sum of a response of two
@@ -96,37 +96,21 @@ def model_frame(
     expressions = {code: Expression(code, scope) for code in codes}
     offsets = [Expression(code, scope) for code in parsed.offsets]
     left = LeftSide(parsed.response, scope) if parsed.response and with_response else None
-
-    columns = read_columns(table, list(expressions.values()))
     beside = [*offsets, left.expression] if left else offsets
-    for expression in beside:
-        for name in expression.inputs:
-            if name not in columns:
-                columns[name] = as_column(table.series(name))
-    given = {name: _read_side(table, name, values) for name, values in extras.items() if values is not None}
-    positions, n_dropped = _complete_rows(columns, given, expressions.values(), len(table))
-    columns = {name: take(column, positions) for name, column in columns.items()}
-    given = {name: take(column, positions) for name, column in given.items()}
-    index = table.index[positions]
 
+    columns, given, positions, n_dropped = _read_complete(table, list(expressions.values()), beside, extras)
+    index = table.index[positions]
     if teach is not None:
         for expression in [*expressions.values(), *beside]:
             teach(expression, columns, left is not None and expression is left.expression)
-    response = left.evaluate(columns, given.get("freq_weights")) if left else None
+    response = left.evaluate(columns, count_observations(given, None, False)) if left else None
     for name, column in [*columns.items(), *given.items()]:
         if isinstance(column, pd.Categorical):
             warn_of_odd_levels(name, column)
-    if "sampling_weights" in given:  # their scale means nothing, so it must not reach a count or a deviance
-        given["sampling_weights"] = given["sampling_weights"] / given["sampling_weights"].mean()
     counts = count_observations(given, response, weights_are_trials)
+
     learned = _learn(parsed, scope, expressions, columns, keep, counts)
-    terms = [Term.of([learned.operands[code] for code in term]) for term in parsed.terms]
-    after_bar = {frozenset(learned.operands[code].key for code in term) for term in parsed.absorbed}
-    absorbed = [term for term in terms if term.keys in after_bar]
-    if absorbed:
-        terms = with_absorbed_margins(terms, absorbed, learned.operand_values)
-    blocks = code_terms(terms, absorbed)
-    absorbed = [term for term in absorbed if any(block.term is term for block in blocks)]  # not a second spelling
+    blocks, absorbed = _code(parsed, learned)
     units = find_units(blocks) if absorbs else None
     check_dense_columns(blocks, units, absorbed)
     names = [name for block in blocks for name in block.column_names]
@@ -141,12 +125,45 @@ def model_frame(
     return ModelFrame(rows, response, offset, given, positions)
 
 
+def _read_complete(
+    table: Table, of_terms: Sequence[Expression], beside: Sequence[Expression], extras: Mapping[str, Any]
+) -> tuple[dict[str, Column], dict[str, Any], Array | slice, int]:
+    """Return the columns and the extras in the rows with no gap and some weight, those rows, and the count of gaps."""
+    columns = read_columns(table, of_terms)
+    for expression in beside:
+        for name in expression.inputs:
+            if name not in columns:
+                columns[name] = as_column(table.series(name))
+    given = {name: _read_extra(table, name, values) for name, values in extras.items() if values is not None}
+    gaps, dropped, n_dropped = find_gaps(columns, given, len(table))
+    n_gaps = {name: int(gap.sum()) for name, gap in gaps.items()}
+    refuse_lost_rows(n_gaps, [*of_terms, *beside], len(table), dropped.all())
+    positions = ~dropped if dropped.any() else slice(None)
+    columns = {name: take(column, positions) for name, column in columns.items()}
+    given = {name: take(column, positions) for name, column in given.items()}
+    if "sampling_weights" in given:  # their scale means nothing, so it must not reach a count or a deviance
+        given["sampling_weights"] = given["sampling_weights"] / given["sampling_weights"].mean()
+    return columns, given, positions, n_dropped
+
+
+def _code(parsed: Formula, learned: Learned) -> tuple[list[Block], list[Term]]:
+    """Return the design's blocks, and the terms among them that stand after the bar."""
+    terms = [Term.of([learned.operands[code] for code in term]) for term in parsed.terms]
+    after_bar = {frozenset(learned.operands[code].key for code in term) for term in parsed.absorbed}
+    absorbed = [term for term in terms if term.keys in after_bar]
+    if absorbed:
+        terms = with_absorbed_margins(terms, absorbed, learned.operand_values)
+    blocks = code_terms(terms, absorbed)
+    with_columns = {block.term for block in blocks}  # a second spelling of a term has none
+    return blocks, [term for term in absorbed if term in with_columns]
+
+
 def _refuse_bar(parsed: Formula) -> None:
     terms = " + ".join(":".join(map(parsed.aliases.show, term)) for term in parsed.absorbed)
     raise GlmInteractError(f"Only gi.glm and gi.audit absorb factors after a bar. Here, write + {terms} in its place.")
 
 
-def _read_side(table: Table, name: str, values: Any) -> Column:
+def _read_extra(table: Table, name: str, values: Any) -> Column:
     series = table.align(values, name)
     return as_factor(series) if name in _GROUPINGS else as_numbers(series, name)
 
@@ -176,17 +193,6 @@ class LeftSide:
         source = {} if expression.is_column else {name: columns[name] for name in expression.inputs}
         require_finite(result[0], subject, "Remove those rows, or set them to NaN.", source)
         return Response(expression.label, result[0], self._is_sum, expression)
-
-
-def _complete_rows(
-    columns: Mapping[str, Column], extras: Mapping[str, Any], expressions: Iterable[Expression], n_rows: int
-) -> tuple[Array | slice, int]:
-    """Find the rows with no gap and some weight, and count those with a gap."""
-    gaps, dropped, n_incomplete = find_gaps(columns, extras, n_rows)
-    refuse_lost_rows({name: int(gap.sum()) for name, gap in gaps.items()}, expressions, n_rows, dropped.all())
-    if dropped.any():
-        return ~dropped, n_incomplete
-    return slice(None), 0
 
 
 def find_gaps(

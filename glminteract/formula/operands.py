@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,14 @@ from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.table import Column, as_array, as_column, require_finite
 from glminteract.formula.variables import Variable
 
-_REPLAYS = 1e-9  # rounding may differ with the length of an array, but by no more than this
+# An expression's value: a factor, or an array with a row for each column, and the columns' suffixes.
+Result: TypeAlias = Factor | tuple[Array, list[str]]
+
+SAME_VALUE = 1e-9  # rounding may differ with the length of an array, but by no more than this share of its values
+_PROBED_ROWS = 7  # enough that a term which reads the other rows will not agree in all by chance
 
 
-def interpret(result: Any, label: str, n_rows: int) -> Factor | tuple[Array, list[str]]:
+def interpret(result: Any, label: str, n_rows: int) -> Result:
     """Read an expression's result as a factor, or as columns (one per row of an array) and their suffixes."""
     names = None
     if isinstance(result, FactorValues):
@@ -73,7 +77,7 @@ class Probe:
         if not n_rows:
             return None
         # Fewer rows, in another order, give away a term that depends on the other rows.
-        rows = np.linspace(0, n_rows - 1, min(max(n_rows // 2, 1), 7)).astype(np.intp)[::-1]
+        rows = np.linspace(0, n_rows - 1, min(max(n_rows // 2, 1), _PROBED_ROWS)).astype(np.intp)[::-1]
         return cls({name: column[rows] for name, column in inputs.items()}, values[..., rows])
 
 
@@ -103,7 +107,7 @@ class Operand:
         """Return the inputs as the expression takes them."""
         return {variable.name: variable.column(values[variable.name]) for variable in self.inputs}
 
-    def _evaluate(self, values: Mapping[str, Array]) -> Factor | tuple[Array, list[str]]:
+    def _evaluate(self, values: Mapping[str, Array]) -> Result:
         return interpret(self.expression(self.columns(values)), self.label, len(values[self.inputs[0].name]))
 
     def _compute(self, values: Mapping[str, Array]) -> Array:
@@ -116,7 +120,7 @@ class Operand:
             again = self._compute(self.probe.inputs)
         except ValueError:
             return False
-        return bool(np.abs(again - self.probe.values).max() <= _REPLAYS * np.abs(again).max())
+        return bool(np.abs(again - self.probe.values).max() <= SAME_VALUE * np.abs(again).max())
 
     @cached_property
     def _replays(self) -> bool:

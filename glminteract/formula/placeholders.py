@@ -1,7 +1,7 @@
 """A design from a formula and levels alone. It is learned on stand-in rows, and keeps none of them."""
 
 import ast
-import re
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -17,9 +17,9 @@ from glminteract.formula.spec import DesignSpec
 from glminteract.formula.syntax.dialect import DEFAULTS, KEYWORDS
 from glminteract.formula.syntax.parsing import Aliases, parse
 from glminteract.formula.syntax.scope import caller_names
-from glminteract.formula.values.levels import tidy
+from glminteract.formula.values.levels import spelled_number, tidy
 
-_COMPARISON = re.compile(r"(\w+) (?:[<>]=?|[=!]=) (-?\d[\d.]*(?:e[+-]\d+)?|\w+)")
+_FEWEST_ROWS = 20  # stand-ins: enough for the thresholds of a number, and the degree of a polynomial
 _NEARBY = 1e-6  # a share of a threshold that puts a stand-in on each side of it, and short of the next
 
 
@@ -37,7 +37,7 @@ def stated_design(
             raise unknown("variable in levels", name, names)
         _check_levels(name, values)
 
-    n_rows = max([20, *map(len, levels.values())])
+    n_rows = max([_FEWEST_ROWS, *map(len, levels.values())])
     stand_ins: dict[str, Any] = {name: np.linspace(0.01, 0.99, n_rows) for name in names}
     for alias, values in _around_thresholds(codes, context or {}).items():
         name = parsed.aliases.names.get(alias, alias)
@@ -76,11 +76,16 @@ def _refuse_what_needs_data(design: DesignSpec, levels: Collection[str]) -> None
 def _around_thresholds(codes: Sequence[str], context: Mapping[str, Any]) -> dict[str, list[float]]:
     """Give a number that is compared, as in ``I(age > 65)``, values on each side of its thresholds."""
     found: dict[str, list[float]] = {}
-    for name, other in _COMPARISON.findall(" ".join(codes)):
-        threshold = context.get(other) if other.isidentifier() else float(other)
-        if isinstance(threshold, Real):
-            step = _NEARBY * (abs(float(threshold)) or 1)
-            found.setdefault(name, []).extend(float(threshold) + shift for shift in (-step, 0, step))
+    nodes = (node for code in codes for node in ast.walk(ast.parse(code, mode="eval")))
+    for node in nodes:
+        if not isinstance(node, ast.Compare):
+            continue
+        for one, other in itertools.permutations([node.left, *node.comparators], 2):
+            spelled = ast.unparse(other)
+            threshold = context.get(spelled, spelled_number(spelled))
+            if isinstance(one, ast.Name) and isinstance(threshold, Real):
+                step = _NEARBY * (abs(float(threshold)) or 1)
+                found.setdefault(one.id, []).extend(float(threshold) + shift for shift in (-step, 0, step))
     return found
 
 

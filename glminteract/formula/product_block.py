@@ -13,7 +13,7 @@ from patsy.categorical import _CategoricalBox
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.formula.expansion import multiply, product_names
-from glminteract.formula.operands import interpret
+from glminteract.formula.operands import Result, interpret
 from glminteract.formula.syntax.factors import C, Factor
 from glminteract.formula.table import used_levels
 from glminteract.formula.values.dates import Clock, clock_of
@@ -100,7 +100,7 @@ def _columns(parent: Any, state: dict[str, Any]) -> Array:
     return np.where(codes < 0, np.nan, state["matrix"].T[:, codes])
 
 
-def _read(parent: Any) -> tuple[str, Factor | tuple[Array, list[str]]]:
+def _read(parent: Any) -> tuple[str, Result]:
     """Return an argument's name and its value, out of either engine's ``C(...)``."""
     data = parent
     if isinstance(parent, _CategoricalBox):

@@ -83,8 +83,14 @@ class Rows:
         return self._summaries[number]
 
     def quantiles(self, number: Variable, shares: Sequence[float]) -> Array:
-        """Return the values nearest to some shares of the way through the sorted rows."""
-        return np.nanquantile(self.values[number], shares, method="nearest")
+        """Return the values nearest to some shares of the way through the sorted observations."""
+        values = self.values[number]
+        if self.counts is None:
+            return np.nanquantile(values, shares, method="nearest")
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]  # NaN sorts last
+        ends = np.cumsum(self.counts[order])
+        places = np.rint(np.multiply(shares, ends[-1] - 1))
+        return values[order].take(np.searchsorted(ends, places, side="right"), mode="clip")
 
     def ranges(self, number: Variable, groups: tuple[Variable, ...]) -> Array:
         """Return a number's least and greatest value in each combination of levels; NaN without rows."""

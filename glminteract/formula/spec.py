@@ -14,6 +14,7 @@ from glminteract.errors import GlmInteractError, is_number, unknown
 from glminteract.formula.derivatives import PRECISION
 from glminteract.formula.expansion import multiply
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand, interpret
+from glminteract.formula.repeats import train_counted
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.table import Table, is_numeric, require_finite
 from glminteract.formula.terms import Block, Points, Term, find_second, lay_out, linear_predictor
@@ -196,9 +197,9 @@ class DesignSpec:
         """The columns of the data that the design reads."""
         return {name for operand in [*self.operands, *self.offsets] for name in operand.expression.inputs}
 
-    def open(self, data: Any, sides: Iterable[Any] = ()) -> Table:
-        """Open new data. Of a lazy table, compute only the design's inputs and the columns that `sides` name."""
-        names = self.inputs | {side for side in sides if isinstance(side, str)}
+    def open(self, data: Any, extras: Iterable[Any] = ()) -> Table:
+        """Open new data. Of a lazy table, compute only the design's inputs and the columns that `extras` name."""
+        names = self.inputs | {extra for extra in extras if isinstance(extra, str)}
         return Table(data, lambda _: names)
 
     def read(self, table: Table) -> tuple[Points, Array]:
@@ -226,7 +227,11 @@ class DesignSpec:
 def evaluate_offset(
     expression: Expression, columns: Mapping[str, Any], n_rows: int, counts: Array | None = None
 ) -> Array:
-    result = interpret(expression(columns, counts), f"offset({expression.label})", n_rows)
+    label = f"offset({expression.label})"
+    if expression.inputs:
+        result = train_counted(expression, label, columns, counts)
+    else:
+        result = interpret(expression(columns), label, n_rows)
     if not isinstance(result, tuple) or len(result[0]) != 1:
-        raise GlmInteractError(f"offset({expression.label}) must be one column of numbers.")
+        raise GlmInteractError(f"{label} must be one column of numbers.")
     return result[0][0]

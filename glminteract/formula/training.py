@@ -10,16 +10,15 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.formula.operands import Extent, FactorOperand, NumberOperand, Operand, Probe, interpret
+from glminteract.formula.operands import Extent, FactorOperand, NumberOperand, Operand, Probe, Result
+from glminteract.formula.repeats import train_counted
+from glminteract.formula.syntax.codings import Scheme
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.table import Column, Table, as_column, as_factor, is_numeric, require_finite, used_levels
 from glminteract.formula.values.dates import Clock
 from glminteract.formula.values.oddities import refuse_measurements
 from glminteract.formula.variables import Summary, Variable
-
-# An expression's value: a factor, or an array with a row for each column, and the columns' suffixes.
-Result = Factor | tuple[Array, list[str]]
 
 
 def take(column: Column, rows: Array | slice) -> Column:
@@ -72,7 +71,7 @@ class Learned:
         return operand
 
     def add_factor(
-        self, expression: Expression, variable: Variable, inputs: tuple[Variable, ...], scheme: Any
+        self, expression: Expression, variable: Variable, inputs: tuple[Variable, ...], scheme: Scheme
     ) -> Operand:
         codes = self.values[variable]
         if codes.min(initial=0) < 0:
@@ -154,7 +153,7 @@ def train(expression: Expression, columns: Mapping[str, Column], counts: Array |
         return (column[None], [""])
     if expression.is_coded_column:
         return _on_levels(expression, used_levels(column))
-    return interpret(expression(columns, counts), expression.label, len(column))
+    return train_counted(expression, expression.label, columns, counts)
 
 
 def _on_levels(wrapper: Expression, factor: pd.Categorical) -> Factor:

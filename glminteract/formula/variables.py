@@ -96,7 +96,9 @@ class Summary:
 
     @cached_property
     def sd(self) -> float:
-        count = len(self._values) if self._weights is None else self._weights.sum()
+        count: float = len(self._values)
+        if self._weights is not None:  # weights below 1, such as shares, cannot make the observations fewer than rows
+            count = max(float(self._weights.sum()), float(np.count_nonzero(self._weights)))
         if count <= 1:
             return 0.0
         variance = np.average((self._values - self.mean) ** 2, weights=self._weights)

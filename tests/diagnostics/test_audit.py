@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import glminteract as gi
 from tests.data import assert_same, glm, make_data, without_cell, zero_cell
@@ -163,3 +164,17 @@ def test_single_events_in_short_exposures_are_not_overdispersion():
     data = pd.DataFrame({"time": rng.exponential(size=400), "died": rng.binomial(1, 0.6, 400), "A": ["a", "b"] * 200})
     fit = gi.glm("died ~ A", data, "poisson", exposure="time")
     assert fit.pearson_chi2 > 2 * fit.df_resid and gi.audit(fit).findings == []
+
+
+def test_rows_without_trials_count_for_nothing_without_a_family(data):
+    data = data.assign(hits=data.hits * (data.A != "c"), misses=data.misses * (data.A != "c"))
+    audit = gi.audit("cbind(hits, misses) ~ A * x", data)
+    assert (audit.ok, audit.rank, audit.n_columns) == (True, 4, 4)
+
+
+def test_a_factor_that_is_computed_has_cells_and_its_input_has_none(data):
+    audit = gi.audit("y ~ I(A == 'a') * B", data)
+    assert audit.cells("I(A == 'a'):B")["n"].tolist() == data.groupby([data.A == "a", "B"]).size().tolist()
+    assert audit.plot(ax=Figure()).axes[0].get_xlabel() == "B"
+    with pytest.raises(gi.GlmInteractError, match="only inside an expression"):
+        audit.cells("A")

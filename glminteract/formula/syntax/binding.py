@@ -16,7 +16,7 @@ import pandas as pd
 
 from glminteract.errors import GlmInteractError, unknown
 from glminteract.formula.syntax import arithmetic, summaries, transforms
-from glminteract.formula.syntax.dialect import DEFAULTS, FACTOR_CALLS, KEYWORDS, SUMMARIES
+from glminteract.formula.syntax.dialect import COUNTED, DEFAULTS, FACTOR_CALLS, KEYWORDS, SUMMARIES
 from glminteract.formula.syntax.scope import ByName, Scope, resolve
 from glminteract.formula.values.dates import Clock, clock_of, in_days
 
@@ -66,6 +66,11 @@ def _helper(name: str, *arguments: Any) -> ast.Call:
     return ast.Call(ast.Name(name), nodes, [])
 
 
+def _is_counted(function: Any) -> bool:
+    """Tell a function that works row by row, or that takes the rows' counts."""
+    return isinstance(function, np.ufunc) or any(function is known for known in COUNTED)
+
+
 class Binder(ast.NodeTransformer):
     """Rewrite one expression. A called name is never a column, so the two cannot collide."""
 
@@ -78,6 +83,7 @@ class Binder(ast.NodeTransformer):
         self.data_places: set[int] = set()  # the calls that read a column
         self.scored: Counter[str] = Counter()  # the mentions of each column as in as.numeric(visit)
         self.calls_own_code = False
+        self.is_counted = True  # whether it calls only functions that take counts, or that need none
         self._places = 0
         self._local: set[str] = set()
 
@@ -121,13 +127,19 @@ class Binder(ast.NodeTransformer):
         return self._column(name, as_factor)
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
-        self._local |= {argument.arg for argument in node.args.args}
-        return self.generic_visit(node)
+        return self._with_locals(node, {argument.arg for argument in node.args.args})
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
-        for loop in node.generators:
-            self._local |= {name.id for name in ast.walk(loop.target) if isinstance(name, ast.Name)}
-        return self.generic_visit(node)
+        targets = [target for loop in node.generators for target in ast.walk(loop.target)]
+        return self._with_locals(node, {target.id for target in targets if isinstance(target, ast.Name)})
+
+    def _with_locals(self, node: ast.expr, names: set[str]) -> ast.AST:
+        """Rewrite a function or a loop, whose own names hide the columns inside it only."""
+        outer = self._local
+        self._local, self.is_counted = outer | names, False
+        rewritten = self.generic_visit(node)
+        self._local = outer
+        return rewritten
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if isinstance(node.value, ast.Name) and node.value.id not in self._local:
@@ -139,6 +151,7 @@ class Binder(ast.NodeTransformer):
                 raise unknown("column", ast.unparse(node), table.names)
             if node.attr == "astype" and name in table and table.series(name).dtype.kind in "Mm":
                 return ast.Attribute(self._in_own_unit(node.value), node.attr)
+        self.is_counted = False
         return self.generic_visit(node)
 
     def _in_own_unit(self, node: ast.Name) -> ast.expr:
@@ -207,6 +220,8 @@ class Binder(ast.NodeTransformer):
         arguments = [self._argument(argument, wraps, place) for place, argument in enumerate(node.args)]
         call = ast.Call(function, arguments, [self.visit(keyword) for keyword in node.keywords])
         called = self._peek(function)
+        if not _is_counted(called):
+            self.is_counted = False
         stateful = self._adapt(call, called)
         placed = self._placed(call, stateful, state)
         names = self._names_in(arguments[0]) if takes_column else []

@@ -90,3 +90,6 @@ DEFAULTS: dict[str, Any] = {
     "FALSE": False,
     "Inf": np.inf,
 }
+
+# The functions that take the rows' counts, or need none. formulaic's splines would place their knots without them.
+COUNTED = (*KEYWORDS.values(), *(each for name, each in DEFAULTS.items() if name not in ("cr", "cc")))

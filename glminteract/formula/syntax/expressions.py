@@ -46,6 +46,7 @@ class Expression:
         self.is_scored_column = isinstance(tree, ast.Call) and ast.unparse(tree.func) == "_scored_"
         self.calls_own_code = binder.calls_own_code
 
+        self._is_counted = binder.is_counted
         self._source = ast.unparse(tree)
         self._columns, self._values = binder.columns, binder.values
         self._data_places = binder.data_places
@@ -87,6 +88,11 @@ class Expression:
         return result
 
     @property
+    def needs_repeats(self) -> bool:
+        """Whether it has yet to learn, by code that may not know what a row counts for."""
+        return not (self._trained or self._is_counted)
+
+    @property
     def has_learned(self) -> bool:
         """Whether it took any constant from the training rows."""
         return bool(self.constants)
@@ -104,6 +110,10 @@ class Expression:
         forked = copy.copy(self)
         forked._learned, forked._dtypes = copy.deepcopy(self._learned), dict(self._dtypes)
         return forked
+
+    def adopt(self, fork: "Expression") -> None:
+        """Take over what a fork has learned."""
+        self._learned, self._dtypes, self._trained = fork._learned, fork._dtypes, fork._trained
 
     def named(self, label: str) -> "Expression":
         renamed = copy.copy(self)
@@ -130,7 +140,7 @@ class Expression:
             clock = self.clocks[use.name]
             return clock.dates(clock.days(pd.Series(column), use.name))
         if is_computed and column.categories.dtype.kind in "biuf":
-            return pd.Series(np.asarray(column), copy=False)
+            return pd.Series(np.asarray(column), name=use.name, copy=False)  # the name marks a summary by group
         dtype = self._dtypes.setdefault(key, column.dtype)
         levels = dtype.categories.union(column.categories, sort=False)
         return pd.Series(column.set_categories(levels, bool(dtype.ordered)), copy=False)

@@ -26,6 +26,7 @@ _DOTTED = "as.factor as.ordered as.numeric as.integer as.Date is.na Boundary.kno
 _R_NAMES = {name: name.replace(".", "_") for name in _DOTTED.split()}
 _LOOSER = re.compile(r"[-+/]|(?<!\*)\*(?!\*)")
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
+_MINUS_OFFSET = re.compile(r"-\s*offset\(")
 _RANDOM_EFFECT = re.compile(r"(?<![\w.])\((?:[^()|]|\([^()|]*\))*\|+\s*([^()|]*?)\s*\)")
 # What to do about a random effect, in a model of one response.
 MIXED_MODEL = 'Pass cluster="{group}" for errors that allow for it, or fit it with smf.mixedlm.'
@@ -124,6 +125,8 @@ def parse(text: str, columns: Sequence[str], random_effects: str = MIXED_MODEL) 
             raise SyntaxError("it has no terms before the bar")
         if _DOT.search(right):
             right = _DOT.sub(_other_columns(f"{left} {after_bar or ''}", columns, aliases), right)
+        if _MINUS_OFFSET.search(right):
+            raise GlmInteractError("A minus sign removes a term. To subtract an offset, write + offset(-x).")
         terms, offsets = _split_offsets(_terms(right))
         absorbed = [] if after_bar is None else _absorbed_terms(after_bar)
     except GlmInteractError:

@@ -82,3 +82,14 @@ def test_a_stated_model_takes_constants_that_are_written_out(term, coefficients,
 def test_a_stated_model_keeps_the_order_of_its_levels():
     model = gi.from_coefficients("~ dose", [1, 2], levels={"dose": ["10", "5"]})
     assert gi.means(model, "dose").table[["dose", "estimate"]].to_numpy().tolist() == [["10", 1], ["5", 3]]
+
+
+def test_the_names_of_a_lambda_or_a_loop_end_with_it(data):
+    found = gi.design("~ I(x.apply(lambda w: 2 * w) + w) + scale(np.array([t + 1 for t in x]))", data).matrix
+    np.testing.assert_allclose(found, gi.design("~ I(2 * x + w) + scale(x)", data).matrix, atol=1e-12)
+
+
+@pytest.mark.parametrize("test", ["age > 65", "65 < age", "65 < age < 80", "limit < age"])
+def test_a_stated_threshold_may_stand_on_either_side(test):
+    stated = gi.from_coefficients(f"y ~ age + I({test})", [1, 2, 0], context={"limit": 65})
+    assert gi.means(stated, "age", at={"age": [60, 70]}).table["estimate"].tolist() == [1, 3]

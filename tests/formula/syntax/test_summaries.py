@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import glminteract as gi
 from tests.data import glm
 
 TERMS = [
@@ -21,6 +22,9 @@ TERMS = [
     "I(day - day.mean())",
     "I(x - np.nanmean(x, axis=0)) + I(w - np.average(w)) + I(t - t.sort_values().mean(skipna=True))",
     "np.sum(cbind(x, w), axis=1) + I(t - t.groupby(g).max().mean())",
+    "I(x - sum(x) / len(x)) + I(w / w.size) + I(t - t.unique().mean())",
+    "pd.qcut(x, 3) + w.rank() + I(t - t.groupby(g).transform('mean'))",
+    "0 + cr(x, df=4) + offset(w - sum(w) / w.count())",
 ]
 
 
@@ -41,3 +45,46 @@ def test_what_a_formula_learns_counts_each_observation(data, terms):
 def test_precision_weights_count_for_nothing(data):
     fit = glm("y ~ center(x)", data, var_weights="t")
     np.testing.assert_allclose(fit.model.exog[:, 1], data.x - data.x.mean())
+
+
+def test_what_is_learned_from_repeated_rows_is_kept_for_new_ones(data):
+    fit = glm("y ~ I(x - sum(x) / len(x))", data, freq_weights="f")
+    at_mean = fit.predict(pd.DataFrame({"x": [np.average(data.x, weights=data.f)]}))
+    np.testing.assert_allclose(at_mean, np.average(data.y, weights=data.f))
+
+
+def test_a_term_that_follows_the_order_of_rows_takes_them_as_given(data):
+    fit = glm("cbind(hits, misses) ~ np.arange(len(x)) + x.cumsum()", data, "binomial")
+    np.testing.assert_allclose(fit.model.exog[:, 1:], np.column_stack([np.arange(len(data)), data.x.cumsum()]))
+
+
+def test_counts_too_large_to_write_out_are_taken_or_refused(data):
+    data = data.assign(f=data.f * 10**9)
+    fit = glm("y ~ I(x - x.mean())", data, freq_weights="f")
+    np.testing.assert_allclose(fit.model.exog[:, 1], data.x - np.average(data.x, weights=data.f))
+    with pytest.raises(gi.GlmInteractError, match="too many observations"):
+        glm("y ~ I(x - sum(x) / len(x))", data, freq_weights="f")
+
+
+def test_sampling_weights_count_in_the_response_as_in_the_terms(data):
+    fit = glm("center(y) ~ center(x)", data, sampling_weights="t")
+    assert fit.params["Intercept"] == pytest.approx(0, abs=1e-12)
+
+
+def test_a_summary_by_numbered_groups_is_not_weighted_as_rows_are(data):
+    fit = glm("y ~ factor(f) + I(x - x.groupby(f).max().mean())", data, sampling_weights="t")
+    np.testing.assert_allclose(fit.model.exog[:, -1], data.x - data.x.groupby(data.f).max().mean())
+
+
+def test_the_values_that_a_report_shows_count_each_observation(data):
+    data = data.assign(f=np.where(data.x > 4, 9, 1))
+    found = []
+    for fit in (glm("y ~ x", data, freq_weights="f"), glm("y ~ x", data.loc[data.index.repeat(data.f)])):
+        rows = gi.as_model(fit).rows
+        found.append(rows.quantiles(rows.design.variables["x"], [0, 0.1, 0.5, 0.9, 1]))
+    np.testing.assert_array_equal(*found)
+
+
+def test_weights_that_are_shares_keep_the_spread_of_a_moderator(data):
+    table = gi.slopes(glm("y ~ w * x", data), "w", by="x", weights=np.full(len(data), 1 / len(data))).table
+    np.testing.assert_allclose(table["x"], data.x.mean() + data.x.std() * np.array([-1, 0, 1]))
