@@ -11,10 +11,11 @@ from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.fitting.links import Link
+from glminteract.inference.sampled import Sampled
 
 # Given weights on the functions for each of B parameter vectors, a pullback returns the B gradients of their sums.
 Pullback: TypeAlias = Callable[[Array], Array]
@@ -25,6 +26,7 @@ Replay: TypeAlias = Callable[[Array, Array | None], tuple[Array, Pullback]]
 Locator: TypeAlias = Callable[[int], Mapping[str, list[Any]]]
 
 _CANCELLED = 1e-13  # a sum this small beside its terms is zero by the model's form
+_DEPENDENT = 1e-6  # a gradient of length 1 that is this near the span of others adds nothing to them
 _LAST_DIGITS = 1e-14  # of a bound: a value that is nearer to it keeps under two digits of the distance
 _LEAST_DISTANCE = 1e-150  # from a bound of 0: the squares that make up the error of a nearer value underflow
 
@@ -81,6 +83,7 @@ class Functions:
     n_points: float = 1  # that a replay visits, which tells what it costs
     outermost: Replay | None = None  # the user's own function, of rows that are taken as linear: a cheap replay
     n_measures: int = 1  # each run of this many rows has one null hypothesis, and measures it on different scales
+    base_sampled: Sampled | None = None  # how a survey's averages depend on the rows that were drawn
     _products: dict[int, tuple[Array, Array]] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -145,6 +148,26 @@ class Functions:
         jacobian = self.weights @ self.base_jacobian
         rounding = max(self.precision, _CANCELLED) * (abs(self.weights) @ abs(self.base_jacobian))
         return jacobian * (abs(jacobian) > rounding)
+
+    @cached_property
+    def sampled(self) -> Sampled | None:
+        if self.base_sampled is None or self.weights is None:
+            return self.base_sampled
+        return self.base_sampled.combined(self.weights)
+
+    def independent_in_parameters(self) -> Array:
+        """List some rows whose gradients are independent, and span those of the others."""
+        gradients = dense(self.jacobian)
+        for axis in (0, 1):  # so that neither the parameters' units nor the rows' matter
+            sizes = np.linalg.norm(gradients, axis=axis, keepdims=True)
+            gradients = gradients / np.where(sizes > 0, sizes, 1)
+        triangle, order = linalg.qr(gradients.T, mode="r", pivoting=True)
+        return order[: np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT)]
+
+    @property
+    def outnumber_parameters(self) -> bool:
+        """Whether only the sampling of the averaged rows makes these rows independent."""
+        return self.sampled is not None and len(self.independent_in_parameters()) < len(self)
 
     def times(self, matrix: Matrix) -> Array:
         """Return ``jacobian @ matrix``. All rows of one base share its product."""
