@@ -136,10 +136,12 @@ class Grid:
     def chunks(self, least: int = 0) -> Iterator[Chunk]:
         """Yield all points, some `least` or more at a time."""
         fixed = {name: self.by[name][places] for name, places in self._setting.items()}
+        layers = []
         for layer in self._background:
-            if layer.size == 1:
+            if layer.size == 1 and layer.weights is None:  # a lone cell's weight still counts beside other partitions'
                 fixed |= {name: values[None] for name, values in layer.values.items()}
-        layers = [layer for layer in self._background if layer.size != 1]
+            else:
+                layers.append(layer)
         sizes = [layer.size for layer in layers]
         n_settings = math.prod(len(self.by[name]) for name in self._setting)
         step = max(max(2 * CHUNK, least) // n_settings, _LEAST_STEP)
