@@ -19,7 +19,7 @@ def anova(
     df: float | None = None,
     cov: Any = None,
 ) -> Tests:
-    """Test each term of the model. The answers do not depend on the coding, and df counts what is estimable.
+    """Test each term of the model. No answer depends on a factor's coding, and df counts what is estimable.
 
     Parameters
     ----------

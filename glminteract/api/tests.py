@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.effects.cautions.whole_plots import fixed_unit_notes
+from glminteract.effects.cautions.units import fixed_unit_notes
 from glminteract.effects.hypotheses.anova import TermTests
 from glminteract.errors import GlmInteractError
 from glminteract.models.model import Model

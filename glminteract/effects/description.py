@@ -139,6 +139,7 @@ class Description:
     bent: Sequence[str] = ()  # those whose link-scale slope changes along their own range
     cancelled: Sequence[str] | None = None  # variables that drop out of link-scale comparisons; None for other rows
     adjusted_for: Sequence[str] = ()  # those of them that the link scale has terms in
+    remedies: Sequence[str] = ()  # what to ask in place of rows that are not estimable
     working_scale: str = ""  # on which the intervals of means are symmetric, if not their own
 
     @property

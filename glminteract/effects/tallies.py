@@ -40,6 +40,9 @@ def tally_notes(model: Model) -> list[str]:
         notes.append("The amount at risk is the total exposure, such as person-time.")
     if model.sample is not None and model.sample.sampling_weights is not None:
         notes.append("Counts are of the respondents, without their weights.")
+    for kind in ("clusters", "groups"):
+        if kind in model.settings:
+            notes.append(f"Counts are of rows, and not of the {kind} that they belong to.")
     if isinstance(model.uncertainty, Pooled):
         notes.append("Counts are averaged over the imputed copies.")
     return notes

@@ -36,7 +36,7 @@ def test_subgroups_of_counts_a_numeric_arm_and_odd_names():
     assert result.table["n_treated"][0] == data.trials[data.on == 1].sum()
     risks = data.groupby([odd, "on"])["hits"].sum() / data.groupby([odd, "on"])["trials"].sum()
     np.testing.assert_allclose(result.table["estimate"][1:], risks.unstack()[1] / risks.unstack()[0])
-    assert "left out of its subgroups: 7" in " ".join(str(result).split())
+    assert f"With {odd} in the model: Rows dropped for missing values: 7" in " ".join(str(result).split())
 
 
 def test_subgroups_with_several_arms_a_gap_and_options():

@@ -141,7 +141,7 @@ def test_large_models_take_quicker_routes(data, monkeypatch):
     others = " + ".join(f"F{i}" for i in range(30))
     fit = fit_for("log", f"A * B + {others}", data)
     assert repr(gi.interaction(fit, "B", "A", average="counterfactual", scale="response")) in str(gi.report(fit))
-    monkeypatch.setattr(sections, "_MOST_POINTS", 100)
+    monkeypatch.setattr(sections, "_MOST_ROW_POINTS", 500)
     monkeypatch.setattr(reports, "_MOST_REFIT_WORK", 100)
     text = str(gi.report(fit))
     assert repr(gi.interaction(fit, "B", "A", scale="link").exp()) in text and repr(gi.anova(fit, test="wald")) in text

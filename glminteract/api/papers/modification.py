@@ -9,7 +9,6 @@ import pandas as pd
 
 from glminteract.api.options import read_model
 from glminteract.effects.answer import Answer
-from glminteract.effects.cautions.extrapolation import extrapolation_notes
 from glminteract.effects.description import Description, Method
 from glminteract.effects.measures.additive import additive_measures, log_risks
 from glminteract.effects.query import read_names, takes_levels
@@ -17,6 +16,7 @@ from glminteract.effects.tallies import tally, tally_notes
 from glminteract.errors import GlmInteractError, check_level
 from glminteract.output.results.modification import modification_sheets
 from glminteract.output.tables.sheets import Sheet, Shown
+from glminteract.output.text import facts
 
 _RESULTS = ["scale", "estimate", "std_error", "conf_low", "conf_high", "p_value", "status", "reason"]
 _COUNTS = {"events": "cases", "n": "total", "at_risk": "at_risk"}
@@ -128,7 +128,7 @@ def effect_modification(
     table = pd.concat(tables, ignore_index=True)[["measure", "exposure", "modifier", *counts, *_RESULTS]]
 
     notes += [note for answer in answers.values() for note in answer.description.notes]
-    notes += [*extrapolation_notes(rows, logs.query), *model.cautions]
+    notes += facts.cautions([logs])
     method = Method.of_parts({part: answer.method for part, answer in zip(_PARTS, answers.values(), strict=True)})
     description = replace(answers["joint"].description, method=method)
     return EffectModification(table, description, list(dict.fromkeys(notes)))

@@ -1,8 +1,8 @@
 """`subgroups`: a treatment's effect in each subgroup, as a trial reports it."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,22 +14,24 @@ from glminteract.api.options import read_model
 from glminteract.api.pool import pool
 from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
-from glminteract.effects.description import Description, Method
+from glminteract.effects.averages.rates import is_weighted_rate
+from glminteract.effects.hypotheses.anova import term_tests
 from glminteract.effects.hypotheses.joint import joint_tests
 from glminteract.effects.query import RATIO_SCALES, Query, read_list
-from glminteract.effects.tallies import tally, tally_notes
-from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, listing
+from glminteract.effects.subgroup_formulas import with_subgroups
+from glminteract.effects.tallies import tally
+from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, is_number, listing
 from glminteract.formula.table import Table, is_numeric
 from glminteract.formula.values.frames import refuse_dask
 from glminteract.models.model import Model
 from glminteract.output.results.subgroups import subgroup_sheet
-from glminteract.output.tables.sheets import Sheet, Shown
+from glminteract.output.tables.sheets import Prose, Sheet, Shown
+from glminteract.output.text.subgroups import Subgroup, describe_subgroups, explain_subgroups, subgroup_cautions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_CODES = 12  # a number with more values than this is a measurement
-_OVERALL = "the overall effect"
 _RESULTS = ["scale", "estimate", "std_error", "conf_low", "conf_high", "p_value"]
 
 
@@ -51,8 +53,11 @@ class Subgroups(Shown):
     ['Overall', 'employed', 'employed', 'citizen', 'citizen']
     """
 
-    def __init__(self, table: pd.DataFrame, description: Description, notes: Sequence[str]) -> None:
-        self.table, self._description, self._notes = table, description, notes
+    def __init__(self, overall: Answer, parts: Sequence[Subgroup]) -> None:
+        self._overall, self._parts = overall, parts
+        self._description = describe_subgroups(overall, parts)
+        tables = [_rows(part.effects, part.variable, part.p_interaction) for part in parts]
+        self.table = pd.concat([_rows(overall, "Overall", np.nan), *tables], ignore_index=True)
 
     def plot(self, ax: Any = None, *, labels: Mapping[Any, str] | None = None, color: Any = None) -> "Figure":
         """Draw the forest plot that journals print, with the numbers beside it.
@@ -77,12 +82,28 @@ class Subgroups(Shown):
         >>> result.plot(Figure(), labels={"employed": "Employed"}).axes[0].get_xscale()
         'log'
         """
+        from glminteract.output.plots.look import Look
         from glminteract.output.plots.subgroups import draw_subgroups
 
-        return draw_subgroups(self.table, self._description, ax, labels or {}, color)
+        return draw_subgroups(self.table, self._description, ax, Look(color, labels))
+
+    def explain(self) -> Prose:
+        """Put the effects into plain sentences, with each variable's test of interaction.
+
+        Returns
+        -------
+        str
+            It displays as prose in a notebook.
+
+        Examples
+        --------
+        >>> gi.subgroups("released ~ colour", arrests, "colour", "employed", "binomial").explain()
+        The probability of released = Yes is 1.15... times as high for colour = White as for Black ...
+        """
+        return explain_subgroups(self._overall, self._parts, self._description)
 
     def sheets(self) -> list[Sheet]:
-        return [subgroup_sheet(self.table, self._description, self._notes)]
+        return [subgroup_sheet(self.table, self._description, subgroup_cautions(self._overall, self._parts))]
 
 
 def subgroups(
@@ -94,6 +115,7 @@ def subgroups(
     *,
     fitter: Callable[[str, Any], Any] | None = None,
     scale: str | None = None,
+    per: float = 1,
     reference: Any = None,
     level: float = 0.95,
     inference: str = "auto",
@@ -120,6 +142,9 @@ def subgroups(
     scale : {"ratio", "odds_ratio", "response", "link"}, optional
         The scale of the effects, and of the tests of interaction. The default is ``"ratio"`` under a log or logit
         link, and otherwise ``"response"``: a difference. A Cox or ordinal model gives its own ratios.
+    per : float
+        The amount of exposure that a difference of rates is for, such as 1000 person-years. An offset that is not
+        a rate's exposure stays as each row has it.
     reference : optional
         The control arm, if it is not the first level.
     level, inference
@@ -142,39 +167,40 @@ def subgroups(
     """
     refuse_dask(data)
     level, copies = check_level(level), _read_copies(data)
+    if not (is_number(per) and per > 0):
+        raise GlmInteractError(f"per must be an amount of exposure above 0, such as 1000, not {per!r}.")
     if fitter is None:
         fitter = partial(_fit_glm, family, options)
     elif options or family != "gaussian":
         raise GlmInteractError("fitter= makes the whole fit, so give it the family and any options of the model.")
 
-    def model_of(formula: str) -> Model:
+    def model_of(formula: str, copies: Sequence[Any]) -> Model:
         fits = [fitter(formula, copy) for copy in copies]
         return read_model(pool(fits) if len(fits) > 1 else fits[0], inference)
 
-    overall = model_of(formula)
+    overall = model_of(formula, copies)
     arm = overall.design.variable(treatment).name
     if not overall.rows.has_levels(overall.design.variables[arm]):
         raise GlmInteractError(f"{arm} is a number with more than two values. If they are arms, write factor({arm}).")
-    names = _read_subgroups(copies[0], subgroups, arm)
-    first = _effects(overall, [], arm, scale, reference, level)
-    tables, answers = [_rows(first, "Overall", np.nan)], {_OVERALL: first}
-    notes = [*tally_notes(overall), *overall.cautions]
-    for name in names:
+    columns = _read_subgroups(copies[0], subgroups, arm)
+    effects_of = partial(_effects, arm=arm, scale=scale, per=per, reference=reference, level=level)
+    first, parts = effects_of(overall, []), []
+    for name, column in columns.items():
+        own = copies if name in overall.design.variables else [_as_factor(copy, name) for copy in copies]
         with warnings.catch_warnings(action="ignore", category=DesignWarning):  # each row's reason says the same
-            model = model_of(_with_subgroups(formula, overall, name, arm))
-        answers[name] = _effects(model, [name], arm, scale, reference, level)
-        p_value, why = _test_of_interaction(answers[name], name)
-        tables.append(_rows(answers[name], name, p_value))
-        if why:
-            notes.append(f"There is no test of interaction for {name}: {why}.")
-        lost = model.rows.n_dropped - overall.rows.n_dropped
-        if lost:
-            notes.append(f"Rows without a value of {name} are left out of its subgroups: {lost:,}.")
-    method = Method.of_parts({part: answer.method for part, answer in answers.items()})
-    if any(answer.method.covariance != method.covariance for answer in answers.values()):
-        method = replace(method, covariance=f"each model's own, which for {_OVERALL} is {method.covariance}")
-    description = replace(first.description, method=method)
-    return Subgroups(pd.concat(tables, ignore_index=True), description, notes)
+            model = model_of(with_subgroups(formula, overall, name, arm, column), own)
+        effects = effects_of(model, [name])
+        parts.append(Subgroup(name, effects, *_test_of_interaction(effects, name, arm)))
+    return Subgroups(first, parts)
+
+
+def _as_factor(data: Any, name: str) -> Any:
+    """Give a pandas column the one type that every library reads as levels, without any that no row has."""
+    if not isinstance(data, pd.DataFrame) or name not in data:
+        return data
+    if isinstance(data[name].dtype, pd.CategoricalDtype):
+        return data.assign(**{name: data[name].cat.remove_unused_categories()})
+    return data.assign(**{name: data[name].astype(object).astype("category")})
 
 
 def _fit_glm(family: Any, options: Mapping[str, Any], formula: str, data: Any) -> Any:
@@ -193,11 +219,24 @@ def _default_scale(model: Model) -> str:
     return "ratio" if model.labels.link in ("log", "logit") else "response"
 
 
-def _effects(model: Model, by: list[str], arm: str, scale: str | None, reference: Any, level: float) -> Answer:
+def _offset(model: Model, per: float) -> float | str:
+    """Give rates for a set amount of exposure. Any other offset stays as each row has it."""
+    has_offset = model.sample is not None and model.sample.offset is not None
+    if model.labels.rate and (has_offset or is_weighted_rate(model)):
+        return math.log(per)
+    if per != 1:
+        raise GlmInteractError("per= is for rates, which need a log link and an exposure.")
+    return "observed" if has_offset else 0
+
+
+def _effects(
+    model: Model, by: list[str], *, arm: str, scale: str | None, per: float, reference: Any, level: float
+) -> Answer:
     """Compare each arm with the control, over each group's own rows."""
     chosen = _default_scale(model) if scale is None else scale
     choose("scale", chosen, (*RATIO_SCALES, "response", "link"))
-    (means,) = ask(model, Query([*by, arm], scale=chosen, average="observed", setting=[arm]), level)
+    query = Query([*by, arm], scale=chosen, average="observed", offset=_offset(model, per), setting=[arm])
+    (means,) = ask(model, query, level)
     if means.outcome_axes:
         raise GlmInteractError("This table has one effect for each subgroup, not one for each outcome. Use gi.compare.")
     effects = means.contrast("reference", arm, "none", reference)
@@ -206,27 +245,7 @@ def _effects(model: Model, by: list[str], arm: str, scale: str | None, reference
     return effects
 
 
-def _with_subgroups(formula: str, overall: Model, name: str, arm: str) -> str:
-    """Add a variable and its product with the treatment, in words that patsy and formulaic read as we do."""
-    left, _, right = formula.partition("~")
-    group = _spelling(overall, name)
-    for term in overall.design.listed_terms:
-        if term.names == (name,) and term.numbers and term.label != group and not overall.design.absorbed:
-            right += f" - {term.label}"  # the factor spans it, and other libraries fail on repeated columns
-    return f"{left}~ {group} + {group}:{_spelling(overall, arm)} + {right}"
-
-
-def _spelling(model: Model, name: str) -> str:
-    """Write a variable as a factor: in the formula's own way if it has one, since another would repeat columns."""
-    variable = model.design.variables.get(name)
-    if variable is not None and model.rows.has_levels(variable):
-        for term in model.design.listed_terms:
-            if term.names == (name,) and (term.factors or not variable.is_factor):
-                return term.label
-    return f"C(Q({name!r}))"
-
-
-def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> list[str]:
+def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> dict[str, pd.Series]:
     table = Table(data)
     names = list(dict.fromkeys(str(name) for name in read_list(subgroups)))
     if not names or treatment in names:
@@ -241,16 +260,22 @@ def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> list[str]:
             f"{listing(measured)} cannot define subgroups, with more than {_MOST_CODES} different numbers. "
             "Make groups with pd.cut, or keep the number whole and use gi.johnson_neyman."
         )
-    return names
+    return columns
 
 
-def _test_of_interaction(effects: Answer, name: str) -> tuple[float, str]:
-    """Test that the effects are the same in all subgroups. Without a test, say why."""
+def _test_of_interaction(effects: Answer, name: str, arm: str) -> tuple[float, str]:
+    """Test that the effects are the same in all subgroups. Also say why there is no test, or why it is another."""
     try:
         table, _ = joint_tests([effects.contrast("reference", name)], by=[])
     except GlmInteractError:
         return np.nan, "fewer than two of its subgroups have an effect that can be estimated"
-    return table["p_value"][0], table["reason"][0]
+    model, test = effects.model, table.iloc[0]
+    if np.isnan(test["p_value"]) and effects.scale == "link" and model.likelihood_ratios:
+        product = [term for term in model.design.terms if set(term.names) == {name, arm}]
+        test = term_tests(model, product[:1], 2, None).table.iloc[0]
+        if not np.isnan(test["p_value"]):
+            return test["p_value"], "it is gi.anova's test of the product, since some effects have no standard error"
+    return test["p_value"], test["reason"]
 
 
 def _rows(effects: Answer, variable: str, p_interaction: float) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The data that belong beside a table of means."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from glminteract.effects.curves.tracing import held_rows, places_among
 from glminteract.effects.query import Query, values_of
 from glminteract.formula.rows import Rows
 from glminteract.models.model import Model
+from glminteract.models.outcomes import Mean
 from glminteract.partitions.models import over_rows
 
 _FINE_BINS = 1000  # of a number in partitions, which a plot joins into its own
@@ -22,13 +23,15 @@ _MOST_POINTS = 100_000
 
 @dataclass(frozen=True)
 class Observed:
-    """The rows of the data, on the scale of the means."""
+    """The rows of the data, on the scale on which the fitted means average them."""
 
     x: Array  # a number, or a position among the horizontal axis's levels
     y: Array
     weights: Array
     places: Sequence[Array]  # each row's position on each of the other axes
     are_means: bool = False  # of many rows, which are in partitions
+    is_weighted: bool = False  # by more than the observations that a row stands for
+    back: Callable[[Array], Array] | None = None  # to the plot's scale, as from the mean of logs to a geometric mean
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,10 @@ def observe(answer: Answer, x: int, *, as_curves: bool) -> Observed | None:
         return None
     view, witnesses = _View(query, x, as_curves, answer.scale, description.base), model.rows.witnesses
     seen = _observe(view, model, witnesses)
-    if seen is None or witnesses is model.rows:
+    if seen is None:
+        return None
+    seen = replace(seen, is_weighted=_is_weighted(model), back=_back(view, model))
+    if witnesses is model.rows:
         return seen
     edges = None
     if as_curves:
@@ -61,7 +67,8 @@ def observe(answer: Answer, x: int, *, as_curves: bool) -> Observed | None:
     sums = sums.div(repeats, axis=0).iloc[np.repeat(np.arange(len(sums)), repeats)]
     position, *places = (sums.index.get_level_values(level).to_numpy() for level in range(sums.index.nlevels))
     weights, x_sums, y_sums = sums[["weight", "x", "y"]].to_numpy().T
-    return Observed(x_sums / weights if as_curves else position, y_sums / weights, weights, places, are_means=True)
+    centres = x_sums / weights if as_curves else position
+    return replace(seen, x=centres, y=y_sums / weights, weights=weights, places=places, are_means=True)
 
 
 def _observe(view: _View, model: Model, rows: Rows) -> Observed | None:
@@ -77,6 +84,25 @@ def _observe(view: _View, model: Model, rows: Rows) -> Observed | None:
         position, values = rows.values[rows.design.variables[query.by[x]]], values_of(rows, query, query.by[x])
         kept &= (position >= values.min()) & (position <= values.max())
     return Observed(position[kept], y[kept], weights[kept], [each[kept] for each in places])
+
+
+def _is_weighted(model: Model) -> bool:
+    """Tell whether rows have sampling or precision weights. Those of a proportion are its trials."""
+    assert model.sample
+    has_precisions = model.sample.var_weights is not None and not model.labels.is_probability
+    return has_precisions or model.sample.sampling_weights is not None
+
+
+def _back(view: _View, model: Model) -> Callable[[Array], Array] | None:
+    """Return the function that undoes the response's transform, if the means are averaged before that."""
+    outcomes = model.outcomes
+    if model.labels.link != "identity":
+        return None
+    if view.base is not None:
+        return partial(np.power, view.base)
+    if view.scale == "response" and isinstance(outcomes, Mean) and not outcomes.is_identity:
+        return lambda means: outcomes.link.inverse(means)[0]
+    return None
 
 
 def _sum_bins(view: _View, edges: Array | None, model: Model, rows: Rows) -> pd.DataFrame:
@@ -99,11 +125,9 @@ def _on_scale(view: _View, model: Model) -> tuple[Array, Array] | None:
     if offset != "observed":
         gap = offset if sample.offset is None else offset - sample.offset
     if labels.link == "identity":
-        transform = model.outcomes.link  # which the formula may have applied to the response
-        if view.scale == "response" and transform:
+        transform = model.outcomes.link
+        if view.scale == "response" and transform and _back(view, model) is None:  # for arithmetic means
             return transform.inverse(y + gap)[0], weights
-        if base is not None:
-            return base ** (y + gap), weights
         return y + gap, weights
     if labels.link == "log" and (view.scale == "response" or base is not None):
         return y * np.exp(gap), weights / np.exp(gap)

@@ -111,7 +111,7 @@ def additive_measures(logs: Answer) -> Answer:
         *logs.description.notes,
         "No additive interaction gives 0 for reri and attributable_proportion, and 1 for synergy_index.",
     ]
-    if logs.scale == "link" and logs.model.labels.exponential == "odds":
+    if logs.scale == "link" and logs.model.labels.link == "logit":
         note = "Odds ratios stand in for risk ratios, which holds only if the outcome is rare."
         if not logs.model.outcomes.refusal:
             note += ' Except in a case-control study, average="counterfactual" works from the risks themselves.'

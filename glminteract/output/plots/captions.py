@@ -16,15 +16,19 @@ def panels_note(n_panels: int) -> str:
     return f"The first {MOST_PANELS} of {n_panels:,} panels."
 
 
-def emptiness_note(description: Description, table: pd.DataFrame) -> str:
-    """Say why a plot has no estimate at all, and what may give it some."""
+def estimate_notes(description: Description, table: pd.DataFrame, marks: str) -> list[str]:
+    """Say what a plot's intervals are; or why it has none, or no estimate either, and what may give it some."""
+    if table[["conf_low", "conf_high"]].notna().any(axis=None):
+        return [interval_note(description, marks), *description.remedies]
     if not (table["status"] == "not_estimable").all():
-        return ""
-    note = f"Not estimable: {table['reason'].iloc[0]}."
-    averaging = description.averaging
-    if averaging and averaging.kind != "observed" and (averaging.over_levels or averaging.over_rows):
-        note += ' Try average="observed", which averages over each group\'s own rows.'
-    return note
+        reasons = table["reason"][(table["reason"] != "") & (table["status"] != "not_estimable")]
+        why = [f"No intervals: {reason}." for reason in reasons.head(1)]
+        return [*why, *footnotes.averaging_notes(description), *description.remedies]
+    notes, averaging = [f"Not estimable: {table['reason'].iloc[0]}.", *description.remedies], description.averaging
+    is_averaged = averaging and averaging.kind != "observed" and (averaging.over_levels or averaging.over_rows)
+    if is_averaged and not description.remedies:
+        notes.append('Try average="observed", which averages over each group\'s own rows.')
+    return notes
 
 
 def interval_note(description: Description, marks: str) -> str:

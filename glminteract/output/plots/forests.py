@@ -13,7 +13,7 @@ from glminteract.arrays import Array
 from glminteract.effects.description import Axis, Description
 from glminteract.output.plots import intervals, labels, scales
 from glminteract.output.plots.canvas import RED, Canvas, choose_panels, grid_for
-from glminteract.output.plots.captions import ARROWS, emptiness_note, interval_note, nulls, panels_note
+from glminteract.output.plots.captions import ARROWS, estimate_notes, nulls, panels_note
 from glminteract.output.plots.labels import Ticks
 from glminteract.output.text import phrases
 
@@ -104,9 +104,7 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
         for axes in canvas.by_scale(cells).values():
             scales.share(axes, "x")
 
-    notes = [emptiness_note(description, table)]
-    if table["conf_low"].notna().any():
-        notes.append(interval_note(description, "Bars"))
+    notes = estimate_notes(description, table, "Bars")
     if has_arrows:
         notes.append(ARROWS)
     if rows.shape[2] > _MOST_ROWS:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from glminteract.effects.description import Axis, Description
+from glminteract.effects.description import Averaging, Axis, Description
 from glminteract.errors import GlmInteractError, spell, unknown
 from glminteract.output.text import phrases
 
@@ -24,7 +24,10 @@ class Look:
     def name(self, name: str) -> str:
         return str((self.labels or {}).get(name, name))
 
-    def _level(self, name: str, level: Any) -> Any:
+    def _names(self, names: Sequence[str]) -> list[str]:
+        return [self.name(name) for name in names]
+
+    def level(self, name: str, level: Any) -> Any:
         labels = self.labels or {}
         return labels.get((name, level), labels.get(level, level))
 
@@ -32,13 +35,13 @@ class Look:
         if not axis.method:
             if axis.is_numeric and axis.meanings:
                 return replace(axis, name=self.name(axis.name))
-            return replace(axis, name=self.name(axis.name), levels=[self._level(axis.name, v) for v in axis.levels])
+            return replace(axis, name=self.name(axis.name), levels=[self.level(axis.name, v) for v in axis.levels])
         renamed = replace(axis, name=self.name(axis.name), sources=[self._relabel(each) for each in axis.sources])
         if not axis.pairs:
             return replace(
                 renamed,
-                levels=[self._level(axis.name, level) for level in axis.levels],
-                ratios=[self._level(axis.name, level) for level in axis.ratios],
+                levels=[self.level(axis.name, level) for level in axis.levels],
+                ratios=[self.level(axis.name, level) for level in axis.ratios],
             )
         pairs = [(self._side(axis, later), self._side(axis, earlier)) for later, earlier in axis.pairs]
         if pairs == list(axis.pairs):
@@ -49,8 +52,19 @@ class Look:
 
     def _side(self, axis: Axis, side: Any) -> Any:
         if len(axis.sources) == 1:
-            return self._level(axis.sources[0].name, side)
-        return tuple(self._level(source.name, level) for source, level in zip(axis.sources, side, strict=True))
+            return self.level(axis.sources[0].name, side)
+        return tuple(self.level(source.name, level) for source, level in zip(axis.sources, side, strict=True))
+
+    def _relabel_average(self, averaging: Averaging) -> Averaging:
+        return replace(
+            averaging,
+            over_levels=self._names(averaging.over_levels),
+            over_rows=self._names(averaging.over_rows),
+            at_means={self.name(name): mean for name, mean in averaging.at_means.items()},
+            at={self.name(name): [self.level(name, each) for each in own] for name, own in averaging.at.items()},
+            setting=self._names(averaging.setting),
+            picking=self._names(averaging.picking),
+        )
 
     def relabel(self, description: Description) -> Description:
         """Put the user's names in place of those of the data."""
@@ -68,10 +82,14 @@ class Look:
             description,
             model=model,
             axes=[self._relabel(axis) for axis in description.axes],
-            groups=[self.name(name) for name in description.groups],
-            wrt=[self.name(name) for name in description.wrt],
-            in_days=[self.name(name) for name in description.in_days],
-            baseline={self.name(name): self._level(name, level) for name, level in description.baseline.items()},
+            groups=self._names(description.groups),
+            wrt=self._names(description.wrt),
+            averaging=description.averaging and self._relabel_average(description.averaging),
+            in_days=self._names(description.in_days),
+            bent=self._names(description.bent),
+            cancelled=description.cancelled and self._names(description.cancelled),
+            adjusted_for=self._names(description.adjusted_for),
+            baseline={self.name(name): self.level(name, level) for name, level in description.baseline.items()},
             origin=description.origin and self.relabel(description.origin),
         )
 

@@ -12,6 +12,12 @@ from glminteract.output.tables.sheets import Sheet, with_reasons_as_notes
 from glminteract.output.text import footnotes, phrases
 
 
+def _cases(description: Description) -> str:
+    """Name what is counted. The level that a model predicts may well be "control"."""
+    event = description.model.event
+    return "cases" if event in (None, "True") else f'"{event}"'
+
+
 def modification_sheets(table: pd.DataFrame, description: Description, cautions: Sequence[str]) -> list[Sheet]:
     strata, exposures = description.axes[0].sources
     ratio, shape = phrases.effect_name(description), (len(strata.levels), len(exposures.levels))
@@ -21,7 +27,7 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
 
     texts = np.array(["1 (reference)", *joint["text"][1:]]).reshape(shape)
     events = joint["cases"] if joint["cases"].notna().all() else None
-    unit, counts = fractions(events, joint["total"], joint.get("at_risk"), ("cases", "total"))
+    unit, counts = fractions(events, joint["total"], joint.get("at_risk"), (_cases(description), "total"))
     down = across["text"].to_numpy().reshape(shape[1], -1)
     last_rows = [f"{spell(level)} against {spell(strata.levels[0])}" for level in strata.levels[1:]]
     blank = [""] * len(last_rows)
@@ -49,6 +55,7 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
     frame = frame[[*keys, "estimate", "conf_low", "conf_high", "p_value"]]
     notes = [
         *with_reasons_as_notes(table.iloc[1:])[1],
+        *footnotes.meaning_notes(description),
         f"The reference cell is {spell_cell({axis.name: axis.levels[0] for axis in (exposures, strata)})}.",
         *footnotes.averaging_notes(description),
         footnotes.inference_note(description.as_logarithms),  # not all of the measures are ratios

@@ -12,6 +12,7 @@ from glminteract.output.tables import paper
 from glminteract.output.tables.numbers import paper_p
 from glminteract.output.tables.sheets import Sheet, with_reasons_as_notes
 from glminteract.output.text import footnotes, phrases
+from glminteract.output.text.subgroups import UNADJUSTED
 
 
 def _amount(value: float) -> str:
@@ -38,52 +39,63 @@ def intervals(table: pd.DataFrame) -> list[str]:
     return [text or status for text, status in zip(column.cells, statuses, strict=True)]
 
 
-def interval_heading(description: Description) -> str:
-    return f"{phrases.effect_name(description)} ({footnotes.percent(description)} CI)"
+def _arm_names(description: Description) -> dict[str, str]:
+    arms = description.axes[-1]
+    treated, control = arms.pairs[0]
+    prefix = "" if isinstance(control, str) else f"{arms.name} = "  # a bare 0 or True names nothing
+    names = {"treated": prefix + spell(treated), "control": prefix + spell(control)}
+    if len(arms.pairs) > 1:
+        names["treated"] = "Treated"
+    return names
 
 
-def number_columns(table: pd.DataFrame, description: Description) -> dict[str, list[str]]:
-    """Return the counts of both arms, the effects and the tests as text, by their headings."""
-    pairs = description.axes[-1].pairs
-    arms = {"treated": spell(pairs[0][0]) if len(pairs) == 1 else "Treated", "control": spell(pairs[0][1])}
-    if not isinstance(pairs[0][1], str):  # a bare 0 or True names nothing
-        arms["control"] = f"{description.axes[-1].name} = {arms['control']}"
-        if len(pairs) == 1:
-            arms["treated"] = f"{description.axes[-1].name} = {arms['treated']}"
-    columns = {}
-    for role, arm in arms.items():
+def number_columns(table: pd.DataFrame, description: Description) -> list[tuple[str, str, list[str]]]:
+    """Return the counts of both arms, the effects and the tests as text, each after its heading's two parts."""
+    columns = []
+    for role, arm in _arm_names(description).items():
         events, totals, at_risk = (table.get(f"{kind}_{role}") for kind in ("events", "n", "at_risk"))
-        heading, counts = fractions(events, totals, at_risk, ("events", "n"))
-        columns[f"{arm} ({heading})"] = counts
-    columns[interval_heading(description)] = intervals(table)
+        unit, counts = fractions(events, totals, at_risk, ("events", "n"))
+        columns.append((arm, f"({unit})", counts))
+    columns.append((phrases.effect_name(description), f"({footnotes.percent(description)} CI)", intervals(table)))
     p_values = table["p_interaction"].where(table["variable"] != table["variable"].shift())
-    columns["p for interaction"] = ["" if np.isnan(p) else paper_p(p) for p in p_values]
-    return columns
+    return [*columns, ("p for", "interaction", ["" if np.isnan(p) else paper_p(p) for p in p_values])]
 
 
 def subgroup_sheet(table: pd.DataFrame, description: Description, cautions: Sequence[str]) -> Sheet:
     arms = description.axes[-1]
     is_first = table["variable"] != table["variable"].shift()
-    keys = {"Variable": table["variable"].where(is_first, ""), "Level": table["level"].map(spell)}
+    columns = {"Variable": table["variable"].where(is_first, ""), "Level": table["level"].map(spell)}
     if len(arms.pairs) > 1:
-        keys["Comparison"] = table["comparison"]
-    outcome = description.outcome
-    if description.base is None and description.is_rate:
-        outcome += " per unit of exposure"
-    effect = f"{phrases.effect_name(description).lower()} of {outcome}, {direction(description)}"
-    effect += f", with {arms.name} set over each subgroup's own rows"
-    if description.averaging and description.averaging.over_rows:
-        effect += f", adjusted for {listing(description.averaging.over_rows)}"
+        columns["Comparison"] = table["comparison"]
+    numbers = {f"{name} {unit}": cells for name, unit, cells in number_columns(table, description)}
     notes = [
         *with_reasons_as_notes(table)[1],
-        f"Effect: {effect}.",
+        _effect_note(description),
         "The p for interaction tests that the effect, on this scale, is the same in all of a variable's subgroups. "
-        "Neither it nor the intervals are adjusted for the number of subgroups.",
+        + UNADJUSTED,
         footnotes.inference_note(description),
         *cautions,
     ]
-    frame = pd.DataFrame(keys | number_columns(table, description))
-    return Sheet(f"Effect of {arms.name} on {description.outcome}, by subgroup", frame, notes)
+    return Sheet(f"Effect of {arms.name} on {description.outcome}, by subgroup", pd.DataFrame(columns | numbers), notes)
+
+
+def _effect_note(description: Description) -> str:
+    averaging = description.averaging
+    assert averaging
+    effect = f"{phrases.effect_name(description).lower()} of {description.outcome}, {direction(description)}"
+    effect += f", with {description.axes[-1].name} set over each subgroup's own rows"
+    if averaging.over_rows:
+        effect += f", adjusted for {listing(averaging.over_rows)}"
+    if averaging.weights and description.cancelled is None:
+        effect += f"; {averaging.weights}"
+    return " ".join([f"Effect: {effect}.", *offset_notes(description), *footnotes.meaning_notes(description)])
+
+
+def offset_notes(description: Description) -> list[str]:
+    """Say what the offset is, unless the effects are ratios of rates, which are the same for any exposure."""
+    if description.is_rate and description.base is not None:
+        return []
+    return footnotes.offset_notes(description)
 
 
 def direction(description: Description) -> str:

@@ -4,11 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
+from glminteract.diagnostics.estimability import NOT_ESTIMABLE
 from glminteract.effects.answer import Answer, gather
 from glminteract.effects.cautions.extrapolation import extrapolation_notes
-from glminteract.effects.cautions.whole_plots import fixed_unit_notes
+from glminteract.effects.cautions.probabilities import impossible_risk_notes
+from glminteract.effects.cautions.units import absorption_remedies, fixed_unit_notes
 from glminteract.effects.description import Description
 
 
@@ -38,6 +41,9 @@ def completed(description: Description, answers: Sequence[Answer]) -> Descriptio
         description = replace(description, origin=replace(description.origin, scales=description.scales))
     if working and description.is_plain_means and working.link.name != "identity":
         description = replace(description, working_scale=working.link.name)
+    if last.query is not None and (last.evaluated.status == NOT_ESTIMABLE).any():
+        remedies = absorption_remedies(last.model, last.query, last.description.compared)
+        description = replace(description, remedies=remedies)
     return replace(
         description,
         in_days=[name for name in description.wrt if variables[name].clock is not None],
@@ -55,18 +61,18 @@ def _partial_slopes(answer: Answer) -> list[str]:
     """Say where slopes at a few points test only part of a curve."""
     notes = []
     for name in dict.fromkeys(answer.description.wrt):
-        shapes = set()
-        for term in answer.surviving_terms:
-            shapes.add(frozenset(operand for operand in term.numbers if name in operand.names))
-        df = sum(math.prod(len(operand.suffixes) for operand in shape) for shape in shapes if shape)
+        shapes = {frozenset(each for each in term.numbers if name in each.names) for term in answer.surviving_terms}
+        shapes.discard(frozenset())
+        df = sum(math.prod(len(operand.suffixes) for operand in shape) for shape in shapes)
         n_points = next((len(axis.levels) for axis in answer.description.axes if axis.name == name), 1)
         if n_points >= df:
             continue
         tested = "One slope leaves" if n_points == 1 else f"Slopes at {n_points} points leave"
-        notes.append(
-            f"{tested} out {df - n_points} of the {df} df of the curve in {name}. "
-            "gi.anova tests the whole term, and gi.plot draws the curves."
-        )
+        whole = "gi.anova tests the whole term"
+        if len(shapes) > 1:
+            whole = f"A joint_test() with {name} in by, at {df} values, tests it all"
+        part = f"{df - n_points} of the {df} df of the curve in {name}"
+        notes.append(f"{tested} out {part}. {whole}, and gi.plot draws the curves.")
     return notes
 
 
@@ -76,7 +82,8 @@ def cautions(answers: Sequence[Answer]) -> list[str]:
     if first.query is None:
         return model.cautions
     notes = [*_partial_slopes(first), *extrapolation_notes(model.rows, first.query, answers[-1].cancelled or ())]
-    if not first.query.wrt and any(answer.table["std_error"].notna().any() for answer in answers):
+    notes += impossible_risk_notes(answers[-1])
+    if not first.query.wrt and any(np.isfinite(answer.evaluated.error).any() for answer in answers):
         compared = [name for name in first.query.by if name in first.description.compared]
         notes += fixed_unit_notes(model, compared if first.description.contrasted else first.query.by, first.query.by)
     return [*notes, *model.cautions]

@@ -58,6 +58,7 @@ def _contents(description: Description) -> str:
 def footnotes(description: Description, *, has_inference: bool = True) -> list[str]:
     """List a table's notes. One that has no interval or test names only its covariance."""
     return [
+        *description.remedies,
         scale_note(description),
         *direction_notes(description),
         *tangent_notes(description),
@@ -71,10 +72,14 @@ def footnotes(description: Description, *, has_inference: bool = True) -> list[s
 
 
 def scale_note(description: Description) -> str:
-    note = f"Scale: {_scale(description)}."
+    return " ".join([f"Scale: {_scale(description)}.", *meaning_notes(description)])
+
+
+def meaning_notes(description: Description) -> list[str]:
+    """Say how to read the link scale, if the model has a word on that."""
     if description.model.meaning and "link" in description.scales:
-        return f"{note} {description.model.meaning}"
-    return note
+        return [description.model.meaning]
+    return []
 
 
 def _scale(description: Description) -> str:
@@ -161,10 +166,7 @@ def averaging_notes(description: Description) -> list[str]:
             f"Not adjusted: each group has its own mix of {listing(averaging.over_rows)}. "
             'gi.compare and average="counterfactual" hold those equal.'
         )
-    if averaging.offset == "observed":
-        sentences.append("Offset: as observed.")
-    elif averaging.offset is not None and description.cancelled is None:
-        sentences.append(_offset_note(float(averaging.offset), is_log=description.is_rate))
+    sentences += offset_notes(description)
     return [" ".join(sentences)] if sentences else []
 
 
@@ -196,12 +198,17 @@ def _average_clauses(description: Description, averaging: Averaging) -> list[str
     return clauses
 
 
-def _offset_note(offset: float, *, is_log: bool) -> str:
+def offset_notes(description: Description) -> list[str]:
+    offset = description.averaging.offset if description.averaging else None
+    if offset == "observed":
+        return ["Offset: as observed."]
+    if offset is None or description.cancelled is not None:
+        return []
     if offset == 0:
-        return "Offset: 0, so results are per unit of exposure."
-    if is_log:
-        return f"Offset: {phrases.level(offset)}, so results are per {np.exp(offset):,.7g} units of exposure."
-    return f"Offset: {phrases.level(offset)}."
+        return ["Offset: 0, so results are per unit of exposure."]
+    if description.is_rate:
+        return [f"Offset: {phrases.level(offset)}, so results are per {np.exp(offset):,.7g} units of exposure."]
+    return [f"Offset: {phrases.level(offset)}."]
 
 
 def tangent_notes(description: Description) -> list[str]:

@@ -28,10 +28,27 @@ def _named_methods(tests: TermTests) -> str:
     named = {term: method for term, method in tests.methods.items() if method}
     methods = listing(dict.fromkeys(named.values()))
     if tests.test == "lr" and 0 < len(named) < len(tests.methods):
-        return f"{methods} for {listing(named)} (few events), and likelihood-ratio chi-square for the others"
+        return f"{methods} for {listing(named)} (little information), and likelihood-ratio chi-square for the others"
     if tests.test == "wald" and 0 < len(named) < len(tests.methods):
         return f"{methods} for {listing(named)}, and Wald's test for the others"
     return methods
+
+
+def _curve_notes(model: Model, tests: TermTests) -> list[str]:
+    """Say what is tested where a curve is written in several terms, as in ``x + I(x^2)``."""
+    tested = {name for term in model.design.terms if term.label in tests.methods for name in term.names}
+    curved = [name for name in curved_numbers(model.design) if name in tested]
+    if not curved:
+        return []
+    if tests.type == 3:
+        return [
+            f"Of the terms in {listing(curved)}, the first tests the slope at the mean; the others, their coefficients."
+        ]
+    return [
+        f"The curve in {name} has several terms, each tested beside the others. Beside a square, {name} itself tests "
+        f"the slope at {name} = 0, which changes with its origin. One term, such as poly({name}, 2), is tested whole."
+        for name in curved
+    ]
 
 
 def describe_term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]:
@@ -52,10 +69,7 @@ def describe_term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]
         notes.append(footnotes.covariance_note(method))
     elif tests.dispersion != 1:
         notes.append(f"Dispersion: {tests.dispersion:.4g}.")
-    if tests.type == 3 and (curved := curved_numbers(model.design)):
-        notes.append(
-            f"Of the terms in {listing(curved)}, the first tests the slope at the mean; the others, their coefficients."
-        )
+    notes += _curve_notes(model, tests)
     if model.is_many:
         notes.append("Adjustment: Benjamini-Hochberg across responses, within each term.")
     return f"Type {tests.type} tests of terms for {labels.outcome}", notes

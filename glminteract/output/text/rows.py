@@ -247,6 +247,12 @@ class Row:
         return capital(f"{self.where}the {noun} {self._change(noun)} {between}{evidence}.")
 
 
+def in_turn(rows: Sequence[Row], *, with_tests: bool = True) -> list[str]:
+    """Write some rows, each after the one before."""
+    earlier = [None, *rows[:-1]]
+    return [row.sentence(with_test=with_tests, after=last) for last, row in zip(earlier, rows, strict=True)]
+
+
 def with_(conditions: Mapping[str, str]) -> str:
     return f"with {phrases.cell(conditions)}, " if conditions else ""
 

@@ -123,9 +123,7 @@ def _doubted(description: Description) -> str:
 
 def context(description: Description) -> list[str]:
     """Say what the sentences do not: what was held or averaged, and by what method."""
-    sentences = []
-    if description.model.meaning and "link" in description.scales:
-        sentences.append(description.model.meaning)
+    sentences = [*description.remedies, *footnotes.meaning_notes(description)]
     if any(not axis.pairs for axis in description.contrasted):
         sentences += footnotes.direction_notes(description)
     sentences += [*footnotes.tangent_notes(description), *footnotes.averaging_notes(description)]

@@ -10,7 +10,7 @@ from glminteract.effects.description import Axis
 from glminteract.output.tables.numbers import paper_decimals
 from glminteract.output.text import phrases
 from glminteract.output.text.phrases import axis_name, capital
-from glminteract.output.text.rows import Row
+from glminteract.output.text.rows import Row, in_turn
 
 _MOST_EFFECTS = 7  # told before one set of contrasts
 
@@ -94,7 +94,7 @@ def tell(answer: Answer, rows: Sequence[Row], response: int = 0) -> list[list[st
         if not own:
             paragraphs.append([row.sentence() for row in group])
             continue
-        sentences = [row.sentence(with_test=False, after=last) for last, row in itertools.pairwise([None, *own]) if row]
+        sentences = in_turn(own, with_tests=False)
         sentences += [_contrast(row, _kind(own[0]), is_first=row is group[0]) for row in group]
         paragraphs.append(sentences)
     return paragraphs

@@ -13,7 +13,7 @@ from glminteract.effects.description import Description
 from glminteract.output.tables.sheets import by_strength
 from glminteract.output.text import facts, footnotes, stories
 from glminteract.output.text.phrases import STATUSES, count
-from glminteract.output.text.rows import Row
+from glminteract.output.text.rows import Row, in_turn
 
 MOST_SENTENCES = 6  # rows of a scale; a longer table is summarised
 _STRONGEST = 3
@@ -68,13 +68,16 @@ class Telling:
     def _told(self, indices: Sequence[int]) -> Paragraphs:
         rows = self._rows(indices)
         if not stories.has_story(self.answer):
-            return [[row.sentence(after=last) for last, row in zip([None, *rows], rows, strict=False)]]
+            return [in_turn(rows)]
         if self.n_responses == 1:
             return stories.tell(self.answer, rows, self.response or 0)
         paragraphs = []
         for index, row in zip(indices, rows, strict=True):
             paragraphs += stories.tell(self.answer, [row], index % self.n_responses)
         return paragraphs
+
+    def each_row(self, *, with_tests: bool = True) -> list[str]:
+        return in_turn(self._rows(list(range(len(self.table)))), with_tests=with_tests)
 
     def paragraphs(self) -> Paragraphs:
         if len(self.table) <= MOST_SENTENCES:

@@ -137,4 +137,4 @@ def test_a_comparison_over_each_group_s_rows_says_what_is_set():
 def test_subgroups_name_numbered_arms_and_the_unit_of_a_rate(data):
     data = data.assign(trt=1 * (data.B == "v"))
     text = gi.subgroups("k ~ trt", data, "trt", ["A"], "poisson", exposure="t", scale="response").to_markdown()
-    assert "trt = 1 (" in text and "trt = 0 (" in text and "k per unit of exposure" in text
+    assert "trt = 1 (" in text and "trt = 0 (" in text and "results are per unit of exposure" in text

@@ -57,18 +57,20 @@ def draw_data(ax: Axes, chart: Chart, series: int, data: Observed, positions: Ar
         style = {"s": size, "color": colour, "linewidths": 0, "alpha": alpha}
         if not is_curve:
             x = x + np.random.default_rng(series).uniform(-_JITTER, _JITTER, len(x))
+    if data.back:
+        y = data.back(y)
     ax.scatter(x, y, marker=MARKERS[series], gid="data", zorder=2, **style)
 
 
 def data_note(chart: Chart) -> str:
     if not chart.observed:
         return ""
-    if not _is_summarised(chart):
-        notes = ["Small points: the data."]
-    elif chart.kind == "curves":
-        notes = [f"Open points: raw means of the data in bins of {chart.axis.name}."]
-    else:
-        notes = ["Open points: raw means of the data in each cell."]
+    notes = ["Small points: the data."]
+    if _is_summarised(chart):
+        kind = "weighted" if chart.observed.is_weighted else "raw"
+        groups = f"bins of {chart.axis.name}" if chart.kind == "curves" else "each cell"
+        back = ", transformed back" if chart.observed.back else ""
+        notes = [f"Open points: {kind} means of the data in {groups}{back}."]
     for axis in chart.others:
         if axis.is_numeric:
             notes.append(f"Rows go with the nearest value of {axis.name}.")

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from glminteract.arrays import Array
 from glminteract.output.plots import intervals, labels, scales
 from glminteract.output.plots.canvas import DASHES, GREY, MARKERS, Canvas, choose_panels, grid_for
-from glminteract.output.plots.captions import ARROWS, GAPS, emptiness_note, interval_note, nulls, panels_note
+from glminteract.output.plots.captions import ARROWS, GAPS, estimate_notes, nulls, panels_note
 from glminteract.output.plots.labels import Ticks
 from glminteract.output.plots.profiles import data_points
 from glminteract.output.plots.profiles.chart import Chart
@@ -47,9 +47,7 @@ def draw_profiles(chart: Chart, ax: Any) -> Figure:
     _label(canvas, chart, cells)
     _legend(canvas, chart)
 
-    notes = [emptiness_note(description, chart.table)]
-    if np.isfinite(numbers[1:]).any():
-        notes.append(interval_note(description, "Bands" if chart.kind == "curves" else "Bars"))
+    notes = estimate_notes(description, chart.table, "Bands" if chart.kind == "curves" else "Bars")
     if has_arrows:
         notes.append(ARROWS)
     if chart.reference is not None:
@@ -137,6 +135,14 @@ def _legend(canvas: Canvas, chart: Chart) -> None:
     canvas.legend(handles, chart.names(chart.series), phrases.axis_name(chart.series))
 
 
+def _remark(ax: Axes, chart: Chart, series: int, note: str) -> None:
+    """Say something of a whole series, in the panel's corner."""
+    if chart.series:
+        note = f"{chart.names(chart.series)[series]}: {note}"
+    style: dict[str, Any] = {"color": chart.colours[series], "va": "top", "fontsize": "small"}
+    ax.text(0.02, 0.98 - 0.06 * series, labels.literal(note), transform=ax.transAxes, **style)
+
+
 def _points(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, status: Array) -> bool:
     """Draw one series as points with bars. Tell whether any needed an arrow."""
     colour, step = chart.colours[series], 1.0
@@ -146,6 +152,9 @@ def _points(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, statu
     if chart.kind == "levels" and chart.n_series > 1:  # a line is there to show that profiles are not parallel
         heights = intervals.off_scale(numbers[0], is_log=chart.description.is_ratio)
         ax.plot(x, heights, color=colour, linewidth=1, alpha=0.7)
+    if (status == "not_estimable").all():
+        _remark(ax, chart, series, GAPS["not_estimable"])
+        return False
     style: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "center", "fontsize": "x-small", "color": colour}
     for place in np.flatnonzero(np.isin(status, list(GAPS)))[:_MOST_REMARKS]:
         ax.text(x[place] - 0.02 * step, 0.5, GAPS[status[place]], transform=ax.get_xaxis_transform(), **style)
@@ -159,11 +168,7 @@ def _curve(ax: Axes, chart: Chart, series: int, panel: int, x: Array, numbers: A
     x, numbers, status = x[inside], numbers[:, inside], status[inside]
     gaps = [GAPS[each] for each in status if each in GAPS]
     if gaps or not len(x):
-        note = gaps[0] if gaps else "no rows"
-        if chart.series:
-            note = f"{chart.names(chart.series)[series]}: {note}"
-        style: dict[str, Any] = {"color": colour, "va": "top", "fontsize": "small", "transform": ax.transAxes}
-        ax.text(0.02, 0.98 - 0.06 * series, labels.literal(note), **style)
+        _remark(ax, chart, series, gaps[0] if gaps else "no rows")
     if np.isfinite(numbers[0]).sum() == 1:  # as where x is constant within the level
         return intervals.draw_points(ax, "y", x, numbers, colour, is_log=chart.description.is_ratio)
     numbers = np.where(status == "fixed", numbers[0], numbers)  # a band closes where the curve is known

@@ -1,0 +1,103 @@
+"""Comparisons between units that each have an effect of their own, as whole plots or subjects may.
+
+Such a comparison is judged against the variation within units. That is right for these very units, and far too
+confident for a population that they were drawn from.
+"""
+
+from collections.abc import Collection, Sequence
+
+from glminteract.diagnostics.factors import shape_of, value_by_level
+from glminteract.diagnostics.subjects import is_named, names_individuals
+from glminteract.effects.query import Query
+from glminteract.errors import listing
+from glminteract.formula.terms import Term
+from glminteract.formula.variables import Variable
+from glminteract.models.model import Model
+
+_FEWEST_REPLICATES = 5  # levels of B in A / B. With fewer, that is mostly a way to write the simple effects of B.
+_BLOCKS = "block|blk|rep|replicate|replication|plot|wholeplot"
+
+
+def fixed_unit_notes(model: Model, names: Sequence[str], shown: Collection[str] = ()) -> list[str]:
+    """Caution against an effect of some variables that lies wholly between units, unless the table shows those."""
+    variables = model.design.variables
+    if model.diagnosis is None or model.is_many or not names or not set(names) <= variables.keys():
+        return []
+    for unit in variables.values():
+        if not unit.is_factor or unit.name in (*names, *shown):
+            continue
+        if all(_is_nested(model, unit, variables[name]) for name in names):
+            return [
+                f"{unit.name} is nested in {listing(names)} and has effects of its own, so errors between the groups "
+                f"hold for these levels of {unit.name} only. If they are a sample, take {unit.name} out of the "
+                "formula, and use cluster= or a mixed model."
+            ]
+        if _makes_whole_plots(model, unit, names):
+            return [
+                f"Each combination of {listing([unit.name, *names])} has an effect of its own, and errors come from "
+                f"the variation within those. So they hold for these levels of {unit.name} only. If those are a "
+                "sample, or the combinations are whole plots, give them random effects in a mixed model."
+            ]
+    return []
+
+
+def _terms_of(model: Model, factor: Variable) -> list[Term]:
+    return [term for term in model.design.terms if any(each.variable is factor for each in term.factors)]
+
+
+def _is_nested(model: Model, unit: Variable, outer: Variable) -> bool:
+    """Tell whether the formula or the data nest a factor's effects within a variable."""
+    design, terms = model.design, _terms_of(model, unit)
+    if not terms or not model.rows.has_levels(outer):
+        return False
+    is_declared = all(set(term.names) == {outer.name, unit.name} and term not in design.absorbed for term in terms)
+    if is_declared and shape_of([unit])[0] >= _FEWEST_REPLICATES and not model.uncertainty.is_robust:
+        return any(term.names == (outer.name,) for term in design.terms)
+    return _absorbs(model, unit, outer)
+
+
+def _absorbs(model: Model, unit: Variable, outer: Variable) -> bool:
+    """Tell whether a finer factor has effects, and a variable never changes within its levels."""
+    if not (model.diagnosis and model.diagnosis.is_deficient and _terms_of(model, unit)):
+        return False
+    (n_units,), rows = shape_of([unit]), model.rows.witnesses
+    if unit is outer or n_units <= len(outer.levels or (0, 1)):
+        return False
+    return value_by_level(rows.values[outer], rows.values[unit], n_units) is not None
+
+
+def _makes_whole_plots(model: Model, block: Variable, names: Sequence[str]) -> bool:
+    """Tell whether the formula crosses some variables with blocks or subjects, which only a name tells from others."""
+    if model.uncertainty.is_robust or not (is_named(block.name, _BLOCKS) or names_individuals(block.name)):
+        return False
+    return any(set(term.names) == {block.name, *names} for term in _terms_of(model, block))
+
+
+def absorption_remedies(model: Model, query: Query, compared: Collection[str]) -> list[str]:
+    """Say what to ask in place of rows that are not estimable because units' effects absorb a variable."""
+    variables, asked = model.design.variables, [*query.wrt, *query.by]
+    units = [variable for variable in variables.values() if variable.is_factor and variable.name not in asked]
+    for outer in sorted(variables.values(), key=lambda variable: variable.name not in asked):
+        unit = next((each for each in units if _absorbs(model, each, outer)), None)
+        if unit is None:
+            continue
+        remedy = ""
+        if outer.name in asked:
+            remedy = _interaction_instead(model, query, compared, outer.name)
+            if remedy and not (compared or query.wrt or model.design.absorbed):
+                remedy += f' average="observed" gives each group\'s mean over its own levels of {unit.name}.'
+        elif query.scale != "link" and query.average == "balanced":  # which joins each unit to every value
+            remedy = f'With average="observed", each {unit.name} keeps its own {outer.name}.'
+        return [f"The effects of {unit.name} absorb that of {outer.name}. {remedy}"] if remedy else []
+    return []
+
+
+def _interaction_instead(model: Model, query: Query, compared: Collection[str], name: str) -> str:
+    """Spell the call for an absorbed variable's interaction, unless it has none, or that is what was asked."""
+    products = [term.names for term in model.design.listed_terms if name in term.names and len(term.names) > 1]
+    if not products or (query.scale == "link" and set(products[0]) <= {*compared, *query.wrt}):
+        return ""
+    arguments = [f'"{each}"' for each in products[0]]
+    if not model.outcomes.is_identity:
+        arguments.append('scale="link"')
+    return f"For how it changes other effects, use gi.interaction(fit, {', '.join(arguments)})."

@@ -1,0 +1,103 @@
+"""The tables for papers keep what their models have to say, and take other libraries' fits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from matplotlib.figure import Figure
+from statsmodels.discrete.conditional_models import ConditionalLogit
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+import glminteract as gi
+from tests.data import assert_same, glm, make_data, quiet
+
+DATA = make_data(n=600)
+RESULTS = ["estimate", "std_error"]
+
+
+def words(shown):
+    return " ".join(str(shown).split())
+
+
+def ordinal(formula, data):
+    with quiet():
+        return OrderedModel.from_formula(formula, data, distr="logit").fit(method="bfgs", disp=False)
+
+
+def test_a_risk_in_subgroups_is_for_the_rows_own_follow_up():
+    options = {"link": "cloglog", "offset": np.log(DATA.t)}
+    result = gi.subgroups("z ~ B + x", DATA, "B", "A", "binomial", **options)
+    fit = glm("z ~ B * A + x", DATA, "binomial", **options)
+    expected = gi.compare(fit, "B", by="A", scale="response", average="observed", offset="observed")
+    assert_same(result.table.iloc[1:], expected, RESULTS, rtol=1e-6)
+    assert "Offset: as observed." in words(result)
+
+
+def test_rate_differences_may_be_per_thousand():
+    options = {"family": "poisson", "exposure": "t", "scale": "response"}
+    one, thousand = (gi.subgroups("k ~ B + x", DATA, "B", "A", per=per, **options) for per in (1, 1000))
+    np.testing.assert_allclose(thousand.table[RESULTS], 1000 * one.table[RESULTS])
+    np.testing.assert_allclose(thousand.table["p_interaction"], one.table["p_interaction"], rtol=1e-5)
+    assert "per 1,000 units of exposure" in words(thousand)
+    assert "per 1,000 units of exposure" in words(thousand.plot(Figure()).get_supxlabel())
+    with pytest.raises(gi.GlmInteractError, match="per= is for rates"):
+        gi.subgroups("z ~ B", DATA, "B", "A", "binomial", per=1000)
+    with pytest.raises(gi.GlmInteractError, match="per must be"):
+        gi.subgroups("k ~ B", DATA, "B", "A", per=0, **options)
+
+
+def test_subgroups_name_each_covariance_and_what_they_count():
+    data = DATA.assign(count=np.random.default_rng(0).poisson(np.where(DATA.A == "a", 2, 9)))
+    text = words(gi.subgroups("count ~ B", data, "B", ["A", "f"], "poisson"))
+    assert "Covariance: quasi-likelihood" in text and "; for A, model-based" in text
+    assert "Counts are of rows, and not of the clusters" in words(gi.subgroups("y ~ B", DATA, "B", "A", cluster="g"))
+
+
+def test_subgroups_in_sentences():
+    result = gi.subgroups("y ~ B", DATA.assign(y=DATA.y + (DATA.A + DATA.B == "cv")), "B", ["A", "f"])
+    overall, by_a, by_f, *_ = result.explain().split("\n\n")
+    assert f"is {result.table['estimate'][0]:.2f} higher for B = v than for u" in overall
+    assert [f"With A = {level}," in by_a for level in "abc"] == [True] * 3
+    assert "There is evidence that the effect on this scale differs by A" in by_a
+    assert f"whether the effect on this scale differs by f (p = {result.table['p_interaction'].iloc[-1]:.2f})" in by_f
+
+
+def test_a_separated_ordinal_subgroup_has_the_test_of_its_term():
+    data = DATA.assign(grade=pd.Categorical(DATA.f.mask((DATA.A == "c") & (DATA.B == "v"), 3), ordered=True))
+    result = gi.subgroups("grade ~ B", data, "B", "A", fitter=ordinal)
+    expected = gi.anova(ordinal("grade ~ B * A", data), term="B:A").table["p_value"][0]
+    assert result.table["p_interaction"][1] == pytest.approx(expected, rel=1e-4)
+    assert "gi.anova's test of the product" in words(result)
+
+
+def test_a_mixed_model_with_dropouts_and_a_nullable_subgroup():
+    def mixed(formula, data):
+        with quiet():
+            return smf.mixedlm(formula, data, groups="g", missing="drop").fit()
+
+    data = DATA.assign(y=(DATA.y + DATA.g % 3).mask(DATA.index < 9), old=(DATA.x > 3).astype("boolean"))
+    result = gi.subgroups("y ~ B", data, "B", "old", fitter=mixed)
+    expected = gi.compare(mixed("y ~ B * old", data.astype({"old": bool})), "B", by="old")
+    assert_same(result.table.iloc[1:], expected, RESULTS, rtol=1e-4)
+
+
+def test_subgroups_of_matched_sets():
+    def conditional(formula, data):
+        with quiet():
+            return ConditionalLogit.from_formula(formula, data, groups="set").fit(disp=False)
+
+    sets = np.arange(150) // 3
+    data = DATA[:150].assign(set=sets, case=np.tile([1, 0, 0], 50), sex=sets % 2).eval("on = 1 * (B == 'v')")
+    data = data.assign(b=1 * (data.A == "b"), c=1 * (data.A == "c"))
+    table = gi.subgroups("case ~ 0 + on", data, "on", ["A", "sex"], fitter=conditional).table
+    by_a = conditional("case ~ 0 + on * (b + c)", data).params
+    by_sex = conditional("case ~ 0 + on + on:sex", data).params
+    logs = [by_a["on"] + each for each in (0, by_a["on:b"], by_a["on:c"])] + [by_sex["on"], by_sex.sum()]
+    np.testing.assert_allclose(table["estimate"][1:], np.exp(logs), rtol=5e-3)  # as far as statsmodels converges
+    assert table["p_interaction"][1:].notna().all()
+
+
+def test_effect_modification_names_what_it_counts_and_what_stands_in_for_risks():
+    data = DATA.assign(status=np.where(DATA.z, "case", "control"), grade=pd.Categorical(DATA.f, ordered=True))
+    assert '"control"/total' in str(gi.effect_modification(glm("status ~ A * B", data, "binomial"), "A", "B"))
+    assert "Odds ratios stand in" in words(gi.effect_modification(ordinal("grade ~ A * B", data), "A", "B"))

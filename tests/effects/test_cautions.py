@@ -1,0 +1,95 @@
+"""Notes on tables that would otherwise mislead, or leave their reader without a way on."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import glminteract as gi
+from tests.data import glm, make_data
+
+DATA = make_data()
+
+
+def words(shown):
+    return " ".join(str(shown).split())
+
+
+def panel():
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(np.arange(120), 4)
+    return pd.DataFrame({"firm": firm, "year": year, "treated": firm % 2, "y": rng.uniform(1, 3, 120)})
+
+
+@pytest.mark.parametrize("family", ["poisson", "gaussian"])
+def test_a_risk_above_one_is_pointed_out(family):
+    fit = glm("z ~ B * x", DATA, family, cov_type="HC0")
+    means = gi.means(fit, "B", at={"x": 12}, scale="response")
+    assert f"gives it a mean of {means.table['estimate'].max():.3g} here, which no probability" in words(means)
+    assert "no probability" in words(gi.compare(fit, "B", at={"x": 12}, scale="ratio"))
+    assert "no probability" not in words(gi.means(fit, "B"))
+    assert "no probability" not in words(gi.means(glm("k ~ B * x", DATA, family), "B", at={"x": 12}))
+
+
+def test_a_split_plot_with_fixed_blocks_is_cautioned():
+    plots = pd.MultiIndex.from_product([list("pqrs"), list("abc"), list("uv")], names=["Block", "Variety", "N"])
+    data = plots.to_frame(index=False).assign(y=DATA.y[:24])
+    fit, caution = glm("y ~ Block * Variety + Variety * N", data), "Each combination of Block and Variety"
+    assert caution in words(gi.compare(fit, "Variety")) and caution in words(gi.anova(fit))
+    assert caution not in words(gi.compare(fit, "N")) + words(gi.compare(fit, "Variety", by="Block"))
+    assert "whole plots" not in words(gi.anova(glm("y ~ Block + Variety * N", data)))
+
+
+def test_an_absorbed_variable_is_pointed_to_its_interaction():
+    fit = glm("y ~ treated * factor(year) | firm + year", panel(), cluster="firm")
+    remedy = 'gi.interaction(fit, "treated", "year")'
+    assert remedy in words(gi.compare(fit, "treated", by="year"))
+    assert (gi.interaction(fit, "treated", "year").table["status"] == "ok").all()
+    figure = gi.plot(fit, "year", by="treated", ax=Figure())
+    assert remedy in words(figure.get_supxlabel()) and "observed" not in figure.get_supxlabel()
+    assert [text.get_text() for text in figure.axes[0].texts] == ["0: not estimable", "1: not estimable"]
+
+
+def test_a_balanced_average_over_nested_units_is_pointed_to_the_observed():
+    fit = glm("sqrt(y) ~ factor(treated) * factor(year) | firm", panel())
+    assert 'With average="observed", each firm keeps its own treated.' in words(gi.means(fit, "year"))
+    assert (gi.means(fit, "year", average="observed").table["status"] == "ok").all()
+
+
+def test_a_plot_without_intervals_says_why():
+    fit = glm("y ~ factor(year) | firm", panel(), cluster="firm")
+    caption = words(gi.plot(fit, "year", ax=Figure()).get_supxlabel())
+    assert f"No intervals: {gi.means(fit, 'year').table['reason'][0]}. Average: balanced" in caption
+
+
+def test_a_curve_in_several_terms_is_said_to_be_tested_in_parts():
+    fit = glm("y ~ B * (x + I(x**2))", DATA)
+    assert "tests the slope at x = 0" in words(gi.anova(fit))
+    assert "x = 0" not in words(gi.anova(fit, term="B")) + words(gi.anova(glm("y ~ B * poly(x, 2)", DATA)))
+    assert "A joint_test() with x in by, at 2 values, tests it all" in words(gi.interaction(fit, "B", "x"))
+    whole = gi.interaction(fit, "B", "x", by="x", at={"x": [2, 4]}).joint_test(by=[])
+    expected = gi.anova(glm("y ~ B * poly(x, 2)", DATA)).table["p_value"].iloc[-1]
+    assert whole.table["p_value"][0] == pytest.approx(expected)
+
+
+def test_captions_keep_their_meaning_under_other_names():
+    fit, labels = glm("z ~ B + x", DATA, "binomial"), {"B": "Arm", "x": "Age"}
+    figure = gi.means(fit, "B", average="observed").contrast().exp().plot(Figure(), labels=labels)
+    assert "Not adjusted: each group has its own mix of Age" in words(figure.get_supxlabel())
+    assert figure.axes[0].get_xlabel().startswith("Odds ratio")
+    figure = gi.slopes(glm("z ~ B * log(x)", DATA, "binomial"), "x", by="B").exp().plot(Figure(), labels=labels)
+    assert "per unit of Age along the tangent" in words(figure.axes[0].get_xlabel())
+
+
+def test_the_means_of_weighted_rows_are_called_weighted():
+    fit = glm("z ~ B", DATA, "binomial", sampling_weights="t")
+    assert "weighted means of the data" in words(gi.plot(fit, "B", ax=Figure()).get_supxlabel())
+
+
+@pytest.mark.parametrize("bias_adjust", [False, True])
+def test_the_data_beside_means_are_averaged_as_those_are(bias_adjust):
+    data = make_data(n=600)
+    figure = gi.plot(glm("log(positive) ~ B", data), "B", scale="response", bias_adjust=bias_adjust, ax=Figure())
+    (points,) = (each for each in figure.axes[0].collections if each.get_gid() == "data")
+    arithmetic, geometric = data.positive.groupby(data.B).mean(), np.exp(np.log(data.positive).groupby(data.B).mean())
+    np.testing.assert_allclose(points.get_offsets()[:, 1], arithmetic if bias_adjust else geometric)
