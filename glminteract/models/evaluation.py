@@ -11,11 +11,13 @@ from glminteract.diagnostics.finding import summarize
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.models.model import Model, Predictor
 
-_NO_LEVEL = 1e-9  # weights on an intercept that sum to less than this cancel
+_CANCELLED = 1e-9  # weights on an intercept that sum to less than this cancel
+_CHUNK_ENTRIES = 32 * CHUNK  # rows times parameters, that are evaluated at once
+_MOST_CAUSES = 3  # that a row's reason names
 
 
 def evaluate(model: Model, functions: Functions) -> Evaluated:
-    step = max(CHUNK * 32 // model.parameters.size, 1)
+    step = max(_CHUNK_ENTRIES // model.parameters.size, 1)
     if len(functions) <= step:
         chunks = [_evaluate(model, functions)]
     else:
@@ -32,11 +34,12 @@ def _evaluate(model: Model, functions: Functions) -> tuple[Array, ...]:
     errors = model.uncertainty.errors(functions)
     if errors.estimate is not None:
         estimate = errors.estimate
-    is_open = (shared == OK)[:, None]
-    status = np.broadcast_to(np.where(is_open, errors.status, shared[:, None]), estimate.shape).astype(np.int8)
+    is_determined = (shared == OK)[:, None]
+    status = np.broadcast_to(np.where(is_determined, errors.status, shared[:, None]), estimate.shape).astype(np.int8)
     error = np.where(status == OK, errors.error, np.nan)
     estimate[status == NOT_ESTIMABLE] = np.nan
-    reason, is_withheld = np.full(estimate.shape, "", dtype=object), is_open & np.isnan(error)
+    reason = np.full(estimate.shape, "", dtype=object)
+    is_withheld = is_determined & np.isnan(error)
     reason[is_withheld] = np.broadcast_to(errors.reason, estimate.shape)[is_withheld]
     return estimate, error, np.broadcast_to(errors.df, estimate.shape), status, reason, shared
 
@@ -48,15 +51,15 @@ def locate_values(model: Model, functions: Functions) -> tuple[Array, Array]:
         estimate = functions.weigh(functions.base_values)[:, None].copy()
     status = np.where((jacobian != 0).sum(axis=1), OK, FIXED).astype(np.int8)
     if functions.is_linear:
-        verdicts, limits = assess(model, jacobian, functions.precision)
-        status = np.maximum(status, verdicts)
+        assessed, limits = assess(model, jacobian, functions.precision)
+        status = np.maximum(status, assessed)
         estimate = estimate + jacobian @ model.parameters.reshape(jacobian.shape[1], -1)
         estimate[status == SEPARATED] = limits[status == SEPARATED, None]
-    for verdict in (SEPARATED, NOT_ESTIMABLE):
-        marked = functions.base_status == verdict
+    for worse in (SEPARATED, NOT_ESTIMABLE):
+        marked = functions.base_status == worse
         if marked.any():
             touched = functions.touches(marked)
-            status[touched] = np.maximum(status[touched], verdict)
+            status[touched] = np.maximum(status[touched], worse)
     estimate[status == NOT_ESTIMABLE] = np.nan
     return estimate, status
 
@@ -79,7 +82,7 @@ def level_of(predictor: Predictor, jacobian: Matrix) -> Array:
     """Return how far each function would move if a constant were added to the predictor."""
     intercept = predictor.design.columns.index("Intercept")
     weights = dense(jacobian[:, predictor.positions][:, [intercept]])[:, 0]
-    return np.where(np.abs(weights) > _NO_LEVEL, weights, 0)
+    return np.where(np.abs(weights) > _CANCELLED, weights, 0)
 
 
 def _reasons(model: Model, functions: Functions, status: Array) -> dict[int, str]:
@@ -105,7 +108,7 @@ def _reasons(model: Model, functions: Functions, status: Array) -> dict[int, str
         if not texts and model.predictors[0].why_no_level:  # the base functions are levels, whose status says nothing
             own = (causes_within(model, functions.locate(each), status[row]) for each in behind)
             texts = list(dict.fromkeys(text for each in own for text in each))
-        reasons[row] = summarize(texts, 3) or "the data do not determine it; see gi.audit(fit)"
+        reasons[row] = summarize(texts, _MOST_CAUSES) or "the data do not determine it; see gi.audit(fit)"
     for predictor in model.predictors:
         if predictor.why_no_level and functions.is_linear:
             has_level = level_of(predictor, functions.take(undetermined).jacobian) != 0
@@ -119,7 +122,8 @@ def causes_within(model: Model, levels: Mapping[str, list[Any]], status: int, te
     If some of them are about the `term`, the others are left out.
     """
     local, general = [], []
-    for finding in [each for each in model.faults if term in each.terms] or model.faults:
+    of_term = [finding for finding in model.faults if term in finding.terms]
+    for finding in of_term or model.faults:
         is_separation = finding.kind == "separation"
         if finding.kind in ("no_residual_df", "singleton") or is_separation != (status == SEPARATED):
             continue

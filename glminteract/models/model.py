@@ -86,7 +86,7 @@ class Model:
     is_stated : bool
         Whether its coefficients were given, and not fitted.
     settings : dict
-        Choices that the formula does not show, such as strata, for `pool` to compare.
+        Choices that the formula does not show, for `pool` to compare: words, or a Categorical that groups the rows.
     notes : list of str
         Cautions that stand under every table.
 
@@ -108,13 +108,12 @@ class Model:
     family: Family | None = None
     diagnosis: Diagnosis | None = None
     fit: GlmFit | None = None
-    likelihood_ratios: Uncertainty | None = None  # tests terms by refitting, where the likelihood is not a GLM's
-    small_sample_ratios: Uncertainty | None = None  # what the default puts in their place
-    refit: Callable[[Rows], "Model"] | None = None  # fits such a likelihood again, under another design
+    likelihood_ratios: Uncertainty | None = None
+    small_sample_ratios: Uncertainty | None = None
+    refit: Callable[[Rows], "Model"] | None = None
     dispersion: float = 1.0
-    no_likelihood: str = "it has no likelihood to refit"  # why there is no `fit`
+    no_likelihood: str = "it has no likelihood to refit"
     notes: Sequence[str] = ()
-    # Choices that the formula does not show, for `pool` to compare: words, or a Categorical that groups the rows.
     settings: Mapping[str, Any] = field(default_factory=dict)
     inference: str = "classical"
     is_stated: bool = False

@@ -25,6 +25,7 @@ Expansion: TypeAlias = Callable[[Sequence[Predictors]], tuple[Array, Array]]
 
 # By the number of directions: the step, on the predictors' scale, that balances truncation against rounding.
 _STEPS = (0.0, 1e-5, 2e-4, 2e-3)
+_CURVATURE = 10  # a generous ratio of a map's higher derivatives to its lower ones
 
 
 class Outcomes:
@@ -51,14 +52,16 @@ class Outcomes:
 
     def precision(self, order: int) -> float:
         """Return the relative error of a derivative of this order."""
-        return 10 * _STEPS[order] ** 2
+        return _CURVATURE * _STEPS[order] ** 2
 
     def expand(self, etas: Predictors, order: int) -> Expansion:
         """Prepare derivatives along up to `order` directions."""
         return partial(self._differences, np.broadcast_arrays(*etas))
 
     def _differences(self, etas: Predictors, directions: Sequence[Predictors]) -> tuple[Array, Array]:
-        step, moves, factor = _STEPS[len(directions)], [], np.ones(())
+        """Take central differences: a signed sum over the corners of a small box, whose sides are the directions."""
+        step = _STEPS[len(directions)]
+        moves, factor = [], np.ones(())
         for direction in directions:
             size = np.max(np.abs(np.broadcast_arrays(*direction)), axis=0)
             moves.append([step * rate / np.where(size > 0, size, 1) for rate in direction])

@@ -70,7 +70,9 @@ def _over_residuals(model: Model, function: Callable[[Array, Array, Array], Any]
 
 def _on_residuals(function: Callable[[Array, Array, Array], Any], parameters: Array, fit: Any) -> Any:
     rows, sample = fit.rows, fit.sample
-    eta = rows.times(parameters) + (0 if sample.offset is None else sample.offset)
+    eta = rows.times(parameters)
+    if sample.offset is not None:
+        eta = eta + sample.offset
     return function(eta, sample.y - eta, np.ones(len(rows)) if rows.counts is None else rows.counts)
 
 
@@ -92,7 +94,10 @@ def _back(link: Transform, eta: Array, order: int) -> list[Array]:
     """Transform back, with derivatives. A residual may take a root below 0, and its square still counts."""
     if link.name != "sqrt":
         return link.inverse(eta, order)
-    return [eta**2 - link.shift, 2 * eta, np.full_like(eta, 2), *[np.zeros_like(eta)] * order][: order + 1]
+    derivatives = [eta**2 - link.shift, 2 * eta, np.full_like(eta, 2)]
+    while len(derivatives) <= order:
+        derivatives.append(np.zeros_like(eta))
+    return derivatives[: order + 1]
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ from glminteract.models.model import Model, Predictor
 from glminteract.models.transformed import response_scale
 
 NO_COVARIANCE = "none given"
+_MOST_LISTED = 40  # columns that a refusal names: the user needs each to write the call
 
 
 def from_coefficients(
@@ -83,11 +84,11 @@ def from_coefficients(
         # Our own fit of the same rows finds what they leave undetermined, whatever the coefficients say.
         fit = GlmFit.of(frame.rows, chosen, sample)
         diagnosis = fit.diagnose()
-        rows, response, event, estimability = diagnosis.rows, sample.label, sample.event, Estimability.of(diagnosis)
+        rows, estimability = diagnosis.rows, Estimability.of(diagnosis)
+        response, event = sample.label, sample.event
     given, order = _read_coefficients(coefficients, rows.design.columns)
-    covariance = Covariance(
-        np.full((len(order), 1), np.nan), NO_COVARIANCE, check_df(df), why_none="no covariance was given"
-    )
+    unknown = np.full((len(order), 1), np.nan)
+    covariance = Covariance(unknown, NO_COVARIANCE, check_df(df), why_none="no covariance was given")
     parameters, inferences = given.to_numpy()[order], {}
     if cov is not None:
         covariance = replace(covariance, root=read_covariance(cov, list(given.index))[order], label="as stated")
@@ -116,7 +117,9 @@ def _read_coefficients(coefficients: Any, columns: list[str]) -> tuple[pd.Series
     try:
         given = pd.Series(coefficients, index=None if is_labelled else columns).astype(float)
     except (TypeError, ValueError):
-        raise GlmInteractError(f"Give one number for each of the columns {listing(columns, most=40)}.") from None
+        raise GlmInteractError(
+            f"Give one number for each of the columns {listing(columns, most=_MOST_LISTED)}."
+        ) from None
     keys = pd.Index([_canonical(name) for name in given.index.astype(str)])
     wanted = [_canonical(name) for name in columns]
     if sorted(keys) == sorted(wanted) and np.isfinite(given).all():
@@ -129,7 +132,7 @@ def _read_coefficients(coefficients: Any, columns: list[str]) -> tuple[pd.Series
     if spare:
         faults += f"Not columns: {listing(map(repr, spare))}. "
     raise GlmInteractError(
-        f"{faults}Give one number for each of {listing(columns, most=40)}, and each factor's levels=."
+        f"{faults}Give one number for each of {listing(columns, most=_MOST_LISTED)}, and each factor's levels=."
     )
 
 

@@ -69,8 +69,8 @@ def _read_transform(response: str) -> tuple[Transform, str, float | None] | None
         node = ast.parse(code, mode="eval").body
     except SyntaxError:
         return None
-    while _function(node) == "I":
-        node = node.args[0]  # type: ignore[attr-defined]
+    while isinstance(node, ast.Call) and _function(node) == "I":
+        node = node.args[0]
     found = _split(node)
     if found is None:
         return None

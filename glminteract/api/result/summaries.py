@@ -15,6 +15,7 @@ from glminteract.models.model import Model
 
 _WIDTH = 78  # of statsmodels' tables
 _DF_COLUMN = 4  # after the name, the coefficient, its error and its statistic
+_MOST_REASONS = 3
 _CLASSICAL = (
     'These tests are those of inference="classical". The default of the other functions also allows for an estimate '
     "that rests on few rows or sampling units, and gi.recode(fit, {}) lists the coefficients with those tests."
@@ -45,7 +46,7 @@ def _remarks(model: Model, coefficients: InferredRows, df_resid: float) -> list[
         remarks.append(f"Tests and intervals use t on {df:.4g} df.")
     remarks += [f"Tests and intervals come from {method}." for method in coefficients.methods]
     if coefficients.why_withheld:
-        remarks.append(f"Where a standard error is missing, {summarize(coefficients.why_withheld, 3)}.")
+        remarks.append(f"Where a standard error is missing, {summarize(coefficients.why_withheld, _MOST_REASONS)}.")
     remarks += [finding.message for finding in model.faults]
     remarks += model.cautions
     if model.labels.event:

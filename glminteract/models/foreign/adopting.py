@@ -26,7 +26,7 @@ _UNRELIABLE = (
 FIXED_SCALE = ("fixed scale", "fixed_scale")
 _MODEL_BASED = ("naive", "eim", *FIXED_SCALE)
 _DIGITS_LEFT = 1e-6  # a covariance that has lost more than six digits may have none that are right
-_LARGE_OFFSET = 1e6  # in units of its spread; the cross-products of such a column lose twelve digits
+_FAR_ORIGIN = 1e6  # a column's distance from 0, over its spread, at which its cross-products lose twelve digits
 
 
 def adopt(
@@ -38,7 +38,7 @@ def adopt(
     result's covariance. A fit that has not `converged` gets no errors.
     """
     model, result = glm_model(own.fit), own.result
-    _refuse_large_offsets(model)
+    _refuse_far_origin(model)
     if converged:
         covariance, notes = adopted_covariance(model, result, result_df(result, uses_t=result.use_t), root)
         covariance = replace(covariance, label=f"{name} {covariance.label}")
@@ -81,11 +81,11 @@ def is_regular(fit: GlmFit) -> bool:
 
 def adopted_covariance(model: Model, result: Any, df: float, root: Array | None = None) -> tuple[Covariance, list[str]]:
     """Return the result's covariance with any notes on it, or refuse it. `model` is our own GLM of its rows."""
-    _refuse_large_offsets(model)
+    _refuse_far_origin(model)
     notes = []
     if root is None:
         matrix = covariance_matrix(result, len(model.parameters))
-        if not is_sound(model, matrix):
+        if not _is_sound(model, matrix):
             causes = "".join(f"{finding.message} " for finding in model.faults)
             raise GlmInteractError(
                 f"statsmodels' covariance of this fit is not sound. {causes}Fit a simpler model, or use gi.glm."
@@ -106,10 +106,10 @@ def covariance_of(model: Model) -> Covariance:
     return model.uncertainty
 
 
-def _refuse_large_offsets(model: Model) -> None:
+def _refuse_far_origin(model: Model) -> None:
     assert model.diagnosis
     basis = model.diagnosis.basis
-    if (basis.size @ np.abs(basis.extra)).max(initial=0) > _LARGE_OFFSET:
+    if (basis.size @ np.abs(basis.extra)).max(initial=0) > _FAR_ORIGIN:
         raise GlmInteractError(
             "statsmodels' covariance of this fit is not sound. Centre any variable with a large offset, or use gi.glm."
         )
@@ -123,7 +123,7 @@ def covariance_matrix(result: Any, size: int) -> Array:
         return np.full((size, size), np.nan)
 
 
-def is_sound(model: Model, matrix: Array) -> bool:
+def _is_sound(model: Model, matrix: Array) -> bool:
     """Tell whether a covariance has digits left for what is estimable."""
     assert model.diagnosis
     basis = model.diagnosis.basis

@@ -33,7 +33,7 @@ def _(wrapper: Any) -> Model:
 
 
 @as_model.register(Results)
-def from_result(result: Any) -> Model:
+def _(result: Any) -> Model:
     """Adapt a result once, and again if its settings have been replaced."""
     settings = [vars(result).get(name) for name in _SETTINGS]
     if result in _ADAPTED:

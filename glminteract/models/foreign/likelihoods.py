@@ -29,8 +29,8 @@ def adopt_likelihood(own: Refit, name: str, no_likelihood: str = "") -> Model:
         root = square_root(np.asarray(theirs))
     else:
         others = np.eye(len(result.params) - size)
-        root = information_root(result, linalg.block_diag(solution.to_columns(solution.whitener), others))
-    if root is None or not is_at_maximum(result, root):
+        root = _information_root(result, linalg.block_diag(solution.covariance_root(), others))
+    if root is None or not _is_at_maximum(result, root):
         return adopt(own, name, converged=False)
     if cov_type_of(result) == "nonrobust":
         return adopt(own, name, no_likelihood=no_likelihood, root=root[:size])
@@ -42,7 +42,7 @@ def adopt_likelihood(own: Refit, name: str, no_likelihood: str = "") -> Model:
     return model
 
 
-def information_root(result: Any, directions: Array) -> Array | None:
+def _information_root(result: Any, directions: Array) -> Array | None:
     """Return a root of the inverse information within the span of the columns of `directions`.
 
     It is None where the likelihood does not curve down in all of them, as it must at a maximum.
@@ -55,7 +55,7 @@ def information_root(result: Any, directions: Array) -> Array | None:
         return None
 
 
-def is_at_maximum(result: Any, root: Array) -> bool:
+def _is_at_maximum(result: Any, root: Array) -> bool:
     """Tell whether one more Newton step would leave the estimates where they are. `root` is of all the parameters."""
     with np.errstate(all="ignore"):
         step = result.model.score(np.asarray(result.params)) @ root

@@ -16,7 +16,7 @@ from glminteract.formula.expansion import multiply
 from glminteract.formula.rows import Rows
 from glminteract.formula.table import Table
 
-_FLOAT32 = 1e-5  # the engines compute terms in the precision of the data, which may have seven digits
+FLOAT32 = 1e-5  # the engines compute terms in the precision of the data, which may have seven digits
 _SAMPLED_ROWS = 500  # enough to learn the size of each column
 
 
@@ -60,7 +60,7 @@ def rebuild_rows(model: Any, kept: Array | slice = slice(None), *, spec: Any = N
     if exog is None:
         exog = model.exog
     table = Table(model.data.frame)
-    used, fault = used_rows(model, table), ""
+    used, fault = _used_rows(model, table), ""
     if len(used) == len(exog):
         chosen: Array | slice = used[kept]
         if isinstance(kept, slice) and np.array_equal(used, np.arange(len(table))):
@@ -87,7 +87,7 @@ def _reproduces(rows: Rows, exog: Array, kept: Array | slice) -> bool:
     size = np.abs(exog[:: len(exog) // _SAMPLED_ROWS + 1]).max(axis=0)
     probe = np.random.default_rng(0).uniform(1, 2, len(size)) / np.where(size > 0, size, 1)
     expected, rebuilt = (exog @ probe)[kept], rows.times(probe)
-    return bool(np.abs(rebuilt - expected).max() <= _FLOAT32 * max(np.abs(expected).max(), 1))
+    return bool(np.abs(rebuilt - expected).max() <= FLOAT32 * max(np.abs(expected).max(), 1))
 
 
 def _keeps_its_units(rows: Rows, exog: Array, kept: Array | slice) -> bool:
@@ -112,7 +112,7 @@ def _keeps_its_units(rows: Rows, exog: Array, kept: Array | slice) -> bool:
     return True
 
 
-def used_rows(model: Any, table: Table) -> Array:
+def _used_rows(model: Any, table: Table) -> Array:
     """Return the positions in the frame of the rows that the model holds."""
     labels = model.data.row_labels
     if table.index.equals(labels):
@@ -133,7 +133,7 @@ def used_rows(model: Any, table: Table) -> Array:
 def check_predictions(model: Any, rebuilt: Any, own: Any) -> None:
     """Refuse a model whose own predictions are not those that were rebuilt for its rows."""
     rebuilt, own = np.asarray(rebuilt), np.asarray(own)
-    if rebuilt.shape == own.shape and np.allclose(rebuilt, own, _FLOAT32, _FLOAT32 * np.abs(own).mean()):
+    if rebuilt.shape == own.shape and np.allclose(rebuilt, own, FLOAT32, FLOAT32 * np.abs(own).mean()):
         return
     raise GlmInteractError(
         f"This {type(model).__name__} is not a supported fit: its predictions are not those of the model that it "

@@ -21,6 +21,7 @@ from glminteract.fitting.sample import Sample, check_range
 from glminteract.formula.table import Table
 from glminteract.models.foreign.reading import model_of, rebuild_rows
 
+OFFSETS = ("offset", "exposure")
 # The arrays that statsmodels' models take, each with the value at which it does nothing.
 _IDLE = {"offset": 0, "exposure": 0, "freq_weights": 1, "var_weights": 1, "weights": 1, "n_trials": 1}
 _LEVELS = re.compile(r"(.*?)\[(.*)\]\n\1\[.*\]", re.DOTALL)  # the two columns of a factor, as y[no] and y[yes]
@@ -85,7 +86,7 @@ def sample_of(model: Any, uses: Collection[str]) -> Sample:
 
 def _array(model: Any, name: str) -> Array | None:
     """Copy one of a model's arrays, unless it does nothing."""
-    if name in ("offset", "exposure") and name in model._init_keys and name not in vars(model):
+    if name in OFFSETS and name in model._init_keys and name not in vars(model):
         return None  # statsmodels deletes these two when they are not given
     values = getattr(model, name)
     if values is None or np.all(values == _IDLE[name]):

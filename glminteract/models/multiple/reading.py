@@ -14,12 +14,11 @@ from glminteract.formula.terms import lay_out
 from glminteract.inference.covariance import Covariance
 from glminteract.models.foreign.adopting import NEAR_MAXIMUM, covariance_of, result_df
 from glminteract.models.foreign.groups import read_groups
-from glminteract.models.foreign.reading import check_predictions, formula_spec, rebuild_rows
+from glminteract.models.foreign.reading import FLOAT32, check_predictions, formula_spec, rebuild_rows
 from glminteract.models.model import INTERCEPT, Model
 from glminteract.models.multiple.maximum.estimating import MaximumFit
 from glminteract.models.multiple.maximum.sandwich import Sandwich
 
-_SAME_LIKELIHOOD = 1e-5  # the engines compute terms in the precision of the data, which may have seven digits
 _SAME_ERROR = 0.01  # statsmodels' numerical Hessians come this close
 
 
@@ -100,7 +99,7 @@ def checked_model(result: Any, estimate: MaximumFit[Any], layout: Layout = _SAME
 
 def _check(result: Any, model: Model, log_likelihood: float) -> None:
     """Refuse a result whose own likelihood or predictions are not those that were rebuilt."""
-    if not np.isclose(result.llf, log_likelihood, _SAME_LIKELIHOOD, NEAR_MAXIMUM):
+    if not np.isclose(result.llf, log_likelihood, FLOAT32, NEAR_MAXIMUM):
         raise GlmInteractError(
             f"This {type(result.model).__name__}'s likelihood is not that of the model that it was read as. "
             "Its data may have changed since the fit: fit it again."

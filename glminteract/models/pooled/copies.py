@@ -140,13 +140,15 @@ class CopyRows(Rows):
 
     def summary(self, number: Variable) -> Summary:
         if number not in self._summaries:
-            values = np.concatenate([_values_of(copy, number) for copy in self.copies])
-            weights = [copy.counts for copy in self.copies]
-            if self._is_reweighted:
-                weights = [self.counts] * len(weights)
-            pairs = zip(self.copies, weights, strict=True)
-            shares = np.concatenate([np.ones(len(copy)) if own is None else own for copy, own in pairs]) / len(weights)
-            self._summaries[number] = Summary(values, shares)
+            values = [_values_of(copy, number) for copy in self.copies]
+            counts = [self.counts if self._is_reweighted else copy.counts for copy in self.copies]
+            weights = [np.ones(len(own)) if each is None else each for own, each in zip(values, counts, strict=True)]
+            summary = Summary(np.concatenate(values), np.concatenate(weights))
+            # The copies are not further observations, so the SD has the df of one.
+            of_copies = list(map(Summary, values, counts))
+            within, between = np.mean([own.sd**2 for own in of_copies]), np.var([own.mean for own in of_copies])
+            summary.sd = float(np.sqrt(within + between))
+            self._summaries[number] = summary
         return self._summaries[number]
 
     def align(self, values: Any, what: str) -> pd.Series:
@@ -200,12 +202,10 @@ def _by_typicality(models: Sequence[Model]) -> list[int]:
     for operands in zip(*map(_transformed, models), strict=True):
         for inputs in zip(*(operand.inputs for operand in operands), strict=True):
             values = [model.rows.values[own] for model, own in zip(models, inputs, strict=True)]
-            count = min(map(len, values))  # a subpopulation may have other rows in each copy
-            ordered = np.array(
-                [np.sort(own)[np.linspace(0, len(own) - 1, count).round().astype(int)] for own in values]
-            )
+            shares = np.linspace(0, 1, min(map(len, values)))  # a subpopulation may have other rows in each copy
+            ordered = np.array([np.sort(own)[np.rint(shares * (len(own) - 1)).astype(int)] for own in values])
             distances += np.square(ordered - ordered.mean(axis=0)).sum(axis=1) / (ordered.var() or 1)
-    return list(np.argsort(distances, kind="stable").tolist())
+    return np.argsort(distances, kind="stable").tolist()
 
 
 def _under(common: Model, model: Model) -> Rows | None:
@@ -218,7 +218,9 @@ def _under(common: Model, model: Model) -> Rows | None:
         columns = operand.from_inputs({each.name: values[each] for each in operand.inputs})
         is_same &= np.array_equal(columns, operands[operand])
         operands[operand] = columns
-    return None if is_same else replace(rows, design=common.design, values=values, operands=operands)
+    if is_same:
+        return None
+    return replace(rows, design=common.design, values=values, operands=operands)
 
 
 def _convert(model: Model, common: Rows | None) -> tuple[Model, Array]:

@@ -114,7 +114,7 @@ def read_dataset(
     if family is not None and left is not None and left.expression.is_column and not has_offset:
         (plain_response,) = left.expression.inputs
     overview = take_overview(passes, plain_response)
-    refuse_lost_rows(passes.tally.gaps, terms, passes.tally.n_read, overview is None)
+    refuse_lost_rows(passes.tally.gaps, [*terms, *others], passes.tally.n_read, overview is None)
     assert overview is not None
 
     overview, frame = _learn(formula, passes, overview, context)
@@ -164,7 +164,7 @@ def _encoder(frame: ModelFrame, passes: Passes, overview: Overview, family: Fami
         "Absorbed factors count here: their effects are eliminated only in memory. Leave one out, or cluster by it."
     )
     check_limit("partitioned columns", len(design.columns), "The model", remedy)
-    summaries = summarize(frame.rows, overview.numbers)
+    summaries = summarize(frame.rows, overview.numbers, passes.tally.n_kept)
     response = frame.response
     if family is None or response is None or response.expression is None:
         return Encoder(design, read_family("gaussian"), None, None, summaries)

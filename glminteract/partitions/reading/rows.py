@@ -105,20 +105,21 @@ def _evaluate(operand: Operand, partition: Partition, values: dict[Variable, Arr
     return values[operand.variable]
 
 
-def summarize(witnesses: Rows, numbers: Mapping[str, Moments]) -> dict[Variable, Summary]:
-    """Join the extremes of each number, which the witnesses have, to its moments by partition."""
+def summarize(witnesses: Rows, numbers: Mapping[str, Moments], n_rows: int) -> dict[Variable, Summary]:
+    """Join the extremes of each number, which the witnesses have, to its moments in the `n_rows` that have weight."""
     summaries = {}
     for variable, values in witnesses.values.items():
         if variable.is_factor:
             continue
-        seen, parts = Summary(values), numbers[variable.name]
-        whole = parts.merged(np.zeros(len(parts.weight), np.intp))
-        (count,), (squares,) = whole.weight, whole.squares
+        seen, by_partition = Summary(values), numbers[variable.name]
+        whole = by_partition.merged(np.zeros(len(by_partition.weight), np.intp))
+        (weight,), (squares,) = whole.weight, whole.squares
         # Three values stand for all: the mean, which has all the weight, and the two extremes.
         summary = Summary(np.append(whole.mean, seen.bounds).clip(*seen.bounds), np.array([1.0, 0, 0]))
         summary.is_binary, summary.sd = seen.is_binary, 0.0
+        count = max(weight, n_rows)  # as in `Summary.sd`
         if count > 1 and seen.bounds[0] < seen.bounds[1]:
-            summary.sd = float(np.sqrt(squares / (count - 1)))
+            summary.sd = float(np.sqrt(squares / weight * count / (count - 1)))
         summaries[variable] = summary
     return summaries
 
@@ -172,10 +173,10 @@ class PartitionedRows(Rows):
         return self._ranges[number, groups]
 
     def quantiles(self, number: Variable, shares: Sequence[float]) -> Array:
-        column = partial(_each_once, number.name)
+        column = partial(_counted_column, number.name)
         values, counts = around_quantiles(self.passes, column, self.witnesses.values[number], shares)
-        order, places = np.argsort(values), np.rint(np.multiply(shares, len(self) - 1))
-        return values[order][np.searchsorted(np.cumsum(counts[order]), places, side="right")]
+        order, places = np.argsort(values), np.rint(np.multiply(shares, self.total - 1))
+        return values[order].take(np.searchsorted(np.cumsum(counts[order]), places, side="right"), mode="clip")
 
     def read_weights(self, weights: Any) -> str:
         if not isinstance(weights, str):
@@ -191,12 +192,11 @@ class PartitionedRows(Rows):
             if weights != _EQUAL:
                 passes = passes.weighted(weights)
             encoder = replace(self.encoder, counts_once=weights == _EQUAL)
-            found = passes.reduce(partial(_on_piece, encoder, _weighted_moments), _beside)
+            found = passes.reduce(partial(_on_piece, encoder, _Weighted.of))
             if found is None:  # no partition has any weight
                 check_weights(np.zeros(1))
-            total, numbers = found
-            encoder = replace(encoder, summaries=summarize(self.witnesses, numbers))
-            self._counted[weights] = PartitionedRows(passes, encoder, self.witnesses, total)
+            encoder = replace(encoder, summaries=summarize(self.witnesses, found.numbers, found.n_rows))
+            self._counted[weights] = PartitionedRows(passes, encoder, self.witnesses, found.total)
         return self._counted[weights]
 
 
@@ -208,19 +208,31 @@ def _on_rows(function: Callable[[Rows], Any], piece: Piece) -> Any:
     return function(piece.rows)
 
 
-def _each_once(name: str, partition: Partition) -> Counted:
-    return partition.columns[name], np.ones(len(partition))
+def _counted_column(name: str, partition: Partition) -> Counted:
+    return partition.columns[name], np.ones(len(partition)) if partition.counts is None else partition.counts
 
 
-def _weighted_moments(piece: Piece) -> tuple[float, dict[str, Moments]] | None:
-    rows = piece.rows
-    if rows.counts is not None:
-        check_weights(np.append(rows.counts, 1))  # one partition's may all be 0
-    if not rows.total:
-        return None
-    numbers = [variable for variable in rows.values if not variable.is_factor]
-    return rows.total, {number.name: Moments.of(rows.values[number], rows.counts) for number in numbers}
+@dataclass(frozen=True)
+class _Weighted:
+    """What some rows hold under the weights of an average."""
 
+    total: float
+    n_rows: int  # that have any weight
+    numbers: Mapping[str, Moments]  # by partition
 
-def _beside(first: Any, second: Any) -> tuple[float, dict[str, Moments]]:
-    return first[0] + second[0], {name: own.beside(second[1][name]) for name, own in first[1].items()}
+    @classmethod
+    def of(cls, piece: Piece) -> "_Weighted | None":
+        rows, n_rows = piece.rows, len(piece.rows)
+        if rows.counts is not None:
+            check_weights(np.append(rows.counts, 1))  # one partition's may all be 0
+            n_rows = int(np.count_nonzero(rows.counts))
+        if not n_rows:
+            return None
+        numbers = [variable for variable in rows.values if not variable.is_factor]
+        return cls(
+            rows.total, n_rows, {number.name: Moments.of(rows.values[number], rows.counts) for number in numbers}
+        )
+
+    def __add__(self, other: "_Weighted") -> "_Weighted":
+        numbers = {name: own.beside(other.numbers[name]) for name, own in self.numbers.items()}
+        return _Weighted(self.total + other.total, self.n_rows + other.n_rows, numbers)

@@ -64,6 +64,12 @@ def test_joint_tests_and_predictions_are_those_of_the_tables(data, kind):
     assert frame["ci_lower"][0] < frame["predicted"][0] < frame["ci_upper"][0]
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_summary_says_where_its_robust_tests_are_not_the_defaults(data, kind):
+    fit, _ = fit_kind(data, kind)
+    assert ('inference="classical"' in fit.summary().as_text()) == (kind in ("HC3", "survey"))
+
+
 def test_a_summary_shows_df_that_vary_and_says_why_an_error_is_missing(data):
     fit = gi.glm("y ~ A * x", data, cluster="g")
     df = gi.slopes(fit, "x", by="A").table["df"][0]

@@ -117,6 +117,12 @@ def test_covariate_means_and_default_values_are_common():
     np.testing.assert_allclose(pooled.params, np.mean([fit.params for fit in fits], axis=0))
 
 
+def test_equal_copies_have_the_default_values_of_one():
+    fit = gi.glm("y ~ B * x", DATA, freq_weights="f")
+    for options in ({}, {"weights": "equal"}):
+        assert_same(gi.means(gi.pool([fit] * 3), "x", **options), gi.means(fit, "x", **options), ["x", "estimate"])
+
+
 def test_bases_that_span_the_same_curves_give_the_same_answers():
     one, other = (
         gi.pool([gi.glm(f"y ~ B * {terms}", copy, cov_type="HC1") for copy in COPIES])

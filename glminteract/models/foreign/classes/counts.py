@@ -15,18 +15,16 @@ from glminteract.models.foreign.adopting import covariance_of, is_regular
 from glminteract.models.foreign.likelihoods import adopt_likelihood
 from glminteract.models.foreign.reading import model_of
 from glminteract.models.foreign.reconciling import reconcile
-from glminteract.models.foreign.refitting import refit
+from glminteract.models.foreign.refitting import OFFSETS, refit
 from glminteract.models.glm import glm_model
 from glminteract.models.model import Model
-
-_USES = ("offset", "exposure")
 
 
 @as_model.register(NegativeBinomial)
 def _(result: Any) -> Model:
     method = model_of(result).loglike_method
     if method == "geometric":
-        return reconcile(refit(result, Family(families.NegativeBinomial(alpha=1.0)), _USES))
+        return reconcile(refit(result, Family(families.NegativeBinomial(alpha=1.0)), OFFSETS))
     if method == "nb1":
         return _other_counts(result, "NB1", "negative binomial (NB1)")
     return _nb2(result)
@@ -50,7 +48,7 @@ def _nb2(result: Any) -> Model:
     alpha = float(result.params[-1])
     if not LEAST_ALPHA < alpha < 1 / LEAST_ALPHA:  # the optimizer left the range, or gave NaN
         alpha = LEAST_ALPHA
-    own = refit(result, Family(families.NegativeBinomial(alpha=alpha)), _USES)
+    own = refit(result, Family(families.NegativeBinomial(alpha=alpha)), OFFSETS)
     if result.cov_type != "nonrobust":
         return adopt_likelihood(own, "NegativeBinomial")
     if is_regular(own.fit):
@@ -71,6 +69,6 @@ def _with_estimated_shape(fit: GlmFit) -> GlmFit:
 
 
 def _other_counts(result: Any, name: str, distribution: str) -> Model:
-    own = refit(result, read_family("poisson"), _USES)
+    own = refit(result, read_family("poisson"), OFFSETS)
     model = adopt_likelihood(own, name, f"this {name} model is not a GLM")
     return replace(model, labels=replace(model.labels, kind=f"the {distribution} distribution and the log link"))

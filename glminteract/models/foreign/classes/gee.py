@@ -23,14 +23,13 @@ from glminteract.inference.automatic import distance_tests
 from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.one_way import Clustered
 from glminteract.inference.clusters.scores import Scores
-from glminteract.inference.covariance import Covariance
 from glminteract.inference.sandwich import automatic_sandwich
 from glminteract.models.adapters import as_model
-from glminteract.models.foreign.adopting import adopt, is_regular
+from glminteract.models.foreign.adopting import adopt, covariance_of, is_regular
 from glminteract.models.foreign.dispatch import PENALIZED
 from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.reading import model_of
-from glminteract.models.foreign.refitting import Refit, refit, sample_of
+from glminteract.models.foreign.refitting import OFFSETS, Refit, refit, sample_of
 from glminteract.models.model import Model
 
 _SAME = 1e-3  # in units of the information; statsmodels' inverse keeps far more digits of a design that we accept
@@ -45,7 +44,7 @@ def _(result: Any) -> Model:
         raise GlmInteractError("A constrained fit has no ordinary covariance. Leave out constraint=.")
     groups = read_groups(model.groups)
     family = read_family(model.family)
-    own = refit(result, family, ["offset", "exposure", "weights"], in_range=family.is_discrete)
+    own = refit(result, family, [*OFFSETS, "weights"], in_range=family.is_discrete)
     own = replace(own, settings={"groups": groups[own.kept], "working correlations": type(result.cov_struct).__name__})
     adopted = partial(adopt, own, "GEE", no_likelihood="a GEE has no likelihood", converged=result.converged)
     if not result.converged:
@@ -65,14 +64,12 @@ def _(result: Any) -> Model:
         fitted = adopted()
     else:
         fitted = adopted(root=root * np.sqrt(factor))
-    assert isinstance(fitted.uncertainty, Covariance)
     model_root = grouping.scores.root * np.sqrt(result.scale)
-    classical = Clustered.of(replace(fitted.uncertainty, model_root=model_root), grouping)
+    classical = Clustered.of(replace(covariance_of(fitted), model_root=model_root), grouping)
     if factor != 1:  # the user has chosen a correction
         return replace(fitted, uncertainty=classical)
-    automatic = partial(
-        automatic_sandwich, own.fit, classical, own.coefficients, {"groups": used_levels(groups[own.kept])}
-    )
+    clusters = {"groups": used_levels(groups[own.kept])}
+    automatic = partial(automatic_sandwich, own.fit, classical, own.coefficients, clusters)
     return replace(fitted, uncertainty=classical, inferences={"auto": automatic})
 
 
@@ -95,15 +92,19 @@ def _working_correlation(result: Any) -> Any:
 
 def _grouping(own: Refit) -> tuple[Grouping, Array]:
     """Return the whitened groups, and statsmodels' bread D'V^-1 W D, for the orthonormal columns of our own fit."""
-    model, family, solution = own.result.model, own.fit.family, own.fit.solution
-    to_columns = solution.to_columns(solution.whitener)
-    eta, offset = model.exog @ own.coefficients, sample_of(model, ["offset", "exposure"]).offset
-    mean, slope = family.link.inverse(eta if offset is None else eta + offset)
+    model, family = own.result.model, own.fit.family
+    to_columns = own.fit.solution.covariance_root()
+    eta = model.exog @ own.coefficients
+    offset = sample_of(model, OFFSETS).offset
+    if offset is not None:
+        eta += offset
+    mean, slope = family.link.inverse(eta)
     deviation = np.sqrt(family.variance(mean))
     weights = np.ones(len(mean)) if model.weights is None else np.asarray(model.weights, dtype=float)
     rows = np.column_stack([model.exog @ to_columns * slope[:, None], model.endog - mean])
 
-    structure, labels, sizes, whitened, products = _working_correlation(own.result), [], [], [], []
+    structure = _working_correlation(own.result)
+    labels, sizes, whitened, products = [], [], [], []
     for place, label in enumerate(model.group_labels):
         members = model.group_indices[label]
         if not weights[members].any():
@@ -165,8 +166,7 @@ def _scores(whitened: list[Array], bread: Array, totals: Array, to_columns: Arra
 
 def _scaling_factor(own: Refit, bread: Array) -> float:
     """Check the rebuilt bread against the result's, and return the ``scaling_factor=`` by which they differ."""
-    result, solution = own.result, own.fit.solution
-    to_columns = solution.to_columns(solution.whitener)
+    result, to_columns = own.result, own.fit.solution.covariance_root()
     theirs = np.linalg.solve(to_columns, np.linalg.solve(to_columns, result.cov_naive).T).T / result.scale
     product = theirs @ bread
     factor = float(np.trace(product)) / len(product)

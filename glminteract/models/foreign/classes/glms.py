@@ -13,11 +13,11 @@ from glminteract.models.adapters import as_model
 from glminteract.models.foreign.adopting import NEAR_MAXIMUM, adopt
 from glminteract.models.foreign.reading import model_of
 from glminteract.models.foreign.reconciling import reconcile
-from glminteract.models.foreign.refitting import Refit, refit
+from glminteract.models.foreign.refitting import OFFSETS, Refit, refit
 from glminteract.models.model import Model
 
 _SAME_SUM = 1e-9  # statsmodels' own formula at its own estimates, so only rounding differs
-_MEANS = np.array([0.2, 0.7])
+_MEANS = np.array([0.2, 0.7])  # any two that every family allows
 _USUAL_VARIANCES = {
     "gaussian": 1,
     "binomial": _MEANS * (1 - _MEANS),
@@ -39,7 +39,7 @@ def _(result: Any) -> Model:
 
 @as_model.register(Poisson)
 def _(result: Any) -> Model:
-    return reconcile(refit(result, read_family("poisson"), ["offset", "exposure"]))
+    return reconcile(refit(result, read_family("poisson"), OFFSETS))
 
 
 @as_model.register(GLM)
@@ -50,7 +50,7 @@ def _(result: Any) -> Model:
     family as a Python float.
     """
     family = read_family(model_of(result).family)
-    uses = ["offset", "exposure", "freq_weights", "var_weights", "n_trials"]
+    uses = [*OFFSETS, "freq_weights", "var_weights", "n_trials"]
     if _has_own_variance(family):
         return _quasi_likelihood(result, family, uses)
     if isinstance(result.scale, np.floating):

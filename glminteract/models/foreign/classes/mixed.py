@@ -82,13 +82,12 @@ class _Variances:
 
     @classmethod
     def of(cls, own: Refit) -> "_Variances":
-        model, solution = own.result.model, own.fit.solution
-        least_squares = solution.to_columns(solution.whitener)
+        model, least_squares = own.result.model, own.fit.solution.covariance_root()
         fixed = np.column_stack([model.exog @ least_squares, model.endog - model.exog @ own.fit.coefficients])
-        units = _units(own.result)
-        roots, theirs = _parameters(own.result, units, 0)
-        start = _parameters(own.result, units, _OFF_ZERO)[1]
-        likelihood = MixedLikelihood(_groups(model, fixed, units), variance_forms(roots, model.k_re))
+        scaling = _scaling(own.result)
+        roots, theirs = _parameters(own.result, scaling, 0)
+        start = _parameters(own.result, scaling, _OFF_ZERO)[1]
+        likelihood = MixedLikelihood(_groups(model, fixed, scaling), variance_forms(roots, model.k_re))
         return cls(likelihood, theirs, start, least_squares, own.fit.df_resid, model.n_groups)
 
     @cached_property
@@ -102,7 +101,7 @@ class _Variances:
         return Satterthwaite.of(self.restricted, self.least_squares, label, self.df_resid, self.n_groups)
 
 
-def _units(result: Any) -> Array:
+def _scaling(result: Any) -> Array:
     """Return the triangle that divides the random effects' columns, and then each component's, into ones of size 1.
 
     The correlated columns become orthogonal too, unless ``free=`` has tied the model to them as they are.
@@ -122,19 +121,19 @@ def _units(result: Any) -> Array:
     return linalg.block_diag(*blocks)
 
 
-def _groups(model: Any, fixed: Array, units: Array) -> Iterator[Group]:
+def _groups(model: Any, fixed: Array, scaling: Array) -> Iterator[Group]:
     n_effects = model.k_re
     effects = np.zeros((len(fixed), 0))
     if n_effects:
-        effects = model.exog_re @ np.linalg.inv(units[:n_effects, :n_effects])
-    sizes = np.diag(units)[n_effects:]
+        effects = model.exog_re @ np.linalg.inv(scaling[:n_effects, :n_effects])
+    sizes = np.diag(scaling)[n_effects:]
     for place, label in enumerate(model.group_labels):
         rows = np.array(model.row_indices[label])
         components = [dense(each[place]) / size for each, size in zip(model.exog_vc.mats, sizes, strict=True)]
         yield Group(effects[rows], components, fixed[rows])
 
 
-def _parameters(result: Any, units: Array, least: float) -> tuple[Array, Array]:
+def _parameters(result: Any, scaling: Array, least: float) -> tuple[Array, Array]:
     """Return what each parameter multiplies in the root of the covariance, and their values in the result.
 
     The first is the residual SD. An entry that ``free=`` holds keeps its ratio to that, as it does in statsmodels.
@@ -145,7 +144,7 @@ def _parameters(result: Any, units: Array, least: float) -> tuple[Array, Array]:
     if result.freepat is not None:
         is_free &= linalg.block_diag(result.freepat.cov_re, np.diag(result.freepat.vcomp)) != 0
     covariance = linalg.block_diag(np.asarray(result.cov_re), np.diag(result.vcomp))
-    ratios = units @ covariance @ units.T / result.scale
+    ratios = scaling @ covariance @ scaling.T / result.scale
     lift = np.where(np.diag(is_free), least, 0) + _DEPENDENT * (1 + np.diag(ratios))
     lower = np.linalg.cholesky(ratios + np.diag(lift))
 

@@ -26,7 +26,7 @@ from glminteract.fitting.links import Link
 from glminteract.fitting.sample import Sample, check_range
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.reading import model_of, rebuild_rows
-from glminteract.models.foreign.refitting import ignored, sample_of
+from glminteract.models.foreign.refitting import OFFSETS, ignored, sample_of
 from glminteract.models.glm import POISSON_LIMIT
 from glminteract.models.labels import Labels
 from glminteract.models.model import CONSTANT, Model, Predictor
@@ -40,7 +40,6 @@ from glminteract.models.multiple.zero_inflated.count_laws import GeneralizedPois
 from glminteract.models.multiple.zero_inflated.inflation import Inflation, joined, read_inflation
 from glminteract.models.outcomes import Outcomes, Predictors
 
-_USES = ("offset", "exposure")
 _FIRST_INFLATION = -1.0  # on its link scale: about a fifth of the rows start as extra zeros
 _HIGHER = 1e-4  # a log-likelihood that exceeds another by less may only have been rounded, at a tiny alpha
 _REDUNDANT = 1e-9  # the singular value of dependent columns of length 1
@@ -177,7 +176,7 @@ def _(result: Any) -> Model:
 
 def _adapt(result: Any, law: Poisson | NegativeBinomial | GeneralizedPoisson, shapes: Any) -> Model:
     source = model_of(result)
-    rows, sample, notes = rebuild_rows(source), sample_of(source, _USES), ignored(source, _USES)
+    rows, sample, notes = rebuild_rows(source), sample_of(source, OFFSETS), ignored(source, OFFSETS)
     check_range(sample, read_family("poisson"))
     likelihood = ZeroInflated(rows, sample.label, sample, law, read_inflation(source, rows), source.inflation)
     params, width = np.asarray(result.params, dtype=float), len(rows.design.columns)
