@@ -14,6 +14,11 @@ Matrix: TypeAlias = Any  # a numpy array or a scipy sparse array
 # Row-wise work runs on this many values at a time, so that its temporaries stay in the cache.
 CHUNK = 1 << 15
 
+_CANCELLED = 1e-13  # of the sizes of a sum's terms: some hundreds of roundings
+_SAMPLED_A_CODE, _LEAST_SAMPLE = 64, 10_000  # a sample of so many nearly always shows every code
+_TABLED_A_ROW, _SMALL_TABLE = 4, 1024  # a table with so many combinations is quicker than a sort of the rows
+_LARGEST_CODE = 2**62  # with room to spare in an int64
+
 
 def dense(matrix: Matrix) -> Array:
     """Return a sparse or dense matrix as a numpy array."""
@@ -23,7 +28,7 @@ def dense(matrix: Matrix) -> Array:
 def exact_product(left: Matrix, right: Matrix) -> Array:
     """Multiply two matrices, and write 0 where the terms cancel to rounding error."""
     product = left @ right
-    product[np.abs(product) <= 1e-13 * (abs(left) @ abs(right))] = 0
+    product[np.abs(product) <= _CANCELLED * (abs(left) @ abs(right))] = 0
     return product
 
 
@@ -51,24 +56,27 @@ def joint_code(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
 def occurring(codes: Array, size: int) -> Array:
     """Mark the codes below `size` that occur. A code of -1 marks nothing."""
     seen = np.zeros(size + 1, bool)
-    sample = codes[:: len(codes) // max(64 * size, 10_000) + 1]
+    sample = codes[:: len(codes) // max(_SAMPLED_A_CODE * size, _LEAST_SAMPLE) + 1]
     seen[sample.astype(np.intp, copy=False)] = True  # indexing converts narrow integers far more slowly
-    if len(sample) < len(codes) and not seen[:size].all():  # the sample nearly always shows every code
+    if len(sample) < len(codes) and not seen[:size].all():
         seen[codes.astype(np.intp, copy=False)] = True
     return seen[:size]
 
 
 def distinct(codes: Sequence[Array], sizes: Sequence[int], n_rows: int) -> tuple[Array, list[Array]]:
     """Number the combinations that occur, and return each row's number and each one's codes."""
+    if not codes:
+        return np.zeros(n_rows, np.intp), []
     size = np.prod(sizes, dtype=float)
-    if size <= 4 * n_rows + 1024:
-        joint = joint_code(codes, sizes) if codes else np.zeros(n_rows, np.intp)
+    if size <= _TABLED_A_ROW * n_rows + _SMALL_TABLE:
+        joint = joint_code(codes, sizes)
         seen = occurring(joint, int(size))
-        combinations = np.unravel_index(np.flatnonzero(seen), sizes) if codes else ()
-        return joint if seen.all() else (np.cumsum(seen) - 1)[joint], list(combinations)
+        if not seen.all():
+            joint = (np.cumsum(seen) - 1)[joint]
+        return joint, list(np.unravel_index(np.flatnonzero(seen), sizes))
     joint, count = np.zeros(n_rows, np.intp), 1
     for code, levels in zip(codes, sizes, strict=True):
-        if count * levels >= 2**62:  # renumber, or the product overflows
+        if count * levels >= _LARGEST_CODE:  # renumber, or the product overflows
             joint, count = _ranks(joint), n_rows
         joint, count = joint * levels + code, count * levels
     joint = _ranks(joint)

@@ -13,10 +13,11 @@ LIMITS = {
     "transformed rows": 5_000,
     "matrix entries": 500_000_000,
 }
+_COUNTABLE = 1e15  # a float64 does not keep all the digits of a larger size
 
 
 def check_limit(what: str, size: float, subject: str, remedy: str) -> None:
     """Refuse a `subject` that needs more of `what` than its limit."""
     if size > LIMITS[what]:
-        shown = f"{size:,.0f}" if size < 1e15 else "over 10^15"
+        shown = f"{size:,.0f}" if size < _COUNTABLE else "over 10^15"
         raise GlmInteractError(f"{subject} needs {shown} {what}; the limit is {LIMITS[what]:,}. {remedy}")

@@ -1,6 +1,7 @@
 """`design`: a formula's columns, and the product blocks that they come in."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -36,18 +37,18 @@ class ProductBlock(Shown):
     """
 
     def __init__(self, term: Term, blocks: list[Block]) -> None:
-        self._term, self._parts = term, blocks
+        self._term, self._blocks = term, blocks
 
     @property
     def columns(self) -> list[str]:
         """The names of the term's columns in the design."""
-        return [name for block in self._parts for name in block.column_names]
+        return [name for block in self._blocks for name in block.column_names]
 
     @cached_property
     def codings(self) -> dict[str, pd.DataFrame]:
         """Each parent factor's coding matrix, with a row per level, by the variable's name."""
         columns: dict[Any, dict[str, Array]] = {factor: {} for factor in self._term.factors}
-        for block in self._parts:
+        for block in self._blocks:
             for factor, coding in zip(block.factors, block.codings, strict=True):
                 for suffix, column in zip(coding.suffixes, coding.matrix.T, strict=True):
                     columns[factor][factor.label + suffix] = column
@@ -64,7 +65,7 @@ class ProductBlock(Shown):
         A numeric parent stands at 1, so each entry is what multiplies that number in that cell.
         """
         term = self._term
-        count = int(np.prod(term.shape))
+        count = math.prod(term.shape)
         remedy = "Read its codings instead."
         check_limit("matrix entries", count * len(self.columns), f"The table of {term.label}", remedy)
         codes = dict(zip(term.factors, combinations(term.shape), strict=True))
@@ -79,7 +80,7 @@ class ProductBlock(Shown):
         for number in term.numbers:
             for suffix in number.suffixes:
                 table[number.label + suffix] = np.ones(count)
-        for block in self._parts:
+        for block in self._blocks:
             products = np.broadcast_to(multiply(block.parents(points)), (block.width, count)) + 0.0  # no -0.0
             table |= dict(zip(block.column_names, products, strict=True))
         return pd.DataFrame(table)
@@ -135,9 +136,9 @@ class _Blocks(dict[str, ProductBlock]):
     """Blocks by their term's label. ``"B:A"`` and the variables' own names find them too."""
 
     def __missing__(self, key: str) -> ProductBlock:
-        parts = sorted(part.strip() for part in str(key).split(":"))
+        names = sorted(name.strip() for name in str(key).split(":"))
         for block in self.values():
-            if parts in (sorted(block._term.names), sorted(operand.label for operand in block._term.operands)):
+            if names in (sorted(block._term.names), sorted(operand.label for operand in block._term.operands)):
                 return block
         raise unknown("term", key, self)
 

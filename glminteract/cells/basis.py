@@ -128,9 +128,11 @@ def _orthogonalize(cells: Cells, matrix: Matrix, weights: Array, rounding: float
     moments = cells.moments(weights)
     energy, squares = moments.diagonal(), matrix * matrix
     size = np.maximum(np.sqrt(energy @ squares), least_size)
-    units, levels, is_open = find_unit_columns(matrix, moments), None, np.ones(len(size), bool)
+    units, levels = find_unit_columns(matrix, moments), None
+    is_open = np.ones(len(size), bool)  # the columns that are not eliminated
     if units is not None:
-        levels, is_open[units.used] = find_level_columns(matrix, moments, units), False
+        is_open[units.used] = False
+        levels = find_level_columns(matrix, moments, units)
     elif cells.units is not None:
         check_dense((len(size), len(size)))
     if levels is not None:
@@ -155,6 +157,12 @@ def _orthogonalize(cells: Cells, matrix: Matrix, weights: Array, rounding: float
     column_floor = rounding * size + _WITHIN_ROUNDING * np.sqrt((energy * cells.is_numeric) @ squares)
     residuals = dense(scaled[:, rest])
     recipes = _identity_columns(len(size), live[rest]) / size[live[rest]]
+    return _settle_residuals(basis, moments, residuals, recipes, column_floor)
+
+
+def _settle_residuals(basis: Basis, moments: Matrix, residuals: Array, recipes: Array, column_floor: Array) -> Basis:
+    """Add each doubtful column, as a null direction or as a working column, once the basis is taken out of it."""
+    energy = moments.diagonal()
     while residuals.shape[1]:
         for _ in range(_PROJECTIONS):
             step = solve_cholesky(basis.cholesky, cross(basis.working, moments, residuals))

@@ -37,8 +37,8 @@ from glminteract.formula.variables import Variable
 
 _DENSE = 200  # below this side length, numpy's dense products beat the overhead of scipy's sparse ones
 _SPARSE_COST = 100  # of one multiplication in a sparse product, against one in a dense product
-# Merging rows pays if they fill a quarter of the combinations of levels. With this many rows it is worth a try anyway.
-_MANY_ROWS = 20_000
+# Merging rows pays if they fill this share of the combinations of levels. With this many rows it is worth a try anyway.
+_FILLED, _MANY_ROWS = 0.25, 20_000
 
 
 class Cells:
@@ -50,7 +50,7 @@ class Cells:
         codes = {factor: rows.values[factor] for factor in whole.factors}
         self._merged: Array | None = None  # which merged row each row went into
         self._count = len(rows)  # of rows, after merging
-        if collapse and whole.width == 1 and len(rows) >= min(whole.n_cells / 4, _MANY_ROWS):
+        if collapse and whole.width == 1 and len(rows) >= min(_FILLED * whole.n_cells, _MANY_ROWS):
             self._merged, levels = distinct(list(codes.values()), whole.sizes, len(rows))
             codes = dict(zip(whole.factors, levels, strict=True))
             self._count = len(levels[0]) if levels else 1
@@ -75,7 +75,7 @@ class Cells:
         for plan, cell in zip(self._plans[1:], cells[1:], strict=True):
             self.parts.append(Part(self.pick(cell), self._numeric(rows, plan), self.weights))
         ends = [0, *itertools.accumulate(part.n_cells * part.width for part in self.parts)]
-        self._spans = [slice(*pair) for pair in itertools.pairwise(ends)]  # each part's columns of S
+        self.spans = [slice(*pair) for pair in itertools.pairwise(ends)]  # each part's columns of S
         self.size = ends[-1]
         self.units = None if design.units is None else self.parts[-1]
         self._anchor = 0 if design.units is None else len(self.parts) - 1  # the part that holds the intercept
@@ -123,7 +123,7 @@ class Cells:
 
     def tabulate(self, values: Array, factors: Sequence[Variable]) -> Array:
         """Sum the slots' values for each combination of some factors."""
-        shape = Plan(tuple(factors)).sizes
+        shape = [factor.n_levels for factor in factors]
         for part, levels in zip(self.parts, self._levels, strict=True):
             if set(factors) <= levels.keys():  # this part's cells are fine enough, and far fewer than the slots
                 totals = part.own_moments[:, 0, 0] if values is self.weights else part.totals(values)
@@ -183,13 +183,13 @@ class Cells:
         entries = []
         for place, cell, column, values in pieces:
             entry, number, inner = np.nonzero(values)
-            rows = self._spans[place].start + cell[entry] * self.parts[place].width + inner
+            rows = self.spans[place].start + cell[entry] * self.parts[place].width + inner
             entries.append((rows, positions[number, column[entry]], values[entry, number, inner]))
         return entries
 
     def by_part(self, values: Array) -> list[Array]:
         """Split values for the columns of S, along the first axis, into each part's cells by numeric columns."""
-        pairs = zip(self.parts, self._spans, strict=True)
+        pairs = zip(self.parts, self.spans, strict=True)
         return [values[span].reshape(part.n_cells, part.width, *values.shape[1:]) for part, span in pairs]
 
     def times(self, coefficients: Array) -> Array:
@@ -255,7 +255,7 @@ class Cells:
         values = np.concatenate([part.columns[:, slots] for part in self.parts]).T
         places = [
             span.start + part.cell[slots, None] * part.width + np.arange(part.width)
-            for part, span in zip(self.parts, self._spans, strict=True)
+            for part, span in zip(self.parts, self.spans, strict=True)
         ]
         starts = np.arange(len(values) + 1) * values.shape[1]
         return sparse.csr_array((values.ravel(), np.hstack(places).ravel(), starts), (len(values), self.size))

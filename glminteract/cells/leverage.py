@@ -75,12 +75,10 @@ def leverage_bound(cells: Cells, whitener: Whitener, weights: Array, members: Ma
         return 0.0
     if moments.n_others > _MOST_BOUNDED:
         return np.inf
-    root = whitener.factor.others[: moments.n_others] @ whitener.corner
+    _, owned = _root_within_units(cells, whitener)
     heaviest, allowance = (members @ moments.weights).max(), enough / (len(cells.parts) - 1) ** 2
-    length, start = 0.0, 0
-    for part in cells.parts[:-1]:
-        span = slice(start, start + part.n_cells * part.width)
-        own, start = root[span].reshape(part.n_cells, part.width, -1), span.stop
+    length = 0.0
+    for (part, own), span in zip(owned, cells.spans[:-1], strict=True):
         places = np.arange(span.start, span.stop).reshape(part.n_cells, part.width)
         blocks = dense(moments.others)[places[:, :, None], places[:, None, :]]
         own[:, 0] -= np.einsum("cw,cwk->k", blocks[:, 0], own) / blocks[:, 0, 0].sum()  # units take out any constant
@@ -97,6 +95,14 @@ def leverage_bound(cells: Cells, whitener: Whitener, weights: Array, members: Ma
     return float(length**2)
 
 
+def _root_within_units(cells: Cells, whitener: Whitener) -> tuple[Array, list[tuple[Part, Array]]]:
+    """Return M for columns that are orthonormal within units, without the units' own rows: whole, and by part."""
+    factor = whitener.factor
+    root = factor.others[: factor.moments.n_others] @ whitener.corner
+    pairs = zip(cells.parts[:-1], cells.spans[:-1], strict=True)
+    return root, [(part, root[span].reshape(part.n_cells, part.width, root.shape[1])) for part, span in pairs]
+
+
 def _quadratic(part: Part, blocks: Array) -> Array:
     """Return s'Cs for each slot, where C is its cell's block."""
     values = part.times(blocks[:, 0])
@@ -108,11 +114,7 @@ def _quadratic(part: Part, blocks: Array) -> Array:
 def _beside_units(cells: Cells, whitener: Whitener) -> Array:
     """Add 1 / D - 2 s'Cm + m'Cm to s'Cs, where s and m leave out the units' own part."""
     moments, units = whitener.factor.moments, cells.parts[-1]
-    root = whitener.factor.others[: moments.n_others] @ whitener.corner
-    owned, starts = [], [0]
-    for part in cells.parts[:-1]:
-        starts.append(starts[-1] + part.n_cells * part.width)
-        owned.append((part, root[starts[-2] : starts[-1]].reshape(part.n_cells, part.width, root.shape[1])))
+    root, owned = _root_within_units(cells, whitener)
     variances, by_unit = _variances(owned), moments.reciprocals.copy()
     covariance, step = root @ root.T, max(_RUN // moments.n_others, 1)
     for first in range(0, units.n_cells, step):
@@ -125,8 +127,8 @@ def _beside_units(cells: Cells, whitener: Whitener) -> Array:
         if step < units.n_cells:
             slots = np.flatnonzero((units.cell >= first) & (units.cell < first + step))
         rows = (units.cell[slots] - first) * moments.n_others
-        for part, start in zip(cells.parts[:-1], starts, strict=False):
-            places = rows + (start + part.cell[slots] * part.width)
+        for part, span in zip(cells.parts[:-1], cells.spans[:-1], strict=True):
+            places = rows + (span.start + part.cell[slots] * part.width)
             for place, column in enumerate(part.columns):
                 addends = pulls[place:].take(places)
                 if place:

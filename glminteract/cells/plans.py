@@ -42,7 +42,7 @@ class Plan:
 
     @cached_property
     def sizes(self) -> list[int]:
-        return [len(factor.levels or []) for factor in self.factors]
+        return [factor.n_levels for factor in self.factors]
 
     @cached_property
     def widths(self) -> list[int]:

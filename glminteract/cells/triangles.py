@@ -15,6 +15,7 @@ from scipy import linalg
 from glminteract.arrays import Array, Matrix
 
 _LARGE = 150  # with fewer columns, one call of LAPACK beats any search for structure
+_WORTH_SPLITTING = 0.25  # of the columns: with fewer orthogonal ones, the copies cost what the structure saves
 _RIDGE = 1e-12  # the share of its diagonal that outweighs rounding, and lets a singular matrix be factored
 _TINY = 1e-300  # keeps a zero on that diagonal positive
 
@@ -87,14 +88,14 @@ def solve_cholesky(upper: Matrix, right: Array) -> Array:
     if not isinstance(upper, np.ndarray):
         return upper.solve_both(right.reshape(len(right), -1)).reshape(right.shape)
     if right.ndim == 1:  # twice as fast as LAPACK, which treats a vector as a matrix
-        return linalg.blas.dtrsv(upper, linalg.blas.dtrsv(upper, right, trans=1))
+        return linalg.blas.dtrsv(upper, whiten(upper, right))
     return linalg.lapack.dpotrs(upper, right)[0]
 
 
 def pivoted_cholesky(gram: Array, tolerance: float) -> tuple[Array, Array]:
     """Return the independent rows of the upper factor, and the order of its columns."""
     first = _orthogonal_columns(gram, tolerance)
-    if 4 * len(first) <= len(gram):
+    if len(first) <= _WORTH_SPLITTING * len(gram):
         return _pivot(gram, tolerance)
     rest = np.delete(np.arange(len(gram)), first)
     roots = np.sqrt(gram.diagonal()[first])

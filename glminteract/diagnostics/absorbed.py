@@ -6,7 +6,7 @@ import numpy as np
 
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.factors import cell_of_rows, factors_of
-from glminteract.diagnostics.finding import Finding
+from glminteract.diagnostics.finding import OTHERS_STAND, Finding
 from glminteract.errors import listing
 from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Term
@@ -38,7 +38,7 @@ def absorbed_dependency(diagnosis: Diagnosis, terms: Sequence[Term], count: int)
         return None  # separate terms are confounded, once the effects are taken out
     cause = f"the effects of {names} absorb {count:,} df of {widest.label}"
     remedy = f"None is needed. To estimate that part, take {names} out of the formula and pass cluster=."
-    return Finding("absorbed", [({}, cause)], "All other estimates stand.", remedy, "note")
+    return Finding("absorbed", [({}, cause)], OTHERS_STAND, remedy, "note")
 
 
 def singletons(diagnosis: Diagnosis) -> Iterator[Finding]:

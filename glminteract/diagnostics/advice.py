@@ -12,7 +12,7 @@ from glminteract.diagnostics.sparse_cells import sparse_cells
 from glminteract.diagnostics.units import Units
 from glminteract.errors import listing, spell
 
-OVERDISPERSED = 1.25  # errors are then over a tenth too small
+_OVERDISPERSED = 1.25  # errors are then over a tenth too small
 _SIGNIFICANT = 0.01  # so that one sound fit in a hundred gets the advice, at most
 _LARGEST_CODE = 6  # more groups than this are seldom labelled by numbers without anyone noticing
 _FIRST_LOOK = 100  # rows in which a measurement nearly always shows that it is no code
@@ -83,7 +83,7 @@ def _missing_margins(diagnosis: Diagnosis) -> Iterator[Finding]:
 
 
 def overdispersion(diagnosis: Diagnosis) -> Iterator[Finding]:
-    if diagnosis.needs_residuals or not diagnosis.is_overdispersed(OVERDISPERSED, _SIGNIFICANT):
+    if diagnosis.needs_residuals or not diagnosis.is_overdispersed(_OVERDISPERSED, _SIGNIFICANT):
         return  # errors that come from the residuals allow for any dispersion
     outcome = diagnosis.outcome
     assert outcome and outcome.pearson

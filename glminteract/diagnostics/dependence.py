@@ -13,7 +13,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.relations import forms, screens
-from glminteract.diagnostics.relations.columns import Column
+from glminteract.diagnostics.relations.columns import RoundedColumn
 from glminteract.diagnostics.relations.forms import Form, holds, misfit
 from glminteract.errors import spell
 from glminteract.formula.rows import Rows
@@ -60,14 +60,12 @@ class _Search:
     def __init__(self, rows: Rows) -> None:
         variables, self._rows = rows.design.variables, rows
         self._factors = [variable for variable in variables.values() if variable.is_factor]
-        numbers = {
-            name: Column(_label(name), rows.values[each]) for name, each in variables.items() if not each.is_factor
-        }
-        self._names, self._columns = list(numbers), list(numbers.values())
+        self._names = [name for name, variable in variables.items() if not variable.is_factor]
+        self._columns = [RoundedColumn(_label(name), rows.values[variables[name]]) for name in self._names]
         self._found: dict[int, Dependence] = {}
 
     def run(self) -> list[Dependence]:
-        n_binary = sum(len(factor.levels or []) == 2 for factor in self._factors)
+        n_binary = sum(factor.n_levels == 2 for factor in self._factors)
         has_inputs = len(self._columns) > 1 or n_binary > 1
         if not (self._columns and has_inputs and len(self._rows)):
             return []
@@ -186,17 +184,17 @@ class _Search:
                     self._record(target, [name, factor.name], words, f"{_label(factor.name)} * {other.label}")
                     return
 
-    def _multipliers(self, target: int, factor: Variable) -> Iterator[tuple[str, str, Column]]:
+    def _multipliers(self, target: int, factor: Variable) -> Iterator[tuple[str, str, RoundedColumn]]:
         """Yield the name, the description and the values of what a level's indicator may have been multiplied by."""
         for place, name in enumerate(self._names):
             if place != target:
                 yield name, name, self._columns[place]
         # A treatment that starts in one unit and one year is no product of the unit and the year.
-        if len(factor.levels or []) == 2:
+        if factor.n_levels == 2:
             for other in self._factors:
-                if other is not factor and other.levels and len(other.levels) == 2:
-                    for code, level in enumerate(other.levels):
-                        indicator = Column(_label(other.name), (self._rows.values[other] == code).astype(float))
+                if other is not factor and other.n_levels == 2:
+                    for code, level in enumerate(other.levels or ()):
+                        indicator = RoundedColumn(_label(other.name), (self._rows.values[other] == code).astype(float))
                         yield other.name, f"the indicator of {other.name} = {spell(level)}", indicator
 
     def _find_splines(self, table: Array) -> None:
@@ -211,7 +209,7 @@ class _Search:
                     self._record(target, [name], f"a spline in {name}", f"ns({self._columns[x].label}, df=4)")
 
 
-def _is_spline(target: Column, x: Column) -> bool:
+def _is_spline(target: RoundedColumn, x: RoundedColumn) -> bool:
     if target.n_distinct < 4:
         return False
     is_zero = target.values == 0

@@ -11,7 +11,7 @@ from scipy import special
 from glminteract.arrays import Array
 from glminteract.cells.basis import Basis, dependencies, find_basis
 from glminteract.cells.cells import Cells
-from glminteract.diagnostics.factors import Factors, Nesting, factor_sets, factors_of, find_nestings, widen
+from glminteract.diagnostics.factors import Factors, Nesting, align_table, factor_sets, factors_of, find_nestings
 from glminteract.diagnostics.finding import Finding
 from glminteract.diagnostics.separation import Separation
 from glminteract.formula.rows import Rows
@@ -147,7 +147,7 @@ class Diagnosis:
             empty = self.counts(factors) == 0
             for nesting in self.nestings:
                 if nesting.is_strict and {nesting.outer, nesting.inner} <= set(factors):
-                    empty = empty & widen(nesting.occurs, (nesting.outer, nesting.inner), factors)
+                    empty = empty & align_table(nesting.occurs, (nesting.outer, nesting.inner), factors)
             masks[factors] = empty
         return masks
 

@@ -114,8 +114,8 @@ class _LimitsByCell:
 
     def __init__(self, design: DesignSpec, separation: Separation) -> None:
         self._design, self._separation = design, separation
-        span, n_null = separation.span, len(separation.units)
-        mixtures = span.null * separation.units @ np.random.default_rng(0).normal(size=(n_null, _N_MIXTURES))
+        span, n_null = separation.span, len(separation.scales)
+        mixtures = span.null * separation.scales @ np.random.default_rng(0).normal(size=(n_null, _N_MIXTURES))
         self._mixtures = [design.predictor(mixture) for mixture in mixtures.T]
         self._probes = [design.predictor(probe) for probe in span.probes]
         self._tables = []  # for each block: numeric products, by cells, by null components
@@ -137,7 +137,7 @@ class _LimitsByCell:
             is_done[batch] = True
             lost = groups[(is_done & np.isnan(limits))[kinds]]
             waiting = np.unique(kinds[~is_done[kinds] & ~np.isin(groups, lost)])
-            size = min(4 * size, _LARGEST_BATCH // len(self._separation.units) + 1)
+            size = min(4 * size, _LARGEST_BATCH // len(self._separation.scales) + 1)
         return limits[kinds]
 
     def _components(self, points: Points, count: int) -> Array:

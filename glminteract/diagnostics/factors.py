@@ -33,7 +33,7 @@ def widest(sets: Sequence[Factors]) -> list[Factors]:
 
 
 def shape_of(factors: Sequence[Variable]) -> tuple[int, ...]:
-    return tuple(len(factor.levels or []) for factor in factors)
+    return tuple(factor.n_levels for factor in factors)
 
 
 def cell_of_rows(rows: Rows, factors: Sequence[Variable]) -> Array:
@@ -48,7 +48,7 @@ def cells_where(factors: Factors, mask: Array) -> list[dict[str, Any]]:
     ]
 
 
-def widen(table: Array, own: Factors, factors: Factors) -> Array:
+def align_table(table: Array, own: Factors, factors: Factors) -> Array:
     """Align a table over some factors with a table over more, for broadcasting."""
     order = [own.index(factor) for factor in factors if factor in own]
     absent = [axis for axis, factor in enumerate(factors) if factor not in own]
@@ -60,7 +60,7 @@ def beyond_margins(masks: dict[Factors, Array]) -> dict[Factors, Array]:
     fresh = dict(masks)
     for small, large in itertools.permutations(masks, 2):
         if set(small) < set(large):
-            fresh[large] = fresh[large] & ~widen(masks[small], small, large)
+            fresh[large] = fresh[large] & ~align_table(masks[small], small, large)
     return fresh
 
 
@@ -88,7 +88,8 @@ class Nesting:
 
     def is_declared(self, terms: Iterable[Term]) -> bool:
         """Tell whether the formula states the nesting, as ``outer / inner`` does."""
-        return self.is_strict and all(self.outer.name in t.names for t in terms if self.inner.name in t.names)
+        with_inner = [term for term in terms if self.inner.name in term.names]
+        return self.is_strict and all(self.outer.name in term.names for term in with_inner)
 
 
 def value_by_level(values: Array, codes: Array, n_levels: int) -> Array | None:
@@ -103,9 +104,8 @@ def value_by_level(values: Array, codes: Array, n_levels: int) -> Array | None:
 
 def find_nestings(rows: Rows, factors: Sequence[Variable]) -> list[Nesting]:
     found = []
-    for outer, inner in itertools.combinations(sorted(factors, key=lambda factor: shape_of([factor])), 2):
-        n_outer, n_inner = shape_of([outer, inner])
-        owner = value_by_level(rows.values[outer], rows.values[inner], n_inner)
+    for outer, inner in itertools.combinations(sorted(factors, key=lambda factor: factor.n_levels), 2):
+        owner = value_by_level(rows.values[outer], rows.values[inner], inner.n_levels)
         if owner is not None:
-            found.append(Nesting(outer, inner, owner == np.arange(n_outer)[:, None]))
+            found.append(Nesting(outer, inner, owner == np.arange(outer.n_levels)[:, None]))
     return found

@@ -1,5 +1,6 @@
 """Why a design does not determine all its coefficients, in the user's own names."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -9,8 +10,14 @@ import pandas as pd
 from glminteract.arrays import Array
 from glminteract.diagnostics.absorbed import absorbed_dependency, singletons
 from glminteract.diagnostics.diagnosis import Diagnosis
-from glminteract.diagnostics.factors import beyond_margins, cell_of_rows, cells_where, factor_sets, factors_of, shape_of
-from glminteract.diagnostics.finding import Causes, Finding
+from glminteract.diagnostics.factors import (
+    Factors,
+    beyond_margins,
+    cells_where,
+    factor_sets,
+    factors_of,
+)
+from glminteract.diagnostics.finding import OTHERS_STAND, Causes, Finding
 from glminteract.diagnostics.separation_causes import explain_separation
 from glminteract.diagnostics.units import Units
 from glminteract.errors import listing, spell, spell_cell
@@ -18,7 +25,7 @@ from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Term
 from glminteract.formula.variables import Variable
 
-_OTHERS_STAND = "All other estimates stand."
+_MOST_SHOWN = 6  # columns of an equation, in a message
 _SAME_VALUE = 1e-14  # numbers that differ by less, relatively, differ by rounding
 
 Explained = tuple[Finding, list[Term]]  # a finding, with the terms whose dependencies it accounts for
@@ -93,7 +100,7 @@ def _nestings(diagnosis: Diagnosis, units: Units) -> Iterator[Explained]:
             if any(term in diagnosis.design.absorbed for term in terms):
                 continue  # what an absorbed factor takes in is noted with the other dependencies
             cause = f"{outer} and {inner} are confounded: each level of one occurs with one level of the other"
-            effect = f"Their effects cannot be told apart. {_OTHERS_STAND}"
+            effect = f"Their effects cannot be told apart. {OTHERS_STAND}"
             yield Finding("confounded", [({}, cause)], effect, "Keep one of the two."), terms
             continue
         is_intended = any(absorption.unit is nesting.inner for absorption in units.intended)
@@ -132,7 +139,7 @@ def _missing_cells(diagnosis: Diagnosis, units: Units) -> Iterator[Explained]:
         terms = [term for term in diagnosis.design.terms if set(factors) <= set(factors_of(term))]
         causes = [(cell, f"no rows with {spell_cell(cell)}") for cell in cells_where(factors, empty)]
         which = "such a cell" if len(causes) > 1 else "this cell"
-        effect = f"Means and contrasts that need {which} are not estimable. {_OTHERS_STAND}"
+        effect = f"Means and contrasts that need {which} are not estimable. {OTHERS_STAND}"
         if all(term in diagnosis.design.absorbed for term in terms):
             yield Finding("missing_cell", causes, effect, "None is needed.", "note"), terms
         elif factors in units.numbered:
@@ -152,7 +159,7 @@ def _constants(diagnosis: Diagnosis) -> Iterator[Explained]:
         if low < high:
             yield from _constant_in_levels(diagnosis.rows, variable, terms)
         else:
-            cause, effect = f"{name} is {spell(low)} in every row", f"It has no slope. {_OTHERS_STAND}"
+            cause, effect = f"{name} is {spell(low)} in every row", f"It has no slope. {OTHERS_STAND}"
             yield Finding("collinear", [({}, cause)], effect, f"Leave out {name}."), terms
 
 
@@ -162,8 +169,7 @@ def _constant_in_levels(rows: Rows, variable: Variable, terms: list[Term]) -> It
     for factors in factor_sets(terms):
         operands = {operand for term in terms if set(factors_of(term)) == set(factors) for operand in term.numbers}
         needed = 1 + sum(len(operand.suffixes) for operand in operands if operand.names == (name,))
-        cell = cell_of_rows(rows, factors)
-        distinct[factors] = _count_distinct(rows.values[variable], cell, shape_of(factors), needed)
+        distinct[factors] = _count_distinct(rows, variable, factors, needed)
         scarce[factors] = (distinct[factors] > 0) & (distinct[factors] < needed)
     for factors, mask in beyond_margins(scarce).items():
         if mask.any():
@@ -174,18 +180,18 @@ def _constant_in_levels(rows: Rows, variable: Variable, terms: list[Term]) -> It
             touched = [term for term in terms if set(factors) <= set(factors_of(term))]
             effect = f"There, the slope of {name} and the means at its other values are not estimable."
             remedy = f"Read the other levels' slopes, merge levels, or leave out {_labels(touched)}."
-            yield Finding("constant_in_level", causes, f"{effect} {_OTHERS_STAND}", remedy), touched
+            yield Finding("constant_in_level", causes, f"{effect} {OTHERS_STAND}", remedy), touched
 
 
-def _count_distinct(values: Array, cell: Array, shape: tuple[int, ...], enough: int) -> Array:
-    """Count each cell's distinct values, up to `enough`."""
-    size = int(np.prod(shape))
+def _count_distinct(rows: Rows, number: Variable, factors: Factors, enough: int) -> Array:
+    """Count a number's distinct values in each cell, up to `enough`."""
     if enough > 2:
-        return pd.Series(values).groupby(cell).nunique().reindex(range(size), fill_value=0).to_numpy().reshape(shape)
-    low, high = np.full(size, np.inf), np.full(size, -np.inf)
-    np.fmin.at(low, cell, values)
-    np.fmax.at(high, cell, values)
-    return (np.isfinite(low).astype(int) + (high - low > _SAME_VALUE * np.abs(high))).reshape(shape)
+        cell, shape = rows.cells(factors)
+        counts = pd.Series(rows.values[number]).groupby(cell).nunique()
+        return counts.reindex(range(math.prod(shape)), fill_value=0).to_numpy().reshape(shape)
+    low, high = rows.ranges(number, factors)
+    varies = high - low > _SAME_VALUE * np.abs(high)
+    return np.isfinite(low).astype(int) + varies
 
 
 def equation(diagnosis: Diagnosis, column: int, most: int | None = None) -> str:
@@ -220,6 +226,6 @@ def _other_dependencies(diagnosis: Diagnosis, explained: set[Term]) -> Iterator[
         else:
             kind = "collinear" if all(term.numbers for term in terms) else "confounded"
             subject, remedy = _labels(terms), "Leave one of them out."
-        relation = f"{diagnosis.design.columns[columns[0]]} = {equation(diagnosis, columns[0], 6)}"
+        relation = f"{diagnosis.design.columns[columns[0]]} = {equation(diagnosis, columns[0], _MOST_SHOWN)}"
         effect = "Their separate effects are not estimable. Fitted values stand, as do estimates that do not need them."
         yield _about(Finding(kind, [({}, f"{subject} are {kind} ({relation})")], effect, remedy), terms)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+OTHERS_STAND = "All other estimates stand."
 _MOST_CAUSES = 5  # in a message
 
 Causes = Sequence[tuple[Mapping[str, Any], str]]

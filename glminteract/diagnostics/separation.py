@@ -26,6 +26,7 @@ from glminteract.errors import GlmInteractError
 
 _MOVED = 1e-8  # a ray of length 1, along a direction in the unit box: a hundred times the program's tolerance
 _UNIT_NOISE = 1e-9  # a unit's indicator is exact, so this is only for the rounding of a function's weights on it
+_RUN = 32 * CHUNK  # entries of the slots' rows of working columns that are formed at once
 _MOST_ENTRIES = 100_000_000  # of the null directions, if a program must search them
 _MOST_BESIDE_LEVELS = 300  # null directions; beside a second large factor each takes several iterative solutions
 
@@ -37,7 +38,7 @@ class Separation:
     sides: Array  # for each slot: -1 or 1 if its linear predictor runs to that infinity, else 0
     span: Span  # of the other slots
     rays: Array
-    units: Array  # the rays' components are the null components times these
+    scales: Array  # the rays' components are the null components times these
 
     @cached_property
     def _cone(self) -> Cone:
@@ -47,27 +48,27 @@ class Separation:
         """Return inf, -inf or NaN for rows with these null components: where every such direction takes them."""
         if not len(components):
             return np.zeros(0)
-        points, inverse = unique_directions(components * self.units)
+        points, inverse = unique_directions(components * self.scales)
         sides = np.sign(points @ self._cone.inward)  # one such direction rules out one of the limits
         has_limit = (sides != 0) & self._cone.holds(points * sides[:, None])
         return np.where(has_limit, np.copysign(np.inf, sides), np.nan)[inverse]
 
     def escape(self) -> Array:
         """Return one direction of the coefficients along which every separated slot moves."""
-        return self.span.null @ (self._cone.inward * self.units)
+        return self.span.null @ (self._cone.inward * self.scales)
 
 
 @dataclass(frozen=True)
 class SeparatedUnits(Separation):
-    """Whole units alone are separated. Each has a null direction of its own, whose sign is in `units`."""
+    """Whole units alone are separated. Each has a null direction of its own, whose sign is in `scales`."""
 
     def limits(self, components: Array) -> Array:
-        signed = components * self.units
+        signed = components * self.scales
         rises, falls = (signed > 0).any(axis=1), (signed < 0).any(axis=1)
         return np.select([rises == falls, rises], [np.nan, np.inf], -np.inf)
 
     def escape(self) -> Array:
-        return self.span.null @ self.units
+        return self.span.null @ self.scales
 
 
 @dataclass(frozen=True)
@@ -125,8 +126,8 @@ def describe_separation(cells: Cells, whole: Basis, rest: Basis, sides: Array) -
         span = Span(whole.to_columns(rest.span.root), null, np.full(null.shape[1], _UNIT_NOISE))
         return SeparatedUnits(sides, span, np.zeros((0, 0)), signs[signs != 0])
     span = _working_span(whole, _with_empty_units(rest))
-    rays, _, units = _rays(cells, whole, span, sides)
-    return Separation(sides, Span(whole.to_columns(span.root), whole.to_columns(span.null), span.noise), rays, units)
+    rays, _, scales = _rays(cells, whole, span, sides)
+    return Separation(sides, Span(whole.to_columns(span.root), whole.to_columns(span.null), span.noise), rays, scales)
 
 
 def _with_empty_units(rest: Basis) -> Basis:
@@ -153,12 +154,12 @@ def _working_span(whole: Basis, rest: Basis) -> Span:
 
 
 def _rays(cells: Cells, whole: Basis, span: Span, sides: Array) -> tuple[Array, Array, Array]:
-    """Return the distinct rays of the marked slots, each slot's ray, and the units that make them of order 1."""
+    """Return the distinct rays of the marked slots, each slot's ray, and the scales that make them of order 1."""
     slots = np.flatnonzero(sides)
-    step = max(CHUNK * 32 // (whole.rank + 1), 1)
+    step = max(_RUN // (whole.rank + 1), 1)
     in_cells = Span(whole.working @ span.root, whole.working @ span.null, span.noise)  # takes rows of S
     chunks = [in_cells.outside(cells.rows(slots[start : start + step])) for start in range(0, len(slots), step)]
     components = np.concatenate(chunks) * sides[slots, None]
     largest = np.abs(components).max(axis=0)
-    units = 1 / np.where(largest > 0, largest, 1)
-    return *unique_directions(components * units), units
+    scales = 1 / np.where(largest > 0, largest, 1)
+    return *unique_directions(components * scales), scales

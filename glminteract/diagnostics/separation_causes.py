@@ -112,8 +112,8 @@ def _by_combination(diagnosis: Diagnosis, outcome: Outcome, directions: Array, m
         codes = diagnosis.rows.values[variable][marked]
         if variable.levels and (codes == codes[0]).all():
             cell[name] = variable.levels[codes[0]]
-    parts = np.abs(directions) * diagnosis.basis.size[:, None]
-    moving = np.flatnonzero((parts > _MOVING * parts.max(axis=0)).any(axis=1))
+    moves = np.abs(directions) * diagnosis.basis.size[:, None]
+    moving = np.flatnonzero((moves > _MOVING * moves.max(axis=0)).any(axis=1))
     involved = {name for column in moving for name in diagnosis.term_of_column[column].names}
     by = listing(name for name in diagnosis.design.variables if name in involved and name not in cell) or "the model"
     cause = f"{outcome.label} is predicted perfectly by {by} in {count:,} rows"

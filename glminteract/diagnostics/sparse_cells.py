@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glminteract.arrays import Array, joint_code
+from glminteract.arrays import Array
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.factors import Factors, factors_of, widest
 from glminteract.diagnostics.finding import Finding
@@ -16,8 +16,8 @@ from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Term
 from glminteract.formula.variables import Variable
 
-FEW_ROWS = 3
-FEW_EVENTS = 5  # the usual rule for a normal approximation to counts
+_FEW_ROWS = 3  # with fewer, no row can be seen to stray from the others
+_FEW_EVENTS = 5  # the usual rule for a normal approximation to counts
 _ROUNDING = 1e-6  # of a count that was summed from proportions
 
 
@@ -58,25 +58,24 @@ def _levels(variable: Variable, rows: Rows) -> list[Any]:
 def _counts(diagnosis: Diagnosis, groups: Factors) -> tuple[Array, int, str]:
     """Return what each cell holds, how many of those are few, and their name with a place for its plural."""
     outcome = diagnosis.outcome
-    highs = {each: diagnosis.rows.summary(each).bounds[1] for each in groups if not each.is_factor}
+    has_number = not all(each.is_factor for each in groups)  # whose values the diagnosis' cells do not tell apart
     if outcome is None or not outcome.is_counted:
-        if highs:
-            return diagnosis.total(partial(_count_rows, groups, highs)), FEW_ROWS, "row{}"
-        return diagnosis.counts(groups), FEW_ROWS, "row{}"
-    if highs or outcome.sampled is not None:
-        events, trials = diagnosis.total(partial(_count_events, groups, highs))
+        counts = diagnosis.total(partial(_count_rows, groups)) if has_number else diagnosis.counts(groups)
+        return counts, _FEW_ROWS, "row{}"
+    if has_number or outcome.sampled is not None:
+        events, trials = diagnosis.total(partial(_count_events, groups))
     else:
         events, trials = diagnosis.outcomes(groups)
     if outcome.is_binomial:
-        return np.minimum(events, trials - events), FEW_EVENTS, "case{} of the rarer outcome"
-    return events, FEW_EVENTS, "event{}"
+        return np.minimum(events, trials - events), _FEW_EVENTS, "case{} of the rarer outcome"
+    return events, _FEW_EVENTS, "event{}"
 
 
-def _count_rows(groups: Factors, highs: dict[Variable, float], diagnosis: Diagnosis) -> Array:
-    return _tabulate(diagnosis.rows, groups, highs, diagnosis.repeats)
+def _count_rows(groups: Factors, diagnosis: Diagnosis) -> Array:
+    return _tabulate(diagnosis.rows, groups, diagnosis.repeats)
 
 
-def _count_events(groups: Factors, highs: dict[Variable, float], diagnosis: Diagnosis) -> Array:
+def _count_events(groups: Factors, diagnosis: Diagnosis) -> Array:
     """Count the events and the trials that were seen, whatever their sampling weights."""
     outcome = diagnosis.outcome
     assert outcome
@@ -85,17 +84,10 @@ def _count_events(groups: Factors, highs: dict[Variable, float], diagnosis: Diag
         y, trials = outcome.y[slots], outcome.weights[slots]
     else:
         y, trials = outcome.sampled()
-    return np.array([_tabulate(diagnosis.rows, groups, highs, values) for values in (y * trials, trials)])
+    return np.array([_tabulate(diagnosis.rows, groups, values) for values in (y * trials, trials)])
 
 
-def _tabulate(rows: Rows, groups: Factors, highs: dict[Variable, float], values: Array | None) -> Array:
-    """Sum the rows' values by cell. `highs` holds the greater value of each group that is a number."""
-    codes, shape = [], []
-    for variable in groups:
-        if variable.levels is None:
-            codes.append(rows.values[variable] == highs[variable])
-            shape.append(2)
-        else:
-            codes.append(rows.values[variable])
-            shape.append(len(variable.levels))
-    return np.bincount(joint_code(codes, shape), values, math.prod(shape)).reshape(shape)
+def _tabulate(rows: Rows, groups: Factors, values: Array | None) -> Array:
+    """Sum the rows' values by cell."""
+    cell, shape = rows.cells(groups)
+    return np.bincount(cell, values, math.prod(shape)).reshape(shape)

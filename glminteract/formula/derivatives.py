@@ -20,6 +20,9 @@ _SAME_VALUES = 1e-12  # dual numbers do the same arithmetic as plain ones, perha
 _VALUE_NOISE = 1e-15  # the relative error of a value, which a difference magnifies
 _SLOPE_NOISE = 1e-10  # and that of a slope, which a mixed derivative magnifies
 _AGREEMENT = 1e-6  # between the estimates of two steps. The finer one is then 64 times closer still.
+_NOISE_MARGIN = 20  # two estimates hold six rounded values, and a one-sided one weighs them more
+_STEP_POWER = 0.27  # of the noise: a little above the cube root, which balances rounding against curvature
+_LEAST_STEP = 1000  # in units of a float64's last digit, so that the first step can shrink three times
 _SHRINK = 8  # the ratio of one step to the next
 _MOST_STEPS = 13  # by then a step is at the last digits of a float64
 _FALLS_TO_ZERO = 4  # estimates that halve this many times in a row are those of a zero slope
@@ -89,14 +92,14 @@ class _Differences:
     def _first_step(self) -> Array:
         """Follow the variable's spread, or its size where it has none or a large product may round."""
         size, sd = np.abs(self._x), self._extent.sd
-        share = self._noise**0.27  # a little above the cube root, which balances rounding against curvature
+        share = self._noise**_STEP_POWER
         if not sd:
             step = share * np.maximum(size, 1)
         elif len(self._operand.inputs) > 1:
             step = np.minimum(share * np.maximum(size, sd), sd / 10)
         else:
             step = np.full(size.shape, share * sd)
-        return np.maximum(step, 1000 * np.spacing(size))
+        return np.maximum(step, _LEAST_STEP * np.spacing(size))
 
     def _estimate(self, rows: Array, step: Array) -> Array:
         """Differentiate the parabola through each point and two neighbours."""
@@ -129,7 +132,7 @@ class _Differences:
             slopes[:, rows] = fine
             size = np.abs(fine).max(axis=0)
             # A value is rounded, and so is x, which moves the value by x times the slope.
-            noise = 20 * self._noise / step[rows]
+            noise = _NOISE_MARGIN * self._noise / step[rows]
             of_value = noise * (np.abs(self._centre[:, rows]).max(axis=0) + typical)
             of_x = noise * np.abs(x[rows]) * size
             differs = np.abs(fine - coarse).max(axis=0) > _AGREEMENT * size + of_value + of_x

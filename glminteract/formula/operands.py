@@ -1,5 +1,6 @@
 """The operands that a term multiplies: each is a coded factor, or one or more numeric columns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,7 +83,7 @@ class Probe:
 
 
 @dataclass(frozen=True, eq=False)
-class Operand:
+class Operand(ABC):
     """An expression of some variables. Its values are codes, or an array with a row for each column."""
 
     expression: Expression
@@ -110,8 +111,9 @@ class Operand:
     def _evaluate(self, values: Mapping[str, Array]) -> Result:
         return interpret(self.expression(self.columns(values)), self.label, len(values[self.inputs[0].name]))
 
+    @abstractmethod
     def _compute(self, values: Mapping[str, Array]) -> Array:
-        raise NotImplementedError
+        """Evaluate the expression on columns of its inputs."""
 
     def _agrees_with_probe(self) -> bool:
         if self.probe is None:
@@ -136,9 +138,9 @@ class Operand:
                 "or compute it as a column of the data, and fit again."
             )
 
+    @abstractmethod
     def at(self, values: Mapping[str, Array]) -> Array:
         """Evaluate the operand where the model's variables have these values."""
-        return self.from_inputs(values)
 
     def no_values(self) -> Array:
         """Return the values at no points."""
@@ -171,9 +173,8 @@ class FactorOperand(Operand):
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        if self.is_variable:
-            return (self.variable.name,)
-        return tuple(variable.name for variable in self.inputs)
+        variables = [self.variable] if self.is_variable else self.inputs
+        return tuple(variable.name for variable in variables)
 
     @property
     def levels(self) -> list[Any]:

@@ -26,7 +26,9 @@ from glminteract.formula.training import Learned
 
 _TOO_FEW_DIGITS = 1e-9  # a smaller share keeps under 7 digits, and is centred. R drops such a power from 1e-7 down.
 _LOST = 1e-11  # a smaller share gives slopes with under 4 digits, so it is refused where it cannot be centred
-_MOST_POWER = 50
+_LOST_CURVE = _LOST / 10  # the same for what several curves leave of each other, which is a few times smaller
+_MOST_POWER = 50  # as for poly
+_FIRST_LOOK = 100  # rows, which nearly always show that a number comes near zero
 
 Degrees = Counter[str]  # of each name in a product of powers
 
@@ -45,8 +47,10 @@ class _Product(NamedTuple):
 def centred_codes(terms: Sequence[Sequence[str]], learned: Learned, aliases: Aliases) -> dict[str, str]:
     """Return the expressions to replace, each with its form about a centre."""
     centres = _centres(terms, learned, aliases, _TOO_FEW_DIGITS)
+    if not centres:
+        return {}
     replaced = {}
-    for code in learned.operands if centres else ():
+    for code in learned.operands:
         if any(name in centres for degrees in _powers(code) for name in degrees):
             centred = ast.unparse(_Shift(centres).visit(ast.parse(code, mode="eval").body))
             replaced[code] = f"I({centred})" if code.isidentifier() else centred
@@ -62,8 +66,8 @@ def refuse_lost_powers(terms: Sequence[Sequence[str]], learned: Learned, aliases
 
 def refuse_lost_curves(learned: Learned) -> None:
     """Refuse functions of one number, such as t and log(t), that differ from each other only in lost digits."""
+    operands = [each for each in learned.operand_values if isinstance(each, NumberOperand)]
     for variable, values in learned.values.items():
-        operands = [each for each in learned.operand_values if isinstance(each, NumberOperand)]
         columns = [column for each in operands if each.inputs == (variable,) for column in learned.operand_values[each]]
         if len(columns) < 2 or variable.is_factor:
             continue
@@ -72,7 +76,7 @@ def refuse_lost_curves(learned: Learned) -> None:
             continue
         _, triangle = np.linalg.qr(np.column_stack([np.ones(len(values)), *far]))
         has_values = len(np.unique(values)) > len(far)  # or else no arithmetic could tell them apart
-        if has_values and np.abs(triangle.diagonal()).min() < _LOST * math.sqrt(len(values)) / 10:
+        if has_values and np.abs(triangle.diagonal()).min() < _LOST_CURVE * math.sqrt(len(values)):
             raise _refusal([variable.name], "Write")
 
 
@@ -85,8 +89,8 @@ def _refusal(names: list[str], remedy: str) -> GlmInteractError:
 
 def _share(values: Array) -> float:
     """Return u / c, or 1 for values that are constant or that come near zero."""
-    for part in (values[:100], values):  # the first few nearly always settle it
-        low, high = float(part.min(initial=np.inf)), float(part.max(initial=-np.inf))
+    for some in (values[:_FIRST_LOOK], values):
+        low, high = float(some.min(initial=np.inf)), float(some.max(initial=-np.inf))
         if not 0 <= high - low < abs(high + low) / 2:
             return 1.0
     return (high - low) / abs(high + low) / 2 or 1.0

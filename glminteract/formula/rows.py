@@ -92,18 +92,22 @@ class Rows:
         places = np.rint(np.multiply(shares, ends[-1] - 1))
         return values[order].take(np.searchsorted(ends, places, side="right"), mode="clip")
 
+    def cells(self, groups: Sequence[Variable]) -> tuple[Array, tuple[int, ...]]:
+        """Number each row's combination of levels, and give their shape. A number in `groups` has two values."""
+        codes, shape = [], []
+        for group in groups:
+            if group.is_factor:
+                codes.append(self.values[group])
+                shape.append(group.n_levels)
+            else:
+                codes.append(self.values[group] == self.summary(group).bounds[1])
+                shape.append(2)
+        return np.broadcast_to(joint_code(codes, shape), len(self)), tuple(shape)
+
     def ranges(self, number: Variable, groups: tuple[Variable, ...]) -> Array:
         """Return a number's least and greatest value in each combination of levels; NaN without rows."""
         if (number, groups) not in self._ranges:
-            codes, shape = [], []
-            for group in groups:
-                if group.levels is None:  # a number with two values
-                    codes.append(self.values[group] == self.summary(group).bounds[1])
-                    shape.append(2)
-                else:
-                    codes.append(self.values[group])
-                    shape.append(len(group.levels))
-            cell = np.broadcast_to(joint_code(codes, shape), len(self))
+            cell, shape = self.cells(groups)
             ends = np.full((2, math.prod(shape)), np.nan)
             np.fmin.at(ends[0], cell, self.values[number])
             np.fmax.at(ends[1], cell, self.values[number])

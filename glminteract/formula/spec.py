@@ -23,6 +23,8 @@ from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
 
 _FEW_COLUMNS = 64  # up to here, a dense matrix is quicker than a sparse one
+_DENSE_ENTRIES = 16 * CHUNK  # of the dense design at once: four megabytes
+_FEWEST_ROWS = 64  # of it at once, or the overhead of each block would outweigh its products
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +81,8 @@ class DesignSpec:
     @cached_property
     def spanned(self) -> dict[frozenset[Any], tuple[Term, tuple[Operand, ...]]]:
         """The contrast spaces that the columns span, by their keys, each with its term and its operands."""
-        parts = ((block.term, part) for block in self.blocks for part in block.subspaces())
-        return {frozenset(operand.key for operand in part): (term, part) for term, part in parts}
+        spaces = ((block.term, operands) for block in self.blocks for operands in block.subspaces())
+        return {frozenset(operand.key for operand in operands): (term, operands) for term, operands in spaces}
 
     def variable(self, name: Any) -> Variable:
         """Find a variable by its name in the data, or by the expression that wraps it."""
@@ -127,11 +129,11 @@ class DesignSpec:
         Dropping columns would not do: without an intercept, which columns a term has depends on the others.
         """
         specifications = []
-        for keys, (owner, part) in self.spanned.items():
+        for keys, (owner, operands) in self.spanned.items():
             is_margin = any(set(term.numbers) <= keys <= term.keys for term in terms)
             if is_margin or not keys:
-                codings = [operand.reduced for operand in part if isinstance(operand, FactorOperand)]
-                specifications.append((owner, part, codings))
+                codings = [operand.reduced for operand in operands if isinstance(operand, FactorOperand)]
+                specifications.append((owner, operands, codings))
         return lay_out(specifications)
 
     def matrix(self, points: Points, n_rows: int) -> Array:
@@ -152,8 +154,8 @@ class DesignSpec:
                 continue
             pairs = zip(block.factors, block.codings, strict=True)
             coded = [coding.of_codes(points.of(factor)) for factor, coding in pairs]
-            factors = [*coded[::-1], numeric] if block.numbers else coded[::-1]
-            matrix[block.positions.ravel()] = multiply(factors) if factors else 1
+            parents = [*coded[::-1], numeric] if block.numbers else coded[::-1]
+            matrix[block.positions.ravel()] = multiply(parents) if parents else 1
         return matrix.reshape(len(matrix), -1).T
 
     def chunks(self, points: Points, n_rows: int, size: int = CHUNK) -> Iterator[tuple[slice, Points]]:
@@ -163,7 +165,7 @@ class DesignSpec:
 
     def dense_chunks(self, points: Points, n_rows: int) -> Iterator[tuple[slice, Array]]:
         """Yield the dense design a few megabytes at a time."""
-        for rows, chunk in self.chunks(points, n_rows, max(CHUNK * 16 // len(self.columns), 64)):
+        for rows, chunk in self.chunks(points, n_rows, max(_DENSE_ENTRIES // len(self.columns), _FEWEST_ROWS)):
             yield rows, self.matrix(chunk, rows.stop - rows.start)
 
     def predictor(self, coefficients: Array) -> Callable[..., Array]:

@@ -19,12 +19,14 @@ from glminteract.formula.values.frames import (
     to_pandas,
     with_column,
 )
-from glminteract.formula.values.levels import are_plain_words, factor_of, is_number, tidy
+from glminteract.formula.values.levels import are_plain_words, factor_of, is_held_as_number, tidy
 from glminteract.formula.values.oddities import not_numbers, quoted
 
 Column: TypeAlias = Array | pd.Categorical
 
-_MANY_ROWS = 1000
+_MANY_ROWS = 1000  # with fewer, hashing integers is as quick as a table of them
+_FIRST_LOOK = 9  # values, in which a column of text nearly always shows itself
+_EXACT_INTEGERS = 2**53  # a float64 holds every whole number below this
 _NUMBERS_AS_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -35,8 +37,8 @@ class Table:
     """
 
     def __init__(self, data: Any, needed: Callable[[list[str]], Collection[str]] = list) -> None:
-        parts = data.values() if isinstance(data, Mapping) else [data]
-        self._has_index = any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
+        given = data.values() if isinstance(data, Mapping) else [data]
+        self._has_index = any(isinstance(each, pd.DataFrame | pd.Series) for each in given)
         if isinstance(data, Mapping):
             data = _from_columns(data)
         elif not isinstance(data, pd.DataFrame):
@@ -157,7 +159,7 @@ def as_array(values: Any, what: str) -> Array:
     refuse_dask(values)
     is_sequence = isinstance(values, list | tuple)
     try:
-        if is_sequence and any(isinstance(part, np.ma.MaskedArray) for part in values):
+        if is_sequence and any(isinstance(each, np.ma.MaskedArray) for each in values):
             values = np.ma.stack(values)
         array = np.asarray(values)
     except ValueError:
@@ -173,7 +175,7 @@ def _unmasked(values: Array, hidden: Array) -> Array:
     kind = values.dtype.kind
     if kind in "Mm":
         return np.where(hidden, np.array("NaT", values.dtype), values)
-    if kind == "f" or (kind in "iu" and np.abs(values).max() < 2**53):
+    if kind == "f" or (kind in "iu" and np.abs(values).max() < _EXACT_INTEGERS):
         return np.where(hidden, np.nan, values)
     objects = values.astype(object)
     objects[hidden] = None
@@ -197,13 +199,13 @@ def is_numeric(series: pd.Series) -> bool:
     if series.dtype != object:
         return series.dtype.kind in "iuf"
     objects = series.to_numpy()
-    if not all(map(_is_number_or_gap, objects[:9])):  # text shows itself at once
+    if not all(map(_is_number_or_gap, objects[:_FIRST_LOOK])):
         return False
     return pd.api.types.infer_dtype(objects) in _NUMBERS_AS_OBJECTS or all(map(_is_number_or_gap, objects))
 
 
 def _is_number_or_gap(value: Any) -> bool:
-    return is_number(value) or tidy(value) is None or pd.isna(value) is True
+    return is_held_as_number(value) or tidy(value) is None or pd.isna(value) is True
 
 
 def as_column(series: pd.Series) -> Column:

@@ -23,6 +23,7 @@ from glminteract.limits import check_limit
 MANY_UNITS = 300
 MANY_LEVELS = 400  # the same for a second absorbed factor, whose elimination takes iterations
 _LEVELS_FOR_EACH_COLUMN = 20  # those iterations are repeated for each column that is left
+_CELLS_A_COLUMN = 4  # a product of many two-level factors has one column, but a table over all its cells
 
 
 class Points:
@@ -310,8 +311,7 @@ def _check_size(term: Term) -> None:
     widths = [max(size - 1, 1) for size in term.shape] + [len(operand.suffixes) for operand in term.numbers]
     remedy = "A column of identifiers is not a factor: leave it out, absorb it after a bar, or pass it as cluster=."
     check_limit("columns", math.prod(widths), f"The term {term.label}", remedy)
-    # A product of many two-level factors has one column, but a table over all its cells.
-    check_limit("columns", math.prod(term.shape) / 4, f"The term {term.label}", remedy)
+    check_limit("columns", math.prod(term.shape) / _CELLS_A_COLUMN, f"The term {term.label}", remedy)
 
 
 def _check_levels(term: Term) -> None:

@@ -35,6 +35,10 @@ class Variable:
     def is_factor(self) -> bool:
         return self.levels is not None
 
+    @property
+    def n_levels(self) -> int:
+        return len(self.levels or ())
+
     def column(self, values: Array) -> Column:
         """Turn codes or numbers into what an expression computes with."""
         if self.levels is None:

@@ -10,7 +10,7 @@ from glminteract.arrays import Array, Matrix
 from glminteract.cells.absorbed.columns import indicator_columns
 from glminteract.cells.absorbed.linked import Linked, eliminate_levels
 from glminteract.cells.absorbed.moments import UnitMoments
-from glminteract.cells.absorbed.operators import Factor, Operator, Triangle, check_dense
+from glminteract.cells.absorbed.operators import MatrixRoot, Operator, Triangle, check_dense
 from glminteract.cells.triangles import ridged_cholesky
 from glminteract.formula.terms import are_worth_eliminating
 
@@ -19,7 +19,7 @@ _FEW_UNITS = 50  # most estimates involve no unit or one; picking them out pays 
 
 
 @dataclass(frozen=True, eq=False)
-class Bordered(Factor):
+class Bordered(MatrixRoot):
     """R, for the indicators of `units` and then the columns S `others`. Any other unit has no weight."""
 
     moments: UnitMoments
@@ -50,7 +50,7 @@ class Bordered(Factor):
         if not self.n_levels:
             return self
         check_dense(self.corner.shape)
-        upper = ridged_cholesky(self.moments.cross_within(self.others), _sizes(self.others, self.moments))[0]
+        upper, _ = ridged_cholesky(self.moments.cross_within(self.others), _sizes(self.others, self.moments))
         return replace(self, corner=Triangle(upper))
 
     def means(self, coefficients: Array) -> Array:
@@ -154,9 +154,11 @@ def factor_beside_units(working: Matrix, moments: Matrix) -> tuple[Bordered, boo
 
 
 def _leading_indicators(matrix: Matrix, start: int, count: int) -> Array:
+    """Return the cells that the first columns mark, as far as each of those is an indicator."""
     columns, cells = indicator_columns(matrix, start, count)
     return cells[columns == np.arange(len(columns))]
 
 
 def _sizes(columns: Matrix, moments: UnitMoments) -> Array:
+    """Sum the squares of each column's pieces, which is what the rounding of its cross-products follows."""
     return moments.diagonal() @ (columns * columns)

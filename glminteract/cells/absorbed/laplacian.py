@@ -21,12 +21,13 @@ from scipy.sparse.linalg import LinearOperator, cg, splu
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells import lanczos
 from glminteract.cells.absorbed.moments import UnitMoments
-from glminteract.cells.absorbed.operators import Factor
+from glminteract.cells.absorbed.operators import MatrixRoot
 
 _TOLERANCE = 1e-11  # of a residual: the digits that the cross-products of working columns keep
 _TRIAL_TOLERANCE = 1e-6  # a trial needs about half the steps of a solution
 _FEW_STEPS = 16  # of a trial; with more, it pays to multiply N out
 _MOST_STEPS = 400  # of a trial; with more, the graph has the narrow places that keep its factor sparse
+_STEP_MARGIN = 4  # the steps that a vector may take, as a multiple of those that a random one needs
 _FEW_LEVELS = 1500  # even a dense factor of so many costs less than hundreds of steps
 _RIDGE = 1e-14  # outweighs the rounding of N's diagonal, where weights that all but vanish hold a group together
 _TINY = 1e-300  # the diagonal of a level whose information has underflowed
@@ -34,7 +35,7 @@ _STORED_ENTRIES = 1 << 24  # of the columns that Lanczos' recurrence keeps at on
 _SPARSE_COST = 4  # of one entry in a sparse product, against the cube of the side in a dense eigendecomposition
 
 
-def laplacian_root(moments: UnitMoments, levels: Array) -> Factor:
+def laplacian_root(moments: UnitMoments, levels: Array) -> MatrixRoot:
     """Return a root of the cross-products within units of these levels' indicators."""
     graph = _Graph(moments, levels)
     n_steps = graph.count_steps(_FEW_STEPS)
@@ -53,10 +54,10 @@ class _Graph:
 
     def __init__(self, moments: UnitMoments, levels: Array) -> None:
         self.scales = np.sqrt(np.maximum(moments.level_squares[levels], _TINY))[:, None]  # K is N times these, twice
-        self._halves = halves = moments.movers[levels]
+        halves = moments.movers[levels]  # becomes H, where N is a diagonal less HH'
         halves.data *= np.sqrt(moments.reciprocals).take(halves.indices)
         halves.data /= np.repeat(self.scales, np.diff(halves.indptr))
-        self._turned = halves.T
+        self._halves, self._transposed = halves, halves.T
         squares = sparse.csr_array((halves.data**2, halves.indices, halves.indptr), halves.shape)
         self._diagonal = 1 + squares @ np.ones(halves.shape[1])
         self.matrix: Matrix | None = None
@@ -70,13 +71,13 @@ class _Graph:
         return 2 * self._halves.nnz if self.matrix is None else self.matrix.nnz
 
     def multiply_out(self) -> None:
-        self.matrix = sparse.diags_array(self._diagonal) - self._halves @ self._turned
+        self.matrix = sparse.diags_array(self._diagonal) - self._halves @ self._transposed
 
     def times(self, vectors: Array) -> Array:
         """Multiply a vector, or each row of a matrix, by N."""
         if self.matrix is not None:
             return (self.matrix @ vectors.T).T
-        return self._diagonal * vectors - (self._halves @ (self._turned @ vectors.T)).T
+        return self._diagonal * vectors - (self._halves @ (self._transposed @ vectors.T)).T
 
     def count_steps(self, most: int) -> int:
         """Count the steps that a solution for a random vector takes, up to `most`."""
@@ -84,7 +85,7 @@ class _Graph:
         return sum(1 for _ in lanczos.steps(self.times, trial, _TRIAL_TOLERANCE, most))
 
 
-class _Root(Factor):
+class _GraphRoot(MatrixRoot):
     def __init__(self, graph: _Graph) -> None:
         self._graph, self.shape = graph, (len(graph), len(graph))
 
@@ -96,7 +97,7 @@ class _Root(Factor):
         return self._solve_scaled(right / self._graph.scales) / self._graph.scales
 
 
-class _SymmetricRoot(_Root):
+class _SymmetricRoot(_GraphRoot):
     """R is the symmetric root of N, times the scales."""
 
     def __init__(self, graph: _Graph, trial_steps: int) -> None:
@@ -129,9 +130,10 @@ class _SymmetricRoot(_Root):
             return vectors @ (values[:, None] ** power * (vectors.T @ right))
         result = np.zeros(right.shape)
         step = max(_STORED_ENTRIES // (self._n_steps * max(len(graph), self._n_steps)), 1)
+        most = _STEP_MARGIN * self._n_steps
         for start in range(0, len(used), step):
             some = used[start : start + step]
-            result[:, some] = lanczos.power_times(graph.times, power, right[:, some].T, _TOLERANCE, 4 * self._n_steps).T
+            result[:, some] = lanczos.power_times(graph.times, power, right[:, some].T, _TOLERANCE, most).T
         return result
 
     @cached_property
@@ -141,7 +143,7 @@ class _SymmetricRoot(_Root):
         return linalg.eigh(dense(self._graph.matrix), driver="evd", overwrite_a=True)
 
 
-class _SparseRoot(_Root):
+class _SparseRoot(_GraphRoot):
     """R is a sparse Cholesky factor, with its columns back in their own order. Its inverse is K^-1 R'."""
 
     @cached_property

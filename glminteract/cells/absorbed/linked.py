@@ -13,12 +13,12 @@ import numpy as np
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells.absorbed.laplacian import laplacian_root
 from glminteract.cells.absorbed.moments import UnitMoments
-from glminteract.cells.absorbed.operators import Factor, Triangle
+from glminteract.cells.absorbed.operators import MatrixRoot, Triangle
 
 
 @dataclass(frozen=True, eq=False)
-class Linked(Factor):
-    root: Factor  # of K
+class Linked(MatrixRoot):
+    root: MatrixRoot  # of K
     shares: Array  # A: the levels' effects on the last columns
     last: Triangle
 
@@ -60,7 +60,7 @@ class Linked(Factor):
         return Linked(self.root, np.pad(self.shares, [(0, 0), (0, len(cholesky))]), self.last.with_orthogonal(cholesky))
 
 
-def eliminate_levels(moments: UnitMoments, levels: Array, columns: Matrix) -> tuple[Factor, Array, Array]:
+def eliminate_levels(moments: UnitMoments, levels: Array, columns: Matrix) -> tuple[MatrixRoot, Array, Array]:
     """Return the root of K, the shares A, and the cross-products C - B'A, for the columns S `columns`."""
     root, top = laplacian_root(moments, levels), dense(columns[: moments.n_others])
     products = moments.within_times(top)

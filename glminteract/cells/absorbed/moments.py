@@ -14,6 +14,7 @@ from glminteract.cells.parts import Part
 _DENSE_SUMS = 16  # for each slot: with more, a part's sums are mostly zeros, and sparse products are the quicker
 _FEW_COLUMNS = 10  # with so many levels for each column, most of `within` would go unread
 _RUN = 8 * CHUNK  # entries of B that are scaled at once, and stay in the cache for their product
+_FEWEST_UNITS = 256  # in such a run, or adding up the products would take longer than forming them
 
 
 class Border:
@@ -133,7 +134,7 @@ class UnitMoments:
         if sparse.issparse(self.border):
             scaled = self.border @ sparse.diags_array(roots)
             return dense(self.others) - dense(scaled @ scaled.T)
-        within, step = dense(self.others).copy(), max(_RUN // self.n_others, 256)
+        within, step = dense(self.others).copy(), max(_RUN // self.n_others, _FEWEST_UNITS)
         for start in range(0, len(roots), step):
             scaled = self.border[:, start : start + step] * roots[start : start + step]
             within -= scaled @ scaled.T

@@ -16,6 +16,7 @@ from glminteract.limits import check_limit
 
 _MOST_RANK = 12  # the points of a few curves are combinations of fewer functions
 _ROUNDING = 1e-13  # of a column's largest entry, once each row's is 1
+_LEAST_SCALE = np.finfo(float).tiny ** 0.5  # of a column of zeros, so that dividing by it cannot overflow
 
 
 class Operator(ABC):
@@ -70,7 +71,7 @@ class Operator(ABC):
         return self.times(np.eye(self.shape[1]))
 
 
-class Factor(Operator):
+class MatrixRoot(Operator):
     """A square root R of some cross-products R'R."""
 
     @abstractmethod
@@ -86,7 +87,7 @@ class Factor(Operator):
         return self.solve(self.solve_transposed(right))
 
 
-class Triangle(Factor):
+class Triangle(MatrixRoot):
     """A dense Cholesky factor."""
 
     def __init__(self, upper: Array) -> None:
@@ -170,7 +171,7 @@ def few_rows(matrix: Array) -> tuple[Array | None, Array]:
         return None, matrix
     sizes[sizes == 0] = 1
     magnitudes /= sizes
-    scales = np.maximum(magnitudes.max(axis=0), np.finfo(float).tiny ** 0.5)
+    scales = np.maximum(magnitudes.max(axis=0), _LEAST_SCALE)
     probes = np.random.default_rng(0).standard_normal((len(scales), _MOST_RANK))
     sketch = matrix @ (probes / scales[:, None]) / sizes
     triangle, order = linalg.qr(sketch.T, mode="r", pivoting=True)

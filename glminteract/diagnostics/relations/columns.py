@@ -15,12 +15,12 @@ _COARSEST = 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class RoundedColumn:
     label: str  # as a formula would spell it
     values: Array
 
-    def take(self, rows: Array) -> "Column":
-        return Column(self.label, self.values[rows])
+    def take(self, rows: Array) -> "RoundedColumn":
+        return RoundedColumn(self.label, self.values[rows])
 
     @cached_property
     def _tally(self) -> tuple[Array, Array]:

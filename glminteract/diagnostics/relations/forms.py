@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.relations.columns import Column
+from glminteract.diagnostics.relations.columns import RoundedColumn
 
 # Residuals, in units of their bound from rounding. Uniform rounding has a root mean square of 0.58 at most.
 _TYPICAL = 0.75
@@ -21,6 +22,7 @@ _CONVINCING_DIGITS = 8
 _MOST_DIGITS = 3  # that one value counts for: small whole numbers agree exactly by chance
 _HIGHEST_POWER = 4  # a higher one is all in its largest value, and so proves little
 _SPLINE_WINDOWS = 8  # the fewest runs of five values that show a curve to be piecewise cubic
+_CUBIC_SHARE = 0.75  # of those runs: the others may each hold a knot
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ FITTED_PRODUCTS = [
 ]
 
 
-def power_law(target: Column, x: Column) -> list[Form]:
+def power_law(target: RoundedColumn, x: RoundedColumn) -> list[Form]:
     """Return the power of x, to two decimals, that the logs suggest, if there is one to try."""
     positive = (target.values > 0) & (x.values > 0)
     logs = np.log(x.values[positive])
@@ -96,7 +98,7 @@ def power_law(target: Column, x: Column) -> list[Form]:
     return [Form(f"{{0}} to the power {power:g}", f"I({{0}}^{power:g})", lambda x: [x**power], is_fitted=True)]
 
 
-def misfit(form: Form, target: Column, inputs: Sequence[Column], slack: float = 1) -> float | None:
+def misfit(form: Form, target: RoundedColumn, inputs: Sequence[RoundedColumn], slack: float = 1) -> float | None:
     """Return the largest residual as a share of the target's spread, or None if rounding cannot explain them."""
     given = [column.values for column in inputs]
     with np.errstate(all="ignore"):
@@ -133,7 +135,7 @@ def _least_squares(columns: Array, values: Array, errors: Array) -> tuple[float,
     return float(level - weights @ centres), weights
 
 
-def holds(form: Form, target: Column, inputs: Sequence[Column]) -> bool:
+def holds(form: Form, target: RoundedColumn, inputs: Sequence[RoundedColumn]) -> bool:
     """Tell whether the target is this function of the inputs in every row, beyond coincidence."""
     if not form.is_fitted:
         return misfit(form, target, inputs) is not None
@@ -148,19 +150,19 @@ def holds(form: Form, target: Column, inputs: Sequence[Column]) -> bool:
     return share is not None and share <= 10 ** (-_CONVINCING_DIGITS / spare)
 
 
-def is_piecewise_cubic(target: Column, x: Column) -> bool:
+def is_piecewise_cubic(target: RoundedColumn, x: RoundedColumn) -> bool:
     """Tell whether the target is a spline in x: one value at each x, and most runs of five on a cubic."""
-    order = np.lexsort((target.values, x.values))
-    at, values = x.values[order], target.values[order]
     if x.n_distinct < _SPLINE_WINDOWS + 4:
         return False
+    order = np.lexsort((target.values, x.values))
+    at, values = x.values[order], target.values[order]
     steepest = 3 * np.ptp(values) / np.ptp(at)  # as a cubic is at its end
     allowed = (target.error + steepest * x.error)[order]
     is_new = np.diff(at, prepend=-np.inf) > 0
     if (np.diff(values, prepend=values[0]) > 2 * allowed)[~is_new].any():
         return False
-    windows = [np.lib.stride_tricks.sliding_window_view(each[is_new], 5) for each in (at, values, allowed)]
-    gaps = (windows[0][:, :, None] - windows[0][:, None, :]) / np.ptp(at) + np.eye(5)
+    places, heights, errors = (sliding_window_view(each[is_new], 5) for each in (at, values, allowed))
+    gaps = (places[:, :, None] - places[:, None, :]) / np.ptp(at) + np.eye(5)
     weights = 1 / gaps.prod(axis=2)  # of the fourth divided difference, which is zero on a cubic
-    is_cubic = np.abs((weights * windows[1]).sum(axis=1)) <= (np.abs(weights) * windows[2]).sum(axis=1)
-    return bool(is_cubic.sum() >= max(_SPLINE_WINDOWS, 0.75 * len(is_cubic)))
+    is_cubic = np.abs((weights * heights).sum(axis=1)) <= (np.abs(weights) * errors).sum(axis=1)
+    return bool(is_cubic.sum() >= max(_SPLINE_WINDOWS, _CUBIC_SHARE * len(is_cubic)))

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.relations.columns import Column
+from glminteract.diagnostics.relations.columns import RoundedColumn
 
 _N_ROWS = 48
 _N_UNUSUAL = 5  # rows are added for a column with fewer values off its median, such as a rare dummy
@@ -28,7 +28,7 @@ def _scattered() -> Array:
     return np.random.default_rng(0).random(_N_ROWS)
 
 
-def choose_rows(columns: Sequence[Column]) -> Array:
+def choose_rows(columns: Sequence[RoundedColumn]) -> Array:
     """Return a few rows, in which each column varies if it ever does."""
     n_rows = len(columns[0].values)
     if n_rows <= _N_ROWS:
@@ -61,7 +61,7 @@ def _explained(table: Array, inputs: Array, curves: Array) -> Array:
     if not len(found):
         return found
     left, left_by_lines = left[group, target], 1 - shares[group, target, : 1 + inputs.shape[1]].sum(axis=1)
-    rounding = np.array([Column("", values).error.max() for values in table]) / table.std(axis=1)
+    rounding = np.array([RoundedColumn("", values).error.max() for values in table]) / table.std(axis=1)
     is_rounding = left <= (_ROUNDINGS * rounding[found].sum(axis=1)) ** 2 + _ARITHMETIC
     return found[is_rounding | (left * _GAIN <= left_by_lines)]
 

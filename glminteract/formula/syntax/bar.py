@@ -6,17 +6,15 @@ import re
 from glminteract.errors import GlmInteractError
 from glminteract.formula.syntax.operators import bracket_depths
 
-_QUOTED = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _MAKE_FACTORS = ("C", "factor", "as_factor")
 
 
 def split_bar(text: str) -> tuple[str, str | None]:
-    """Return the text before a bar that is outside all brackets and quotes, and the text after it."""
+    """Return the text before a bar that is outside all brackets, and the text after it. Its strings are hidden."""
     if "|" not in text:
         return text, None
-    masked = _QUOTED.sub(lambda quoted: "_" * len(quoted[0]), text)
-    depths = bracket_depths(masked)
-    bars = [place for place, letter in enumerate(masked) if letter == "|" and depths[place] == 0]
+    depths = bracket_depths(text)
+    bars = [place for place, letter in enumerate(text) if letter == "|" and depths[place] == 0]
     if not bars:
         return text, None
     if len(bars) > 1:

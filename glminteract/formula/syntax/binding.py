@@ -162,8 +162,8 @@ class Binder(ast.NodeTransformer):
         return ast.Call(ast.Attribute(ast.Attribute(self.visit(node), "dt"), "as_unit"), [ast.Constant(unit)], [])
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        sides = [self.visit(side) for side in (node.left, *node.comparators)]
-        tests = [self._comparison(sign, *sides[place : place + 2]) for place, sign in enumerate(node.ops)]
+        compared = [self.visit(each) for each in (node.left, *node.comparators)]
+        tests = [self._comparison(sign, *compared[place : place + 2]) for place, sign in enumerate(node.ops)]
         return reduce(lambda left, right: _helper("_And_", left, right), tests)
 
     def _comparison(self, sign: ast.cmpop, left: ast.expr, right: ast.expr) -> ast.expr:

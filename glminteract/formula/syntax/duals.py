@@ -14,8 +14,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from glminteract.arrays import Array
-
-_SECONDS = 86_400  # in a day
+from glminteract.formula.values.dates import SECONDS_A_DAY
 
 # The derivative of each function of one argument.
 _SLOPES: dict[np.ufunc, Callable[[Any], Any]] = {
@@ -116,7 +115,7 @@ class _Duration:
         return self._days - plain(self._days) % 1
 
     def total_seconds(self) -> Dual:
-        return self._days * _SECONDS
+        return self._days * SECONDS_A_DAY
 
 
 def _value(number: Any) -> Any:

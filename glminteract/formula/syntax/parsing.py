@@ -34,6 +34,8 @@ MIXED_MODEL = 'Pass cluster="{group}" for errors that allow for it, or fit it wi
 # Python's words bind as R's signs do, so that ``a == 1 & b == 2`` compares first.
 _R_OPERATORS = {"&": " and ", "|": " or ", "!": " not "} | MARKS
 _SHOWN = {" and ": " & ", " or ": " | ", r"(?<!is )\bnot (?!in\b)": "!"}
+_LARGEST_BASE, _LARGEST_ORDER = 1e6, 50  # which keep the count of a power's terms finite
+_UNMERGED = 0.1  # the share of a power's products that cost anything: the parser merges most of them at once
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 
 
@@ -117,7 +119,7 @@ def parse(text: str, columns: Sequence[str], random_effects: str = MIXED_MODEL) 
         raise GlmInteractError(f'The formula must be text, such as "y ~ A * x", not a {type(text).__name__}.')
     aliases = Aliases(set(columns))
     try:
-        left, right = _sides(aliases.hide(" ".join(text.splitlines())))
+        left, right = _split_tilde(aliases.hide(" ".join(text.splitlines())))
         _refuse_random_effects(right, aliases, random_effects)
         response = ast.unparse(ast.parse(left, mode="eval")) if left else None
         right, after_bar = split_bar(right)
@@ -189,7 +191,7 @@ def _split_offsets(terms: list[tuple[str, ...]]) -> tuple[list[tuple[str, ...]],
     return plain, offsets
 
 
-def _sides(text: str) -> tuple[str, str]:
+def _split_tilde(text: str) -> tuple[str, str]:
     left, tilde, right = text.partition("~")
     if not tilde or left.count("(") > left.count(")"):
         left, right = "", text
@@ -236,9 +238,8 @@ def _most_terms(tree: Any) -> float:
         elif node.operator.symbol in ("+", "-", "/"):
             pending.extend(node.args)
         elif node.operator.symbol == "**":
-            # The caps keep the power finite. The parser merges most products at once, so a tenth of them count.
             base, order = _most_terms(node.args[0]) + 1, float(str(node.args[1]))
-            total += min(base, 1e6) ** min(order, 50) / 10
+            total += min(base, _LARGEST_BASE) ** min(order, _LARGEST_ORDER) * _UNMERGED
         elif node.operator.symbol == "*":
             total += math.prod(_most_terms(side) + 1 for side in node.args) - 1
         else:

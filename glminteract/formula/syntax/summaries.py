@@ -89,9 +89,8 @@ class Counted:
         order = np.argsort(self.values)
         values, ends = self.values[order], np.cumsum(self.counts[order])
         place = np.asarray(q, dtype=float) * (ends[-1] - 1)
-        below, above = (
-            values.take(np.searchsorted(ends, np.floor(place) + step, side="right"), mode="clip") for step in (0, 1)
-        )
+        below = values.take(np.searchsorted(ends, np.floor(place), side="right"), mode="clip")
+        above = values.take(np.searchsorted(ends, np.floor(place) + 1, side="right"), mode="clip")
         found = below + (above - below) * (place % 1)
         return pd.Series(found, q) if self._is_series and np.ndim(q) else found
 

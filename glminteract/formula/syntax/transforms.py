@@ -22,7 +22,8 @@ from glminteract.formula.values.levels import spelled_number
 from glminteract.formula.values.oddities import refuse_false_ranks
 from glminteract.limits import check_limit
 
-_MOST_DEGREE = 50
+_MOST_DEGREE = 50  # of poly, whose recurrence in three terms loses every digit soon after
+_FIRST_LOOK = 1000  # rows, which nearly always hold enough different values
 
 
 def _numbers(x: Any) -> Any:
@@ -115,7 +116,8 @@ def ns(
         number = 0 if df is None else df - 1 - intercept
         _state["knots"] = _knots(x, _counts, number, knots, Boundary_knots)
     ends, padded = _state["knots"][[0, -1]], np.pad(_state["knots"], 3, mode="edge")
-    columns = np.eye(len(padded) - 4)[:, int(not intercept) :]
+    dropped = 0 if intercept else 1
+    columns = np.eye(len(padded) - 4)[:, dropped:]
     curvature = BSpline(padded, columns, 3)(ends, nu=2)
     straight_ends = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
     spline = BSpline(padded, columns @ straight_ends, 3)
@@ -160,7 +162,7 @@ def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any, _counts: Co
 
 def _recurrence(x: Array, counts: Array | None, degree: int) -> dict[Any, Any]:
     """Learn the origin and the size of `poly`, and the centre and the length of each power."""
-    if len(pd.unique(x[:1000])) <= degree and len(pd.unique(x)) <= degree:
+    if len(pd.unique(x[:_FIRST_LOOK])) <= degree and len(pd.unique(x)) <= degree:
         raise GlmInteractError(f"A polynomial of degree {degree} needs more than {degree} different values.")
     if counts is None:
         counts = np.ones(x.shape)

@@ -15,8 +15,8 @@ import pandas as pd
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 
-_SECONDS = 86_400  # in a day
-_MICROSECONDS = _SECONDS * 1_000_000  # a float64 count of days resolves one microsecond, from 1790 to 2149.
+SECONDS_A_DAY = 86_400
+_MICROSECONDS = SECONDS_A_DAY * 1_000_000  # a float64 count of days resolves one microsecond, from 1790 to 2149.
 _INSTANTS = (datetime.date, np.datetime64, pd.Period)
 _DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)
 _ISO_DATE = re.compile(r"\d{4}-\d\d|\d{4}([-/])\d\d\1\d\d([ T]\d\d.*)?")
@@ -90,7 +90,7 @@ class Clock:
     def shown(self, days: Array) -> list[Any]:
         """List numbers of days as dates or durations, to the second unless that would make two of them one."""
         dates = self.dates(days)
-        rounded = self.dates(np.round(days * _SECONDS) / _SECONDS)
+        rounded = self.dates(np.round(days * SECONDS_A_DAY) / SECONDS_A_DAY)
         return (rounded if rounded.nunique() == dates.nunique() else dates).tolist()
 
 

@@ -25,6 +25,7 @@ _PADDED_CODE = re.compile(r"0\d")
 # Spaces of no width and byte-order marks go; the spaces that do not break become plain ones.
 _INVISIBLE = str.maketrans("\u00a0\u2007\u202f", "   ", "\u200b\ufeff")
 _PADDING = string.whitespace + "\0"  # exports of fixed width fill with either
+_MOST_DIGITS = 100  # of a whole number: Python is slow to read far longer ones, and then refuses
 TRUTHS = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
 
 
@@ -39,15 +40,16 @@ def tidy(value: Any) -> Any:
     return value.strip(_PADDING) or None
 
 
-def is_number(value: Any) -> bool:
+def is_held_as_number(value: Any) -> bool:
+    """Tell a value that is held as a number, NaN included, from text and booleans."""
     return isinstance(value, Real | Decimal) and not isinstance(value, bool)
 
 
 def spelled_number(value: Any) -> Any:
     """Return the number that a value is or spells, or None."""
     if not isinstance(value, str):
-        return value if is_number(value) else None
-    if value.isdecimal() and len(value) < 100:  # a long identifier keeps every digit
+        return value if is_held_as_number(value) else None
+    if value.isdecimal() and len(value) < _MOST_DIGITS:  # a long identifier keeps every digit
         return int(value)
     return float(value) if _NUMBER.fullmatch(value) else None
 
@@ -85,7 +87,7 @@ def _as_levels(values: list[Any]) -> list[Any]:
     if kinds == {str} and "".join(values).isascii():  # the usual case, at three times the speed
         return [value.strip(_PADDING) or None for value in values]
     names = [tidy(value) for value in values]
-    has_numbers = any(map(is_number, names))
+    has_numbers = any(map(is_held_as_number, names))
     for place, name in enumerate(names):
         if isinstance(name, str):
             if bool in kinds and name in TRUTHS:

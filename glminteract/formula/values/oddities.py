@@ -19,12 +19,19 @@ _DATE = re.compile(r"(\d\d?([-/. ])(\d\d?|[A-Za-z]{3,9})\2(\d\d|\d{4})|\d{4}([-/
 _DIGITS = re.compile(r"\d+(?:\.\d+)?")
 _MOST_LEVELS = 20  # a column with more different fractions than this holds measurements
 _MOST_COMPARED = 10_000  # more levels than this are identifiers, in which case and leading zeros often matter
+_MOST_WORDS = 0.2  # a column with a larger share of words among its levels holds labels
 _RARE = 0.05  # of the rows: text in no more than this is a stray among numbers, and not a level such as "control"
 
 
 def not_numbers(values: list[Any]) -> list[Any]:
     """Pick the values that spell no number."""
     return [value for value in values if spelled_number(value) is None]
+
+
+def _words_among_numbers(levels: list[Any]) -> list[Any]:
+    """Pick the levels that spell no number, if at least half of the levels, and at least two, spell one."""
+    words = not_numbers(levels)
+    return words if len(levels) - len(words) >= max(len(words), 2) else []
 
 
 def quoted(values: list[Any]) -> str:
@@ -47,7 +54,7 @@ def refuse_measurements(name: str, factor: pd.Categorical) -> None:
         return
     others = not_numbers(levels)
     odd = [level for level in others if not _DRESSED.fullmatch(str(level))]
-    if len(odd) > len(levels) / 5:
+    if len(odd) > _MOST_WORDS * len(levels):
         return
     if len(odd) == len(others) and not any((spelled_number(level) or 0) % 1 for level in levels):
         return  # whole numbers may be codes
@@ -60,9 +67,8 @@ def refuse_measurements(name: str, factor: pd.Categorical) -> None:
 
 def refuse_strays(what: str, factor: pd.Categorical) -> None:
     """Refuse a column that must be numbers if a few words stand among them, and name the words."""
-    levels = factor.categories.tolist()
-    odd = not_numbers(levels)
-    if odd and len(levels) - len(odd) >= max(len(odd), 2):
+    odd = _words_among_numbers(factor.categories.tolist())
+    if odd:
         raise GlmInteractError(
             f"{what} must be numbers, but holds {quoted(odd)}. Correct those cells, "
             'or make them missing with pd.to_numeric(..., errors="coerce").'
@@ -71,9 +77,9 @@ def refuse_strays(what: str, factor: pd.Categorical) -> None:
 
 def refuse_false_ranks(factor: pd.Categorical) -> None:
     """Refuse to number levels 1, 2, 3 where they spell numbers or dates that such ranks would misstate."""
-    words = list(map(str, factor.categories))
     if factor.ordered:
         return
+    words = list(map(str, factor.categories))
     refuse_strays("The column", factor)
     if words != sorted(words):  # someone chose this order
         return
@@ -125,8 +131,8 @@ def _twins(levels: list[Any]) -> list[list[Any]]:
 
 def _strays(factor: pd.Categorical, levels: list[Any]) -> list[Any]:
     """Find the rare words in a column of numbers."""
-    odd = not_numbers(levels)
-    if not odd or len(levels) - len(odd) < max(len(odd), 2):
+    odd = _words_among_numbers(levels)
+    if not odd:
         return []
     rows = np.count_nonzero(factor.isin(odd))
     return odd if rows <= max(_RARE * len(factor), 1) else []
