@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 from statsmodels.genmod import families
 
 from glminteract.arrays import CHUNK, Array
@@ -42,6 +43,7 @@ _SPELLINGS = {
 }
 TINY = 1e-300  # stands in for a mean or a variance that has underflowed to 0
 _EPSILON = float(np.finfo(float).eps)  # and this for 1 - mean
+_STRAY = 1e-6  # an outcome with a smaller chance is worked in logs, since 1 - mean has lost six digits by then
 
 
 @dataclass(frozen=True)
@@ -161,11 +163,26 @@ class Family:
     def _working(self, eta: Array, y: Array, weights: Array) -> tuple[Array, Array, float, float]:
         mean, slope = self.link.inverse(eta)
         with np.errstate(all="ignore"):
-            if not self.is_canonical:
-                weights = weights * slope / self.variance(mean)
-            score = y - mean
-            score *= weights
-            return weights * slope, score, mean.min(), mean.max()
+            scaled = weights if self.is_canonical else weights * slope / self.variance(mean)
+            information, score = scaled * slope, y - mean
+            score *= scaled
+            strays = self._strays(mean, y)
+            if len(strays):
+                (_, rise), (_, fall) = self._log_chances(eta[strays])
+                information[strays] = weights[strays] * rise * fall
+                score[strays] = weights[strays] * (y[strays] * rise - (1 - y[strays]) * fall)
+        return information, score, mean.min(), mean.max()
+
+    def _strays(self, mean: Array, y: Array) -> Array:
+        """Find the rows with an outcome that their mean all but rules out. Rounding would hide their pull."""
+        if self.kind != "binomial" or not self.link.has_thin_tails or _STRAY < mean.min() <= mean.max() < 1 - _STRAY:
+            return np.zeros(0, np.intp)
+        return np.flatnonzero(((mean < _STRAY) & (y > 0)) | ((mean > 1 - _STRAY) & (y < 1)))
+
+    def _log_chances(self, eta: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        """Return the log of an event's chance with the size of its derivative, and the same for no event."""
+        assert self.link.mirror
+        return self.link.log_mean(eta), self.link.mirror.log_mean(-eta)
 
     def allows(self, least: float, greatest: float) -> bool:
         """Tell whether means are in range. One that only underflowed to its bound is."""
@@ -196,7 +213,13 @@ class Family:
         mean = self.link.inverse(eta)[0]
         if self.escapes[0]:
             mean = np.maximum(mean, TINY)
-        return float(self.source.deviance(y, mean, weights))
+        strays = self._strays(mean, y)
+        if not len(strays):
+            return float(self.source.deviance(y, mean, weights))
+        others = self.source.deviance(*(np.delete(each, strays) for each in (y, mean, weights)))
+        own, ((of_event, _), (of_none, _)) = y[strays], self._log_chances(eta[strays])
+        halves = -special.entr(own) - special.entr(1 - own) - own * of_event - (1 - own) * of_none
+        return float(others + 2 * weights[strays] @ halves)
 
     def with_shape(self, alpha: float) -> "Family":
         return Family(families.NegativeBinomial(self.source.link, alpha, check_link=False), estimates_shape=True)

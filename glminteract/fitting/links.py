@@ -34,6 +34,7 @@ _POWERS = {1: "identity", -1: "inverse", -2: "inverse_squared", 0.5: "sqrt"}
 
 _LARGEST = 1e308  # stands in for an overflow, since inf * 0 would be NaN
 _LOG_LARGEST_HAZARD = 7  # beyond it, exp(-hazard) is 0 already
+_LOG_STEEPEST = 100  # a hazard that no maximum comes near, and whose square is still finite
 _STEP = 1e-5  # of a first central difference, relatively: the cube root of the rounding error
 _LEAST_SCALE = 0.01  # keeps that step above 0 where the linear predictor is 0
 _FAR = 1e12  # a linear predictor at which even the cauchit's mean is within `_AT_LIMIT` of its limit
@@ -101,6 +102,23 @@ def _logc(eta: Array, order: int) -> list[Array]:
     return [-np.expm1(eta), *[-np.exp(eta)] * order]
 
 
+def _probit_tail(eta: Array) -> tuple[Array, Array]:
+    return special.log_ndtr(eta), np.sqrt(2 / np.pi) / special.erfcx(-eta / np.sqrt(2))
+
+
+def _cloglog_tail(eta: Array) -> tuple[Array, Array]:
+    hazard = np.exp(np.minimum(eta, _LOG_LARGEST_HAZARD))
+    share = special.exprel(-hazard)  # the mean over the hazard
+    return np.log(share) + np.minimum(eta, _LOG_LARGEST_HAZARD), np.exp(-hazard) / share
+
+
+def _loglog_tail(eta: Array) -> tuple[Array, Array]:
+    hazard = np.exp(np.minimum(-eta, _LOG_STEEPEST))
+    return -hazard, hazard
+
+
+_TAILS = {"probit": _probit_tail, "cloglog": _cloglog_tail, "loglog": _loglog_tail}
+_MIRRORS = {"probit": "probit", "cauchit": "cauchit", "cloglog": "loglog", "loglog": "cloglog"}
 _KERNELS: dict[str, Callable[[Array, int], list[Array]]] = {
     "logit": _logit,
     "probit": _probit,
@@ -172,6 +190,22 @@ class Link:
         step = _STEP * 10.0 ** (order - 2) * (np.abs(eta) + _LEAST_SCALE)  # each order needs a longer step
         above, below = self._custom(eta + step, order - 1)[-1], self._custom(eta - step, order - 1)[-1]
         return [*self._custom(eta, order - 1), (above - below) / (2 * step)]
+
+    @cached_property
+    def mirror(self) -> "Link | None":
+        """The link that gives 1 - mean, with all its digits, to the negative of the linear predictor."""
+        if self.name not in _MIRRORS:
+            return None
+        return Link(LINKS[_MIRRORS[self.name]]())
+
+    @property
+    def has_thin_tails(self) -> bool:
+        """Whether a mean rounds to 0 or 1 at linear predictors that a single stray row can have."""
+        return self.name in _TAILS
+
+    def log_mean(self, eta: Array) -> tuple[Array, Array]:
+        """Return the log of a mean with thin tails, and its derivative, where the mean itself may underflow."""
+        return _TAILS[self.name](eta)
 
     @cached_property
     def direction(self) -> float:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy import optimize, stats
 from statsmodels.genmod.generalized_linear_model import GLMResultsWrapper
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
@@ -475,3 +476,27 @@ def test_an_arrow_dictionary_of_any_type_is_a_factor(data, make):
 def test_a_model_that_is_no_glm_names_the_class_that_fits_it(data, family, model):
     with pytest.raises(gi.GlmInteractError, match=model):
         gi.glm("k ~ A", data, family)
+
+
+LOG_CHANCES = {
+    "probit": lambda eta: (stats.norm.logcdf(eta), stats.norm.logsf(eta)),
+    "cloglog": lambda eta: (stats.gumbel_l.logcdf(eta), stats.gumbel_l.logsf(eta)),
+    "loglog": lambda eta: (stats.gumbel_r.logcdf(eta), stats.gumbel_r.logsf(eta)),
+}
+
+
+@pytest.mark.parametrize("link", LOG_CHANCES)
+@pytest.mark.parametrize("stray", [(15.0, 0), (-15.0, 1)])
+def test_a_stray_row_counts_however_unlikely_its_outcome(link, stray):
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    y = (x + noise > 0).astype(int)
+    x[0], y[0] = stray
+
+    def loss(coefficients):
+        return -np.where(y, *LOG_CHANCES[link](coefficients[0] + coefficients[1] * x)).sum()
+
+    fit = gi.glm("y ~ x", {"x": x, "y": y}, "binomial", link=link)
+    best = optimize.minimize(loss, [0, 0.1], method="Nelder-Mead", options={"xatol": 1e-7})
+    np.testing.assert_allclose(fit.params, best.x, atol=1e-5)
+    ratio = gi.anova(fit, inference="classical").table["statistic"][0]
+    assert ratio == pytest.approx(2 * (len(y) * stats.bernoulli.entropy(y.mean()) - best.fun))

@@ -13,15 +13,9 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.fitting.families import TINY, Family, logistic_density
-from glminteract.fitting.links import LINKS, Link
 from glminteract.inference.likelihood.columns import Columns
 
 _DIFFERENCE = 1e-6  # a forward difference then errs by less than the curvature that a barrier leaves
-# Under these links, 1 - mean is the mean that another link gives to the negative of the predictor.
-_MIRRORS = {
-    name: Link(LINKS[mirror]())
-    for name, mirror in {"probit": "probit", "cauchit": "cauchit", "cloglog": "loglog", "loglog": "cloglog"}.items()
-}
 _LOOSE = 0.02  # the variance of a linear predictor that rests on fifty events
 _RIDGE = 1e-13  # outweighs the rounding of an information near the identity, so that it can be inverted
 
@@ -119,7 +113,7 @@ class LikelihoodSurface(Surface):
 
     def _complement(self, eta: Array, mean: Array) -> Array:
         """Return 1 - mean, with all its digits where the link allows."""
-        mirror = _MIRRORS.get(self.family.link.name)
+        mirror = self.family.link.mirror
         if mirror is None:
             return 1 - mean
         return mirror.inverse(-eta)[0]
