@@ -9,6 +9,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import OK
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.sampling import Sampling
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.pivots import Pivot, WaldPivot
 
@@ -82,6 +83,11 @@ class Uncertainty(ABC):
     def trusts_family(self) -> bool:
         """Whether the errors would be wrong if the response varied more than its family says."""
         return not self.is_robust
+
+    @property
+    def counted_sampling(self) -> Sampling | None:
+        """A survey's design, if the errors count the sampling of the rows that an estimate averages over."""
+        return None
 
     @abstractmethod
     def errors(self, functions: Functions) -> Errors:

@@ -22,6 +22,7 @@ from glminteract.cells.cells import cross
 from glminteract.cells.leverage import slot_variances
 from glminteract.fitting.families import TINY
 from glminteract.fitting.glm_fit import GlmFit
+from glminteract.fitting.sampling import Sampling
 from glminteract.inference.clusters.one_way import HOTELLING
 from glminteract.inference.covariance import Covariance, added_part, lengths
 from glminteract.inference.events.noise import cumulants, event_size
@@ -42,6 +43,10 @@ class FewEvents(Covariance):
 
     sandwich: Covariance = field(kw_only=True)
     fit: GlmFit = field(kw_only=True)
+
+    @property
+    def counted_sampling(self) -> Sampling | None:
+        return self.sandwich.counted_sampling
 
     def spread(self, functions: Functions) -> Array:
         return self.sandwich.spread(functions)
@@ -110,7 +115,7 @@ class FewEvents(Covariance):
     def _floored(self, joint: Joint, restriction: Restriction) -> Joint:
         """Shrink a test's statistic as the floor shrinks Wald's."""
         functions, departures = restriction.functions, restriction.departures[:, 0]
-        if not joint.chi2[0] > 0:
+        if not joint.chi2[0] > 0 or functions.outnumber_parameters:
             return joint
         wald = joint.chi2[0]
         if joint.method == HOTELLING:  # undo its factor

@@ -8,6 +8,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import OK, SEPARATED
+from glminteract.fitting.sampling import Sampling
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.likelihood.fits.joint import joint_statistic
 from glminteract.inference.likelihood.fits.solving import Solver
@@ -56,6 +57,10 @@ class Constrained(Uncertainty):
     @property
     def trusts_family(self) -> bool:
         return self.wald.trusts_family
+
+    @property
+    def counted_sampling(self) -> Sampling | None:
+        return self.wald.counted_sampling
 
     def errors(self, functions: Functions) -> Errors:
         return self.wald.errors(functions)

@@ -115,7 +115,7 @@ class DistanceTests(Constrained):
     def test_whole(self, restriction: Restriction) -> Joint:
         """Rescale the Wald test, so that it keeps its df and any small-sample factor."""
         functions, wald = restriction.functions, self.wald.test_whole(restriction)
-        if functions.is_linear or not wald.chi2[0] > 0 or not self._can_afford(1):
+        if functions.is_linear or not wald.chi2[0] > 0 or not self._can_afford(1) or functions.outnumber_parameters:
             return wald
         spread = self.spread(functions)
         if self.fit:
