@@ -16,6 +16,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.sampling import Sampling
 from glminteract.formula.syntax.summaries import quadrature
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.functions import Functions
@@ -154,8 +155,13 @@ class _WithShare(Uncertainty):
     def is_robust(self) -> bool:
         return self.coefficients.is_robust
 
+    @property
+    def counted_sampling(self) -> Sampling | None:
+        return self.coefficients.counted_sampling
+
     def _split(self, functions: Functions) -> tuple[Functions, Array]:
-        return Functions.linear(functions.jacobian[:, :-1]), functions.jacobian[:, -1:] * self.error
+        own = replace(Functions.linear(functions.jacobian[:, :-1]), base_sampled=functions.sampled)
+        return own, functions.jacobian[:, -1:] * self.error
 
     def errors(self, functions: Functions) -> Errors:
         own, extra = self._split(functions)

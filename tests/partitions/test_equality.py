@@ -275,3 +275,12 @@ def test_a_mean_is_withheld_where_each_cluster_has_its_own_effect(data, formula,
     means = [gi.means(fit, "A", average="counterfactual", weights=weights) for fit in (ours, theirs)]
     assert means[0].table["std_error"].isna().all()
     assert_same_table(*means)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_partition_of_one_cell_or_one_row_counts_for_its_weight(data, weights):
+    data = data.sort_values("B", ignore_index=True)
+    shares = [1 / len(data), (data["B"] == "p").mean()]
+    for formula in ("event ~ A + B", "event ~ A + B + x"):
+        ours, theirs = fit_both(formula, data, "binomial", shares=shares)
+        assert_same_table(*(gi.means(fit, "A", average="counterfactual", weights=weights) for fit in (ours, theirs)))
