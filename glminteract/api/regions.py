@@ -154,8 +154,9 @@ def _short_levels(search: Search) -> list[str]:
         return []
     focal = rows.design.variables[search.query.by[-1]]
     short, levels = [], focal.shown(default_values(rows, focal))
+    compared = focal.shown(values_of(rows, search.query, focal.name))
     for level, low, high in zip(levels, *rows.ranges(moderator, (focal,)), strict=True):
-        if high - low < _SHORT * np.ptp(rows.summary(moderator).bounds):
+        if level in compared and high - low < _SHORT * np.ptp(rows.summary(moderator).bounds):
             least, greatest = map(phrases.level, moderator.shown(np.array([low, high])))
             short.append(f"{least} to {greatest} where {spell_cell({focal.name: level})}")
     if not short:

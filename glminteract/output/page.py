@@ -8,7 +8,7 @@ from typing import Any
 
 from glminteract.errors import GlmInteractError
 from glminteract.output.formats import html
-from glminteract.output.formats.blocks import Block, Heading, Image, Paragraph
+from glminteract.output.formats.passages import Heading, Image, Paragraph, Passage
 
 _DPI = 150
 _UNDERLINES = {1: "=", 2: "-"}
@@ -25,9 +25,9 @@ class Title:
         return f"{self.words}\n{_UNDERLINES[self.rank] * min(len(self.words), 100)}"
 
     def html(self) -> str:
-        return html.write(self.blocks())
+        return html.write(self.passages())
 
-    def blocks(self) -> list[Block]:
+    def passages(self) -> list[Passage]:
         return [Heading(self.words, self.rank)]
 
 
@@ -42,13 +42,13 @@ class Picture:
         return ""
 
     def html(self) -> str:
-        return html.write(self.blocks())
+        return html.write(self.passages())
 
-    def blocks(self) -> list[Block]:
+    def passages(self) -> list[Passage]:
         return [self._drawn]
 
     @cached_property
-    def _drawn(self) -> Block:
+    def _drawn(self) -> Passage:
         from matplotlib.figure import Figure
 
         figure, png = Figure(), io.BytesIO()

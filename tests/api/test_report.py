@@ -12,7 +12,7 @@ import glminteract as gi
 from glminteract import limits
 from glminteract.api.reports import report as reports
 from glminteract.api.reports import sections
-from glminteract.output.formats.blocks import Table
+from glminteract.output.formats.passages import TypesetTable
 from tests.data import glm, quiet, without_cell
 from tests.output.plots.marks import expression, fit_for, odd_data
 
@@ -115,7 +115,9 @@ def test_a_bump_in_mid_course_is_found():
 
 def test_a_saved_report_says_what_it_shortens():
     text = gi.report(gi.fit_many("~ A", *expression(100)))._document()
-    tables = [block for block in text if isinstance(block, Table) and block.title.startswith("Differences")]
+    tables = [
+        passage for passage in text if isinstance(passage, TypesetTable) and passage.title.startswith("Differences")
+    ]
     assert [(table.n_rows, table.notes[0][:36]) for table in tables] == [(10, "The 10 smallest p-values of 100 rows")]
 
 

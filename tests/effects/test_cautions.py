@@ -93,3 +93,9 @@ def test_the_data_beside_means_are_averaged_as_those_are(bias_adjust):
     (points,) = (each for each in figure.axes[0].collections if each.get_gid() == "data")
     arithmetic, geometric = data.positive.groupby(data.B).mean(), np.exp(np.log(data.positive).groupby(data.B).mean())
     np.testing.assert_allclose(points.get_offsets()[:, 1], arithmetic if bias_adjust else geometric)
+
+
+def test_regions_name_the_short_range_of_a_level_only_if_it_is_compared():
+    fit = glm("y ~ A * x", DATA[(DATA.A != "c") | (DATA.x < 3)])
+    assert "where A = c" in words(gi.johnson_neyman(fit, "A", "x"))
+    assert "where A = c" not in words(gi.johnson_neyman(fit, "A", "x", at={"A": ["a", "b"]}))

@@ -11,7 +11,7 @@ from glminteract.api.tests import tests_of_terms
 from glminteract.effects.hypotheses.anova import TermTests, term_tests
 from glminteract.errors import GlmInteractError, check_level, listing
 from glminteract.models.model import Model
-from glminteract.output.formats.blocks import Block
+from glminteract.output.formats.passages import Passage
 from glminteract.output.page import Picture, Title
 from glminteract.output.tables.sheets import Element, Prose, Sheet, Shown
 from glminteract.output.text.phrases import count
@@ -39,13 +39,13 @@ class Report(Shown):
     def sheets(self) -> list[Element]:
         return list(self._elements)
 
-    def _document(self) -> list[Block]:
-        blocks: list[Block] = []
+    def _document(self) -> list[Passage]:
+        passages: list[Passage] = []
         for element in self._elements:
             # A report is read through, so it has only part of a long table, and says so.
             shown = element.excerpt() if isinstance(element, Sheet) else element
-            blocks.extend(shown.blocks())
-        return blocks
+            passages.extend(shown.passages())
+        return passages
 
 
 def report(fit: Any, *, level: float = 0.95, inference: str = "auto") -> Report:

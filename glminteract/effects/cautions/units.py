@@ -75,27 +75,28 @@ def _makes_whole_plots(model: Model, block: Variable, names: Sequence[str]) -> b
 
 def absorption_remedies(model: Model, query: Query, compared: Collection[str]) -> list[str]:
     """Say what to ask in place of rows that are not estimable because units' effects absorb a variable."""
-    variables, asked = model.design.variables, [*query.wrt, *query.by]
-    units = [variable for variable in variables.values() if variable.is_factor and variable.name not in asked]
+    variables, changed = model.design.variables, {*compared, *query.wrt}
+    asked = changed or set(query.by)
+    units = [variable for variable in variables.values() if variable.is_factor and variable.name not in query.by]
     for outer in sorted(variables.values(), key=lambda variable: variable.name not in asked):
         unit = next((each for each in units if _absorbs(model, each, outer)), None)
         if unit is None:
             continue
         remedy = ""
         if outer.name in asked:
-            remedy = _interaction_instead(model, query, compared, outer.name)
-            if remedy and not (compared or query.wrt or model.design.absorbed):
+            remedy = _interaction_instead(model, query, changed, outer.name)
+            if remedy and not (changed or model.design.absorbed):
                 remedy += f' average="observed" gives each group\'s mean over its own levels of {unit.name}.'
-        elif query.scale != "link" and query.average == "balanced":  # which joins each unit to every value
+        elif query.scale != "link" and query.average != "observed":  # the others join each unit to every value
             remedy = f'With average="observed", each {unit.name} keeps its own {outer.name}.'
         return [f"The effects of {unit.name} absorb that of {outer.name}. {remedy}"] if remedy else []
     return []
 
 
-def _interaction_instead(model: Model, query: Query, compared: Collection[str], name: str) -> str:
+def _interaction_instead(model: Model, query: Query, changed: set[str], name: str) -> str:
     """Spell the call for an absorbed variable's interaction, unless it has none, or that is what was asked."""
     products = [term.names for term in model.design.listed_terms if name in term.names and len(term.names) > 1]
-    if not products or (query.scale == "link" and set(products[0]) <= {*compared, *query.wrt}):
+    if not products or (query.scale == "link" and set(products[0]) <= changed):
         return ""
     arguments = [f'"{each}"' for each in products[0]]
     if not model.outcomes.is_identity:

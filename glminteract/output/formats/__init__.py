@@ -1,1 +1,1 @@
-"""Documents for papers: one list of blocks, and a writer for each file format."""
+"""Documents for papers: one list of passages, and a writer for each file format."""

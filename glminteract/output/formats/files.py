@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from glminteract.errors import GlmInteractError, listing
 from glminteract.output.formats import html, latex, markdown, spreadsheet
-from glminteract.output.formats.blocks import Block, Image, Table
+from glminteract.output.formats.passages import Image, Passage, TypesetTable
 
 
 def read_path(path: Any, endings: Sequence[str]) -> Path:
@@ -21,7 +21,7 @@ def read_path(path: Any, endings: Sequence[str]) -> Path:
     return Path(path).expanduser()
 
 
-def _markdown_with_figures(blocks: Sequence[Block], path: Path) -> str:
+def _markdown_with_figures(passages: Sequence[Passage], path: Path) -> str:
     """Write the images into a folder beside the file, since many viewers show no embedded ones."""
     folder = path.with_name(f"{path.stem}_figures")
     written: list[Path] = []
@@ -32,23 +32,23 @@ def _markdown_with_figures(blocks: Sequence[Block], path: Path) -> str:
         written[-1].write_bytes(image.png)
         return quote(f"{folder.name}/{written[-1].name}")
 
-    return markdown.write(blocks, link)
+    return markdown.write(passages, link)
 
 
-def save(blocks: Sequence[Block], path: Path) -> None:
+def save(passages: Sequence[Passage], path: Path) -> None:
     """Write the file only once its whole content is known, so that a refusal leaves an older one as it was."""
     match path.suffix.lower():
         case ".md":
-            content = _markdown_with_figures(blocks, path).encode()
+            content = _markdown_with_figures(passages, path).encode()
         case ".tex":
-            content = latex.write(blocks).encode()
+            content = latex.write(passages).encode()
         case ".html":
-            content = html.page(blocks).encode()
+            content = html.page(passages).encode()
         case ".csv":
-            tables = [block for block in blocks if isinstance(block, Table)]
+            tables = [passage for passage in passages if isinstance(passage, TypesetTable)]
             content = spreadsheet.write(tables).encode("utf-8-sig")  # without the mark, Excel misreads accents
         case _:
             from glminteract.output.formats import word  # which needs an optional package
 
-            content = word.write(blocks)
+            content = word.write(passages)
     path.write_bytes(content)

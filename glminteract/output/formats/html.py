@@ -4,7 +4,7 @@ import base64
 from collections.abc import Sequence
 from html import escape
 
-from glminteract.output.formats.blocks import Block, Column, Heading, Image, Paragraph, Table, one_line
+from glminteract.output.formats.passages import Column, Heading, Image, Paragraph, Passage, TypesetTable, one_line
 
 _PIXELS_PER_INCH = 96
 _PAGE_STYLE = """
@@ -31,13 +31,18 @@ def data_address(image: Image) -> str:
     return f"data:image/png;base64,{base64.b64encode(image.png).decode()}"
 
 
+def _image(image: Image) -> str:
+    style = f"width:{image.inches * _PIXELS_PER_INCH:.0f}px;max-width:100%;margin:.5em 0"
+    return f'<div><img src="{data_address(image)}" alt="{_escape(image.alt)}" style="{style}"></div>'
+
+
 def _cell_style(column: Column) -> str:
     if column.is_numeric:
         return "padding:.2em .7em;text-align:right;white-space:nowrap"
     return "padding:.2em .7em;text-align:left"
 
 
-def _table(table: Table) -> str:
+def _table(table: TypesetTable) -> str:
     markup = f'<p style="margin:1.2em 0 .3em;font-weight:600">{_escape(table.title)}</p>'
     if table.columns:
         head, columns = "", []
@@ -52,27 +57,26 @@ def _table(table: Table) -> str:
     return boxed(f'{markup}<div style="font-size:.88em;margin:.3em 0 1em">{notes}</div>')
 
 
-def write(blocks: Sequence[Block]) -> str:
+def write(passages: Sequence[Passage]) -> str:
     parts = []
-    for block in blocks:
-        match block:
+    for passage in passages:
+        match passage:
             case Heading():
-                parts.append(boxed(f"<h{block.rank}>{_escape(block.title)}</h{block.rank}>"))
+                parts.append(boxed(f"<h{passage.rank}>{_escape(passage.title)}</h{passage.rank}>"))
             case Paragraph():
-                parts.append(boxed(f'<p style="max-width:58em;margin:.6em 0">{_escape(block.text)}</p>'))
+                parts.append(boxed(f'<p style="max-width:58em;margin:.6em 0">{_escape(passage.text)}</p>'))
             case Image():
-                style = f"width:{block.inches * _PIXELS_PER_INCH:.0f}px;max-width:100%;margin:.5em 0"
-                parts.append(f'<div><img src="{data_address(block)}" alt="{_escape(block.alt)}" style="{style}"></div>')
+                parts.append(_image(passage))
             case _:
-                parts.append(_table(block))
+                parts.append(_table(passage))
     return "\n".join(parts)
 
 
-def page(blocks: Sequence[Block]) -> str:
+def page(passages: Sequence[Passage]) -> str:
     """Make a self-contained page that follows the reader's light or dark setting."""
-    title = next((block.title for block in blocks if isinstance(block, Heading | Table)), "")
+    title = next((passage.title for passage in passages if isinstance(passage, Heading | TypesetTable)), "")
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{_escape(title)}</title><style>{_PAGE_STYLE}</style></head>\n<body>{write(blocks)}</body></html>\n"
+        f"<title>{_escape(title)}</title><style>{_PAGE_STYLE}</style></head>\n<body>{write(passages)}</body></html>\n"
     )

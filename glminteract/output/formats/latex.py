@@ -8,7 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from glminteract.output.formats.blocks import Block, Column, Heading, Image, Paragraph, Table, fit_columns, one_line
+from glminteract.output.formats.passages import (
+    Column,
+    Heading,
+    Image,
+    Paragraph,
+    Passage,
+    TypesetTable,
+    fit_columns,
+    one_line,
+)
 
 _PAGE_ROWS = 35  # a float cannot break across pages, so a longer table is a longtable
 _LINE = 74  # characters of \small type across the text of a standard article
@@ -61,7 +70,7 @@ def _alignment(column: Column, width: float) -> str:
     return "l"
 
 
-def _table(table: Table) -> str:
+def _table(table: TypesetTable) -> str:
     notes = "\n".join(rf"{_escape(note)}\par" for note in table.notes)
     if not table.columns:
         return f"\\noindent\\textbf{{{_escape(table.title)}}}\\par\n{notes}"
@@ -78,16 +87,16 @@ def _table(table: Table) -> str:
     return f"% \\usepackage{{booktabs}}\n{opening}\n{body}{footer}\n\\end{{table}}"
 
 
-def write(blocks: Sequence[Block]) -> str:
+def write(passages: Sequence[Passage]) -> str:
     parts = []
-    for block in blocks:
-        match block:
+    for passage in passages:
+        match passage:
             case Heading():
-                parts.append(f"\\{_SECTIONS[block.rank]}*{{{_escape(block.title)}}}")
+                parts.append(f"\\{_SECTIONS[passage.rank]}*{{{_escape(passage.title)}}}")
             case Paragraph():
-                parts.append(_escape(block.text))
+                parts.append(_escape(passage.text))
             case Image():
-                parts.append(_escape(f"A figure is left out, as it needs a file of its own: {block.alt}."))
+                parts.append(_escape(f"A figure is left out, as it needs a file of its own: {passage.alt}."))
             case _:
-                parts.append(_table(block))
+                parts.append(_table(passage))
     return "\n\n".join(parts) + "\n"

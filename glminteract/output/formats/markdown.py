@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from glminteract.output.formats.blocks import Block, Heading, Image, Paragraph, Table, one_line
+from glminteract.output.formats.passages import Heading, Image, Paragraph, Passage, TypesetTable, one_line
 
 # Only what would be read as markup is escaped, so that the source stays readable.
 _MARKUP = re.compile(
@@ -27,7 +27,7 @@ def _paragraph(text: str) -> str:
     return _LIST_OR_QUOTE.sub(r"\1\\", _escape(text))
 
 
-def _grid(table: Table) -> str:
+def _grid(table: TypesetTable) -> str:
     from tabulate import tabulate
 
     columns, sides = [], []
@@ -42,20 +42,20 @@ def _grid(table: Table) -> str:
     return tabulate(zip(*columns, strict=True), headings, "pipe", colalign=sides, disable_numparse=True)
 
 
-def write(blocks: Sequence[Block], link: Callable[[Image], str]) -> str:
+def write(passages: Sequence[Passage], link: Callable[[Image], str]) -> str:
     """Write a document, with `link` giving the address of each image."""
     parts = []
-    for block in blocks:
-        match block:
+    for passage in passages:
+        match passage:
             case Heading():
-                parts.append(f"{'#' * block.rank} {_escape(block.title)}")
+                parts.append(f"{'#' * passage.rank} {_escape(passage.title)}")
             case Paragraph():
-                parts.append(_paragraph(block.text))
+                parts.append(_paragraph(passage.text))
             case Image():
-                parts.append(f"![{_escape(block.alt)}]({link(block)})")
+                parts.append(f"![{_escape(passage.alt)}]({link(passage)})")
             case _:
-                parts.append(f"**{_escape(block.title)}**")
-                if block.columns:
-                    parts.append(_grid(block))
-                parts.extend(_paragraph(note) for note in block.notes)
+                parts.append(f"**{_escape(passage.title)}**")
+                if passage.columns:
+                    parts.append(_grid(passage))
+                parts.extend(_paragraph(note) for note in passage.notes)
     return "\n\n".join(parts) + "\n"

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from glminteract.output.formats.blocks import NUMERIC, Table, one_line
+from glminteract.output.formats.passages import NUMERIC, TypesetTable, one_line
 
 
 def _as_text(cell: str) -> str:
@@ -15,7 +15,7 @@ def _as_text(cell: str) -> str:
     return cell
 
 
-def write(tables: Sequence[Table]) -> str:
+def write(tables: Sequence[TypesetTable]) -> str:
     rows: list[Sequence[str]] = []
     for table in tables:
         if rows:

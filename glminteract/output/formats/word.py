@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from glminteract.errors import GlmInteractError
-from glminteract.output.formats.blocks import Block, Heading, Image, Paragraph, Table, fit_columns, one_line
+from glminteract.output.formats.passages import Heading, Image, Paragraph, Passage, TypesetTable, fit_columns, one_line
 
 try:
     from docx import Document
@@ -48,7 +48,7 @@ def _rule(cell: Any, **sides: int) -> None:
     cell._tc.get_or_add_tcPr().append(parse_xml(f"<w:tcBorders {nsdecls('w')}>{lines}</w:tcBorders>"))
 
 
-def _add_grid(document: Any, table: Table) -> None:
+def _add_grid(document: Any, table: TypesetTable) -> None:
     n_columns = len(table.columns)
     if n_columns > MOST_COLUMNS or n_columns * table.n_rows > MOST_CELLS:
         raise GlmInteractError(
@@ -73,25 +73,25 @@ def _add_grid(document: Any, table: Table) -> None:
         _rule(cells[-1], bottom=10)
 
 
-def write(blocks: Sequence[Block]) -> bytes:
+def write(passages: Sequence[Passage]) -> bytes:
     document = Document()
     document.core_properties.author = document.core_properties.comments = ""
     document.sections[0].left_margin = document.sections[0].right_margin = Inches(_MARGIN)
     _add_styles(document)
-    for block in blocks:
-        match block:
+    for passage in passages:
+        match passage:
             case Heading():
-                document.add_heading(one_line(block.title), block.rank)
+                document.add_heading(one_line(passage.title), passage.rank)
             case Paragraph():
-                document.add_paragraph(one_line(block.text), "Body Text")
+                document.add_paragraph(one_line(passage.text), "Body Text")
             case Image():
-                picture = document.add_picture(io.BytesIO(block.png), width=Inches(min(block.inches, _TEXT_WIDTH)))
-                picture._inline.docPr.set("descr", one_line(block.alt))
+                picture = document.add_picture(io.BytesIO(passage.png), width=Inches(min(passage.inches, _TEXT_WIDTH)))
+                picture._inline.docPr.set("descr", one_line(passage.alt))
             case _:
-                document.add_paragraph(one_line(block.title), "Table Title")
-                if block.columns:
-                    _add_grid(document, block)
-                for note in block.notes:
+                document.add_paragraph(one_line(passage.title), "Table Title")
+                if passage.columns:
+                    _add_grid(document, passage)
+                for note in passage.notes:
                     document.add_paragraph(one_line(note), "Table Note")
     content = io.BytesIO()
     document.save(content)

@@ -140,5 +140,5 @@ def draw(answers: Sequence[Answer], ax: Any, x: str | None, look: Look, *, data:
         ((description, table),) = facts.tables(answers)
         return draw_forest(look.relabel(description), table, ax, look.palette()[0])
     chart = _chart(answers, place, data=data)
-    colours = look.palette(phrases.labels(chart.description, chart.series)) if chart.series else look.palette()
+    colours = look.palette(phrases.entries(chart.description, chart.series)) if chart.series else look.palette()
     return draw_profiles(replace(chart, description=look.relabel(chart.description), colours=colours), ax)

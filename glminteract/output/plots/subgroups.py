@@ -27,7 +27,7 @@ _HEADING_ROW = -1.3
 
 def draw_subgroups(table: pd.DataFrame, description: Description, ax: Any, look: Look) -> Figure:
     description = look.relabel(description)
-    comparisons = phrases.labels(description, description.axes[-1])
+    comparisons = phrases.entries(description, description.axes[-1])
     has_arms = len(comparisons) > 1
     names, heights = _row_names(table, look, comparisons if has_arms else [""])
     *numbers, (name, unit, p_values) = subgroups.number_columns(table, description)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.errors import spell
-from glminteract.output.formats.blocks import NUMERIC, Column
+from glminteract.output.formats.passages import NUMERIC, Column
 from glminteract.output.tables import screen
 from glminteract.output.tables.numbers import paper_decimals, paper_end, paper_number, paper_p
 

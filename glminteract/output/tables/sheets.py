@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 from glminteract.output.formats import files, html, latex, markdown
-from glminteract.output.formats.blocks import Block, Paragraph, Table
 from glminteract.output.formats.html import boxed
+from glminteract.output.formats.passages import Paragraph, Passage, TypesetTable
 from glminteract.output.tables import paper, screen
 
 MOST_ROWS = 60
@@ -38,7 +38,7 @@ class Element(Protocol):
 
     def html(self) -> str: ...
 
-    def blocks(self) -> Sequence[Block]: ...
+    def passages(self) -> Sequence[Passage]: ...
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Sheet:
             f'<div style="font-size:.88em;opacity:.8;margin:.3em 0 .8em;max-width:66em">{footer}</div>'
         )
 
-    def blocks(self) -> list[Block]:
+    def passages(self) -> list[Passage]:
         columns = []
         if self.frame is not None and len(self.frame):
             frame = self.frame.rename(columns=str)
@@ -120,7 +120,7 @@ class Sheet:
                 if name in frame:
                     frame[name] = [words.get(entry, entry) for entry in frame[name]]
             columns = paper.columns(frame, self.headings, self.level)
-        return [Table(self.title, columns, self._notes())]
+        return [TypesetTable(self.title, columns, self._notes())]
 
 
 def _paragraphs(*paragraphs: Sequence[str]) -> str:
@@ -144,9 +144,9 @@ class Prose(str):
         return "\n\n".join(map(fill_lines, self.split("\n\n")))
 
     def html(self) -> str:
-        return html.write(self.blocks())
+        return html.write(self.passages())
 
-    def blocks(self) -> list[Block]:
+    def passages(self) -> list[Passage]:
         return [Paragraph(paragraph) for paragraph in self.split("\n\n")]
 
     def __repr__(self) -> str:
@@ -171,8 +171,8 @@ class Shown:
     def _repr_html_(self) -> str:
         return "".join(sheet.html() for sheet in self.sheets())
 
-    def _document(self) -> list[Block]:
-        return [block for sheet in self.sheets() for block in sheet.blocks()]
+    def _document(self) -> list[Passage]:
+        return [passage for sheet in self.sheets() for passage in sheet.passages()]
 
     def to_markdown(self) -> str:
         """Return the table as a paper prints it, with its title and footnotes, in Markdown.

@@ -34,7 +34,7 @@ def informative(answers: Sequence[Answer]) -> Sequence[Answer]:
 def completed(description: Description, answers: Sequence[Answer]) -> Description:
     """Add what the model's terms and variables say about a description of some of these answers."""
     # The response scale comes last, and what cancels on the link scale alone still matters to the table.
-    last = next((answer for answer in answers if answer.scale == description.scales[-1]), answers[-1])
+    last = next(answer for answer in answers if answer.scale == description.scales[-1])
     variables, working = last.model.rows.design.variables, last.functions.working
     in_terms = {name for term in last.model.design.terms for name in term.names}
     if description.origin is not None:

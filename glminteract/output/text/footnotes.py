@@ -137,7 +137,7 @@ def direction_notes(description: Description) -> list[str]:
     if len(contrasted) == 2 and all(axis.pairs for axis in contrasted):
         first, second = contrasted
         later, earlier = map(phrases.level, second.pairs[0])
-        effect = phrases.labels(description, first)[0]
+        effect = phrases.entries(description, first)[0]
         note += f" The first row is ({effect}) at {axis_name(second)} = {later}, {minus} the same at {earlier}."
     return [note]
 

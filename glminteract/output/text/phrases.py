@@ -82,7 +82,7 @@ def axis_name(axis: Axis) -> str:
     return axis.name
 
 
-def labels(description: Description, axis: Axis) -> Sequence[Any]:
+def entries(description: Description, axis: Axis) -> Sequence[Any]:
     """Return an axis's entries as the table shows them."""
     if axis.method and description.base is not None:
         return axis.ratios
@@ -91,13 +91,13 @@ def labels(description: Description, axis: Axis) -> Sequence[Any]:
 
 def names(description: Description, axis: Axis) -> list[str]:
     """Write an axis's entries. A number's default values say what they are, and get only the digits they need."""
-    entries = labels(description, axis)
+    shown = entries(description, axis)
     if not axis.meanings:
-        return [level(entry) for entry in entries]
-    gap = min(high - low for low, high in itertools.pairwise(entries))
+        return [level(entry) for entry in shown]
+    gap = min(high - low for low, high in itertools.pairwise(shown))
     if isinstance(gap, pd.Timedelta):
         gap /= _DAY
-    return [f"{number(value, gap)} ({meaning})" for value, meaning in zip(entries, axis.meanings, strict=True)]
+    return [f"{number(value, gap)} ({meaning})" for value, meaning in zip(shown, axis.meanings, strict=True)]
 
 
 def titles(description: Description, axes: Sequence[Axis], most: int | None = None) -> list[str]:

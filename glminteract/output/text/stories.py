@@ -78,7 +78,7 @@ def _contrast(row: Row, kind: str, *, is_first: bool) -> str:
     elif axis.method == "polynomial":
         noun = f"{axis.levels[place]} trend of these {kind} over {axis_name(axis)}"
     else:
-        noun = f'contrast "{phrases.labels(row.description, axis)[place]}" of these {kind}'
+        noun = f'contrast "{phrases.entries(row.description, axis)[place]}" of these {kind}'
     return capital(f"the {noun} {row.predicate(noun)}.")
 
 

@@ -1,4 +1,4 @@
-"""What a document is made of. Blocks hold plain text, and each writer escapes it for its own format."""
+"""What a document is made of. Passages hold plain text, and each writer escapes it for its own format."""
 
 import re
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class TypesetTable:
     title: str
     columns: Sequence[Column]  # none for a title with only notes
     notes: Sequence[str]
@@ -59,7 +59,7 @@ class Table:
         return max((len(column.cells) for column in self.columns), default=0)
 
 
-Block = Heading | Paragraph | Image | Table
+Passage = Heading | Paragraph | Image | TypesetTable
 
 
 def fit_columns(columns: Sequence[Column], room: float) -> list[float]:
