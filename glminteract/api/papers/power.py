@@ -1,6 +1,7 @@
 """`power`: how many rows an interaction needs."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from glminteract.api.questions import interaction
 from glminteract.effects.hypotheses.balanced import balanced_hypothesis
 from glminteract.effects.hypotheses.restrictions import estimable_part, restrict_to_zero, tabulate_tests
+from glminteract.effects.planning.growth import Replicates, find_replicates
 from glminteract.effects.planning.power import MOST_ROWS, PowerCurve, n_observations, power_curve
 from glminteract.effects.planning.study import planned_model
 from glminteract.effects.query import RATIO_SCALES, read_names
@@ -128,12 +130,14 @@ def power(
     given = as_model(model)
     planned = planned_model(given, data, sd)
     names = read_names(planned.rows, variables[0] if len(variables) == 1 else variables, "The interaction")
-    test = _joint_test(planned, names, scale)
+    run_test = partial(_joint_test, names=names, scale=scale)
+    test = run_test(planned)
     if np.isnan(test["p_value"]):
         raise GlmInteractError(
             f"The interaction of {listing(names)} has no test on the {scale} scale: {test['reason']}."
         )
-    curve = power_curve(planned, test, alpha)
+    units = find_replicates(planned, names)
+    curve = power_curve(planned, units, test, run_test, alpha)
     sizes = _sizes(curve, n, power)
 
     mix = "equal cells"
@@ -145,7 +149,7 @@ def power(
     notes = [
         f"{kind} test on {curve.df} df at the level {alpha:g}, on the {scale.replace('_', ' ')} scale.",
         f"The n are of all {_unit(planned)}, mixed as in {mix}.",
-        *_in_other_units(given, planned, sizes),
+        *_in_other_units(given, planned, units, sizes),
     ]
     if scale != "link":
         notes.append("The interaction is that of a balanced average, with slopes and other numbers at their means.")
@@ -163,9 +167,11 @@ def _unit(planned: Model) -> str:
     return f"observations, of which a row holds {per_row:.3g} on average"
 
 
-def _in_other_units(given: Model, planned: Model, sizes: Sequence[int]) -> list[str]:
-    """Turn the numbers of rows into those of clusters and of events, by which such studies are planned."""
+def _in_other_units(given: Model, planned: Model, units: Replicates | None, sizes: Sequence[int]) -> list[str]:
+    """Turn the numbers of rows into those of subjects, clusters and events, by which such studies are planned."""
     totals, uncertainty = {}, planned.uncertainty
+    if units:
+        totals[f"levels of {units.name}, while every other factor keeps its levels"] = float(units.count)
     if isinstance(uncertainty, Clustered) and len(uncertainty.grouping) < len(planned.rows):
         totals["clusters like the fit's"] = float(len(uncertainty.grouping))
     if isinstance(uncertainty, TwoWay):
@@ -173,10 +179,16 @@ def _in_other_units(given: Model, planned: Model, sizes: Sequence[int]) -> list[
             totals[f"clusters of {way.grouping.name}, as both ways grow with n"] = float(len(way.grouping))
     if isinstance(uncertainty, Satterthwaite):
         totals["groups like the fit's"] = float(uncertainty.n_groups)
-    if given.labels.mean == "hazard" and given.sample is not None:
-        totals["events"] = given.sample.y.sum()
+    sample = planned.sample
+    if sample is not None and sample is given.sample and sample.sampling_weights is None:
+        is_per_exposure = given.labels.rate and sample.offset is not None
+        if given.labels.is_survival or is_per_exposure:
+            totals["events"] = float(np.sum(sample.y if sample.weights is None else sample.y * sample.weights))
     shares = np.array(sizes) / n_observations(planned)
-    return [f"That is {listing(f'{each:,.0f}' for each in np.ceil(shares * n))} {unit}." for unit, n in totals.items()]
+    return [
+        f"That is {listing(f'{each:,.0f}' for each in np.ceil(np.round(shares * n, 6)))} {unit}."
+        for unit, n in totals.items()
+    ]
 
 
 def _joint_test(model: Model, names: Sequence[str], scale: str) -> pd.Series:
@@ -197,8 +209,10 @@ def _sizes(curve: PowerCurve, n: Any, power: Any) -> list[int]:
             raise GlmInteractError(f"power must lie between alpha and 1, such as 0.8, not {power!r}.")
         return [curve.rows_for(target) for target in targets]
     sizes = list(np.ravel(n))
-    if not sizes or not all(is_number(each) and each % 1 == 0 and each >= curve.fewest for each in sizes):
-        raise GlmInteractError(f"n must be a whole number of rows, {curve.fewest:,} or more, not {n!r}.")
+    if not sizes or not all(is_number(each) and each % 1 == 0 for each in sizes):
+        raise GlmInteractError(f"n must be a whole number of rows, not {n!r}.")
+    if min(sizes) < curve.fewest:
+        raise GlmInteractError(f"n must be {curve.fewest:,} or more, since a smaller study of this kind has no test.")
     if max(sizes) > MOST_ROWS:
         raise GlmInteractError(f"n may be {MOST_ROWS:,} at most, not {n!r}.")
     return [int(each) for each in sizes]

@@ -4,6 +4,7 @@ Information grows in proportion to the rows. So the Wald statistic that the true
 rows, divided by their number, is the noncentrality that each further row adds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +12,14 @@ import pandas as pd
 from scipy import stats
 
 from glminteract.arrays import Array
+from glminteract.effects.planning.growth import Replicates, fixed_coefficients, fixed_cost
 from glminteract.errors import GlmInteractError
 from glminteract.inference.clusters.one_way import Clustered
 from glminteract.inference.clusters.two_way import TwoWay
-from glminteract.inference.satterthwaite import Satterthwaite
 from glminteract.models.model import Model
 
 MOST_ROWS = 10**12
-_GROUPS = 2  # the clusters grow in step with the rows, and a comparison between them has this many fewer df
+_ROUNDING = 1e-3  # of a row: the df of a mixed model are only as exact as its variances
 _CERTAIN = 1e6  # a noncentrality at which any test rejects; far above it, scipy's series are slow or give NaN
 
 
@@ -34,8 +35,8 @@ class PowerCurve:
     def fewest(self) -> int:
         """The least number of rows that gives a test."""
         if np.isinf(self.df_per_row):
-            return int(self.df_spent)
-        return int(np.ceil((self.df_spent + 1) / self.df_per_row))
+            return max(int(self.df_spent), 1)
+        return int(np.ceil((self.df_spent + 1) / self.df_per_row - _ROUNDING))
 
     def power(self, n: Array | int) -> Array:
         shift = np.minimum(self.noncentrality * np.asarray(n, dtype=float), _CERTAIN)
@@ -69,24 +70,17 @@ def n_observations(model: Model) -> float:
     return rows.total
 
 
-def power_curve(model: Model, test: pd.Series, alpha: float) -> PowerCurve:
-    """Scale the planned model's test, as a row of a table of tests, to any number of rows."""
+def power_curve(
+    model: Model, units: Replicates | None, test: pd.Series, run_test: Callable[[Model], pd.Series], alpha: float
+) -> PowerCurve:
+    """Scale the planned model's `test`, which `run_test` gave as a row of a table, to any number of rows."""
     n, df, df_resid = n_observations(model), int(test["df"]), float(test["df_resid"])
     if np.isinf(df_resid):
-        rank = model.diagnosis.basis.rank if model.diagnosis else len(model.parameters)
-        return PowerCurve(test["statistic"] / n, df, alpha, np.inf, rank)
+        return PowerCurve(test["statistic"] / n, df, alpha, np.inf, fixed_coefficients(model, units))
     chi2 = test["statistic"] * df
-    if model.diagnosis and model.sample and df_resid == max(model.diagnosis.df_resid, 1):
-        return PowerCurve(chi2 / n, df, alpha, model.sample.size / n, model.diagnosis.basis.rank)
-    if df_resid == model.uncertainty.df:  # the classical number of clusters less one
-        return PowerCurve(chi2 / n, df, alpha, (df_resid + 1) / n, 1)
-    if isinstance(model.uncertainty, Satterthwaite):
-        # The test lies in the smallest stratum that has room for its df. The coefficients there cost the same at any n.
-        n_groups = model.uncertainty.n_groups
-        stratum = min(size for size in (n_groups, n - n_groups, max(n, df_resid)) if size >= df_resid)
-        return PowerCurve(chi2 / n, df, alpha, stratum / n, stratum - df_resid)
-    # Hotelling's F spends df - 1 of the covariance's df, and shrinks the statistic with them.
-    spent = df - 1 if isinstance(model.uncertainty, Clustered | TwoWay) else 0
-    chi2 *= (df_resid + spent) / df_resid
-    spent += _GROUPS
-    return PowerCurve(chi2 / n, df, alpha, (df_resid + spent) / n, spent)
+    if isinstance(model.uncertainty, Clustered | TwoWay) and df_resid != model.uncertainty.df:
+        chi2 *= (df_resid + df - 1) / df_resid  # Hotelling's F shrinks the statistic with the df that it spends
+    cost = fixed_cost(model, units, test, run_test)
+    if model.diagnosis and model.diagnosis.df_resid < 1:  # one row a cell, whose test was made on a nominal df
+        df_resid = model.diagnosis.df_resid
+    return PowerCurve(chi2 / n, df, alpha, (df_resid + cost) / n, cost)

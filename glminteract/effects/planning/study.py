@@ -41,10 +41,10 @@ def planned_model(model: Model, data: Any, sd: float | None) -> Model:
         raise GlmInteractError("This fit is separated, so it has no true values to plan with. State them instead.")
     model = for_each_copy(model, _with_overdispersion)
     uncertainty, family = model.uncertainty, model.family
-    is_stated = uncertainty.label == NO_COVARIANCE or not len(model.rows)
-    if data is None and sd is None and not is_stated:
+    has_own_errors = len(model.rows) and uncertainty.label != NO_COVARIANCE
+    if data is None and sd is None and has_own_errors:
         return _with_default_df(model)
-    is_stated = is_stated or uncertainty.label == "as stated"
+    is_stated = model.is_stated or not has_own_errors
     one_copy = uncertainty.copies[0] if isinstance(uncertainty, Pooled) else model
     if family is None or not (is_stated or one_copy.fit is not None):
         raise GlmInteractError("data= and sd= are for a GLM. Leave them out, to plan more of the same rows.")

@@ -67,6 +67,19 @@ def joint_df(grouping: Grouping, directions: Array) -> float:
     return float(_wishart_df(grouping, [each[None] for each in grouping.loadings(orthonormal)])[0])
 
 
+def spent_df(grouping: Grouping, directions: Array) -> float:
+    """Return how many of `joint_df` the coefficients have cost, which is as many in a study of any size.
+
+    G like clusters with leverage h have G (1 - h) df. The same sum gives G of their loadings, and G (1 - h)^2 of
+    their adjusted loadings.
+    """
+    orthonormal, q = np.linalg.qr(directions.T)[0].T, len(directions)
+    seen = _standardised(grouping, [each[None] for each in grouping.loadings(orthonormal)])
+    adjusted = [batch.adjusted(each) for batch, each in zip(grouping.rotated.batches, seen, strict=True)]
+    most, least = (_untied_df(grouping, each, q)[0] for each in (seen, adjusted))
+    return float(most - np.sqrt(most * least))
+
+
 def _size_of_moves(grouping: Grouping, q: int) -> int:
     """Count the entries of all clusters' m, or return 0 if pairing them would take too long."""
     count, width = len(grouping.rotated.clusters), grouping.frame.shape[1]
@@ -78,13 +91,11 @@ def _size_of_moves(grouping: Grouping, q: int) -> int:
 def _wishart_df(grouping: Grouping, loadings: list[Array]) -> Array:
     """Find the df from each batch's loadings, as tests by clusters by rows by the q estimates of a test."""
     batches, counts, q = grouping.rotated.batches, grouping.rotated.copies, loadings[0].shape[-1]
-    seen = [batch.seen(each) for batch, each in zip(batches, loadings, strict=True)]
-    seen = _standardised(seen, np.split(counts, np.cumsum([len(batch.clusters) for batch in batches])[:-1]))
+    seen = _standardised(grouping, loadings)
     adjusted = [batch.adjusted(each) for batch, each in zip(batches, seen, strict=True)]
 
     # The adjusted residuals would vary more if they were not tied to one another, which gives a bound.
-    with np.errstate(divide="ignore"):
-        df = q * (q + 1) / (np.hstack([_with_itself(each) for each in adjusted]) @ counts)
+    df = _untied_df(grouping, adjusted, q)
     tests = np.flatnonzero(df < AMPLE_DF)
     if len(tests) and _size_of_moves(grouping, q):
         is_heavy = np.concatenate([batch.is_heavy for batch in batches])
@@ -94,14 +105,23 @@ def _wishart_df(grouping: Grouping, loadings: list[Array]) -> Array:
     return np.maximum(df, 1)
 
 
-def _standardised(loadings: list[Array], counts: list[Array]) -> list[Array]:
-    """Recombine each test's estimates so that the mean of their covariance is the identity."""
+def _untied_df(grouping: Grouping, loadings: list[Array], q: int) -> Array:
+    """Return the df that standardised loadings would give if the clusters' sums were independent."""
+    with np.errstate(divide="ignore"):
+        return q * (q + 1) / (np.hstack([_with_itself(each) for each in loadings]) @ grouping.rotated.copies)
+
+
+def _standardised(grouping: Grouping, loadings: list[Array]) -> list[Array]:
+    """Return the loadings that residuals show, recombined so that each test's covariance has the identity as mean."""
+    batches = grouping.rotated.batches
+    seen = [batch.seen(each) for batch, each in zip(batches, loadings, strict=True)]
+    counts = np.split(grouping.rotated.copies, np.cumsum([len(batch.clusters) for batch in batches])[:-1])
     mean = np.zeros(1)
-    for each, count in zip(loadings, counts, strict=True):
+    for each, count in zip(seen, counts, strict=True):
         stacked = (each * np.sqrt(count)[:, None, None]).reshape(len(each), -1, each.shape[-1])
         mean = mean + stacked.transpose(0, 2, 1) @ stacked
     scaling = inverse_roots(mean)
-    return [(each.reshape(len(each), -1, each.shape[-1]) @ scaling).reshape(each.shape) for each in loadings]
+    return [(each.reshape(len(each), -1, each.shape[-1]) @ scaling).reshape(each.shape) for each in seen]
 
 
 def _with_itself(rows: Array) -> Array:
