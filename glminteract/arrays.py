@@ -17,6 +17,7 @@ CHUNK = 1 << 15
 _CANCELLED = 1e-13  # of the sizes of a sum's terms: some hundreds of roundings
 _SAMPLED_A_CODE, _LEAST_SAMPLE = 64, 10_000  # a sample of so many nearly always shows every code
 _TABLED_A_ROW, _SMALL_TABLE = 4, 1024  # a table with so many combinations is quicker than a sort of the rows
+_FIRST_LOOK = 1000  # rows in which a variable nearly always shows that it varies within a level
 _LARGEST_CODE = 2**62  # with room to spare in an int64
 
 
@@ -30,6 +31,13 @@ def exact_product(left: Matrix, right: Matrix) -> Array:
     product = left @ right
     product[np.abs(product) <= _CANCELLED * (abs(left) @ abs(right))] = 0
     return product
+
+
+def regress(columns: Array, targets: Array) -> Array:
+    """Return the least-squares weights of the columns (rows) for each target (columns), whatever their units."""
+    sizes = np.linalg.norm(columns, axis=0)
+    sizes[sizes == 0] = 1
+    return np.linalg.lstsq(columns / sizes, targets, rcond=None)[0] / sizes[:, None]
 
 
 def combinations(sizes: Sequence[int]) -> Array:
@@ -83,6 +91,16 @@ def distinct(codes: Sequence[Array], sizes: Sequence[int], n_rows: int) -> tuple
     example = np.zeros(joint.max(initial=-1) + 1, np.intp)
     example[joint] = np.arange(n_rows)
     return joint, [code[example] for code in codes]
+
+
+def value_by_level(values: Array, codes: Array, n_levels: int) -> Array | None:
+    """Return each level's value, or None if some level has several. Values have their rows along the last axis."""
+    table = np.zeros((*values.shape[:-1], n_levels), values.dtype)
+    for rows in (slice(_FIRST_LOOK), slice(None)):
+        table[..., codes[rows]] = values[..., rows]
+        if (table[..., codes[rows]] != values[..., rows]).any():
+            return None
+    return table
 
 
 def group_order(codes: Array) -> tuple[Array, Array]:

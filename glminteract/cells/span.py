@@ -34,6 +34,10 @@ class Span:
     null: Matrix
     noise: Array  # how long each null column may be
 
+    def with_null(self, null: Array, noise: Array) -> "Span":
+        """Leave more directions undetermined."""
+        return Span(self.root, np.hstack([self.null, null]), np.append(self.noise, noise))
+
     def outside(self, rows: Matrix, precision: float = 0.0) -> Array:
         """Return the rows' null components, with exact zeros for those that are estimable.
 

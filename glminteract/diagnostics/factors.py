@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from glminteract.arrays import Array, joint_code
+from glminteract.arrays import value_by_level as value_by_level
 from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Term
 from glminteract.formula.variables import Variable
 
 Factors = tuple[Variable, ...]
-
-_FIRST_LOOK = 1000  # rows in which a variable nearly always shows that it varies within a level
 
 
 def factors_of(term: Term) -> Factors:
@@ -90,16 +89,6 @@ class Nesting:
         """Tell whether the formula states the nesting, as ``outer / inner`` does."""
         with_inner = [term for term in terms if self.inner.name in term.names]
         return self.is_strict and all(self.outer.name in term.names for term in with_inner)
-
-
-def value_by_level(values: Array, codes: Array, n_levels: int) -> Array | None:
-    """Return each level's value, or None if some level has several. Values have their rows along the last axis."""
-    table = np.zeros((*values.shape[:-1], n_levels), values.dtype)
-    for rows in (slice(_FIRST_LOOK), slice(None)):
-        table[..., codes[rows]] = values[..., rows]
-        if (table[..., codes[rows]] != values[..., rows]).any():
-            return None
-    return table
 
 
 def find_nestings(rows: Rows, factors: Sequence[Variable]) -> list[Nesting]:

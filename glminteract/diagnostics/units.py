@@ -13,8 +13,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from glminteract.arrays import value_by_level
 from glminteract.diagnostics.diagnosis import Diagnosis
-from glminteract.diagnostics.factors import Factors, factors_of, value_by_level
+from glminteract.diagnostics.factors import Factors, factors_of
 from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Term

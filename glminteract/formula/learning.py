@@ -12,6 +12,7 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing
+from glminteract.formula.margins import with_absorbed_margins
 from glminteract.formula.operands import NumberOperand
 from glminteract.formula.powers import centred_codes, refuse_lost_curves
 from glminteract.formula.rows import Rows
@@ -21,7 +22,7 @@ from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.syntax.parsing import MIXED_MODEL, Formula, mentioned, parse
 from glminteract.formula.syntax.scope import Scope, caller_names
 from glminteract.formula.table import Column, Table, as_column, as_factor, as_numbers, missing, require_finite
-from glminteract.formula.terms import Block, Term, check_dense_columns, code_terms, find_units, with_absorbed_margins
+from glminteract.formula.terms import Block, Term, check_dense_columns, code_terms, find_units
 from glminteract.formula.training import Learned, learn_operands, read_columns, take, train
 from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
 
@@ -110,7 +111,7 @@ def model_frame(
     counts = count_observations(given, response, weights_are_trials)
 
     learned = _learn(parsed, scope, expressions, columns, keep, counts)
-    blocks, absorbed = _code(parsed, learned)
+    blocks, absorbed = _code(parsed, learned, scope)
     units = find_units(blocks) if absorbs else None
     check_dense_columns(blocks, units, absorbed)
     names = [name for block in blocks for name in block.column_names]
@@ -146,14 +147,12 @@ def _read_complete(
     return columns, given, positions, n_dropped
 
 
-def _code(parsed: Formula, learned: Learned) -> tuple[list[Block], list[Term]]:
+def _code(parsed: Formula, learned: Learned, scope: Scope) -> tuple[list[Block], list[Term]]:
     """Return the design's blocks, and the terms among them that stand after the bar."""
     terms = [Term.of([learned.operands[code] for code in term]) for term in parsed.terms]
     after_bar = {frozenset(learned.operands[code].key for code in term) for term in parsed.absorbed}
     absorbed = [term for term in terms if term.keys in after_bar]
-    if absorbed:
-        terms = with_absorbed_margins(terms, absorbed, learned.operand_values)
-    blocks = code_terms(terms, absorbed)
+    blocks = code_terms(with_absorbed_margins(terms, absorbed, learned, scope), absorbed)
     with_columns = {block.term for block in blocks}  # a second spelling of a term has none
     return blocks, [term for term in absorbed if term in with_columns]
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from patsy.redundancy import pick_contrasts_for_term
 
-from glminteract.arrays import Array, distinct, joint_code
+from glminteract.arrays import Array, joint_code
 from glminteract.errors import GlmInteractError
 from glminteract.formula.derivatives import derivative
 from glminteract.formula.expansion import multiply, product_names, product_places
@@ -218,33 +218,6 @@ def code_terms(terms: Sequence[Term], absorbed: Sequence[Term] = ()) -> list[Blo
     if not blocks:
         raise GlmInteractError("The model has no columns. Add a term, or keep the intercept.")
     return blocks
-
-
-def with_absorbed_margins(
-    terms: Sequence[Term], absorbed: Sequence[Term], codes: Mapping[Operand, Array]
-) -> list[Term]:
-    """Add the margins of factors' interactions that an absorbed factor spans, given the factors' codes.
-
-    The model stays the same. But ``treated:post | unit + year`` is then coded by its one contrast, and not by cells.
-    """
-    whole = list(terms)
-    for term in terms:
-        if term in absorbed or term.numbers:
-            continue
-        for size in range(1, len(term.factors)):
-            for margin in map(Term.of, itertools.combinations(term.factors, size)):
-                is_missing = all(margin.keys != other.keys for other in whole)
-                if is_missing and any(_is_constant_within(margin, each, codes) for each in absorbed):
-                    whole.insert(whole.index(term), margin)
-    return whole
-
-
-def _is_constant_within(margin: Term, absorbed: Term, codes: Mapping[Operand, Array]) -> bool:
-    counts = []
-    for term in (absorbed, Term.of([*absorbed.factors, *margin.factors])):
-        own = [codes[factor] for factor in term.factors]
-        counts.append(distinct(own, term.shape, len(own[0]))[0].max())
-    return bool(counts[0] == counts[1])
 
 
 def find_units(blocks: Sequence[Block]) -> Block | None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, regress
 from glminteract.diagnostics.relations.columns import RoundedColumn
 
 # Residuals, in units of their bound from rounding. Uniform rounding has a root mean square of 0.58 at most.
@@ -129,9 +129,7 @@ def _least_squares(columns: Array, values: Array, errors: Array) -> tuple[float,
     precision = (errors.min() / errors) ** 2
     centres, level = np.average(columns, axis=1, weights=precision), np.average(values, weights=precision)
     design = (columns - centres[:, None]) / errors
-    sizes = np.linalg.norm(design, axis=1)
-    sizes[sizes == 0] = 1
-    weights = np.linalg.lstsq(design.T / sizes, (values - level) / errors, rcond=None)[0] / sizes
+    weights = regress(design.T, ((values - level) / errors)[:, None])[:, 0]
     return float(level - weights @ centres), weights
 
 
