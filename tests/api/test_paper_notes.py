@@ -101,3 +101,9 @@ def test_effect_modification_names_what_it_counts_and_what_stands_in_for_risks()
     data = DATA.assign(status=np.where(DATA.z, "case", "control"), grade=pd.Categorical(DATA.f, ordered=True))
     assert '"control"/total' in str(gi.effect_modification(glm("status ~ A * B", data, "binomial"), "A", "B"))
     assert "Odds ratios stand in" in words(gi.effect_modification(ordinal("grade ~ A * B", data), "A", "B"))
+
+
+def test_a_subgroup_variable_may_be_the_exposure_too():
+    table = gi.subgroups("k ~ B", DATA.astype({"f": "Int64"}), "B", "f", "poisson", exposure="f").table
+    means = DATA.groupby(["f", "B"])["k"].mean().unstack()
+    np.testing.assert_allclose(table["estimate"][1:], means["v"] / means["u"], rtol=1e-6)

@@ -25,7 +25,7 @@ def panel():
 def test_a_risk_above_one_is_pointed_out(family):
     fit = glm("z ~ B * x", DATA, family, cov_type="HC0")
     means = gi.means(fit, "B", at={"x": 12}, scale="response")
-    assert f"gives it a mean of {means.table['estimate'].max():.3g} here, which no probability" in words(means)
+    assert means.table["estimate"].max() > 1 and "gives it a mean above 1 here, which no probability" in words(means)
     assert "no probability" in words(gi.compare(fit, "B", at={"x": 12}, scale="ratio"))
     assert "no probability" not in words(gi.means(fit, "B"))
     assert "no probability" not in words(gi.means(glm("k ~ B * x", DATA, family), "B", at={"x": 12}))

@@ -169,6 +169,7 @@ def subgroups(
     level, copies = check_level(level), _read_copies(data)
     if not (is_number(per) and per > 0):
         raise GlmInteractError(f"per must be an amount of exposure above 0, such as 1000, not {per!r}.")
+    is_foreign = fitter is not None
     if fitter is None:
         fitter = partial(_fit_glm, family, options)
     elif options or family != "gaussian":
@@ -186,7 +187,9 @@ def subgroups(
     effects_of = partial(_effects, arm=arm, scale=scale, per=per, reference=reference, level=level)
     first, parts = effects_of(overall, []), []
     for name, column in columns.items():
-        own = copies if name in overall.design.variables else [_as_factor(copy, name) for copy in copies]
+        own = copies
+        if is_foreign and name not in overall.design.variables:
+            own = [_as_factor(copy, name) for copy in copies]
         with warnings.catch_warnings(action="ignore", category=DesignWarning):  # each row's reason says the same
             model = model_of(with_subgroups(formula, overall, name, arm, column), own)
         effects = effects_of(model, [name])
@@ -195,8 +198,8 @@ def subgroups(
 
 
 def _as_factor(data: Any, name: str) -> Any:
-    """Give a pandas column the one type that every library reads as levels, without any that no row has."""
-    if not isinstance(data, pd.DataFrame) or name not in data:
+    """Give a column of pandas' own types the one that patsy reads as levels, without any that no row has."""
+    if not isinstance(data, pd.DataFrame) or name not in data or isinstance(data[name].dtype, np.dtype):
         return data
     if isinstance(data[name].dtype, pd.CategoricalDtype):
         return data.assign(**{name: data[name].cat.remove_unused_categories()})

@@ -27,11 +27,12 @@ def impossible_risk_notes(answer: Answer) -> list[str]:
         means = np.exp(means)
     elif answer.scale == "odds_ratio":  # which has no row for such a mean
         return []
-    impossible = means[np.isfinite(means) & (np.abs(means - 0.5) > 0.5 + _ROUNDING)]
-    if not len(impossible) or not np.isin(sample.y, (0, 1)).all():
+    means = means[np.isfinite(means)]
+    is_above, is_below = (means > 1 + _ROUNDING).any(), (means < -_ROUNDING).any()
+    if not (is_above or is_below) or not np.isin(sample.y, (0, 1)).all():
         return []
-    farthest = impossible[np.argmax(np.abs(impossible - 0.5))]
+    side = "above 1" if is_above else "below 0"
     return [
-        f"{model.labels.response} is 0 or 1, yet the {model.labels.link} link gives it a mean of {farthest:.3g} here, "
-        "which no probability can be. A logistic model keeps risks in range, and gi.compare gives their ratios."
+        f"{model.labels.response} is 0 or 1, yet the {model.labels.link} link gives it a mean {side} here, which no "
+        "probability can be. A logistic model keeps risks in range, and gi.compare gives their ratios."
     ]
