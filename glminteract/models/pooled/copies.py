@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, regress
 from glminteract.errors import GlmInteractError, listing
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.formula.operands import NumberOperand
@@ -228,9 +228,7 @@ def _convert(model: Model, common: Rows | None) -> tuple[Model, Array]:
     if common is None:
         return model, unchanged
     matrix, own = common.matrix(), replace(model.rows, design=model.design).matrix()
-    sizes = np.linalg.norm(matrix, axis=0)
-    sizes[sizes == 0] = 1
-    conversion = np.linalg.lstsq(matrix / sizes, own, rcond=None)[0] / sizes[:, None]
+    conversion = regress(matrix, own)
     if (np.abs(matrix @ conversion - own) <= _EXACT * np.abs(own).max(axis=0)).all():
         return model, conversion
     if model.refit:

@@ -72,16 +72,20 @@ def _automatic(copy: Model) -> Model:
 
 def _open_in_any(place: int, copies: Sequence[Model], to_common: Sequence[Array]) -> Predictor:
     """Return a predictor whose null space is that of every copy, so that a test keeps what all can estimate."""
-    common, spans = copies[0].predictors[place], []
+    common, whole = copies[0].predictors[place], None
     for copy, to in zip(copies, to_common, strict=True):
         own = copy.predictors[place]
-        if own.estimability.span:
-            span, conversion = own.estimability.span, to[common.positions][:, own.positions]
-            spans.append(Span(conversion @ span.root, conversion @ span.null, span.noise))
-    if not spans:
+        span = own.estimability.span
+        if span is None:
+            continue
+        conversion = to[common.positions][:, own.positions]
+        if whole is None:
+            whole = Span(conversion @ span.root, conversion @ span.null, span.noise)
+        else:
+            whole = whole.with_null(conversion @ span.null, span.noise)
+    if whole is None:
         return common
-    span = Span(spans[0].root, np.hstack([each.null for each in spans]), np.hstack([each.noise for each in spans]))
-    return replace(common, estimability=replace(common.estimability, span=span))
+    return replace(common, estimability=replace(common.estimability, span=whole))
 
 
 def _known_faults(copies: Sequence[Model]) -> list[Finding]:

@@ -85,7 +85,9 @@ class MaximumFit(Generic[AnyLikelihood]):
             return Estimability(design, span)
         running = Span(to_columns[:, own], to_columns @ flat, np.full(flat.shape[1], NOISE))
         if not len(self._rays):  # the likelihood is level in both senses of these directions
-            return Estimability(design, _joined(running, span))
+            if span is not None:
+                running = running.with_null(span.null, span.noise)
+            return Estimability(design, running)
         return Estimability(design, span, Separation(np.zeros(0), running, self._rays, np.ones(flat.shape[1])))
 
     def link_estimability(self, to_columns: Array) -> Estimability:
@@ -146,9 +148,3 @@ class MaximumFit(Generic[AnyLikelihood]):
 
     def _refit(self, rows: Rows) -> Model:
         return replace(self, likelihood=replace(self.likelihood, rows=rows), start=None).model()
-
-
-def _joined(one: Span, other: Span | None) -> Span:
-    if other is None:
-        return one
-    return Span(one.root, np.hstack([one.null, other.null]), np.append(one.noise, other.noise))

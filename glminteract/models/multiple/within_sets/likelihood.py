@@ -13,7 +13,6 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.cells.span import Span
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.errors import listing
 from glminteract.models.multiple.maximum.causes import terms_moved
@@ -78,7 +77,5 @@ class WithinSets(Likelihood):
     def estimability(self, estimate: MaximumFit) -> Estimability:
         span = None
         if self.diagnosis.is_deficient or self.absorbed.size:
-            own = self.diagnosis.basis.span
-            noise = np.append(own.noise, np.full(self.absorbed.shape[1], NOISE))
-            span = Span(own.root, np.hstack([own.null, self.absorbed]), noise)
+            span = self.diagnosis.basis.span.with_null(self.absorbed, np.full(self.absorbed.shape[1], NOISE))
         return estimate.estimability(self.diagnosis.design, self.to_parameters, span)

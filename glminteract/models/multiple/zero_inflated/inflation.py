@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from formulaic import ModelMatrix
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, regress
 from glminteract.errors import DesignWarning, GlmInteractError, listing
 from glminteract.formula.learning import model_frame
 from glminteract.formula.rows import Rows
@@ -117,9 +117,7 @@ def joined(one: Rows, other: Rows) -> Rows:
 def _express(rows: Rows, wanted: Array) -> tuple[Array, Array]:
     """Regress some columns on a design, and tell which it gives exactly."""
     matrix = rows.matrix()
-    sizes = np.linalg.norm(matrix, axis=0)
-    sizes[sizes == 0] = 1
-    weights = np.linalg.lstsq(matrix / sizes, wanted, rcond=None)[0] / sizes[:, None]
+    weights = regress(matrix, wanted)
     spread = np.ptp(wanted, axis=0)
     is_found = np.abs(matrix @ weights - wanted).max(axis=0) <= _EXACT * spread
     return weights, is_found | (spread == 0)
