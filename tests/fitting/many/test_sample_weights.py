@@ -62,6 +62,16 @@ def test_correlated_responses_keep_their_level(block):
     assert 0.035 < auto < 0.065 and classical > 0.075
 
 
+def test_a_batch_that_the_formula_lacks_is_not_taken_for_effects():
+    rng, rejected = np.random.default_rng(7), []
+    for _ in range(20):
+        values = rng.normal(size=(200, 12)) + np.outer(rng.normal(0, 2, 200), rng.permutation([-1, 1] * 6))
+        fit = gi.fit_many("~ A", SHEET, values, sample_weights=True)
+        rejected.append([gi.anova(fit, inference=each).table["p_value"] < 0.05 for each in ("auto", "classical")])
+    auto, classical = np.mean(rejected, axis=(0, 2))
+    assert auto < 0.07 and classical > 0.3
+
+
 def test_independent_responses_pay_almost_nothing():
     rng = np.random.default_rng(4)
     weights = rng.lognormal(0, 1, (3000, 12))
@@ -82,7 +92,7 @@ def test_copies_of_responses_do_not_make_the_weights_more_certain(block):
     ]
     assert_allclose(widening(fits[0]), widening(fits[1]))
     if block is None:  # groups of six give each log weight a variance of 2 / 40 * 6 / 4
-        assert_allclose(widening(fits[0]) - 1, 2 / 40 * 5 / 4, rtol=0.35)
+        assert_allclose(widening(fits[0]) - 1, 2 / 40 * 5 / 4 / (1 - 2 / 40) ** 2, rtol=0.35)
 
 
 def test_weights_that_can_fit_any_shared_noise_are_taken_for_it():

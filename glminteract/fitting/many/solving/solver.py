@@ -85,6 +85,11 @@ class Observations:
         return BatchSolver(self.basis, noise, *_factor_by_qr(self.basis, noise))
 
     @property
+    def df(self) -> int:
+        """The residual degrees of freedom of a response without gaps."""
+        return len(self.basis) - self.basis.shape[1]
+
+    @property
     def typical_design(self) -> Array:
         """The basis, with each sample scaled by the root of its mean weight."""
         return self.basis * np.sqrt(np.atleast_2d(self._weights).mean(axis=0))[:, None]

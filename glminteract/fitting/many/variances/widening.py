@@ -12,7 +12,12 @@ root of the response's covariance is multiplied by I + L.
 
 C is what one response would give, over the effective number of independent responses. That number is read from the
 products of two samples' standardised residuals, averaged over the responses: the fewer there are, the further these
-stray from M. A poor sample does not make them stray, since its weight has put it right.
+stray from M. What poor samples could cause is set aside, and the rest is noise that the responses share.
+
+First order is not enough where one factor rules the noise, as when a batch is missing from the formula. The weights
+then take one batch for good and the other for poor, and hide much of the factor. So the number is also read before the
+weights, as k, and the one after them is multiplied by (1 - 2 / k)^2. One such factor is exact for large cells, whose
+errors grow by k / (k - 2). The other, for what the weights hide, comes from simulation.
 """
 
 from dataclasses import replace
@@ -26,11 +31,12 @@ from glminteract.fitting.many.solving.solver import BatchSolver, Observations
 from glminteract.fitting.many.variances.sample_weights import log_weight_covariance, precisions, residual_projector
 
 _NO_INFORMATION = 1e-9  # M * M has eigenvalues up to 1, so a smaller one is rounding error
+_LEAST_DISCOUNT = 0.2  # keeps the errors finite where the genes move as one
 
 
 def widen(root: Array, responses: Observations, sample_weights: Array) -> Array:
     """Widen the roots of the responses' covariances, which are laid out as a `BatchFit` has them."""
-    kernel = _kernel(responses) * _shared_noise(responses, sample_weights)
+    kernel = _kernel(responses) / _effective_number(responses, sample_weights)
     if responses.shared:
         return _widen_chunk(root, responses.shared, kernel)
     return np.dstack([_widen_chunk(root[..., rows], solver, kernel) for rows, _, solver in responses.chunks()])
@@ -43,34 +49,59 @@ def _widen_chunk(root: Array, solver: BatchSolver, kernel: Array) -> Array:
     return root + np.moveaxis(share @ np.moveaxis(root, 2, 0), 0, 2)
 
 
+def _correlations(responses: Observations, power: float) -> Array:
+    """Return a power of the samples' correlation matrix."""
+    n_samples = len(responses.basis)
+    noise = Noise(np.ones((n_samples, 1)), responses.members, responses.correlation)
+    return noise.correlate(np.eye(n_samples), power)
+
+
 def _kernel(responses: Observations) -> Array:
     """Return K for a typical response, if it alone had given the weights."""
-    identity = np.eye(len(responses.basis))
-    noise = Noise(np.ones((len(identity), 1)), responses.members, responses.correlation)
-    covariance = log_weight_covariance(responses, noise.correlate(identity, 1))
-    colouring, whitening = noise.correlate(identity, 0.5), noise.correlate(identity, -0.5)
+    covariance = log_weight_covariance(responses, _correlations(responses, 1))
+    colouring, whitening = _correlations(responses, 0.5), _correlations(responses, -0.5)
     to_residuals = residual_projector(whitening @ responses.typical_design)
 
     # The weights stand on both sides of the inverse correlation matrix, so a change in them acts half from each.
     # Without blocks the four terms are all C * M.
-    sides = [(colouring, whitening), (whitening, colouring)]
-    kernel = np.zeros(identity.shape)
-    for (outer_left, inner_left), (outer_right, inner_right) in product(sides, repeat=2):
+    halves = [(colouring, whitening), (whitening, colouring)]
+    kernel = np.zeros(covariance.shape)
+    for (outer_left, inner_left), (outer_right, inner_right) in product(halves, repeat=2):
         kernel += outer_left @ (covariance * (inner_left @ to_residuals @ inner_right)) @ outer_right
     return kernel / 4
 
 
-def _shared_noise(responses: Observations, sample_weights: Array) -> float:
-    """Return one over the effective number of independent responses."""
-    df = len(responses.basis) - responses.basis.shape[1]
-    n_products = df * (df + 1) // 2
-    to_residuals = residual_projector(responses.typical_design)
-    n_fitted = np.linalg.matrix_rank(to_residuals**2, _NO_INFORMATION, hermitian=True)
-    if n_fitted == n_products:
+def _effective_number(responses: Observations, sample_weights: Array) -> float:
+    """Count the independent responses that would give the weights as precisely as these do."""
+    unweighted = replace(responses, weights=responses.weights / sample_weights)
+    after, before = _count_independent(responses), _count_independent(unweighted)
+    if after is None or before is None:
         # The weights can fit any shared noise, so none is left to see. All their spread may be such noise.
-        responses, n_fitted = replace(responses, weights=responses.weights / sample_weights), 1
-    one_response = 2 * df / (df + 2) * (n_products - n_fitted)  # the sum of squares that it would be expected to give
-    return float(np.sum(_stray_products(responses) ** 2) / one_response)
+        return _count_from(np.sum(_stray_products(unweighted) ** 2), responses, n_fitted=1)
+    return after * max(1 - 2 / before, _LEAST_DISCOUNT) ** 2
+
+
+def _count_independent(responses: Observations) -> float | None:
+    """Count from the part of the stray products that no poor samples could cause, if there is such a part."""
+    whitening = _correlations(responses, -0.5)
+    traces = residual_projector(whitening @ responses.typical_design) @ whitening  # of each sample, in the residuals
+    strays = _stray_products(responses)
+    along = np.sum(traces * (strays @ traces), axis=0)
+    sizes, _, n_fitted, _ = np.linalg.lstsq((traces.T @ traces) ** 2, along, rcond=_NO_INFORMATION)
+    if n_fitted == _count_products(responses):
+        return None
+    return _count_from(np.sum(strays**2) - sizes @ along, responses, int(n_fitted))
+
+
+def _count_products(responses: Observations) -> int:
+    """Count the products of residuals that are free to vary."""
+    return responses.df * (responses.df + 1) // 2
+
+
+def _count_from(squares: float, responses: Observations, n_fitted: int) -> float:
+    """Count the independent responses whose stray products would be expected to have this sum of squares."""
+    of_one = 2 * responses.df / (responses.df + 2) * (_count_products(responses) - n_fitted)
+    return of_one / max(squares, _NO_INFORMATION)
 
 
 def _stray_products(responses: Observations) -> Array:
