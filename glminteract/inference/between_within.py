@@ -37,11 +37,8 @@ class BetweenAndWithin(Moderated):
         kept = _fields(super().take(places))
         return BetweenAndWithin(**kept, between=self.between[:, places], split_df=self.split_df[:, places])
 
-    def _loadings(self, functions: Functions) -> Array:
-        return np.tensordot(functions.times(self.root), self.batch.root, 1)
-
     def errors(self, functions: Functions) -> Errors:
-        squares = np.square(self._loadings(functions))
+        squares = np.square(self._loadings(self._in_basis(functions)))
         with np.errstate(all="ignore"):  # a row without an error has no df
             share = np.einsum("ikg,kg->ig", squares, self.between) / squares.sum(axis=1)
             df = 1 / (share**2 / self.split_df[0] + (1 - share) ** 2 / self.split_df[1])
@@ -59,7 +56,7 @@ class BetweenAndWithin(Moderated):
 
     def _projector(self, restriction: Restriction) -> Array:
         """Return each response's projector on the directions of its root that a restriction tests."""
-        loadings = np.moveaxis(self._loadings(restriction.functions), 2, 0)
+        loadings = np.moveaxis(self._loadings(self._in_basis(restriction.functions)), 2, 0)
         return np.linalg.pinv(loadings, _DEPENDENT) @ loadings
 
 
@@ -77,7 +74,7 @@ def between_and_within(common: Moderated, fits: ResponseFits) -> Moderated:
         return common
 
     ratios, split_df = np.empty((2, *split.df.shape))
-    for place in range(2):
+    for place in range(2):  # between blocks, then within them
         df = np.where(has_df[place], split.df[place], 0)
         with np.errstate(all="ignore"):
             _, variance, df = fits.moderation.apply(split.squares[place] / df, df, fits.batch.mean)

@@ -30,16 +30,16 @@ class Unjudged:
     directions: Array  # orthonormal, in the coordinates of the batch
     reason: str
 
-    def touches(self, functions: Array) -> Array:
-        parts = np.linalg.norm(functions @ self.directions, axis=1)
-        return beyond_noise(parts, np.linalg.norm(functions, axis=1), _NEGLIGIBLE)
+    def touches(self, gradients: Array) -> Array:
+        along = np.linalg.norm(gradients @ self.directions, axis=1)
+        return beyond_noise(along, np.linalg.norm(gradients, axis=1), _NEGLIGIBLE)
 
 
 @dataclass(frozen=True, eq=False)
 class Moderated(Uncertainty):
     """Moderated t and F tests. Every array has the responses last, but for `values`."""
 
-    root: Array  # from the coordinates of the batch to the coefficients
+    to_coefficients: Array  # from the coordinates of the batch
     batch: BatchFit
     variance: Array
     df: Array
@@ -61,41 +61,49 @@ class Moderated(Uncertainty):
         facts = {"mean": self.batch.mean, "variance": self.batch.variance, "variance_moderated": self.variance}
         return facts | self.catalogue.details
 
+    def _in_basis(self, functions: Functions) -> Array:
+        """Return the functions' gradients in the coordinates of the batch."""
+        return functions.times(self.to_coefficients)
+
+    def _loadings(self, gradients: Array) -> Array:
+        """Return a root of each response's unscaled covariance of some functions, with the responses last."""
+        return np.tensordot(gradients, self.batch.root, 1)
+
     def spread(self, functions: Functions) -> Array:
         if len(self.variance) > 1:
             raise GlmInteractError("Each of many responses has its own covariance. Choose one with response=.")
-        return functions.times(self.root) @ self.batch.root[..., 0] * np.sqrt(self.variance[0])
+        return self._loadings(self._in_basis(functions))[..., 0] * np.sqrt(self.variance[0])
 
     def errors(self, functions: Functions) -> Errors:
-        shared, batch = functions.times(self.root), self.batch
-        own = np.tensordot(shared, batch.root, 1)
-        error = np.sqrt(np.einsum("ikg,ikg->ig", own, own) * self.variance)
-        status, reason = self._verdicts(error.shape)
+        gradients, batch = self._in_basis(functions), self.batch
+        loadings = self._loadings(gradients)
+        error = np.sqrt(np.einsum("ikg,ikg->ig", loadings, loadings) * self.variance)
+        status, reason = self._status_and_reason(error.shape)
         for unjudged in self.unjudged:
-            rows = unjudged.touches(shared)
+            rows = unjudged.touches(gradients)
             error[rows], reason[rows] = np.nan, unjudged.reason
 
-        outside = np.linalg.norm(np.tensordot(shared, batch.null, 1), axis=1)
-        is_lost = beyond_noise(outside, np.linalg.norm(shared, axis=1, keepdims=True), _NEGLIGIBLE)
+        outside = np.linalg.norm(np.tensordot(gradients, batch.null, 1), axis=1)
+        is_lost = beyond_noise(outside, np.linalg.norm(gradients, axis=1, keepdims=True), _NEGLIGIBLE)
         for row in np.flatnonzero(is_lost.any(axis=1)):
             lost = batch.deficient[is_lost[row]]
             status[row, lost] = NOT_ESTIMABLE
-            reason[row, lost] = self.gaps.explain(shared[[row]], self.values[lost])
-        is_unread = self._compares_zeros(shared)
+            reason[row, lost] = self.gaps.explain(gradients[[row]], self.values[lost])
+        is_unread = self._compares_zeros(gradients)
         status[is_unread], reason[is_unread] = NOT_ESTIMABLE, _NO_READS
         return Errors(error, self.df, reason, status)
 
-    def _compares_zeros(self, shared: Array) -> Array:
+    def _compares_zeros(self, gradients: Array) -> Array:
         """Mark the comparisons among counts of 0 alone. Their logs per million differ only as the libraries do."""
         if self.zeros is None:
-            return np.zeros((len(shared), len(self.variance)), bool)
-        by_sample = self.gaps.basis @ shared.T
+            return np.zeros((len(gradients), len(self.variance)), bool)
+        by_sample = self.gaps.basis @ gradients.T
         sizes = np.abs(by_sample)
         total = sizes.sum(axis=0)
         is_comparison = np.abs(by_sample.sum(axis=0)) < _NEGLIGIBLE * total
         return np.transpose(is_comparison & (self.zeros @ sizes > (1 - _NEGLIGIBLE) * total))
 
-    def _verdicts(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    def _status_and_reason(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """Return the status of what is estimable, and the reason that applies if it has no error."""
         status, reason = np.full(shape, OK, np.int8), np.empty(shape, dtype=object)
         reason.fill(_NO_VARIANCE)
@@ -103,32 +111,34 @@ class Moderated(Uncertainty):
         return status, reason
 
     def test_whole(self, restriction: Restriction) -> Joint:
-        shared, batch = restriction.functions.times(self.root), self.batch
+        gradients, batch = self._in_basis(restriction.functions), self.batch
         values = restriction.departures.T.copy()
-        own = np.moveaxis(np.tensordot(shared, batch.root, 1), 2, 0)
+        loadings = np.moveaxis(self._loadings(gradients), 2, 0)
         lost = batch.deficient
-        if len(lost) and len(shared):
-            own = np.broadcast_to(own, (len(values), *own.shape[1:])).copy()
-            projector = estimable_part(np.moveaxis(np.tensordot(shared, batch.null, 1), 2, 0))
-            own[lost] = projector @ own[lost]
+        if len(lost) and len(gradients):
+            loadings = np.broadcast_to(loadings, (len(values), *loadings.shape[1:])).copy()
+            projector = estimable_part(np.moveaxis(np.tensordot(gradients, batch.null, 1), 2, 0))
+            loadings[lost] = projector @ loadings[lost]
             values[lost] = (projector @ values[lost, :, None])[..., 0]
         # The unit of a response's weights must not decide the rank of its test.
         size = np.sqrt(np.einsum("ijg,ijg->g", batch.root, batch.root))
         size[size == 0] = 1
-        chi2, df = wald(values / size[:, None], own / size[:, None, None])
+        chi2, df = wald(values / size[:, None], loadings / size[:, None, None])
         return Joint(chi2 / self.variance, df, self.df)
 
     def test(self, restriction: Restriction) -> Joint:
-        joint, shared = super().test(restriction), restriction.functions.times(self.root)
-        status, reason = self._verdicts(self.variance.shape)
+        joint, gradients = super().test(restriction), self._in_basis(restriction.functions)
+        status, reason = self._status_and_reason(self.variance.shape)
         for unjudged in self.unjudged:
-            if unjudged.touches(shared).any():
+            if unjudged.touches(gradients).any():
                 joint = replace(joint, chi2=np.full(len(self.variance), np.nan))
                 reason.fill(unjudged.reason)
+        is_unread = self._compares_zeros(gradients).all(axis=0)
+        status[is_unread], reason[is_unread] = NOT_ESTIMABLE, _NO_READS
         lost = np.flatnonzero(np.broadcast_to(joint.df == 0, status.shape))
         if len(lost):
             status[lost] = NOT_ESTIMABLE
-            reason[lost] = self.gaps.explain(shared, self.values[lost])
+            reason[lost] = self.gaps.explain(gradients, self.values[lost])
         return replace(joint, status=status, reason=reason)
 
     def take(self, places: Array) -> "Moderated":

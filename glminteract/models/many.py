@@ -27,7 +27,7 @@ def many_model(fits: ResponseFits, catalogue: Catalogue) -> Model:
     if study.unit:
         labels = replace(labels, link_scale=study.unit, mean=study.unit, base=2.0)
     uncertainty = Moderated(
-        root=study.root,
+        to_coefficients=study.to_coefficients,
         batch=fits.batch,
         variance=fits.variance,
         df=fits.df,
@@ -44,7 +44,7 @@ def many_model(fits: ResponseFits, catalogue: Catalogue) -> Model:
         inferences["auto"] = partial(_calibrated, uncertainty, fits)
     return Model(
         predictors=[Predictor(Estimability.of(study.diagnosis))],
-        parameters=study.root @ fits.batch.coefficients,
+        parameters=study.to_coefficients @ fits.batch.coefficients,
         outcomes=Mean(family.link),
         uncertainty=uncertainty,
         inferences=inferences,

@@ -14,18 +14,19 @@ from glminteract.api.tests import strongest
 from glminteract.arrays import Array
 from glminteract.effects.patterns import NO_EVIDENCE, UNTESTED, class_names, classify
 from glminteract.effects.query import Query, read_references
-from glminteract.errors import GlmInteractError, check_level, spell
+from glminteract.errors import GlmInteractError, check_level, listing, spell
 from glminteract.formula.values.levels import find_level
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
-from glminteract.output.tables.sheets import Sheet, Shown, by_strength, with_reasons_as_notes
+from glminteract.output.tables.sheets import Prose, Sheet, Shown, by_strength, with_reasons_as_notes
 from glminteract.output.text import phrases
+from glminteract.output.text.hypothesis_sentences import OPEN
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _TEST_COLUMNS = ["statistic", "df", "df_resid", "p_value", "p_adjusted"]
-_INTERACTS = "interaction"  # the one class, where there are more than two levels
+_INTERACTS = "interaction"  # the one class, where no shapes are named
 
 
 class Patterns(Shown):
@@ -60,19 +61,34 @@ class Patterns(Shown):
             self._order.insert(0, self._order.pop(find_level(self._levels, first, f"level of {names[0]}")))
         self._level_names = _name_levels([self._levels[place] for place in self._order])
         tests = effects.contrast("reference", over=names[0]).joint_test().table
+        self._untested_effects = self._why_untested(tests)
         self._classes = self._classify(tests["p_adjusted"].to_numpy())
 
         uncertainty = self._model.uncertainty
         estimates = dict(zip(self._headings(), self._by_response("estimate"), strict=True))
-        parts = [tests[list(uncertainty.response_keys())], pd.DataFrame(estimates), tests[["scale", *_TEST_COLUMNS]]]
-        if self._has_shapes:
-            parts.append(self._classes)
-        self.table = pd.concat([*parts, tests[["status", "reason", *uncertainty.response_facts()]]], axis=1)
+        frames = [tests[list(uncertainty.response_keys())], pd.DataFrame(estimates), tests[["scale", *_TEST_COLUMNS]]]
+        if len(estimates) == 2:
+            frames.append(self._classes)
+        self.table = pd.concat([*frames, tests[["status", "reason", *uncertainty.response_facts()]]], axis=1)
         self.counts = self._classes.value_counts(sort=False).rename("responses")
 
     @property
     def _has_shapes(self) -> bool:
-        return len(self._headings()) == 2
+        return len(self._headings()) == 2 and not self._untested_effects
+
+    def _why_untested(self, tests: pd.DataFrame) -> str:
+        """Give the reason, if the design lets the interaction be tested but not one of the simple effects."""
+        is_untested = np.isnan(self._by_response("p_value")).all(axis=1)
+        has_test = tests["p_value"].notna().to_numpy()
+        if not is_untested.any() or not has_test.any():
+            return ""
+        return str(self._by_response("reason")[is_untested.argmax(), has_test.argmax()])
+
+    @property
+    def _found(self) -> pd.Series:
+        """The counts of the classes that claim an interaction, and hold any response."""
+        claims = self.counts.drop([NO_EVIDENCE, UNTESTED])
+        return claims[claims > 0]
 
     @property
     def _contrasts(self) -> list[str]:
@@ -152,8 +168,7 @@ class Patterns(Shown):
         """
         draw = partial(heat_map, self._model, names=self._names, ax=ax, options=self._options, within_first=True)
         n_shown = len(self.top(n))
-        found = self.counts.drop([NO_EVIDENCE, UNTESTED])
-        found = found[found > 0]
+        found = self._found
         if not len(found):
             places = by_strength(self.table)[:n_shown]
             return draw(places, classes=self._classes.iloc[places].tolist())
@@ -176,6 +191,12 @@ class Patterns(Shown):
         else:
             notes = [f"Effects are slopes of the {unit} on {b}, at each level of {a}."]
         notes.append(f"F tests whether they differ. An interaction needs a false discovery rate below {self._alpha:g}.")
+        if self._untested_effects:
+            return [
+                *notes,
+                f"No shape is named, because the effects have no test: {self._untested_effects}.",
+                f"If each subject has one level of {b}, ask for gi.patterns(fit, {b!r}, {a!r}).",
+            ]
         if not self._has_shapes:
             return [*notes, "Shapes are named for two levels of each variable. Choose two with at=."]
 
@@ -188,6 +209,34 @@ class Patterns(Shown):
         if n_open:
             notes.append(f"No evidence includes {n_open:,} that interact, in a shape that the tests leave open.")
         return notes
+
+    def explain(self) -> Prose:
+        """Say in plain sentences how many responses interact, and in what shapes.
+
+        Returns
+        -------
+        str
+            It displays as prose in a notebook.
+
+        Examples
+        --------
+        >>> gi.patterns(gi.fit_many("~ mol.biol * sex", samples, expression), "sex", "mol.biol").explain()
+        The effect of mol.biol is found to differ across sex in 0 of the 1,500 responses tested. ...
+        """
+        a, b = self._names
+        adjusted = self.table["p_adjusted"]
+        n_found, n_tested = (adjusted < self._alpha).sum(), adjusted.count()
+        sentences = [
+            f"The effect of {b} is found to differ across {a} in {n_found:,} of the {n_tested:,} responses tested."
+        ]
+        shapes = [f"{count:,} {name}" for name, count in self._found.items()]
+        if self._has_shapes and shapes:
+            sentences.append(f"The shapes are: {listing(shapes)}.")
+        if self.counts[UNTESTED]:
+            sentences.append(f"Responses without a test: {self.counts[UNTESTED]:,}.")
+        if n_found < n_tested:
+            sentences.append(OPEN.format("interaction"))
+        return Prose.of(sentences, context=[*self._notes(), *self._model.cautions])
 
     def sheets(self) -> list[Sheet]:
         a, b = self._names

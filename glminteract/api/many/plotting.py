@@ -143,7 +143,7 @@ def gene_panels(
     options: Mapping[str, Any],
 ) -> "Figure":
     """Draw a panel for each response."""
-    from glminteract.output.plots.many.panels import Gene, Layout, draw_genes
+    from glminteract.output.plots.many.panels import Gene, Placement, draw_genes
     from glminteract.output.plots.scales import Line
 
     check_flags(data=shows_data)
@@ -176,7 +176,7 @@ def gene_panels(
     is_shown &= (sample_series >= 0) & bool(shows_data)
     subject, subjects = study.pairing(besides=names)
     *shown_series, shown_x = look.relabel(cells.description).axes
-    layout = Layout(
+    placement = Placement(
         x_name=shown_x.name,
         levels=[] if is_curve else _cell_names([shown_x]),
         grid=Line(grid, along.clock if is_curve else None),
@@ -198,7 +198,7 @@ def gene_panels(
         caption[0] = f"Fitted means, with pointwise {100 * cells.description.level:.4g}% intervals."
     if subject and shows_data:
         caption.append(f"Grey lines join the samples of one {subject}.")
-    return draw_genes(genes, layout, study.unit or "Response", caption, ax)
+    return draw_genes(genes, placement, study.unit or "Response", caption, ax)
 
 
 def _locate(rows: Rows, axes: Sequence[Axis]) -> Array:

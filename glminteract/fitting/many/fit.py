@@ -10,13 +10,12 @@ from glminteract.errors import GlmInteractError, is_number
 from glminteract.fitting.many.reading import scales
 from glminteract.fitting.many.reading.genes import read_covariate
 from glminteract.fitting.many.solving.batch import BatchFit
-from glminteract.fitting.many.solving.noise import block_members
 from glminteract.fitting.many.solving.solver import Observations
 from glminteract.fitting.many.study import Study
 from glminteract.fitting.many.variances import prior as priors
 from glminteract.fitting.many.variances.weighting import LinearModel, Weighting
 
-FEWEST_FOR_PRIOR = 3
+_FEWEST_FOR_PRIOR = 3  # responses; a trend's line and the spread around it take that many
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Moderation:
     def apply(self, variance: Array, df: Array, mean: Array) -> tuple[priors.Prior | None, Array, Array]:
         """Return the prior, if there is one, and the variances and df that tests use."""
         usable = (df > 0) & (variance > 0)
-        if not self.is_on or usable.sum() < FEWEST_FOR_PRIOR:
+        if not self.is_on or usable.sum() < _FEWEST_FOR_PRIOR:
             return None, np.where(usable, variance, np.nan), df
         covariate = mean if self.follows_mean else self.covariate
         prior = priors.estimate_prior(variance, df, usable, covariate=covariate, robust=self.is_robust)
@@ -48,7 +47,10 @@ class Moderation:
         label = "each response's variances between and within blocks"
         return f"{label}, both moderated by empirical Bayes" if self.is_on else label
 
-    def label(self, prior: priors.Prior) -> str:
+    def label(self, prior: priors.Prior | None) -> str:
+        """Say what the variance is, for a footnote."""
+        if prior is None:
+            return "each response's own variance"
         details = f"prior df {np.max(prior.df):.3g}"
         if self.is_robust:
             details = f"robust {details}"
@@ -76,17 +78,12 @@ class ResponseFits:
     @property
     def label(self) -> str:
         """What the variance is, for a footnote."""
-        if self.prior is None:
-            return "each response's own variance"
         return self.moderation.label(self.prior)
 
     def observations(self) -> Observations:
         """Return the values under the weights and the correlation that were fitted, to be solved again."""
         study, weighting = self.study, self.weighting
-        if study.blocks is None or weighting.correlation is None:
-            return Observations(study.basis, study.values, weighting.weights)
-        members = block_members(study.blocks)
-        return Observations(study.basis, study.values, weighting.weights, members, weighting.correlation)
+        return Observations(study.basis, study.values, weighting.weights, study.blocks, weighting.correlation or 0.0)
 
 
 def on_log_scale(study: Study, transform: str | None) -> Study:
@@ -120,12 +117,12 @@ def linear_model(study: Study, correlation: float | None, sample_weights: Any) -
 def fit_responses(study: Study, model: LinearModel, weighting: Weighting, moderation: Moderation) -> ResponseFits:
     """Fit every response, and moderate the variances."""
     batch = model.fit(study.values, weighting.weights, weighting.correlation)
-    constant = _constant(study.values, batch.constant)
+    constant = _constant(study.values, batch.variance == 0)
     notes = [*study.notes, *_notes(study, weighting, constant)]
 
     prior, variance, df = moderation.apply(batch.variance, batch.df, batch.mean)
     if moderation.is_on and prior is None:
-        notes.append(f"No moderation: a variance prior needs at least {FEWEST_FOR_PRIOR} responses that vary.")
+        notes.append(f"No moderation: a variance prior needs at least {_FEWEST_FOR_PRIOR} responses that vary.")
     return ResponseFits(study, weighting, batch, moderation, prior, variance, df, constant, notes)
 
 

@@ -18,7 +18,12 @@ _UNTOUCHED = 1e-7  # of a function's length: a smaller response to a shift of on
 def joint_codes(rows: Rows, names: Sequence[str]) -> Array:
     """Number the combinations of some variables' values that occur, the first variable varying slowest."""
     codes = [np.unique(rows.values[rows.design.variables[name]], return_inverse=True)[1] for name in names]
-    return distinct(codes, [int(each.max()) + 1 for each in codes], len(rows))[0]
+    return combine_codes(codes, len(rows))
+
+
+def combine_codes(codes: Sequence[Array], n_rows: int) -> Array:
+    """Number the combinations of several codes that occur, the first varying slowest."""
+    return distinct(codes, [int(each.max()) + 1 for each in codes], n_rows)[0]
 
 
 def indicators(codes: Array) -> Array:
@@ -29,9 +34,9 @@ def indicators(codes: Array) -> Array:
 def cells_of(rows: Rows, names: Sequence[str]) -> tuple[list[dict[str, Any]], Array]:
     """Return the combinations of some variables that have samples, and their `indicators`."""
     members = indicators(joint_codes(rows, names))
+    variables = [rows.design.variables[name] for name in names]
     cells = []
     for sample in members.argmax(axis=0):
-        variables = [rows.design.variables[name] for name in names]
         cells.append({each.name: each.shown(rows.values[each][[sample]])[0] for each in variables})
     return cells, members
 

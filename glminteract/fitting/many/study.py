@@ -28,7 +28,7 @@ class Study:
 
     diagnosis: Diagnosis  # which holds the rows
     basis: Array  # orthonormal columns that span the design
-    root: Array  # from coordinates in that basis to the coefficients
+    to_coefficients: Array  # from coordinates in that basis
     blocks: Array | None
     values: Array  # responses by samples; a copy
     weights: Array | None
@@ -80,8 +80,7 @@ def read_study(
     notes, facts = [], {}
     if isinstance(pseudobulk, str):
         if block is not None and not isinstance(block, str):
-            assay.samples.add("block", block)
-            block = "block"
+            block = _add_column(assay, "block", block)
         bulk = _group_cells(assay, frame, pseudobulk, block)
         assay = combine(assay, bulk)
         frame = _read_frame(formula, assay, block, context)
@@ -99,12 +98,14 @@ def read_study(
         notes.append(f"Some responses share an id, and each keeps its own row: {repeated_ids(assay.names)}.")
         warn(notes[-1], UserWarning)
 
-    diagnosis, basis, root = _orthonormal_design(frame)
+    diagnosis, basis, to_coefficients = _orthonormal_design(frame)
     values = storage.load(assay.matrix, assay.what)[:, frame.positions]
     weights = None if assay.weights is None else assay.weights[..., frame.positions]
     blocks = None if block is None else frame.extras["block"].codes.astype(np.intp)
     labels = assay.labels[frame.positions]
-    return Study(diagnosis, basis, root, blocks, values, weights, assay.names, annotation, labels, facts, notes)
+    return Study(
+        diagnosis, basis, to_coefficients, blocks, values, weights, assay.names, annotation, labels, facts, notes
+    )
 
 
 def _read_frame(formula: str, assay: Assay, block: Any, context: Any) -> ModelFrame:
@@ -117,6 +118,14 @@ def _read_frame(formula: str, assay: Assay, block: Any, context: Any) -> ModelFr
     if frame.offset is not None:
         raise GlmInteractError("A model of many responses takes no offset(). Subtract it from the responses.")
     return frame
+
+
+def _add_column(assay: Assay, name: str, values: Any) -> str:
+    """Add a column to the sheet, under a name that overwrites none, and return that name."""
+    while name in assay.samples:
+        name += "_"
+    assay.samples.add(name, values)
+    return name
 
 
 def _columns(assay: Assay, frame: ModelFrame) -> tuple[list[str], list[str]]:

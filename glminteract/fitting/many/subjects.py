@@ -46,21 +46,21 @@ def find_subjects(rows: Rows) -> list[Subjects]:
     """List the formula's factors that stand for subjects: nested in groups, or simply pairing the samples."""
     design = rows.design
     terms = [set(term.names) for term in design.terms]
-    columns = {name: rows.values[variable].tolist() for name, variable in design.variables.items()}
     found = []
     for name, variable in design.variables.items():
         if variable.is_factor and any(name in term for term in terms):
-            subjects = _as_subjects(rows, variable, terms, columns)
+            subjects = _as_subjects(rows, variable, terms)
             if subjects:
                 found.append(subjects)
     return found
 
 
-def _as_subjects(
-    rows: Rows, variable: Variable, terms: list[set[str]], columns: dict[str, list[float]]
-) -> Subjects | None:
+def _as_subjects(rows: Rows, variable: Variable, terms: list[set[str]]) -> Subjects | None:
+    """Return the subjects that a factor stands for, or None if it seems to be a treatment."""
+
     def count(*names: str) -> int:
-        return len(set(zip(*(columns[name] for name in names), strict=True)))
+        """Count the combinations of these variables' values."""
+        return int(joint_codes(rows, names).max()) + 1
 
     name, variables = variable.name, rows.design.variables
     own_terms = [term for term in terms if name in term]

@@ -181,3 +181,18 @@ def test_tables_say_that_sample_weights_were_estimated(fit):
     weighted = gi.fit_many("~ A * B", SHEET, fit.values, sample_weights=True)
     for result in (gi.anova(weighted), gi.interaction(weighted, "A", "B"), gi.patterns(weighted, "A", "B")):
         assert "Estimated sample weights run from" in " ".join(str(result).split())
+
+
+def test_patterns_are_explained(fit):
+    result = gi.patterns(fit, "A", "B")
+    text = str(result.explain())
+    assert f"in {(result.table['p_adjusted'] < 0.05).sum()} of the 1,000 responses tested" in text
+    assert f"{result.counts['reversed']} reversed" in text
+
+
+def test_interactions_are_counted_where_subjects_leave_the_effects_untested():
+    sheet, values = SHEET.assign(mouse=np.repeat(list("mnopqr"), 2), B=list("uv") * 6), draw_logs()
+    values[:20, 7::2] += 4
+    result = gi.patterns(gi.fit_many("~ A * B + mouse", sheet, values), "B", "A")
+    assert (result.table["pattern"][:20] == "interaction").all()
+    assert "mouse is nested in A" in result.explain() and "gi.patterns(fit, 'A', 'B')" in result.explain()

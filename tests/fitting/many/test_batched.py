@@ -64,7 +64,7 @@ def test_each_response_gets_its_exact_fit(rng, gaps, weight_shape, blocks, corre
     batch = assert_matches_dense_fits(values, weights, blocks, correlation)
     assert list(batch.deficient) == ([3, 8] if gaps else [])
     assert batch.root.shape[2] == (12 if gaps or weight_shape == (12, 18) else 1)
-    assert not batch.constant.any()
+    assert not (batch.variance == 0).any()
 
 
 def test_sample_weights_of_zero_can_cost_every_response_a_rank(rng):
@@ -98,7 +98,7 @@ def test_constant_and_perfectly_fitted_responses_are_flagged(rng, weighted):
     noise = rng.normal(size=18)
     values = np.array([np.zeros(18), np.full(18, 1e9 / 7), DESIGN @ [1, 2, 3, 4], 1e-30 * noise, 1e10 + noise])
     batch = fit_batch(BASIS, values, 10 ** rng.uniform(-4, 4, values.shape) if weighted else None)
-    assert list(batch.constant) == [True, True, True, False, False]
+    assert list(batch.variance == 0) == [True, True, True, False, False]
     assert_array_equal(batch.variance[:3], 0)
 
 
@@ -111,7 +111,7 @@ def test_responses_with_no_residual_df_stay_finite(blocks):
     assert_allclose(BASIS[[0, 6]] @ batch.coefficients, [[0, 3], [0, 5]])
     assert_allclose(batch.null[:, :, 0], np.eye(4))
     assert_array_equal(batch.root[:, :, 0], 0)
-    assert not batch.constant.any()
+    assert not (batch.variance == 0).any()
 
 
 def test_a_column_that_is_zero_to_rounding_where_observed_is_lost():

@@ -63,13 +63,11 @@ def test_correlated_responses_keep_their_level(block):
 
 
 def test_a_batch_that_the_formula_lacks_is_not_taken_for_effects():
-    rng, rejected = np.random.default_rng(7), []
-    for _ in range(20):
-        values = rng.normal(size=(200, 12)) + np.outer(rng.normal(0, 2, 200), rng.permutation([-1, 1] * 6))
-        fit = gi.fit_many("~ A", SHEET, values, sample_weights=True)
-        rejected.append([gi.anova(fit, inference=each).table["p_value"] < 0.05 for each in ("auto", "classical")])
-    auto, classical = np.mean(rejected, axis=(0, 2))
-    assert auto < 0.07 and classical > 0.3
+    rng, batch = np.random.default_rng(7), [1, 1, 1, 1, -1, -1, 1, 1, -1, -1, -1, -1]
+    values = rng.normal(size=(1000, 12)) + np.outer(rng.normal(0, 2, 1000), batch)
+    fit = gi.fit_many("~ A", SHEET, values, sample_weights=True)
+    auto, classical = (np.mean(gi.anova(fit, inference=each).table["p_value"] < 0.05) for each in ("auto", "classical"))
+    assert auto < 0.05 and classical > 0.5
 
 
 def test_independent_responses_pay_almost_nothing():

@@ -16,8 +16,7 @@ LEAST_TOTAL = 15  # reads of a gene, over all samples
 _LARGE_GROUP = 10  # samples; beyond this many, only a share of a group need express the gene
 _SHARE_OF_LARGE_GROUP = 0.7
 _LEVERAGE_ROUNDING = 1e-8  # so that one over a leverage of a third is 3 samples, not 4
-_RATIO_TRIM = 0.3
-_ABUNDANCE_TRIM = 0.05
+_RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05  # the shares that TMM leaves out at each end
 
 
 def samples_needed(basis: Array) -> int:

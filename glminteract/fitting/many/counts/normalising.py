@@ -48,10 +48,7 @@ def normalise(study: Study, min_count: float) -> tuple[Study, Array]:
     if not is_kept.all():
         notes.append(f"Genes left out: {np.count_nonzero(~is_kept):,} of {len(is_kept):,}. A gene needs {rule}.")
     normalised = replace(
-        study,
-        values=log_cpm(counts, sizes * factors),
-        names=study.names[is_kept],
-        annotation=study.annotation[is_kept].reset_index(drop=True),
+        _keep_genes(study, is_kept, log_cpm(counts, sizes * factors)),
         facts=study.facts | {"lib_size": sizes.astype(int) if is_whole(sizes) else sizes, "norm_factor": factors},
         notes=notes,
         unit="log2 CPM",
@@ -61,14 +58,13 @@ def normalise(study: Study, min_count: float) -> tuple[Study, Array]:
 
 
 def _without_tallies(study: Study) -> Study:
-    is_gene = ~study.names.isin(_TALLIES)
+    is_gene = ~study.names.get_level_values(0).isin(_TALLIES)
     if is_gene.all() or not is_gene.any():
         return study
     note = f"Rows that count unassigned reads were left out: {listing(study.names[~is_gene].tolist())}."
-    return replace(
-        study,
-        values=study.values[is_gene],
-        names=study.names[is_gene],
-        annotation=study.annotation[is_gene].reset_index(drop=True),
-        notes=[*study.notes, note],
-    )
+    return replace(_keep_genes(study, is_gene, study.values[is_gene]), notes=[*study.notes, note])
+
+
+def _keep_genes(study: Study, is_kept: Array, values: Array) -> Study:
+    annotation = study.annotation[is_kept].reset_index(drop=True)
+    return replace(study, values=values, names=study.names[is_kept], annotation=annotation)

@@ -14,7 +14,7 @@ from glminteract.fitting.many.solving.batch import BatchFit
 from glminteract.fitting.many.variances.smoothers import Polyline, lowess
 from glminteract.fitting.many.variances.weighting import LinearModel, Weighting
 
-_SPAN = 0.5
+_SPAN = 0.5  # the share of the genes in each local line
 _LEAST_ROOT_SD = 1e-3  # keeps the weights finite where the model fits most genes exactly
 
 

@@ -3,21 +3,20 @@
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, Matrix, dense
 from glminteract.errors import GlmInteractError, listing
 from glminteract.fitting.many.reading.scales import LARGEST_LOG, is_whole, refuse_values
+from glminteract.fitting.many.reading.storage import stored_values
 
 _SAME_TOTAL = 1e-4  # relative; totals this close were scaled to be equal, and then rounded
 _STEADIER_THAN_COUNTS = 0.3  # a typical variance over the mean; for counts it is 1 or more
 
 _PASS_RAW = "Pass the raw counts (of an AnnData, perhaps by layer=), or use gi.fit_many for values on a log scale."
-NOT_A_COUNT = f"A count is 0 or more, and never missing: write 0 where a gene has no reads. {_PASS_RAW}"
 
 
 def check_counts(counts: Array, names: pd.Index, labels: pd.Index) -> None:
     """Refuse negative, missing, logged or normalised values, and empty libraries."""
-    if not (counts.min() >= 0 and counts.max() < np.inf):  # NaN fails both
-        refuse_values(~np.isfinite(counts) | (counts < 0), counts, names, labels, "counts", NOT_A_COUNT)
+    require_countable(counts, names, labels)
     sizes = counts.sum(axis=0)
     require_reads(sizes, labels, "at all")
     if counts.max() <= LARGEST_LOG or _are_equal(sizes):
@@ -27,6 +26,15 @@ def check_counts(counts: Array, names: pd.Index, labels: pd.Index) -> None:
             refuse_fractions(counts.max(), peak, sizes)
         elif counts.max() <= LARGEST_LOG and _is_too_steady(counts):
             raise _logged(counts.max(), peak)
+
+
+def require_countable(counts: Matrix, names: pd.Index, labels: pd.Index) -> None:
+    """Refuse a negative, infinite or missing value in a matrix of genes by samples."""
+    stored = stored_values(counts)
+    if not (stored.min(initial=0) >= 0 and stored.max(initial=0) < np.inf):  # NaN fails both
+        values = dense(counts)
+        remedy = f"A count is 0 or more, and never missing: write 0 where a gene has no reads. {_PASS_RAW}"
+        refuse_values(~np.isfinite(values) | (values < 0), values, names, labels, "counts", remedy)
 
 
 def refuse_fractions(top: float, peak: str, sizes: Array) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing, unknown
-from glminteract.fitting.many.reading.matching import is_unlabelled
+from glminteract.fitting.many.reading.matching import as_text, is_reordered, is_unlabelled
 from glminteract.fitting.many.reading.matrices import Assay, as_frame
 from glminteract.formula.table import as_array, as_numbers
 
@@ -124,7 +124,7 @@ def _align(table: pd.DataFrame, names: pd.Index, what: str) -> pd.DataFrame:
     if table.index.equals(names):
         return table
     if not is_unlabelled(names):
-        wanted = names.astype(str)
+        wanted = as_text(names)
         by_id = _index_by_id(table, wanted)
         if by_id is not None:
             by_id = by_id[by_id.index.isin(wanted)]
@@ -142,6 +142,11 @@ def _align(table: pd.DataFrame, names: pd.Index, what: str) -> pd.DataFrame:
             f"{what} has {len(table):,} rows for {len(names):,} responses, and no ids to match them by. "
             "Give one row to each, or index both by id."
         )
+    if is_reordered(names) or (is_unlabelled(names) and is_reordered(table.index)):
+        raise GlmInteractError(
+            f"{what} and the responses have the same row numbers in different orders. Use sort_index() to match by "
+            "number, or reset_index(drop=True) to match by position."
+        )
     return table
 
 
@@ -149,7 +154,7 @@ def _index_by_id(table: pd.DataFrame, wanted: pd.Index) -> pd.DataFrame | None:
     """Index a table by whichever of its index and its columns holds the most of these ids, if any does."""
     best, most_found = None, 0
     if not is_unlabelled(table.index):
-        ids = table.index.astype(str)
+        ids = as_text(table.index)
         most_found = wanted.isin(ids).sum()
         if most_found:
             best = table.set_axis(ids)

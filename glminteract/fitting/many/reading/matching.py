@@ -15,11 +15,23 @@ def is_unlabelled(index: pd.Index) -> bool:
     return isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
 
 
+def is_reordered(index: pd.Index) -> bool:
+    """Tell whether an index is the default one in another order, as sorting a frame leaves it."""
+    if index.dtype.kind != "i" or index.is_monotonic_increasing:
+        return False
+    return np.array_equal(np.sort(index), range(len(index)))
+
+
+def as_text(index: pd.Index) -> pd.Index:
+    """Write labels as text, so that 7 matches "7". Those of several levels become one each."""
+    if index.nlevels > 1:
+        return pd.Index([str(label) for label in index.tolist()])
+    return index.astype(str)
+
+
 def refuse_reordered(index: pd.Index, numbered: str, other: str) -> None:
     """Refuse to guess whether a frame's default numbers are labels or positions."""
-    if index.dtype.kind != "i" or index.is_monotonic_increasing:
-        return
-    if np.array_equal(np.sort(index), range(len(index))):
+    if is_reordered(index):
         raise GlmInteractError(
             f"The {numbered} are numbered from 0, with the same numbers in another order in {other}. "
             f"Sort that with sort_index() to match by number, or pass {numbered}.to_numpy() to match by position."
@@ -28,7 +40,7 @@ def refuse_reordered(index: pd.Index, numbered: str, other: str) -> None:
 
 def sample_labels(samples: Table) -> dict[str | None, pd.Index]:
     """Return what may label the samples: the index, under None, and if that is row numbers, each column."""
-    labels: dict[str | None, pd.Index] = {None: samples.index.astype(str)}
+    labels: dict[str | None, pd.Index] = {None: as_text(samples.index)}
     if samples.index.dtype.kind == "i":
         for name in samples.names:
             labels[name] = pd.Index(samples.series(name).astype(str))
@@ -45,7 +57,7 @@ def find_columns(rows: pd.Index, columns: pd.Index, samples: Table, what: str) -
             f"The matrix of {what} has {len(columns):,} columns, for {len(samples):,} samples. {remedy}"
         )
 
-    columns = columns.astype(str)
+    columns = as_text(columns)
     labels = _choose_labels(rows, columns, samples, what)
     places = np.flatnonzero(columns.isin(labels))
     found = columns[places]
@@ -87,7 +99,7 @@ def _mismatch(rows: pd.Index, columns: pd.Index, candidates: list[pd.Index], wha
         return GlmInteractError(
             f"The sample {labels[labels.duplicated()][0]!r} is listed twice. Give each sample one row."
         )
-    if len(rows) == len(labels) and any(each.isin(rows.astype(str)).all() for each in candidates):
+    if len(rows) == len(labels) and any(each.isin(as_text(rows)).all() for each in candidates):
         return GlmInteractError(f"The matrix of {what} has the samples in its rows. {_TRANSPOSE}")
     absent = listing(map(repr, labels[~labels.isin(columns)]), most=4)
     present = listing(map(repr, columns), most=4)

@@ -128,7 +128,7 @@ def _index_by_ids(frame: pd.DataFrame, samples: Table, what: str) -> pd.DataFram
     if has_names or matching.is_unlabelled(frame.columns):
         return frame
     labels = np.concatenate(list(matching.sample_labels(samples).values()))
-    is_spare = ~frame.columns.astype(str).isin(labels)
+    is_spare = ~matching.as_text(frame.columns).isin(labels)
     for place in np.flatnonzero(is_spare):
         if not is_numeric(frame.iloc[:, place]):
             return frame.set_index(frame.columns[place])

@@ -10,18 +10,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glminteract.arrays import Array, Matrix, dense, distinct
+from glminteract.arrays import Array, Matrix, dense
 from glminteract.errors import GlmInteractError, listing, spell
+from glminteract.fitting.many.groups import combine_codes
 from glminteract.fitting.many.reading import storage
-from glminteract.fitting.many.reading.counts import NOT_A_COUNT, refuse_fractions
+from glminteract.fitting.many.reading.counts import refuse_fractions, require_countable
 from glminteract.fitting.many.reading.matrices import Assay
-from glminteract.fitting.many.reading.scales import is_whole, refuse_values
+from glminteract.fitting.many.reading.scales import is_whole
 from glminteract.formula.table import Table, as_factor
 from glminteract.limits import check_limit
 
 _MOST_SETTINGS = 24  # values of a dose or a time in one donor; a number with more was measured on each cell
-_FEW_CELLS = 10
-_LARGEST_DOSAGE = 2
+_FEW_CELLS = 10  # a sample of fewer is named in a note, since it is far noisier than the others
+_LARGEST_DOSAGE = 2  # whole numbers up to this may be genotypes, whose mean is meaningful
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,7 @@ def group_cells(cells: Table, donor: str, factors: Sequence[str], numbers: Seque
     for name in numbers:
         _refuse_measured(name, codes[name], donor, codes[donor])
 
-    sizes = [len(column.categories) for column in columns.values()]
-    samples, _ = distinct(list(codes.values()), sizes, len(kept))
+    samples = combine_codes(list(codes.values()), len(kept))
     _, first, n_cells = np.unique(samples, return_index=True, return_counts=True)
     sheet = pd.DataFrame({name: cells.series(name).iloc[kept[first]].reset_index(drop=True) for name in names})
     sheet.index = _name_samples(sheet)
@@ -89,9 +89,7 @@ def sum_counts(assay: Assay, bulk: Pseudobulk) -> Assay:
     for rows, columns, chunk in _chunks(assay):
         values = storage.stored_values(chunk)
         names, labels = assay.names[columns], assay.labels[rows]
-        if not (values.min(initial=0) >= 0 and values.max(initial=0) < np.inf):
-            counts = dense(chunk).T
-            refuse_values(~np.isfinite(counts) | (counts < 0), counts, names, labels, "counts", NOT_A_COUNT)
+        require_countable(chunk.T, names, labels)
         are_whole = are_whole and is_whole(values)
         if not are_whole and values.max(initial=0) > top:
             cell, gene = np.unravel_index(chunk.argmax(), chunk.shape)

@@ -11,17 +11,18 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from glminteract.arrays import Array, distinct
+from glminteract.arrays import Array
 from glminteract.diagnostics.subjects import is_named, names_individuals
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.many.groups import combine_codes
 from glminteract.fitting.many.reading.matrices import Assay
 from glminteract.fitting.many.reading.storage import share_of_zeros
 
-_FEWEST_ROWS = 100
+_FEWEST_ROWS = 100  # a smaller sheet is taken for bulk samples
 _MANY_EACH = 10  # rows of one unit under one condition
-_HUNDREDS = 500
-_THOUSANDS = 1000
-_MOSTLY = 0.5
+_MANY_ROWS = 500  # enough that a matrix of mostly zeros suggests single cells
+_MORE_THAN_BULK = 1000  # rows, which few studies of bulk samples reach
+_MOSTLY = 0.5  # share of zeros, which bulk samples seldom pass
 _SPECIMENS = "sample|specimen|replicate|origident"
 
 
@@ -47,11 +48,11 @@ def check_replicates(assay: Assay, factors: Sequence[str], modelled: Sequence[st
 
         is_nested = name not in modelled and any(_lies_within(units, codes) for codes in others)
         if names_units:
-            is_certain = is_nested or n_rows >= _THOUSANDS or _is_sparse(assay)
+            is_certain = is_nested or n_rows >= _MORE_THAN_BULK or _is_sparse(assay)
             is_doubtful = name not in modelled
         else:
             is_certain = is_nested and _is_sparse(assay)
-            is_doubtful = is_nested and n_rows >= _THOUSANDS
+            is_doubtful = is_nested and n_rows >= _MORE_THAN_BULK
         message = (
             f"The {n_rows:,} rows come from only {units.max() + 1:,} levels of {name}. Cells of one donor are not "
             f"replicates: combine them with pseudobulk={name!r}. If the rows are independent, pass pseudobulk=False."
@@ -62,7 +63,7 @@ def check_replicates(assay: Assay, factors: Sequence[str], modelled: Sequence[st
             doubts.append(message)
     if doubts:
         return doubts[0]
-    if n_rows >= _HUNDREDS and _is_sparse(assay):
+    if n_rows >= _MANY_ROWS and _is_sparse(assay):
         return (
             f"The {n_rows:,} rows are mostly zeros, as single cells are. Cells of one donor are not replicates: "
             "name the donors' column in pseudobulk=. If the rows are independent, pass pseudobulk=False."
@@ -75,15 +76,14 @@ def _codes(series: pd.Series) -> Array:
 
 
 def _count_combinations(codes: Sequence[Array], n_rows: int) -> int:
-    joint, _ = distinct(codes, [int(each.max()) + 1 for each in codes], n_rows)
-    return int(joint.max()) + 1
+    return int(combine_codes(codes, n_rows).max()) + 1
 
 
 def _gathers_rows(units: Array, conditions: list[Array]) -> bool:
     """Tell whether the units divide the conditions further, and still hold many rows under each."""
     n_conditions = _count_combinations(conditions, len(units))
-    n_pieces = _count_combinations([units, *conditions], len(units))
-    return n_conditions < n_pieces <= len(units) / _MANY_EACH
+    n_samples = _count_combinations([units, *conditions], len(units))
+    return n_conditions < n_samples <= len(units) / _MANY_EACH
 
 
 def _lies_within(units: Array, groups: Array) -> bool:

@@ -24,7 +24,7 @@ _GROWING_SPREAD = 0.5  # rank correlation of the responses' means and SDs
 _POISSON = (0.7, 1.4)  # range of the typical variance over the mean, for counts without further variation
 _NEAR_ZERO = 2.5  # the logarithms of one to four reads, plus one, lie below this
 _FAR_FROM_ZERO = 5  # standard deviations
-_RARE = 0.1
+_RARE = 0.1  # one kind of value is rare beside another when it is under this share of its count
 
 _REMEDIES = (
     'Pass transform="log2" to take logarithms, with zeros as missing, or transform="none" to fit the values as '

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glminteract.arrays import Array, Matrix
+from glminteract.arrays import Array, Matrix, dense
 from glminteract.errors import GlmInteractError
 from glminteract.formula.table import as_array, as_numbers
 from glminteract.limits import check_limit
@@ -32,11 +32,14 @@ def chunks(matrix: Any) -> Iterator[tuple[slice, slice, Matrix]]:
     is_backed = hasattr(matrix, "group")  # AnnData's sparse matrix on disk
     if hasattr(matrix, "format") and matrix.format == "csc":
         for columns in _cuts(n_columns, n_rows):
-            yield everything, columns, _read(matrix, columns, n_rows).T if is_backed else matrix[:, columns]
+            chunk = _read(matrix, columns, n_rows).T if is_backed else matrix[:, columns]
+            yield everything, columns, chunk
         return
     for rows in _cuts(n_rows, n_columns):
         chunk = _read(matrix, rows, n_columns) if is_backed else matrix[rows]
-        yield rows, everything, chunk if sparse.issparse(chunk) else as_array(chunk, "The matrix")
+        if not sparse.issparse(chunk):
+            chunk = as_array(chunk, "The matrix")
+        yield rows, everything, chunk
 
 
 def _read(backed: Any, lines: slice, width: int) -> Matrix:
@@ -71,7 +74,7 @@ def load(matrix: Any, what: str) -> Array:
         return np.array(as_array(matrix, what), dtype=float).T  # in its own layout, which is the quickest to copy
     values = np.empty(matrix.shape)
     for rows, columns, chunk in chunks(matrix):
-        values[rows, columns] = chunk.toarray() if sparse.issparse(chunk) else chunk
+        values[rows, columns] = dense(chunk)
     return values.T
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.many.solving.noise import block_members, largest_block
+from glminteract.fitting.many.solving.noise import largest_block
 from glminteract.fitting.many.solving.solver import Observations
 from glminteract.limits import check_limit
 
@@ -17,10 +17,9 @@ class BatchFit:
 
     coefficients: Array  # (r, G), of minimum norm where deficient
     root: Array  # (r, r, G), or (r, r, 1) if shared; root @ root.T is the unscaled covariance
-    variance: Array  # of the residuals; NaN where df is 0
+    variance: Array  # of the residuals; 0 where the fit is exact, and NaN where df is 0
     df: Array
     mean: Array  # of the observed values, unweighted
-    constant: Array  # whether the residual variance is 0, as when the fit is perfect
     deficient: Array  # the indices of the B responses whose observed samples lose rank
     null: Array  # (r, r, B), the projector on each one's null space
 
@@ -33,7 +32,6 @@ class BatchFit:
             variance=self.variance[places],
             df=self.df[places],
             mean=self.mean[places],
-            constant=self.constant[places],
             deficient=deficient,
             null=self.null[..., np.searchsorted(self.deficient, places[deficient])],
         )
@@ -46,11 +44,9 @@ def fit_batch(
 
     A NaN or a weight of 0 marks a missing value. Samples with one code in ``blocks`` share ``correlation``.
     """
-    members = None
     if blocks is not None:
         _check_correlation(correlation, largest_block(blocks))
-        members = block_members(blocks)
-    responses = Observations(basis, values, weights, members, correlation)
+    responses = Observations(basis, values, weights, blocks, correlation)
     rank, n_responses = basis.shape[1], len(values)
     if responses.shared:
         root = responses.shared.root
@@ -75,8 +71,7 @@ def fit_batch(
         nulls.append(np.broadcast_to(solver.null, (rank, rank, n_deficient)))
         if not responses.shared:
             root[:, :, rows] = solver.root
-    variance = _divide(squares, df)
-    return BatchFit(coefficients, root, variance, df, mean, variance == 0, np.flatnonzero(n_lost), np.dstack(nulls))
+    return BatchFit(coefficients, root, _divide(squares, df), df, mean, np.flatnonzero(n_lost), np.dstack(nulls))
 
 
 def _check_correlation(correlation: float, size: int) -> None:

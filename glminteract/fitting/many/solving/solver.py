@@ -12,12 +12,14 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import CHUNK, Array, Matrix
-from glminteract.fitting.many.solving.noise import Noise
+from glminteract.fitting.many.solving.noise import Noise, block_members
 
 _WORST_CONDITION = 1e6  # of normal equations that keep ten digits
 _LOST = 1e-7  # a direction is lost when the observed samples hold less than this of its length
 _DEPENDENT = 1e-10  # a column depends on earlier ones when they leave less than this of its squared length
 _ROUNDING = 1e-13  # residuals this much smaller than the fitted values are zero
+_CHUNK_VALUES = 4 * CHUNK  # more than suits the cache, since each chunk also costs a loop over the columns
+_FEWEST_IN_CHUNK = 32  # responses, so that arithmetic along them pays even with thousands of samples
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,13 @@ class Observations:
     basis: Array
     values: Array
     weights: Array | None
-    members: Matrix = None
+    blocks: Array | None = None  # a code for each sample
     correlation: float = 0.0
+
+    @cached_property
+    def members(self) -> Matrix:
+        """The blocks' sparse matrix of membership, if there are blocks."""
+        return None if self.blocks is None else block_members(self.blocks)
 
     @cached_property
     def shared(self) -> BatchSolver | None:
@@ -96,7 +103,7 @@ class Observations:
 
     def chunks(self) -> Iterator[tuple[slice, Array, BatchSolver]]:
         """Yield each chunk's rows, its samples-by-responses values with 0 in the gaps, and its solver."""
-        size = max(4 * CHUNK // len(self.basis), 32)
+        size = max(_CHUNK_VALUES // len(self.basis), _FEWEST_IN_CHUNK)
         for start in range(0, len(self.values), size):
             rows = slice(start, start + size)
             values = self.values[rows].T

@@ -16,12 +16,12 @@ from glminteract.errors import GlmInteractError
 from glminteract.fitting.many.solving.noise import Noise, block_members, largest_block
 from glminteract.fitting.many.solving.solver import BatchSolver, Observations, apply, block_products, inverse_cholesky
 
-_TRIM = 0.15
+_TRIM = 0.15  # of the estimates at each end, as in the paper's consensus
 _MARGIN = 0.01  # estimates keep this far from the correlations at which a block is singular
 _FLAT = 1e-6  # a deviance that varies less than this says nothing about the correlation
 _SPANNED = 1e-8  # squared length that the blocks' indicators may lose to rounding, when projected on the design
-_NODES = chebyshev.chebpts2(24)
-_GRID = np.linspace(-1, 1, 257)
+_NODES = chebyshev.chebpts2(24)  # where the likelihood is computed
+_GRID = np.linspace(-1, 1, 257)  # where the polynomial through those values is read
 
 
 def consensus_correlation(basis: Array, values: Array, weights: Array | None, blocks: Array) -> float:

@@ -19,7 +19,7 @@ _TAILS = np.array([0.05, 0.10])  # the shares that the robust prior Winsorizes, 
 _DF_RANGE = (0.05, 1e6)  # where F's quantiles are reliable
 _WIDEST_DF_RANGE = (1e-3, 1e20)  # where the moments of log chi-square are
 _TAIL_RANGE = (1e-100, 1 - 1e-12)  # tail probabilities whose F quantiles are finite and positive
-_ROBUST_SPAN = 0.4
+_ROBUST_SPAN = 0.4  # of the lowess curve that stands for the trend in the robust prior
 _QUADRATURE = np.polynomial.legendre.leggauss(32)
 
 

@@ -13,9 +13,10 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.many.groups import indicators
 from glminteract.fitting.many.solving.solver import BatchSolver, Observations
 
-_PRIOR_RESPONSES = 10
+_PRIOR_RESPONSES = 10  # imaginary ones; limma documents the same number
 _FEWEST_DF = 2  # with one residual df, a response's own variance takes up all that its residuals say
 _LONGEST_STEP = 1.0  # in a log weight; the likelihood is far from quadratic beyond that
 _CONVERGED = 1e-5  # a step's gain in likelihood for each observation; limma documents the same tolerance
@@ -101,5 +102,5 @@ def _directions(basis: Array) -> Array:
     is_twin = to_residuals**2 > (1 - _ROUNDING) * np.outer(variances, variances)
     np.fill_diagonal(is_twin, True)
     first_twin = is_twin.argmax(axis=1)
-    members = np.equal.outer(first_twin, np.unique(first_twin)).astype(float)
+    members = indicators(np.unique(first_twin, return_inverse=True)[1])
     return (members - members.mean(axis=0))[:, 1:]

@@ -19,6 +19,8 @@ _SIZE = (4.8, 3.4)
 _CURVE_POINTS = 1000
 _MOST_NAMED = 10
 _MOST_NAMED_ON_MAP = 40
+_NAME_WIDTH, _NAME_HEIGHT = 0.1, 0.04  # about the room that a name takes, as shares of the map
+_MOST_IN_LABEL = 3
 _P_BINS = 20
 
 
@@ -29,7 +31,7 @@ def draw_residuals(fitted: Array, residuals: Array, note: str, ax: Any) -> Figur
     is_known = np.isfinite(fitted + residuals)
     x, y = fitted[is_known], residuals[is_known]
     if len(x) <= MOST_VECTOR_POINTS:
-        panel.scatter(x, y, s=7, color=BLUE, alpha=0.35, linewidths=0, gid="data")
+        _cloud(panel, x, y, np.arange(len(x)))
     else:
         bins = panel.hexbin(x, y, gridsize=55, bins="log", cmap=COUNTS, linewidths=0.2, gid="data")
         bar = panel.figure.colorbar(bins, ax=panel, label="Residuals in each bin", format="{x:g}")
@@ -43,7 +45,9 @@ def draw_variances(responses: pd.DataFrame, ax: Any) -> Figure:
     """Draw each response's variance, and the prior, against the trend's covariate or else the mean."""
     canvas = Canvas(ax, 1, _SIZE)
     (panel,) = canvas.axes
-    along, x_label = ("trend", "Covariate of the trend") if "trend" in responses else ("mean", "Mean")
+    along, x_label = "mean", "Mean"
+    if "trend" in responses:
+        along, x_label = "trend", "Covariate of the trend"
     varies = responses["variance"].to_numpy() > 0
     x, variance, prior = responses.loc[varies, [along, "variance", "variance_prior"]].to_numpy().T
     points = _cloud(panel, x, variance, thin(x, np.log(variance)))
@@ -135,11 +139,11 @@ def draw_sample_map(
 def _name_apart(ax: Axes, names: pd.Index, x: Array, y: Array) -> None:
     """Name the points, the most isolated first. Those that lie together share one label."""
     extent = max(np.ptp(x), np.ptp(y))
-    is_near = (np.abs(x[:, None] - x) <= 0.1 * extent) & (np.abs(y[:, None] - y) <= 0.04 * extent)
+    is_near = (np.abs(x[:, None] - x) <= _NAME_WIDTH * extent) & (np.abs(y[:, None] - y) <= _NAME_HEIGHT * extent)
     is_named = np.zeros(len(x), bool)
     for place in np.argsort(is_near.sum(axis=1), kind="stable"):
         together = np.flatnonzero(is_near[place] & ~is_named)
-        if not is_named[place] and len(together) <= 3:
+        if not is_named[place] and len(together) <= _MOST_IN_LABEL:
             _name(ax, ", ".join(map(str, names[together])), (x[together].max(), y[together].mean()))
             is_named[together] = True
 

@@ -20,7 +20,7 @@ _BESIDE = 0.09  # from a mean to its samples
 
 
 @dataclass(frozen=True)
-class Layout:
+class Placement:
     """Where the means and the samples stand. It is the same in every panel."""
 
     x_name: str
@@ -49,42 +49,42 @@ class Gene:
     high: Array
 
 
-def draw_genes(genes: Sequence[Gene], layout: Layout, y_label: str, caption: Sequence[str], ax: Any) -> Figure:
+def draw_genes(genes: Sequence[Gene], placement: Placement, y_label: str, caption: Sequence[str], ax: Any) -> Figure:
     """Draw each response on a scale of its own."""
     width, height = (4.2, 3.3) if len(genes) <= 2 else (2.9, 2.3)
-    width = float(np.clip(len(layout.levels) * (0.2 + 0.2 * len(layout.series)), width, 6))
+    width = float(np.clip(len(placement.levels) * (0.2 + 0.2 * len(placement.series)), width, 6))
     canvas = Canvas(ax, len(genes), (width, height))
     for panel, gene in zip(canvas.axes, genes, strict=True):
-        grid, sample_x = layout.grid.put(panel), layout.grid.on_axis(layout.sample_x)
-        if layout.levels:
-            sample_x = sample_x + layout.shift(layout.sample_series) + _BESIDE / len(layout.series) ** 0.5
-        _join(panel, _subject_paths(layout, sample_x), sample_x, gene.values)
-        for series in range(len(layout.series)):
-            own = layout.sample_series == series
+        grid, sample_x = placement.grid.put(panel), placement.grid.on_axis(placement.sample_x)
+        if placement.levels:
+            sample_x = sample_x + placement.shift(placement.sample_series) + _BESIDE / len(placement.series) ** 0.5
+        _join(panel, _subject_paths(placement, sample_x), sample_x, gene.values)
+        for series in range(len(placement.series)):
+            own = placement.sample_series == series
             style: dict[str, Any] = {"s": 13, "alpha": 0.55, "linewidths": 0, "marker": MARKERS[series]}
-            panel.scatter(sample_x[own], gene.values[own], color=layout.colours[series], gid="data", **style)
-            _means(panel, layout, grid, gene, series)
+            panel.scatter(sample_x[own], gene.values[own], color=placement.colours[series], gid="data", **style)
+            _means(panel, placement, grid, gene, series)
         labels.set_title(panel, gene.title, 34)
-        if layout.levels:
-            scales.include(panel, "x", [-0.4, len(layout.levels) - 0.6])
-            Ticks.across(layout.levels, width - 0.4).put(panel.xaxis, width)
+        if placement.levels:
+            scales.include(panel, "x", [-0.4, len(placement.levels) - 0.6])
+            Ticks.across(placement.levels, width - 0.4).put(panel.xaxis, width)
 
-    canvas.label(layout.x_name, y_label)
-    if len(layout.series) > 1:
+    canvas.label(placement.x_name, y_label)
+    if len(placement.series) > 1:
         handles = [
-            Line2D([], [], color=layout.colours[each], marker=MARKERS[each]) for each in range(len(layout.series))
+            Line2D([], [], color=placement.colours[each], marker=MARKERS[each]) for each in range(len(placement.series))
         ]
-        canvas.legend(handles, layout.series, layout.series_name)
+        canvas.legend(handles, placement.series, placement.series_name)
     return canvas.finish(*caption)
 
 
-def _subject_paths(layout: Layout, x: Array) -> list[Array]:
+def _subject_paths(placement: Placement, x: Array) -> list[Array]:
     """List the samples that each line passes through: along the axis within a series, or else across the series."""
     paths = []
-    for subject in np.unique(layout.subjects):
-        own = np.flatnonzero(layout.subjects == subject)
+    for subject in np.unique(placement.subjects):
+        own = np.flatnonzero(placement.subjects == subject)
         own = own[np.argsort(x[own], kind="stable")]
-        series = layout.sample_series[own]
+        series = placement.sample_series[own]
         if len(set(series)) == len(own):
             paths.append(own)
         else:
@@ -102,13 +102,13 @@ def _join(ax: Axes, paths: list[Array], x: Array, values: Array) -> None:
         ax.add_collection(LineCollection(lines, colors=GREY, linewidths=0.6, alpha=0.6, zorder=0, gid="pairs"))
 
 
-def _means(ax: Axes, layout: Layout, grid: Array, gene: Gene, series: int) -> None:
-    colour = layout.colours[series]
+def _means(ax: Axes, placement: Placement, grid: Array, gene: Gene, series: int) -> None:
+    colour = placement.colours[series]
     estimate, low, high = gene.estimate[series], gene.low[series], gene.high[series]
-    if not layout.levels:
+    if not placement.levels:
         intervals.draw_band(ax, grid, np.array([estimate, low, high]), colour, "-")
         return
-    x = grid + layout.shift(series)
+    x = grid + placement.shift(series)
     ax.vlines(x, low, high, color=colour, linewidth=1.6, gid="interval")
     rim = ax.get_facecolor()
     ax.plot(x, estimate, color=colour, linewidth=1.2, marker=MARKERS[series], markeredgecolor=rim, gid="estimate")

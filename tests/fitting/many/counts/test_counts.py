@@ -208,6 +208,9 @@ def test_cells_without_reads_are_not_compared_by_their_library_sizes(silent, oth
     assert lost[["response", "A"]].to_numpy().tolist() == [[0, silent], [1, silent]]
     assert lost[["estimate", "p_value"]].isna().all(axis=None)
     assert lost.reason.str.contains("no reads").all()
+    joint = gi.compare(fit, "B", by="A").joint_test(by="A").table
+    assert joint[["status", "reason"]].equals(table[["status", "reason"]])
+    assert joint.p_value.isna().equals(table.p_value.isna())
     assert gi.patterns(fit, "A", "B").table.pattern[:2].tolist() == [f"only in {other}", "no evidence"]
     assert (gi.means(fit, ["A", "B"]).table.status == "ok").all()
 

@@ -86,3 +86,21 @@ def test_the_prior_follows_a_covariate():
 def test_bad_annotation_is_explained(options, message):
     with pytest.raises(gi.GlmInteractError, match=message):
         gi.fit_many("~ A", SHEET, VALUES, **options)
+
+
+def test_row_numbers_in_another_order_are_not_taken_for_positions():
+    values, genes = VALUES.reset_index(drop=True), GENES.assign(length=1000).reset_index(drop=True)
+    for responses, options in [
+        (values.sort_values("s0"), {"genes": genes}),
+        (values.sort_values("s0"), {"trend": genes["length"]}),
+        (values, {"genes": genes.sort_values("Gene.Symbol")}),
+    ]:
+        with pytest.raises(gi.GlmInteractError, match="same row numbers in different orders"):
+            gi.fit_many("~ A * B", SHEET, responses, **options)
+
+
+def test_ids_of_several_levels():
+    ids = pd.MultiIndex.from_arrays([VALUES.index, np.arange(300)])
+    counts = pd.DataFrame(draw_counts()[:300] + 20, ids, SHEET.index)
+    for genes in (GENES.set_axis(ids)[::-1], GENES.reset_index(drop=True)):
+        assert gi.fit_counts("~ A * B", SHEET, counts, genes=genes).responses["length"].tolist() == list(range(300))

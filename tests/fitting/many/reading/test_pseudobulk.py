@@ -164,3 +164,11 @@ def test_a_donors_several_samples_are_a_block_by_default():
     assert (default.p_value < 0.05).mean() < 0.08
     paired = gi.fit_counts("~ factor(donor) + B", cells, reads, pseudobulk="donor")
     assert "form a block" not in str(gi.compare(paired, "B"))
+
+
+def test_blocks_given_as_values_overwrite_no_variable():
+    sheet, counts = draw_cells()
+    options = {"pseudobulk": "donor", "block": sheet["donor"].to_numpy()}
+    renamed = gi.fit_counts("~ block * treatment", sheet.rename(columns={"group": "block"}), counts.T, **options)
+    expected = interaction(gi.fit_counts(FORMULA, sheet, counts.T, **options))
+    assert_allclose(gi.interaction(renamed, "block", "treatment").table["p_value"], expected.table["p_value"])
