@@ -222,3 +222,24 @@ def test_a_table_names_its_method_and_survives_pickling():
     shown = " ".join(str(effect).split())
     assert "from the score statistic" in shown
     assert " ".join(str(pickle.loads(pickle.dumps(effect))).split()) == shown
+
+
+@pytest.mark.parametrize(("link", "x"), [("probit", 5), ("probit", -7), ("cloglog", 2.4), ("logit", 5)])
+@pytest.mark.parametrize("cluster", [None, "g"])
+def test_a_difference_of_risks_near_a_bound_has_the_test_of_its_coefficient(link, x, cluster):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=300), "A": rng.choice(["a", "b"], 300), "g": np.arange(300) // 10})
+    data["y"] = data["x"] + 0.3 * (data["A"] == "b") + rng.normal(size=300) > 0
+    fit = gi.glm("y ~ A + x", data, "binomial", link=link, cluster=cluster)
+    found = gi.compare(fit, "A", at={"x": x}, scale="response").table["statistic"][0]
+    if cluster:  # the floor and the row's own error move it a little
+        assert found == pytest.approx(gi.compare(fit, "A", scale="link").table["statistic"][0], rel=0.1)
+    else:
+        assert found == pytest.approx(gi.compare(fit, "A", scale="link", inference="score").table["statistic"][0])
+
+
+def test_a_slope_that_also_vanishes_near_a_bound_has_the_test_of_its_coefficient():
+    x, noise = np.random.default_rng(0).normal(size=(2, 300))
+    fit = gi.glm("y ~ x", {"x": x, "y": x + noise > 0}, "binomial")
+    found = gi.slopes(fit, "x", by="x", at={"x": [1, 3]}, scale="response", inference="score").table["statistic"]
+    assert_allclose(found, np.sqrt(300) * np.corrcoef(x, x + noise > 0)[0, 1], rtol=1e-6)

@@ -167,12 +167,14 @@ class _ToNulls:
     def __init__(self, targets: Targets, goals: Goals) -> None:
         centres, errors = _units(targets, goals.rows)
         self.wanted = (goals.values - centres) / errors
+        self._least_errors = targets.least_errors[goals.rows] / errors
 
     def judge(self, fits: Array, springs: _Springs, points: Array, converged: Array) -> _Verdict:
         values, statistics, errors = springs.read(points)
         gaps, anchors = values - self.wanted[fits], springs.anchors
         # A row at the end of its range has no error to measure a gap by, and its statistic stays 0.
         errors = np.where(np.abs(statistics) < _FLAT, np.maximum(errors, 1 / _FLAT), errors)
+        gaps[errors < self._least_errors[fits]] = np.nan  # which gives the fit up
         # The statistic is past all doubt, and the null value lies further still: perhaps out of the row's range.
         is_endless = (np.abs(statistics) > _CERTAIN) & (np.abs(anchors - values) > _FAR) & (gaps * anchors < 0)
         limits = np.where(is_endless, np.copysign(np.inf, statistics), np.nan)

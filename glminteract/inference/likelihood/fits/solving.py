@@ -1,12 +1,13 @@
-"""Constrained fits of single rows: in batches, the quick way first, and then the sure way."""
+"""Constrained fits of single rows, in batches: the quick way, then the sure way, and last from another start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 from tqdm import tqdm
 
 from glminteract.arrays import Array
+from glminteract.inference.covariance import lengths
 from glminteract.inference.functions import Functions
 from glminteract.inference.likelihood.fits.climbing import Penalty, climb
 from glminteract.inference.likelihood.fits.pulling import by_pulling
@@ -70,6 +71,11 @@ class Solver:
         left = np.flatnonzero(np.isnan(results))
         if len(left):
             results[left] = by_pulling(targets, goals.take(left))
+        left = np.flatnonzero(~np.isfinite(results))
+        if len(left) and not (goals.are_statistics or self.has_barrier or targets.functions.is_linear):
+            own = goals.take(left)
+            again = by_steps(targets, own, _link_scale_nulls(targets, own), self._start[1])[0]
+            results[left] = np.where(np.isnan(again), results[left], again)
         return results
 
     def _can_step(self, targets: Targets) -> Array:
@@ -98,6 +104,19 @@ class Solver:
         distances = np.where(mean < surface.family.bounds[1] / 2, mean, mean - 1)
         inward = surface.columns.times(steps @ frozen.T) * slope / distances
         return ~(np.nanmax(inward, axis=1, initial=0) >= 1) & np.isfinite(steps).all(axis=1)
+
+
+def _link_scale_nulls(targets: Targets, goals: Goals) -> Array:
+    """Return the nearest points at which the rows have their null values, if taken as linear about no effects at all.
+
+    Near a bound, a difference of risks shrinks fastest by taking both risks to that bound. A fit from the estimates
+    runs off that way and never arrives, while these points already have the two risks about equal.
+    """
+    surface = targets.surface
+    no_effects = Surface(np.zeros(len(surface.origin)), np.column_stack([surface.root, surface.origin]))
+    values, slopes = (each[goals.rows] for each in replace(targets, surface=no_effects).at_origin)
+    gradients, gaps = slopes[:, :-1], values + slopes[:, -1] - goals.values
+    return -gradients * (gaps / lengths(gradients) ** 2)[:, None]
 
 
 def _are_maxima(targets: Targets, rows: Array, points: Array, multipliers: Array) -> Array:

@@ -59,16 +59,18 @@ def signed_root(multipliers: Array, variances: Array, excess: Array) -> Array:
 def by_steps(targets: Targets, goals: Goals, start: Array, frozen: Array) -> tuple[Array, Array, Array]:
     """Return each fit's statistic or bound, or NaN if it did not settle; and its last point and multiplier.
 
-    The fits do not move along the columns of `frozen`.
+    They start from one point, or from one each, and do not move along the columns of `frozen`.
     """
     count = len(goals.rows)
-    results, multipliers, reached = np.full((3, count), np.nan)
-    points, active = np.tile(start, (count, 1)), np.arange(count)
+    results, multipliers, reached, errors = np.full((4, count), np.nan)
+    starts = np.broadcast_to(start, (count, targets.surface.rank))
+    points, active = starts.copy(), np.arange(count)
     recent: deque[Array] = deque(maxlen=_MEMORY + 1)  # each holds points and their steps
     longest, previous = np.full(count, _LONGEST), np.full(count, np.inf)
     for number in range(_MAX_STEPS):
         own = goals.take(active)
         reached[active], gradients = targets.each(points[active], own.rows)
+        errors[active] = lengths(gradients)
         steps, results_now, multipliers[active] = _step(
             targets.surface, own, points[active], reached[active], gradients, frozen
         )
@@ -89,9 +91,10 @@ def by_steps(targets: Targets, goals: Goals, start: Array, frozen: Array) -> tup
         moves = _accelerated(np.array(recent)[:, :, active])
         points[active] += moves * np.minimum(longest[active] / lengths(moves), 1)[:, None]
     if goals.are_statistics:  # a step may have jumped over a pole, as of a ratio
-        estimates = targets.each(np.tile(start, (count, 1)), goals.rows)[0]
+        estimates = targets.each(starts, goals.rows)[0]
         results[(results - estimates) * goals.values > 0] = np.nan
-    else:  # steps also vanish at a pole, far from the null value
+    else:  # steps also vanish at a pole, far from the null value, and where two risks both round to 1
+        results[errors < targets.least_errors[goals.rows]] = np.nan
         results[np.abs(reached - goals.values) > _MISSED * targets.errors[goals.rows]] = np.nan
     return results, points, multipliers
 

@@ -10,6 +10,8 @@ from glminteract.arrays import Array, dense
 from glminteract.inference.functions import Functions, Pullback
 from glminteract.inference.likelihood.surfaces import Surface
 
+_RESOLVED = 1e-12  # of the terms that a row adds up: some thousands of their rounding errors
+
 
 @dataclass(frozen=True, eq=False)
 class Targets:
@@ -69,6 +71,15 @@ class Targets:
     def at_origin(self) -> tuple[Array, Array]:
         """Each row's value, and its gradient, whose length is its standard error."""
         return self.at(np.zeros(self.surface.rank))
+
+    @cached_property
+    def least_errors(self) -> Array:
+        """A row whose error shrinks below this meets values by rounding alone, as when two risks round to 1."""
+        values = np.nan_to_num(self.functions.base_values, posinf=0, neginf=0)
+        terms = abs(self.functions.weight_matrix) @ np.abs(values)
+        if self.is_working is not None:
+            terms[self.is_working] = 0
+        return _RESOLVED * terms
 
     @cached_property
     def errors(self) -> Array:
