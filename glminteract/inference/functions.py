@@ -27,6 +27,7 @@ Locator: TypeAlias = Callable[[int], Mapping[str, list[Any]]]
 
 _CANCELLED = 1e-13  # a sum this small beside its terms is zero by the model's form
 _DEPENDENT = 1e-6  # a gradient of length 1 that is this near the span of others adds nothing to them
+_MOSTLY = 0.5  # of a variance
 _LAST_DIGITS = 1e-14  # of a bound: a value that is nearer to it keeps under two digits of the distance
 _LEAST_DISTANCE = 1e-150  # from a bound of 0: the squares that make up the error of a nearer value underflow
 
@@ -168,6 +169,22 @@ class Functions:
     def outnumber_parameters(self) -> bool:
         """Whether only the sampling of the averaged rows makes these rows independent."""
         return self.sampled is not None and len(self.independent_in_parameters()) < len(self)
+
+    def errors_in_parameters(self, errors: Array) -> Array:
+        """Take the averaged rows' part out of the errors; NaN where it is the greater part.
+
+        Such a row is nearly normal, and the shape that it has in the parameters alone would mislead.
+        """
+        if self.sampled is None:
+            return errors
+        drawn = np.square(self.sampled.spread).sum(axis=1)
+        return np.sqrt(np.where(drawn < _MOSTLY * errors**2, errors**2 - drawn, np.nan))
+
+    def rest_on_drawn_rows(self, spread: Array) -> bool:
+        """Tell whether the averaged rows' part is the greater in any combination, given a root of the covariance."""
+        if self.sampled is None or not self.sampled.spread.any():
+            return False
+        return bool(np.linalg.norm(np.linalg.pinv(spread) @ self.sampled.spread, 2) ** 2 > _MOSTLY)
 
     def times(self, matrix: Matrix) -> Array:
         """Return ``jacobian @ matrix``. All rows of one base share its product."""

@@ -7,6 +7,7 @@ averages has a gradient in these unknowns, as it has in the coefficients: its `l
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -91,7 +92,7 @@ class Sampled:
         rounding = _CANCELLED * (abs(self.loadings) @ np.sqrt((root * root).sum(axis=1)))
         return weighed * (np.linalg.norm(weighed, axis=1) > rounding)[:, None]
 
-    @property
+    @cached_property
     def spread(self) -> Array:
         """A root of the functions' covariance, if the coefficients were known."""
         return self._weighed(self.root)
@@ -117,9 +118,9 @@ class Sampled:
         Averages over the same rows need none: whatever cancels from their coefficients cancels from their rows.
         """
         spread = self.spread
-        if self.members.shape[1] == 1 or not spread.any():
+        if self.members.shape[1] == 1 or not spread.any() or not coordinates.any():
             return coordinates
-        return np.hstack([coordinates, spread * (np.abs(coordinates).max() or 1) / np.abs(spread).max()])
+        return np.hstack([coordinates, spread * np.abs(coordinates).max() / np.abs(spread).max()])
 
 
 def _corrections(scores: Array, shares: Array, bias: Array, sampling: Sampling) -> Array:
