@@ -116,6 +116,14 @@ class Family:
             above = self.link.infinity_at(1)
         return below, above
 
+    def sides_at_bounds(self, y: Array) -> Array:
+        """Give each response the side that its linear predictor could run to, which is 0 unless it is on a bound."""
+        sides = np.zeros(len(y), np.int8)
+        for bound, side in enumerate(self.escapes):
+            if side:
+                sides += np.int8(side) * (y == bound)
+        return sides
+
     @cached_property
     def finite_bounds(self) -> list[float]:
         """The bounds that the response can take, and that the link reaches at a finite value."""

@@ -43,9 +43,7 @@ class Problem:
         for bound in family.finite_bounds:
             inside = y.mean() if (y != bound).any() else 0.5
             y = np.where(y == bound, bound + _BARRIER * (inside - bound), y)
-        is_rate = (family.kind, family.link.name) == ("poisson", "log")
-        can_merge = offset is None or (is_rate and bool(np.ptp(offset) < _WIDEST_LOG_EXPOSURE))
-        cells = Cells(rows, weights, collapse=can_merge)
+        cells = Cells(rows, weights, collapse=can_merge(family, offset))
         if not cells.is_collapsed:
             if offset is not None:
                 offset = cells.pick(offset)
@@ -150,6 +148,13 @@ class Problem:
             average = part.totals(self.weights * self.offset) / np.maximum(self._cell_sums[0], TINY)
             guess += self.offset - part.spread(average)
         return guess
+
+
+def can_merge(family: Family, offset: Array | None) -> bool:
+    """Tell whether the rows of a cell may share one slot, in spite of any offsets."""
+    if offset is None:
+        return True
+    return (family.kind, family.link.name) == ("poisson", "log") and bool(np.ptp(offset) < _WIDEST_LOG_EXPOSURE)
 
 
 def _weighted(values: Array, weights: Array | None) -> Array:

@@ -95,15 +95,20 @@ def name_of(values: Any, role: str) -> str:
     return role
 
 
-def read_clusters(frame: ModelFrame, columns: Mapping[str, Any]) -> dict[str, pd.Categorical]:
-    """Return the groupings of the fit's rows, by name."""
-    clusters = {}
+def name_clusters(columns: Mapping[str, Any]) -> dict[str, str]:
+    """Return the role of each column of clusters, under the name by which the user knows it."""
+    roles = {}
     for role, values in columns.items():
         name = name_of(values, role)
-        if name in clusters:
+        if name in roles:
             name = role
-        clusters[name] = frame.extras[role]
-    return clusters
+        roles[name] = role
+    return roles
+
+
+def read_clusters(frame: ModelFrame, columns: Mapping[str, Any]) -> dict[str, pd.Categorical]:
+    """Return the groupings of the fit's rows, by name."""
+    return {name: frame.extras[role] for name, role in name_clusters(columns).items()}
 
 
 def read_sampling(frame: ModelFrame, cluster: Any, strata: Any) -> Sampling:

@@ -124,7 +124,8 @@ def solve(problem: Problem, matrix: Matrix, start: Array | None = None) -> Solut
 def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
     active = basis
     if basis.units is not None and any(problem.family.escapes):
-        sides = separated_by_effects(problem.cells, basis, _sides_at_bounds(problem), problem.weights > 0)
+        suspects = problem.family.sides_at_bounds(problem.y)
+        sides = separated_by_effects(problem.cells, basis, suspects, problem.weights > 0)
         if sides.any():
             problem = problem.without(sides)
             active = restrict(problem.cells, basis, problem.weights)
@@ -140,15 +141,6 @@ def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
     if point.converged and not problem.family.finite_bounds:
         gamma = gamma + point.step
     return Solution(problem, basis, active, gamma, point.cholesky, point.converged and point.is_exact, iterations)
-
-
-def _sides_at_bounds(problem: Problem) -> Array:
-    """Give each slot the side that its linear predictor could run to, which is 0 unless its response is on a bound."""
-    sides = np.zeros(len(problem.y), np.int8)
-    for bound, side in enumerate(problem.family.escapes):
-        if side:
-            sides += np.int8(side) * (problem.y == bound)
-    return sides
 
 
 def _maximize(problem: Problem, basis: Basis, start: Array | None) -> tuple[Point, int, Array | None]:
@@ -202,5 +194,6 @@ def _search(likelihood: Likelihood, point: Point) -> Array | None:
     residuals = problem.family.pearson(likelihood.eta(point.gamma), problem.y, problem.weights)
     small = max(_SUSPECT_DECREMENTS * point.decrement, _SUSPECT_WEIGHTS * problem.lightest)
     vanished = (problem.weights > 0) & (residuals <= small)
-    found = find_separated(problem.cells, likelihood.basis, problem.weights, _sides_at_bounds(problem) * vanished)
+    suspects = problem.family.sides_at_bounds(problem.y) * vanished
+    found = find_separated(problem.cells, likelihood.basis, problem.weights, suspects)
     return found if found.any() else None

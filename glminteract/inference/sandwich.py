@@ -29,7 +29,7 @@ from glminteract.inference.uncertainty import Uncertainty
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3")
 
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 - leverage, which divides a squared score
-_ON_THE_BOUND = 1e-7  # of the overall mean; the solver's barrier keeps a mean a hundredth of this from its bound
+ON_THE_BOUND = 1e-7  # of the overall mean; the solver's barrier keeps a mean a hundredth of this from its bound
 _ON_THE_EDGE = "a fitted mean lies on the edge of its range, where no error is valid"
 FITTED_EXACTLY = "it rests on a row that the model fits exactly, whose variance a robust covariance cannot estimate"
 
@@ -253,7 +253,7 @@ def _pinned_slots(solution: Solution) -> Array:
         return np.zeros(0, np.intp)
     mean = family.link.inverse(solution.eta)[0]
     distance = np.min([np.abs(mean - bound) for bound in family.finite_bounds], axis=0)
-    return np.flatnonzero((distance < _ON_THE_BOUND * problem.centre) & (problem.weights > 0))
+    return np.flatnonzero((distance < ON_THE_BOUND * problem.centre) & (problem.weights > 0))
 
 
 def _blinded(covariance: Covariance, solution: Solution, slots: Array, reason: str) -> Covariance:

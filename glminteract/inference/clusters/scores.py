@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import getitem
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +39,24 @@ class Scores:
     variances: Callable[[], Array]  # finds that of each entry's linear predictor, which is not always needed
     whitener: Matrix  # X times it has unit information
     root: Matrix  # the whitener, with a row for each of the model's parameters
+
+    @classmethod
+    def of_rows(
+        cls, design: Matrix, information: Array, score: Array, root: Matrix, row_of_entry: Array | slice = slice(None)
+    ) -> Self:
+        """Make scores from a design that is formed whole, and whose columns have unit information."""
+        identity = np.eye(design.shape[1])
+        return cls(
+            stored=partial(getitem, design),
+            working=identity,
+            row_of_entry=row_of_entry,
+            slot_of_entry=np.arange(design.shape[0]),
+            information=information,
+            score=score,
+            variances=partial(_squared_lengths, design),
+            whitener=identity,
+            root=root,
+        )
 
     @classmethod
     def like(cls, scores: "Scores", **changes: Any) -> Self:
@@ -157,6 +176,10 @@ class SlotScores(Scores):
                         products += np.bincount(pair, product, np.prod(shape)).reshape(shape) @ theirs[:, j]
                 half += own[:, i].T @ products
         return half + half.transpose(0, 2, 1)
+
+
+def _squared_lengths(rows: Matrix) -> Array:
+    return (rows * rows).sum(axis=1)
 
 
 def sandwich_root(bread_root: Array, meat: Array) -> Array:
