@@ -13,8 +13,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, singledispatch
 from typing import Any
 
-import numpy as np
-
 from glminteract.arrays import Array, Matrix
 from glminteract.cells.basis import Basis, find_basis, restrict
 from glminteract.cells.triangles import invert_upper
