@@ -169,6 +169,11 @@ def _weights_beside(responses: _Labelled, places: Array, weights: Any, samples: 
         for own, other in [(given.rows, responses.rows), (given.columns, responses.columns)]:
             if matching.is_unlabelled(own):
                 matching.refuse_reordered(other, "weights", "the responses")
+        if matching.is_reordered(given.rows) and not isinstance(responses.values, pd.DataFrame):
+            raise GlmInteractError(
+                "The rows of the weights are numbered out of order, and the responses have no labels to match them by. "
+                "Pass both as frames, or both as arrays."
+            )
 
     if not matching.is_unlabelled(given.columns):
         places = matching.find_columns(given.rows, given.columns, samples, "weights")

@@ -31,6 +31,7 @@ from glminteract.fitting.many.solving.solver import BatchSolver, Observations
 from glminteract.fitting.many.variances.sample_weights import log_weight_covariance, precisions, residual_projector
 
 _NO_INFORMATION = 1e-9  # M * M has eigenvalues up to 1, so a smaller one is rounding error
+_NO_STRAYS = 1e-12  # a sum of squares that is found by subtraction can round to 0 or below
 _LEAST_DISCOUNT = 0.2  # keeps the errors finite where the genes move as one
 
 
@@ -101,7 +102,7 @@ def _count_products(responses: Observations) -> int:
 def _count_from(squares: float, responses: Observations, n_fitted: int) -> float:
     """Count the independent responses whose stray products would be expected to have this sum of squares."""
     of_one = 2 * responses.df / (responses.df + 2) * (_count_products(responses) - n_fitted)
-    return of_one / max(squares, _NO_INFORMATION)
+    return of_one / max(squares, _NO_STRAYS)
 
 
 def _stray_products(responses: Observations) -> Array:

@@ -104,3 +104,9 @@ def test_ids_of_several_levels():
     counts = pd.DataFrame(draw_counts()[:300] + 20, ids, SHEET.index)
     for genes in (GENES.set_axis(ids)[::-1], GENES.reset_index(drop=True)):
         assert gi.fit_counts("~ A * B", SHEET, counts, genes=genes).responses["length"].tolist() == list(range(300))
+
+
+def test_sorted_weights_are_not_matched_to_an_array_by_number():
+    values = VALUES.reset_index(drop=True).sort_values("s0")
+    with pytest.raises(gi.GlmInteractError, match="numbered out of order"):
+        gi.fit_many("~ A * B", SHEET, values.to_numpy(), weights=values**2)
