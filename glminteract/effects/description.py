@@ -80,6 +80,7 @@ class Averaging:
     weights: str | None = None  # what a row counts for, unless that is one
     setting: Sequence[str] = ()  # the by variables that are set over each group's own rows
     picking: Sequence[str] = ()  # the by variables that pick out those rows
+    is_sampled: bool = False  # whether the errors count the sampling of the rows, as a survey's do
 
 
 @dataclass(frozen=True)

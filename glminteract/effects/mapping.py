@@ -101,6 +101,8 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
     slopes = dense(rows.jacobian)
     jacobian = _finite(gradient) @ slopes
     results = Functions(values, jacobian, status, _MappedAt(rows, function), max(rows.precision, _PRECISION), reasons)
+    if rows.sampled is not None:
+        results = replace(results, base_sampled=rows.sampled.combined(_finite(gradient)))
     if not isinstance(function, Differenced):
         return replace(results, n_points=rows.n_points)
     if len(rows) * len(values) > _MOST_DIFFERENCES:

@@ -57,6 +57,8 @@ def independent_rows(model: Model, functions: Functions, unknown: Array | None =
 
     # Each row gets length 1. One that is wholly null gets the longest row's scale, and a row of zeros stays zero.
     coordinates = _coordinates(model, jacobian)
+    if functions.sampled is not None:
+        coordinates = functions.sampled.beside(coordinates)
     scale = np.linalg.norm(coordinates, axis=1)
     longest = scale.max() if scale.any() else 1.0
     has_no_length = ~(scale > 0)

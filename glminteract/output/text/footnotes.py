@@ -166,15 +166,33 @@ def averaging_notes(description: Description) -> list[str]:
             f"Not adjusted: each group has its own mix of {listing(averaging.over_rows)}. "
             'gi.compare and average="counterfactual" hold those equal.'
         )
+    sentences += covariate_notes(description)
     sentences += offset_notes(description)
     return [" ".join(sentences)] if sentences else []
 
 
+def _immaterial(description: Description) -> set[str]:
+    """Name the variables whose values change no row: those that cancel, and that of a straight line's slope."""
+    if description.cancelled is None:
+        return set()
+    return set(description.cancelled) | (set(description.wrt) - set(description.bent))
+
+
+def covariate_notes(description: Description) -> list[str]:
+    """Say whether the errors count the sampling of the averaged rows, where that matters."""
+    averaging = description.averaging
+    if averaging is None or set(averaging.over_rows) <= _immaterial(description):
+        return []
+    if averaging.is_sampled:
+        return ["The errors count the sampling of the averaged rows."]
+    if averaging.kind == "counterfactual" and description.order and description.cancelled is None:
+        return []  # both sides of a difference have the same rows, so little of their error is left
+    return ["The errors take the rows' covariates as fixed."]
+
+
 def _average_clauses(description: Description, averaging: Averaging) -> list[str]:
     """Say where each variable that matters stands in the average."""
-    all_matter, cancelled = description.cancelled is None, set(description.cancelled or ())
-    if not all_matter:  # a straight line has one slope
-        cancelled |= set(description.wrt) - set(description.bent)
+    all_matter, cancelled = description.cancelled is None, _immaterial(description)
     over_levels = [name for name in averaging.over_levels if name not in cancelled]
     over_rows = [name for name in averaging.over_rows if name not in cancelled]
     means = [f"{name} ({phrases.level(mean)})" for name, mean in averaging.at_means.items() if name not in cancelled]
