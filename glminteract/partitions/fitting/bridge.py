@@ -79,7 +79,7 @@ class Carried:
         matrix = cells.matrix(piece.rows.design.blocks)
         if self.probes is not None:
             is_outside = Span.is_outside([cells.times(probe) for probe in (matrix @ self.probes).T])
-            problem = whole.without(sides_of(self.family, whole.y) * (is_outside & (whole.weights > 0)))
+            problem = whole.without(self.family.sides_at_bounds(whole.y) * (is_outside & (whole.weights > 0)))
         if self.soften is not None:
             problem = self.soften(problem, matrix)
         # The columns are those of all partitions. Their rank is settled, so this basis has no null space to show.
@@ -98,12 +98,6 @@ class _OwnSolution(Solution):
         if self.problem.sides is None:
             return None
         return Separation(self.problem.sides, self.basis.span, np.zeros((0, 0)), np.zeros(0))
-
-
-def sides_of(family: Family, y: Array) -> Array:
-    """Return the infinity that would fit each response, or 0."""
-    below, above = family.escapes
-    return (below * (y == 0) + above * (y == 1)).astype(np.int8)
 
 
 def _on_fit(carried: Carried, function: Callable[..., Any], coefficients: Sequence[Array], piece: Piece) -> Any:

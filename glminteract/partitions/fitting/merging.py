@@ -13,6 +13,7 @@ import pandas as pd
 
 from glminteract.arrays import Array, distinct
 from glminteract.diagnostics.factors import shape_of
+from glminteract.fitting.problem import can_merge
 from glminteract.fitting.sample import Sample
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
@@ -21,7 +22,6 @@ from glminteract.partitions.reading.overview import Moments
 from glminteract.partitions.reading.rows import Piece
 
 _MOST_CELLS = 200_000  # as many as the witnesses, which the fit would hold in their place
-_WIDEST_LOG_EXPOSURE = 20  # exposures that differ by more would, as weights, cost half the digits of the sums
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,9 @@ def merge(dataset: Dataset) -> Merged | None:
     if cells is not None and set(variables) <= cells.codes.keys():
         codes = [cells.codes[variable] for variable in variables]
         return Merged.of(design, codes, cells.observations, cells.response, offset=None)
-    if offset is None:
-        return dataset.rows.over_pieces(partial(_merge_piece, None))
-    if (family.kind, family.link.name) == ("poisson", "log") and np.ptp(offset) < _WIDEST_LOG_EXPOSURE:
-        return dataset.rows.over_pieces(partial(_merge_piece, float(offset.max())))
-    return None
+    if not can_merge(family, offset):
+        return None
+    return dataset.rows.over_pieces(partial(_merge_piece, None if offset is None else float(offset.max())))
 
 
 def _merge_piece(offset: float | None, piece: Piece) -> Merged:

@@ -154,10 +154,8 @@ def _with_the_rest(
         information, vectors = np.linalg.eigh(rest / n_others)
         average = _Entries(np.full(rank, len(copies)), vectors.T, information.clip(0), np.zeros(rank))
         entries = _Entries(*map(np.concatenate, zip(entries, average, strict=True)))
-    rows, identity = entries.rows, np.eye(rank)
-    variances = partial(np.einsum, "ij,ij->i", rows, rows)
-    equations = rows.__getitem__, identity, slice(None), np.arange(len(rows)), entries.information, entries.score
-    return _CondensedScores(*equations, variances, identity, root, fit=fit), entries.cluster
+    scores = Scores.of_rows(entries.rows, entries.information, entries.score, root)
+    return _CondensedScores.like(scores, fit=fit), entries.cluster
 
 
 @group_rows.register

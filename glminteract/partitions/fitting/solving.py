@@ -27,6 +27,7 @@ from glminteract.fitting.problem import Problem
 from glminteract.fitting.scoring import Likelihood, Point, factor_information, first_point, iterate
 from glminteract.fitting.solver import Solution, solve
 from glminteract.inference.likelihood.thinness import Slots
+from glminteract.inference.sandwich import ON_THE_BOUND
 from glminteract.models.records import recast
 from glminteract.partitions.fitting.bridge import Bridge
 from glminteract.partitions.fitting.strays import find_strays
@@ -37,7 +38,6 @@ _UNSEEN = 3e-7  # the relative error that the information may have, where the wi
 _TRUSTED = 0.25  # the share of a step that the witnesses may change, at most
 _DOUBT = 4  # a predictor with a standard error of a half starts half of the way from the level
 _SAME_PREDICTOR = 1e-8  # what projecting a predictor on columns that hold it may lose
-_ON_THE_EDGE = 1e-7  # of the overall mean, as for the rows that a covariance finds pinned to a bound
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ def climb(near: PartitionedSolution, eta: Array) -> PartitionedSolution:
     point = points[-1]
     for bound in problem.family.finite_bounds:
         distance = min(abs(mean - bound) for mean in point.mean_range)
-        if not point.converged or distance < _ON_THE_EDGE * problem.centre:
+        if not point.converged or distance < ON_THE_BOUND * problem.centre:
             raise GlmInteractError(
                 f"Under the {problem.family.link.name} link, some fitted means lie on the edge of their range. Such a "
                 "maximum takes hundreds of passes to reach, so it is found only in memory. Use the family's usual link."

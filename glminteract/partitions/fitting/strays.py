@@ -9,7 +9,7 @@ from glminteract.arrays import Array, Matrix
 from glminteract.cells.span import Span
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.fitting.solver import Solution
-from glminteract.partitions.fitting.bridge import Bridge, Carried, sides_of
+from glminteract.partitions.fitting.bridge import Bridge, Carried
 from glminteract.partitions.reading import witnesses
 from glminteract.partitions.reading.columns import Reader
 from glminteract.partitions.reading.rows import Piece
@@ -47,7 +47,7 @@ def _own_strays(
         is_contrary |= deficient.screen(rows.points()) > 0
     if escape is not None and carried.probes is not None:
         outside = np.flatnonzero(Span.is_outside([rows.times(probe) for probe in carried.probes.T]))
-        gains = (rows.times(escape) * sides_of(carried.family, piece.sample.y))[outside]
+        gains = (rows.times(escape) * carried.family.sides_at_bounds(piece.sample.y))[outside]
         is_contrary[outside[gains <= 0]] = True
         worst = outside[np.argsort(gains)[:_WORST]]
         if len(outside):

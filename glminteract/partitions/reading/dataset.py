@@ -12,7 +12,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.families import Family, read_family
-from glminteract.fitting.reading import name_of, refuse_no_response
+from glminteract.fitting.reading import name_clusters, refuse_no_response
 from glminteract.formula.learning import LeftSide, ModelFrame, model_frame, refuse_lost_rows
 from glminteract.formula.operands import FactorOperand
 from glminteract.formula.syntax.expressions import Expression
@@ -118,10 +118,7 @@ def read_dataset(
     assert overview is not None
 
     overview, frame = _learn(formula, passes, overview, context)
-    names: dict[str, str] = {}
-    for role, column in cluster_columns.items():
-        name = name_of(clusters[role], role)
-        names[role if name in names else name] = column
+    names = {name: cluster_columns[role] for name, role in name_clusters(clusters).items()}
     return Dataset(passes, _encoder(frame, passes, overview, family), overview, names)
 
 

@@ -7,7 +7,6 @@ of clusters. So the same correction for few clusters applies, with the working c
 import copy
 from dataclasses import replace
 from functools import partial
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -150,17 +149,8 @@ def _scores(whitened: list[Array], bread: Array, totals: Array, to_columns: Arra
     design = np.vstack([rows[:, :-1], lacking])
     is_real = np.arange(len(design)) < len(rows)
     whitener = linalg.inv(linalg.cholesky(information))
-    scores = Scores(
-        stored=partial(getitem, design),
-        working=np.eye(len(whitener)),
-        row_of_entry=slice(None),
-        slot_of_entry=np.arange(len(design)),
-        information=is_real.astype(float),
-        score=np.append(rows[:, -1], np.ones(len(lacking))),
-        variances=np.square(design @ whitener).sum(axis=1).copy,
-        whitener=whitener,
-        root=to_columns @ whitener,
-    )
+    score = np.append(rows[:, -1], np.ones(len(lacking)))
+    scores = Scores.of_rows(design @ whitener, is_real.astype(float), score, to_columns @ whitener)
     return scores, np.append(groups, np.arange(len(whitened)))
 
 

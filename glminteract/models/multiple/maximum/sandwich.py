@@ -7,8 +7,6 @@ is exact.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
-from operator import getitem
 
 import numpy as np
 import pandas as pd
@@ -70,16 +68,10 @@ def _scores(likelihood: Likelihood, maximum: Maximum) -> Scores:
         whitened.append(each.matrix @ (vectors / sizes))
         to_score.append(vectors * sizes)
     design = whitened[0] if len(whitened) == 1 else sparse.csr_array(sparse.block_diag(whitened))
-    variances = np.concatenate([np.square(each).sum(axis=1) for each in whitened])
-    identity = np.eye(design.shape[1])
-    return Scores(
-        stored=partial(getitem, design),
-        working=identity,
-        row_of_entry=np.concatenate([each.rows for each in regressions]),
-        slot_of_entry=np.arange(len(variances)),
+    return Scores.of_rows(
+        design,
         information=np.concatenate([each.information for each in regressions]),
         score=np.concatenate([each.score for each in regressions]),
-        variances=variances.copy,
-        whitener=identity,
         root=likelihood.to_parameters @ maximum.root @ maximum.root.T @ linalg.block_diag(*to_score),
+        row_of_entry=np.concatenate([each.rows for each in regressions]),
     )
