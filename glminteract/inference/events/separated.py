@@ -24,6 +24,7 @@ from glminteract.inference.likelihood.pivot import ConstrainedPivot, speakers
 from glminteract.inference.likelihood.score import ScoreTests
 from glminteract.inference.likelihood.surfaces import Surface
 from glminteract.inference.pivots import WALD, Pivot
+from glminteract.inference.surveys.unconditional import sampling_effects
 from glminteract.inference.uncertainty import Joint, Restriction, Uncertainty
 
 _SCALED = "the score statistic over a design effect"
@@ -79,6 +80,7 @@ class ScaledScoreTests(ScoreTests):
         effects, df = np.full(len(functions), np.nan), np.array(others.df)
         if len(rows):
             effects[rows], df[rows, 0] = self.effects.of_rows(self._directions(functions.take(rows)))
+        effects *= sampling_effects(self.wald, functions)
         is_chosen = ~np.isnan(effects)
         if not is_chosen.any():
             return others
@@ -124,4 +126,5 @@ class ScaledScoreTests(ScoreTests):
         if joint.status == SEPARATED:
             return replace(joint, df_resid=np.nan)
         effect, df_resid = self.effects.of_test(directions)
+        effect *= sampling_effects(self.wald, added).max()
         return replace(joint, chi2=joint.chi2 / effect, df_resid=df_resid, method="Score F over a design effect")

@@ -94,10 +94,13 @@ class DistanceTests(Constrained):
         if not is_eligible.any():
             return is_eligible
         is_bent = np.zeros(len(errors), bool)
+        own_errors = functions.errors_in_parameters(errors)
+        is_judged = is_eligible & ~np.isnan(own_errors)
         if self.fit:
-            is_bent = thin_rows(self._thinness, functions, errors, is_eligible)
+            is_bent = thin_rows(self._thinness, functions, own_errors, is_judged)
         elif self._is_quick(functions):
-            return bent_rows(self.parameters, self._root, functions, is_eligible)
+            is_bent = bent_rows(self.parameters, self._root, functions, is_judged)
+            is_eligible = is_eligible & ~is_judged
         if functions.outermost and self._can_afford(len(errors)):
             is_bent |= bent_rows(self.parameters, self._root, functions.outermost_alone, is_eligible & ~is_bent)
         return is_bent
@@ -115,9 +118,11 @@ class DistanceTests(Constrained):
     def test_whole(self, restriction: Restriction) -> Joint:
         """Rescale the Wald test, so that it keeps its df and any small-sample factor."""
         functions, wald = restriction.functions, self.wald.test_whole(restriction)
-        if functions.is_linear or not wald.chi2[0] > 0 or not self._can_afford(1) or functions.outnumber_parameters:
+        if functions.is_linear or not wald.chi2[0] > 0 or not self._can_afford(1):
             return wald
         spread = self.spread(functions)
+        if functions.rest_on_drawn_rows(spread):
+            return wald
         if self.fit:
             is_bent = self._thinness.is_jointly_thin(functions, spread)
         else:

@@ -118,6 +118,8 @@ class ConstrainedPivot(Pivot):
         """Drop the rows that cannot take their null value, as a ratio of rates cannot be 0. A fit would search long."""
         solver, is_own = self._solvers[0]
         own = rows[is_own[rows] & self._has_error[rows]]
+        if not len(own):
+            return rows
         beyond = own[~can_cross(solver.surface, self._functions.take(own), nulls[own])]
         self._give_up(beyond, statistics)
         return np.setdiff1d(rows, beyond)
