@@ -26,7 +26,7 @@ Column: TypeAlias = Array | pd.Categorical
 
 _MANY_ROWS = 1000  # with fewer, hashing integers is as quick as a table of them
 _FIRST_LOOK = 9  # values, in which a column of text nearly always shows itself
-_EXACT_INTEGERS = 2**53  # a float64 holds every whole number below this
+EXACT_INTEGERS = 2**53  # a float64 holds every whole number below this
 _NUMBERS_AS_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -175,7 +175,7 @@ def _unmasked(values: Array, hidden: Array) -> Array:
     kind = values.dtype.kind
     if kind in "Mm":
         return np.where(hidden, np.array("NaT", values.dtype), values)
-    if kind == "f" or (kind in "iu" and np.abs(values).max() < _EXACT_INTEGERS):
+    if kind == "f" or (kind in "iu" and np.abs(values).max() < EXACT_INTEGERS):
         return np.where(hidden, np.nan, values)
     objects = values.astype(object)
     objects[hidden] = None

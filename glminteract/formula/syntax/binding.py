@@ -9,6 +9,7 @@ import ast
 import copy
 from collections import Counter
 from functools import reduce
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ HELPERS = {
     "_is_in_": arithmetic.is_in,
     "_number_": arithmetic.as_number,
     "_days_": in_days,
+    "_objects_": methodcaller("astype", object),
     "_float32_": np.float32,
     "_counted_": summaries.with_counts,
     "_extremes_": summaries.for_extremes,
@@ -142,7 +144,7 @@ class Binder(ast.NodeTransformer):
         return rewritten
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if isinstance(node.value, ast.Name) and node.value.id not in self._local:
+        if isinstance(node.value, ast.Name) and node.value.id not in {*self._local, *self.scope.aliases.strings}:
             name, table = node.value.id, self.scope.table
             owner = self.scope.lookup(name, called=False)
             if isinstance(owner, ByName) and hasattr(resolve(owner), node.attr):
@@ -151,8 +153,15 @@ class Binder(ast.NodeTransformer):
                 raise unknown("column", ast.unparse(node), table.names)
             if node.attr == "astype" and name in table and table.series(name).dtype.kind in "Mm":
                 return ast.Attribute(self._in_own_unit(node.value), node.attr)
+            if node.attr in ("map", "apply") and self._is_plain_text(self.scope.aliases.names.get(name, name)):
+                # Text is held as a Categorical, which would stay a factor when its levels are mapped to numbers.
+                return ast.Attribute(_helper("_objects_", self.visit(node.value)), node.attr)
         self.is_counted = False
         return self.generic_visit(node)
+
+    def _is_plain_text(self, name: str) -> bool:
+        table = self.scope.table
+        return name in table and table.series(name).dtype.kind in "OU" and not table.is_categorical(name)
 
     def _in_own_unit(self, node: ast.Name) -> ast.expr:
         """Give dates the unit that they are stored in, which ``astype(int)`` counts. Ours is the microsecond."""

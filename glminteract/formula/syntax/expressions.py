@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.formula.syntax.binding import HELPERS, Binder, wrappers
 from glminteract.formula.syntax.duals import Dual
 from glminteract.formula.syntax.scope import Scope, resolve
 from glminteract.formula.syntax.summaries import Counts
-from glminteract.formula.table import Column, as_factor
+from glminteract.formula.table import EXACT_INTEGERS, Column, as_factor
 from glminteract.formula.values.oddities import refuse_strays
 
 
@@ -140,7 +141,7 @@ class Expression:
             clock = self.clocks[use.name]
             return clock.dates(clock.days(pd.Series(column), use.name))
         if is_computed and column.categories.dtype.kind in "biuf":
-            return pd.Series(np.asarray(column), name=use.name, copy=False)  # the name marks a summary by group
+            return pd.Series(_level_values(column), name=use.name, copy=False)  # the name marks a summary by group
         dtype = self._dtypes.setdefault(key, column.dtype)
         levels = dtype.categories.union(column.categories, sort=False)
         return pd.Series(column.set_categories(levels, bool(dtype.ordered)), copy=False)
@@ -154,6 +155,14 @@ class Expression:
         if not self._trained and _is_summary(result, n_rows):
             self._learned[place] = result
         return result
+
+
+def _level_values(column: pd.Categorical) -> Array:
+    """Hold numbers as float64, as other columns are, since integers would overflow. Long identifiers stay exact."""
+    levels = column.categories.to_numpy()
+    if levels.dtype.kind != "b" and np.abs(levels.astype(float)).max(initial=0) < EXACT_INTEGERS:
+        return np.asarray(column, dtype=float)
+    return np.asarray(column)
 
 
 def _is_summary(result: Any, n_rows: int) -> bool:

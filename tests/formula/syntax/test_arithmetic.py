@@ -78,3 +78,17 @@ def test_a_comparison_is_made_row_by_row(data, condition, expected):
 def test_a_comparison_without_a_meaning_is_an_error(data, condition, message):
     with pytest.raises(gi.GlmInteractError, match=message):
         gi.design(f"~ ifelse({condition}, x, t)", data)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int64"])
+def test_levels_that_are_integers_do_not_overflow(dtype):
+    k = np.array([100, 120, 3, 4])
+    matrix = gi.design("~ 0 + I(k - 5) + I(k * k) + I(k^12) + I(k^-1)", {"k": pd.Categorical(k.astype(dtype))}).matrix
+    np.testing.assert_allclose(matrix.T, [k - 5, k * k, k**12.0, 1 / k])
+
+
+@pytest.mark.parametrize("scored", ["A.map({'a': 1, 'b': 2, 'c': 4})", "A.apply(lambda a: 2 ** 'abc'.index(a))"])
+def test_text_that_is_mapped_to_numbers_is_a_number(data, scored):
+    fit, expected = gi.glm(f"y ~ {scored}", data), gi.glm("y ~ A", data.assign(A=data.A.map({"a": 1, "b": 2, "c": 4})))
+    np.testing.assert_allclose(fit.params, expected.params)
+    np.testing.assert_allclose(fit.predict({"A": ["c"]}), expected.predict({"A": [4]}))
