@@ -45,13 +45,12 @@ class Satterthwaite(Covariance):
     def with_df(self, df: float) -> Covariance:
         return Covariance(self.root, self.label, df)
 
-    def with_only(self, estimated: Array) -> "Satterthwaite":
-        """Return the df that tests would have if only some directions of the coefficients had to be estimated.
+    def as_if_known(self, functions: Functions | None) -> "Satterthwaite":
+        """Return the df that tests would have if some functions of the coefficients were known, or all of them.
 
-        `estimated` has orthonormal columns, in the coordinates of `root`. Each other direction gives back to the
-        variances the information that REML takes for it. That is exact in a balanced design.
+        Each gives back to the variances the information that REML takes for it. That is exact in a balanced design.
         """
-        known = linalg.null_space(estimated.T)
+        known = np.eye(self.root.shape[1]) if functions is None else linalg.orth(self.spread(functions).T)
         freed = (known.T @ self.changes @ known).reshape(len(self.changes), -1)
         lower = np.linalg.cholesky(np.eye(len(freed)) + freed @ freed.T / 2)
         return replace(self, changes=np.tensordot(np.linalg.inv(lower), self.changes, 1), df=self.df + known.shape[1])

@@ -63,16 +63,19 @@ def test_a_study_of_another_size_has_its_own_number_of_units(fit, other, df_of):
 
 
 @pytest.mark.parametrize("other", ["B", "C"])
-def test_clusters_have_the_df_that_copies_of_them_would_have(other):
+@pytest.mark.parametrize("blocks", ["", "+ factor(block)", "| block", "+ factor(block) * C"])
+def test_clusters_have_the_df_that_copies_of_them_would_have(other, blocks):
     def fit(data):
-        return gi.glm("y ~ A * B + A * C", data, cluster="wp")
+        return gi.glm(f"y ~ A * B + A * C {blocks}", data, cluster="wp")
 
     pilot = split_plot(3)
-    larger = pd.concat([pilot.assign(wp=pilot["wp"] + 100 * copy) for copy in range(3)], ignore_index=True)
+    copies = [pilot.assign(wp=pilot["wp"] + 100 * copy, block=pilot["block"] + 3 * copy) for copy in range(3)]
+    larger = pd.concat(copies, ignore_index=True)
     small, large = (gi.anova(fit(data), type=3, term=f"A:{other}").table.iloc[0] for data in (pilot, larger))
     shift = 3 * 2 * small["statistic"] * (small["df_resid"] + 1) / small["df_resid"]
     expected = stats.ncf.sf(stats.f.isf(0.05, 2, large["df_resid"]), 2, large["df_resid"], shift)
-    assert gi.power(fit(pilot), "A", other, n=len(larger)).table["power"][0] == pytest.approx(expected, rel=1e-3)
+    close = 3e-3 if blocks and other == "B" else 1e-3  # blocks that tie whole plots bend Hotelling's df off a line
+    assert gi.power(fit(pilot), "A", other, n=len(larger)).table["power"][0] == pytest.approx(expected, rel=close)
 
 
 def test_a_covariate_that_varies_between_and_within_subjects_allows_a_small_study():
@@ -91,5 +94,12 @@ def test_a_covariate_that_varies_between_and_within_subjects_allows_a_small_stud
 def test_the_notes_count_the_units_and_the_events():
     data = split_plot(4).assign(k=3, years=2.0)
     assert "That is 12 levels of wp" in str(gi.power(gi.glm("y ~ A * C | wp", data), "A", "C", n=36))
-    assert "levels of" not in str(gi.power(gi.glm("y ~ A * C + B", data), "A", "C", n=36))
+    assert "That is" not in str(gi.power(gi.glm("y ~ A * C + B", data), "A", "C", n=36))
     assert "108 events" in str(gi.power(gi.glm("k ~ A * C", data, "poisson", exposure="years"), "A", "C", n=36))
+
+
+def test_the_notes_say_what_does_not_grow():
+    data = split_plot(4)
+    assert "levels of B are as many at any n" in str(gi.power(gi.glm("y ~ A * C + B", data), "A", "C"))
+    assert "whole plots" in str(gi.power(gi.glm("y ~ factor(block) * A * B + C", data), "A", "B"))
+    assert "every random factor" in str(gi.power(mixed("y ~ A * C", groups="wp")(data), "A", "C"))

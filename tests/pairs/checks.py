@@ -507,7 +507,7 @@ def subgroups(case):
     options = {"scale": case.scale, "inference": case.inference, **setup.options}
     data = FRAMES[setup.frame](STUDY)
     table = gi.subgroups(setup.formula("A * x + z"), data, "A", "B", setup.kind.family, **options).table.iloc[1:]
-    case = replace(case, average="observed")
+    case = replace(case, average="observed", held_offset=0 if case.truths[0].is_rate else "observed")
     check_rows(case, table, case.averages(["B", "A"], effect_of_a, setting=["A"]))
     assert_close(table[["n_control", "n_treated"]], _observations(case), "counts")
     joint = gi.compare(case.fit, "A", "B", **case.options).contrast(over="B").joint_test(by=[]).table

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.api.questions import interaction
+from glminteract.effects.cautions.units import fixed_unit_notes
 from glminteract.effects.hypotheses.balanced import balanced_hypothesis
 from glminteract.effects.hypotheses.restrictions import estimable_part, restrict_to_zero, tabulate_tests
 from glminteract.effects.planning.growth import Replicates, find_replicates
@@ -153,7 +154,7 @@ def power(
     ]
     if scale != "link":
         notes.append("The interaction is that of a balanced average, with slopes and other numbers at their means.")
-    notes += planned.notes
+    notes += [*_what_grows(planned, units, names), *fixed_unit_notes(planned, names), *planned.notes]
     if given.sample is not None:
         notes.append("The fitted coefficients are taken as true. A pilot study's are often too large.")
     return Power(curve, sizes, f"Power for the interaction of {listing(names)}", notes)
@@ -171,13 +172,13 @@ def _in_other_units(given: Model, planned: Model, units: Replicates | None, size
     """Turn the numbers of rows into those of subjects, clusters and events, by which such studies are planned."""
     totals, uncertainty = {}, planned.uncertainty
     if units:
-        totals[f"levels of {units.name}, while every other factor keeps its levels"] = float(units.count)
+        totals[f"levels of {units.name}"] = float(units.count)
     if isinstance(uncertainty, Clustered) and len(uncertainty.grouping) < len(planned.rows):
         totals["clusters like the fit's"] = float(len(uncertainty.grouping))
     if isinstance(uncertainty, TwoWay):
         for way in uncertainty.ways:
             totals[f"clusters of {way.grouping.name}, as both ways grow with n"] = float(len(way.grouping))
-    if isinstance(uncertainty, Satterthwaite):
+    if isinstance(uncertainty, Satterthwaite) and uncertainty.n_groups > 1:
         totals["groups like the fit's"] = float(uncertainty.n_groups)
     sample = planned.sample
     if sample is not None and sample is given.sample and sample.sampling_weights is None:
@@ -189,6 +190,22 @@ def _in_other_units(given: Model, planned: Model, units: Replicates | None, size
         f"That is {listing(f'{each:,.0f}' for each in np.ceil(np.round(shares * n, 6)))} {unit}."
         for unit, n in totals.items()
     ]
+
+
+def _what_grows(planned: Model, units: Replicates | None, names: Sequence[str]) -> list[str]:
+    """Say which factors get more levels in a larger study, since the power depends on it."""
+    notes, growing = [], set(names)
+    if units:
+        growing.update(name for term in units.terms for name in term.names)
+    held = [name for name, variable in planned.design.variables.items() if variable.is_factor and name not in growing]
+    if held:
+        notes.append(f"The levels of {listing(held)} are as many at any n.")
+    if isinstance(planned.uncertainty, Satterthwaite):
+        notes.append(
+            "The levels of every random factor grow in proportion to n, as if the whole study were repeated. "
+            "More rows without more levels of each give less power."
+        )
+    return notes
 
 
 def _joint_test(model: Model, names: Sequence[str], scale: str) -> pd.Series:

@@ -7,21 +7,20 @@ coefficients were known, which are in proportion to n, less a fixed cost.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
-from glminteract.arrays import Array
 from glminteract.diagnostics.factors import shape_of, value_by_level
 from glminteract.diagnostics.subjects import is_named, names_individuals
-from glminteract.formula.expansion import multiply
+from glminteract.effects.hypotheses.restrictions import estimable_part
 from glminteract.formula.terms import Term
 from glminteract.formula.variables import Variable
 from glminteract.inference.clusters.freedom import spent_df
 from glminteract.inference.clusters.one_way import Clustered, FewClusters
 from glminteract.inference.clusters.two_way import TwoWay
+from glminteract.inference.functions import Functions
 from glminteract.inference.satterthwaite import Satterthwaite
 from glminteract.inference.uncertainty import Joint, Restriction
 from glminteract.models.model import Model
@@ -86,12 +85,12 @@ def fixed_cost(
     if np.isinf(df_resid):
         return 0
     if isinstance(uncertainty, Satterthwaite):
-        uncertainty = uncertainty.with_only(_directions_of(model, units, uncertainty))
+        uncertainty = uncertainty.as_if_known(_free_of(model, units))
     elif isinstance(uncertainty, FewClusters):
-        uncertainty = _untied(uncertainty)
+        uncertainty = _untied(uncertainty, _free_of(model, units))
     elif isinstance(uncertainty, TwoWay) and any(isinstance(way, FewClusters) for way in uncertainty.ways):
-        first, second = uncertainty.ways
-        uncertainty = replace(uncertainty, ways=(_untied(first), _untied(second)))
+        first, second = (_untied(way, _free_of(model, units)) for way in uncertainty.ways)
+        uncertainty = replace(uncertainty, ways=(first, second))
     elif isinstance(uncertainty, Pooled):  # which keeps a share of each copy's df
         copy = uncertainty.copies[0]
         complete = run_test(copy)
@@ -105,27 +104,31 @@ def fixed_cost(
     return max(float(run_test(replace(model, uncertainty=uncertainty))["df_resid"] - df_resid), 0)
 
 
-def _directions_of(model: Model, units: Replicates | None, mixed: Satterthwaite) -> Array:
-    """Span the units' own effects, in the coordinates of the covariance's root."""
+def _free_of(model: Model, units: Replicates | None) -> Functions | None:
+    """Return the functions of the listed coefficients that the units' own effects do not move. None is all."""
     if units is None:
-        return np.zeros((mixed.root.shape[1], 0))
-    design, rows = model.design, model.rows
-    points = rows.points()
-    own = np.vstack([multiply(block.parents(points)) for block in design.submodel(units.terms) if block.operands])
-    columns = np.column_stack([np.ones(len(rows)), own.T])
-    return linalg.orth(linalg.lstsq(design.matrix(points, len(rows)) @ mixed.root, columns)[0])
+        return None
+    design = model.design
+    margins = [term for term in design.terms if any(term.keys <= own.keys for own in units.terms)]
+    columns = design.columns_of([term for term in design.listed_terms if term not in margins])
+    rows = np.equal.outer(columns, np.arange(len(design.columns))).astype(float)
+    return Functions.linear(model.on_link_predictors(estimable_part(model, rows)))
 
 
+@dataclass(frozen=True, eq=False)
 class _Untied(FewClusters):
-    """A sandwich whose tests have the df that the clusters would give if no coefficient tied their residuals."""
+    """A sandwich whose tests have the df that they would have if some functions of the coefficients were known."""
+
+    known: Functions | None = field(kw_only=True)  # None is all
 
     def test_whole(self, restriction: Restriction) -> Joint:
         joint, functions = super().test_whole(restriction), restriction.functions
-        spent = spent_df(self.grouping, self.directions(functions)) + len(functions) - 1  # with Hotelling's own
-        return replace(joint, df_resid=joint.df_resid + spent)
+        charged = None if self.known is None else self.directions(self.known)
+        spent = spent_df(self.grouping, self.directions(functions), charged)
+        return replace(joint, df_resid=joint.df_resid + spent + len(functions) - 1)  # with Hotelling's own cost
 
 
-def _untied(sandwich: Clustered) -> Clustered:
+def _untied(sandwich: Clustered, known: Functions | None) -> Clustered:
     if isinstance(sandwich, FewClusters):
-        return _Untied.of(sandwich, sandwich.grouping)
+        return _Untied.of(sandwich, sandwich.grouping, known=known)
     return sandwich

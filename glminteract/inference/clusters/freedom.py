@@ -19,6 +19,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.cells.absorbed.operators import few_rows
 from glminteract.inference.clusters.grouping import AMPLE_DF, Grouping, in_chunks
+from glminteract.inference.clusters.rotation import EXACT_FIT
 from glminteract.inference.clusters.units.wide import WideGrouping
 from glminteract.inference.covariance import inverse_roots
 
@@ -67,17 +68,27 @@ def joint_df(grouping: Grouping, directions: Array) -> float:
     return float(_wishart_df(grouping, [each[None] for each in grouping.loadings(orthonormal)])[0])
 
 
-def spent_df(grouping: Grouping, directions: Array) -> float:
-    """Return how many of `joint_df` the coefficients have cost, which is as many in a study of any size.
+def spent_df(grouping: Grouping, directions: Array, charged: Array | None = None) -> float:
+    """Return how many of `joint_df` the coefficients have cost, or only those along the `charged` directions.
 
-    G like clusters with leverage h have G (1 - h) df. The same sum gives G of their loadings, and G (1 - h)^2 of
+    G like clusters with leverage h have G (1 - h) df. The sum that gives G of their loadings gives G (1 - h)^2 of
     their adjusted loadings.
     """
-    orthonormal, q = np.linalg.qr(directions.T)[0].T, len(directions)
+    orthonormal, batches = np.linalg.qr(directions.T)[0].T, grouping.rotated.batches
     seen = _standardised(grouping, [each[None] for each in grouping.loadings(orthonormal)])
-    adjusted = [batch.adjusted(each) for batch, each in zip(grouping.rotated.batches, seen, strict=True)]
-    most, least = (_untied_df(grouping, each, q)[0] for each in (seen, adjusted))
-    return float(most - np.sqrt(most * least))
+
+    def df_under(leverages: list[Array]) -> float:
+        left = [np.maximum(1 - leverage, EXACT_FIT)[..., None] for leverage in leverages]
+        adjusted = [each / np.sqrt(share) for each, share in zip(seen, left, strict=True)]
+        return float(np.sqrt(_untied_df(grouping, seen) * _untied_df(grouping, adjusted))[0])
+
+    others = [np.zeros_like(batch.leverage) for batch in batches]
+    if charged is not None:
+        others, charged = [batch.leverage.copy() for batch in batches], np.linalg.qr(charged.T)[0].T
+        for chunk in grouping.rotated.chunks(len(charged)):
+            for leverage, loadings in zip(others, grouping.loadings(charged[chunk]), strict=True):
+                leverage -= np.square(loadings).sum(axis=-1)
+    return df_under(others) - df_under([batch.leverage for batch in batches])
 
 
 def _size_of_moves(grouping: Grouping, q: int) -> int:
@@ -95,7 +106,7 @@ def _wishart_df(grouping: Grouping, loadings: list[Array]) -> Array:
     adjusted = [batch.adjusted(each) for batch, each in zip(batches, seen, strict=True)]
 
     # The adjusted residuals would vary more if they were not tied to one another, which gives a bound.
-    df = _untied_df(grouping, adjusted, q)
+    df = _untied_df(grouping, adjusted)
     tests = np.flatnonzero(df < AMPLE_DF)
     if len(tests) and _size_of_moves(grouping, q):
         is_heavy = np.concatenate([batch.is_heavy for batch in batches])
@@ -105,8 +116,9 @@ def _wishart_df(grouping: Grouping, loadings: list[Array]) -> Array:
     return np.maximum(df, 1)
 
 
-def _untied_df(grouping: Grouping, loadings: list[Array], q: int) -> Array:
+def _untied_df(grouping: Grouping, loadings: list[Array]) -> Array:
     """Return the df that standardised loadings would give if the clusters' sums were independent."""
+    q = loadings[0].shape[-1]
     with np.errstate(divide="ignore"):
         return q * (q + 1) / (np.hstack([_with_itself(each) for each in loadings]) @ grouping.rotated.copies)
 
