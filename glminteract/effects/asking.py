@@ -8,6 +8,7 @@ import numpy as np
 from glminteract.effects.answer import Answer, Withheld
 from glminteract.effects.averages.averaging import Averages, on_link_scale, on_response_scale
 from glminteract.effects.averages.background import make_grid
+from glminteract.effects.averages.drawn import sampled_rows
 from glminteract.effects.averages.grid import Grid
 from glminteract.effects.averages.partitioned import average, replay_of
 from glminteract.effects.cautions.conflicts import find_conflict
@@ -71,12 +72,14 @@ def _averages(model: Model, query: Query, grid: Grid) -> Functions:
     if isinstance(model.uncertainty, Pooled):
         copies = model.uncertainty.copies
         return PooledFunctions.of([_averages(copy, query, make_grid(copy, query)) for copy in copies])
-    wrt = tuple(query.wrt)
-    precision = model.rows.design.precision(wrt)
-    if not _is_curved(model, query):
-        return _functions(model, grid, average(model, grid, on_link_scale, wrt), precision)
-    precision = max(precision, model.outcomes.precision(len(wrt)))
-    functions = _functions(model, grid, average(model, grid, on_response_scale, wrt), precision)
+    wrt, is_curved = tuple(query.wrt), _is_curved(model, query)
+    precision, on_scale = model.rows.design.precision(wrt), on_link_scale
+    if is_curved:
+        precision, on_scale = max(precision, model.outcomes.precision(len(wrt))), on_response_scale
+    functions = _functions(model, grid, average(model, grid, on_scale, wrt), precision)
+    functions = replace(functions, base_sampled=sampled_rows(model, grid, wrt, precision, is_curved=is_curved))
+    if not is_curved:
+        return functions
     functions = replace(functions, replay=replay_of(model, grid, wrt), n_points=grid.n_points)
     if wrt or not model.outcomes.link:
         return functions
@@ -102,7 +105,7 @@ def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
     answer = Answer.of(model, query, functions, "slope" if wrt else "mean", axes, query.scale, level)
     return replace(answer, withheld=withheld).described(
         wrt=wrt,
-        averaging=grid.averaging,
+        averaging=replace(grid.averaging, is_sampled=functions.sampled is not None),
         base=base,
         groups=[axis.name for axis in outcomes],
         notes=_notes(model, query, grid),

@@ -52,34 +52,31 @@ class Sampled:
     unseen: Matrix  # stands in for the root of the averages over a single unit, whose scores are 0
 
     @classmethod
-    def of(cls, scores: Array, shares: Array, squares: Array, places: Array, sampling: Sampling) -> "Sampled":
-        """Take the scores in averages by units, and each group's sums of the rows' shares, and of their squares.
+    def of(cls, scores: Array, shares: Array, squares: Array, sampling: Sampling) -> "Sampled":
+        """Take the scores in settings by groups by units. The groups vary fastest among the averages.
 
-        `places` lists the averages, with a column for each group.
+        `shares` holds each group's shares of weight in the units, and `squares` its sums of squared weights.
         """
-        count, (n_settings, n_groups) = len(scores), places.shape
-        group = np.empty(count, np.intp)
-        group[places] = np.arange(n_groups)
-        members = sparse.csr_array(membership(group).T)
-
-        centred = about_strata(scores.T, sampling)
-        errors = np.linalg.norm(centred, axis=0)
-        basis, sizes, turn = np.linalg.svd(_ratio(centred, errors), full_matrices=False)
+        n_settings, n_groups, n_units = scores.shape
+        centred = about_strata(scores.reshape(-1, n_units).T, sampling)
+        errors = np.sqrt(np.einsum("ua,ua->a", centred, centred))
+        centred /= np.where(errors > 0, errors, 1)
+        basis, sizes, turn = np.linalg.svd(centred, full_matrices=False)
         kept = sizes > _NO_DIRECTION
         root = errors[:, None] * turn[kept].T * sizes[kept]
 
         # A single unit's rows would vary as those of the other groups do, or else in every way.
         is_alone = shares.max(axis=1) > _ALONE
-        elsewhere = np.linalg.qr(root[places].reshape(n_settings, -1).T, mode="r").T
+        elsewhere = np.transpose(np.linalg.qr(root.reshape(n_settings, -1).T, mode="r"))
         if is_alone.all():
             elsewhere = np.eye(n_settings)
-        by_group = sparse.kron(elsewhere, sparse.eye_array(n_groups, format="csr")[:, is_alone], format="csr")
-        unseen = sparse.csr_array(by_group)[np.argsort(places.ravel())]
+        unseen = sparse.csr_array(sparse.kron(elsewhere, sparse.eye_array(n_groups, format="csr")[:, is_alone]))
 
         shares = np.where(is_alone[:, None], 0, shares)
         bias, overlap = _bias_and_overlap(shares, squares)
-        corrections = _corrections(scores, shares[group], bias[group], sampling)
-        loadings = sparse.eye_array(count, format="csr")
+        corrections = _corrections(scores, shares, bias, sampling).ravel()
+        loadings = sparse.eye_array(len(root), format="csr")
+        members = sparse.csr_array(membership(np.tile(np.arange(n_groups), n_settings)).T)
         return cls(loadings, basis[:, kept], root, corrections, members, overlap, unseen)
 
     def combined(self, weights: Matrix) -> "Sampled":
@@ -125,9 +122,9 @@ class Sampled:
 
 def _corrections(scores: Array, shares: Array, bias: Array, sampling: Sampling) -> Array:
     """Return each average's error under CR2, freed of its `bias`, over the classical one."""
-    n_units, squares = sampling.n_drawn.sum(), np.square(scores)
-    classical = squares.sum(axis=1) * n_units / (n_units - 1)
-    factors = _ratio((squares / (1 - shares)).sum(axis=1), classical * bias)
+    n_units = sampling.n_drawn.sum()
+    classical = np.einsum("sgu,sgu->sg", scores, scores) * n_units / (n_units - 1)
+    factors = _ratio(np.einsum("sgu,sgu,gu->sg", scores, scores, 1 / (1 - shares)), classical * bias)
     return np.sqrt(np.where(factors > _SLIGHT_BIAS, factors, 1))
 
 

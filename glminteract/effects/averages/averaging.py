@@ -1,6 +1,6 @@
 """Average the linear predictors, the outcomes or their derivatives over a grid, with analytic Jacobians."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -88,26 +88,39 @@ def add_offset(model: Model, etas: Sequence[Array], offset: Array | None) -> lis
     return [eta + offset if predictor.is_link_scale else eta for predictor, eta in pairs]
 
 
-def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | None = None) -> Averages:
-    """Map each point to its outcomes, and then average. At other `parameters`, every point is taken as determined."""
-    grid.check_size()
-    size, n_outcomes = grid.size, count_outcomes(model)
-    is_in_doubt = parameters is None and not all(each.estimability.is_complete for each in model.predictors)
-    chosen = model.parameters if parameters is None else parameters
+def predictors_at(model: Model, parameters: Array, wrt: Order) -> Callable[[Chunk], dict[Order, list[Array]]]:
+    """Return a function that gives the predictors at some points, and their derivatives by each part of `wrt`."""
     predicts = []
-    column_sums: dict[tuple[int, int], ColumnSums] = {}
-    for place, predictor in enumerate(model.predictors):
+    for predictor in model.predictors:
         groups = group_blocks(predictor.design.blocks)
-        tables = [group.table(chosen[predictor.positions]) for group in groups]
+        tables = [group.table(parameters[predictor.positions]) for group in groups]
         predicts.append(partial(linear_predictor, [group.widest for group in groups], tables))
-        column_sums |= {(outcome, place): ColumnSums(groups, size) for outcome in range(n_outcomes)}
-    sums, totals = np.zeros((n_outcomes, size)), np.zeros(size)
-    status, is_out_of_range = np.zeros((n_outcomes, size), np.int8), np.zeros(size, bool)
-    for chunk in grid.chunks(max(each.size for each in column_sums.values()) // 2):
+
+    def at(chunk: Chunk) -> dict[Order, list[Array]]:
         etas = {}
         for order in orders_within(wrt):
             own = [np.atleast_2d(predict(chunk.points, order)) for predict in predicts]
             etas[order] = add_offset(model, own, chunk.offset(order))
+        return etas
+
+    return at
+
+
+def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | None = None) -> Averages:
+    """Map each point to its outcomes, and then average. At other `parameters`, every point is taken as determined."""
+    grid.check_size()
+    size, n_outcomes = grid.size, count_outcomes(model)
+    is_in_doubt = parameters is None and _is_in_doubt(model)
+    chosen = model.parameters if parameters is None else parameters
+    etas_at = predictors_at(model, chosen, wrt)
+    column_sums: dict[tuple[int, int], ColumnSums] = {}
+    for place, predictor in enumerate(model.predictors):
+        groups = group_blocks(predictor.design.blocks)
+        column_sums |= {(outcome, place): ColumnSums(groups, size) for outcome in range(n_outcomes)}
+    sums, totals = np.zeros((n_outcomes, size)), np.zeros(size)
+    status, is_out_of_range = np.zeros((n_outcomes, size), np.int8), np.zeros(size, bool)
+    for chunk in grid.chunks(max(each.size for each in column_sums.values()) // 2):
+        etas = etas_at(chunk)
         with np.errstate(all="ignore"):
             values, gradients = differentiate(model.outcomes, etas, wrt)
             if is_in_doubt or not np.isfinite(values.sum() + gradients[()].sum()):
@@ -131,6 +144,19 @@ def on_response_scale(model: Model, grid: Grid, wrt: Order, parameters: Array | 
     status[:, totals == 0] = NOT_ESTIMABLE
     flags = (np.tile(each, n_outcomes) for each in (totals == 0, is_out_of_range))
     return Averages(per_total(sums, totals).ravel(), jacobian.reshape(-1, len(chosen)), status.ravel(), *flags)
+
+
+def values_or_limits(model: Model, chunk: Chunk, wrt: Order, etas: dict[Order, list[Array]]) -> Array:
+    """Return the outcomes or their derivatives at some points, with their limits where those are separated."""
+    with np.errstate(all="ignore"):
+        values, gradients = differentiate(model.outcomes, etas, wrt)
+        if not _is_in_doubt(model):
+            return values
+        return _withhold(model, chunk, wrt, _screen(model, chunk, wrt), etas[()], values, gradients[()])[1]
+
+
+def _is_in_doubt(model: Model) -> bool:
+    return not all(each.estimability.is_complete for each in model.predictors)
 
 
 def _screen(model: Model, chunk: Chunk, wrt: Order) -> Array:

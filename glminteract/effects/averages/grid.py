@@ -70,6 +70,12 @@ class Grid:
         return self.averaging.picking
 
     @property
+    def has_covariates(self) -> bool:
+        """Whether the rows that are averaged keep any values of their own, beside those that pick them."""
+        is_own_offset = self.averaging.offset == "observed"
+        return self.averaging.kind != "balanced" and (bool(self.averaging.over_rows) or is_own_offset)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(values) for values in self.by.values())
 

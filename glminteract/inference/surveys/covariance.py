@@ -23,7 +23,9 @@ from glminteract.inference.clusters.one_way import Clustered, FewClusters, hotel
 from glminteract.inference.clusters.units.wide import WideGrouping
 from glminteract.inference.covariance import Covariance, added_part
 from glminteract.inference.functions import Functions
-from glminteract.inference.surveys.working_model import WorkingModel, membership
+from glminteract.inference.sampled import about_strata
+from glminteract.inference.surveys.unconditional import Unconditional
+from glminteract.inference.surveys.working_model import WorkingModel
 from glminteract.inference.uncertainty import Errors, Joint, Restriction
 from glminteract.limits import check_limit
 
@@ -59,16 +61,17 @@ def _stratified_root(grouping: Grouping, totals: Matrix, sampling: Sampling) -> 
     if len(drawn) == 1 and isinstance(grouping, WideGrouping):  # its totals are too many to form, and add up to about 0
         return grouping.root(totals) * np.sqrt(drawn[0] / (drawn[0] - 1))
     check_limit("matrix entries", 3 * len(strata) * totals.shape[1], "This survey's covariance", "Fit fewer terms.")
-    totals = dense(totals)
-    means = (membership(strata) @ totals) / drawn[:, None]
-    factors = np.sqrt(drawn / (drawn - 1))
-    present = (totals - means[strata]) * factors[strata, None]
-    absent = means * (factors * np.sqrt(drawn - np.bincount(strata)))[:, None]
-    return grouping.root(np.vstack([present, absent]))
+    return grouping.root(about_strata(dense(totals), sampling))
 
 
 def bias_reduced_survey(classical: Surveyed, fit: GlmFit) -> Clustered:
-    """Return the default for a survey: the classical covariance, unless some estimate could rest on few units."""
+    """Return the default for a survey."""
+    coefficients = _of_coefficients(classical, fit)
+    return Unconditional.of(coefficients, classical.grouping, coefficients=coefficients, sampling=classical.sampling)
+
+
+def _of_coefficients(classical: Surveyed, fit: GlmFit) -> Clustered:
+    """Keep the classical covariance, unless some estimate could rest on few units."""
     grouping, sampling = classical.grouping, classical.sampling
     model = None
     if WorkingModel.can_hold(grouping):

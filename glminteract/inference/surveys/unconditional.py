@@ -13,7 +13,7 @@ from scipy import linalg
 from glminteract.arrays import Array, dense
 from glminteract.fitting.sampling import Sampling
 from glminteract.inference.clusters.one_way import HOTELLING, Clustered, hotelling
-from glminteract.inference.covariance import lengths, square_root
+from glminteract.inference.covariance import Covariance, lengths, square_root
 from glminteract.inference.functions import Functions
 from glminteract.inference.sampled import Sampled, about_strata
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
@@ -27,7 +27,7 @@ _UNSEEN = "it averages over the rows of a single sampling unit, so the data cann
 class Unconditional(Clustered):
     """Adds the rows' part to the uncertainty of the `coefficients`, which alone serves all other functions."""
 
-    coefficients: Clustered = field(kw_only=True)
+    coefficients: Covariance = field(kw_only=True)
     sampling: Sampling = field(kw_only=True)
     has_fixed_df: bool = field(default=False, kw_only=True)
 
@@ -137,10 +137,12 @@ def _wald(departures: Array, spread: Array) -> tuple[float, int]:
 def sampling_effects(uncertainty: Uncertainty, functions: Functions) -> Array:
     """Return the factors by which the sampling of the averaged rows raises the variances of some separated rows.
 
-    They have no errors, so it is judged by their points that are not separated. A linear row is infinite anyway.
+    They have no errors, so it is judged by their points that are not separated. That errs on the safe side,
+    and far so if the model predicts those almost perfectly. A linear row is infinite anyway.
     """
     if functions.sampled is None or functions.is_linear:
         return np.ones(len(functions))
-    whole, fitted = (lengths(uncertainty.spread(each)) for each in (functions, replace(functions, base_sampled=None)))
+    whole = uncertainty.errors(functions).error[:, 0]
+    fitted = uncertainty.errors(replace(functions, base_sampled=None)).error[:, 0]
     with np.errstate(all="ignore"):
         return np.where((whole > fitted) & (fitted > 0), np.square(whole / fitted), 1)

@@ -19,7 +19,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.fitting.glm_fit import GlmFit
@@ -29,6 +28,7 @@ from glminteract.inference.clusters.rotation import Batch, rotate
 from glminteract.inference.clusters.scores import Scores
 from glminteract.inference.clusters.units.wide import WideGrouping
 from glminteract.inference.covariance import inverse_roots
+from glminteract.inference.sampled import membership
 
 _MOST_RANK = 1000  # of the coordinates, which are dense
 _MOST_ENTRIES = 5e7  # of the units' rotated rows in those coordinates
@@ -36,11 +36,6 @@ _MOST_DF = 1e9  # which an estimate gets if no followed unit has a part in it
 # Multiplications for one estimate, and for one joint test. Past them, the df leave out the ties between the residuals.
 _MOST_WORK, _MOST_JOINT_WORK = 2e8, 1e10
 _CHUNK_ENTRIES = 1 << 20  # fewer than for clusters, since `_moments` holds several such arrays
-
-
-def membership(strata: Array) -> Matrix:
-    """Return the matrix that sums units into their strata."""
-    return sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))))
 
 
 @dataclass(frozen=True)
