@@ -132,6 +132,8 @@ def delta_method(case, question, working=LINKS["identity"]):
         own, jacobian = oracle.value_and_jacobian(composed(working.forward, question)(truth), truth.theta)
         values.append(own)
         variances.append(np.max([np.sum(jacobian @ cov * jacobian, axis=1) for cov in (errors.cov, *errors.ways)], 0))
+        if truth.survey and not case.has_textbook_errors and case.average != "balanced":
+            variances[-1] = oracle.with_sampled_rows(composed(working.forward, question), truth, jacobian)
         if errors.df is None:
             return own, np.sqrt(variances[0]), None
         dfs.append([errors.df(row[None]) for row in jacobian])

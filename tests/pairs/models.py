@@ -215,7 +215,8 @@ def _with_sandwich(truth, setup, rows, z, residuals):
         units = np.arange(n) if name == "model" else rows.clinic
         strata = rows.region if name == "survey" else np.zeros(n)
         df = len(set(units)) - len(set(strata)) - p + 1
-        return replace(truth, cov=oracle.design_based(z, residuals, units, strata), df=df)
+        survey = z * residuals[:, None] @ np.linalg.inv(z.T @ z), np.asarray(units), np.asarray(strata)
+        return replace(truth, cov=oracle.design_based(*survey), df=df, survey=survey)
     if "cluster" not in COVARIANCES[name]:
         cov = oracle.heteroskedastic(z, residuals, name)
         return replace(truth, cov=cov, default=replace(oracle.bias_reduced(z, residuals, np.arange(n)), cov=cov))

@@ -6,7 +6,7 @@ returns its rows by that batch.
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -63,6 +63,8 @@ class Truth:
     default: "Default | None" = None  # what inference="auto" has instead of the classical
     glm: "Glm | None" = None  # the likelihood, if the errors rest on it
     everyone: list = field(default_factory=list)  # the imputed copies, over which covariates' means are taken
+    survey: tuple = ()  # each row's influence on the parameters, its sampling unit and its stratum
+    repeats: np.ndarray | float = 1.0  # multiplies the rows' weights in an average, to find their own influence
 
 
 @dataclass
@@ -118,7 +120,7 @@ def _background(truth, average, weights, offset, held):
             return np.ones(len(own.rows))
         return own.rows[weights or "count"].to_numpy(float)
 
-    shares, offsets = counts(truth), truth.rows["offset"].to_numpy()
+    shares, offsets = counts(truth) * truth.repeats, truth.rows["offset"].to_numpy()
     if average == "balanced":
         copies = truth.everyone or [truth]
         all_counts = np.concatenate([counts(copy) for copy in copies])
@@ -251,11 +253,20 @@ def clustered(z, residuals, groups):
     return sandwich(z, residuals, groups) * count / (count - 1) * (n - 1) / (n - p)
 
 
-def design_based(z, residuals, units, strata):
-    totals = pd.DataFrame(z * residuals[:, None]).groupby([np.asarray(strata), np.asarray(units)]).sum()
-    meat = sum(len(own) * np.cov(own.to_numpy().T) for _, own in totals.groupby(level=0))
-    bread = np.linalg.inv(z.T @ z)
-    return bread @ meat @ bread
+def design_based(influence, units, strata):
+    totals = pd.DataFrame(influence).groupby([strata, units]).sum()
+    return sum(len(own) * own.cov().to_numpy() for _, own in totals.groupby(level=0))
+
+
+def with_sampled_rows(question, truth, jacobian):
+    """Return a survey's variances, where each unit also moves the averages by the weight of its rows in them."""
+    influence, units, strata = truth.survey
+    influence, theta, step = influence @ jacobian.T, truth.theta[:, None], 1e-5
+    values = question(truth)(theta)
+    for unit, row in zip(*np.unique(units, return_index=True), strict=True):
+        moved = question(replace(truth, repeats=1 + step * (units == unit)))(theta)
+        influence[row] += (moved - values)[:, 0] / step
+    return design_based(influence, units, strata).diagonal()
 
 
 def bias_reduced(z, residuals, groups):

@@ -118,7 +118,7 @@ class WorkingModel:
     def _contrast(self, values: Array) -> Array:
         """Multiply by K, along the second axis."""
         members, ties = self._strata
-        flat = values.swapaxes(0, 1).reshape(values.shape[1], -1)
+        flat = _by_unit(values)
         others = members.T @ (ties[:, None] * (members @ flat)) - (members.T @ ties)[:, None] * flat
         return values - others.reshape(values.swapaxes(0, 1).shape).swapaxes(0, 1)
 
@@ -176,7 +176,7 @@ class WorkingModel:
         traces = np.trace(diagonal, axis1=2, axis2=3)
         entries = np.concatenate([diagonal.reshape(*traces.shape, -1), traces[..., None]], axis=2)
         members, ties = self._strata
-        flat = entries.swapaxes(0, 1).reshape(entries.shape[1], -1)
+        flat = _by_unit(entries)
         squares = members @ flat**2
         total = squares.sum(axis=0) + ties**2 @ ((members @ flat) ** 2 - squares)
         return total.reshape(len(entries), -1).sum(axis=1)
@@ -205,6 +205,11 @@ def _terms(units: _Units, directions: Array, is_adjusted: bool) -> tuple[Array, 
         noise = noise + units.noise @ (_turned(units.rows) @ (growth * loadings))
         loadings = loadings * adjustment
     return part, _turned(noise) @ noise, _turned(units.rows) @ loadings, _turned(units.noise) @ noise
+
+
+def _by_unit(values: Array) -> Array:
+    """Give each unit one row, which holds its values in all tests."""
+    return values.swapaxes(0, 1).reshape(values.shape[1], -1)
 
 
 def _turned(matrices: Array) -> Array:
