@@ -8,6 +8,7 @@ from glminteract.api.estimates import Estimates
 from glminteract.errors import GlmInteractError, check_level
 from glminteract.output.tables.sheets import Sheet, Shown
 from glminteract.output.text import footnotes, phrases
+from glminteract.output.text.calls import call_rule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,10 +69,11 @@ class Calls(Shown):
 
     def sheets(self) -> list[Sheet]:
         description = self._description
-        rule = f"A call needs p < {self._alpha:g}"
-        if description.adjust in footnotes.ADJUSTMENTS:
-            rule += f" after {footnotes.ADJUSTMENTS[description.adjust]} adjustment within its row"
-        notes = [f"{rule}. Up is above the null value, in the direction that the row's labels give.", *self._cautions]
+        notes = [
+            f"Within its row, a call needs {call_rule(description, self._alpha)}.",
+            f"Up is above {description.null:.6g}, in the direction that the row's labels give.",
+            *self._cautions,
+        ]
         return [Sheet(f"Calls: {footnotes.title(description)}", self.table.drop(columns="scale"), notes)]
 
 
@@ -99,7 +101,8 @@ def calls(estimates: Estimates, *, alpha: float = 0.05) -> Calls:
     """
     if not isinstance(estimates, Estimates) or not estimates._answers[0].description.is_many:
         raise GlmInteractError(
-            'calls takes contrasts or slopes of many responses, such as gi.interaction(gi.fit_many(...), "a", "b").'
+            'calls takes contrasts or slopes of many responses, such as gi.interaction(gi.fit_many(...), "a", "b"). '
+            "A term's test has no direction: gi.anova(fit).explain() counts the responses that each term finds."
         )
     description = estimates._answers[0].description
     if not (description.is_comparison or description.hypothesis):

@@ -98,8 +98,8 @@ def on_log_scale(study: Study, transform: str | None) -> Study:
     if transform is None:
         notes += scales.check_log_scale(values, top)
     if transform == "log2":
-        values, note = scales.take_log2(values, study.names, study.labels)
-        return replace(study, values=values, notes=[*notes, note], unit="log2 value")
+        values, log_notes = scales.take_log2(values, study.names, study.labels)
+        return replace(study, values=values, notes=[*notes, *log_notes], unit="log2 value")
     return replace(study, values=values, notes=notes)
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import glminteract as gi
 from tests.fitting.many.studies import SHEET, draw_logs, labelled, paired
-from tests.output.plots.marks import drawn, texts
+from tests.output.plots.marks import caption, drawn, texts
 
 SHAPES = {
     "amplified": (2, 5),
@@ -196,3 +196,11 @@ def test_interactions_are_counted_where_subjects_leave_the_effects_untested():
     result = gi.patterns(gi.fit_many("~ A * B + mouse", sheet, values), "B", "A")
     assert (result.table["pattern"][:20] == "interaction").all()
     assert "mouse is nested in A" in result.explain() and "gi.patterns(fit, 'A', 'B')" in result.explain()
+
+
+def test_calls_and_volcanoes_state_the_hypothesis(fit):
+    effects = gi.compare(fit, "B")
+    for tested, claim in [(effects.test(threshold=1), "from 0 by more than 1"), (effects.test(null=1), "from 1.")]:
+        assert claim in gi.calls(tested).to_markdown()
+        assert claim in " ".join(caption(drawn(tested.plot)).split())
+    assert "Up is above 1," in gi.calls(effects.test(null=1)).to_markdown()

@@ -27,7 +27,9 @@ def heights(ax, gid="estimate"):
 
 def test_each_panel_has_its_responses_samples_means_and_intervals(fit):
     figure = drawn(fit.plot_genes, ["$3$", "g59", "g20"], "B", "A", level=0.9, labels={"u": "Untreated"})
-    assert {"$3$", "g59", "$20$", "Untreated", "not estimable"} <= set(texts(figure)) and "90%" in caption(figure)
+    assert {"$3$", "g59", "$20$", "Untreated"} <= set(texts(figure)) and "90%" in caption(figure)
+    crosses = [line for ax in figure.axes for line in ax.lines if line.get_gid() == "lacking"]
+    assert len(crosses) == 1 and "not estimable" in caption(figure)
     table = gi.means(fit, ["A", "B"], level=0.9).table.set_index("response")
     for ax, name in zip(figure.axes, ["g3", "g59", "g20"], strict=True):
         assert_allclose(heights(ax).ravel(), table.loc[name, "estimate"])

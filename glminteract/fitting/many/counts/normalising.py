@@ -14,6 +14,10 @@ from glminteract.fitting.many.reading.scales import is_whole
 from glminteract.fitting.many.study import Study
 
 _FEWEST_GENES = 10  # fewer show neither a typical ratio nor a curve
+_FRACTIONAL = (
+    "The counts are fractional, and are taken as estimated numbers of reads. "
+    'FPKM and TPM are not: they go to gi.fit_many, with transform="log2" and trend=True.'
+)
 # HTSeq and STAR list the reads that they gave to no gene as further rows.
 _TALLIES = [
     *["__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"],
@@ -45,6 +49,8 @@ def normalise(study: Study, min_count: float) -> tuple[Study, Array]:
     require_reads(sizes, study.labels, "in the genes that pass the filter")
     factors = libraries.norm_factors(counts)
     notes = [*study.notes, "Values are log2 counts per million (CPM), with TMM normalisation and voom weights."]
+    if not is_whole(sizes):
+        notes.append(_FRACTIONAL)
     if not is_kept.all():
         notes.append(f"Genes left out: {np.count_nonzero(~is_kept):,} of {len(is_kept):,}. A gene needs {rule}.")
     normalised = replace(

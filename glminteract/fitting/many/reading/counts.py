@@ -10,7 +10,10 @@ from glminteract.fitting.many.reading.storage import stored_values
 
 _SAME_TOTAL = 1e-4  # relative; totals this close were scaled to be equal, and then rounded
 _STEADIER_THAN_COUNTS = 0.3  # a typical variance over the mean; for counts it is 1 or more
+_FEW_READS = (1, 5)  # the mean counts at which sampling makes most of the variance
+_FEWEST_LOW_GENES = 50  # for their median to be sure
 
+_UNSCALE = 'Pass the raw counts, or use gi.fit_many with transform="log2" and trend=True.'
 _PASS_RAW = "Pass the raw counts (of an AnnData, perhaps by layer=), or use gi.fit_many for values on a log scale."
 
 
@@ -26,6 +29,13 @@ def check_counts(counts: Array, names: pd.Index, labels: pd.Index) -> None:
             refuse_fractions(counts.max(), peak, sizes)
         elif counts.max() <= LARGEST_LOG and _is_too_steady(counts):
             raise _logged(counts.max(), peak)
+    if not is_whole(sizes):
+        means = counts.mean(axis=1)
+        low = counts[(means > _FEW_READS[0]) & (means < _FEW_READS[1])]
+        if len(low) >= _FEWEST_LOW_GENES and _is_too_steady(low):
+            raise GlmInteractError(
+                f"The small values vary less than counts of reads can, so they are normalised, as FPKM are. {_UNSCALE}"
+            )
 
 
 def require_countable(counts: Matrix, names: pd.Index, labels: pd.Index) -> None:
@@ -44,7 +54,7 @@ def refuse_fractions(top: float, peak: str, sizes: Array) -> None:
     if _are_equal(sizes):
         raise GlmInteractError(
             f"The counts of every sample add up to {sizes.mean():,.0f}, so they are normalised, and no longer say "
-            'how many reads there were. Pass the raw counts, or use gi.fit_many with transform="log2" and trend=True.'
+            f"how many reads there were. {_UNSCALE}"
         )
 
 
@@ -66,6 +76,6 @@ def _are_equal(sizes: Array) -> bool:
 
 
 def _is_too_steady(counts: Array) -> bool:
-    """Tell whether whole numbers vary less than any counts would, as rounded logarithms do."""
+    """Tell whether values vary less than any counts would, as rounded logarithms and FPKM do."""
     present = counts[counts.any(axis=1)]
     return bool(np.median(present.var(axis=1, ddof=1) / present.mean(axis=1)) < _STEADIER_THAN_COUNTS)

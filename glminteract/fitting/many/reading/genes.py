@@ -16,7 +16,7 @@ from glminteract.fitting.many.reading.matrices import Assay, as_frame
 from glminteract.formula.table import as_array, as_numbers
 
 # Headings of a column of symbols, in lower case and without punctuation, the likeliest first.
-_SYMBOL_HEADINGS = (".*symbols?", ".*genenames?", "featurenames?", "genes?", "names?")
+_SYMBOL_HEADINGS = (".*symbols?", ".*gene(short)?names?", "featurenames?", "genes?", "names?")
 
 
 @dataclass(frozen=True, eq=False)

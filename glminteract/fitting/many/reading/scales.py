@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError
+from glminteract.errors import GlmInteractError, warn
 
 LARGEST_LOG = 40  # 2^40 is beyond any count or intensity
 _LARGEST_PERCENTAGE = 100
@@ -24,6 +24,7 @@ _GROWING_SPREAD = 0.5  # rank correlation of the responses' means and SDs
 _POISSON = (0.7, 1.4)  # range of the typical variance over the mean, for counts without further variation
 _NEAR_ZERO = 2.5  # the logarithms of one to four reads, plus one, lie below this
 _FAR_FROM_ZERO = 5  # standard deviations
+_VANISHING = 1e-6  # of the geometric mean; no assay measures so little, but iterative estimates of 0 end there
 _RARE = 0.1  # one kind of value is rare beside another when it is under this share of its count
 
 _REMEDIES = (
@@ -47,15 +48,26 @@ def is_whole(values: Array) -> bool:
     return not (np.floor(values) < values).any()
 
 
-def take_log2(values: Array, names: pd.Index, labels: pd.Index) -> tuple[Array, str]:
-    """Return the logarithms, with zeros as missing, and a note that counts those."""
+def take_log2(values: Array, names: pd.Index, labels: pd.Index) -> tuple[Array, list[str]]:
+    """Return the logarithms, with zeros as missing, and notes on those and on values that are all but 0."""
     remedy = "A negative value has no logarithm. Set such values to NaN, or if they are logs, leave transform= out."
     refuse_values(values < 0, values, names, labels, "responses", remedy)
     is_zero = values == 0
     note = "The responses are log2 of the values given."
     if is_zero.any():
         note += f" Zeros ({is_zero.sum():,}) count as missing."
-    return np.log2(np.where(is_zero, np.nan, values)), note
+    logs = np.log2(np.where(is_zero, np.nan, values))
+
+    typical = np.nansum(logs) / max(np.count_nonzero(~np.isnan(logs)), 1)
+    n_vanishing = np.count_nonzero(logs < typical + np.log2(_VANISHING))
+    if not n_vanishing:
+        return logs, [note]
+    doubt = (
+        f"Some values ({n_vanishing:,}) are all but 0. Their logarithms run down to {np.nanmin(logs):.0f}, and will "
+        "pass for huge effects. Set them to 0, or add a small constant to all the values."
+    )
+    warn(doubt)
+    return logs, [note, doubt]
 
 
 def check_log_scale(values: Array, top: float) -> list[str]:

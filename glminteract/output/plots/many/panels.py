@@ -75,6 +75,8 @@ def draw_genes(genes: Sequence[Gene], placement: Placement, y_label: str, captio
             Line2D([], [], color=placement.colours[each], marker=MARKERS[each]) for each in range(len(placement.series))
         ]
         canvas.legend(handles, placement.series, placement.series_name)
+    if placement.levels and any(np.isnan(gene.estimate).any() for gene in genes):
+        caption = [*caption, "A cross on the axis: not estimable."]
     return canvas.finish(*caption)
 
 
@@ -112,6 +114,7 @@ def _means(ax: Axes, placement: Placement, grid: Array, gene: Gene, series: int)
     ax.vlines(x, low, high, color=colour, linewidth=1.6, gid="interval")
     rim = ax.get_facecolor()
     ax.plot(x, estimate, color=colour, linewidth=1.2, marker=MARKERS[series], markeredgecolor=rim, gid="estimate")
-    style: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "center", "fontsize": "x-small"}
-    for place in x[np.isnan(estimate)]:
-        ax.text(place, 0.5, "not estimable", color=colour, transform=ax.get_xaxis_transform(), **style)
+    lacking = x[np.isnan(estimate)]
+    if len(lacking):
+        on_axis = ax.get_xaxis_transform()
+        ax.plot(lacking, np.zeros(len(lacking)), "x", color=colour, transform=on_axis, clip_on=False, gid="lacking")

@@ -15,7 +15,8 @@ from glminteract.fitting.many.reading.genes import best_names
 from glminteract.output.plots import labels, scales
 from glminteract.output.plots.canvas import BLUE, GREY, MOST_VECTOR_POINTS, RED, Canvas, thin
 from glminteract.output.plots.captions import MOST_PANELS, panels_note
-from glminteract.output.text import footnotes, phrases
+from glminteract.output.text import phrases
+from glminteract.output.text.calls import call_rule
 
 _MOST_NAMED = 8
 _SMALLEST_P = 1e-300  # stands for a p-value that underflows
@@ -44,9 +45,7 @@ def draw_volcano(
 
 def _caption(description: Description, table: pd.DataFrame) -> list[str]:
     alpha = 1 - description.level
-    rule = f"p < {alpha:.3g}"
-    if description.adjust in footnotes.ADJUSTMENTS:
-        rule += f" after {footnotes.ADJUSTMENTS[description.adjust]} adjustment"
+    rule = call_rule(description, alpha)
     is_any = (table["p_adjusted"] < alpha).any()
     sentences = [f"Coloured: {rule}." if is_any else f"No response has {rule}."]
     n_untested = table["p_value"].isna().sum()
@@ -62,7 +61,7 @@ def _coordinates(rows: pd.DataFrame) -> tuple[Array, Array]:
 def _volcano(ax: Axes, description: Description, rows: pd.DataFrame, colours: Sequence[Any]) -> None:
     x, y = _coordinates(rows)
     is_clear = rows["p_adjusted"].to_numpy() < 1 - description.level
-    is_up = x > description.no_effect
+    is_up = x > description.null
     with np.errstate(divide="ignore"):
         shown = thin(x if description.base is None else np.log(x), y)
     kinds = [
@@ -74,7 +73,7 @@ def _volcano(ax: Axes, description: Description, rows: pd.DataFrame, colours: Se
         own = shown[is_own[shown]]
         is_heavy = len(own) > MOST_VECTOR_POINTS
         ax.scatter(x[own], y[own], s=size, color=colour, alpha=opacity, lw=0, rasterized=is_heavy, gid="estimate")
-    ax.axvline(description.no_effect, color=GREY, linewidth=0.8, zorder=0)
+    ax.axvline(description.null, color=GREY, linewidth=0.8, zorder=0)
     ax.margins(0.1, 0.06)
     if description.base is not None:
         scales.use_log(ax, "x")

@@ -222,3 +222,12 @@ def test_a_counters_tallies_of_unassigned_reads_are_not_genes():
     found = interaction(SHEET, pd.concat([tallies, genes]))
     pd.testing.assert_frame_equal(found.table, interaction(SHEET, genes).table)
     assert "__no_feature" in str(found)
+
+
+def test_fpkm_are_refused_and_estimated_counts_noted():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(4, 2, (2000, 1)) * rng.lognormal(0, 0.2, (2000, 12)))
+    with pytest.raises(gi.GlmInteractError, match="as FPKM are"):
+        gi.fit_counts("~ A * B", SHEET, counts / rng.uniform(10, 60, (2000, 1)))
+    assert "are fractional" in repr(gi.fit_counts("~ A * B", SHEET, counts * rng.uniform(0.7, 1, counts.shape)))
+    assert "are fractional" not in repr(gi.fit_counts("~ A * B", SHEET, counts))

@@ -110,3 +110,8 @@ def test_sorted_weights_are_not_matched_to_an_array_by_number():
     values = VALUES.reset_index(drop=True).sort_values("s0")
     with pytest.raises(gi.GlmInteractError, match="numbered out of order"):
         gi.fit_many("~ A * B", SHEET, values.to_numpy(), weights=values**2)
+
+
+def test_cufflinks_heading_is_a_symbol():
+    fit = gi.fit_many("~ A * B", SHEET, VALUES, genes=GENES.rename(columns={"Gene.Symbol": "gene_short_name"}))
+    assert gi.anova(fit).table.columns[1] == "gene_short_name"

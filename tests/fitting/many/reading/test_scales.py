@@ -97,3 +97,11 @@ def test_bad_transforms_are_explained():
         gi.fit_many("~ A", SHEET, labelled(-draw_logs()), transform="log2")
     with pytest.raises(gi.GlmInteractError, match="Did you mean 'log2'"):
         gi.fit_many("~ A", SHEET, draw_logs(), transform="log")
+
+
+def test_values_that_are_all_but_zero_bring_a_warning():
+    values = 2 ** draw_logs()
+    values[3, 4] = 1e-150
+    with pytest.warns(UserWarning, match=r"Some values \(1\) are all but 0.* -498"):
+        fit = gi.fit_many("~ A * B", SHEET, values, transform="log2")
+    assert any("all but 0" in note for note in fit.notes)
