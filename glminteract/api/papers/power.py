@@ -16,12 +16,14 @@ from glminteract.effects.planning.power import MOST_ROWS, PowerCurve, n_observat
 from glminteract.effects.planning.study import planned_model
 from glminteract.effects.query import RATIO_SCALES, read_names
 from glminteract.errors import GlmInteractError, check_level, choose, is_number, listing
+from glminteract.formula.rows import Rows
 from glminteract.inference.clusters.one_way import Clustered
 from glminteract.inference.clusters.two_way import TwoWay
 from glminteract.inference.satterthwaite import Satterthwaite
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 from glminteract.output.tables.sheets import Sheet, Shown
+from glminteract.partitions.models import over_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -184,12 +186,18 @@ def _in_other_units(given: Model, planned: Model, units: Replicates | None, size
     if sample is not None and sample is given.sample and sample.sampling_weights is None:
         is_per_exposure = given.labels.rate and sample.offset is not None
         if given.labels.is_survival or is_per_exposure:
-            totals["events"] = float(np.sum(sample.y if sample.weights is None else sample.y * sample.weights))
+            totals["events"] = over_rows(given, given.rows, _count_events)
     shares = np.array(sizes) / n_observations(planned)
     return [
         f"That is {listing(f'{each:,.0f}' for each in np.ceil(np.round(shares * n, 6)))} {unit}."
         for unit, n in totals.items()
     ]
+
+
+def _count_events(model: Model, rows: Rows) -> float:
+    sample = model.sample
+    assert sample is not None
+    return float(np.sum(sample.y if sample.weights is None else sample.y * sample.weights))
 
 
 def _what_grows(planned: Model, units: Replicates | None, names: Sequence[str]) -> list[str]:
