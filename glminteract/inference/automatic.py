@@ -19,16 +19,21 @@ from glminteract.inference.uncertainty import Uncertainty
 Builders = dict[str, Callable[[], Uncertainty]]
 
 
-def likelihood_inferences(fit: GlmFit, covariance: Covariance, dispersion: float | None = None) -> Builders:
-    """Return the inferences of a fit with its model-based covariance. None stands for the family's dispersion."""
-    family = fit.family
+def likelihood_inferences(
+    fit: GlmFit, covariance: Covariance, dispersion: float | None = None, judge: GlmFit | None = None
+) -> Builders:
+    """Return the inferences of a fit with its model-based covariance. None stands for the family's dispersion.
+
+    Overdispersion is judged by the fit's own residuals, or by those of `judge`, a larger model of the same counts.
+    """
+    family, judge = fit.family, judge or fit
     if not family.is_discrete or not fit.solution.basis.rank or is_unknown(covariance.root):
         return {}
     if fit.solution.is_penalised:
-        return {"auto": partial(_penalised, fit, covariance), "score": _refuse_score}
+        return {"auto": partial(_penalised, fit, covariance, judge), "score": _refuse_score}
     if dispersion is None:
         dispersion = 1.0 if family.fixes_dispersion else fit.pearson_dispersion
-    builders: Builders = {"auto": partial(_automatic, fit, covariance, dispersion)}
+    builders: Builders = {"auto": partial(_automatic, fit, covariance, dispersion, judge)}
     if family.name in ("binomial", "poisson") and dispersion == 1:
         builders["score"] = partial(ScoreTests, covariance, fit, dispersion, is_automatic=False)
     return builders
@@ -51,20 +56,20 @@ def _refuse_score() -> Uncertainty:
     )
 
 
-def _automatic(fit: GlmFit, covariance: Covariance, dispersion: float) -> Uncertainty:
+def _automatic(fit: GlmFit, covariance: Covariance, dispersion: float, judge: GlmFit) -> Uncertainty:
     if fit.family.estimates_shape and is_small(fit):
         adjusted = with_adjusted_shape(fit)
         label = f"model-based, at the Cox-Reid estimate of alpha, {adjusted.family.source.alpha:.3g}"
         wald = replace(covariance, root=adjusted.solution.covariance_root(), label=label, df=fit.df_resid)
         return ScoreTests(wald, adjusted, 1.0, is_automatic=True, is_widened=True)
-    if dispersion == 1 and is_overdispersed(fit):
-        return ScoreTests(_quasi(fit, covariance), fit, fit.pearson_dispersion, is_automatic=True, is_widened=True)
+    if dispersion == 1 and is_overdispersed(judge):
+        return ScoreTests(_quasi(judge, covariance), fit, judge.pearson_dispersion, is_automatic=True, is_widened=True)
     return ScoreTests(covariance, fit, dispersion, is_automatic=True)
 
 
-def _penalised(fit: GlmFit, covariance: Covariance) -> Uncertainty:
-    if is_overdispersed(fit):  # the penalised likelihood would be as overconfident as the plain one
-        return _quasi(fit, covariance)
+def _penalised(fit: GlmFit, covariance: Covariance, judge: GlmFit) -> Uncertainty:
+    if is_overdispersed(judge):  # the penalised likelihood would be as overconfident as the plain one
+        return _quasi(judge, covariance)
     return ProfileTests(covariance, fit)
 
 
