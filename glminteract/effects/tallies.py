@@ -40,8 +40,9 @@ def tally_notes(model: Model) -> list[str]:
         notes.append("The amount at risk is the total exposure, such as person-time.")
     if model.sample is not None and model.sample.sampling_weights is not None:
         notes.append("Counts are of the respondents, without their weights.")
+    is_matched = "groups" in model.settings and model.predictors[0].why_no_level  # then a row is a person
     for kind in ("clusters", "groups"):
-        if kind in model.settings:
+        if kind in model.settings and not is_matched:
             notes.append(f"Counts are of rows, and not of the {kind} that they belong to.")
     if isinstance(model.uncertainty, Pooled):
         notes.append("Counts are averaged over the imputed copies.")

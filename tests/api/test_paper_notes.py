@@ -9,7 +9,7 @@ from statsmodels.discrete.conditional_models import ConditionalLogit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import glminteract as gi
-from tests.data import assert_same, glm, make_data, quiet
+from tests.data import assert_same, glm, make_data, quiet, without_cell
 
 DATA = make_data(n=600)
 RESULTS = ["estimate", "std_error"]
@@ -107,3 +107,64 @@ def test_a_subgroup_variable_may_be_the_exposure_too():
     table = gi.subgroups("k ~ B", DATA.astype({"f": "Int64"}), "B", "f", "poisson", exposure="f").table
     means = DATA.groupby(["f", "B"])["k"].mean().unstack()
     np.testing.assert_allclose(table["estimate"][1:], means["v"] / means["u"], rtol=1e-6)
+
+
+def _trial():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({name: rng.integers(2, size=3000) for name in ("arm", "old", "ill")})
+    return rows.assign(died=rng.binomial(1, 0.05 * 3.0**rows.old * 2.0**rows.ill * 0.7**rows.arm), years=1.0)
+
+
+@pytest.mark.parametrize("names", [["old"], ["old", "ill"]])
+@pytest.mark.parametrize(
+    ("left", "family", "options"),
+    [("cbind(died, years - died)", "binomial", {}), ("died", "poisson", {"exposure": "years"})],
+)
+def test_a_table_of_counts_gives_the_subgroups_of_its_rows(names, left, family, options):
+    rows = _trial()
+    counts = rows.groupby(["arm", *names], as_index=False)[["died", "years"]].sum()
+    result = gi.subgroups(f"{left} ~ arm", counts, "arm", names, family, **options)
+    expected = gi.subgroups("died ~ arm", rows, "arm", names, family, **options).table
+    columns = ["estimate", "conf_low", "conf_high", "p_value", "p_interaction"]
+    np.testing.assert_allclose(result.table[columns], expected[columns], rtol=1e-4)
+    assert "dispersion" not in str(result)
+
+
+def test_counts_that_vary_beyond_all_their_variables_are_still_widened():
+    counts = DATA.groupby(["A", "B", "f"], as_index=False).size()
+    counts["k"] = np.random.default_rng(0).negative_binomial(5, 5 / (5 + np.where(counts.A == "a", 100, 400)))
+    table = gi.subgroups("k ~ B + factor(f)", counts, "B", "A", "poisson").table
+    plain = gi.subgroups("k ~ B + factor(f)", counts, "B", "A", "poisson", inference="classical").table
+    dispersion = glm("k ~ B * A + factor(f)", counts, "quasipoisson").scale
+    np.testing.assert_allclose(table["std_error"], plain["std_error"] * np.sqrt(dispersion), rtol=1e-6)
+
+
+@pytest.mark.parametrize("arm", ["on", "named"])
+def test_subgroups_that_are_constant_within_a_cox_models_strata(arm):
+    def cox(formula, data):
+        return smf.phreg(formula, data, status="z", strata="pair").fit()
+
+    pair, on = np.divmod(np.arange(200), 2)
+    data = DATA[:200].assign(pair=pair, on=on, named=np.where(on, "t", "c"), kind=np.where(pair % 2, "p", "q"))
+    table = gi.subgroups(f"t ~ {arm}", data, arm, ["kind", "B"], fitter=cox).table
+    by_kind, by_b = cox("t ~ on + on:kind", data).params, cox("t ~ on * B", data).params
+    logs = [by_kind[0], by_kind.sum(), by_b[1], by_b[1:].sum()]
+    np.testing.assert_allclose(table["estimate"][1:], np.exp(logs), rtol=1e-5)
+    assert table["p_interaction"][1:].notna().all()
+
+
+def test_a_subgroup_that_lacks_an_arm_is_no_extrapolation():
+    data = without_cell(DATA).assign(on=lambda rows: 1 * (rows.B == "v"))
+    assert "Extrapolation" not in str(gi.subgroups("y ~ on", data, "on", "A"))
+
+
+def test_effect_modification_of_risks_over_the_rows_own_follow_up():
+    fit = glm("z ~ A * B + x", DATA, "binomial", link="cloglog", offset=np.log(DATA.t))
+    options = {"average": "counterfactual", "offset": "observed"}
+    result = gi.effect_modification(fit, "B", "A", **options)
+    within = result.table[result.table["measure"] == "within_modifier"]
+    assert_same(within, gi.compare(fit, "B", by="A", scale="ratio", **options), RESULTS)
+    assert 'Offset: 0. With offset="observed"' in words(gi.effect_modification(fit, "B", "A", average="counterfactual"))
+    reri = result.table[result.table["measure"] == "reri"]["estimate"].iloc[0]
+    assert f"is {within['estimate'].iloc[0]:.2f} times as high" in result.explain()
+    assert f"(RERI) for A = b against a and B = v against u is {reri:.2f}" in result.explain()

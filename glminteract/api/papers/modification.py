@@ -15,8 +15,9 @@ from glminteract.effects.query import read_names, takes_levels
 from glminteract.effects.tallies import tally, tally_notes
 from glminteract.errors import GlmInteractError, check_level
 from glminteract.output.results.modification import modification_sheets
-from glminteract.output.tables.sheets import Sheet, Shown
+from glminteract.output.tables.sheets import Prose, Sheet, Shown
 from glminteract.output.text import facts
+from glminteract.output.text.sentences import explain_modification
 
 _RESULTS = ["scale", "estimate", "std_error", "conf_low", "conf_high", "p_value", "status", "reason"]
 _COUNTS = {"events": "cases", "n": "total", "at_risk": "at_risk"}
@@ -42,8 +43,26 @@ class EffectModification(Shown):
     [229.0, 537.0, 726.0, 2842.0]
     """
 
-    def __init__(self, table: pd.DataFrame, description: Description, notes: Sequence[str]) -> None:
-        self.table, self._description, self._notes = table, description, notes
+    def __init__(
+        self, table: pd.DataFrame, description: Description, notes: Sequence[str], interactions: Sequence[Answer]
+    ) -> None:
+        self.table, self._description, self._notes, self._interactions = table, description, notes, interactions
+
+    def explain(self) -> Prose:
+        """Put into plain sentences the exposure's ratio in each stratum, and its interaction on both scales.
+
+        Returns
+        -------
+        str
+            It displays as prose in a notebook.
+
+        Examples
+        --------
+        >>> fit = gi.glm("released ~ colour * employed + checks", arrests, family="binomial")
+        >>> gi.effect_modification(fit, "colour", "employed").explain()
+        With employed = No, the odds of released = Yes are 1.59 times as high for colour = White ...
+        """
+        return explain_modification(self._interactions, self._description, self._notes)
 
     def sheets(self) -> list[Sheet]:
         return modification_sheets(self.table, self._description, self._notes)
@@ -58,6 +77,7 @@ def effect_modification(
     at: Any = None,
     average: str | None = None,
     weights: Any = None,
+    offset: float | str = 0,
     level: float = 0.95,
     inference: str = "auto",
     df: float | None = None,
@@ -77,8 +97,9 @@ def effect_modification(
     reference : optional
         ``{variable: level}``, or a level that only one of the two has, to stand in place of the first.
     average : {"balanced", "observed", "counterfactual"}, optional
-        As in `additive_interaction`: give ratios of averaged risks, in place of the model's own ratios.
-    at, weights, level, inference, df, cov
+        As in `additive_interaction`: give ratios of averaged risks, in place of the model's own ratios. Every
+        cell is compared with one reference, so ``"observed"`` is over all rows, as ``"counterfactual"`` is.
+    at, weights, offset, level, inference, df, cov
         As in `means`.
 
     Returns
@@ -97,7 +118,14 @@ def effect_modification(
     model = read_model(fit, inference, df, cov)
     names = read_names(model.rows, [modifier, exposure], "effect_modification")
     logs = log_risks(
-        model, names, at=at, reference=reference, average=average, weights=weights, level=check_level(level)
+        model,
+        names,
+        at=at,
+        reference=reference,
+        average=average,
+        weights=weights,
+        offset=offset,
+        level=check_level(level),
     )
     if logs.outcome_axes:
         raise GlmInteractError("This table is for one outcome. Use gi.compare and gi.additive_interaction.")
@@ -131,7 +159,8 @@ def effect_modification(
     notes += facts.cautions([logs])
     method = Method.of_parts({part: answer.method for part, answer in zip(_PARTS, answers.values(), strict=True)})
     description = replace(answers["joint"].description, method=method)
-    return EffectModification(table, description, list(dict.fromkeys(notes)))
+    interactions = [answers["multiplicative"], answers["additive"]]
+    return EffectModification(table, description, list(dict.fromkeys(notes)), interactions)
 
 
 def _keyed(answer: Answer, names: Sequence[str], measure: str) -> pd.DataFrame:

@@ -3,14 +3,13 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from glminteract.api.glm import glm
-from glminteract.api.options import read_model
 from glminteract.api.pool import pool
 from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
@@ -18,11 +17,12 @@ from glminteract.effects.averages.rates import is_weighted_rate
 from glminteract.effects.hypotheses.anova import term_tests
 from glminteract.effects.hypotheses.joint import joint_tests
 from glminteract.effects.query import RATIO_SCALES, Query, read_list
-from glminteract.effects.subgroup_formulas import with_subgroups
+from glminteract.effects.subgroup_models import is_table_of_counts, judged_by, with_cells, with_subgroups
 from glminteract.effects.tallies import tally
 from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, is_number, listing
 from glminteract.formula.table import Table, is_numeric
 from glminteract.formula.values.frames import refuse_dask
+from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 from glminteract.output.results.subgroups import subgroup_sheet
 from glminteract.output.tables.sheets import Prose, Sheet, Shown
@@ -169,30 +169,37 @@ def subgroups(
     level, copies = check_level(level), _read_copies(data)
     if not (is_number(per) and per > 0):
         raise GlmInteractError(f"per must be an amount of exposure above 0, such as 1000, not {per!r}.")
-    is_foreign = fitter is not None
-    if fitter is None:
-        fitter = partial(_fit_glm, family, options)
-    elif options or family != "gaussian":
+    if fitter is not None and (options or family != "gaussian"):
         raise GlmInteractError("fitter= makes the whole fit, so give it the family and any options of the model.")
 
-    def model_of(formula: str, copies: Sequence[Any]) -> Model:
-        fits = [fitter(formula, copy) for copy in copies]
-        return read_model(pool(fits) if len(fits) > 1 else fits[0], inference)
+    def model_of(formula: str, factors: Sequence[str] = ()) -> Model:
+        if fitter is None:
+            fits = [glm(formula, copy, family, **options) for copy in copies]
+        else:
+            fits = [fitter(formula, reduce(_as_factor, factors, copy)) for copy in copies]
+        return as_model(pool(fits) if len(fits) > 1 else fits[0])
 
-    overall = model_of(formula, copies)
+    overall = model_of(formula)
     arm = overall.design.variable(treatment).name
     if not overall.rows.has_levels(overall.design.variables[arm]):
         raise GlmInteractError(f"{arm} is a number with more than two values. If they are arms, write factor({arm}).")
     columns = _read_subgroups(copies[0], subgroups, arm)
-    effects_of = partial(_effects, arm=arm, scale=scale, per=per, reference=reference, level=level)
-    first, parts = effects_of(overall, []), []
+
+    new, judge = [name for name in columns if name not in overall.design.variables], None
+    if is_table_of_counts(overall, columns):
+        with warnings.catch_warnings(action="ignore"):  # it is often saturated, and only its residuals are used
+            judge = model_of(with_cells(formula, [*columns, arm]), new).fit
+
+    def effects_in(model: Model, by: list[str]) -> Answer:
+        if judge is not None:
+            model = judged_by(judge, model)
+        return _effects(model.under(inference), by, arm, scale, per, reference, level)
+
+    first, parts = effects_in(overall, []), []
     for name, column in columns.items():
-        own = copies
-        if is_foreign and name not in overall.design.variables:
-            own = [_as_factor(copy, name) for copy in copies]
         with warnings.catch_warnings(action="ignore", category=DesignWarning):  # each row's reason says the same
-            model = model_of(with_subgroups(formula, overall, name, arm, column), own)
-        effects = effects_of(model, [name])
+            model = model_of(with_subgroups(formula, overall, name, arm, column), new)
+        effects = effects_in(model, [name])
         parts.append(Subgroup(name, effects, *_test_of_interaction(effects, name, arm)))
     return Subgroups(first, parts)
 
@@ -204,10 +211,6 @@ def _as_factor(data: Any, name: str) -> Any:
     if isinstance(data[name].dtype, pd.CategoricalDtype):
         return data.assign(**{name: data[name].cat.remove_unused_categories()})
     return data.assign(**{name: data[name].astype(object).astype("category")})
-
-
-def _fit_glm(family: Any, options: Mapping[str, Any], formula: str, data: Any) -> Any:
-    return glm(formula, data, family, **options)
 
 
 def _read_copies(data: Any) -> list[Any]:
@@ -233,7 +236,7 @@ def _offset(model: Model, per: float) -> float | str:
 
 
 def _effects(
-    model: Model, by: list[str], *, arm: str, scale: str | None, per: float, reference: Any, level: float
+    model: Model, by: list[str], arm: str, scale: str | None, per: float, reference: Any, level: float
 ) -> Answer:
     """Compare each arm with the control, over each group's own rows."""
     chosen = _default_scale(model) if scale is None else scale

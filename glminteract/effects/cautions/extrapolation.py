@@ -7,7 +7,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
 from glminteract.effects.contrasts import spell_briefly
-from glminteract.effects.query import Query, balanced_values, values_of
+from glminteract.effects.query import Query, balanced_values, takes_levels, values_of
 from glminteract.errors import spell_cell
 from glminteract.formula.rows import Rows
 from glminteract.formula.variables import Variable
@@ -27,12 +27,12 @@ def extrapolation_notes(rows: Rows, query: Query, cancelled: Collection[str] = (
     for variable in rows.design.variables.values():
         if variable.is_factor or variable.name in cancelled:
             continue
-        values, remedy = _values_set(rows, query, variable), ""
-        if values is None:
+        values, is_given = _values_set(rows, query, variable), variable.name in (*query.by, *query.at)
+        # An indicator is taken as a factor is: at its two values, or as a mix of them.
+        if values is None or takes_levels(rows, query, variable.name):
             continue
-        if variable.name not in (*query.by, *query.at):
-            if rows.has_levels(variable):  # the mean of an indicator is a mix of its two values
-                continue
+        remedy = ""
+        if not is_given:
             remedy = ' average="observed" keeps each group at its own values, and so does not adjust for them.'
         places = list(_beyond(rows, kept, variable, values, ()))
         if not places:

@@ -59,6 +59,7 @@ def log_risks(
     reference: Any,
     average: str | None,
     weights: Any,
+    offset: float | str,
     level: float,
 ) -> Answer:
     """Return the log risk in each cell, whose last two variables are the exposures: the model's own, or averaged.
@@ -76,7 +77,7 @@ def log_risks(
                 f"Additive interaction needs a log or logit link, not {labels.link}. "
                 'Pass average= to work from averaged risks, or use gi.interaction(fit, a, b, scale="response").'
             )
-    query = read_query(rows, names, at=at, scale=scale, average=average, weights=weights)
+    query = read_query(rows, names, at=at, scale=scale, average=average, offset=offset, weights=weights)
     for name in exposures:
         if not (rows.has_levels(rows.design.variables[name]) or name in query.at):
             raise GlmInteractError(

@@ -222,11 +222,10 @@ def offset_notes(description: Description) -> list[str]:
         return ["Offset: as observed."]
     if offset is None or description.cancelled is not None:
         return []
-    if offset == 0:
-        return ["Offset: 0, so results are per unit of exposure."]
-    if description.is_rate:
-        return [f"Offset: {phrases.level(offset)}, so results are per {np.exp(offset):,.7g} units of exposure."]
-    return [f"Offset: {phrases.level(offset)}."]
+    if not description.is_rate:
+        return [f'Offset: {phrases.level(offset)}. With offset="observed", each row keeps its own.']
+    amount = "unit" if offset == 0 else f"{np.exp(offset):,.7g} units"
+    return [f"Offset: {phrases.level(offset)}, so results are per {amount} of exposure."]
 
 
 def tangent_notes(description: Description) -> list[str]:

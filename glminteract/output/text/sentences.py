@@ -18,6 +18,7 @@ _INTERVALS = {
     "simultaneous": "The intervals beside adjusted p-values are simultaneous.",
     "pointwise": "The p-values are adjusted for multiple comparisons, and the intervals are not.",
 }
+_OWN_SCALE = "An interaction belongs to a scale, so say which you mean."
 _MIXED = (
     "A result that is clear in one group and not in another does not show that the groups differ; "
     "gi.interaction tests that."
@@ -82,10 +83,7 @@ def _disagreement(link: Telling, response: Telling) -> list[str]:
     found = [f"{_which(response, np.flatnonzero(mask))} is {words}" for words, mask in kinds.items() if mask.any()]
     if not found:
         return []
-    return [
-        f"The two scales disagree: {'; '.join(found)}.",
-        "An interaction belongs to a scale, so say which you mean.",
-    ]
+    return [f"The two scales disagree: {'; '.join(found)}.", _OWN_SCALE]
 
 
 def _which(scale: Telling, rows: Array) -> str:
@@ -145,3 +143,14 @@ def explain(answers: Sequence[Answer], response: int | None, cautions: Sequence[
     remarks += _misreadings(scales)
     setting = [sentence for description, _ in facts.tables(spoken) for sentence in context(description)]
     return Prose.of(*paragraphs, remarks, context=list(dict.fromkeys([*setting, *cautions])))
+
+
+def explain_modification(interactions: Sequence[Answer], description: Description, notes: Sequence[str]) -> Prose:
+    """Tell the multiplicative interaction, with the ratios behind it, and then the additive one."""
+    tellings = [Telling(answer) for answer in interactions]
+    paragraphs = [paragraph for telling in tellings for paragraph in telling.paragraphs()]
+    remarks = [_scale_warning(tellings[0].description), _OWN_SCALE]
+    if any(telling.is_open.any() for telling in tellings):
+        remarks.append(OPEN.format("interaction"))
+    setting = [*context(description.as_logarithms), *notes]  # not all of the measures are ratios
+    return Prose.of(*paragraphs, remarks, context=list(dict.fromkeys(setting)))
