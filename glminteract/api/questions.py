@@ -350,7 +350,6 @@ def additive_interaction(
     at: At = None,
     average: str | None = None,
     weights: Any = None,
-    offset: float | str = 0,
     level: float = 0.95,
     inference: str = "auto",
     df: float | None = None,
@@ -373,8 +372,8 @@ def additive_interaction(
     average : {"balanced", "observed", "counterfactual"}, optional
         Work from risks that are averaged like this, with both exposures set. So without `by`, ``"observed"`` is
         over all rows, as ``"counterfactual"`` is. By default the ratios are the model's own, and other variables
-        are averaged on the link scale.
-    by, at, weights, offset, level, inference, df, cov
+        are averaged on the link scale. An offset that is not a rate's exposure stays as each row has it.
+    by, at, weights, level, inference, df, cov
         As in `means`.
 
     Returns
@@ -393,13 +392,6 @@ def additive_interaction(
     model = read_model(fit, inference, df, cov)
     names = read_names(model.rows, [*read_names(model.rows, by, "by"), a, b], "additive_interaction")
     logs = log_risks(
-        model,
-        names,
-        at=at,
-        reference=reference,
-        average=average,
-        weights=weights,
-        offset=offset,
-        level=check_level(level),
+        model, names, at=at, reference=reference, average=average, weights=weights, level=check_level(level)
     )
     return Estimates([additive_measures(logs)])

@@ -14,6 +14,7 @@ from glminteract.formula.rows import Rows
 from glminteract.formula.values.levels import locate_levels
 from glminteract.formula.variables import Variable
 from glminteract.limits import check_limit
+from glminteract.models.model import Model
 
 AVERAGES = ("balanced", "observed", "counterfactual")
 SCALES = ("both", "link", "response")
@@ -53,6 +54,12 @@ def read_query(
     if not len(rows) and (average != "balanced" or offset == "observed" or weights is not None):
         raise GlmInteractError('A stated model has no rows to average over. Use average="balanced" with at=.')
     return Query(by, wrt, _read_at(rows, at), scale, average, offset, *_read_weights(rows, weights))
+
+
+def offset_for_risks(model: Model) -> float | str:
+    """Choose the offset of a table that has no option for it: a rate's is one unit, and any other is each row's own."""
+    has_offset = model.sample is not None and model.sample.offset is not None
+    return "observed" if has_offset and not model.labels.rate else 0
 
 
 def read_list(given: Any) -> list[Any]:

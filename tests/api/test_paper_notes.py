@@ -161,10 +161,10 @@ def test_a_subgroup_that_lacks_an_arm_is_no_extrapolation():
 def test_effect_modification_of_risks_over_the_rows_own_follow_up():
     fit = glm("z ~ A * B + x", DATA, "binomial", link="cloglog", offset=np.log(DATA.t))
     options = {"average": "counterfactual", "offset": "observed"}
-    result = gi.effect_modification(fit, "B", "A", **options)
+    result = gi.effect_modification(fit, "B", "A", average="counterfactual")
     within = result.table[result.table["measure"] == "within_modifier"]
     assert_same(within, gi.compare(fit, "B", by="A", scale="ratio", **options), RESULTS)
-    assert 'Offset: 0. With offset="observed"' in words(gi.effect_modification(fit, "B", "A", average="counterfactual"))
+    assert 'Offset: 0. With offset="observed"' in words(gi.means(fit, "A")) and "Offset: as observed" in words(result)
     reri = result.table[result.table["measure"] == "reri"]["estimate"].iloc[0]
     assert f"is {within['estimate'].iloc[0]:.2f} times as high" in result.explain()
     assert f"(RERI) for A = b against a and B = v against u is {reri:.2f}" in result.explain()

@@ -77,7 +77,6 @@ def effect_modification(
     at: Any = None,
     average: str | None = None,
     weights: Any = None,
-    offset: float | str = 0,
     level: float = 0.95,
     inference: str = "auto",
     df: float | None = None,
@@ -99,7 +98,7 @@ def effect_modification(
     average : {"balanced", "observed", "counterfactual"}, optional
         As in `additive_interaction`: give ratios of averaged risks, in place of the model's own ratios. Every
         cell is compared with one reference, so ``"observed"`` is over all rows, as ``"counterfactual"`` is.
-    at, weights, offset, level, inference, df, cov
+    at, weights, level, inference, df, cov
         As in `means`.
 
     Returns
@@ -118,14 +117,7 @@ def effect_modification(
     model = read_model(fit, inference, df, cov)
     names = read_names(model.rows, [modifier, exposure], "effect_modification")
     logs = log_risks(
-        model,
-        names,
-        at=at,
-        reference=reference,
-        average=average,
-        weights=weights,
-        offset=offset,
-        level=check_level(level),
+        model, names, at=at, reference=reference, average=average, weights=weights, level=check_level(level)
     )
     if logs.outcome_axes:
         raise GlmInteractError("This table is for one outcome. Use gi.compare and gi.additive_interaction.")
@@ -158,7 +150,7 @@ def effect_modification(
     notes += [note for answer in answers.values() for note in answer.description.notes]
     notes += facts.cautions([logs])
     method = Method.of_parts({part: answer.method for part, answer in zip(_PARTS, answers.values(), strict=True)})
-    description = replace(answers["joint"].description, method=method)
+    description = facts.completed(replace(answers["joint"].description, method=method), [answers["joint"]])
     interactions = [answers["multiplicative"], answers["additive"]]
     return EffectModification(table, description, list(dict.fromkeys(notes)), interactions)
 

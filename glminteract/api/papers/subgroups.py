@@ -16,7 +16,7 @@ from glminteract.effects.asking import ask
 from glminteract.effects.averages.rates import is_weighted_rate
 from glminteract.effects.hypotheses.anova import term_tests
 from glminteract.effects.hypotheses.joint import joint_tests
-from glminteract.effects.query import RATIO_SCALES, Query, read_list
+from glminteract.effects.query import RATIO_SCALES, Query, offset_for_risks, read_list
 from glminteract.effects.subgroup_models import is_table_of_counts, judged_by, with_cells, with_subgroups
 from glminteract.effects.tallies import tally
 from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, is_number, listing
@@ -226,13 +226,12 @@ def _default_scale(model: Model) -> str:
 
 
 def _offset(model: Model, per: float) -> float | str:
-    """Give rates for a set amount of exposure. Any other offset stays as each row has it."""
-    has_offset = model.sample is not None and model.sample.offset is not None
-    if model.labels.rate and (has_offset or is_weighted_rate(model)):
-        return math.log(per)
-    if per != 1:
+    if per == 1:
+        return offset_for_risks(model)
+    has_exposure = (model.sample is not None and model.sample.offset is not None) or is_weighted_rate(model)
+    if not (model.labels.rate and has_exposure):
         raise GlmInteractError("per= is for rates, which need a log link and an exposure.")
-    return "observed" if has_offset else 0
+    return math.log(per)
 
 
 def _effects(

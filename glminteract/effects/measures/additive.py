@@ -14,7 +14,7 @@ from glminteract.effects.asking import ask
 from glminteract.effects.contrasts import contrast_axis
 from glminteract.effects.description import Axis
 from glminteract.effects.mapping import mapped
-from glminteract.effects.query import read_query, read_references, values_of
+from glminteract.effects.query import offset_for_risks, read_query, read_references, values_of
 from glminteract.errors import GlmInteractError, listing, spell_cell
 from glminteract.fitting.links import Link
 from glminteract.formula.values.levels import find_level
@@ -59,7 +59,6 @@ def log_risks(
     reference: Any,
     average: str | None,
     weights: Any,
-    offset: float | str,
     level: float,
 ) -> Answer:
     """Return the log risk in each cell, whose last two variables are the exposures: the model's own, or averaged.
@@ -69,9 +68,9 @@ def log_risks(
     rows, labels, exposures = model.rows, model.labels, names[-2:]
     if model.is_many:
         raise GlmInteractError("Additive interaction is for one response. For many, use gi.interaction.")
-    scale = "ratio"
+    scale, offset = "ratio", offset_for_risks(model)
     if average is None:
-        scale, average = "link", "balanced"
+        scale, average, offset = "link", "balanced", 0
         if labels.exponential is None or labels.link == "identity":
             raise GlmInteractError(
                 f"Additive interaction needs a log or logit link, not {labels.link}. "
