@@ -407,6 +407,8 @@ def assert_printed(value, text):
 
 def _log_risks(case, combine):
     changes = {"scale": "ratio"} if case.average else {"scale": "link", "average": "balanced"}
+    if case.average and not case.truths[0].is_rate and case.setup.offset != "none":
+        case = replace(case, held_offset="observed")
     return case.averages(["B", "A"], combine, setting=["A", "B"], **changes)
 
 
