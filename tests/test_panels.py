@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glminteract as gi
-from glminteract.formula import terms
+from glminteract.formula import elimination
 from glminteract.inference.clusters import two_way
 from glminteract.inference.clusters.units import groupings, wide
 
@@ -46,7 +46,7 @@ def both(monkeypatch):
         with warnings.catch_warnings(action="ignore", category=gi.DesignWarning):
             dense = gi.glm(f"{listed} + {dummies}", data, *args, **options)
         with monkeypatch.context() as patch:
-            patch.setattr(terms, "MANY_UNITS", 5)
+            patch.setattr(elimination, "MANY_UNITS", 5)
             bar = gi.glm(formula, data, *args, **options)
         assert gi.as_model(bar).diagnosis.basis.units is not None
         assert gi.as_model(dense).diagnosis.basis.units is None
@@ -188,7 +188,7 @@ def test_a_term_that_two_factors_absorb_together(both):
 def test_many_units_written_as_a_factor(monkeypatch):
     data = panel(1).query("unit not in (1, 7)")
     dense = gi.glm("count ~ A * x + factor(unit)", data, "poisson", cov_type="HC1")
-    monkeypatch.setattr(terms, "MANY_UNITS", 5)
+    monkeypatch.setattr(elimination, "MANY_UNITS", 5)
     fast = gi.glm("count ~ A * x + factor(unit)", data, "poisson", cov_type="HC1")
     assert gi.as_model(fast).diagnosis.basis.units is not None
     pd.testing.assert_series_equal(fast.params, dense.params)
@@ -321,7 +321,7 @@ def test_notes():
 def test_firth_keeps_the_dummies(monkeypatch):
     data = panel()
     dense = gi.glm("event ~ x + factor(unit)", data, "binomial", penalty="firth")
-    monkeypatch.setattr(terms, "MANY_UNITS", 5)
+    monkeypatch.setattr(elimination, "MANY_UNITS", 5)
     assert_allclose(gi.glm("event ~ x | unit", data, "binomial", penalty="firth").params["x"], dense.params["x"])
 
 

@@ -12,7 +12,7 @@ import glminteract as gi
 from glminteract.cells import aliases, basis, leverage
 from glminteract.cells.absorbed import laplacian
 from glminteract.diagnostics.separation import SeparatedGroups
-from glminteract.formula import terms
+from glminteract.formula import elimination
 from tests.test_panels import (  # noqa: F401
     QUESTIONS,
     assert_same,
@@ -44,8 +44,8 @@ def way():
 @pytest.fixture
 def linked(way, both, monkeypatch):  # noqa: F811
     """Like `both`, with the second factor eliminated too, in each of the ways."""
-    monkeypatch.setattr(terms, "MANY_LEVELS", 5)
-    monkeypatch.setattr(terms, "_LEVELS_FOR_EACH_COLUMN", 1)
+    monkeypatch.setattr(elimination, "MANY_LEVELS", 5)
+    monkeypatch.setattr(elimination, "_LEVELS_FOR_EACH_COLUMN", 1)
     monkeypatch.setattr(aliases, "_MOST_LONG", 4)
     monkeypatch.setattr(basis, "_MOST_DENSE_NULL", 10**6 if way == "multiplied out" else 0)
     monkeypatch.setattr(laplacian, "_FEW_STEPS", 1000 if way == "iterative" else 0)
@@ -113,7 +113,7 @@ def test_the_effects_and_the_audit_of_two_large_factors(linked, monkeypatch, for
     data = jobs(3, "groups")
     bar, dense = linked(formula, data)
     assert_same_fit(bar, dense)
-    monkeypatch.setattr(terms, "MANY_LEVELS", 1000)
+    monkeypatch.setattr(elimination, "MANY_LEVELS", 1000)
     plain = gi.glm(formula, data)
     assert str(gi.audit(bar)) == str(gi.audit(plain))
     assert gi.as_model(bar).diagnosis.aliased.keys() == gi.as_model(plain).diagnosis.aliased.keys()

@@ -17,7 +17,7 @@ _FEW_OBSERVATIONS = 30
 _MANY_SETS, _SMALL_SET = 10, 10
 
 
-def name_of(term: Term) -> str:
+def bar_label(term: Term) -> str:
     """Name an absorbed term as it stands after the bar."""
     return ":".join(factor.name for factor in factors_of(term))
 
@@ -28,7 +28,7 @@ def absorbed_dependency(diagnosis: Diagnosis, terms: Sequence[Term], count: int)
     listed = [term for term in terms if term not in absorbed]
     if not absorbed:
         return None
-    names = listing(map(name_of, absorbed))
+    names = listing(map(bar_label, absorbed))
     if not listed:
         cause = f"the effects of {names} overlap, as when the rows fall into groups that share no level"
         effect = f"The df allow for it, by {count:,}. Only levels that rows connect can be compared."
@@ -47,7 +47,7 @@ def singletons(diagnosis: Diagnosis) -> Iterator[Finding]:
         count = np.count_nonzero(diagnosis.counts(factors_of(term)) == 1)
         if count:
             levels = "level has" if count == 1 else "levels have"
-            cause = f"{name_of(term)}: {count:,} {levels} a single row"
+            cause = f"{bar_label(term)}: {count:,} {levels} a single row"
             effect = "Such singletons are fitted exactly, so they add nothing to other estimates or to the residual df."
             yield Finding("singleton", [({}, cause)], effect, "None is needed.", "note")
 
@@ -66,7 +66,7 @@ def incidental_bias(rows: Rows) -> Iterator[str]:
         n_levels = term.shape[0] if len(factors) == 1 else len(np.unique(cell_of_rows(rows.witnesses, factors)))
         if total < _FEW_OBSERVATIONS * n_levels:
             yield (
-                f"Each {name_of(term)} has an effect of its own, but only {total / n_levels:.3g} observations on "
+                f"Each {bar_label(term)} has an effect of its own, but only {total / n_levels:.3g} observations on "
                 "average. That biases the other coefficients away from 0, by as much as double with two, however "
                 "many levels there are (the incidental parameter problem). Use a linear probability model "
                 '(family="gaussian", with cluster=), or conditional logit (statsmodels\' ConditionalLogit).'

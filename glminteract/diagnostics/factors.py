@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glminteract.arrays import Array, joint_code
-from glminteract.arrays import value_by_level as value_by_level
+from glminteract.arrays import Array, joint_code, value_by_level
 from glminteract.formula.rows import Rows
 from glminteract.formula.terms import Term
 from glminteract.formula.variables import Variable

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.absorbed import name_of
+from glminteract.diagnostics.absorbed import bar_label
 from glminteract.diagnostics.diagnosis import Diagnosis, Outcome
 from glminteract.diagnostics.factors import Factors, beyond_margins, cell_of_rows, cells_where, factor_sets, factors_of
 from glminteract.diagnostics.finding import Finding
@@ -29,7 +29,7 @@ def explain_separation(diagnosis: Diagnosis, separation: Separation) -> Iterator
     assert outcome
     sides = separation.sides[diagnosis.cells.slot_of_row]
     causes, explained = [], []
-    absorbed = {factors_of(term): name_of(term) for term in diagnosis.design.absorbed}
+    absorbed = {factors_of(term): bar_label(term) for term in diagnosis.design.absorbed}
     for side in np.unique(sides[sides != 0]):
         marked = separation.sides == side
         state = _state(outcome, is_one=outcome.y[np.argmax(marked)] == 1)

@@ -12,6 +12,8 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing
+from glminteract.formula.elimination import check_dense_columns, find_units
+from glminteract.formula.layout import code_terms
 from glminteract.formula.margins import with_absorbed_margins
 from glminteract.formula.operands import NumberOperand
 from glminteract.formula.powers import centred_codes, refuse_lost_curves
@@ -22,7 +24,7 @@ from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.syntax.parsing import MIXED_MODEL, Formula, mentioned, parse
 from glminteract.formula.syntax.scope import Scope, caller_names
 from glminteract.formula.table import Column, Table, as_column, as_factor, as_numbers, missing, require_finite
-from glminteract.formula.terms import Block, Term, check_dense_columns, code_terms, find_units
+from glminteract.formula.terms import Block, Term
 from glminteract.formula.training import Learned, learn_operands, read_columns, take, train
 from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
 

@@ -19,7 +19,7 @@ from statsmodels.othermod.betareg import BetaModel
 from statsmodels.tools.numdiff import approx_hess
 
 import glminteract as gi
-from glminteract.formula import terms
+from glminteract.formula import elimination
 from tests.data import quiet
 from tests.pairs import oracle
 from tests.pairs.oracle import LINKS, Default, Glm, Truth
@@ -142,7 +142,7 @@ def fitted(setup):
     """Return the fit, and the truth about it: about each copy, if it is pooled."""
     with pytest.MonkeyPatch.context() as patch:
         if setup.units == "eliminated":
-            patch.setattr(terms, "MANY_UNITS", 2)
+            patch.setattr(elimination, "MANY_UNITS", 2)
         return setup.kind.build(setup, STUDY)
 
 

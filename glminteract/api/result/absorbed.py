@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array, distinct
-from glminteract.diagnostics.absorbed import name_of
+from glminteract.diagnostics.absorbed import bar_label
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.factors import factors_of
 from glminteract.formula.terms import Points, Term, linear_predictor
@@ -19,7 +19,7 @@ def absorbed_effects(model: Model, coefficients: Array) -> dict[str, pd.Series]:
     for column, equals in diagnosis.aliased.items():  # the effects take in the terms that they absorb
         coefficients[list(equals)] += coefficients[column] * np.array(list(equals.values()))
         coefficients[column] = 0
-    return {name_of(term): _effects(diagnosis, term, coefficients) for term in model.design.absorbed}
+    return {bar_label(term): _effects(diagnosis, term, coefficients) for term in model.design.absorbed}
 
 
 def _effects(diagnosis: Diagnosis, term: Term, coefficients: Array) -> pd.Series:

@@ -6,7 +6,8 @@ confident for a population that they were drawn from.
 
 from collections.abc import Collection, Sequence
 
-from glminteract.diagnostics.factors import shape_of, value_by_level
+from glminteract.arrays import value_by_level
+from glminteract.diagnostics.factors import shape_of
 from glminteract.diagnostics.subjects import is_named, names_individuals
 from glminteract.effects.query import Query
 from glminteract.errors import listing

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from glminteract.diagnostics.factors import shape_of, value_by_level
+from glminteract.arrays import value_by_level
+from glminteract.diagnostics.factors import shape_of
 from glminteract.diagnostics.subjects import is_named, names_individuals
 from glminteract.effects.hypotheses.restrictions import estimable_part
 from glminteract.formula.terms import Term
