@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glminteract as gi
-from glminteract.formula import elimination
+from glminteract.formula.columns import elimination
 from glminteract.inference.clusters import two_way
 from glminteract.inference.clusters.units import groupings, wide
 

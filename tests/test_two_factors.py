@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 import glminteract as gi
 from glminteract.cells import aliases, basis, leverage
 from glminteract.cells.absorbed import laplacian
-from glminteract.diagnostics.separation import SeparatedGroups
-from glminteract.formula import elimination
+from glminteract.diagnostics.separation.detection import SeparatedGroups
+from glminteract.formula.columns import elimination
 from tests.test_panels import (  # noqa: F401
     QUESTIONS,
     assert_same,

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glminteract.diagnostics.advice import find_advice
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.factors import Factors, cells_where, factor_sets, factors_of, shape_of, widest
-from glminteract.diagnostics.faults import equation, find_faults
 from glminteract.diagnostics.finding import Finding
-from glminteract.diagnostics.separation_causes import explain_averted_separation
+from glminteract.diagnostics.findings.advice import find_advice
+from glminteract.diagnostics.findings.faults import equation, find_faults
+from glminteract.diagnostics.findings.separation_causes import explain_averted_separation
 from glminteract.effects.description import column_for
 from glminteract.errors import GlmInteractError, unknown
+from glminteract.fitting.data.reading import read_sample
 from glminteract.fitting.families import read_family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.reading import read_sample
-from glminteract.formula.learning import model_frame, open_table
+from glminteract.formula.learning.frame import model_frame, open_table
 from glminteract.formula.rows import Rows
 from glminteract.formula.values.frames import is_dask
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 from glminteract.limits import check_limit
 from glminteract.models.adapters import as_model
 from glminteract.output.tables.sheets import Sheet, Shown

@@ -11,10 +11,10 @@ import pandas as pd
 
 from glminteract.arrays import Array, combinations
 from glminteract.errors import listing, unknown
-from glminteract.formula.expansion import multiply
-from glminteract.formula.learning import model_frame
+from glminteract.formula.columns.expansion import multiply
+from glminteract.formula.columns.terms import Block, Points, Term
+from glminteract.formula.learning.frame import model_frame
 from glminteract.formula.rows import Rows
-from glminteract.formula.terms import Block, Points, Term
 from glminteract.limits import check_limit
 from glminteract.output.tables.sheets import Sheet, Shown
 from glminteract.output.text import phrases

@@ -11,9 +11,9 @@ from glminteract.api.result.partitioned import PartitionedResults
 from glminteract.api.result.prediction import Offsets
 from glminteract.api.result.results import CellResults, CellResultsWrapper
 from glminteract.errors import GlmInteractError, choose, unknown, warn
+from glminteract.fitting.data.reading import read_clusters, read_sample, read_sampling, split_clusters
 from glminteract.fitting.families import read_family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.reading import read_clusters, read_sample, read_sampling, split_clusters
 from glminteract.formula.values.frames import is_dask
 from glminteract.inference.sandwich import COV_TYPES
 from glminteract.models.glm import GlmRequest, glm_model

@@ -29,11 +29,11 @@ from glminteract.arrays import Array, Matrix, dense, distinct, joint_code
 from glminteract.cells.absorbed.moments import Border, UnitMoments
 from glminteract.cells.parts import Derive, PanelPart, Part, panel_order
 from glminteract.cells.plans import Plan, divide, divide_beside_units
-from glminteract.formula.expansion import multiply
+from glminteract.formula.columns.expansion import multiply
+from glminteract.formula.columns.terms import Block
 from glminteract.formula.rows import Rows
 from glminteract.formula.syntax.codings import Indicators
-from glminteract.formula.terms import Block
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 
 _DENSE = 200  # below this side length, numpy's dense products beat the overhead of scipy's sparse ones
 _SPARSE_COST = 100  # of one multiplication in a sparse product, against one in a dense product

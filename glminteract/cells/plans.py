@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from glminteract.formula.operands import NumberOperand
+from glminteract.formula.columns.operands import NumberOperand
+from glminteract.formula.columns.terms import Block
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Block
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 
 _SMALL_MATRIX = 200_000  # entries of M that cost less than the overhead of a second part
 _FEW_COLUMNS = 4  # numeric columns, whose products cost little however many cells there are

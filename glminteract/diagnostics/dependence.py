@@ -17,7 +17,7 @@ from glminteract.diagnostics.relations.columns import RoundedColumn
 from glminteract.diagnostics.relations.forms import Form, holds, misfit
 from glminteract.errors import spell
 from glminteract.formula.rows import Rows
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 
 # A curve or a product is believed only where a line misses by this many times what rounding allows.
 _CLEARLY = 2

@@ -13,10 +13,10 @@ from glminteract.cells.basis import Basis, dependencies, find_basis
 from glminteract.cells.cells import Cells
 from glminteract.diagnostics.factors import Factors, Nesting, align_table, factor_sets, factors_of, find_nestings
 from glminteract.diagnostics.finding import Finding
-from glminteract.diagnostics.separation import Separation
+from glminteract.diagnostics.separation.detection import Separation
+from glminteract.formula.columns.terms import Term
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Term
 
 _DOUBT_OF_A_TABLE = 0.001  # a table of events should nearly always be treated as its 0/1 rows would be
 

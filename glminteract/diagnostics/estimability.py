@@ -8,11 +8,11 @@ import numpy as np
 
 from glminteract.arrays import Array, Matrix
 from glminteract.cells.span import Span, beyond_noise
-from glminteract.diagnostics.cones import unique_directions
 from glminteract.diagnostics.diagnosis import Diagnosis
-from glminteract.diagnostics.separation import SeparatedGroups, SeparatedUnits, Separation
+from glminteract.diagnostics.separation.cones import unique_directions
+from glminteract.diagnostics.separation.detection import SeparatedGroups, SeparatedUnits, Separation
+from glminteract.formula.columns.terms import Points
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Points
 
 # A row's status is the worst of those behind it, so they are numbered from best to worst.
 STATUSES = np.array(["ok", "fixed", "separated", "not_estimable"], dtype=object)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from glminteract.arrays import Array, joint_code, value_by_level
+from glminteract.formula.columns.terms import Term
 from glminteract.formula.rows import Rows
-from glminteract.formula.terms import Term
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 
 Factors = tuple[Variable, ...]
 

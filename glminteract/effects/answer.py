@@ -13,7 +13,7 @@ from glminteract.effects.description import Axis, Description, Hypothesis, Metho
 from glminteract.effects.query import Query, read_list
 from glminteract.effects.tabulation import describe_method, infer, key_columns, stack
 from glminteract.errors import GlmInteractError, choose, is_number, listing
-from glminteract.formula.terms import Term
+from glminteract.formula.columns.terms import Term
 from glminteract.inference import multiplicity
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.pivots import Pivot

@@ -16,7 +16,7 @@ from glminteract.effects.description import Axis, column_for
 from glminteract.effects.mapping import log_odds, logarithm, mapped
 from glminteract.effects.query import RATIO_SCALES, Query, default_meanings
 from glminteract.errors import GlmInteractError, listing, spell_cell
-from glminteract.formula.operands import FactorOperand
+from glminteract.formula.columns.operands import FactorOperand
 from glminteract.inference.functions import Functions, WorkingScale
 from glminteract.models.model import Model
 from glminteract.models.pooled.rows import Pooled, PooledFunctions

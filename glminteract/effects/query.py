@@ -12,7 +12,7 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, choose, is_number, listing
 from glminteract.formula.rows import Rows
 from glminteract.formula.values.levels import locate_levels
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 from glminteract.limits import check_limit
 from glminteract.models.model import Model
 

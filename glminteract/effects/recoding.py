@@ -13,10 +13,10 @@ from glminteract.effects.asking import outcome_axes
 from glminteract.effects.description import Axis
 from glminteract.effects.hypotheses.functionals import functionals
 from glminteract.errors import GlmInteractError, choose
-from glminteract.formula.layout import code_terms
-from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
+from glminteract.formula.columns.layout import code_terms
+from glminteract.formula.columns.operands import FactorOperand, NumberOperand, Operand
+from glminteract.formula.columns.terms import Term
 from glminteract.formula.syntax.codings import Scheme, contr
-from glminteract.formula.terms import Term
 from glminteract.inference.functions import Functions
 from glminteract.models.model import Model
 

@@ -12,9 +12,9 @@ from functools import partial
 import numpy as np
 
 from glminteract.arrays import Array, joint_code
-from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
+from glminteract.formula.columns.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.rows import Rows
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 
 
 def _uses(rows: Rows, name: str, names: Sequence[str]) -> list[Operand]:

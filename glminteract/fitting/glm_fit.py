@@ -11,13 +11,13 @@ import numpy as np
 from glminteract.arrays import CHUNK, Array
 from glminteract.cells.absorbed.operators import check_dense
 from glminteract.diagnostics.diagnosis import Diagnosis, Outcome
-from glminteract.diagnostics.separation import Separation
+from glminteract.diagnostics.separation.detection import Separation
+from glminteract.fitting.data.sample import Sample
 from glminteract.fitting.families import Family
-from glminteract.fitting.firth import PENALISED_FAMILIES, solve_firth
-from glminteract.fitting.problem import Problem
-from glminteract.fitting.sample import Sample
-from glminteract.fitting.shape import solve_with_shape
-from glminteract.fitting.solver import Solution, solve
+from glminteract.fitting.solving.firth import PENALISED_FAMILIES, solve_firth
+from glminteract.fitting.solving.problem import Problem
+from glminteract.fitting.solving.shape import solve_with_shape
+from glminteract.fitting.solving.solver import Solution, solve
 from glminteract.formula.rows import Rows
 
 _PERFECT = 1e-28  # of the response's own squares: residuals of 1e-14 of its size are rounding error

@@ -12,12 +12,12 @@ from patsy.categorical import _CategoricalBox
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.formula.expansion import multiply, product_names
-from glminteract.formula.operands import Result, interpret
+from glminteract.formula.columns.expansion import multiply, product_names
+from glminteract.formula.columns.operands import Result, interpret
 from glminteract.formula.syntax.factors import C, Factor
-from glminteract.formula.table import used_levels
 from glminteract.formula.values.dates import Clock, clock_of
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.table import used_levels
+from glminteract.formula.values.variables import Variable
 
 
 def product_block(*parents: Any, _state: dict[str, Any] | None = None, **_: Any) -> Any:

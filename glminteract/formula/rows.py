@@ -11,11 +11,11 @@ import pandas as pd
 
 from glminteract.arrays import Array, joint_code
 from glminteract.errors import GlmInteractError
-from glminteract.formula.operands import Operand
+from glminteract.formula.columns.operands import Operand
+from glminteract.formula.columns.terms import Points
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.table import Table, as_numbers
-from glminteract.formula.terms import Points
-from glminteract.formula.variables import Summary, Variable
+from glminteract.formula.values.table import Table, as_numbers
+from glminteract.formula.values.variables import Summary, Variable
 
 
 @dataclass(frozen=True, eq=False)

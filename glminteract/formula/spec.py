@@ -11,16 +11,16 @@ from scipy import sparse
 
 from glminteract.arrays import CHUNK, Array, Matrix
 from glminteract.errors import GlmInteractError, is_number, unknown
-from glminteract.formula.derivatives import PRECISION
-from glminteract.formula.elimination import find_second
-from glminteract.formula.expansion import multiply
-from glminteract.formula.operands import FactorOperand, NumberOperand, Operand, interpret
-from glminteract.formula.repeats import train_counted
+from glminteract.formula.columns.derivatives import PRECISION
+from glminteract.formula.columns.elimination import find_second
+from glminteract.formula.columns.expansion import multiply
+from glminteract.formula.columns.operands import FactorOperand, NumberOperand, Operand, interpret
+from glminteract.formula.columns.repeats import train_counted
+from glminteract.formula.columns.terms import Block, Points, Term, lay_out, linear_predictor
 from glminteract.formula.syntax.expressions import Expression
-from glminteract.formula.table import Table, is_numeric, require_finite
-from glminteract.formula.terms import Block, Points, Term, lay_out, linear_predictor
 from glminteract.formula.values.dates import clock_of, is_date_text
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.table import Table, is_numeric, require_finite
+from glminteract.formula.values.variables import Variable
 from glminteract.limits import check_limit
 
 _FEW_COLUMNS = 64  # up to here, a dense matrix is quicker than a sparse one

@@ -13,7 +13,7 @@ from scipy import linalg
 from glminteract.arrays import Array, Matrix
 from glminteract.diagnostics.estimability import SEPARATED
 from glminteract.errors import GlmInteractError, listing
-from glminteract.formula.table import as_array
+from glminteract.formula.values.table import as_array
 from glminteract.inference.functions import Functions
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
 from glminteract.inference.wald import wald

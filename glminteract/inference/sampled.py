@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
-from glminteract.fitting.sampling import Sampling
+from glminteract.fitting.data.sampling import Sampling
 
 _NO_DIRECTION = 1e-9  # a singular value of columns of length 1 that is only their rounding
 _CANCELLED = 1e-6  # of the errors that a row weighs together: less is what rounding leaves of terms that cancel

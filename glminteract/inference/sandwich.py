@@ -11,9 +11,9 @@ from scipy import linalg, sparse
 from glminteract.arrays import Array, Matrix, dense, distinct
 from glminteract.cells.absorbed.operators import Operator, Product, is_unknown
 from glminteract.cells.leverage import slot_variances
+from glminteract.fitting.data.sampling import Sampling
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sampling import Sampling
-from glminteract.fitting.solver import Solution
+from glminteract.fitting.solving.solver import Solution
 from glminteract.inference.automatic import Builders
 from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.one_way import Clustered, FewClusters, bias_reduced

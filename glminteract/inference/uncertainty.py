@@ -9,7 +9,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import OK
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.sampling import Sampling
+from glminteract.fitting.data.sampling import Sampling
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.pivots import Pivot, WaldPivot
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from glminteract.diagnostics.absorbed import incidental_bias
 from glminteract.diagnostics.estimability import Estimability
+from glminteract.diagnostics.findings.absorbed import incidental_bias
+from glminteract.fitting.data.sampling import Sampling
 from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sampling import Sampling
-from glminteract.fitting.shape import LEAST_ALPHA
+from glminteract.fitting.solving.shape import LEAST_ALPHA
 from glminteract.inference.automatic import likelihood_inferences
 from glminteract.inference.sandwich import glm_covariance, sandwich_inferences
 from glminteract.models.model import Model, Predictor

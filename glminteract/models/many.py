@@ -13,8 +13,8 @@ from glminteract.fitting.many.groups import Gaps, indicators
 from glminteract.fitting.many.reading.genes import Catalogue
 from glminteract.fitting.many.study import Study
 from glminteract.fitting.many.variances.widening import widen
-from glminteract.inference.between_within import between_and_within
-from glminteract.inference.moderated import Moderated, Unjudged
+from glminteract.inference.many.between_within import between_and_within
+from glminteract.inference.many.moderated import Moderated, Unjudged
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
 from glminteract.models.outcomes import Mean

@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.advice import overdispersion
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.estimability import Estimability
-from glminteract.diagnostics.faults import find_faults
 from glminteract.diagnostics.finding import Finding
-from glminteract.diagnostics.subjects import numbered_subjects
+from glminteract.diagnostics.findings.advice import overdispersion
+from glminteract.diagnostics.findings.faults import find_faults
+from glminteract.diagnostics.findings.subjects import numbered_subjects
 from glminteract.errors import GlmInteractError, choose
+from glminteract.fitting.data.sample import Sample
 from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sample import Sample
+from glminteract.formula.columns.terms import Term, lay_out
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Term, lay_out
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.likelihood.distance import DistanceTests
 from glminteract.inference.uncertainty import Uncertainty

@@ -16,7 +16,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.sampling import Sampling
+from glminteract.fitting.data.sampling import Sampling
 from glminteract.formula.syntax.summaries import quadrature
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.functions import Functions

@@ -12,10 +12,10 @@ import pandas as pd
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.errors import GlmInteractError, check_df, listing
+from glminteract.fitting.data.reading import read_sample
 from glminteract.fitting.families import read_family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.reading import read_sample
-from glminteract.formula.placeholders import stated_design
+from glminteract.formula.learning.placeholders import stated_design
 from glminteract.inference.automatic import distance_tests
 from glminteract.inference.covariance import Covariance, read_covariance
 from glminteract.models.model import Model, Predictor

@@ -8,7 +8,7 @@ from glminteract.cells.basis import dependencies, find_basis
 from glminteract.cells.cells import Cells, cross
 from glminteract.cells.leverage import slot_variances
 from glminteract.cells.span import Span
-from glminteract.formula.learning import model_frame
+from glminteract.formula.learning.frame import model_frame
 from tests.data import make_data
 
 FORMULAS = [

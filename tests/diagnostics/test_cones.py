@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from glminteract.diagnostics.cones import Cone, unique_directions
+from glminteract.diagnostics.separation.cones import Cone, unique_directions
 
 
 @pytest.mark.parametrize("n_extra", [0, 1, 4, 30])

@@ -6,7 +6,7 @@ import pytest
 
 import glminteract as gi
 from glminteract.diagnostics.dependence import find_dependences
-from glminteract.formula.learning import model_frame
+from glminteract.formula.learning.frame import model_frame
 from tests.data import make_data, public
 
 

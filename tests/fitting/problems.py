@@ -1,8 +1,8 @@
 """A formula and data, posed as the solver takes them."""
 
+from glminteract.fitting.data.reading import read_sample
 from glminteract.fitting.families import read_family
-from glminteract.fitting.problem import Problem
-from glminteract.fitting.reading import read_sample
+from glminteract.fitting.solving.problem import Problem
 
 
 def pose(formula, data, family, link=None, **sides):

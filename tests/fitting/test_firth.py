@@ -9,7 +9,7 @@ from scipy import special
 
 import glminteract as gi
 from glminteract.fitting.families import read_family
-from glminteract.fitting.firth import PenalisedLikelihood, solve_firth
+from glminteract.fitting.solving.firth import PenalisedLikelihood, solve_firth
 from tests.data import make_data, without_cell, zero_cell
 from tests.fitting.problems import pose
 

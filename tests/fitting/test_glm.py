@@ -16,8 +16,8 @@ from statsmodels.genmod.generalized_linear_model import GLMResultsWrapper
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import glminteract as gi
-from glminteract.fitting import scoring
 from glminteract.fitting.links import LINKS, Link
+from glminteract.fitting.solving import scoring
 from tests.data import assert_same, glm, make_data, quiet, without_cell, zero_cell
 
 F, L = sm.families, sm.families.links

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import glminteract as gi
-from glminteract.formula import derivatives
+from glminteract.formula.columns import derivatives
 from tests.data import assert_same, glm
 
 SMOOTH = [

@@ -19,7 +19,7 @@ from statsmodels.othermod.betareg import BetaModel
 from statsmodels.tools.numdiff import approx_hess
 
 import glminteract as gi
-from glminteract.formula import elimination
+from glminteract.formula.columns import elimination
 from tests.data import quiet
 from tests.pairs import oracle
 from tests.pairs.oracle import LINKS, Default, Glm, Truth

@@ -17,7 +17,7 @@ from glminteract.fitting.many.fit import ResponseFits
 from glminteract.fitting.many.residuals import Residuals, principal_components
 from glminteract.fitting.many.study import Study
 from glminteract.formula.rows import Rows
-from glminteract.inference.moderated import Moderated
+from glminteract.inference.many.moderated import Moderated
 from glminteract.models.many import some_responses
 from glminteract.models.model import Model
 from glminteract.output.plots.captions import MOST_PANELS

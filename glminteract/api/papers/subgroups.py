@@ -20,8 +20,8 @@ from glminteract.effects.query import RATIO_SCALES, Query, offset_for_risks, rea
 from glminteract.effects.subgroup_models import is_table_of_counts, judged_by, with_cells, with_subgroups
 from glminteract.effects.tallies import tally
 from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, is_number, listing
-from glminteract.formula.table import Table, is_numeric
 from glminteract.formula.values.frames import refuse_dask
+from glminteract.formula.values.table import Table, is_numeric
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 from glminteract.output.results.subgroups import subgroup_sheet

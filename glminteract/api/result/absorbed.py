@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array, distinct
-from glminteract.diagnostics.absorbed import bar_label
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.factors import factors_of
-from glminteract.formula.terms import Points, Term, linear_predictor
+from glminteract.diagnostics.findings.absorbed import bar_label
+from glminteract.formula.columns.terms import Points, Term, linear_predictor
 from glminteract.models.model import Model
 
 

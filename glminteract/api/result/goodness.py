@@ -12,9 +12,9 @@ from glminteract.api.result.model import fit_of
 from glminteract.api.result.specs import refuse_absorbed
 from glminteract.arrays import Array, dense
 from glminteract.errors import GlmInteractError, check_flags
+from glminteract.fitting.data.sample import Sample
 from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sample import Sample
 from glminteract.models.model import Model
 
 

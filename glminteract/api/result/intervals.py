@@ -13,7 +13,7 @@ from glminteract.api.result.rows import InferredRows, shared_df
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, check_flags, choose
 from glminteract.fitting.links import Link
-from glminteract.formula.table import Table, as_numbers
+from glminteract.formula.values.table import Table, as_numbers
 from glminteract.inference.functions import Functions, Pullback
 from glminteract.models.model import Model
 

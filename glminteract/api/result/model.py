@@ -11,9 +11,9 @@ from glminteract.api.result.prediction import family_of
 from glminteract.api.result.specs import LazyData
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.data.sample import Sample
 from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sample import Sample
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 

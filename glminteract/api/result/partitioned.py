@@ -13,7 +13,7 @@ from glminteract.api.result.results import CellResults
 from glminteract.api.result.specs import LazyData
 from glminteract.arrays import Array
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.scoring import MAX_ITERATIONS
+from glminteract.fitting.solving.scoring import MAX_ITERATIONS
 from glminteract.models.glm import GlmRequest
 from glminteract.models.model import Model
 from glminteract.partitions.fitting.fit import PartitionedFit

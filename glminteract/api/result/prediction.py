@@ -12,10 +12,10 @@ from glminteract.api.result.specs import refuse_absorbed
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE, SEPARATED
 from glminteract.errors import GlmInteractError, check_flags
+from glminteract.fitting.data.reading import log_exposure
 from glminteract.fitting.families import Family
-from glminteract.fitting.reading import log_exposure
-from glminteract.formula.table import Table, as_array, as_column, as_numbers
-from glminteract.formula.terms import Points
+from glminteract.formula.columns.terms import Points
+from glminteract.formula.values.table import Table, as_array, as_column, as_numbers
 from glminteract.models.model import Model
 from glminteract.partitions.models import without_rows
 from glminteract.partitions.reading.dataset import as_columns

@@ -11,7 +11,7 @@ import patsy
 from statsmodels.base.data import PandasData
 
 from glminteract.errors import GlmInteractError
-from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
+from glminteract.formula.columns.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 

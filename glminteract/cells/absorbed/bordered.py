@@ -12,7 +12,7 @@ from glminteract.cells.absorbed.linked import Linked, eliminate_levels
 from glminteract.cells.absorbed.moments import UnitMoments
 from glminteract.cells.absorbed.operators import MatrixRoot, Operator, Triangle, check_dense
 from glminteract.cells.triangles import ridged_cholesky
-from glminteract.formula.elimination import are_worth_eliminating
+from glminteract.formula.columns.elimination import are_worth_eliminating
 
 _TINY = 1e-300  # the weight of a unit whose information has underflowed
 _FEW_UNITS = 50  # most estimates involve no unit or one; picking them out pays below one in so many

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from glminteract.arrays import Array, Matrix
 from glminteract.cells.absorbed.columns import UnitColumns, picks
 from glminteract.cells.absorbed.moments import UnitMoments
-from glminteract.formula.elimination import are_worth_eliminating
+from glminteract.formula.columns.elimination import are_worth_eliminating
 
 
 @dataclass(frozen=True)

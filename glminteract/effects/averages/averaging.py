@@ -11,8 +11,8 @@ from glminteract.diagnostics.estimability import NOT_ESTIMABLE, OK, SEPARATED, E
 from glminteract.effects.averages.chain_rule import Order, differentiate, orders_within
 from glminteract.effects.averages.grid import OFFSET, Chunk, Grid
 from glminteract.effects.averages.sums import ColumnSums, group_blocks, per_total, sum_by
+from glminteract.formula.columns.terms import linear_predictor
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import linear_predictor
 from glminteract.models.model import Model
 from glminteract.models.outcomes import Mean
 

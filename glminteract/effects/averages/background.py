@@ -17,9 +17,9 @@ from glminteract.effects.averages.rates import is_weighted_rate
 from glminteract.effects.description import Averaging
 from glminteract.effects.query import Query, balanced_values, picking_names, values_of
 from glminteract.errors import listing
-from glminteract.formula.operands import NumberOperand
+from glminteract.formula.columns.operands import NumberOperand
 from glminteract.formula.rows import Rows
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 from glminteract.limits import check_limit
 from glminteract.models.model import Model
 from glminteract.partitions.models import over_rows

@@ -12,9 +12,9 @@ import numpy as np
 from glminteract.arrays import CHUNK, Array, combinations, distinct, joint_code, slices
 from glminteract.diagnostics.factors import Nesting, shape_of
 from glminteract.effects.description import Averaging
-from glminteract.formula.operands import NumberOperand
+from glminteract.formula.columns.operands import NumberOperand
+from glminteract.formula.columns.terms import Points
 from glminteract.formula.rows import Rows
-from glminteract.formula.terms import Points
 from glminteract.limits import check_limit
 
 OFFSET = "\0offset"  # no column can have this name

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.fitting.sample import Sample
-from glminteract.formula.operands import NumberOperand
+from glminteract.fitting.data.sample import Sample
+from glminteract.formula.columns.operands import NumberOperand
+from glminteract.formula.learning.training import number_operand
 from glminteract.formula.rows import Rows
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.syntax.parsing import Aliases
 from glminteract.formula.syntax.scope import Scope
-from glminteract.formula.table import Table
-from glminteract.formula.training import number_operand
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.table import Table
+from glminteract.formula.values.variables import Variable
 
 _EXACT = 1e-6  # of an offset's range, which allows for a column that was stored in single precision
 

@@ -15,7 +15,7 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.effects.averages.chain_rule import Order
 from glminteract.effects.averages.grid import Chunk
-from glminteract.formula.terms import Block
+from glminteract.formula.columns.terms import Block
 
 
 def sum_by(index: Array, values: Array, size: int) -> Array:

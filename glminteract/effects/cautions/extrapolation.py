@@ -10,7 +10,7 @@ from glminteract.effects.contrasts import spell_briefly
 from glminteract.effects.query import Query, balanced_values, takes_levels, values_of
 from glminteract.errors import spell_cell
 from glminteract.formula.rows import Rows
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 
 _DIGITS = 5
 _MOST_NAMED = 3

@@ -8,11 +8,11 @@ from collections.abc import Collection, Sequence
 
 from glminteract.arrays import value_by_level
 from glminteract.diagnostics.factors import shape_of
-from glminteract.diagnostics.subjects import is_named, names_individuals
+from glminteract.diagnostics.findings.subjects import is_named, names_individuals
 from glminteract.effects.query import Query
 from glminteract.errors import listing
-from glminteract.formula.terms import Term
-from glminteract.formula.variables import Variable
+from glminteract.formula.columns.terms import Term
+from glminteract.formula.values.variables import Variable
 from glminteract.models.model import Model
 
 _FEWEST_REPLICATES = 5  # levels of B in A / B. With fewer, that is mostly a way to write the simple effects of B.

@@ -21,7 +21,7 @@ from glminteract.effects.curves.tracing import thinned
 from glminteract.effects.query import Query, values_of
 from glminteract.effects.tabulation import adjust_rows, with_failures
 from glminteract.formula.rows import Rows
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 from glminteract.models.model import Model
 
 _POINTS = 161

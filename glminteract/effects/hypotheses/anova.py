@@ -15,8 +15,8 @@ from glminteract.effects.hypotheses.refits import Refits
 from glminteract.effects.hypotheses.restrictions import estimable_part, restrict_to_zero, tabulate_tests
 from glminteract.effects.query import read_list
 from glminteract.errors import GlmInteractError, choose, unknown
+from glminteract.formula.columns.terms import Term
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Term
 from glminteract.inference.likelihood.constrained import Constrained
 from glminteract.inference.likelihood.score import ScoreTests
 from glminteract.inference.uncertainty import Joint

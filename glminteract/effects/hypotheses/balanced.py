@@ -11,11 +11,11 @@ from glminteract.effects.averages.background import make_grid
 from glminteract.effects.hypotheses.functionals import functionals
 from glminteract.effects.hypotheses.restrictions import estimable_part
 from glminteract.effects.query import Query, balanced_values
-from glminteract.formula.derivatives import PRECISION
-from glminteract.formula.operands import FactorOperand, NumberOperand, Operand
+from glminteract.formula.columns.derivatives import PRECISION
+from glminteract.formula.columns.operands import FactorOperand, NumberOperand, Operand
+from glminteract.formula.columns.terms import Term
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Term
 from glminteract.models.model import Model
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from glminteract.arrays import Array, exact_product
-from glminteract.formula.operands import NumberOperand, Operand
+from glminteract.formula.columns.operands import NumberOperand, Operand
+from glminteract.formula.columns.terms import Block
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.terms import Block
 
 
 def functionals(

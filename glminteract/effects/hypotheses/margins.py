@@ -13,7 +13,7 @@ from glminteract.cells.basis import Basis
 from glminteract.cells.cells import cross
 from glminteract.cells.triangles import invert_upper
 from glminteract.diagnostics.diagnosis import Diagnosis
-from glminteract.formula.terms import Term
+from glminteract.formula.columns.terms import Term
 
 
 class Submodels:

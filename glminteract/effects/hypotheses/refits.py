@@ -18,8 +18,8 @@ from glminteract.cells.triangles import invert_upper
 from glminteract.diagnostics.estimability import SEPARATED
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.solver import Solution, solve
-from glminteract.formula.terms import Term
+from glminteract.fitting.solving.solver import Solution, solve
+from glminteract.formula.columns.terms import Term
 from glminteract.inference.likelihood.constrained import ALL_ALIKE
 from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, joint_moves
 from glminteract.inference.uncertainty import Joint

@@ -14,10 +14,10 @@ import pandas as pd
 
 from glminteract.arrays import value_by_level
 from glminteract.diagnostics.factors import shape_of
-from glminteract.diagnostics.subjects import is_named, names_individuals
+from glminteract.diagnostics.findings.subjects import is_named, names_individuals
 from glminteract.effects.hypotheses.restrictions import estimable_part
-from glminteract.formula.terms import Term
-from glminteract.formula.variables import Variable
+from glminteract.formula.columns.terms import Term
+from glminteract.formula.values.variables import Variable
 from glminteract.inference.clusters.freedom import spent_df
 from glminteract.inference.clusters.one_way import Clustered, FewClusters
 from glminteract.inference.clusters.two_way import TwoWay

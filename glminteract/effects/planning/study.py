@@ -12,13 +12,13 @@ from glminteract.arrays import Array, combinations, dense
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.errors import GlmInteractError, listing
+from glminteract.fitting.data.sample import Sample
 from glminteract.fitting.families import Family
-from glminteract.fitting.sample import Sample
-from glminteract.formula.learning import model_frame
+from glminteract.formula.learning.frame import model_frame
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec, evaluate_offset
 from glminteract.formula.syntax.parsing import parse
-from glminteract.formula.table import Table, as_column, as_numbers, is_numeric
+from glminteract.formula.values.table import Table, as_column, as_numbers, is_numeric
 from glminteract.inference.clusters.one_way import Clustered, FewClusters
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.events.floor import FewEvents

@@ -19,7 +19,7 @@ from glminteract.fitting.many.reading.matrices import Assay
 from glminteract.fitting.many.reading.pseudobulk import Pseudobulk, group_cells
 from glminteract.fitting.many.reading.replicates import check_replicates
 from glminteract.fitting.many.subjects import Subjects, find_subjects
-from glminteract.formula.learning import ModelFrame, model_frame
+from glminteract.formula.learning.frame import ModelFrame, model_frame
 
 
 @dataclass(frozen=True, eq=False)

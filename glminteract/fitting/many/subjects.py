@@ -11,11 +11,11 @@ import re
 from dataclasses import dataclass
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.subjects import names_individuals
+from glminteract.diagnostics.findings.subjects import names_individuals
 from glminteract.errors import listing, spell
 from glminteract.fitting.many.groups import joint_codes
 from glminteract.formula.rows import Rows
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 
 _FEWEST_UNNAMED = 3  # a factor with two levels is more likely a treatment than a pair of subjects
 

@@ -15,9 +15,9 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
 from glminteract.formula.syntax.duals import Dual
 from glminteract.formula.syntax.factors import Factor
-from glminteract.formula.table import as_factor
 from glminteract.formula.values.dates import Clock, clock_of, in_days
 from glminteract.formula.values.levels import TRUTHS, find_level, locate_levels, spelled_number, tidy
+from glminteract.formula.values.table import as_factor
 
 # Python's operators, by the names of their nodes in a syntax tree.
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {

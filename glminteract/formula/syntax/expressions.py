@@ -17,8 +17,8 @@ from glminteract.formula.syntax.binding import HELPERS, Binder, wrappers
 from glminteract.formula.syntax.duals import Dual
 from glminteract.formula.syntax.scope import Scope, resolve
 from glminteract.formula.syntax.summaries import Counts
-from glminteract.formula.table import EXACT_INTEGERS, Column, as_factor
 from glminteract.formula.values.oddities import refuse_strays
+from glminteract.formula.values.table import EXACT_INTEGERS, Column, as_factor
 
 
 class Expression:

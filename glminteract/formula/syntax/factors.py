@@ -10,8 +10,8 @@ import pandas as pd
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, check_flags, choose, listing, spell
 from glminteract.formula.syntax.codings import Scheme, contr
-from glminteract.formula.table import as_factor, used_levels
 from glminteract.formula.values.levels import locate_levels
+from glminteract.formula.values.table import as_factor, used_levels
 
 
 @dataclass(frozen=True)

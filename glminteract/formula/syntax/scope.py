@@ -12,7 +12,7 @@ from typing import Any
 from glminteract.errors import GlmInteractError, is_ours
 from glminteract.formula.syntax.dialect import DEFAULTS, KEYWORDS
 from glminteract.formula.syntax.parsing import Aliases
-from glminteract.formula.table import Table
+from glminteract.formula.values.table import Table
 
 # These libraries' functions have twins among ours, which keep state and take columns.
 _REPLACED = ("patsy", "formulaic", "math")

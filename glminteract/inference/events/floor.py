@@ -20,9 +20,9 @@ import numpy as np
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.cells.cells import cross
 from glminteract.cells.leverage import slot_variances
+from glminteract.fitting.data.sampling import Sampling
 from glminteract.fitting.families import TINY
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sampling import Sampling
 from glminteract.inference.clusters.one_way import HOTELLING
 from glminteract.inference.covariance import Covariance, added_part, lengths
 from glminteract.inference.events.noise import cumulants, event_size

@@ -8,7 +8,7 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import OK, SEPARATED
-from glminteract.fitting.sampling import Sampling
+from glminteract.fitting.data.sampling import Sampling
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.likelihood.fits.joint import joint_statistic
 from glminteract.inference.likelihood.fits.solving import Solver

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import optimize, special
 
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.shape import LEAST_ALPHA, fitted_counts
-from glminteract.fitting.solver import solve
+from glminteract.fitting.solving.shape import LEAST_ALPHA, fitted_counts
+from glminteract.fitting.solving.solver import solve
 
 _HARMLESS = 1.1  # a dispersion below this leaves a 5% test below 6.2%
 _DOUBT = 0.1  # a test at 5% would miss too many dispersions near 1.5 in small samples

@@ -17,7 +17,7 @@ import numpy as np
 from glminteract.arrays import CHUNK, Array, Matrix
 from glminteract.cells.leverage import slot_variances
 from glminteract.fitting.families import TINY
-from glminteract.fitting.solver import Solution
+from glminteract.fitting.solving.solver import Solution
 from glminteract.inference.covariance import lengths
 from glminteract.inference.functions import Functions
 

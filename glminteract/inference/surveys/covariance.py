@@ -16,8 +16,8 @@ from scipy import special
 
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.distributions import f_tail
+from glminteract.fitting.data.sampling import Sampling
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sampling import Sampling
 from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.one_way import Clustered, FewClusters, hotelling
 from glminteract.inference.clusters.units.wide import WideGrouping

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array, dense
-from glminteract.fitting.sampling import Sampling
+from glminteract.fitting.data.sampling import Sampling
 from glminteract.inference.clusters.one_way import HOTELLING, Clustered, hotelling
 from glminteract.inference.covariance import Covariance, lengths, square_root
 from glminteract.inference.functions import Functions

@@ -21,8 +21,8 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array, Matrix, dense
+from glminteract.fitting.data.sampling import Sampling
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sampling import Sampling
 from glminteract.inference.clusters.grouping import AMPLE_DF, LIGHT, MANY_LIGHT, SLIGHT_LEVERAGE, Grouping, in_chunks
 from glminteract.inference.clusters.rotation import Batch, rotate
 from glminteract.inference.clusters.scores import Scores

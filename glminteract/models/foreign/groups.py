@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from glminteract.errors import GlmInteractError
-from glminteract.formula.table import as_factor
+from glminteract.formula.values.table import as_factor
 
 
 def read_groups(labels: Any) -> pd.Categorical:

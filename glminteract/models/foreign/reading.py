@@ -11,10 +11,10 @@ from statsmodels.base.model import Model as StatsModel
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.formula.engines import MisreadData, rebuild
-from glminteract.formula.expansion import multiply
+from glminteract.formula.columns.expansion import multiply
+from glminteract.formula.learning.engines import MisreadData, rebuild
 from glminteract.formula.rows import Rows
-from glminteract.formula.table import Table
+from glminteract.formula.values.table import Table
 
 FLOAT32 = 1e-5  # the engines compute terms in the precision of the data, which may have seven digits
 _SAMPLED_ROWS = 500  # enough to learn the size of each column

@@ -15,10 +15,10 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing
+from glminteract.fitting.data.sample import Sample, check_range
 from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sample import Sample, check_range
-from glminteract.formula.table import Table
+from glminteract.formula.values.table import Table
 from glminteract.models.foreign.reading import model_of, rebuild_rows
 
 OFFSETS = ("offset", "exposure")

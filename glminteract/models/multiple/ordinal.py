@@ -20,8 +20,8 @@ from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import listing, spell
+from glminteract.fitting.data.sample import Sample
 from glminteract.fitting.links import Link
-from glminteract.fitting.sample import Sample
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.reading import model_of
 from glminteract.models.foreign.refitting import ignored

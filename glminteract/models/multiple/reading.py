@@ -9,8 +9,8 @@ from formulaic import ModelSpec
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, warn
+from glminteract.formula.columns.terms import lay_out
 from glminteract.formula.rows import Rows
-from glminteract.formula.terms import lay_out
 from glminteract.inference.covariance import Covariance
 from glminteract.models.foreign.adopting import NEAR_MAXIMUM, covariance_of, result_df
 from glminteract.models.foreign.groups import read_groups

@@ -11,9 +11,9 @@ import pandas as pd
 from glminteract.arrays import Array, regress
 from glminteract.errors import GlmInteractError, listing
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.formula.operands import NumberOperand
+from glminteract.formula.columns.operands import NumberOperand
 from glminteract.formula.rows import Rows
-from glminteract.formula.variables import Summary, Variable
+from glminteract.formula.values.variables import Summary, Variable
 from glminteract.inference.functions import Functions
 from glminteract.models.glm import glm_model
 from glminteract.models.model import Model

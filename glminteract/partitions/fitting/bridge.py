@@ -17,11 +17,11 @@ from glminteract.cells.basis import Basis
 from glminteract.cells.cells import cross
 from glminteract.cells.span import Span
 from glminteract.cells.triangles import solve_cholesky
-from glminteract.diagnostics.separation import Separation
+from glminteract.diagnostics.separation.detection import Separation
 from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.problem import Problem
-from glminteract.fitting.solver import Solution
+from glminteract.fitting.solving.problem import Problem
+from glminteract.fitting.solving.solver import Solution
 from glminteract.partitions.reading.passes import Combine
 from glminteract.partitions.reading.rows import PartitionedRows, Piece
 

@@ -15,11 +15,11 @@ from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.diagnostics.factors import Factors, factor_sets, shape_of
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.firth import solve_firth
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.problem import Problem
-from glminteract.fitting.shape import solve_with_shape
-from glminteract.fitting.solver import Solution, solve
+from glminteract.fitting.solving.firth import solve_firth
+from glminteract.fitting.solving.problem import Problem
+from glminteract.fitting.solving.shape import solve_with_shape
+from glminteract.fitting.solving.solver import Solution, solve
 from glminteract.formula.rows import Rows
 from glminteract.models.records import recast
 from glminteract.partitions.fitting.bridge import Bridge, Carried

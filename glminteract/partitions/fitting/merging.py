@@ -13,8 +13,8 @@ import pandas as pd
 
 from glminteract.arrays import Array, distinct
 from glminteract.diagnostics.factors import shape_of
-from glminteract.fitting.problem import can_merge
-from glminteract.fitting.sample import Sample
+from glminteract.fitting.data.sample import Sample
+from glminteract.fitting.solving.problem import can_merge
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.partitions.reading.dataset import Dataset

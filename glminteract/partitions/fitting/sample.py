@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
+from glminteract.fitting.data.sample import Sample
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.sample import Sample
-from glminteract.fitting.shape import fitted_counts
-from glminteract.fitting.solver import Solution
+from glminteract.fitting.solving.shape import fitted_counts
+from glminteract.fitting.solving.solver import Solution
 from glminteract.partitions.fitting.bridge import Bridge
 
 _Tables: TypeAlias = tuple[pd.Series, pd.DataFrame]  # the weights by count; the weights and the events by mean

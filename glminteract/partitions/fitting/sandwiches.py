@@ -20,7 +20,7 @@ import pandas as pd
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.formula.table import as_factor
+from glminteract.formula.values.table import as_factor
 from glminteract.inference.clusters.grouping import LIGHT, MANY_LIGHT, SLIGHT_LEVERAGE, Grouping
 from glminteract.inference.clusters.scores import Scores, sandwich_root
 from glminteract.inference.covariance import Covariance

@@ -23,9 +23,9 @@ from glminteract.cells.cells import cross
 from glminteract.cells.leverage import slot_variances
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.problem import Problem
-from glminteract.fitting.scoring import Likelihood, Point, factor_information, first_point, iterate
-from glminteract.fitting.solver import Solution, solve
+from glminteract.fitting.solving.problem import Problem
+from glminteract.fitting.solving.scoring import Likelihood, Point, factor_information, first_point, iterate
+from glminteract.fitting.solving.solver import Solution, solve
 from glminteract.inference.likelihood.thinness import Slots
 from glminteract.inference.sandwich import ON_THE_BOUND
 from glminteract.models.records import recast

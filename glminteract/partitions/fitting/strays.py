@@ -8,7 +8,7 @@ import numpy as np
 from glminteract.arrays import Array, Matrix
 from glminteract.cells.span import Span
 from glminteract.diagnostics.estimability import Estimability
-from glminteract.fitting.solver import Solution
+from glminteract.fitting.solving.solver import Solution
 from glminteract.partitions.fitting.bridge import Bridge, Carried
 from glminteract.partitions.reading import witnesses
 from glminteract.partitions.reading.columns import Reader

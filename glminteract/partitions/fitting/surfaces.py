@@ -18,9 +18,9 @@ from glminteract.cells.cells import cross
 from glminteract.cells.leverage import slot_variances
 from glminteract.cells.triangles import invert_upper
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.problem import Problem
-from glminteract.fitting.scoring import Likelihood, first_point, iterate
-from glminteract.fitting.solver import Solution
+from glminteract.fitting.solving.problem import Problem
+from glminteract.fitting.solving.scoring import Likelihood, first_point, iterate
+from glminteract.fitting.solving.solver import Solution
 from glminteract.inference.likelihood.building import (
     STILL,
     barrier_pull,

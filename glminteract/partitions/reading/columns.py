@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import CHUNK, Array
-from glminteract.formula.learning import count_observations, find_gaps
+from glminteract.formula.learning.frame import count_observations, find_gaps
+from glminteract.formula.learning.training import take
 from glminteract.formula.syntax.expressions import Expression
-from glminteract.formula.table import Column, Table, as_column, as_factor, as_numbers
-from glminteract.formula.training import take
+from glminteract.formula.values.table import Column, Table, as_column, as_factor, as_numbers
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, whose multiples scatter evenly
 _FOLD = np.uint64(29)  # a shift that brings a float's high bits, often its only ones, down among the low

@@ -11,17 +11,17 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.data.reading import name_clusters, refuse_no_response
 from glminteract.fitting.families import Family, read_family
-from glminteract.fitting.reading import name_clusters, refuse_no_response
-from glminteract.formula.learning import LeftSide, ModelFrame, model_frame, refuse_lost_rows
-from glminteract.formula.operands import FactorOperand
+from glminteract.formula.columns.operands import FactorOperand
+from glminteract.formula.learning.frame import LeftSide, ModelFrame, model_frame, refuse_lost_rows
+from glminteract.formula.learning.training import learn_operands
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.syntax.parsing import parse
 from glminteract.formula.syntax.scope import Scope, caller_names
-from glminteract.formula.table import Table
-from glminteract.formula.training import learn_operands
 from glminteract.formula.values.frames import is_dask
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.table import Table
+from glminteract.formula.values.variables import Variable
 from glminteract.limits import check_limit
 from glminteract.partitions.reading.columns import Reader
 from glminteract.partitions.reading.overview import Moments, Overview, take_overview

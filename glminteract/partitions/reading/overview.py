@@ -10,7 +10,7 @@ import pandas as pd
 
 from glminteract.arrays import Array, distinct
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.sample import Sample
+from glminteract.fitting.data.sample import Sample
 from glminteract.limits import LIMITS
 from glminteract.partitions.reading import witnesses
 from glminteract.partitions.reading.columns import Partition, Reader

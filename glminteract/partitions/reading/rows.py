@@ -11,15 +11,15 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
+from glminteract.fitting.data.reading import with_sides
+from glminteract.fitting.data.sample import Sample, read_response
 from glminteract.fitting.families import Family
-from glminteract.fitting.reading import with_sides
-from glminteract.fitting.sample import Sample, read_response
-from glminteract.formula.learning import Response
-from glminteract.formula.operands import FactorOperand, Operand
+from glminteract.formula.columns.operands import FactorOperand, Operand
+from glminteract.formula.learning.frame import Response
 from glminteract.formula.rows import Rows, check_weights, widen
 from glminteract.formula.spec import DesignSpec
-from glminteract.formula.table import Column
-from glminteract.formula.variables import Summary, Variable
+from glminteract.formula.values.table import Column
+from glminteract.formula.values.variables import Summary, Variable
 from glminteract.partitions.reading.columns import Partition
 from glminteract.partitions.reading.overview import Moments
 from glminteract.partitions.reading.passes import Combine, Passes

@@ -15,13 +15,13 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError
-from glminteract.formula.operands import interpret
+from glminteract.formula.columns.operands import interpret
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.syntax.factors import Factor
 from glminteract.formula.syntax.summaries import Population, quadrature
-from glminteract.formula.table import Column, used_levels
 from glminteract.formula.values.dates import in_days
 from glminteract.formula.values.levels import locate_levels
+from glminteract.formula.values.table import Column, used_levels
 from glminteract.partitions.reading.columns import Partition, Reader
 from glminteract.partitions.reading.passes import Passes
 from glminteract.partitions.reading.witnesses import Witnesses, example_of

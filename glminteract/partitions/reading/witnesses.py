@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array, joint_code
-from glminteract.formula.table import Column
+from glminteract.formula.values.table import Column
 from glminteract.partitions.reading.columns import Partition, Reader
 from glminteract.partitions.reading.passes import stack
 

@@ -13,7 +13,7 @@ from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing, unknown
 from glminteract.fitting.many.reading.matching import as_text, is_reordered, is_unlabelled
 from glminteract.fitting.many.reading.matrices import Assay, as_frame
-from glminteract.formula.table import as_array, as_numbers
+from glminteract.formula.values.table import as_array, as_numbers
 
 # Headings of a column of symbols, in lower case and without punctuation, the likeliest first.
 _SYMBOL_HEADINGS = (".*symbols?", ".*gene(short)?names?", "featurenames?", "genes?", "names?")

@@ -5,7 +5,7 @@ import pandas as pd
 
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing
-from glminteract.formula.table import Table, is_numeric
+from glminteract.formula.values.table import Table, is_numeric
 
 _TRANSPOSE = "Put responses in rows and samples in columns: pass its transpose, .T."
 

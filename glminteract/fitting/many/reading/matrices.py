@@ -10,7 +10,7 @@ from scipy import sparse
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, listing, unknown
 from glminteract.fitting.many.reading import matching, storage
-from glminteract.formula.table import Table, as_array, as_numbers, is_numeric
+from glminteract.formula.values.table import Table, as_array, as_numbers, is_numeric
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from glminteract.fitting.many.reading import storage
 from glminteract.fitting.many.reading.counts import refuse_fractions, require_countable
 from glminteract.fitting.many.reading.matrices import Assay
 from glminteract.fitting.many.reading.scales import is_whole
-from glminteract.formula.table import Table, as_factor
+from glminteract.formula.values.table import Table, as_factor
 from glminteract.limits import check_limit
 
 _MOST_SETTINGS = 24  # values of a dose or a time in one donor; a number with more was measured on each cell

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.subjects import is_named, names_individuals
+from glminteract.diagnostics.findings.subjects import is_named, names_individuals
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.many.groups import combine_codes
 from glminteract.fitting.many.reading.matrices import Assay

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.errors import GlmInteractError
-from glminteract.formula.table import as_array, as_numbers
+from glminteract.formula.values.table import as_array, as_numbers
 from glminteract.limits import check_limit
 
 _CHUNK_ENTRIES = 20_000_000  # entries, counting zeros

@@ -8,7 +8,7 @@ from statsmodels.genmod import families
 
 from glminteract.fitting.families import Family, read_family
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.fitting.shape import LEAST_ALPHA
+from glminteract.fitting.solving.shape import LEAST_ALPHA
 from glminteract.inference.automatic import likelihood_inferences
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.adopting import covariance_of, is_regular

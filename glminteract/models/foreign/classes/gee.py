@@ -17,7 +17,7 @@ from statsmodels.genmod.generalized_estimating_equations import GEE, NominalGEE,
 from glminteract.arrays import Array
 from glminteract.errors import GlmInteractError, spell
 from glminteract.fitting.families import read_family
-from glminteract.formula.table import used_levels
+from glminteract.formula.values.table import used_levels
 from glminteract.inference.automatic import distance_tests
 from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.one_way import Clustered

@@ -9,8 +9,8 @@ from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.factors import beyond_margins, cell_of_rows, cells_where, factor_sets, shape_of
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import listing, spell_cell
+from glminteract.formula.columns.terms import Term
 from glminteract.formula.rows import Rows
-from glminteract.formula.terms import Term
 
 _INVOLVED = 1e-5  # a column with a smaller part in a direction is not blamed for it
 _EFFECT = (

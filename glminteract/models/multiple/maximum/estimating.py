@@ -9,11 +9,11 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.cells.span import Span
-from glminteract.diagnostics.cones import unique_directions
 from glminteract.diagnostics.estimability import Estimability
 from glminteract.diagnostics.finding import Finding
-from glminteract.diagnostics.separation import Separation
-from glminteract.fitting.sample import Sample
+from glminteract.diagnostics.separation.cones import unique_directions
+from glminteract.diagnostics.separation.detection import Separation
+from glminteract.fitting.data.sample import Sample
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.inference.clusters.one_way import Clustered

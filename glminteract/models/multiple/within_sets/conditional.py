@@ -17,7 +17,7 @@ from statsmodels.discrete.conditional_models import ConditionalLogit, Conditiona
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import GlmInteractError
-from glminteract.fitting.sample import Sample
+from glminteract.fitting.data.sample import Sample
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.reading import model_of

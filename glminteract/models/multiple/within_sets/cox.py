@@ -15,7 +15,7 @@ from statsmodels.duration.hazard_regression import PHReg
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import Finding
 from glminteract.errors import GlmInteractError, warn
-from glminteract.fitting.sample import Sample
+from glminteract.fitting.data.sample import Sample
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.groups import read_groups
 from glminteract.models.foreign.reading import model_of

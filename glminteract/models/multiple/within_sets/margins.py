@@ -15,12 +15,12 @@ from scipy.sparse.csgraph import connected_components
 
 from glminteract.arrays import Array
 from glminteract.errors import spell
-from glminteract.formula.learning import model_frame
-from glminteract.formula.operands import FactorOperand, Operand
+from glminteract.formula.columns.operands import FactorOperand, Operand
+from glminteract.formula.columns.terms import Term, lay_out
+from glminteract.formula.learning.frame import model_frame
 from glminteract.formula.rows import Rows
 from glminteract.formula.syntax.codings import Coding
-from glminteract.formula.terms import Term, lay_out
-from glminteract.formula.variables import Variable
+from glminteract.formula.values.variables import Variable
 from glminteract.models.multiple.within_sets.likelihood import ABSORBED, WithinSets
 
 AnySets = TypeVar("AnySets", bound=WithinSets)

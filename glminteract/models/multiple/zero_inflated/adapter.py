@@ -19,11 +19,11 @@ from statsmodels.genmod.families import links
 from glminteract.arrays import Array
 from glminteract.diagnostics.diagnosis import Diagnosis
 from glminteract.diagnostics.estimability import Estimability
-from glminteract.diagnostics.faults import find_faults
 from glminteract.diagnostics.finding import Finding
+from glminteract.diagnostics.findings.faults import find_faults
+from glminteract.fitting.data.sample import Sample, check_range
 from glminteract.fitting.families import read_family
 from glminteract.fitting.links import Link
-from glminteract.fitting.sample import Sample, check_range
 from glminteract.models.adapters import as_model
 from glminteract.models.foreign.reading import model_of, rebuild_rows
 from glminteract.models.foreign.refitting import OFFSETS, ignored, sample_of

@@ -16,9 +16,9 @@ from formulaic import ModelMatrix
 
 from glminteract.arrays import Array, regress
 from glminteract.errors import DesignWarning, GlmInteractError, listing
-from glminteract.formula.learning import model_frame
+from glminteract.formula.columns.terms import lay_out
+from glminteract.formula.learning.frame import model_frame
 from glminteract.formula.rows import Rows
-from glminteract.formula.terms import lay_out
 from glminteract.models.foreign.reading import rebuild_rows
 from glminteract.models.model import CONSTANT
 

@@ -1,0 +1,1 @@
+"""Find the coefficients that run off to infinity."""

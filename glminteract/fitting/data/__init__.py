@@ -1,0 +1,1 @@
+"""Read a model's response, weights and survey design."""

@@ -1,0 +1,1 @@
+"""Find the maximum of one response's likelihood."""

@@ -1,0 +1,1 @@
+"""A design's terms, and the columns that each one makes."""

@@ -1,0 +1,1 @@
+"""Learn a design from a formula and its training rows."""

@@ -1,0 +1,1 @@
+"""Moderated tests of many responses."""
