@@ -21,7 +21,6 @@ from glminteract.inference.uncertainty import with_lengths
 from glminteract.limits import check_limit
 from glminteract.models.evaluation import evaluate
 from glminteract.models.model import Model
-from glminteract.models.outcomes import Mean
 
 _COLUMNS_OF_A_TABLE = 10  # roughly, for its size
 
@@ -87,9 +86,43 @@ class Answer:
     @cached_property
     def surviving_terms(self) -> list[Term]:
         """The terms that do not cancel from link-scale rows: those in which every difference changes something."""
-        effects = [{name} for name in self.description.wrt]
-        effects += [axis.variables for axis in self.description.axes if axis.is_difference]
+        return self._terms_changed_by(self._effects)
+
+    @property
+    def _effects(self) -> list[set[str]]:
+        """The variables that each slope or difference changes."""
+        description = self.description
+        effects = [{name} for name in description.wrt]
+        effects += [axis.variables for axis in description.axes if axis.is_difference]
+        return effects
+
+    def _terms_changed_by(self, effects: Sequence[set[str]]) -> list[Term]:
         return [term for term in self.model.design.terms if all(effect & set(term.names) for effect in effects)]
+
+    @property
+    def geometric_over(self) -> list[str]:
+        """What the logarithms behind exponentiated rows vary with, within one average.
+
+        If there is anything, the rows are geometric means or their ratios, which are not those of any one point.
+        """
+        description, averaging = self.description, self.description.averaging
+        if not description.is_of_means:
+            return list(description.geometric_over)
+        if averaging is None or description.base is None or self.scale != "link":
+            return []
+        if description.exponential == "geometric mean":  # of a logged response, which averaging leaves one
+            return []
+        effects = [*self._effects, set(description.baseline)] if description.baseline else self._effects
+        # Nothing cancels between groups that have different rows, or between outcomes.
+        set_in_rows = self.model.rows.design.variables.keys() - set(averaging.picking)
+        effects = [effect for effect in effects if effect <= set_in_rows]
+        terms = self._terms_changed_by(effects)
+        varying = {name for term in terms for name in term.names}
+        varying -= {name for name in description.wrt if not is_bent(terms, name)}
+        names = [name for name in averaging.mixed if name in varying]
+        if averaging.offset == "observed" and not effects:
+            names.append("the offset")
+        return names
 
     @cached_property
     def cancelled(self) -> list[str] | None:
@@ -187,12 +220,6 @@ class Answer:
 
     def exp(self, base: float | None) -> "Answer":
         answer, labels = self.described(base=_read_base(base, self.model)), self.model.labels
-        marginal_scale = {"logit": "odds_ratio", "log": "ratio"}.get(labels.link)
-        if answer.description.is_conditional and marginal_scale and isinstance(self.model.outcomes, Mean):
-            answer = answer.noting(
-                "These are conditional on the other variables, since logarithms were averaged. "
-                f'For the ratio in the rows as a whole, use gi.compare with scale="{marginal_scale}".'
-            )
         if labels.original and labels.mean == "mean":
             note = 'bias_adjust changes no geometric mean. For ratios of arithmetic means, use scale="ratio".'
             answer = answer.noting(note)
@@ -216,6 +243,15 @@ class Answer:
         if base is not None:
             spread *= base**self.evaluated.estimate * math.log(base)
         return spread
+
+
+def is_bent(terms: Sequence[Term], name: str) -> bool:
+    """Tell whether the slope of some terms by a variable changes along that variable."""
+    for term in terms:
+        operands = [operand for operand in term.operands if name in operand.names]
+        if len(operands) > 1 or any(not operand.expression.is_column for operand in operands):
+            return True
+    return False
 
 
 def gather(answers: Sequence[Answer]) -> list[tuple[Description, pd.DataFrame]]:

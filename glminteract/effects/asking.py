@@ -155,8 +155,7 @@ def _notes(model: Model, query: Query, grid: Grid) -> list[str]:
         if _is_curved(model, query) and model.rows.has_levels(design.variables[name]):
             notes.append(f"{name} has two values, and its slope is not the difference between them: use gi.compare.")
     labels, averaging = model.labels, grid.averaging
-    is_mixed = averaging.over_levels or averaging.over_rows or any(len(each) > 1 for each in averaging.at.values())
-    if labels.original and labels.mean != "mean" and query.scale != "link" and is_mixed:
+    if labels.original and labels.mean != "mean" and query.scale != "link" and averaging.mixed:
         notes.append(
             f"Each point's {labels.mean} is taken first, and these are averaged in the units of {labels.original}. "
             f"That is not the {labels.mean} of all the points together."

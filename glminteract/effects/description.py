@@ -82,6 +82,11 @@ class Averaging:
     picking: Sequence[str] = ()  # the by variables that pick out those rows
     is_sampled: bool = False  # whether the errors count the sampling of the rows, as a survey's do
 
+    @property
+    def mixed(self) -> list[str]:
+        """The variables that take several values within one average."""
+        return [*self.over_levels, *self.over_rows, *(name for name, values in self.at.items() if len(values) > 1)]
+
 
 @dataclass(frozen=True)
 class Hypothesis:
@@ -140,6 +145,8 @@ class Description:
     bent: Sequence[str] = ()  # those whose link-scale slope changes along their own range
     cancelled: Sequence[str] | None = None  # variables that drop out of link-scale comparisons; None for other rows
     adjusted_for: Sequence[str] = ()  # those of them that the link scale has terms in
+    geometric_over: Sequence[str] = ()  # what logarithms were averaged over before exp(), where that matters
+    marginal_scale: str = ""  # the scale on which the means are averaged in place of their logarithms, if any
     remedies: Sequence[str] = ()  # what to ask in place of rows that are not estimable
     working_scale: str = ""  # on which the intervals of means are symmetric, if not their own
 
@@ -272,9 +279,17 @@ class Description:
         rate = self.model.rate if self.is_rate else None
         if scale != "link":
             return "rate" if rate else self.model.mean
-        if self.base is not None:
-            return rate or self.model.exponential or "geometric mean"
-        return f"log {rate}" if rate else self.model.link_scale
+        if self.base is None:
+            return f"log {rate}" if rate else self.model.link_scale
+        if not self.geometric_over:
+            return self.exponential
+        return "geometric mean" if self.exponential == "mean" else f"geometric mean {self.exponential}"
+
+    @property
+    def exponential(self) -> str:
+        """What exp() of the link scale gives at one point."""
+        rate = self.model.rate if self.is_rate else None
+        return rate or self.model.exponential or "geometric mean"
 
     @property
     def is_rate(self) -> bool:
@@ -313,7 +328,7 @@ class Description:
             return self.origin.scale_label(scale)
         if self.base is None:
             return scale
-        measured = self.measured(scale)
+        measured = self.exponential if scale == "link" else self.measured(scale)
         if self.is_weighted_sum:
             return "exponential"
         if measured.endswith(("odds", "hazard")):

@@ -151,6 +151,7 @@ def effect_modification(
     notes += facts.cautions([logs])
     method = Method.of_parts({part: answer.method for part, answer in zip(_PARTS, answers.values(), strict=True)})
     description = facts.completed(replace(answers["joint"].description, method=method), [answers["joint"]])
+    description = replace(description, marginal_scale="")  # this table has no scale=
     interactions = [answers["multiplicative"], answers["additive"]]
     return EffectModification(table, description, list(dict.fromkeys(notes)), interactions)
 

@@ -127,5 +127,6 @@ def additive_measures(logs: Answer) -> Answer:
         )
     exposures = [contrast_axis([axis], "reference")[0] for axis in (first, second)]
     axes = [*groups, *exposures, Axis("measure", MEASURES)]
-    measures = replace(logs, functions=functions)
+    geometric_over = ratios.described(base=logs.model.labels.base).geometric_over
+    measures = replace(logs, functions=functions).described(geometric_over=geometric_over)
     return measures.described(quantity="additive", axes=axes, scales=["response"], base=None, notes=notes)

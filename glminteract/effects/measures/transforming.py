@@ -73,6 +73,7 @@ def transform(answer: Answer, function: Callable[[pd.Series], Any]) -> Answer:
         groups=(),
         hypothesis=None,
         base=None,
-        origin=description,
+        origin=replace(description, geometric_over=answer.geometric_over),
+        geometric_over=answer.geometric_over,
     )
     return result.adjusted(None, None)

@@ -88,7 +88,8 @@ def _effect_note(description: Description) -> str:
         effect += f", adjusted for {listing(averaging.over_rows)}"
     if averaging.weights and description.cancelled is None:
         effect += f"; {averaging.weights}"
-    notes = [*footnotes.covariate_notes(description), *offset_notes(description), *footnotes.meaning_notes(description)]
+    notes = [*footnotes.geometric_notes(description), *footnotes.covariate_notes(description)]
+    notes += [*offset_notes(description), *footnotes.meaning_notes(description)]
     return " ".join([f"Effect: {effect}.", *notes])
 
 

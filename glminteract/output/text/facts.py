@@ -8,19 +8,12 @@ import numpy as np
 import pandas as pd
 
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE
-from glminteract.effects.answer import Answer, gather
+from glminteract.effects.answer import Answer, gather, is_bent
 from glminteract.effects.cautions.extrapolation import extrapolation_notes
 from glminteract.effects.cautions.probabilities import impossible_risk_notes
 from glminteract.effects.cautions.units import absorption_remedies, fixed_unit_notes
 from glminteract.effects.description import Description
-
-
-def _is_bent(answer: Answer, name: str) -> bool:
-    for term in answer.surviving_terms:
-        operands = [operand for operand in term.operands if name in operand.names]
-        if len(operands) > 1 or any(not operand.expression.is_column for operand in operands):
-            return True
-    return False
+from glminteract.models.outcomes import Mean
 
 
 def informative(answers: Sequence[Answer]) -> Sequence[Answer]:
@@ -35,8 +28,7 @@ def completed(description: Description, answers: Sequence[Answer]) -> Descriptio
     """Add what the model's terms and variables say about a description of some of these answers."""
     # The response scale comes last, and what cancels on the link scale alone still matters to the table.
     last = next(answer for answer in answers if answer.scale == description.scales[-1])
-    variables, working = last.model.rows.design.variables, last.functions.working
-    in_terms = {name for term in last.model.design.terms for name in term.names}
+    working = last.functions.working
     if description.origin is not None:
         description = replace(description, origin=replace(description.origin, scales=description.scales))
     if working and description.is_plain_means and working.link.name != "identity":
@@ -44,13 +36,30 @@ def completed(description: Description, answers: Sequence[Answer]) -> Descriptio
     if last.query is not None and (last.evaluated.status == NOT_ESTIMABLE).any():
         remedies = absorption_remedies(last.model, last.query, last.description.compared)
         description = replace(description, remedies=remedies)
+    return with_terms(description, last)
+
+
+def with_terms(description: Description, answer: Answer) -> Description:
+    """Say which variables bear on an answer's rows, and how. This evaluates nothing."""
+    variables = answer.model.rows.design.variables
+    in_terms = {name for term in answer.model.design.terms for name in term.names}
     return replace(
         description,
         in_days=[name for name in description.wrt if variables[name].clock is not None],
-        bent=[name for name in description.wrt if _is_bent(last, name)],
-        cancelled=last.cancelled,
-        adjusted_for=[name for name in last.cancelled or () if name in in_terms],
+        bent=[name for name in description.wrt if is_bent(answer.surviving_terms, name)],
+        cancelled=answer.cancelled,
+        adjusted_for=[name for name in answer.cancelled or () if name in in_terms],
+        geometric_over=answer.geometric_over,
+        marginal_scale=_marginal_scale(answer),
     )
+
+
+def _marginal_scale(answer: Answer) -> str:
+    if not (answer.description.is_of_means and isinstance(answer.model.outcomes, Mean)) or answer.model.is_many:
+        return ""
+    if not answer.description.is_comparison:
+        return "response"
+    return {"logit": "odds_ratio", "log": "ratio"}.get(answer.model.labels.link, "")
 
 
 def tables(answers: Sequence[Answer]) -> list[tuple[Description, pd.DataFrame]]:

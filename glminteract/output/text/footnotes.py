@@ -62,6 +62,7 @@ def footnotes(description: Description, *, has_inference: bool = True) -> list[s
         scale_note(description),
         *direction_notes(description),
         *tangent_notes(description),
+        *conditional_notes(description),
         *_values_notes(description),
         *averaging_notes(description),
         inference_note(description) if has_inference else covariance_note(description.method),
@@ -166,9 +167,36 @@ def averaging_notes(description: Description) -> list[str]:
             f"Not adjusted: each group has its own mix of {listing(averaging.over_rows)}. "
             'gi.compare and average="counterfactual" hold those equal.'
         )
+    sentences += geometric_notes(description)
     sentences += covariate_notes(description)
     sentences += offset_notes(description)
     return [" ".join(sentences)] if sentences else []
+
+
+def geometric_notes(description: Description) -> list[str]:
+    """Say that exponentiated rows are geometric means or their ratios, and how to get the others."""
+    if not description.geometric_over:
+        return []
+    what = "the ratios compare" if (description.origin or description).is_comparison else "the rows are"
+    note = (
+        f"Logarithms were averaged over {listing(description.geometric_over)}, "
+        f"so {what} geometric means of the fitted {plural(description.exponential)}."
+    )
+    if not description.marginal_scale:
+        return [note]
+    call = "gi.compare with " if description.wrt else ""
+    return [f'{note} To average the {plural(description.model.mean)}, use {call}scale="{description.marginal_scale}".']
+
+
+def conditional_notes(description: Description) -> list[str]:
+    if description.geometric_over or not (description.is_conditional and description.is_comparison):
+        return []
+    if not description.marginal_scale:
+        return []
+    return [
+        "These are conditional on the other variables, since logarithms were averaged. "
+        f'For the ratio in the rows as a whole, use gi.compare with scale="{description.marginal_scale}".'
+    ]
 
 
 def _immaterial(description: Description) -> set[str]:

@@ -79,7 +79,7 @@ def describe_joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> 
     description = replace(answers[0].description, scales=[answer.scale for answer in answers])
     description = facts.completed(description, answers)
     if description.scales == ["link"]:
-        description = replace(description, base=None)
+        description = replace(description, base=None, geometric_over=())
     df_resid = np.concatenate([np.ravel(result.df_resid) for result in results])
     method = describe_method(answers[0].model.uncertainty, df_resid, {})
     name = listing(dict.fromkeys(result.method or _wald(method.df) for result in results))

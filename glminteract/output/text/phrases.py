@@ -128,13 +128,15 @@ def ratio(description: Description, order: int) -> str:
     measured = description.measured(scale)
     if description.is_many:
         name = "fold change"
+    elif description.geometric_over:
+        name = f"ratio of {plural(measured)}"
     elif measured.endswith(("odds", "hazard", "rate")):
         name = f"{measured} ratio"
     elif measured == "probability":
         name = "risk ratio"
     else:
         name = f"ratio of {plural(measured)}"
-    if description.is_conditional:
+    if description.is_conditional and not description.geometric_over:
         name = f"conditional {name}"
     elif scale == "odds_ratio" and averaging and averaging.over_rows:
         name = f"marginal {name}"

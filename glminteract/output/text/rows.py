@@ -115,7 +115,7 @@ class Row:
         subject = phrases.subject(description, self.scale, wrt, self._outcome)
         if not contrasts:
             return subject
-        compared = listing(_compared(axis, place) for axis, place in contrasts)
+        compared = listing(_compared(axis, place, is_ratio=self.is_ratio) for axis, place in contrasts)
         depth = sum(axis.depth for axis, _ in contrasts)
         if description.has_sums:
             summed = phrases.subject(description.as_logarithms, self.scale, wrt, self._outcome)
@@ -274,7 +274,7 @@ def _sides(axis: Axis, place: int) -> tuple[str, str]:
     return phrases.cell(dict(zip(names, later, strict=True))), phrases.cell(dict(zip(names, earlier, strict=True)))
 
 
-def _compared(axis: Axis, place: int) -> str:
+def _compared(axis: Axis, place: int, *, is_ratio: bool = False) -> str:
     if axis.depth > 1:
         return f'the contrast "{axis.levels[place]}" of {axis_name(axis)}'
     if axis.pairs:
@@ -283,6 +283,7 @@ def _compared(axis: Axis, place: int) -> str:
     if axis.method == "polynomial":
         return f"the {label} trend over {axis_name(axis)}"
     if axis.method == "effect":
-        return f"{axis_name(axis)} = {label.removesuffix(' - mean')} against the mean of all"
+        mean = "geometric mean" if is_ratio else "mean"
+        return f"{axis_name(axis)} = {label.removesuffix(' - mean')} against the {mean} of all"
     kind = "weights" if any(axis.sums) else "contrast"
     return f'the {kind} "{label}" of {axis_name(axis)}'

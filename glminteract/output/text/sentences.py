@@ -1,6 +1,7 @@
 """A table of estimates in plain sentences, with the remarks that guard against misreading it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
 from glminteract.effects.curves.tracing import find_crossings
 from glminteract.effects.description import Description
+from glminteract.effects.query import RATIO_SCALES
 from glminteract.output.tables.sheets import Prose
-from glminteract.output.text import facts, footnotes, phrases
+from glminteract.output.text import facts, footnotes, phrases, stories
 from glminteract.output.text.crossings import crossing_sentences
 from glminteract.output.text.summaries import Telling
 
@@ -50,7 +52,7 @@ def _scale_warning(description: Description) -> str:
     if model.has_one_scale or description.scales[0] != "link" or not description.order:
         return ""
     if description.base is not None:
-        measured = description.measured("link")
+        measured = description.exponential
         if measured.endswith(("odds", "hazard")):
             return f"A ratio of {phrases.plural(measured)} is not a ratio of probabilities."
         return ""
@@ -122,13 +124,26 @@ def _doubted(description: Description) -> str:
 def context(description: Description) -> list[str]:
     """Say what the sentences do not: what was held or averaged, and by what method."""
     sentences = [*description.remedies, *footnotes.meaning_notes(description)]
+    if description.scales[0] in RATIO_SCALES and description.averaging and description.averaging.mixed:
+        sentences.append(f"Ratios are taken after the {phrases.plural(description.model.mean)} are averaged.")
     if any(not axis.pairs for axis in description.contrasted):
         sentences += footnotes.direction_notes(description)
     sentences += [*footnotes.tangent_notes(description), *footnotes.averaging_notes(description)]
-    sentences.append(footnotes.inference_note(description))
+    sentences += [*footnotes.conditional_notes(description), footnotes.inference_note(description)]
     if description.is_adjusted:
         sentences.append(_INTERVALS[footnotes.interval_kind(description)])
     return [*sentences, *description.notes]
+
+
+def _told(description: Description, answers: Sequence[Answer]) -> Description:
+    """Widen a table's description to all that its sentences tell, such as the effects behind an interaction."""
+    own = [answer for answer in answers if answer.scale in description.scales]
+    told = []
+    for answer in own:
+        describe = stories.with_effects_terms if stories.has_story(answer) else facts.with_terms
+        told.append(describe(description, answer))
+    # The last scale depends on the most variables, and only the first can be of logarithms.
+    return replace(told[-1], geometric_over=told[0].geometric_over, marginal_scale=told[0].marginal_scale)
 
 
 def explain(answers: Sequence[Answer], response: int | None, cautions: Sequence[str]) -> Prose:
@@ -141,7 +156,7 @@ def explain(answers: Sequence[Answer], response: int | None, cautions: Sequence[
         remarks += _disagreement(*scales)
     remarks += crossing_sentences(find_crossings(answers[0]))
     remarks += _misreadings(scales)
-    setting = [sentence for description, _ in facts.tables(spoken) for sentence in context(description)]
+    setting = [sentence for description, _ in facts.tables(spoken) for sentence in context(_told(description, spoken))]
     return Prose.of(*paragraphs, remarks, context=list(dict.fromkeys([*setting, *cautions])))
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from glminteract.arrays import slices
 from glminteract.effects.answer import Answer
-from glminteract.effects.description import Axis
+from glminteract.effects.description import Axis, Description
 from glminteract.output.tables.numbers import paper_decimals
-from glminteract.output.text import phrases
+from glminteract.output.text import facts, phrases
 from glminteract.output.text.phrases import axis_name, capital
 from glminteract.output.text.rows import Row, in_turn
 
@@ -26,6 +26,12 @@ def has_story(answer: Answer) -> bool:
     description = answer.description
     is_plain = description.is_of_means and not description.has_sums
     return is_plain and description.is_interaction and answer.before is not None
+
+
+def with_effects_terms(description: Description, answer: Answer) -> Description:
+    """Describe the effects that a story tells. Variables that cancel from their contrast may still bear on them."""
+    assert answer.before
+    return facts.with_terms(description, answer.before.described(base=description.base))
 
 
 def _members(axis: Axis, rows: Sequence[Row]) -> list[int]:
@@ -48,7 +54,7 @@ def _effects(answer: Answer, rows: Sequence[Row], response: int) -> list[Row]:
     names = [each.name for each in axes]
     groups = slices(before.description.shape, [names.index(source.name) for source in axis.sources])
     positions = groups[rows[0].position // len(axis.levels), members]
-    unadjusted = replace(description, axes=axes, adjust=None, hypothesis=None)
+    unadjusted = replace(with_effects_terms(description, answer), axes=axes, adjust=None, hypothesis=None)
     flat = replace(unadjusted, axes=[Axis("row", members)], groups=())
     table = replace(before, functions=before.functions.take(positions), description=flat).table
     records = table.iloc[response :: answer.model.n_responses].to_dict("records")

@@ -41,7 +41,10 @@ def describe_subgroups(overall: Answer, parts: Sequence[Subgroup]) -> Descriptio
     others = _by_variables({part.variable: [part.effects.method.covariance] for part in parts}, [method.covariance])
     covariances = [method.covariance, *(f"for {variables}, {text}" for text, variables in others.items())]
     method = replace(method, covariance="; ".join(covariances))
-    return facts.completed(replace(overall.description, method=method, notes=()), [overall])
+    description = facts.completed(replace(overall.description, method=method, notes=()), [overall])
+    answers = [overall, *(part.effects for part in parts)]
+    geometric_over = dict.fromkeys(name for answer in answers for name in answer.geometric_over)
+    return replace(description, geometric_over=list(geometric_over), marginal_scale="")
 
 
 def _notes_of(answer: Answer) -> list[str]:

@@ -56,8 +56,8 @@ def test_many_responses_show_their_strongest_rows():
     [
         ("identity", lambda f: gi.means(f, ["A", "B"]), "Means of y, by A and B"),
         ("logit", lambda f: gi.means(f, "A", scale="response"), "Probabilities of z, by A"),
-        ("logit", lambda f: gi.means(f, "A").exp(), "Odds of z, by A"),
-        ("logit", lambda f: gi.means(f, "A").contrast().exp(), "Odds ratios of z, across A"),
+        ("logit", lambda f: gi.means(f, "A").exp(), "Geometric mean odds of z, by A"),
+        ("logit", lambda f: gi.means(f, "A").contrast().exp(), "Ratios of geometric mean odds of z, across A"),
         (
             "log",
             lambda f: gi.interaction(f, "A", "B").exp(),
