@@ -21,6 +21,8 @@ from glminteract.inference.uncertainty import with_lengths
 from glminteract.limits import check_limit
 from glminteract.models.evaluation import evaluate
 from glminteract.models.model import Model
+from glminteract.models.outcomes import Mean
+from glminteract.models.transformed import Transform
 
 _COLUMNS_OF_A_TABLE = 10  # roughly, for its size
 
@@ -219,8 +221,8 @@ class Answer:
         return self.functions.is_linear and self.description.base is None
 
     def exp(self, base: float | None) -> "Answer":
-        answer, labels = self.described(base=_read_base(base, self.model)), self.model.labels
-        if labels.original and labels.mean == "mean":
+        answer = self.described(base=_read_base(base, self.model))
+        if is_smeared(self.model):
             note = 'bias_adjust changes no geometric mean. For ratios of arithmetic means, use scale="ratio".'
             answer = answer.noting(note)
         return answer
@@ -243,6 +245,11 @@ class Answer:
         if base is not None:
             spread *= base**self.evaluated.estimate * math.log(base)
         return spread
+
+
+def is_smeared(model: Model) -> bool:
+    """Tell whether a transformed response's mean is more than the transform's inverse, as under ``bias_adjust``."""
+    return isinstance(model.outcomes.link, Transform) and not isinstance(model.outcomes, Mean)
 
 
 def is_bent(terms: Sequence[Term], name: str) -> bool:

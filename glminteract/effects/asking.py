@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from glminteract.effects.answer import Answer, Withheld
+from glminteract.diagnostics.estimability import OK
+from glminteract.effects.answer import Answer, Withheld, is_smeared
 from glminteract.effects.averages.averaging import Averages, on_link_scale, on_response_scale
 from glminteract.effects.averages.background import make_grid
 from glminteract.effects.averages.drawn import sampled_rows
@@ -18,7 +19,9 @@ from glminteract.effects.query import RATIO_SCALES, Query, default_meanings
 from glminteract.errors import GlmInteractError, listing, spell_cell
 from glminteract.formula.columns.operands import FactorOperand
 from glminteract.inference.functions import Functions, WorkingScale
+from glminteract.models.evaluation import UNDERFLOW
 from glminteract.models.model import Model
+from glminteract.models.outcomes import Mean
 from glminteract.models.pooled.rows import Pooled, PooledFunctions
 
 
@@ -81,11 +84,21 @@ def _averages(model: Model, query: Query, grid: Grid) -> Functions:
     if not is_curved:
         return functions
     functions = replace(functions, replay=replay_of(model, grid, wrt), n_points=grid.n_points)
+    functions = replace(functions, reasons={**functions.reasons, **_underflows(model, grid, wrt, functions)})
     if wrt or not model.outcomes.link:
         return functions
     low, high = model.outcomes.bounds
     is_inside = (functions.base_values >= low) & (functions.base_values <= high)
     return replace(functions, working=WorkingScale(model.outcomes.link, (low, high), is_inside))
+
+
+def _underflows(model: Model, grid: Grid, wrt: tuple[str, ...], functions: Functions) -> dict[int, str]:
+    """Find the rows that the parameters move on the link scale, but whose gradient has rounded to 0."""
+    is_flat = (functions.base_status == OK) & ~functions.base_jacobian.any(axis=1)
+    if not (is_flat.any() and isinstance(model.outcomes, Mean)):
+        return {}
+    is_moved = average(model, grid, on_link_scale, wrt).jacobian.any(axis=1)
+    return dict.fromkeys(np.flatnonzero(is_flat & is_moved).tolist(), UNDERFLOW)
 
 
 def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
@@ -155,7 +168,7 @@ def _notes(model: Model, query: Query, grid: Grid) -> list[str]:
         if _is_curved(model, query) and model.rows.has_levels(design.variables[name]):
             notes.append(f"{name} has two values, and its slope is not the difference between them: use gi.compare.")
     labels, averaging = model.labels, grid.averaging
-    if labels.original and labels.mean != "mean" and query.scale != "link" and averaging.mixed:
+    if labels.original and not is_smeared(model) and query.scale != "link" and averaging.mixed:
         notes.append(
             f"Each point's {labels.mean} is taken first, and these are averaged in the units of {labels.original}. "
             f"That is not the {labels.mean} of all the points together."

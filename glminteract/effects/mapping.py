@@ -11,7 +11,7 @@ from glminteract.arrays import Array, Matrix, dense
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE, OK, SEPARATED
 from glminteract.errors import GlmInteractError
 from glminteract.inference.functions import Evaluated, Functions, Pullback
-from glminteract.models.evaluation import evaluate
+from glminteract.models.evaluation import UNDERFLOW, evaluate
 from glminteract.models.model import Model
 from glminteract.models.pooled.rows import Pooled, PooledFunctions
 
@@ -98,6 +98,8 @@ def mapped(model: Model, rows: Functions, function: Map, why_undefined: str) -> 
     is_undefined = (status == OK) & ~(np.isfinite(values) & np.isfinite(abs(gradient).sum(axis=1)))
     status[is_undefined] = NOT_ESTIMABLE
     reasons |= dict.fromkeys(np.flatnonzero(is_undefined).tolist(), why_undefined)
+    is_flat = (status == OK) & (uses @ (evaluated.reason[:, 0] == UNDERFLOW))
+    reasons |= dict.fromkeys(np.flatnonzero(is_flat).tolist(), UNDERFLOW)
     slopes = dense(rows.jacobian)
     jacobian = _finite(gradient) @ slopes
     results = Functions(values, jacobian, status, _MappedAt(rows, function), max(rows.precision, _PRECISION), reasons)

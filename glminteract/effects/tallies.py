@@ -25,9 +25,11 @@ def tally(model: Model, query: Query, names: Sequence[str]) -> dict[str, Array]:
     Those of imputed copies are averaged.
     """
     copies = model.uncertainty.copies if isinstance(model.uncertainty, Pooled) else [model]
-    tallies = [over_rows(copy, copy.rows, partial(_tally, query, names), _add) for copy in copies]
+    tallies = [
+        over_rows(copy, copy.rows, partial(_tally, query, names, is_weighted_rate(copy)), _add) for copy in copies
+    ]
     totals = {}
-    for kind in tallies[0]:
+    for kind in [kind for kind in tallies[0] if all(kind in each for each in tallies)]:
         sums = np.mean([each[kind] for each in tallies], axis=0)
         totals[kind] = np.rint(sums).astype(int) if np.allclose(sums, np.rint(sums), rtol=_WHOLE) else sums
     return totals
@@ -36,7 +38,7 @@ def tally(model: Model, query: Query, names: Sequence[str]) -> dict[str, Array]:
 def tally_notes(model: Model) -> list[str]:
     """Say what the counts are, where they are not simply the rows'."""
     notes = []
-    if "at_risk" in _contributions(model, model.rows.witnesses):
+    if "at_risk" in _contributions(model, model.rows.witnesses, is_weighted_rate(model)):
         notes.append("The amount at risk is the total exposure, such as person-time.")
     if model.sample is not None and model.sample.sampling_weights is not None:
         notes.append("Counts are of the respondents, without their weights.")
@@ -54,7 +56,7 @@ def _add(first: dict[str, Array], second: dict[str, Array]) -> dict[str, Array]:
     return {kind: own + second[kind] for kind, own in first.items() if kind in second}
 
 
-def _tally(query: Query, names: Sequence[str], model: Model, rows: Rows) -> dict[str, Array]:
+def _tally(query: Query, names: Sequence[str], is_rate: bool, model: Model, rows: Rows) -> dict[str, Array]:
     axes = [values_of(rows, query, name) for name in names]
     places = [places_among(rows, name, values) for name, values in zip(names, axes, strict=True)]
     shape, kept = [len(values) for values in axes], np.all([each >= 0 for each in places], axis=0)
@@ -62,13 +64,12 @@ def _tally(query: Query, names: Sequence[str], model: Model, rows: Rows) -> dict
         if name not in names and takes_levels(rows, query, name):
             kept &= places_among(rows, name, values) >= 0
     cell, size = joint_code([each[kept] for each in places], shape), math.prod(shape)
-    return {
-        kind: np.bincount(cell, own[kept], size).reshape(shape) for kind, own in _contributions(model, rows).items()
-    }
+    contributions = _contributions(model, rows, is_rate)
+    return {kind: np.bincount(cell, own[kept], size).reshape(shape) for kind, own in contributions.items()}
 
 
-def _contributions(model: Model, rows: Rows) -> dict[str, Array]:
-    """Return what each row adds to each kind of total."""
+def _contributions(model: Model, rows: Rows, is_rate: bool) -> dict[str, Array]:
+    """Return what each row adds to each kind of total. One partition cannot tell if the response `is_rate`."""
     sample, family = model.sample, model.family
     counts = np.ones(len(rows)) if rows.counts is None else rows.counts
     if sample is None:
@@ -81,7 +82,9 @@ def _contributions(model: Model, rows: Rows) -> dict[str, Array]:
     totals = {"n": counts, "events": sample.y * counts}
     if not is_counted or model.labels.is_probability:
         return totals
-    if sample.var_weights is not None and is_weighted_rate(model):
+    if not is_rate and not np.array_equal(sample.y, np.rint(sample.y)):  # an amount, which has no events
+        return {"n": counts}
+    if sample.var_weights is not None and is_rate:
         totals["events"] = totals["events"] * sample.var_weights
         totals["at_risk"] = counts * sample.var_weights
     if sample.offset is not None and model.labels.link == "log":

@@ -14,6 +14,8 @@ from glminteract.models.model import Model, Predictor
 _CANCELLED = 1e-9  # weights on an intercept that sum to less than this cancel
 _CHUNK_ENTRIES = 32 * CHUNK  # rows times parameters, that are evaluated at once
 _MOST_CAUSES = 3  # that a row's reason names
+# The reason of a base function whose gradient is 0 only by rounding.
+UNDERFLOW = 'it is too near the edge of its range for an error to be computed; scale="link" has one'
 
 
 def evaluate(model: Model, functions: Functions) -> Evaluated:
@@ -23,9 +25,18 @@ def evaluate(model: Model, functions: Functions) -> Evaluated:
     else:
         chunks = [_evaluate(model, functions.take(slice(i, i + step))) for i in range(0, len(functions), step)]
     estimate, error, df, status, reason, shared = (np.concatenate(arrays) for arrays in zip(*chunks, strict=True))
+    if not functions.is_linear and UNDERFLOW in functions.reasons.values():
+        is_flat = (shared == FIXED) & functions.touches(_underflows(functions))
+        shared[is_flat], status[is_flat], reason[is_flat] = OK, OK, UNDERFLOW
     for row, text in _reasons(model, functions, shared).items():
         reason[row] = text
     return Evaluated(estimate, error, df, status, reason)
+
+
+def _underflows(functions: Functions) -> Array:
+    marked = np.zeros(len(functions.base_values), bool)
+    marked[[position for position, text in functions.reasons.items() if text == UNDERFLOW]] = True
+    return marked
 
 
 def _evaluate(model: Model, functions: Functions) -> tuple[Array, ...]:
@@ -101,6 +112,7 @@ def _reasons(model: Model, functions: Functions, status: Array) -> dict[int, str
             causes[position] = [functions.reasons[position]]
         else:
             causes[position] = causes_within(model, functions.locate(position), base[position])
+    elsewhere = _causes_elsewhere(model, functions, np.flatnonzero(status == NOT_ESTIMABLE))
     for row in undetermined.tolist():
         behind = functions.behind(row)
         worst = [each for each in behind if base[each] == status[row]] or behind
@@ -108,12 +120,32 @@ def _reasons(model: Model, functions: Functions, status: Array) -> dict[int, str
         if not texts and model.predictors[0].why_no_level:  # the base functions are levels, whose status says nothing
             own = (causes_within(model, functions.locate(each), status[row]) for each in behind)
             texts = list(dict.fromkeys(text for each in own for text in each))
+        texts = [text for text in texts if text not in elsewhere.get(row, ())] or texts
         reasons[row] = summarize(texts, _MOST_CAUSES) or "the data do not determine it; see gi.audit(fit)"
     for predictor in model.predictors:
         if predictor.why_no_level and functions.is_linear:
             has_level = level_of(predictor, functions.take(undetermined).jacobian) != 0
             reasons |= dict.fromkeys(undetermined[has_level].tolist(), predictor.why_no_level)
     return reasons
+
+
+def _causes_elsewhere(model: Model, functions: Functions, rows: Array) -> dict[int, list[str]]:
+    """List, for some linear rows, the causes that are about terms which the row gives no weight."""
+    elsewhere: dict[int, list[str]] = {}
+    if not functions.is_linear or len(model.predictors) > 1 or len(model.faults) < 2 or not len(rows):
+        return elsewhere
+    design, step = model.design, max(_CHUNK_ENTRIES // model.parameters.size, 1)
+    for finding in model.faults:
+        texts = [text for cell, text in finding.causes if not cell]
+        columns = design.columns_of([term for term in design.terms if term.label in finding.terms])
+        if not texts or not len(columns):
+            continue
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            weights = functions.take(some).jacobian[:, model.predictors[0].positions][:, columns]
+            for row in some[(weights != 0).sum(axis=1) == 0].tolist():
+                elsewhere.setdefault(row, []).extend(texts)
+    return elsewhere
 
 
 def causes_within(model: Model, levels: Mapping[str, list[Any]], status: int, term: str = "") -> list[str]:

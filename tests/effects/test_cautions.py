@@ -40,13 +40,50 @@ def test_a_split_plot_with_fixed_blocks_is_cautioned():
     assert "whole plots" not in words(gi.anova(glm("y ~ Block + Variety * N", data)))
 
 
+def test_a_split_plot_is_told_by_its_design_where_no_name_tells():
+    plots = pd.MultiIndex.from_product([list("pqrs"), list("abc"), list("uv")], names=["B", "V", "N"])
+    data = plots.to_frame(index=False).assign(y=DATA.y[:24])
+    fit, caution = glm("y ~ B * V + V * N", data), "If B or N marks blocks, with whole plots of V"
+    assert caution in words(gi.compare(fit, "V")) and caution in words(gi.anova(fit))
+    others = [gi.compare(fit, "N"), gi.interaction(fit, "V", "N"), gi.anova(glm("y ~ B + V * N", data))]
+    others.append(gi.anova(glm("y ~ B * V + V * N", pd.concat([data, data.assign(y=-data.y)]))))
+    assert not any("whole plots" in words(each) for each in others)
+
+
+@pytest.mark.parametrize(("link", "x"), [("cloglog", 1e3), ("loglog", -1e3), ("probit", 1e3)])
+def test_a_mean_whose_gradient_underflows_is_not_called_fixed(link, x):
+    data = DATA.assign(hit=(DATA.x + np.random.default_rng(0).normal(size=len(DATA)) > DATA.x.mean()).astype(int))
+    fit, options = glm("hit ~ B + x", data, family="binomial", link=link), {"at": {"x": x}, "scale": "response"}
+    results = [gi.means(fit, "B", **options), gi.compare(fit, "B", **options), gi.slopes(fit, "x", **options)]
+    results.append(gi.compare(fit, "B", at={"x": abs(x)}, scale="ratio"))
+    for table in (result.table for result in results):
+        assert (table["status"] == "ok").all() and table["reason"].str.contains("too near the edge").all()
+        assert table[["std_error", "p_value", "conf_low"]].isna().all(axis=None)
+    through_origin = glm("hit ~ 0 + x", data, family="binomial", link=link)
+    assert gi.means(through_origin, at={"x": 0}, scale="response").table["status"][0] == "fixed"
+
+
+def test_a_reason_leaves_out_the_faults_of_other_terms():
+    data = panel().assign(size=lambda rows: rows.firm % 7)
+    fit = glm("y ~ treated + size * factor(year) | firm", data)
+    reason = gi.slopes(fit, "size", by="year").table["reason"][0]
+    assert "size" in reason and "treated" not in reason
+
+
+def test_an_amount_has_no_cases_and_no_reference_is_advised_in_vain():
+    data = panel().assign(post=lambda rows: (rows.year > 1).astype(int))
+    data["y"] /= 1 + data["post"]
+    shown = words(gi.effect_modification(glm("y ~ treated * post | firm", data, family="poisson"), "post", "treated"))
+    assert "post = 0: n " in shown and "cases" not in shown and "reference=" not in shown
+
+
 def test_an_absorbed_variable_is_pointed_to_its_interaction():
     fit = glm("y ~ treated * factor(year) | firm + year", panel(), cluster="firm")
     remedy = 'gi.interaction(fit, "treated", "year")'
     assert remedy in words(gi.compare(fit, "treated", by="year"))
     assert (gi.interaction(fit, "treated", "year").table["status"] == "ok").all()
     figure = gi.plot(fit, "year", by="treated", ax=Figure())
-    assert remedy in words(figure.get_supxlabel()) and "observed" not in figure.get_supxlabel()
+    assert remedy in words(figure.get_supxlabel()) and 'average="observed" gives' in words(figure.get_supxlabel())
     assert [text.get_text() for text in figure.axes[0].texts] == ["0: not estimable", "1: not estimable"]
 
 
@@ -76,7 +113,7 @@ def test_captions_keep_their_meaning_under_other_names():
     fit, labels = glm("z ~ B + x", DATA, "binomial"), {"B": "Arm", "x": "Age"}
     figure = gi.means(fit, "B", average="observed").contrast().exp().plot(Figure(), labels=labels)
     assert "Not adjusted: each group has its own mix of Age" in words(figure.get_supxlabel())
-    assert figure.axes[0].get_xlabel().startswith("Odds ratio")
+    assert figure.axes[0].get_xlabel().startswith("Ratio of geometric mean odds")
     figure = gi.slopes(glm("z ~ B * log(x)", DATA, "binomial"), "x", by="B").exp().plot(Figure(), labels=labels)
     assert "per unit of Age along the tangent" in words(figure.axes[0].get_xlabel())
 

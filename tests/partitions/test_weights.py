@@ -20,3 +20,12 @@ def test_rows_are_not_dropped_before_a_term_that_fills_them(data, formula):
     data.loc[::9, "y"] = np.nan
     with pytest.raises(gi.GlmInteractError, match="handles missing values"):
         gi.glm(formula, split(data))
+
+
+def test_a_partition_of_whole_rates_keeps_its_exposure(data):
+    exposure = np.where(np.arange(len(data)) < 0.4 * len(data), 1.0, data["t"])
+    data = data.assign(exposure=exposure, rate=data["count"] / exposure)
+    fits = fit_both("rate ~ B * d", data, family="poisson", var_weights="exposure", shares=[0.3])
+    for fit in fits:
+        cells = gi.effect_modification(fit, "d", "B").table.head(4)
+        np.testing.assert_allclose(cells[["cases", "at_risk"]], data.groupby(["B", "d"])[["count", "exposure"]].sum())

@@ -21,7 +21,8 @@ from glminteract.output.page import Picture, Title
 from glminteract.output.tables.sheets import Element, Prose
 from glminteract.output.text.sentences import reads_as_ratio
 
-_MOST_PAIRS, _MOST_PAIRS_OF_MANY = 45, 6  # past these, levels are compared with the first instead of with each other
+# Levels are compared with the first, and not with each other, where their pairs would make too long a table.
+_FEW_PAIRS, _MOST_PAIRS = 6, 45  # that any group or response may have, and that one response's table may
 _STRONGEST = 6  # of many responses, which are drawn
 _QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)  # of a number, at which curves are compared
 # Budgets that keep a report to seconds. The functions behind it go much further when asked directly.
@@ -29,6 +30,10 @@ _MOST_POINTS = 200_000  # to average over, for one table on the response scale
 _MOST_ROW_POINTS = 1_000_000  # likewise over the rows, whose points cost less
 _POINTS_FOR_A_CURVE = 30
 _MOST_ROWS = 2_000_000  # in one table, over all responses
+_OTHER_REFERENCE = (
+    "Each level is compared with the first. For another, such as the last year before a treatment, "
+    'use gi.interaction with contrast="reference" and reference=.'
+)
 
 
 def attempt(part: Callable[[], Sequence[Element]]) -> Sequence[Element]:
@@ -128,7 +133,7 @@ class Section:
         """Choose how to contrast some factors, and refuse a table that would be slow."""
         sizes = [self.sizes[name] for name in factors]
         n_rows, method = math.prod(math.comb(size, 2) for size in sizes), "pairwise"
-        if n_rows > (_MOST_PAIRS_OF_MANY if self.model.is_many else _MOST_PAIRS):
+        if n_rows > _FEW_PAIRS and (self.model.is_many or n_rows * n_groups > _MOST_PAIRS):
             n_rows, method = math.prod(size - 1 for size in sizes), "reference"
         self._check_size(n_rows * n_groups)
         return method
@@ -161,7 +166,10 @@ class Section:
         options = dict(self.options)
         if self.factors:
             options["contrast"] = self._method(self.factors)
-        return self._conclusion(interaction(self.model, *self.factors, *self.numbers, **options))
+        elements = self._conclusion(interaction(self.model, *self.factors, *self.numbers, **options))
+        if options.get("contrast") == "reference":
+            elements.append(Prose(_OTHER_REFERENCE))
+        return elements
 
     def _along_curves(self) -> Sequence[Element]:
         """Compare the groups' curves at several values of the number; without groups, give the slope at those."""

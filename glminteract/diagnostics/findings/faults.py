@@ -122,14 +122,22 @@ def _absorbed_numbers(units: Units) -> Iterator[Explained]:
     for absorption in units.intended:
         unit, terms = absorption.unit.name, units.terms_of(absorption)
         numbers = [operand for term in terms for operand in term.numbers if operand in absorption.operands]
-        for label in dict.fromkeys(operand.label for operand in numbers):
+        labels = dict.fromkeys(operand.label for operand in numbers)
+        for label in labels:
+            own = [term for term in terms if not _is_of_others(term, label, labels)]
             if label == unit:
                 cause, effect = f"the effects of {unit} absorb its trend", "Differences between trends stand."
-                yield Finding("absorbed", [({}, cause)], effect, "None is needed.", "note"), terms
+                yield Finding("absorbed", [({}, cause)], effect, "None is needed.", "note"), own
                 continue
             effect = f"The effects of {unit} absorb that of {label}. What varies within each {unit} stands."
             remedy = f"None is needed. {_to_compare(units.diagnosis, f'values of {label}', unit)}"
-            yield Finding("absorbed", [({}, f"{label} is constant within each {unit}")], effect, remedy, "note"), terms
+            yield Finding("absorbed", [({}, f"{label} is constant within each {unit}")], effect, remedy, "note"), own
+
+
+def _is_of_others(term: Term, label: str, absorbed: Iterable[str]) -> bool:
+    """Tell whether a term has some of the absorbed numbers, and not this one."""
+    held = {operand.label for operand in term.numbers}.intersection(absorbed)
+    return bool(held) and label not in held
 
 
 def _missing_cells(diagnosis: Diagnosis, units: Units) -> Iterator[Explained]:

@@ -7,6 +7,7 @@ from glminteract.diagnostics.finding import Finding
 from glminteract.formula.rows import Rows
 
 _INDIVIDUALS = "donor|patient|pat|subject|subj|individual|indiv|ind|participant|person|animal|mouse|rat|id"
+_BLOCKS = "block|blk|rep|replicate|replication|pair|plot|wholeplot"
 
 
 def is_named(column: str, words: str) -> bool:
@@ -18,6 +19,11 @@ def is_named(column: str, words: str) -> bool:
 def names_individuals(column: str) -> bool:
     """Tell whether a column's name says that its levels are people or animals."""
     return is_named(column, _INDIVIDUALS)
+
+
+def names_replicates(column: str) -> bool:
+    """Tell whether a column's name says that its levels are individuals or blocks, which repeat the experiment."""
+    return names_individuals(column) or is_named(column, _BLOCKS)
 
 
 def numbered_subjects(rows: Rows) -> Iterator[Finding]:

@@ -4,11 +4,14 @@ Such a comparison is judged against the variation within units. That is right fo
 confident for a population that they were drawn from.
 """
 
+import math
 from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from glminteract.arrays import value_by_level
 from glminteract.diagnostics.factors import shape_of
-from glminteract.diagnostics.findings.subjects import is_named, names_individuals
+from glminteract.diagnostics.findings.subjects import names_replicates
 from glminteract.effects.query import Query
 from glminteract.errors import listing
 from glminteract.formula.columns.terms import Term
@@ -16,7 +19,6 @@ from glminteract.formula.values.variables import Variable
 from glminteract.models.model import Model
 
 _FEWEST_REPLICATES = 5  # levels of B in A / B. With fewer, that is mostly a way to write the simple effects of B.
-_BLOCKS = "block|blk|rep|replicate|replication|plot|wholeplot"
 
 
 def fixed_unit_notes(model: Model, names: Sequence[str], shown: Collection[str] = ()) -> list[str]:
@@ -39,7 +41,14 @@ def fixed_unit_notes(model: Model, names: Sequence[str], shown: Collection[str] 
                 f"the variation within those. So they hold for these levels of {unit.name} only. If those are a "
                 "sample, or the combinations are whole plots, give them random effects in a mixed model."
             ]
-    return []
+    blocks = [name for name in _possible_blocks(model, names) if name not in shown]
+    if not blocks:
+        return []
+    return [
+        f"Each cell has one row, as in a split plot. If {listing(blocks, last='or')} marks blocks, with whole plots "
+        f"of {listing(names)} in each, these errors ignore the variation between whole plots. Give those random "
+        "effects in a mixed model."
+    ]
 
 
 def _terms_of(model: Model, factor: Variable) -> list[Term]:
@@ -68,10 +77,31 @@ def _absorbs(model: Model, unit: Variable, outer: Variable) -> bool:
 
 
 def _makes_whole_plots(model: Model, block: Variable, names: Sequence[str]) -> bool:
-    """Tell whether the formula crosses some variables with blocks or subjects, which only a name tells from others."""
-    if model.uncertainty.is_robust or not (is_named(block.name, _BLOCKS) or names_individuals(block.name)):
+    """Tell whether the formula crosses some variables with blocks or subjects that are named so."""
+    if model.uncertainty.is_robust or not names_replicates(block.name):
         return False
     return any(set(term.names) == {block.name, *names} for term in _terms_of(model, block))
+
+
+def _possible_blocks(model: Model, names: Sequence[str]) -> list[str]:
+    """Name the factors that may be a split plot's blocks, where no name tells.
+
+    ``B * V + V * N`` with one row in each cell is such a model. It is symmetric in B and N, so both are named.
+    """
+    factors = tuple(each for each in model.design.variables.values() if each.is_factor)
+    if model.uncertainty.is_robust or any(names_replicates(each.name) for each in factors):
+        return []
+    blocks = []
+    for factor in factors:
+        terms, whole_plots = _terms_of(model, factor), {factor.name, *names}
+        is_crossed = any(set(term.names) == whole_plots for term in terms)
+        if factor.name not in names and is_crossed and all(set(term.names) <= whole_plots for term in terms):
+            blocks.append(factor.name)
+    if len(blocks) < 2 or model.rows.total > math.prod(shape_of(factors)):
+        return []
+    rows = model.rows.witnesses
+    cells = np.column_stack([rows.values[factor] for factor in factors])
+    return blocks if len(np.unique(cells, axis=0)) == model.rows.total else []
 
 
 def absorption_remedies(model: Model, query: Query, compared: Collection[str]) -> list[str]:
@@ -86,7 +116,7 @@ def absorption_remedies(model: Model, query: Query, compared: Collection[str]) -
         remedy = ""
         if outer.name in asked:
             remedy = _interaction_instead(model, query, changed, outer.name)
-            if remedy and not (changed or model.design.absorbed):
+            if remedy and not changed:
                 remedy += f' average="observed" gives each group\'s mean over its own levels of {unit.name}.'
         elif query.scale != "link" and query.average != "observed":  # the others join each unit to every value
             remedy = f'With average="observed", each {unit.name} keeps its own {outer.name}.'

@@ -9,6 +9,7 @@ from scipy import sparse
 from statsmodels.genmod.families import links
 
 from glminteract.arrays import Array, Matrix
+from glminteract.diagnostics.estimability import NOT_ESTIMABLE
 from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
 from glminteract.effects.contrasts import contrast_axis
@@ -116,7 +117,8 @@ def additive_measures(logs: Answer) -> Answer:
         if not logs.model.outcomes.refusal:
             note += ' Except in a case-control study, average="counterfactual" works from the risks themselves.'
         notes.append(note)
-    separate = ratios.evaluated.estimate[picks[:2], 0]
+    has_reri = functions.base_status[:: len(MEASURES)] != NOT_ESTIMABLE  # or no reference would help
+    separate = ratios.evaluated.estimate[picks[:2, has_reri], 0]
     protective = [axis.name for axis, own in zip((first, second), separate, strict=True) if (own < 0).any()]
     if protective:
         references = spell_cell({axis.name: axis.levels[0] for axis in (first, second)})

@@ -14,7 +14,7 @@ import pandas as pd
 
 from glminteract.arrays import value_by_level
 from glminteract.diagnostics.factors import shape_of
-from glminteract.diagnostics.findings.subjects import is_named, names_individuals
+from glminteract.diagnostics.findings.subjects import names_replicates
 from glminteract.effects.hypotheses.restrictions import estimable_part
 from glminteract.formula.columns.terms import Term
 from glminteract.formula.values.variables import Variable
@@ -27,7 +27,6 @@ from glminteract.inference.uncertainty import Joint, Restriction
 from glminteract.models.model import Model
 from glminteract.models.pooled.rows import Pooled
 
-_NAMES_OF_BLOCKS = "block|rep|replicate|pair|plot"
 _FEWEST_UNITS = 3  # a factor of two levels, such as sex, has no more in a larger study
 _GROUPS = 2  # the cost where nothing more is known: that of a comparison between two groups
 
@@ -51,7 +50,7 @@ def find_replicates(model: Model, names: Sequence[str]) -> Replicates | None:
         if any(set(names) <= set(term.names) for term in terms):
             continue
         count = int(np.count_nonzero(model.diagnosis.counts((variable,))))
-        is_named_so = names_individuals(variable.name) or is_named(variable.name, _NAMES_OF_BLOCKS)
+        is_named_so = names_replicates(variable.name)
         if is_named_so or (count >= _FEWEST_UNITS and _is_replicate(model, variable, count, names)):
             found.append(Replicates(variable.name, count, terms))
     return max(found, key=lambda units: units.count, default=None)

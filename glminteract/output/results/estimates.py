@@ -57,4 +57,7 @@ def sheet_of_tests(title: str, table: pd.DataFrame, notes: Sequence[str]) -> She
     if is_many:
         headings["mean"] = "Mean"
     frame, reasons = with_reasons_as_notes(table, hide, "No test")
+    if "status" in frame:
+        is_untested = (frame["status"] == "ok") & frame["p_value"].isna()
+        frame = frame.assign(status=frame["status"].astype(object).mask(is_untested, "no test"))
     return Sheet(title, frame, [*reasons, *notes], headings, is_ranked=is_many)
