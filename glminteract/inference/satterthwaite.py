@@ -67,7 +67,8 @@ class Satterthwaite(Covariance):
         return Errors(np.where(df < _LEAST_DF, np.nan, super().errors(functions).error), df, _UNKNOWN)
 
     def test(self, restriction: Restriction) -> Joint:
-        return self.test_whole(added_part(restriction, self.root))
+        # Under the estimated covariance, a main effect would weigh its simple effects unevenly in a balanced design.
+        return self.test_whole(added_part(restriction, self.least_squares))
 
     def test_whole(self, restriction: Restriction) -> Joint:
         wald, functions = replace(super().test_whole(restriction), method=_METHOD), restriction.functions

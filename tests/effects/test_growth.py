@@ -94,12 +94,13 @@ def test_a_covariate_that_varies_between_and_within_subjects_allows_a_small_stud
 def test_the_notes_count_the_units_and_the_events():
     data = split_plot(4).assign(k=3, years=2.0)
     assert "That is 12 levels of wp" in str(gi.power(gi.glm("y ~ A * C | wp", data), "A", "C", n=36))
+    assert "That is 2.5 levels of block" in str(gi.power(gi.glm("y ~ A * C | block", data), "A", "C", n=45))
     assert "That is" not in str(gi.power(gi.glm("y ~ A * C + B", data), "A", "C", n=36))
     assert "108 events" in str(gi.power(gi.glm("k ~ A * C", data, "poisson", exposure="years"), "A", "C", n=36))
 
 
 def test_the_notes_say_what_does_not_grow():
     data = split_plot(4)
-    assert "levels of B are as many at any n" in str(gi.power(gi.glm("y ~ A * C + B", data), "A", "C"))
+    assert "the same levels of B" in str(gi.power(gi.glm("y ~ A * C + B", data), "A", "C"))
     assert "whole plots" in str(gi.power(gi.glm("y ~ factor(block) * A * B + C", data), "A", "B"))
     assert "every random factor" in str(gi.power(mixed("y ~ A * C", groups="wp")(data), "A", "C"))

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _USUAL_POWERS = (0.8, 0.9)
+_FEW = 20  # clusters or blocks, below which one more adds a point or more of power
 
 
 class Power(Shown):
@@ -188,10 +189,14 @@ def _in_other_units(given: Model, planned: Model, units: Replicates | None, size
         if given.labels.is_survival or is_per_exposure:
             totals["events"] = over_rows(given, given.rows, _count_events)
     shares = np.array(sizes) / n_observations(planned)
-    return [
-        f"That is {listing(f'{each:,.0f}' for each in np.ceil(np.round(shares * n, 6)))} {unit}."
-        for unit, n in totals.items()
-    ]
+    return [f"That is {listing(map(_spell_count, shares * n))} {unit}." for unit, n in totals.items()]
+
+
+def _spell_count(count: float) -> str:
+    """Round up, but show the fraction of a small count, since a whole one more changes the power."""
+    if count < _FEW:
+        return f"{round(count, 1):g}"
+    return f"{np.ceil(round(count, 6)):,.0f}"
 
 
 def _count_events(model: Model, rows: Rows) -> float:
@@ -207,7 +212,7 @@ def _what_grows(planned: Model, units: Replicates | None, names: Sequence[str]) 
         growing.update(name for term in units.terms for name in term.names)
     held = [name for name, variable in planned.design.variables.items() if variable.is_factor and name not in growing]
     if held:
-        notes.append(f"The levels of {listing(held)} are as many at any n.")
+        notes.append(f"A study of any size has the same levels of {listing(held)}.")
     if isinstance(planned.uncertainty, Satterthwaite):
         notes.append(
             "The levels of every random factor grow in proportion to n, as if the whole study were repeated. "

@@ -117,3 +117,16 @@ def test_a_label_in_two_spellings_is_refused():
     labels = pd.Series([f"{g} " if row % 2 else f"{g}" for row, g in enumerate(DATA.g)])
     with pytest.raises(gi.GlmInteractError, match="several ways"):
         gi.anova(mixed("y ~ x", DATA.assign(g=labels)))
+
+
+def test_types_2_and_3_agree_in_a_balanced_design_with_random_slopes():
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame({"g": np.arange(120) // 6, "B": np.tile(["u", "v"], 60)})
+    data["A"] = np.where(data.g % 2, "a", "b")
+    own = rng.normal(size=20)[data.g] * np.where(data.B == "v", 4, 1)
+    data["y"] = own + 3 * (data.A == "a") * (data.B == "v") + rng.normal(size=120)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model = gi.as_model(smf.mixedlm("y ~ A * B", data, groups="g", re_formula="~B").fit())
+    second, third = (gi.anova(model, type=kind).table[["statistic", "df_resid"]] for kind in (2, 3))
+    assert_allclose(second, third, rtol=1e-8)
