@@ -6,7 +6,7 @@ unknown, whose estimate is 0 and whose score in a sampling unit is that unit's p
 averages has a gradient in these unknowns, as it has in the coefficients: its `loadings`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,29 +14,36 @@ from scipy import sparse
 
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.fitting.data.sampling import Sampling
+from glminteract.inference.strata import about_strata, covariance_of_sums, membership, root_and_inverse
 
-_NO_DIRECTION = 1e-9  # a singular value of columns of length 1 that is only their rounding
 _CANCELLED = 1e-6  # of the errors that a row weighs together: less is what rounding leaves of terms that cancel
 _ALONE = 1 - 1e-7  # a unit with this share of a group's weight is all of it
 _SLIGHT_BIAS = 1.02  # a variance that needs a smaller factor is left as it is
+_FEW_UNITS, _UNITS_AN_AVERAGE = 200, 4  # with no more units than either, their scores serve as a root
 
 
-def membership(groups: Array) -> Matrix:
-    """Return the matrix that sums things into their groups, such as units into their strata."""
-    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+@dataclass(frozen=True)
+class Portions:
+    """The parts of the groups that lie in single units, in the order of the units. Only those with rows are listed."""
 
+    unit: Array
+    group: Array
+    shares: Array  # of the group's weight
+    squares: Array  # the sums of squared weights
+    shape: tuple[int, int]  # units by groups
 
-def about_strata(totals: Array, sampling: Sampling) -> Array:
-    """Turn the units' totals into rows whose cross-product is the design-based covariance of their sum.
+    def by_group(self, values: Array) -> Array:
+        """Sum the portions' values."""
+        return np.bincount(self.group, values, self.shape[1])
 
-    One more row for each stratum stands for its units that have no rows in the fit, and so have totals of zero.
-    """
-    strata, drawn = sampling.stratum_of_unit, sampling.n_drawn
-    means = (membership(strata) @ totals) / drawn[:, None]
-    factors = np.sqrt(drawn / (drawn - 1))
-    present = (totals - means[strata]) * factors[strata, None]
-    absent = means * (factors * np.sqrt(drawn - np.bincount(strata)))[:, None]
-    return np.vstack([present, absent])
+    def by_unit(self, values: Array) -> Matrix:
+        """Turn values in settings by portions into a matrix of units by averages, whose groups vary fastest."""
+        (n_units, n_groups), n_settings = self.shape, len(values)
+        if n_groups == 1 and len(self.unit) == n_units:
+            return values.T
+        columns = np.add.outer(self.group, n_groups * np.arange(n_settings), dtype=np.int32)
+        starts = np.append(0, np.cumsum(np.bincount(self.unit, minlength=n_units) * n_settings)).astype(np.int32)
+        return sparse.csr_array((values.T.ravel(), columns.ravel(), starts), (n_units, n_settings * n_groups))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,40 +51,47 @@ class Sampled:
     """How some functions depend on the rows that were drawn. A group is the rows that some averages share."""
 
     loadings: Matrix  # functions by averages
-    basis: Array  # orthonormal columns that span the scores `about_strata`
-    root: Array  # of the averages' covariance, in that basis
+    scores: Matrix  # units by the averages that were evaluated
+    inverse: Array | None  # of those averages' root; None if that is their scores `about_strata`
+    root: Array  # of the averages' covariance
     corrections: Array  # for each average, the factor on its error that allows for units with much of its weight
     members: Matrix  # marks each average's group
-    overlap: Array  # of the groups' shares in the units; for one group it is 1 / df
+    overlap: Matrix  # of the groups' shares in the units; for one group it is 1 / df
     unseen: Matrix  # stands in for the root of the averages over a single unit, whose scores are 0
+    _shared: dict[int, tuple[Matrix, Array]] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, scores: Array, shares: Array, squares: Array, sampling: Sampling) -> "Sampled":
-        """Take the scores in settings by groups by units. The groups vary fastest among the averages.
-
-        `shares` holds each group's shares of weight in the units, and `squares` its sums of squared weights.
-        """
-        n_settings, n_groups, n_units = scores.shape
-        centred = about_strata(scores.reshape(-1, n_units).T, sampling)
-        errors = np.sqrt(np.einsum("ua,ua->a", centred, centred))
-        centred /= np.where(errors > 0, errors, 1)
-        basis, sizes, turn = np.linalg.svd(centred, full_matrices=False)
-        kept = sizes > _NO_DIRECTION
-        root = errors[:, None] * turn[kept].T * sizes[kept]
+    def of(cls, scores: Array, portions: Portions, sampling: Sampling, source: Array) -> "Sampled":
+        """Take the scores in settings by portions. `source` tells which column of `Portions.by_unit` is each average's."""
+        (n_units, n_groups), n_settings = portions.shape, len(scores)
+        squares = np.array([portions.by_group(own**2) for own in scores])
+        matrix, inverse = portions.by_unit(scores), None
+        if n_units <= max(_FEW_UNITS, _UNITS_AN_AVERAGE * squares.size):
+            root = about_strata(dense(matrix), sampling).T
+        else:
+            root, inverse = root_and_inverse(covariance_of_sums(matrix, matrix, sampling), np.sqrt(squares.ravel()))
+        root[np.square(root).sum(axis=1) <= _CANCELLED**2 * squares.ravel()] = 0  # the strata fix these averages
 
         # A single unit's rows would vary as those of the other groups do, or else in every way.
-        is_alone = shares.max(axis=1) > _ALONE
-        elsewhere = np.transpose(np.linalg.qr(root.reshape(n_settings, -1).T, mode="r"))
-        if is_alone.all():
-            elsewhere = np.eye(n_settings)
+        is_alone = portions.by_group(portions.shares > _ALONE) > 0
+        elsewhere = np.eye(n_settings)
+        if is_alone.any() and not is_alone.all():
+            elsewhere = np.transpose(np.linalg.qr(root.reshape(n_settings, -1).T, mode="r"))
         unseen = sparse.csr_array(sparse.kron(elsewhere, sparse.eye_array(n_groups, format="csr")[:, is_alone]))
 
-        shares = np.where(is_alone[:, None], 0, shares)
-        bias, overlap = _bias_and_overlap(shares, squares)
-        corrections = _corrections(scores, shares, bias, sampling).ravel()
-        loadings = sparse.eye_array(len(root), format="csr")
-        members = sparse.csr_array(membership(np.tile(np.arange(n_groups), n_settings)).T)
-        return cls(loadings, basis[:, kept], root, corrections, members, overlap, unseen)
+        portions = replace(portions, shares=np.where(is_alone[portions.group], 0, portions.shares))
+        bias, overlap = _bias_and_overlap(portions)
+        corrections = _corrections(scores, portions, squares * bias, sampling).ravel()
+        loadings = sparse.eye_array(len(source), format="csr")
+        members = sparse.csr_array(membership(source % n_groups).T)
+        return cls(loadings, matrix, inverse, root[source], corrections[source], members, overlap, unseen[source])
+
+    def shared(self, totals: Matrix, sampling: Sampling) -> Array:
+        """Return the covariances of the columns of `root` with the sums of other totals. Those last given are kept."""
+        if id(totals) not in self._shared:
+            self._shared.clear()
+            self._shared[id(totals)] = totals, self.inverse @ covariance_of_sums(self.scores, totals, sampling)
+        return self._shared[id(totals)][1]
 
     def combined(self, weights: Matrix) -> "Sampled":
         """Return the same for weighted sums of the functions."""
@@ -120,31 +134,33 @@ class Sampled:
         return np.hstack([coordinates, spread * np.abs(coordinates).max() / np.abs(spread).max()])
 
 
-def _corrections(scores: Array, shares: Array, bias: Array, sampling: Sampling) -> Array:
-    """Return each average's error under CR2, freed of its `bias`, over the classical one."""
-    n_units = sampling.n_drawn.sum()
-    classical = np.einsum("sgu,sgu->sg", scores, scores) * n_units / (n_units - 1)
-    factors = _ratio(np.einsum("sgu,sgu,gu->sg", scores, scores, 1 / (1 - shares)), classical * bias)
+def _corrections(scores: Array, portions: Portions, biased: Array, sampling: Sampling) -> Array:
+    """Return each average's error under CR2, freed of its bias, over the classical one.
+
+    `biased` holds each average's sum of squared scores, times that bias.
+    """
+    n_units, growth = sampling.n_drawn.sum(), 1 / (1 - portions.shares)
+    adjusted = np.array([portions.by_group(own**2 * growth) for own in scores])
+    factors = _ratio(adjusted, biased * n_units / (n_units - 1))
     return np.sqrt(np.where(factors > _SLIGHT_BIAS, factors, 1))
 
 
-def _bias_and_overlap(shares: Array, squares: Array) -> tuple[Array, Array]:
+def _bias_and_overlap(portions: Portions) -> tuple[Array, Matrix]:
     """Return the mean of each group's CR2 variance over the true one, and the products of its units' parts in it.
 
     This is `surveys.working_model` for a mean, without strata. A unit's leverage is its share s of the weight. If the
     rows were independent, it would have a share q of the variance, and two units' scores the covariance s(s - q) - qs.
     """
-    variances = _ratio(squares, squares.sum(axis=1, keepdims=True))
-    adjustment = 1 / np.sqrt(1 - shares)
-    left = np.stack([shares, variances], axis=1) * adjustment[:, None]
-    right = np.stack([shares - variances, -shares], axis=1) * adjustment[:, None]
-    with_itself = (left * right).sum(axis=1)
-    parts = variances * adjustment**2 + with_itself
-    ties = np.einsum("gab,gab->g", left @ left.swapaxes(1, 2), right @ right.swapaxes(1, 2))
-    ties -= np.square(with_itself).sum(axis=1)
-    bias, own = parts.sum(axis=1), np.square(parts).sum(axis=1)
-    parts *= np.sqrt(_ratio(own + ties, own * bias**2))[:, None]  # so that their squares add up to 1 / df
-    return bias, parts @ parts.T
+    total, s = portions.by_group, portions.shares
+    q, growth = _ratio(portions.squares, total(portions.squares)[portions.group]), 1 / (1 - s)
+    with_itself = s * (s - 2 * q) * growth
+    parts = q * growth + with_itself
+    ss, sq, qq = total(s * s * growth), total(s * q * growth), total(q * q * growth)
+    ties = ss**2 - 4 * ss * sq + 2 * ss * qq + 2 * sq**2 - total(with_itself**2)  # the squared covariances of all pairs
+    bias, own = total(parts), total(parts**2)
+    parts *= np.sqrt(_ratio(own + ties, own * bias**2))[portions.group]  # so that their squares add up to 1 / df
+    by_unit = portions.by_unit(parts[None])
+    return bias, sparse.csr_array(by_unit.T @ by_unit)
 
 
 def _ratio(parts: Array, wholes: Array) -> Array:

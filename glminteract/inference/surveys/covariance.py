@@ -12,7 +12,7 @@ That model tells the level of the classical test too, and an estimate for which 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from glminteract.arrays import Array, Matrix, dense
 from glminteract.distributions import f_tail
@@ -21,14 +21,15 @@ from glminteract.fitting.glm_fit import GlmFit
 from glminteract.inference.clusters.grouping import Grouping
 from glminteract.inference.clusters.one_way import Clustered, FewClusters, hotelling
 from glminteract.inference.clusters.units.wide import WideGrouping
-from glminteract.inference.covariance import Covariance, added_part
+from glminteract.inference.covariance import Covariance, added_part, square_root
 from glminteract.inference.functions import Functions
-from glminteract.inference.sampled import about_strata
+from glminteract.inference.strata import about_strata, covariance_of_sums
 from glminteract.inference.surveys.unconditional import Unconditional
 from glminteract.inference.surveys.working_model import WorkingModel
 from glminteract.inference.uncertainty import Errors, Joint, Restriction
 from glminteract.limits import check_limit
 
+_MOST_CENTRED = 2e7  # entries of the units' totals: of more, the cross-products are taken without a copy
 _NOMINAL = 0.05  # the level at which a classical test is judged
 _LEAST_MEAN = 0.9  # of a classical variance, over the true one: few df can hide a larger bias, but not from a reader
 _GOOD_LEVELS = (0.04, 0.055)  # a classical test below these wastes power; rows that are correlated add to the upper
@@ -60,6 +61,9 @@ def _stratified_root(grouping: Grouping, totals: Matrix, sampling: Sampling) -> 
     strata, drawn = sampling.stratum_of_unit, sampling.n_drawn
     if len(drawn) == 1 and isinstance(grouping, WideGrouping):  # its totals are too many to form, and add up to about 0
         return grouping.root(totals) * np.sqrt(drawn[0] / (drawn[0] - 1))
+    is_stored = isinstance(totals, np.ndarray) or sparse.issparse(totals)  # and no operator
+    if is_stored and len(strata) > totals.shape[1] and len(strata) * totals.shape[1] > _MOST_CENTRED:
+        return grouping.root(square_root(covariance_of_sums(totals, totals, sampling)).T)
     check_limit("matrix entries", 3 * len(strata) * totals.shape[1], "This survey's covariance", "Fit fewer terms.")
     return grouping.root(about_strata(dense(totals), sampling))
 

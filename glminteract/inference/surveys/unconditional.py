@@ -6,16 +6,18 @@ roots of 1 / df that add up, weighted by the parts' shares of the variance. For 
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from glminteract.arrays import Array, dense
 from glminteract.fitting.data.sampling import Sampling
 from glminteract.inference.clusters.one_way import HOTELLING, Clustered, hotelling
-from glminteract.inference.covariance import Covariance, lengths, square_root
+from glminteract.inference.covariance import Covariance, lengths
 from glminteract.inference.functions import Functions
-from glminteract.inference.sampled import Sampled, about_strata
+from glminteract.inference.sampled import Sampled
+from glminteract.inference.strata import about_strata, covariance_of_sums, root_and_inverse
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
 from glminteract.inference.wald import wald
 
@@ -38,16 +40,29 @@ class Unconditional(Clustered):
     def with_df(self, df: float) -> "Unconditional":
         return replace(self, df=df, coefficients=self.coefficients.with_df(df), has_fixed_df=True)
 
+    @cached_property
+    def _meat(self) -> Array:
+        """The classical covariance of the coefficients, in coordinates of unit information."""
+        totals, whitening = self.grouping.totals, self.grouping.scores.whitening
+        if sparse.issparse(totals):
+            return whitening.T @ covariance_of_sums(totals, totals, self.sampling) @ whitening
+        whitened = totals @ whitening
+        return covariance_of_sums(whitened, whitened, self.sampling)
+
     def _parts(self, functions: Functions, sampled: Sampled) -> tuple[Array, Array]:
         """Return the two parts of a root of the classical covariance: the coefficients' and the rows'."""
-        grouping = self.grouping
+        totals, sampling = self.grouping.totals, self.sampling
         axes, mixing = np.linalg.qr(self.directions(functions).T)
         # The totals may leave out the first columns, those of absorbed units, whose scores add up to 0.
-        columns = dense(grouping.scores.whitening @ axes)[-grouping.totals.shape[1] :]
-        scores = about_strata(dense(grouping.totals @ columns), self.sampling)
-        shared = sampled.basis.T @ scores
-        rest = scores - sampled.basis @ shared
-        rest = square_root(rest.T @ rest)
+        columns = dense(self.grouping.scores.whitening @ axes)[-totals.shape[1] :]
+        if sampled.inverse is None:
+            return (about_strata(dense(totals @ columns), sampling) @ mixing).T, sampled.spread
+        if isinstance(totals, np.ndarray) or sparse.issparse(totals):
+            shared, whole = sampled.shared(totals, sampling) @ columns, axes.T @ self._meat @ axes
+        else:  # an operator, which may have too many columns to take them all
+            scores = dense(totals @ columns)
+            shared, whole = sampled.shared(scores, sampling), covariance_of_sums(scores, scores, sampling)
+        rest, _ = root_and_inverse(whole - shared.T @ shared, np.sqrt(np.abs(whole.diagonal())))
         return mixing.T @ np.hstack([shared.T, rest]), np.pad(sampled.spread, ((0, 0), (0, rest.shape[1])))
 
     def spread(self, functions: Functions) -> Array:

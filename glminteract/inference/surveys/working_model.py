@@ -28,7 +28,7 @@ from glminteract.inference.clusters.rotation import Batch, rotate
 from glminteract.inference.clusters.scores import Scores
 from glminteract.inference.clusters.units.wide import WideGrouping
 from glminteract.inference.covariance import inverse_roots
-from glminteract.inference.sampled import membership
+from glminteract.inference.strata import membership
 
 _MOST_RANK = 1000  # of the coordinates, which are dense
 _MOST_ENTRIES = 5e7  # of the units' rotated rows in those coordinates
