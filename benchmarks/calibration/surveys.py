@@ -99,6 +99,27 @@ def weighted_panel(rng: np.random.Generator, has_effect: bool) -> tuple[Any, flo
     return gi.glm("y ~ A * B | state + year", data, sampling_weights="w", cluster="state"), effect
 
 
+def with_covariate(rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
+    """A covariate explains 90% of the variance. It is drawn anew, and a unit's rows share 10% of its own.
+
+    The mean of y is the effect. So is the interaction of the observed cells, in which only the covariate differs.
+    """
+    data, effect = PEOPLE.assign(A=PEOPLE["older"], B=PEOPLE["sex"]), 0.5 * has_effect
+    x = np.sqrt(0.1) * rng.normal(size=62)[data["unit"]] + np.sqrt(0.9) * rng.normal(size=len(data))
+    signs = np.where((data["A"] == "b") == (data["B"] == "v"), 1, -1)
+    data["x"] = x + effect / 12 * (signs - np.average(signs, weights=data["w"]))
+    data["y"] = effect + 3 * data["x"] + noise_of(data, rng)
+    return gi.glm("y ~ A * B + x", data, **DESIGN), effect
+
+
+def observed_mean(fit: Any, inference: str) -> pd.DataFrame:
+    return gi.means(fit, average="observed", inference=inference).test().table
+
+
+def observed_interaction(fit: Any, inference: str) -> pd.DataFrame:
+    return gi.interaction(fit, "A", "B", contrast="reference", average="observed", inference=inference).table
+
+
 def last_row(fit: Any, inference: str) -> pd.DataFrame:
     return interaction(fit, inference).tail(1)
 
@@ -117,6 +138,8 @@ SCENARIOS = [
     scenario("the rare race's slope", crossed, "race", "x", "gaussian", 0.6, ask=last_row),
     scenario("the rare race as a subpopulation", subpopulation),
     scenario("a cell of 9 rows, pooled over 3 imputations", imputed),
+    scenario("an observed mean beside a strong covariate", with_covariate, ask=observed_mean),
+    scenario("an observed interaction beside it", with_covariate, ask=observed_interaction),
     scenario("23 coefficients on 15 df", many_coefficients),
     scenario("200 rows with very unequal weights", inverse_probabilities),
     scenario("a weighted panel, 5 of 50 states treated", weighted_panel),

@@ -18,7 +18,7 @@ from glminteract.arrays import Array, Matrix, dense
 from glminteract.distributions import f_tail
 from glminteract.fitting.data.sampling import Sampling
 from glminteract.fitting.glm_fit import GlmFit
-from glminteract.inference.clusters.grouping import Grouping
+from glminteract.inference.clusters.grouping import AMPLE_DF, Grouping
 from glminteract.inference.clusters.one_way import Clustered, FewClusters, hotelling
 from glminteract.inference.clusters.units.wide import WideGrouping
 from glminteract.inference.covariance import Covariance, added_part, square_root
@@ -120,7 +120,8 @@ class FewUnits(Clustered):
         error, df = errors.error, np.where(np.isnan(errors.error), np.nan, self.df)
         rows = np.flatnonzero(error[:, 0] > 0)
         directions = self.directions(functions)[rows, :, None]
-        is_good = self._is_classical_good(directions)
+        is_good = self.model.rests_on_many(directions[..., 0]) & (self.classical.df >= AMPLE_DF)
+        is_good[~is_good] = self._is_classical_good(directions[~is_good])
         good, poor = rows[is_good], rows[~is_good]
         if len(good):
             error[good] = self.classical.errors(functions).error[good]

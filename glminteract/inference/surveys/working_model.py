@@ -21,6 +21,7 @@ from functools import cached_property
 import numpy as np
 
 from glminteract.arrays import Array, Matrix, dense
+from glminteract.cells.cells import Cells
 from glminteract.fitting.data.sampling import Sampling
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.inference.clusters.grouping import AMPLE_DF, LIGHT, MANY_LIGHT, SLIGHT_LEVERAGE, Grouping, in_chunks
@@ -55,7 +56,7 @@ class WorkingModel:
     grouping: Grouping
     sampling: Sampling
     score_variances: Array  # for each entry
-    truth: Array  # T
+    cells: Cells
 
     @staticmethod
     def can_hold(grouping: Grouping) -> bool:
@@ -72,7 +73,12 @@ class WorkingModel:
         score_variances = scores.information
         if weights is not None:
             score_variances = score_variances * weights[scores.row_of_entry]
-        return cls(grouping, sampling, score_variances, scores.whitened_products(fit.problem.cells, score_variances))
+        return cls(grouping, sampling, score_variances, fit.problem.cells)
+
+    @cached_property
+    def truth(self) -> Array:
+        """T."""
+        return self.grouping.scores.whitened_products(self.cells, self.score_variances)
 
     @cached_property
     def _shares(self) -> Array:
@@ -85,6 +91,19 @@ class WorkingModel:
     @property
     def is_ample(self) -> bool:
         return bool(self._shares.max() <= SLIGHT_LEVERAGE)
+
+    @cached_property
+    def _weighted_truth(self) -> Array:
+        """The sum of each unit's F times its share, which counts for more in a stratum of few units."""
+        drawn = self.sampling.n_drawn
+        shares = self._shares * (drawn / (drawn - 1))[self.sampling.stratum_of_unit]
+        weights = self.score_variances * shares[self.grouping.cluster_of_entry]
+        return self.grouping.scores.whitened_products(self.cells, weights)
+
+    def rests_on_many(self, directions: Array) -> Array:
+        """Mark the estimates (rows) whose own units have slight shares on average. That needs no pass over the units."""
+        own = directions[:, -len(self.truth) :]
+        return ((own @ (self._weighted_truth - SLIGHT_LEVERAGE * self.truth)) * own).sum(axis=1) < 0
 
     @cached_property
     def _units(self) -> list[_Units]:
@@ -141,6 +160,8 @@ class WorkingModel:
         """Return the mean of each test's estimated covariance, for its standardised estimates, and its df."""
         count, _, size = directions.shape
         means, df = np.empty((count, size, size)), np.empty(count)
+        if not count:
+            return means, df
         n_followed = sum(len(each.clusters) for each in self._units)
         for tests in in_chunks(count, n_followed * len(self.truth) * size, _CHUNK_ENTRIES):
             standardised = self._visible(directions[tests]) @ self.standardising(directions[tests])

@@ -1,5 +1,6 @@
 """A survey's averages over rows count the sampling of those rows."""
 
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import glminteract as gi
+from glminteract.inference.surveys import covariance, working_model
+from tests.output.plots.marks import drawn
 
 REFERENCE = Path(__file__).parents[2] / "reference" / "data"
 DESIGN = {"sampling_weights": "w", "strata": "stratum", "cluster": "unit"}
@@ -141,6 +144,52 @@ def test_groups_can_differ_in_more_ways_than_the_coefficients_tell():
     of_x = gi.interaction(gi.glm("x ~ A * B", AMPLE, **DESIGN), "A", "B").joint_test()
     assert additive.table.df[0] == 2
     assert_allclose(additive.table.statistic, of_x.table.statistic, 1e-2)
+
+
+def test_a_plot_s_band_counts_the_rows(logistic):
+    at = {"x": np.linspace(-1, 1, 11), "B": ["v"]}
+    options = {"at": at, "average": "counterfactual", "scale": "response"}
+    means = gi.means(logistic.fit, ["x", "B"], **options)
+    logistic.check(means, [logistic.average(x=x, B="v") for x in at["x"]])
+    (ax,) = drawn(gi.plot, logistic.fit, "x", "B", **options).axes
+    outline = ax.collections[0].get_paths()[0].vertices
+    ends = pd.Series(outline[:, 1]).groupby(outline[:, 0]).agg(["min", "max"])
+    assert_allclose(ends[::10], means.table[["conf_low", "conf_high"]], 1e-9)
+
+
+def test_subgroups_count_the_rows(logistic):
+    table = gi.subgroups("event ~ A + B * x", AMPLE, "B", "A", "binomial", scale="response", **DESIGN).table
+    overall = logistic.average(B="v") - logistic.average(B="u")
+    assert_allclose(table.std_error[0] ** 2, logistic.covariance([overall])[0, 0], 1e-5)
+    fit = gi.glm("event ~ A * B + B * x", AMPLE, "binomial", **DESIGN)
+    within = gi.compare(fit, "B", by="A", scale="response", average="observed")
+    assert_allclose(table.std_error[1:], within.table.std_error)
+
+
+def test_rows_that_are_their_own_units_cost_no_array_of_averages_by_units():
+    data = draw(20_000, 1).assign(g=lambda rows: rows.unit // 5 % 100)
+    fit = gi.glm("y ~ factor(g) + x", data, **DESIGN)
+    gi.means(fit)
+    tracemalloc.start()
+    errors = gi.means(fit, "g", average="observed").table.std_error
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 100 * len(data)
+    assert_allclose(errors, gi.means(gi.glm("y ~ factor(g)", data, **DESIGN), "g").table.std_error, 1e-7)
+
+
+def test_the_shortcuts_for_large_surveys_change_nothing(monkeypatch):
+    data = AMPLE.assign(A=AMPLE.A.where(AMPLE.unit % 300 > 0, "rare"))
+
+    def table():
+        return gi.means(gi.glm("y ~ A + x", data, **DESIGN), "A").table[["std_error", "df"]]
+
+    monkeypatch.setattr(working_model.WorkingModel, "rests_on_many", lambda _, rows: np.zeros(len(rows), bool))
+    plain = table()
+    monkeypatch.undo()
+    monkeypatch.setattr(covariance, "_MOST_CENTRED", 0)
+    assert_allclose(table(), plain, 1e-9)
+    assert plain.df.min() < 20 < 1000 < plain.df.max()
 
 
 def test_errors_agree_with_r():
