@@ -62,7 +62,7 @@ class Sampled:
 
     @classmethod
     def of(cls, scores: Array, portions: Portions, sampling: Sampling, source: Array) -> "Sampled":
-        """Take the scores in settings by portions. `source` tells which column of `Portions.by_unit` is each average's."""
+        """Take the scores in settings by portions. `source` holds each average's column in `Portions.by_unit`."""
         (n_units, n_groups), n_settings = portions.shape, len(scores)
         squares = np.array([portions.by_group(own**2) for own in scores])
         matrix, inverse = portions.by_unit(scores), None

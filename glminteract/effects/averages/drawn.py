@@ -64,8 +64,8 @@ def _without_shifts(model: Model, grid: Grid) -> Grid:
     """Hold each set variable that moves the predictor of all rows in a group alike, and so leaves their scores."""
     *held, own = grid.layers
     covariates = own.values.keys() - set(grid.picking)
-    terms = [*model.design.blocks, *grid.offsets]
-    kept = set(grid.picking).union(*(term.names for term in terms if covariates & set(term.names)))
+    terms = [set(block.names) for block in model.design.blocks] + [set(offset.names) for offset in grid.offsets]
+    kept = set(grid.picking).union(*(names for names in terms if names & covariates))
     shifts = [Layer({name: values[:1]}, 1) for name, values in grid.by.items() if name not in kept]
     by = {name: values for name, values in grid.by.items() if name in kept}
     return replace(grid, by=by, layers=[*shifts, *held, own])

@@ -44,10 +44,7 @@ class Unconditional(Clustered):
     def _meat(self) -> Array:
         """The classical covariance of the coefficients, in coordinates of unit information."""
         totals, whitening = self.grouping.totals, self.grouping.scores.whitening
-        if sparse.issparse(totals):
-            return whitening.T @ covariance_of_sums(totals, totals, self.sampling) @ whitening
-        whitened = totals @ whitening
-        return covariance_of_sums(whitened, whitened, self.sampling)
+        return whitening.T @ covariance_of_sums(totals, totals, self.sampling) @ whitening
 
     def _parts(self, functions: Functions, sampled: Sampled) -> tuple[Array, Array]:
         """Return the two parts of a root of the classical covariance: the coefficients' and the rows'."""

@@ -101,7 +101,7 @@ class WorkingModel:
         return self.grouping.scores.whitened_products(self.cells, weights)
 
     def rests_on_many(self, directions: Array) -> Array:
-        """Mark the estimates (rows) whose own units have slight shares on average. That needs no pass over the units."""
+        """Mark the estimates (rows) whose own units have slight shares on average. It takes no pass over them."""
         own = directions[:, -len(self.truth) :]
         return ((own @ (self._weighted_truth - SLIGHT_LEVERAGE * self.truth)) * own).sum(axis=1) < 0
 

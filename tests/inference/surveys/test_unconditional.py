@@ -192,6 +192,11 @@ def test_the_shortcuts_for_large_surveys_change_nothing(monkeypatch):
     assert plain.df.min() < 20 < 1000 < plain.df.max()
 
 
+def test_a_covariate_s_origin_changes_nothing():
+    fits = (gi.glm("event ~ A + B * x", AMPLE.assign(x=AMPLE.x + far), "binomial", **DESIGN) for far in (0, 1e5))
+    assert_allclose(*(gi.means(fit, ["A", "B"], average="observed").table.std_error for fit in fits), 1e-7)
+
+
 def test_errors_agree_with_r():
     """The numbers are those of the survey package's svymean and svyby."""
     people = pd.read_csv(REFERENCE / "survey_gaps.csv")
