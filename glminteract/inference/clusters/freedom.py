@@ -12,6 +12,8 @@ With the rotated rows' loadings y, leverages h and whitened rows z:
 
 A sum over pairs of products is a product of sums, less the pairs of a cluster with itself. That is linear in the
 number of clusters. But m is huge where h is near 1, so those few clusters are paired with the others one by one.
+
+It also grows with the square of the number of coefficients. Where that is too much, `merging` estimates the sum.
 """
 
 import numpy as np
@@ -19,12 +21,15 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.cells.absorbed.operators import few_rows
 from glminteract.inference.clusters.grouping import AMPLE_DF, Grouping, in_chunks
+from glminteract.inference.clusters.merging import deal, merged_products
 from glminteract.inference.clusters.rotation import EXACT_FIT
 from glminteract.inference.clusters.units.wide import WideGrouping
 from glminteract.inference.covariance import inverse_roots
 
-_MOST_WORK = 2e8  # multiplications for each estimate; past it, a lower bound stands for the df
-_MOST_PAIRED = 2000  # clusters times estimates, whose every pair has a product
+_MOST_WORK = 2e8  # multiplications for each estimate; past it, clusters are merged before they are paired
+_MOST_MERGED = 20 * AMPLE_DF  # where the df are not ample, any further clusters hold about 1% of the variance at most
+_NEGLIGIBLE = 1e-4  # of the variance: the lightest clusters, which hold this much together, are not paired
+_MOST_ESTIMATES = 256  # a test of more would leave too few groups to merge the clusters into
 
 
 def row_df(grouping: Grouping, directions: Array) -> Array:
@@ -51,15 +56,13 @@ def _mixtures_df(grouping: Grouping, mixing: Array, directions: Array) -> Array:
         return np.einsum("ns,gst,nt->ng", mixing, grams, mixing, optimize=True)
 
     own = squares(seen)
-    if not _size_of_moves(grouping, 1) or len(directions) * own.shape[1] > _MOST_PAIRED:
-        variances = np.square(squares(adjusted)).sum(axis=1)  # the bound of `_wishart_df`
-    else:
-        moves, variances = grouping.moves(adjusted)[0], np.square(own).sum(axis=1)
-        products = np.tensordot(moves, moves, axes=(1, 1))
-        products[np.arange(len(moves)), :, np.arange(len(moves))] = 0
-        for place, weights in enumerate(mixing):
-            variances[place] += np.square(weights @ (products @ weights)).sum()
-    return np.maximum(own.sum(axis=1) ** 2 / np.where(variances > 0, variances, np.inf), 1)
+    means, variances = own.sum(axis=1), np.square(own).sum(axis=1)
+    greatest_share = (own / np.where(means > 0, means, np.inf)[:, None]).max(axis=0)
+    merging = deal(np.argsort(-greatest_share), grouping.rotated.copies, len(directions))
+    products = merged_products(grouping, [each[0] for each in adjusted], merging)
+    for place, weights in enumerate(mixing):
+        variances[place] += np.square(weights @ np.tensordot(weights, products, axes=1)).sum()
+    return np.maximum(means**2 / np.where(variances > 0, variances, np.inf), 1)
 
 
 def joint_df(grouping: Grouping, directions: Array) -> float:
@@ -113,7 +116,43 @@ def _wishart_df(grouping: Grouping, loadings: list[Array]) -> Array:
         variance = np.hstack([_with_itself(each[tests]) for each in seen]) @ counts
         variance += _between_clusters(grouping.moves([each[tests] for each in adjusted]), counts, is_heavy)
         df[tests] = q * (q + 1) / variance
+    else:
+        for test in tests:
+            variance = _merged_variance(grouping, [each[test] for each in seen], [each[test] for each in adjusted])
+            df[test] = q * (q + 1) / variance
     return np.maximum(df, 1)
+
+
+def _merged_variance(grouping: Grouping, seen: list[Array], adjusted: list[Array]) -> Array:
+    """Estimate one test's total variance, by pairing the clusters that carry it in merged groups.
+
+    The others count as if each were tied to clusters like itself, which gives the G (1 - h) of `spent_df`.
+    """
+    batches, counts, q = grouping.rotated.batches, grouping.rotated.copies, seen[0].shape[-1]
+    own = np.concatenate([_with_itself(each) for each in seen]) * counts
+    untied = np.concatenate([_with_itself(each) for each in adjusted]) * counts
+    variances = np.sqrt(own * untied)
+    if q > _MOST_ESTIMATES:
+        return variances.sum()
+
+    paired = _heaviest(untied, _NEGLIGIBLE * own.sum())
+    variances[paired] = own[paired]
+    if counts.max() > 1:  # a cluster's copies are tied to one another
+        moves = [
+            each * np.sqrt(batch.leverage.clip(0))[..., None] for batch, each in zip(batches, adjusted, strict=True)
+        ]
+        variances[paired] += (np.concatenate([_with_itself(each) for each in moves]) * counts * (counts - 1))[paired]
+    pairs = merged_products(grouping, adjusted, deal(paired, counts, q))
+    return variances.sum() + np.einsum("sgth,tgsh->", pairs, pairs) + np.square(np.einsum("sgsh->gh", pairs)).sum()
+
+
+def _heaviest(variances: Array, negligible: float) -> Array:
+    """List the clusters from the greatest variance down, until what is left is negligible."""
+    count = min(len(variances), _MOST_MERGED)
+    greatest = np.argpartition(-variances, count - 1)[:count]
+    greatest = greatest[np.argsort(-variances[greatest])]
+    from_here_on = np.cumsum(variances[greatest][::-1])[::-1]
+    return greatest[from_here_on >= negligible]
 
 
 def _untied_df(grouping: Grouping, loadings: list[Array]) -> Array:

@@ -147,6 +147,26 @@ class Grouping:
         frame, pairs = dense(self.frame), zip(self.rotated.batches, adjusted, strict=True)
         return np.concatenate([batch.times(frame).transpose(0, 2, 1) @ own for batch, own in pairs], axis=1)
 
+    def merged_moves(self, adjusted: list[Array], merging: Matrix) -> Matrix:
+        """Return `merging` times one estimate's moves, in any orthonormal directions, without forming them all."""
+        rows, starts = self._sparse_rows
+        loadings = np.concatenate([each.ravel() for each in adjusted])
+        by_cluster = sparse.csr_array((loadings, np.arange(len(loadings)), starts))
+        return merging @ by_cluster @ rows @ self._whitening
+
+    @cached_property
+    def _sparse_rows(self) -> tuple[Matrix, Array]:
+        """All rotated rows, and where each cluster's start."""
+        batches, rank = self.rotated.batches, self.scores.rank
+        rows = sparse.vstack([_chosen_rows(each, np.ones_like(each.is_exact), rank) for each in batches], format="csr")
+        rows.eliminate_zeros()
+        heights = np.concatenate([np.full(*batch.leverage.shape) for batch in batches])
+        return rows, np.append(0, np.cumsum(heights))
+
+    @property
+    def _whitening(self) -> Matrix:
+        return self.scores.whitening
+
     @cached_property
     def _complement(self) -> Array | None:
         """Orthonormal directions that span all but the exact rows, where leaving those out saves work.
@@ -156,7 +176,7 @@ class Grouping:
         rank, whitening = self.scores.rank, self.scores.whitening
         if rank <= _MANY_EXACT or self.n_exact <= max(rank / 2, _MANY_EXACT):
             return None
-        exact = sparse.vstack([_exact_rows(batch, rank) for batch in self.rotated.batches], format="csr")
+        exact = sparse.vstack([_chosen_rows(each, each.is_exact, rank) for each in self.rotated.batches], format="csr")
         probes = np.random.default_rng(0).standard_normal((rank, rank - self.n_exact))
         for _ in range(2):  # the second pass removes the rounding of the first
             probes -= whitening.T @ (exact.T @ (exact @ (whitening @ probes)))
@@ -185,9 +205,9 @@ class Grouping:
         return self.totals + dense(change)
 
 
-def _exact_rows(batch: Batch, rank: int) -> Matrix:
-    clusters, _ = np.nonzero(batch.is_exact)
-    values = batch.rows[batch.is_exact]
+def _chosen_rows(batch: Batch, is_chosen: Array, rank: int) -> Matrix:
+    clusters, _ = np.nonzero(is_chosen)
+    values = batch.rows[is_chosen]
     columns = np.broadcast_to(batch.columns, (len(batch.clusters), values.shape[1]))[clusters]
     starts = np.arange(len(values) + 1) * values.shape[1]
     return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(values), rank))

@@ -81,12 +81,11 @@ def test_tall_clusters_are_summed_in_pieces(monkeypatch):
     assert_matches(fit, Dense.of(fit, DATA.g))
 
 
-def test_past_the_budget_the_df_are_a_lower_bound(monkeypatch):
+def test_past_the_budget_the_df_stay_the_same(monkeypatch):
     fit = gi.glm("y ~ B * x", clustered_data([5] * 40), cluster="g")
     exact = coefficient_rows(fit)[1]
     monkeypatch.setattr(freedom, "_MOST_WORK", 0)
-    bound = coefficient_rows(fit)[1]
-    assert ((bound < exact) & (bound > 0.7 * exact)).all()
+    assert_allclose(coefficient_rows(fit)[1], exact, 1e-4)
 
 
 def test_blocks_that_are_too_large_are_refused(monkeypatch):

@@ -28,6 +28,8 @@ _MOST_COMPLEMENT = 100_000_000  # entries, past which leaving out the exact rows
 class RowGrouping(Grouping):
     """Clusters that are each a single row, beside units."""
 
+    scores: UnitScores
+
     @cached_property
     def rotated(self) -> Rotated:
         scores, entries = self.scores, np.flatnonzero(self.scores.information)
@@ -49,6 +51,13 @@ class RowGrouping(Grouping):
         if scores.whitening is scores.whitener or scores.rank * (scores.rank - self.n_exact) > _MOST_COMPLEMENT:
             return None
         return super()._complement
+
+    @cached_property
+    def _whitening(self) -> Matrix:
+        """The directions of a second large factor are left out, since each product with them takes a solve."""
+        if self.scores.factor.n_levels:
+            return self.scores.whitener.as_sparse()
+        return self.scores.whitening
 
     def root(self, totals: Matrix) -> Matrix:
         return self.scores.sandwich(totals)
@@ -154,6 +163,9 @@ class NestedGrouping(UnitGrouping):
 
     def loadings(self, directions: Array) -> list[Array]:
         return self.within_units.loadings(directions[:, self.n_units :])
+
+    def merged_moves(self, adjusted: list[Array], merging: Matrix) -> Matrix:
+        return self.within_units.merged_moves(adjusted, merging)
 
     def exact_loadings(self, directions: Array) -> tuple[Array, Array]:
         clusters, loadings = [self.cluster_of_unit], [directions[:, : self.n_units].T]

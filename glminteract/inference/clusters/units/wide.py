@@ -110,13 +110,18 @@ class WideGrouping(UnitGrouping):
         return loadings
 
     def moves(self, adjusted: list[Array]) -> Array:
-        n_tests, n_estimates, rank = len(adjusted[0]), adjusted[0].shape[-1], self.scores.rank
-        moves = np.empty((n_tests, len(self.rotated.clusters), rank, n_estimates))
+        n_tests, n_estimates = len(adjusted[0]), adjusted[0].shape[-1]
+        moves = np.empty((n_tests, len(self.rotated.clusters), self.scores.rank, n_estimates))
         for test, estimate in np.ndindex(n_tests, n_estimates):
-            pairs = zip(self._stacks, adjusted, strict=True)
-            sums = [stack.directions(own[test, ..., estimate], rank).toarray() for stack, own in pairs]
-            np.concatenate(sums, out=moves[test, ..., estimate])
+            moves[test, ..., estimate] = self._sparse_moves([own[test, ..., estimate] for own in adjusted]).toarray()
         return moves
+
+    def merged_moves(self, adjusted: list[Array], merging: Matrix) -> Matrix:
+        return merging @ self._sparse_moves(adjusted)
+
+    def _sparse_moves(self, adjusted: list[Array]) -> Matrix:
+        pairs = zip(self._stacks, adjusted, strict=True)
+        return sparse.vstack([stack.directions(own, self.scores.rank) for stack, own in pairs])
 
     @cached_property
     def adjusted_totals(self) -> Matrix:
