@@ -116,3 +116,8 @@ def group_order(codes: Array) -> tuple[Array, Array]:
 
 def _ranks(values: Array) -> Array:
     return np.unique(values, return_inverse=True)[1]
+
+
+def per_total(sums: Array, totals: Array) -> Array:
+    """Divide, where nothing over nothing is nothing."""
+    return sums / np.where(totals > 0, totals, 1)

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from glminteract.arrays import Array, Matrix, dense
+from glminteract.arrays import Array, Matrix, dense, per_total
 from glminteract.fitting.data.sampling import Sampling
 from glminteract.inference.strata import about_strata, covariance_of_sums, membership, root_and_inverse
 
@@ -117,7 +117,7 @@ class Sampled:
         """Return each function's factor on its error and its df, from the parts that the averages have in it."""
         parts = (self.loadings * self.loadings) @ sparse.diags_array(np.square(self.root).sum(axis=1))
         totals = parts.sum(axis=1)
-        parts = sparse.diags_array(_ratio(np.ones(len(totals)), totals)) @ parts
+        parts = sparse.diags_array(per_total(np.ones(len(totals)), totals)) @ parts
         by_group = parts @ self.members
         inverse_df = (by_group * (by_group @ self.overlap)).sum(axis=1)
         with np.errstate(divide="ignore"):
@@ -141,7 +141,7 @@ def _corrections(scores: Array, portions: Portions, biased: Array, sampling: Sam
     """
     n_units, growth = sampling.n_drawn.sum(), 1 / (1 - portions.shares)
     adjusted = np.array([portions.by_group(own**2 * growth) for own in scores])
-    factors = _ratio(adjusted, biased * n_units / (n_units - 1))
+    factors = per_total(adjusted, biased * n_units / (n_units - 1))
     return np.sqrt(np.where(factors > _SLIGHT_BIAS, factors, 1))
 
 
@@ -152,17 +152,12 @@ def _bias_and_overlap(portions: Portions) -> tuple[Array, Matrix]:
     rows were independent, it would have a share q of the variance, and two units' scores the covariance s(s - q) - qs.
     """
     total, s = portions.by_group, portions.shares
-    q, growth = _ratio(portions.squares, total(portions.squares)[portions.group]), 1 / (1 - s)
+    q, growth = per_total(portions.squares, total(portions.squares)[portions.group]), 1 / (1 - s)
     with_itself = s * (s - 2 * q) * growth
     parts = q * growth + with_itself
     ss, sq, qq = total(s * s * growth), total(s * q * growth), total(q * q * growth)
     ties = ss**2 - 4 * ss * sq + 2 * ss * qq + 2 * sq**2 - total(with_itself**2)  # the squared covariances of all pairs
     bias, own = total(parts), total(parts**2)
-    parts *= np.sqrt(_ratio(own + ties, own * bias**2))[portions.group]  # so that their squares add up to 1 / df
+    parts *= np.sqrt(per_total(own + ties, own * bias**2))[portions.group]  # so that their squares add up to 1 / df
     by_unit = portions.by_unit(parts[None])
     return bias, sparse.csr_array(by_unit.T @ by_unit)
-
-
-def _ratio(parts: Array, wholes: Array) -> Array:
-    """Divide, where nothing over nothing is nothing."""
-    return parts / np.where(wholes > 0, wholes, 1)

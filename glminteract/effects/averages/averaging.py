@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, per_total
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE, OK, SEPARATED, Estimability
 from glminteract.effects.averages.chain_rule import Order, differentiate, orders_within
 from glminteract.effects.averages.grid import OFFSET, Chunk, Grid
-from glminteract.effects.averages.sums import ColumnSums, group_blocks, per_total, sum_by
+from glminteract.effects.averages.sums import ColumnSums, group_blocks, sum_by
 from glminteract.formula.columns.terms import linear_predictor
 from glminteract.formula.spec import DesignSpec
 from glminteract.models.model import Model

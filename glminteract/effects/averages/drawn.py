@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from glminteract.arrays import Array, combinations, distinct, joint_code
+from glminteract.arrays import Array, combinations, distinct, joint_code, per_total
 from glminteract.effects.averages.averaging import predictors_at, values_or_limits
 from glminteract.effects.averages.chain_rule import Order
 from glminteract.effects.averages.grid import Grid, Layer
-from glminteract.effects.averages.sums import per_total
 from glminteract.fitting.data.sampling import Sampling
 from glminteract.inference.sampled import Portions, Sampled
 from glminteract.limits import check_limit

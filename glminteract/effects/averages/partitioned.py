@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, per_total
 from glminteract.diagnostics.estimability import NOT_ESTIMABLE, OK
 from glminteract.effects.averages.averaging import Averages, on_response_scale
 from glminteract.effects.averages.chain_rule import Order
 from glminteract.effects.averages.grid import Grid
 from glminteract.effects.averages.replay import AveragesAt
-from glminteract.effects.averages.sums import per_total, sum_by
+from glminteract.effects.averages.sums import sum_by
 from glminteract.formula.rows import Rows
 from glminteract.inference.functions import Pullback, Replay
 from glminteract.models.model import Model

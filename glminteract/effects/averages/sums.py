@@ -12,7 +12,7 @@ from operator import add
 
 import numpy as np
 
-from glminteract.arrays import Array
+from glminteract.arrays import Array, per_total
 from glminteract.effects.averages.chain_rule import Order
 from glminteract.effects.averages.grid import Chunk
 from glminteract.formula.columns.terms import Block
@@ -24,10 +24,6 @@ def sum_by(index: Array, values: Array, size: int) -> Array:
         values = values.sum(axis=1, keepdims=True)
     index, values = np.broadcast_arrays(index, values)
     return np.bincount(index.ravel(), values.ravel(), size)
-
-
-def per_total(sums: Array, totals: Array) -> Array:
-    return sums / np.where(totals > 0, totals, 1)
 
 
 class BlockGroup:
