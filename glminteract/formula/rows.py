@@ -140,6 +140,6 @@ def check_weights(values: Array) -> None:
         raise GlmInteractError("weights must be finite and not negative in every row of the fit, and not all 0.")
 
 
-def widen(first: Array, second: Array) -> Array:
+def wider_bounds(first: Array, second: Array) -> Array:
     """Combine arrays of the least values and the greatest, in which NaN stands for none."""
     return np.array([np.fmin(first[0], second[0]), np.fmax(first[1], second[1])])

@@ -195,7 +195,7 @@ def _with_df_by_row(fit: GlmFit, classical: Covariance) -> Covariance:
     return replace(FewClusters.of(classical, grouping), label=label, df=fit.df_resid)
 
 
-class Crossing(NamedTuple):
+class CrossedClusters(NamedTuple):
     """The clusters that two groupings make together."""
 
     n_clusters: int
@@ -203,7 +203,9 @@ class Crossing(NamedTuple):
 
 
 @singledispatch
-def group_clusters(fit: GlmFit, root: Matrix, clusters: Mapping[str, Any]) -> tuple[list[Grouping], Crossing | None]:
+def group_clusters(
+    fit: GlmFit, root: Matrix, clusters: Mapping[str, Any]
+) -> tuple[list[Grouping], CrossedClusters | None]:
     """Return one grouping, or two with their crossing."""
     scores = scores_of(fit, root)
     groupings = [group(scores, *each) for each in clusters.items()]
@@ -212,11 +214,11 @@ def group_clusters(fit: GlmFit, root: Matrix, clusters: Mapping[str, Any]) -> tu
     codes = [grouping.cluster_of_entry for grouping in groupings]
     crossed, pairs = distinct(codes, [len(grouping) for grouping in groupings], len(codes[0]))
     count = len(pairs[0])
-    return groupings, Crossing(count, partial(groupings[0].scores.cluster_sandwich, crossed, count))
+    return groupings, CrossedClusters(count, partial(groupings[0].scores.cluster_sandwich, crossed, count))
 
 
 def _clustered(
-    robust: Covariance, fit: GlmFit, cov_type: str, groupings: list[Grouping], crossing: Crossing | None
+    robust: Covariance, fit: GlmFit, cov_type: str, groupings: list[Grouping], crossing: CrossedClusters | None
 ) -> Covariance:
     ways = [_one_way(robust, fit, cov_type, grouping) for grouping in groupings]
     if crossing is None:

@@ -8,7 +8,7 @@ _NULL_COMPONENT = 1e-7  # null components keep about nine digits, so a smaller o
 _DEPENDENT = 1e-8  # rows of unit length with a smaller singular value say the same thing
 
 
-def estimable_part(null: Array) -> Array:
+def estimable_projector(null: Array) -> Array:
     """Return the projector on the combinations of rows whose null components cancel.
 
     `null` is (..., rows, directions), with rows and columns scaled so that real components are not tiny.

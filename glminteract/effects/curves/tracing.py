@@ -16,7 +16,7 @@ from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
 from glminteract.effects.query import Query, values_of
 from glminteract.errors import GlmInteractError
-from glminteract.formula.rows import Rows, widen
+from glminteract.formula.rows import Rows, wider_bounds
 from glminteract.models.model import Model
 
 _POINTS = 101
@@ -83,7 +83,7 @@ def _ranges(rows: Rows, query: Query, x: str) -> Array:
     # Only levels have rows of their own: a number's value does not narrow the range.
     levels = {name: values for name, values in others.items() if not rows.is_continuous(rows.design.variables[name])}
     narrow = [len(levels.get(name, [None])) for name in others]
-    ends = rows.reduce(partial(_ends_by_level, query, x, levels), widen).T
+    ends = rows.reduce(partial(_ends_by_level, query, x, levels), wider_bounds).T
     return np.broadcast_to(ends.reshape(*narrow, 2), (*shape, 2)).reshape(-1, 2)
 
 

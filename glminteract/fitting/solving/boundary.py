@@ -13,14 +13,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.fitting.solving.scoring import Likelihood, Point, first_point, iterate
+from glminteract.fitting.solving.scoring import Point, WorkingLikelihood, first_point, iterate
 
 _SHRINKAGES = 10.0 ** -np.arange(1, 9)  # down to ten times that of the problem's own barrier
 _CENTRED = 0.01  # a stage ends once its decrement is this share of the barrier's weight
 
 
 @dataclass(frozen=True)
-class ObservedLikelihood(Likelihood):
+class ObservedLikelihood(WorkingLikelihood):
     """The same likelihood, with the observed information in place of the expected."""
 
     def slot_derivatives(self, eta: Array, y: Array, weights: Array) -> tuple[Array, Array, float, float]:

@@ -19,14 +19,14 @@ from glminteract.cells.leverage import slot_variances
 from glminteract.cells.triangles import invert_upper
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.solving.problem import Problem
-from glminteract.fitting.solving.scoring import Likelihood, Point, first_point, iterate
+from glminteract.fitting.solving.scoring import Point, WorkingLikelihood, first_point, iterate
 from glminteract.fitting.solving.solver import Solution
 
 PENALISED_FAMILIES = ("binomial", "poisson")
 
 
 @dataclass(frozen=True)
-class PenalisedLikelihood(Likelihood):
+class PenalisedLikelihood(WorkingLikelihood):
     """The likelihood times Jeffreys' prior. A point's `gradient` is the adjusted score."""
 
     plain_steps: ClassVar[int] = 0  # the information leaves out the penalty's curvature, so correct every step

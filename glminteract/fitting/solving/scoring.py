@@ -70,7 +70,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class WorkingLikelihood:
     """The likelihood of a problem, as a function of the coefficients of a basis's working columns."""
 
     problem: Problem
@@ -145,7 +145,7 @@ def factor_information(working: Matrix, moments: Matrix, refine: bool = True) ->
     return factor, is_exact
 
 
-def first_point(likelihood: Likelihood, guess: Array | None) -> Point:
+def first_point(likelihood: WorkingLikelihood, guess: Array | None) -> Point:
     """Start from a guess at the linear predictor, or if that is far off, walk toward it from a constant mean."""
     problem, basis = likelihood.problem, likelihood.basis
     if guess is None:
@@ -172,7 +172,7 @@ def first_point(likelihood: Likelihood, guess: Array | None) -> Point:
     return point
 
 
-def iterate(likelihood: Likelihood, point: Point) -> Iterator[Point]:
+def iterate(likelihood: WorkingLikelihood, point: Point) -> Iterator[Point]:
     """Yield each iteration's point, beginning with the one given. Only the last can be `converged`."""
     problem = likelihood.problem
     goal, rounding = _CONVERGED * problem.energy, _ROUNDING * problem.energy
@@ -198,7 +198,7 @@ def iterate(likelihood: Likelihood, point: Point) -> Iterator[Point]:
         point = following or point
 
 
-def _advance(likelihood: Likelihood, point: Point, step: Array) -> Point | None:
+def _advance(likelihood: WorkingLikelihood, point: Point, step: Array) -> Point | None:
     """Halve a step until it stays in range and helps. Return None if it never does."""
     before = likelihood.deviance(point) if likelihood.is_wide else None
     for halvings in range(_MAX_HALVINGS):

@@ -20,7 +20,7 @@ from glminteract.diagnostics.separation.detection import Separation, describe_se
 from glminteract.diagnostics.separation.effects import separated_by_effects
 from glminteract.fitting.solving.boundary import ObservedLikelihood, approach_boundary
 from glminteract.fitting.solving.problem import Problem
-from glminteract.fitting.solving.scoring import Likelihood, Point, factor_information, first_point, iterate
+from glminteract.fitting.solving.scoring import Point, WorkingLikelihood, factor_information, first_point, iterate
 
 _STEPS_TO_INTERIOR = 24  # scoring nearly always reaches a maximum inside the mean's range in fewer
 _SEARCH_EVERY = 8  # iterations, in which a separated residual shrinks by about e^8
@@ -143,7 +143,7 @@ def _solve_in(problem: Problem, basis: Basis, start: Array | None) -> Solution:
 
 def _maximize(problem: Problem, basis: Basis, start: Array | None) -> tuple[Point, int, Array | None]:
     """Climb by scoring, and if that jams against a bound of the mean, approach the bound from inside."""
-    expected = Likelihood(problem, basis)
+    expected = WorkingLikelihood(problem, basis)
     points = iterate(expected, first_point(expected, start))
     if not problem.family.finite_bounds:
         return _climb(expected, points)
@@ -157,7 +157,7 @@ def _maximize(problem: Problem, basis: Basis, start: Array | None) -> tuple[Poin
     return replace(final, converged=last.converged), count + more, separated
 
 
-def _climb(likelihood: Likelihood, points: Iterable[Point]) -> tuple[Point, int, Array | None]:
+def _climb(likelihood: WorkingLikelihood, points: Iterable[Point]) -> tuple[Point, int, Array | None]:
     """Iterate to the end, or until some slots prove separated. Return the last point, its number, and those."""
     may_be_separated = any(likelihood.problem.family.escapes)
     for count, point in enumerate(points, start=1):
@@ -186,7 +186,7 @@ def _rules_out_separation(problem: Problem, point: Point) -> bool:
     return point.is_exact and point.decrement < _PROOF_MARGIN * problem.lightest * residual
 
 
-def _search(likelihood: Likelihood, point: Point) -> Array | None:
+def _search(likelihood: WorkingLikelihood, point: Point) -> Array | None:
     """Test the slots at a bound whose residual has all but vanished. Return each slot's side, if any is separated."""
     problem = likelihood.problem
     residuals = problem.family.pearson(likelihood.eta(point.gamma), problem.y, problem.weights)

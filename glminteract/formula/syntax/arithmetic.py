@@ -62,11 +62,11 @@ def _as_pandas(value: Any, other: Clock | None) -> Any:
     return other.dates(np.array([other.day(value, "A date")]))[0]
 
 
-def compare(sign: str, left: Any, right: Any, clock: Clock | None) -> Any:
+def compare_values(sign: str, left: Any, right: Any, clock: Clock | None) -> Any:
     """Compare two values. `clock` is that of the dates that the comparison names, if it names any."""
     if _levels_of(right) is not None and _levels_of(left) is None:
         mirrored = {"Lt": "Gt", "LtE": "GtE", "Gt": "Lt", "GtE": "LtE"}.get(sign, sign)
-        return compare(mirrored, right, left, clock)
+        return compare_values(mirrored, right, left, clock)
     factor = _levels_of(left)
     if factor is not None:
         holds = pd.Series(_compare_levels(sign, factor, right))
@@ -134,7 +134,7 @@ def _compare_sizes(sign: str, factor: pd.Categorical, other: Any) -> Array:
             sizes = clock.dates(clock.days(levels, "The factor"))
         except GlmInteractError:
             raise TypeError("its levels have no order; give them one with ordered(..., levels=)") from None
-    return np.asarray(compare(sign, sizes.take(factor.codes).reset_index(drop=True), other, None))
+    return np.asarray(compare_values(sign, sizes.take(factor.codes).reset_index(drop=True), other, None))
 
 
 def is_in(values: Any, choices: Any, clock: Clock | None) -> Any:

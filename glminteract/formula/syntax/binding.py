@@ -24,7 +24,7 @@ from glminteract.formula.values.dates import Clock, clock_of, in_days
 # What the rewritten code calls. The expression adds `_call_`, `_scored_` and `_counts_`, which belong to one run.
 HELPERS = {
     "_compute_": arithmetic.compute,
-    "_compare_": arithmetic.compare,
+    "_compare_": arithmetic.compare_values,
     "_is_in_": arithmetic.is_in,
     "_number_": arithmetic.as_number,
     "_days_": in_days,

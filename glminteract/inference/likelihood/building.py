@@ -19,7 +19,7 @@ from glminteract.cells.cells import cross
 from glminteract.cells.leverage import slot_variances
 from glminteract.cells.triangles import invert_upper
 from glminteract.fitting.solving.problem import Problem
-from glminteract.fitting.solving.scoring import Likelihood, first_point, iterate
+from glminteract.fitting.solving.scoring import WorkingLikelihood, first_point, iterate
 from glminteract.fitting.solving.solver import Solution
 from glminteract.inference.likelihood.columns import CellColumns, Columns, DenseColumns, RowColumns, hold_rows
 from glminteract.inference.likelihood.surfaces import LikelihoodSurface, PenalisedSurface, Surface
@@ -42,7 +42,7 @@ def barrier_surface(problem: Problem, solution: Solution, dispersion: float, *, 
     basis = solution.basis
     pull = barrier_pull(problem, basis.working @ invert_upper(basis.cholesky))
     softened = replace(problem, y=problem.y + pull)
-    likelihood = Likelihood(softened, basis)
+    likelihood = WorkingLikelihood(softened, basis)
     (point,) = deque(iterate(likelihood, first_point(likelihood, None)), maxlen=1)
     origin = Solution(softened, basis, basis, point.gamma, point.cholesky, point.converged, iterations=0)
     return surface_around(origin, *barrier_responses(problem, pull), dispersion, may_summarize)

@@ -15,7 +15,7 @@ from glminteract.fitting.many.reading.genes import Catalogue
 from glminteract.fitting.many.solving.batch import BatchFit
 from glminteract.inference.functions import Functions
 from glminteract.inference.uncertainty import Errors, Joint, Restriction, Uncertainty
-from glminteract.inference.wald import estimable_part, wald
+from glminteract.inference.wald import estimable_projector, wald
 
 _NEGLIGIBLE = 1e-7  # of a function's length: a smaller part in some subspace is rounding error
 _NO_VARIANCE = "the response has no residual variation to estimate a variance from"
@@ -117,7 +117,7 @@ class Moderated(Uncertainty):
         lost = batch.deficient
         if len(lost) and len(gradients):
             loadings = np.broadcast_to(loadings, (len(values), *loadings.shape[1:])).copy()
-            projector = estimable_part(np.moveaxis(np.tensordot(gradients, batch.null, 1), 2, 0))
+            projector = estimable_projector(np.moveaxis(np.tensordot(gradients, batch.null, 1), 2, 0))
             loadings[lost] = projector @ loadings[lost]
             values[lost] = (projector @ values[lost, :, None])[..., 0]
         # The unit of a response's weights must not decide the rank of its test.

@@ -25,7 +25,7 @@ from glminteract.models.records import recast
 from glminteract.partitions.fitting.bridge import Bridge, Carried
 from glminteract.partitions.fitting.merging import Merged, merge
 from glminteract.partitions.fitting.sample import WitnessSample
-from glminteract.partitions.fitting.solving import PartitionedProblem, climb, first_guess, on_all_rows
+from glminteract.partitions.fitting.solving import PartitionedProblem, first_guess, iterate_on_all_rows, on_all_rows
 from glminteract.partitions.fitting.strays import find_strays
 from glminteract.partitions.reading.dataset import CountedCells, Dataset
 from glminteract.partitions.reading.passes import Combine, add_each
@@ -159,7 +159,7 @@ def fit_dataset(dataset: Dataset, penalty: str | None = None, *, design_only: bo
         solution = near
     else:
         start = on_all_rows(bridge, near)
-        solution = climb(start, first_guess(start))
+        solution = iterate_on_all_rows(start, first_guess(start))
     return PartitionedFit(
         dataset.rows, sample, problem, solution, in_memory=rows, merged=merged, counted_cells=dataset.cells
     )

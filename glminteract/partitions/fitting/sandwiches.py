@@ -26,7 +26,7 @@ from glminteract.inference.clusters.scores import Scores, sandwich_root
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.sandwich import (
     FITTED_EXACTLY,
-    Crossing,
+    CrossedClusters,
     blind_along,
     group_clusters,
     group_rows,
@@ -195,12 +195,12 @@ def _census_of_rows(carried: Carried, piece: Piece) -> _Census:
 
 
 @group_clusters.register
-def _(fit: PartitionedFit, root: Matrix, clusters: Mapping[str, Any]) -> tuple[list[Grouping], Crossing | None]:
+def _(fit: PartitionedFit, root: Matrix, clusters: Mapping[str, Any]) -> tuple[list[Grouping], CrossedClusters | None]:
     groupings = [_group(fit, root, name, column) for name, column in clusters.items()]
     if len(groupings) == 1:
         return groupings, None
     census = _take_census(fit, root, list(clusters.values()))
-    return groupings, Crossing(census.count, partial(groupings[0].scores.sandwich, _totals(census)))
+    return groupings, CrossedClusters(census.count, partial(groupings[0].scores.sandwich, _totals(census)))
 
 
 def _take_census(fit: PartitionedFit, root: Array, columns: Sequence[str]) -> _Census:

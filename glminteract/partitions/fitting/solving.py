@@ -24,7 +24,7 @@ from glminteract.cells.leverage import slot_variances
 from glminteract.errors import GlmInteractError
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.solving.problem import Problem
-from glminteract.fitting.solving.scoring import Likelihood, Point, factor_information, first_point, iterate
+from glminteract.fitting.solving.scoring import Point, WorkingLikelihood, factor_information, first_point, iterate
 from glminteract.fitting.solving.solver import Solution, solve
 from glminteract.inference.likelihood.thinness import Slots
 from glminteract.inference.sandwich import ON_THE_BOUND
@@ -120,7 +120,7 @@ class PartitionedSolution(Solution):
 
 
 @dataclass(frozen=True)
-class _AllRows(Likelihood):
+class _AllRows(WorkingLikelihood):
     """The likelihood of all partitions."""
 
     near: PartitionedSolution = field(kw_only=True)
@@ -176,7 +176,7 @@ class _AllRows(Likelihood):
         return replace(self.near, gamma=point.gamma).deviance
 
 
-def climb(near: PartitionedSolution, eta: Array) -> PartitionedSolution:
+def iterate_on_all_rows(near: PartitionedSolution, eta: Array) -> PartitionedSolution:
     """Iterate on all rows from a linear predictor of the witnesses, keeping the columns and the sides of `near`."""
     problem = near.problem
     likelihood = _AllRows(problem, near.active, near=near)
@@ -233,4 +233,4 @@ def _(problem: PartitionedProblem, matrix: Matrix, start: Array | None = None) -
         again = near.problem.predictor(near.active.working, near.problem.project(near.active, start))
         if np.allclose(again, start, _SAME_PREDICTOR, _SAME_PREDICTOR):
             eta = start
-    return climb(near, eta)
+    return iterate_on_all_rows(near, eta)

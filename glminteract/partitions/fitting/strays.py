@@ -13,7 +13,7 @@ from glminteract.partitions.fitting.bridge import Bridge, Carried
 from glminteract.partitions.reading import witnesses
 from glminteract.partitions.reading.columns import Reader
 from glminteract.partitions.reading.rows import Piece
-from glminteract.partitions.reading.witnesses import Witnesses, draw
+from glminteract.partitions.reading.witnesses import Witnesses, draw_witnesses, join_witnesses
 
 _STRAYS = 0.05  # of the sample's size: the rows that one pass adds to the witnesses
 _WORST = 8  # in each partition: the rows that a direction of separation moves least toward their outcome
@@ -51,10 +51,10 @@ def _own_strays(
         is_contrary[outside[gains <= 0]] = True
         worst = outside[np.argsort(gains)[:_WORST]]
         if len(outside):
-            separated = draw(partition, reader, quota, outside) + Witnesses.of(partition, reader, worst)
+            separated = draw_witnesses(partition, reader, quota, outside) + Witnesses.of(partition, reader, worst)
     if not is_contrary.any():
         return Strays(None, separated)
-    contrary = draw(partition, reader, quota, np.flatnonzero(is_contrary))
+    contrary = draw_witnesses(partition, reader, quota, np.flatnonzero(is_contrary))
     return Strays(contrary + Witnesses.of(partition, reader, worst), separated)
 
 
@@ -64,5 +64,5 @@ def _join_strays(reader: Reader, first: Strays, second: Strays) -> Strays:
         if one is None or other is None:
             joined.append(one or other)
         else:
-            joined.append(witnesses.join(reader, one, other))
+            joined.append(join_witnesses(reader, one, other))
     return Strays(*joined)

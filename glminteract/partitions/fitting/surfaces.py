@@ -19,7 +19,7 @@ from glminteract.cells.leverage import slot_variances
 from glminteract.cells.triangles import invert_upper
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.solving.problem import Problem
-from glminteract.fitting.solving.scoring import Likelihood, first_point, iterate
+from glminteract.fitting.solving.scoring import WorkingLikelihood, first_point, iterate
 from glminteract.fitting.solving.solver import Solution
 from glminteract.inference.likelihood.building import (
     STILL,
@@ -32,7 +32,12 @@ from glminteract.inference.likelihood.building import (
 from glminteract.inference.likelihood.columns import DenseColumns, RowColumns, hold_rows
 from glminteract.inference.likelihood.surfaces import LikelihoodSurface, Surface
 from glminteract.inference.likelihood.thinness import Slots, slots_of
-from glminteract.partitions.fitting.solving import PartitionedProblem, PartitionedSolution, cholesky_of, climb
+from glminteract.partitions.fitting.solving import (
+    PartitionedProblem,
+    PartitionedSolution,
+    cholesky_of,
+    iterate_on_all_rows,
+)
 from glminteract.partitions.reading.passes import add_each
 
 MOST_FETCHED = 200_000  # rows: as many as the witnesses, so that a test at most doubles what the fit holds
@@ -83,10 +88,10 @@ def _(problem: PartitionedProblem, solution: Solution, dispersion: float, *, may
     whole = PartitionedSolution(problem, basis, basis, np.zeros(basis.rank), basis.cholesky, True, 0, bridge=bridge)
     orthonormal = basis.working @ invert_upper(cholesky_of(whole.reduce(_products))[0])
     softened = replace(problem, y=problem.y + barrier_pull(problem, orthonormal))
-    likelihood = Likelihood(softened, basis)
+    likelihood = WorkingLikelihood(softened, basis)
     (near,) = deque(iterate(likelihood, first_point(likelihood, None)), maxlen=1)
     whole = replace(whole, problem=softened, soften=partial(_soften, bridge.coefficients(orthonormal)))
-    return _surface(climb(whole, likelihood.eta(near.gamma)), [orthonormal], dispersion, may_summarize)
+    return _surface(iterate_on_all_rows(whole, likelihood.eta(near.gamma)), [orthonormal], dispersion, may_summarize)
 
 
 def _products(fit: GlmFit) -> Array:

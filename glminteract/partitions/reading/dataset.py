@@ -26,7 +26,7 @@ from glminteract.limits import check_limit
 from glminteract.partitions.reading.columns import Reader
 from glminteract.partitions.reading.overview import Moments, Overview, take_overview
 from glminteract.partitions.reading.passes import Passes
-from glminteract.partitions.reading.rows import Encoder, PartitionedRows, Piece, summarize
+from glminteract.partitions.reading.rows import Encoder, PartitionedRows, Piece, number_summaries
 from glminteract.partitions.reading.teaching import NewLevels, teach
 from glminteract.partitions.reading.witnesses import Witnesses
 
@@ -161,7 +161,7 @@ def _encoder(frame: ModelFrame, passes: Passes, overview: Overview, family: Fami
         "Absorbed factors count here: their effects are eliminated only in memory. Leave one out, or cluster by it."
     )
     check_limit("partitioned columns", len(design.columns), "The model", remedy)
-    summaries = summarize(frame.rows, overview.numbers, passes.tally.n_kept)
+    summaries = number_summaries(frame.rows, overview.numbers, passes.tally.n_kept)
     response = frame.response
     if family is None or response is None or response.expression is None:
         return Encoder(design, read_family("gaussian"), None, None, summaries)

@@ -15,7 +15,7 @@ from glminteract.limits import LIMITS
 from glminteract.partitions.reading import witnesses
 from glminteract.partitions.reading.columns import Partition, Reader
 from glminteract.partitions.reading.passes import Passes
-from glminteract.partitions.reading.witnesses import Witnesses, draw, example_of, join
+from glminteract.partitions.reading.witnesses import Witnesses, draw_witnesses, example_of, join_witnesses
 
 _MOST_EXAMPLES = 200_000  # of cells, over all partitions
 
@@ -104,7 +104,7 @@ def _look(reader: Reader, response: str | None, n_partitions: int, partition: Pa
     repeats = partition.extras.get("freq_weights")
     size = len(partition) if repeats is None else repeats.sum()
     total = len(partition) if partition.counts is None else partition.counts.sum()
-    drawn = draw(partition, reader, witnesses.SAMPLE / n_partitions)
+    drawn = draw_witnesses(partition, reader, witnesses.SAMPLE / n_partitions)
     return Overview(drawn, numbers, float(size), float(total), cells)
 
 
@@ -135,5 +135,5 @@ def _join(reader: Reader, first: Overview, second: Overview) -> Overview:
     if first.cells is not None and second.cells is not None:
         examples = first.cells.examples + second.cells.examples
         cells = CellSums(examples, first.cells.response.beside(second.cells.response))
-    both = join(reader, first.witnesses, second.witnesses)
+    both = join_witnesses(reader, first.witnesses, second.witnesses)
     return Overview(both, numbers, first.size + second.size, first.total + second.total, cells)

@@ -28,7 +28,7 @@ def add_each(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(map(add, first, second))
 
 
-def stack(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+def stack_frames(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     """Join rows as Dask does, which keeps categories that differ between partitions."""
     from dask.dataframe.dispatch import concat
 

@@ -16,7 +16,7 @@ from glminteract.fitting.data.sample import Sample, read_response
 from glminteract.fitting.families import Family
 from glminteract.formula.columns.operands import FactorOperand, Operand
 from glminteract.formula.learning.frame import Response
-from glminteract.formula.rows import Rows, check_weights, widen
+from glminteract.formula.rows import Rows, check_weights, wider_bounds
 from glminteract.formula.spec import DesignSpec
 from glminteract.formula.values.table import Column
 from glminteract.formula.values.variables import Summary, Variable
@@ -105,7 +105,7 @@ def _evaluate(operand: Operand, partition: Partition, values: dict[Variable, Arr
     return values[operand.variable]
 
 
-def summarize(witnesses: Rows, numbers: Mapping[str, Moments], n_rows: int) -> dict[Variable, Summary]:
+def number_summaries(witnesses: Rows, numbers: Mapping[str, Moments], n_rows: int) -> dict[Variable, Summary]:
     """Join the extremes of each number, which the witnesses have, to its moments in the `n_rows` that have weight."""
     summaries = {}
     for variable, values in witnesses.values.items():
@@ -169,7 +169,7 @@ class PartitionedRows(Rows):
 
     def ranges(self, number: Variable, groups: tuple[Variable, ...]) -> Array:
         if (number, groups) not in self._ranges:
-            self._ranges[number, groups] = self.reduce(partial(Rows.ranges, number=number, groups=groups), widen)
+            self._ranges[number, groups] = self.reduce(partial(Rows.ranges, number=number, groups=groups), wider_bounds)
         return self._ranges[number, groups]
 
     def quantiles(self, number: Variable, shares: Sequence[float]) -> Array:
@@ -195,7 +195,7 @@ class PartitionedRows(Rows):
             found = passes.reduce(partial(_on_piece, encoder, _Weighted.of))
             if found is None:  # no partition has any weight
                 check_weights(np.zeros(1))
-            encoder = replace(encoder, summaries=summarize(self.witnesses, found.numbers, found.n_rows))
+            encoder = replace(encoder, summaries=number_summaries(self.witnesses, found.numbers, found.n_rows))
             self._counted[weights] = PartitionedRows(passes, encoder, self.witnesses, found.total)
         return self._counted[weights]
 

@@ -15,7 +15,7 @@ import pandas as pd
 from glminteract.arrays import Array, joint_code
 from glminteract.formula.values.table import Column
 from glminteract.partitions.reading.columns import Partition, Reader
-from glminteract.partitions.reading.passes import stack
+from glminteract.partitions.reading.passes import stack_frames
 
 SAMPLE = 200_000  # rows, whose fit is so near that of all that two passes reach it
 _MOST_SAMPLES = 3  # that may pile up before they are drawn from again, each draw adding to the noise
@@ -41,10 +41,10 @@ class Witnesses:
         return len(self.frame)
 
     def __add__(self, other: "Witnesses") -> "Witnesses":
-        return Witnesses(stack(self.frame, other.frame), np.append(self.stands_for, other.stands_for))
+        return Witnesses(stack_frames(self.frame, other.frame), np.append(self.stands_for, other.stands_for))
 
 
-def draw(partition: Partition, reader: Reader, quota: float, among: Array | slice = slice(None)) -> Witnesses:
+def draw_witnesses(partition: Partition, reader: Reader, quota: float, among: Array | slice = slice(None)) -> Witnesses:
     """Draw about `quota` witnesses from some of a partition's rows."""
     columns = [column[among] for column in (*partition.columns.values(), *partition.extras.values())]
     count = len(columns[0])
@@ -67,13 +67,13 @@ def draw(partition: Partition, reader: Reader, quota: float, among: Array | slic
     return Witnesses.of(partition, reader, chosen, stands_for)
 
 
-def join(reader: Reader, first: Witnesses, second: Witnesses) -> Witnesses:
+def join_witnesses(reader: Reader, first: Witnesses, second: Witnesses) -> Witnesses:
     """Join witnesses. Thousands of partitions each bring every level, so draw again from too many."""
     both = first + second
     if len(both) <= _MOST_SAMPLES * SAMPLE:
         return both
     frame = both.frame.set_axis(pd.RangeIndex(len(both)))
-    fewer = draw(reader.read_complete(frame), reader, SAMPLE)
+    fewer = draw_witnesses(reader.read_complete(frame), reader, SAMPLE)
     return Witnesses(fewer.frame, fewer.stands_for * both.stands_for[fewer.frame.index])
 
 

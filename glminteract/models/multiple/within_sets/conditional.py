@@ -30,7 +30,7 @@ from glminteract.models.multiple.maximum.likelihood import Derivatives, Regressi
 from glminteract.models.multiple.maximum.term_tests import ScoresOfFewEvents
 from glminteract.models.multiple.reading import checked_model, read_offset, rows_with_intercept
 from glminteract.models.multiple.within_sets.likelihood import WithinSets
-from glminteract.models.multiple.within_sets.margins import with_absorbed_margins
+from glminteract.models.multiple.within_sets.margins import with_margins_of_sets
 from glminteract.models.multiple.within_sets.reading import their_parameters
 from glminteract.models.outcomes import NoOutcomes
 
@@ -126,7 +126,7 @@ def _(result: Any) -> Model:
     groups = read_groups(source.groups)
     y, codes = np.array(source.endog, dtype=float), groups.codes.astype(np.intp)
     likelihood = Conditional(rows_with_intercept(source), source.endog_names, read_offset(source), y, codes)
-    likelihood = with_absorbed_margins(likelihood)
+    likelihood = with_margins_of_sets(likelihood)
     notes = ignored(source, ["offset"])
     n_alike = np.count_nonzero(~likelihood.is_mixed)
     if n_alike:

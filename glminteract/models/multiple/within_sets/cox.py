@@ -30,7 +30,7 @@ from glminteract.models.multiple.maximum.sandwich import Sandwich
 from glminteract.models.multiple.maximum.term_tests import CorrectedRatios
 from glminteract.models.multiple.reading import checked_model, read_offset, rows_with_intercept
 from glminteract.models.multiple.within_sets.likelihood import WithinSets
-from glminteract.models.multiple.within_sets.margins import with_absorbed_margins
+from glminteract.models.multiple.within_sets.margins import with_margins_of_sets
 from glminteract.models.multiple.within_sets.reading import their_parameters
 from glminteract.models.multiple.within_sets.risk_sets import RiskSets
 from glminteract.models.outcomes import NoOutcomes
@@ -170,7 +170,7 @@ def _(result: Any) -> Model:
     if strata.any():
         rows = replace(rows, design=replace(rows.design, why_unknown=_STRATA_ARE_NO_VARIABLE))
         settings["strata"] = pd.Categorical(strata)
-    likelihood = with_absorbed_margins(Cox(rows, source.endog_names, read_offset(source), sets, strata, shares))
+    likelihood = with_margins_of_sets(Cox(rows, source.endog_names, read_offset(source), sets, strata, shares))
     theirs, layout = their_parameters(result, likelihood)
     notes = ignored(source, ["offset"])
     estimate = MaximumFit(likelihood, _particulars, notes, sandwich, settings=settings, start=theirs)

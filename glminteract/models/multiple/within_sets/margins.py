@@ -26,7 +26,7 @@ from glminteract.models.multiple.within_sets.likelihood import ABSORBED, WithinS
 AnySets = TypeVar("AnySets", bound=WithinSets)
 
 
-def with_absorbed_margins(likelihood: AnySets) -> AnySets:
+def with_margins_of_sets(likelihood: AnySets) -> AnySets:
     """Add, after the other columns, each margin of a term that is missing and is constant within sets."""
     rows, design = likelihood.rows, likelihood.rows.design
     missing, points = _missing_margins(rows), rows.points()
