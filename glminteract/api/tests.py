@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glminteract.effects.cautions.units import fixed_unit_notes
+from glminteract.effects.cautions.units import fixed_unit_notes, pooled_error_notes
 from glminteract.effects.hypotheses.anova import TermTests
 from glminteract.errors import GlmInteractError
 from glminteract.models.model import Model
@@ -87,6 +87,8 @@ def tests_of_terms(model: Model, tests: TermTests, title: str = "") -> Tests:
     for term in model.design.terms:
         if term.label in tested:
             cautions += fixed_unit_notes(model, term.names)
+    if tested:
+        cautions += pooled_error_notes(model)
     return Tests(tests.table, title or own_title, notes, [*dict.fromkeys(cautions), *model.cautions])
 
 

@@ -146,6 +146,7 @@ class Description:
     cancelled: Sequence[str] | None = None  # variables that drop out of link-scale comparisons; None for other rows
     adjusted_for: Sequence[str] = ()  # those of them that the link scale has terms in
     geometric_over: Sequence[str] = ()  # what logarithms were averaged over before exp(), where that matters
+    is_risk: bool = False  # whether the response is 0 or 1, so that its mean is a risk under any family
     marginal_scale: str = ""  # the scale on which the means are averaged in place of their logarithms, if any
     remedies: Sequence[str] = ()  # what to ask in place of rows that are not estimable
     working_scale: str = ""  # on which the intervals of means are symmetric, if not their own

@@ -37,6 +37,8 @@ def with_subgroups(formula: str, overall: Model, name: str, arm: str, column: pd
     if arms:
         treatment = _without_first_level(arm, len(arms))
     if overall.rows.align(name, name).groupby(sets.codes).nunique().max() <= 1:
+        if arms and own_arm:  # patsy would fill in a margin that is spelled otherwise, and so repeat its columns
+            right += f" - {own_arm} + {treatment}"
         return f"{left}~ {group}:{treatment} + {right}"
     return f"{left}~ {group} + {group}:{treatment} + {right}"
 

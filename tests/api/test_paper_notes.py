@@ -153,6 +153,25 @@ def test_subgroups_that_are_constant_within_a_cox_models_strata(arm):
     assert table["p_interaction"][1:].notna().all()
 
 
+@pytest.mark.parametrize(("arm", "strata"), [("B", "A"), ("A", "B")])
+def test_subgroups_by_a_cox_models_stratification_factor(arm, strata):
+    def cox(formula, data):
+        result = smf.phreg(formula, data, status="z", strata=strata).fit()
+        assert np.linalg.cond(result.cov_params()) < 1e4
+        return result
+
+    table = gi.subgroups(f"t ~ {arm}", DATA, arm, strata, fitter=cox).table
+    apart = [smf.phreg(f"t ~ {arm}", rows, status="z").fit().params for _, rows in DATA.groupby(strata, observed=True)]
+    own = table[table["variable"] == strata]
+    np.testing.assert_allclose(own["estimate"], np.exp(np.concatenate(apart)), rtol=1e-5)
+    assert own["p_interaction"].notna().all()
+
+
+def test_a_modified_poisson_model_gives_risk_ratios():
+    assert "Risk ratio (95% CI)" in words(gi.subgroups("z ~ B", DATA, "B", "A", "poisson", cov_type="HC0"))
+    assert "Ratio of means (95% CI)" in words(gi.subgroups("k ~ B", DATA.assign(k=2 * DATA.z), "B", "A", "poisson"))
+
+
 def test_a_subgroup_that_lacks_an_arm_is_no_extrapolation():
     data = without_cell(DATA).assign(on=lambda rows: 1 * (rows.B == "v"))
     assert "Extrapolation" not in str(gi.subgroups("y ~ on", data, "on", "A"))

@@ -77,6 +77,14 @@ def test_an_amount_has_no_cases_and_no_reference_is_advised_in_vain():
     assert "post = 0: n " in shown and "cases" not in shown and "reference=" not in shown
 
 
+def test_errors_pooled_within_absorbed_units_point_to_clusters():
+    data, remedy = panel(), 'pass cluster="firm"'
+    fit = glm("y ~ factor(year) | firm", data)
+    assert remedy in words(gi.anova(fit)) and remedy in words(gi.compare(fit, "year").explain())
+    clustered, paired = glm("y ~ year | firm", data, cluster="firm"), glm("y ~ year | firm", data[data.year < 2])
+    assert remedy not in words(gi.anova(clustered)) + words(gi.anova(paired))
+
+
 def test_an_absorbed_variable_is_pointed_to_its_interaction():
     fit = glm("y ~ treated * factor(year) | firm + year", panel(), cluster="firm")
     remedy = 'gi.interaction(fit, "treated", "year")'

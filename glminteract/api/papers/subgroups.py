@@ -198,7 +198,14 @@ def subgroups(
     first, parts = effects_in(overall, []), []
     for name, column in columns.items():
         with warnings.catch_warnings(action="ignore", category=DesignWarning):  # each row's reason says the same
-            model = model_of(with_subgroups(formula, overall, name, arm, column), new)
+            wider = with_subgroups(formula, overall, name, arm, column)
+            try:
+                model = model_of(wider, new)
+            except np.linalg.LinAlgError as error:
+                raise GlmInteractError(
+                    f"The fitter failed on the model for {name}, {wider} ({error}). A subgroup may lack an arm or "
+                    f"events. Merge some levels of {name}, or leave it out."
+                ) from error
         effects = effects_in(model, [name])
         parts.append(Subgroup(name, effects, *_test_of_interaction(effects, name, arm)))
     return Subgroups(first, parts)

@@ -51,6 +51,20 @@ def fixed_unit_notes(model: Model, names: Sequence[str], shown: Collection[str] 
     ]
 
 
+def pooled_error_notes(model: Model, shown: Collection[str] = ()) -> list[str]:
+    """Caution that the errors pool all variation within absorbed units, unless those are mere pairs of rows."""
+    absorbed = model.design.absorbed
+    if not absorbed or model.uncertainty.is_robust or len(absorbed[0].names) > 1:
+        return []
+    (unit,), (n_units,) = absorbed[0].names, absorbed[0].shape
+    if unit in shown or n_units < _FEWEST_REPLICATES or len(model.rows) <= 2 * n_units:
+        return []
+    return [
+        f"The errors take the rows of one {unit} as independent. If effects vary from one {unit} to another, "
+        f'they are too small: pass cluster="{unit}".'
+    ]
+
+
 def _terms_of(model: Model, factor: Variable) -> list[Term]:
     return [term for term in model.design.terms if any(each.variable is factor for each in term.factors)]
 

@@ -20,6 +20,9 @@ from glminteract.models.multiple.maximum.estimating import MaximumFit
 from glminteract.models.multiple.maximum.sandwich import Sandwich
 
 _SAME_ERROR = 0.01  # statsmodels' numerical Hessians come this close
+_REFITTED = (
+    "statsmodels' fit stopped short of the likelihood's maximum. These numbers are from a refit that reached it."
+)
 
 
 @dataclass(frozen=True)
@@ -78,32 +81,36 @@ def read_sandwich(result: Any, n_parameters: int, kept: Array | slice = slice(No
 def checked_model(result: Any, estimate: MaximumFit[Any], layout: Layout = _SAME_LAYOUT) -> Model:
     """Return the model of a result. The estimate starts at the result's parameters, if it has any that correspond.
 
-    Where the likelihood has one maximum, the result must have found it. Where it has none, or many, no optimizer's
-    answer means anything as it stands, and ours gives what is determined.
+    Where the likelihood has one maximum and the result has missed it, ours stands in. Where it has none, or many, no
+    optimizer's answer means anything as it stands, and ours gives what is determined.
     """
     estimate = replace(estimate, df=result_df(result, uses_t=result.use_t))
     theirs, maximum, model = estimate.start, estimate.maximum, estimate.model()
     if not maximum.converged:
-        return _unconverged(model, "No maximum was found from other starting values either. Simplify the model.")
+        return _unconverged(model)
     if theirs is None or maximum.flat.size or model.faults:
         return model
     miss = estimate.likelihood.to_coordinates @ theirs - maximum.coordinates
     if not miss @ maximum.expansion.information @ miss <= NEAR_MAXIMUM:
-        values = ", ".join(f"{each:.6g}" for each in layout.in_their_form(model.parameters))
-        remedy = f'To reach it, fit again with method="bfgs", start_params=[{values}].'
-        return _unconverged(replace(model, parameters=theirs), remedy)
+        _check_likelihood(result, result.model.loglike(layout.in_their_form(model.parameters)), maximum.expansion.value)
+        warn(_REFITTED)
+        return replace(model, notes=[_REFITTED, *model.notes])
     model = replace(model, parameters=theirs)
-    _check(result, model, maximum.expansion.value)
+    _check_likelihood(result, result.llf, maximum.expansion.value)
+    _check_predictions(result, model)
     return _note_errors(model, result, layout)
 
 
-def _check(result: Any, model: Model, log_likelihood: float) -> None:
-    """Refuse a result whose own likelihood or predictions are not those that were rebuilt."""
-    if not np.isclose(result.llf, log_likelihood, FLOAT32, NEAR_MAXIMUM):
+def _check_likelihood(result: Any, theirs: float, ours: float) -> None:
+    """Refuse a result whose own likelihood is not the one that was rebuilt."""
+    if not np.isclose(theirs, ours, FLOAT32, NEAR_MAXIMUM):
         raise GlmInteractError(
             f"This {type(result.model).__name__}'s likelihood is not that of the model that it was read as. "
             "Its data may have changed since the fit: fit it again."
         )
+
+
+def _check_predictions(result: Any, model: Model) -> None:
     if model.outcomes.refusal:
         return
     points, n_rows = model.rows.points(), len(model.rows)
@@ -113,10 +120,10 @@ def _check(result: Any, model: Model, log_likelihood: float) -> None:
     check_predictions(result.model, np.squeeze(model.outcomes.evaluate(etas)[0].T), result.predict())
 
 
-def _unconverged(model: Model, remedy: str) -> Model:
+def _unconverged(model: Model) -> Model:
     note = (
         "THE FIT DID NOT CONVERGE: its estimates are not at the likelihood's maximum, so they are unreliable and have "
-        f"no standard errors. {remedy}"
+        "no standard errors. No maximum was found from other starting values either. Simplify the model."
     )
     warn(note)
     return replace(

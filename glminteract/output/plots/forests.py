@@ -125,7 +125,7 @@ def draw_rows(ax: Axes, rows: pd.DataFrame, y: Array, null: float | None, colour
     for height, status, estimate, low in zip(y, rows["status"], *numbers[:2], strict=True):
         if status in phrases.STATUSES:
             is_drawn = not (np.isnan(estimate) and np.isnan(low))
-            _remark(ax, height, phrases.STATUSES[status], is_drawn=is_drawn)
+            _remark(ax, height, phrases.STATUSES[status], is_drawn=is_drawn, is_right=estimate == np.inf)
     scales.include(ax, "y", [y.min() - 0.6, y.max() + 0.6])
     ax.set_ymargin(0)
     ax.yaxis.set_inverted(True)
@@ -135,8 +135,9 @@ def draw_rows(ax: Axes, rows: pd.DataFrame, y: Array, null: float | None, colour
     return has_arrows
 
 
-def _remark(ax: Axes, height: float, text: str, *, is_drawn: bool) -> None:
-    """Write a row's status at the left: on its line if that is empty, and otherwise just above."""
+def _remark(ax: Axes, height: float, text: str, *, is_drawn: bool, is_right: bool) -> None:
+    """Write a row's status at one side: on its line if that is empty, and otherwise just above."""
     style: dict[str, Any] = {"color": RED, "fontsize": "x-small", "textcoords": "offset points", "va": "center"}
-    offset = (12, 7 if is_drawn else 0)
-    ax.annotate(text, (0, height), offset, xycoords=ax.get_yaxis_transform(), annotation_clip=False, **style)
+    edge, inward, style["ha"] = (1, -12, "right") if is_right else (0, 12, "left")
+    offset = (inward, 7 if is_drawn else 0)
+    ax.annotate(text, (edge, height), offset, xycoords=ax.get_yaxis_transform(), annotation_clip=False, **style)

@@ -16,7 +16,7 @@ from glminteract.output.plots.forests import draw_rows
 from glminteract.output.plots.labels import literal
 from glminteract.output.plots.look import Look
 from glminteract.output.results import subgroups
-from glminteract.output.text import phrases
+from glminteract.output.text import footnotes, phrases
 from glminteract.output.text.subgroups import UNADJUSTED
 
 _CHARACTER, _GAP = 5.2, 14.0  # points: the width of a character, and the space between columns
@@ -40,7 +40,8 @@ def draw_subgroups(table: pd.DataFrame, description: Description, ax: Any, look:
     (forest,) = canvas.axes
     is_log = description.base is not None
     has_arrows = draw_rows(forest, table, heights, description.no_effect, look.palette()[0], is_log=is_log)
-    caption = subgroups.offset_notes(description)
+    caption = subgroups.reason_notes(table[table["status"] == "ok"])  # the other rows are marked with their status
+    caption += [*footnotes.geometric_notes(description), *subgroups.offset_notes(description)]
     if not has_arms and table["status"][0] == "ok":
         caption.append("The dotted line is the overall effect.")
         forest.axvline(table["estimate"][0], color=GREY, linestyle=":", linewidth=0.8, zorder=0)

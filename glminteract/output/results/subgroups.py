@@ -69,7 +69,7 @@ def subgroup_sheet(table: pd.DataFrame, description: Description, cautions: Sequ
         columns["Comparison"] = table["comparison"]
     numbers = {f"{name} {unit}": cells for name, unit, cells in number_columns(table, description)}
     notes = [
-        *with_reasons_as_notes(table)[1],
+        *reason_notes(table),
         _effect_note(description),
         "The p for interaction tests that the effect, on this scale, is the same in all of a variable's subgroups. "
         + UNADJUSTED,
@@ -77,6 +77,17 @@ def subgroup_sheet(table: pd.DataFrame, description: Description, cautions: Sequ
         *cautions,
     ]
     return Sheet(f"Effect of {arms.name} on {description.outcome}, by subgroup", pd.DataFrame(columns | numbers), notes)
+
+
+def reason_notes(table: pd.DataFrame) -> list[str]:
+    """Say why rows lack an estimate or an interval. The table shows no standard errors, so it misses none."""
+    is_ok = table["status"] == "ok"
+    rows = table[~is_ok | table[["conf_low", "conf_high"]].isna().any(axis=1)]
+    reasons = [
+        f"{reason} ({variable})" if reason and f"{variable} = " not in reason else reason
+        for variable, reason in zip(rows["variable"], rows["reason"], strict=True)
+    ]
+    return with_reasons_as_notes(rows.assign(reason=reasons), withheld="No interval")[1]
 
 
 def _effect_note(description: Description) -> str:

@@ -11,8 +11,9 @@ from glminteract.diagnostics.estimability import NOT_ESTIMABLE
 from glminteract.effects.answer import Answer, gather, is_bent
 from glminteract.effects.cautions.extrapolation import extrapolation_notes
 from glminteract.effects.cautions.probabilities import impossible_risk_notes
-from glminteract.effects.cautions.units import absorption_remedies, fixed_unit_notes
+from glminteract.effects.cautions.units import absorption_remedies, fixed_unit_notes, pooled_error_notes
 from glminteract.effects.description import Description
+from glminteract.models.model import Model
 from glminteract.models.outcomes import Mean
 
 
@@ -36,7 +37,14 @@ def completed(description: Description, answers: Sequence[Answer]) -> Descriptio
     if last.query is not None and (last.evaluated.status == NOT_ESTIMABLE).any():
         remedies = absorption_remedies(last.model, last.query, last.description.compared)
         description = replace(description, remedies=remedies)
-    return with_terms(description, last)
+    return with_terms(replace(description, is_risk=_is_risk(last.model)), last)
+
+
+def _is_risk(model: Model) -> bool:
+    sample = model.sample
+    if sample is None or sample.offset is not None or model.is_many or model.labels.original:
+        return False
+    return bool(((sample.y == 0) | (sample.y == 1)).all())
 
 
 def with_terms(description: Description, answer: Answer) -> Description:
@@ -95,4 +103,6 @@ def cautions(answers: Sequence[Answer]) -> list[str]:
     if not first.query.wrt and any(np.isfinite(answer.evaluated.error).any() for answer in answers):
         compared = [name for name in first.query.by if name in first.description.compared]
         notes += fixed_unit_notes(model, compared if first.description.contrasted else first.query.by, first.query.by)
+    if first.description.order and any(np.isfinite(answer.evaluated.error).any() for answer in answers):
+        notes += pooled_error_notes(model, first.query.by)
     return [*notes, *model.cautions]

@@ -132,7 +132,7 @@ def ratio(description: Description, order: int) -> str:
         name = f"ratio of {plural(measured)}"
     elif measured.endswith(("odds", "hazard", "rate")):
         name = f"{measured} ratio"
-    elif measured == "probability":
+    elif measured == "probability" or (measured == "mean" and description.is_risk):
         name = "risk ratio"
     else:
         name = f"ratio of {plural(measured)}"
@@ -162,6 +162,8 @@ def effect_name(description: Description) -> str:
     if description.base is not None:
         return capital(ratio(description, 1))
     measured = description.measured(description.scales[0]).replace("probability", "risk")
+    if measured == "mean" and description.is_risk:
+        measured = "risk"
     if " " in measured:
         return f"Difference in {measured}"
     return capital(f"{measured} difference")

@@ -1,7 +1,5 @@
 """What the data do not determine gets no confident number, and the rest is that of a fit without those rows."""
 
-import ast
-import re
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,7 @@ import statsmodels.formula.api as smf
 
 import glminteract as gi
 from glminteract.models.multiple.multinomial import Multinomial
-from tests.data import assert_same, quiet
+from tests.data import assert_same
 from tests.models.multiple.fits import BFGS, cox, in_cell, inflated, multinomial, ordinal, sample
 
 DATA = sample()
@@ -163,16 +161,12 @@ def test_a_number_that_differs_only_in_rows_that_are_never_at_risk():
     ("fitter", "more"),
     [(ordinal, {}), (multinomial, {}), (cox, {}), (inflated, {"kind": sm.ZeroInflatedNegativeBinomialP})],
 )
-def test_a_fit_that_did_not_converge_has_no_errors_and_names_a_start_that_does(fitter, more):
+def test_a_fit_that_stopped_short_is_taken_to_its_maximum(fitter, more):
     fit = fitter(DATA, "A * x", {"method": "nm", "maxiter": 20, "disp": 0}, **more)
-    with pytest.warns(gi.DesignWarning, match="DID NOT CONVERGE") as caught:
-        table = gi.slopes(fit, "x", "A").table
-    assert table[["std_error", "p_value", "conf_low"]].isna().all().all()
-    assert gi.anova(fit).table.p_value.isna().all()
-    start = ast.literal_eval(re.search(r"start_params=(\[.*\])", str(caught[0].message))[1])
-    with quiet():
-        again = fit.model.fit(start_params=start, method="bfgs", maxiter=1, disp=0)
-    assert_same(gi.slopes(again, "x", "A"), gi.slopes(fitter(DATA, "A * x", BFGS, **more), "x", "A"), WALD, **CLOSE)
+    with pytest.warns(gi.DesignWarning, match="stopped short"):
+        slopes = gi.slopes(fit, "x", "A")
+    assert "from a refit" in " ".join(str(slopes).split())
+    assert_same(slopes, gi.slopes(fitter(DATA, "A * x", BFGS, **more), "x", "A"), WALD, **CLOSE)
 
 
 def test_a_likelihood_without_a_reachable_maximum_has_no_errors():
