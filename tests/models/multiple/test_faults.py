@@ -1,6 +1,5 @@
 """What the data do not determine gets no confident number, and the rest is that of a fit without those rows."""
 
-
 import numpy as np
 import pandas as pd
 import patsy
