@@ -84,6 +84,7 @@ class Functions:
     n_points: float = 1  # that a replay visits, which tells what it costs
     outermost: Replay | None = None  # the user's own function, of rows that are taken as linear: a cheap replay
     n_measures: int = 1  # each run of this many rows has one null hypothesis, and measures it on different scales
+    fractions: "Functions | None" = None  # if the rows are such measures: the numerator and the denominator of each
     base_sampled: Sampled | None = None  # how a survey's averages depend on the rows that were drawn
     _products: dict[int, tuple[Array, Array]] = field(default_factory=dict, repr=False)
 
@@ -114,12 +115,12 @@ class Functions:
         weights = sparse.csr_array(weights)
         if self.weights is not None:
             weights = weights @ self.weights
-        return replace(self, weights=weights, working=None, n_measures=1)
+        return replace(self, weights=weights, working=None, n_measures=1, fractions=None)
 
     def take(self, rows: Array | slice) -> "Functions":
         """Return some of these rows."""
         working = self.working and replace(self.working, applies=self.working.applies[rows])
-        return replace(self, weights=self.weight_matrix[rows], working=working, n_measures=1)
+        return replace(self, weights=self.weight_matrix[rows], working=working, n_measures=1, fractions=None)
 
     @cached_property
     def weight_matrix(self) -> Matrix:

@@ -14,6 +14,7 @@ from glminteract.inference.functions import Evaluated, WorkingScale
 
 WALD = "Wald's method"
 _LOST = 'it is too near the edge of its range for an interval to be computed; scale="link" has one'
+_NEGATIVE = "it is negative, and Wald's test and interval are made from its logarithm"
 
 
 class Pivot(ABC):
@@ -43,7 +44,7 @@ class Pivot(ABC):
         return [self.bound(statistic) for statistic in statistics]
 
     def failures(self) -> dict[int, str]:
-        """Say, by row, why a statistic or a bound that was asked for is missing."""
+        """Say, by row, why a statistic or a bound that was asked for is missing, or what its interval leaves out."""
         return {}
 
 
@@ -81,4 +82,7 @@ class WaldPivot(Pivot):
     def failures(self) -> dict[int, str]:
         if self._working is None:
             return {}
-        return dict.fromkeys(np.flatnonzero(self._is_lost.any(axis=1)).tolist(), _LOST)
+        is_missing = self._applies & np.isnan(self._centre) & ~np.isnan(self._evaluated.error)
+        is_negative = is_missing & (self._evaluated.estimate < 0)
+        failures = dict.fromkeys(np.flatnonzero(is_negative.any(axis=1)).tolist(), _NEGATIVE)
+        return failures | dict.fromkeys(np.flatnonzero(self._is_lost.any(axis=1)).tolist(), _LOST)

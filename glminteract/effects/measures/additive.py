@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from statsmodels.genmod.families import links
 
 from glminteract.arrays import Array, Matrix
@@ -21,8 +21,18 @@ from glminteract.fitting.links import Link
 from glminteract.formula.values.levels import find_level
 from glminteract.inference.functions import WorkingScale
 from glminteract.models.model import Model
+from glminteract.models.pooled.rows import PooledFunctions
 
 MEASURES = ("reri", "attributable_proportion", "synergy_index")
+
+# Each measure's numerator and denominator, as weights on R00, R10, R01 and R11.
+_FRACTIONS = np.array(
+    [
+        [[1, -1, -1, 1], [1, 0, 0, 0]],
+        [[1, -1, -1, 1], [0, 0, 0, 1]],
+        [[-1, 0, 0, 1], [-2, 1, 1, 0]],
+    ]
+).reshape(-1, 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +42,7 @@ class _Measures:
     picks: Array  # the rows of R10, R01 and R11, for each comparison
 
     def __call__(self, log_ratios: Array) -> tuple[Array, Matrix]:
-        starts = np.arange(0, log_ratios.size, log_ratios.shape[-1])  # of each vector of a batch
-        picks, log_ratios = (self.picks[:, None, :] + starts[:, None]).reshape(3, -1), log_ratios.ravel()
+        picks, log_ratios = _in_batch(self.picks, log_ratios), log_ratios.ravel()
         r10, r01, r11 = np.exp(log_ratios[picks])
         reri, excess = r11 - r10 - r01 + 1, r10 + r01 - 2
         proportion, index = reri / r11, (r11 - 1) / excess
@@ -46,10 +55,34 @@ class _Measures:
             ]
         )
         gradient = np.where(np.isfinite(log_ratios[picks]), gradient, np.nan)  # a ratio at its limit is still used
-        count = picks.shape[1]
-        rows, columns = np.broadcast_arrays(np.arange(3)[:, None, None] + 3 * np.arange(count), picks)
-        matrix = sparse.csr_array((gradient.ravel(), (rows.ravel(), columns.ravel())), (3 * count, len(log_ratios)))
-        return np.column_stack([reri, proportion, index]).ravel(), matrix
+        return np.column_stack([reri, proportion, index]).ravel(), _as_matrix(gradient, picks, len(log_ratios))
+
+
+@dataclass(frozen=True, eq=False)
+class _Fractions:
+    """The `Map` to the measures' numerators and denominators, of risks that are scaled to sum to 1."""
+
+    picks: Array
+
+    def __call__(self, log_ratios: Array) -> tuple[Array, Matrix]:
+        picks, log_ratios = _in_batch(self.picks, log_ratios), log_ratios.ravel()
+        shares = special.softmax(np.insert(log_ratios[picks], 0, 0, axis=0), axis=0)
+        values = _FRACTIONS @ shares
+        gradient = (_FRACTIONS[:, 1:, None] - values[:, None, :]) * shares[1:]
+        return values.T.ravel(), _as_matrix(gradient, picks, len(log_ratios))
+
+
+def _in_batch(picks: Array, log_ratios: Array) -> Array:
+    """Repeat the picks for each vector of a batch, as places in all of it."""
+    starts = np.arange(0, log_ratios.size, log_ratios.shape[-1])
+    return (picks[:, None, :] + starts[:, None]).reshape(3, -1)
+
+
+def _as_matrix(gradient: Array, picks: Array, n_ratios: int) -> Matrix:
+    """Lay out a gradient by result, by ratio and by comparison, with each comparison's results in adjacent rows."""
+    n_results, _, count = gradient.shape
+    rows, columns = np.broadcast_arrays(np.arange(n_results)[:, None, None] + n_results * np.arange(count), picks)
+    return sparse.csr_array((gradient.ravel(), (rows.ravel(), columns.ravel())), (n_results * count, n_ratios))
 
 
 def log_risks(
@@ -107,6 +140,8 @@ def additive_measures(logs: Answer) -> Answer:
     is_index = np.tile([False, False, True], picks.shape[1])
     working = WorkingScale(Link(links.Log()), (0, np.inf), is_index)
     functions = replace(functions, working=working, n_measures=len(MEASURES))
+    if not isinstance(functions, PooledFunctions):  # a mean of the copies' measures is no such fraction
+        functions = replace(functions, fractions=mapped(logs.model, ratios.functions, _Fractions(picks), why_undefined))
 
     notes = [
         *logs.description.notes,
@@ -125,7 +160,7 @@ def additive_measures(logs: Answer) -> Answer:
         notes.append(
             f"{listing(protective)} {'are' if len(protective) > 1 else 'is'} protective against the reference "
             f"({references}), which makes these measures hard to read: a synergy index above 1 may then go with a "
-            "negative RERI, and a negative one may have no interval. Give the cell of lowest risk as reference=."
+            "negative RERI. Give the cell of lowest risk as reference=."
         )
     exposures = [contrast_axis([axis], "reference")[0] for axis in (first, second)]
     axes = [*groups, *exposures, Axis("measure", MEASURES)]

@@ -95,7 +95,7 @@ class Constrained(Uncertainty):
         has_error = ~np.isnan(evaluated.error[:, 0])
         is_chosen = self._choose(functions, evaluated)
         if functions.n_measures > 1:
-            is_chosen = is_chosen | (has_error & _need_one_test(wald, is_chosen, functions.n_measures))
+            is_chosen = is_chosen | (has_error & _need_one_test(wald, is_chosen, has_error, functions.n_measures))
         if not is_chosen.any():
             return wald
         if not self._can_afford(is_chosen.sum()):
@@ -123,11 +123,12 @@ class Constrained(Uncertainty):
         return Joint(np.array([chi2]), np.array([df]), self.df, OK, reason, f"{self.joint_method} {name}")
 
 
-def _need_one_test(wald: Pivot, is_chosen: Array, n_measures: int) -> Array:
-    """Mark all measures of a hypothesis if any needs a constrained fit, or if their Wald tests disagree."""
+def _need_one_test(wald: Pivot, is_chosen: Array, has_error: Array, n_measures: int) -> Array:
+    """Mark all measures of a hypothesis if any needs a constrained fit or has no Wald test, or if those disagree."""
     sizes = np.minimum(np.abs(wald.statistic(None)), _DECISIVE).reshape(-1, n_measures)
     disagree = np.fmax.reduce(sizes, axis=1) - np.fmin.reduce(sizes, axis=1) > _DISAGREEMENT
-    return np.repeat(disagree | is_chosen.reshape(-1, n_measures).any(axis=1), n_measures)
+    needs_fit = is_chosen.reshape(sizes.shape) | (has_error.reshape(sizes.shape) & np.isnan(sizes))
+    return np.repeat(disagree | needs_fit.any(axis=1), n_measures)
 
 
 def is_mean(functions: Functions) -> Array:

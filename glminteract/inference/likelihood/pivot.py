@@ -3,15 +3,21 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from glminteract.arrays import Array
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.likelihood.bending import can_cross
+from glminteract.inference.likelihood.fits.scanning import outermost_end
 from glminteract.inference.likelihood.fits.solving import Solver
 from glminteract.inference.likelihood.fits.stepping import Goals
 from glminteract.inference.pivots import Pivot
 
 _AT_LIMIT = 1e-5  # of an interval's width: an end this close to a separated row's limit is the barrier's doing
+_LEAVES_OUT = (
+    "the values that the test accepts lie in separate pieces, and the interval leaves out those on the other side of "
+    "the null value"
+)
 
 
 def speakers(functions: Functions, is_chosen: Array, *, can_speak: Array) -> Array:
@@ -19,6 +25,17 @@ def speakers(functions: Functions, is_chosen: Array, *, can_speak: Array) -> Arr
     rows = np.arange(len(functions))
     first = rows - rows % functions.n_measures
     return np.where(is_chosen & can_speak[first], first, rows)
+
+
+def _cross_multiplied(solver: Solver, fractions: Functions, goals: Goals) -> Array:
+    """Test that a / b = v as a - v b = 0. That is the same hypothesis, and no pole lies between it and the estimate."""
+    count, places = len(goals.rows), np.arange(len(goals.rows))
+    picks = sparse.eye_array(len(fractions), format="csr")
+    numerators, denominators = picks[2 * goals.rows], picks[2 * goals.rows + 1]
+    differences = fractions.combined(numerators - sparse.diags_array(goals.values) @ denominators)
+    statistics = solver.solve(differences, np.zeros(count, bool), Goals(places, np.zeros(count), are_statistics=False))
+    signs = denominators @ fractions.at(solver.surface.origin[None])[0][0]
+    return np.where(signs < 0, -statistics, statistics)
 
 
 class ConstrainedPivot(Pivot):
@@ -43,10 +60,10 @@ class ConstrainedPivot(Pivot):
         self._has_error = ~np.isnan(evaluated.error[:, 0])
         self._statistics: dict[float | None, Array] = {}
         self._failures: dict[int, str] = {}
-        self._estimate = evaluated.estimate[:, 0]
+        self._estimate, self._error = evaluated.estimate[:, 0], evaluated.error[:, 0]
         self._is_working = np.zeros(len(functions), bool)
-        if functions.working:
-            # Means have one. So has a synergy index among other measures, but it may well be negative.
+        # Means have a working scale. So has a synergy index among other measures, but it may well be negative.
+        if functions.working and functions.n_measures == 1:
             self._is_working[:] = functions.working.applies[~np.isnan(self._estimate)].all()
 
     def _forward(self, values: Array) -> Array:
@@ -60,6 +77,13 @@ class ConstrainedPivot(Pivot):
         moved[values <= low], moved[values >= high] = -np.inf, np.inf
         return np.where(self._is_working, moved, values)
 
+    def _back(self, values: Array) -> Array:
+        working = self._functions.working
+        if working is None:
+            return values
+        with np.errstate(all="ignore"):
+            return np.where(self._is_working, working.back(values), values)
+
     def _solve(self, rows: Array, values: Array, *, are_statistics: bool) -> Array:
         results = np.full(len(rows), np.nan)
         if are_statistics:
@@ -68,7 +92,10 @@ class ConstrainedPivot(Pivot):
             own = np.flatnonzero(is_own[rows])
             if len(own):
                 goals = Goals(rows[own], values[own], are_statistics)
-                results[own] = solver.solve(self._functions, self._is_working, goals)
+                if self._functions.fractions and not are_statistics:
+                    results[own] = _cross_multiplied(solver, self._functions.fractions, goals)
+                else:
+                    results[own] = solver.solve(self._functions, self._is_working, goals)
         if are_statistics:
             return results
         return results / self._inflation[rows]
@@ -102,11 +129,12 @@ class ConstrainedPivot(Pivot):
         if null is None:
             is_sought = np.isin(np.arange(len(goals)), rows)
             sources = speakers(self._functions, is_sought, can_speak=is_sought)[rows]
+            sources = np.where(np.isnan(self._estimate[rows]), rows, sources)  # only its own fit tells the sign
         own = rows[sources == rows]
         statistics[own] = self._solve(own, goals[own], are_statistics=False)
         statistics[rows] = statistics[sources]
         # A fit may reach the null value across a pole, as that of 1 / x, and so from the other side.
-        sided = rows[np.isfinite(self._estimate[rows])]
+        sided = rows[~np.isnan(self._estimate[rows])]
         statistics[sided] = np.copysign(statistics[sided], self._estimate[sided] - nulls[sided])
         for row in rows[np.isnan(statistics[rows])].tolist():
             self._failures[row] = "the fit constrained to the null value did not converge, so there is no test"
@@ -139,12 +167,11 @@ class ConstrainedPivot(Pivot):
             is_endless |= np.isnan(self._estimate)
         side, rows = np.nonzero(self._is_taken & ~is_endless)
         own[side, rows] = self._solve(rows, wanted[side, rows], are_statistics=True)
-        for row in rows[np.isnan(own[side, rows])].tolist():
-            self._failures.setdefault(row, "the fit constrained to an end of the interval did not converge")
-        if self._functions.working:
-            with np.errstate(all="ignore"):
-                own = np.where(self._is_working, self._functions.working.back(own), own)
-        own = self._consistent(self._at_limits(own), wanted)
+        own = self._at_limits(self._back(own))
+        is_doubtful = self._are_doubtful(own, wanted)
+        for place, row in zip(side.tolist(), rows.tolist(), strict=True):
+            if is_doubtful[place, row]:
+                own[place, row] = self._scanned(row, own[place], wanted[place, row])
         pairs = zip(own, self._wald.bounds(statistics), strict=True)
         return [np.where(self._is_taken[:, None], mine[:, None], theirs) for mine, theirs in pairs]
 
@@ -155,22 +182,47 @@ class ConstrainedPivot(Pivot):
         widths = np.max(distances, axis=0, initial=0, where=np.isfinite(distances))
         return np.where(~self._has_error & (distances < _AT_LIMIT * widths), self._estimate, bounds)
 
-    def _consistent(self, bounds: Array, wanted: Array) -> Array:
-        """Keep the estimate within each interval, and each tested value on the side that its statistic says.
+    def _tested(self) -> list[tuple[Array, Array]]:
+        """List the values whose statistics are known, with those: the estimates, and the null values."""
+        tested = [(self._nulls(null), statistics[:, 0]) for null, statistics in self._statistics.items()]
+        return [*tested, (self._estimate, np.zeros(len(self._estimate)))]
 
-        The search finds one crossing of the critical value, and under separation there may be several.
-        """
-        known = [(self._estimate, np.zeros(len(self._estimate)))]
-        known += [(self._nulls(null), statistics[:, 0]) for null, statistics in self._statistics.items()]
-        inward = np.sign(wanted)
+    def _are_doubtful(self, bounds: Array, wanted: Array) -> Array:
+        """Mark the ends that are missing, that contradict a test, or beyond which a ratio may return from its pole."""
+        is_doubtful, inward = np.isnan(bounds), np.sign(wanted)
         with np.errstate(invalid="ignore"):
-            for values, statistics in known:
-                is_beyond = inward * (bounds - values) > 0
-                is_within = inward * (bounds - values) <= 0
-                bounds = np.where(is_beyond & (np.abs(statistics) < np.abs(wanted)), values, bounds)
-                is_rejected = inward * statistics > np.abs(wanted)
-                bounds = np.where(is_within & is_rejected, np.nextafter(values, self._estimate), bounds)
-        return bounds
+            for values, statistics in self._tested():
+                excess, depth = inward * statistics - np.abs(wanted), inward * (values - bounds)
+                is_doubtful |= ((excess < 0) & (depth < 0)) | ((excess > 0) & (depth >= 0))
+        if self._functions.n_measures > 1 or self._functions.outermost:
+            is_unbounded = (np.isinf(bounds) & np.isfinite(wanted)).any(axis=0)
+            is_doubtful |= is_unbounded & np.isfinite(bounds)
+        return is_doubtful
+
+    def _scanned(self, row: int, bounds: Array, wanted: float) -> float:
+        """Find one end of a row from its tests, given where the search put that end of every row."""
+        outward = -np.sign(wanted)
+        estimate, found = (outward * self._forward(values)[row] for values in (self._estimate, bounds))
+        tested = {
+            outward * self._forward(values)[row]: -outward * statistics[row] - abs(wanted)
+            for values, statistics in self._tested()
+            if not np.isnan(values[row] + statistics[row])
+        }
+
+        def excess(values: Array) -> Array:
+            statistics = self._solve(np.full(len(values), row), outward * values, are_statistics=False)
+            return (-outward * statistics if np.isnan(estimate) else np.abs(statistics)) - abs(wanted)
+
+        sizes = np.abs([found - estimate, np.nan if self._is_working[row] else self._error[row], found, estimate, 1])
+        unit = sizes[np.isfinite(sizes) & (sizes > 0)][0]
+        end = outermost_end(excess, estimate, np.nan if found < estimate else found, tested, unit)
+        if np.isnan(end.value) and found < estimate and not self._has_error[row]:  # it is at the end of its range
+            return float(self._estimate[row])
+        if np.isnan(end.value):
+            self._failures.setdefault(row, "the fit constrained to an end of the interval did not converge")
+        elif end.leaves_out:
+            self._failures.setdefault(row, _LEAVES_OUT)
+        return float(self._back(np.full(len(bounds), outward * end.value))[row])
 
     def failures(self) -> dict[int, str]:
         others = {row: reason for row, reason in self._wald.failures().items() if not self._is_taken[row]}
