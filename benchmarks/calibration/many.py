@@ -123,6 +123,33 @@ class Subjects:
 
 
 @dataclass(frozen=True)
+class TimeCourse:
+    """Two groups of four subjects at five times, whose slopes are compared."""
+
+    name: str
+    formula: str = "~ group * time"
+    block: str | None = "subject"
+    slopes: float = 0  # the median SD of the subjects' own slopes, in SDs of the noise for each step of time
+    carry_over: float = 0  # the correlation of the noise at neighbouring times
+    prior_df: float = np.nan
+    true_prior: str = "none"
+
+    def replicate(self, rng: np.random.Generator) -> dict[str, float]:
+        subject, time = np.divmod(np.arange(40), 5)
+        group = subject // 4
+        samples = pd.DataFrame({"group": group, "subject": subject}).astype("category").assign(time=time)
+        correlations = np.equal.outer(subject, subject) * self.carry_over ** np.abs(np.subtract.outer(time, time))
+        noise = rng.normal(size=(N_RESPONSES, 40)) @ np.linalg.cholesky(correlations).T
+        levels, slopes = rng.normal(size=(2, N_RESPONSES, 8))[..., subject]
+        noise += levels + self.slopes * rng.lognormal(0, 0.6, (N_RESPONSES, 1)) * slopes * time
+        effects = draw_effects(rng) / 4
+        responses = 8 + np.outer(effects, group * time) + np.sqrt(draw_variances(rng, 4) / 2) * noise
+
+        fit = gi.fit_many(self.formula, samples, responses, block=self.block)
+        return score(fit, gi.interaction(fit, "group", "time", average="observed").table, effects)
+
+
+@dataclass(frozen=True)
 class Counts:
     """Negative binomial counts. In one cell, 20 more genes take `share` of the reads, which lowers all the others."""
 
@@ -165,4 +192,8 @@ SCENARIOS = [
     Counts("counts, composition bias"),
     Scenario("correlated responses", shared_factors=3),
     Scenario("correlated responses, a poor sample, with sample weights", poor_sample=True, shared_factors=3),
+    TimeCourse("time course"),
+    TimeCourse("time course, own slopes", slopes=0.5),
+    TimeCourse("time course, AR(1) noise", carry_over=0.7),
+    TimeCourse("time course, own slopes, subjects in the formula", "~ group / subject + group * time", None, 0.5),
 ]

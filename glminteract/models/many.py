@@ -11,9 +11,11 @@ from glminteract.fitting.families import read_family
 from glminteract.fitting.many.fit import ResponseFits
 from glminteract.fitting.many.groups import Gaps, indicators
 from glminteract.fitting.many.reading.genes import Catalogue
+from glminteract.fitting.many.solving.noise import largest_block
 from glminteract.fitting.many.study import Study
 from glminteract.fitting.many.variances.widening import widen
 from glminteract.inference.many.between_within import between_and_within
+from glminteract.inference.many.by_blocks import ByBlocks, Corrections
 from glminteract.inference.many.moderated import Moderated, Unjudged
 from glminteract.models.labels import Labels
 from glminteract.models.model import Model, Predictor
@@ -40,7 +42,7 @@ def many_model(fits: ResponseFits, catalogue: Catalogue) -> Model:
         zeros=study.zeros,
     )
     inferences = {}
-    if study.blocks is not None or fits.weighting.sample_weights is not None:
+    if study.blocks is not None or fits.weighting.sample_weights is not None or _long_blocks(study) is not None:
         inferences["auto"] = partial(_calibrated, uncertainty, fits)
     return Model(
         predictors=[Predictor(Estimability.of(study.diagnosis))],
@@ -57,15 +59,24 @@ def many_model(fits: ResponseFits, catalogue: Catalogue) -> Model:
     )
 
 
-def _calibrated(uncertainty: Moderated, fits: ResponseFits) -> Moderated:
-    """Allow for what the classical tests take as known: one correlation for all responses, and the sample weights."""
+def _calibrated(uncertainty: Moderated, fits: ResponseFits) -> Moderated | ByBlocks:
+    """Allow for what the classical tests take as known: one correlation throughout, and the sample weights."""
     if fits.study.blocks is not None:
         uncertainty = between_and_within(uncertainty, fits)
+    pooled, blocks = uncertainty, _long_blocks(fits.study)
     if fits.weighting.sample_weights is not None:
         root = widen(uncertainty.batch.root, fits.observations(), fits.weighting.sample_weights)
         label = f"{uncertainty.label}, widened for the error in the sample weights"
         uncertainty = replace(uncertainty, batch=replace(uncertainty.batch, root=root), label=label)
-    return uncertainty
+    if blocks is None:
+        return uncertainty
+    return ByBlocks(uncertainty, Corrections(pooled, fits, blocks), np.arange(len(fits.variance)))
+
+
+def _long_blocks(study: Study) -> Array | None:
+    """Return the blocks, or the formula's subjects, if one has three samples, and so more than one comparison."""
+    _, codes = study.pairing(besides=())
+    return codes if largest_block(codes) > 2 else None
 
 
 def _between_subjects(study: Study) -> list[Unjudged]:
@@ -88,7 +99,7 @@ def some_responses(model: Model, places: Array) -> Model:
     )
 
 
-def _take(model: Model, inference: str, places: Array) -> Moderated:
+def _take(model: Model, inference: str, places: Array) -> Moderated | ByBlocks:
     uncertainty = model.under(inference).uncertainty
-    assert isinstance(uncertainty, Moderated)
+    assert isinstance(uncertainty, Moderated | ByBlocks)
     return uncertainty.take(places)

@@ -28,9 +28,12 @@ def test_without_moderation_the_tests_are_those_of_a_split_plot():
 
     terms = gi.anova(fit).table
     np.testing.assert_allclose(terms.p_value[terms.term == "group"], between.pvalue)
-    paired = gi.glm("y ~ subject + group * time", SHEET.assign(y=values[0]))
+
+    pairs = SHEET[TIME < 2].assign(time=pd.Categorical(TIME[TIME < 2]))
+    fit = gi.fit_many("~ group * time", pairs, values[:, TIME < 2], block="subject", moderate=False)
+    paired = gi.glm("y ~ subject + group * time", pairs.assign(y=values[0, TIME < 2]))
     columns = ["statistic", "df_resid", "p_value"]
-    assert_same(terms[terms.term == "group:time"].head(1), gi.anova(paired, term="group:time"), columns)
+    assert_same(gi.anova(fit, term="group:time").table.head(1), gi.anova(paired, term="group:time"), columns)
 
 
 def test_the_tails_hold_where_one_correlation_does_not():

@@ -17,6 +17,7 @@ from glminteract.fitting.many.fit import ResponseFits
 from glminteract.fitting.many.residuals import Residuals, principal_components
 from glminteract.fitting.many.study import Study
 from glminteract.formula.rows import Rows
+from glminteract.inference.many.by_blocks import ByBlocks
 from glminteract.inference.many.moderated import Moderated
 from glminteract.models.many import some_responses
 from glminteract.models.model import Model
@@ -73,7 +74,7 @@ class _Means:
 
     def __init__(self, model: Model, places: Array, names: Sequence[str], options: Mapping[str, Any]) -> None:
         chosen = some_responses(model, places)
-        assert isinstance(chosen.uncertainty, Moderated)
+        assert isinstance(chosen.uncertainty, Moderated | ByBlocks)
         self.titles = chosen.uncertainty.catalogue.titles
         self.notes = []
         estimates = means(chosen, names, **options)

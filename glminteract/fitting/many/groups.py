@@ -71,7 +71,9 @@ class Gaps:
         for marks in is_empty:
             if marks.tobytes() not in reasons:
                 reasons[marks.tobytes()] = _reason(compress(cells, marks), list(compress(cells, marks & is_needed)))
-        return np.array([reasons[marks.tobytes()] for marks in is_empty], dtype=object)
+        explained = np.array([reasons[marks.tobytes()] for marks in is_empty], dtype=object)
+        explained[np.isnan(values).all(axis=1)] = "the response has no values in any sample"
+        return explained
 
 
 def _reason(empty: Iterable[dict[str, Any]], needed: list[dict[str, Any]]) -> str:

@@ -35,6 +35,13 @@ class Unjudged:
         return beyond_noise(along, np.linalg.norm(gradients, axis=1), _NEGLIGIBLE)
 
 
+def _orthonormal(gradients: Array, root: Array, unit: Array | float) -> Array:
+    """Combine gradients so that their loadings on each root are orthonormal. Dependent ones come last, as 0."""
+    vectors, sizes, _ = np.linalg.svd(gradients @ root, full_matrices=False)
+    sizes = np.where(sizes > _NEGLIGIBLE * unit, sizes, np.inf)
+    return vectors.swapaxes(1, 2) @ gradients / sizes[..., None]
+
+
 @dataclass(frozen=True, eq=False)
 class Moderated(Uncertainty):
     """Moderated t and F tests. Every array has the responses last, but for `values`."""
@@ -68,6 +75,22 @@ class Moderated(Uncertainty):
     def _loadings(self, gradients: Array) -> Array:
         """Return a root of each response's unscaled covariance of some functions, with the responses last."""
         return np.tensordot(gradients, self.batch.root, 1)
+
+    def standardised(self, restriction: Restriction) -> Array:
+        """Return each response's gradients of what a restriction adds, as uncorrelated functions of variance 1.
+
+        They are (responses, q, r) in the coordinates of the batch, with a row of 0 for each that gaps have cost.
+        """
+        gradients = self._uncorrelated(restriction)
+        if restriction.given is not None:
+            given, root = self._uncorrelated(restriction.given), np.moveaxis(self.batch.root, 2, 0)
+            overlap = (gradients @ root) @ (given @ root).swapaxes(1, 2)
+            gradients = _orthonormal(gradients - overlap @ given, root, unit=1)[:, : -given.shape[1] or None]
+        return gradients / np.sqrt(self.variance)[:, None, None]
+
+    def _uncorrelated(self, restriction: Restriction) -> Array:
+        gradients, root = self._in_basis(restriction.functions), np.moveaxis(self.batch.root, 2, 0)
+        return _orthonormal(gradients, root, unit=np.linalg.norm(gradients @ root, axis=(1, 2))[:, None])
 
     def spread(self, functions: Functions) -> Array:
         if len(self.variance) > 1:
