@@ -79,6 +79,8 @@ class Case:
         """The default corrects the errors of a survey, or of several predictors, in ways that have their own tests."""
         if self.inference != "auto" or self.given == "cov":
             return True
+        if self.setup.kind.left == "g0":  # so it does those of many responses, if the formula has subjects
+            return self.setup.units == "none"
         has_several = self.setup.kind.left in ("grade", "inflated")
         return not (self.setup.is_survey or (has_several and self.setup.covariance != "model"))
 

@@ -275,7 +275,8 @@ def many(setup, data):
     """The oracle follows the first response. It takes the values, their weights and the prior as given."""
     rng, samples = np.random.default_rng(0), data.dropna().reset_index(drop=True)
     sds = rng.uniform(0.5, 1, 30)
-    values = 5 + samples.normal.to_numpy()[:, None] * rng.normal(0.5, 0.2, 30) + rng.normal(0, sds, (len(samples), 30))
+    signal = samples.groupby(["A", "B"]).normal.transform("mean") + samples.x / 2
+    values = 5 + signal.to_numpy()[:, None] * rng.normal(0.5, 0.2, 30) + rng.normal(0, sds, (len(samples), 30))
     values = pd.DataFrame(values).add_prefix("g")
     formula, frame = f"~ {RIGHT}{UNITS[setup.units]}", FRAMES[setup.frame](samples)
     weights = samples.precision if setup.weight == "precision" else None
