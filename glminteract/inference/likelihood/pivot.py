@@ -14,10 +14,8 @@ from glminteract.inference.likelihood.fits.stepping import Goals
 from glminteract.inference.pivots import Pivot
 
 _AT_LIMIT = 1e-5  # of an interval's width: an end this close to a separated row's limit is the barrier's doing
-_LEAVES_OUT = (
-    "the values that the test accepts lie in separate pieces, and the interval leaves out those on the other side of "
-    "the null value"
-)
+_AT_EDGE = 1e-7  # a mean without an error that is this near an edge of its range lies on it
+_LEAVES_OUT = "the values that the test accepts lie in separate pieces, and the interval leaves out the farther ones"
 
 
 def speakers(functions: Functions, is_chosen: Array, *, can_speak: Array) -> Array:
@@ -60,6 +58,7 @@ class ConstrainedPivot(Pivot):
         self._has_error = ~np.isnan(evaluated.error[:, 0])
         self._statistics: dict[float | None, Array] = {}
         self._failures: dict[int, str] = {}
+        self._in_pieces: set[int] = set()
         self._estimate, self._error = evaluated.estimate[:, 0], evaluated.error[:, 0]
         self._is_working = np.zeros(len(functions), bool)
         # Means have a working scale. So has a synergy index among other measures, but it may well be negative.
@@ -163,6 +162,8 @@ class ConstrainedPivot(Pivot):
         wanted = np.array([np.broadcast_to(each, self.df.shape)[:, 0] for each in statistics])
         own = np.copysign(np.inf, -wanted)
         is_endless = np.isinf(wanted) | (own == self._forward(self._estimate))
+        for place, outward in enumerate(np.sign(own)):  # a mean that the barrier keeps just short of an edge
+            is_endless[place] |= ~self._has_error & (own[place] == self._forward(self._estimate + outward * _AT_EDGE))
         if self._functions.is_linear:
             is_endless |= np.isnan(self._estimate)
         side, rows = np.nonzero(self._is_taken & ~is_endless)
@@ -221,9 +222,10 @@ class ConstrainedPivot(Pivot):
         if np.isnan(end.value):
             self._failures.setdefault(row, "the fit constrained to an end of the interval did not converge")
         elif end.leaves_out:
-            self._failures.setdefault(row, _LEAVES_OUT)
+            self._in_pieces.add(row)
         return float(self._back(np.full(len(bounds), outward * end.value))[row])
 
     def failures(self) -> dict[int, str]:
         others = {row: reason for row, reason in self._wald.failures().items() if not self._is_taken[row]}
-        return others | self._failures
+        pieces = {row: "; ".join(filter(None, [self._failures.get(row), _LEAVES_OUT])) for row in self._in_pieces}
+        return others | self._failures | pieces

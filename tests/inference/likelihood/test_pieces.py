@@ -68,6 +68,13 @@ def test_an_end_is_the_estimate_where_the_statistic_jumps_there():
     assert reri["conf_low"] == reri["estimate"] == 1
 
 
+def test_a_risk_of_one_under_the_log_link_has_an_interval_up_to_one():
+    fit = table_fit([0, 2, 5, 12], [8, 5, 5, 12], link="log")
+    full = gi.means(fit, ["site", "arm"], scale="response").table.iloc[2:]
+    assert full["conf_low"].tolist() == pytest.approx([5 / (5 + Z**2), 12 / (12 + Z**2)], abs=1e-4)
+    assert full["conf_high"].tolist() == pytest.approx([1, 1])
+
+
 def test_an_index_without_an_estimate_takes_no_sign_from_reri():
     """RERI is positive here, but the separate effects sum to less than 0, so the index is below 1."""
     (answer,) = gi.additive_interaction(table_fit([20, 5, 2, 12], [20, 12, 8, 12]), "arm", "site")._answers

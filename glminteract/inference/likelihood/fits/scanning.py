@@ -60,9 +60,9 @@ def outermost_end(
         return End(inner if inner > -np.inf else np.nan, leaves_out)
     beyond = [value for value in known if inner < value < np.inf]
     outer = min([value for value in beyond if known[value] > 0] or beyond, default=np.nan)
-    if np.isnan(outer):
-        return End(np.nan, leaves_out)
-    end = _crossing(excess, known, inner, outer, unit)
+    end = np.nan if np.isnan(outer) else _crossing(excess, known, inner, outer, unit)
+    if np.isnan(end) and found < barrier and all(value <= found for value, over in tested.items() if over <= 0):
+        return End(found, leaves_out=True)  # the piece around the estimate has an end, if the outer one has not
     if np.isnan(end) and any(over > 0 for value, over in known.items() if inner < value < estimate + _BESIDE * unit):
         end = estimate
     return End(float(np.minimum(end, np.nextafter(barrier, -np.inf))), leaves_out)
