@@ -196,7 +196,7 @@ class ConstrainedPivot(Pivot):
                 excess, depth = inward * statistics - np.abs(wanted), inward * (values - bounds)
                 is_doubtful |= ((excess < 0) & (depth < 0)) | ((excess > 0) & (depth >= 0))
         if self._functions.n_measures > 1 or self._functions.outermost:
-            is_unbounded = (np.isinf(bounds) & np.isfinite(wanted)).any(axis=0)
+            is_unbounded = (~np.isfinite(bounds) & np.isfinite(wanted)).any(axis=0)
             is_doubtful |= is_unbounded & np.isfinite(bounds)
         return is_doubtful
 
@@ -216,6 +216,8 @@ class ConstrainedPivot(Pivot):
 
         sizes = np.abs([found - estimate, np.nan if self._is_working[row] else self._error[row], found, estimate, 1])
         unit = sizes[np.isfinite(sizes) & (sizes > 0)][0]
+        if np.isnan(estimate):  # the search began at an arbitrary value, perhaps a huge one
+            unit = min(unit, 1.0)
         end = outermost_end(excess, estimate, np.nan if found < estimate else found, tested, unit)
         if np.isnan(end.value) and found < estimate and not self._has_error[row]:  # it is at the end of its range
             return float(self._estimate[row])

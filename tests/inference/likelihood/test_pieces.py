@@ -5,7 +5,7 @@ import pytest
 
 import glminteract as gi
 from glminteract.inference.likelihood.fits.scanning import outermost_end
-from tests.inference.likelihood.oracles import ENDS, Z, cell_score, table_fit
+from tests.inference.likelihood.oracles import ENDS, Z, cell_score, quiet_glm, table_fit
 
 PIECES = "separate pieces"
 
@@ -73,6 +73,12 @@ def test_a_risk_of_one_under_the_log_link_has_an_interval_up_to_one():
     full = gi.means(fit, ["site", "arm"], scale="response").table.iloc[2:]
     assert full["conf_low"].tolist() == pytest.approx([5 / (5 + Z**2), 12 / (12 + Z**2)], abs=1e-4)
     assert full["conf_high"].tolist() == pytest.approx([1, 1])
+
+
+def test_an_index_of_zero_over_zero_has_no_finite_end():
+    """Three cells have no events, so the separate effects may sum to 0, and large values of both signs are accepted."""
+    fit = quiet_glm("y ~ a * b", {"a": list("0101"), "b": list("0011"), "y": [0, 0, 0, 2]}, "poisson")
+    assert gi.additive_interaction(fit, "a", "b").table.loc[2, ENDS].tolist() == [-np.inf, np.inf]
 
 
 def test_an_index_without_an_estimate_takes_no_sign_from_reri():

@@ -43,7 +43,8 @@ def outermost_end(
         A distance over which the statistic changes.
     """
     barrier = min((value for value, over in tested.items() if over > 0), default=np.inf)
-    centre = next((value for value in (found, estimate, *tested) if np.isfinite(value)), 0.0)
+    centres = list(tested) if np.isnan(estimate) else [found, estimate, *tested]
+    centre = next((value for value in centres if np.isfinite(value)), 0.0)
     rungs = centre + unit * np.concatenate([-_RUNGS[::-1], _RUNGS])
     rungs = rungs[~(rungs <= estimate) & ~(rungs <= (found if found < barrier else np.nan))]
     known = dict(zip(rungs.tolist(), excess(rungs).tolist(), strict=True))
