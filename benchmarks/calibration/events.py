@@ -76,6 +76,30 @@ def six_cells(fitter: Fitter, rng: np.random.Generator, has_effect: bool) -> tup
     return fitter("y ~ A * B", data.assign(A=np.array(list("aabbcc"))[cell], B=np.where(cell % 2, "v", "u"))), None
 
 
+def drifting_panel(rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
+    """Counts wander over 8 years in 30 units, of which 3 have none. Half of the units are treated in the last 4."""
+    unit, year, effect = np.arange(240) // 8, np.arange(240) % 8, 0.5 * has_effect
+    is_treated = (unit % 2 == 0) & (year > 3)
+    level = 2 + rng.normal(0, 0.5, 30)[unit] + rng.normal(0, 0.2, (30, 8)).cumsum(axis=1).ravel()
+    y = rng.poisson(np.exp(level + effect * is_treated)) * (unit > 2)
+    data = {"y": y, "A": np.where(is_treated, "b", "a"), "unit": unit, "year": year}
+    return gi.glm("y ~ A | unit + year", data, "poisson", cluster="unit"), np.exp(effect)
+
+
+def varying_effects(rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
+    """40 units of 50 rows, each with a risk difference of its own. A covariate's level of 4% has no events."""
+    row, effect = np.arange(2000), 0.12 * has_effect
+    unit, second, is_immune = row // 50, row % 2, row % 50 < 2
+    risk = 0.5 + (second - 0.5) * (effect + rng.uniform(-0.4, 0.4, 40)[unit])
+    y = (rng.random(2000) < risk) & ~is_immune
+    data = {"y": y.astype(int), "A": np.where(second, "b", "a"), "immune": is_immune, "g": unit, "w": np.ones(2000)}
+    return gi.glm("y ~ A + immune", data, "binomial", sampling_weights="w", cluster="g"), 0.96 * effect
+
+
+def averaged(scale: str, fit: Any, inference: str) -> pd.DataFrame:
+    return gi.compare(fit, "A", scale=scale, average="counterfactual", inference=inference).table
+
+
 def compared(scale: str, fit: Any, inference: str) -> pd.DataFrame:
     return gi.compare(fit, "A", scale=scale, inference=inference).table
 
@@ -106,4 +130,6 @@ SCENARIOS = [
     scenario("survey, the same term", six_cells, surveyed, ask=term),
     scenario("survey of cases and controls, many events", case_control, ask=on_link),
     scenario("60 matched pairs, many events", pairs, ask=on_link),
+    scenario("a drifting panel with all-zero units, rate ratio", drifting_panel, ask=partial(averaged, "ratio")),
+    scenario("survey, varying effects and an all-zero level", varying_effects, ask=partial(averaged, "response")),
 ]

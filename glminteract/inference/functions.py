@@ -110,6 +110,17 @@ class Functions:
         """Return the same rows with another Jacobian of their base, which shares no products with this one."""
         return replace(self, base_jacobian=jacobian, _products={})
 
+    def with_gradients_at(self, parameters: Array, marked: Array) -> Self:
+        """Give the marked base functions the gradients that they have at other parameters."""
+        if self.replay is None or not marked.any():
+            return self
+        picks = np.eye(len(marked))[marked]
+        jacobian = dense(self.base_jacobian).copy()
+        with np.errstate(all="ignore"):
+            pullback = self.replay(np.tile(parameters, (len(picks), 1)), picks > 0)[1]
+            jacobian[marked] = np.nan_to_num(pullback(picks), posinf=0, neginf=0)
+        return self.with_base_jacobian(jacobian)
+
     def combined(self, weights: Matrix) -> "Functions":
         """Return weighted sums of these rows."""
         weights = sparse.csr_array(weights)

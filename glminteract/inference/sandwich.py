@@ -90,7 +90,7 @@ def automatic_sandwich(
         sandwich = bias_reduced(classical)
     else:
         sandwich = _with_df_by_row(fit, classical)
-    return allowing_for_events(sandwich, fit, parameters, clusters or {})
+    return allowing_for_events(sandwich, fit, parameters, clusters or {}, _pinned_slots(fit.solution))
 
 
 def scores_of(fit: GlmFit, root: Array, *, needs_leverage: bool = False) -> Scores:

@@ -14,13 +14,12 @@ from glminteract.errors import GlmInteractError
 from glminteract.fitting.data.sample import Sample
 from glminteract.fitting.families import Family
 from glminteract.fitting.glm_fit import GlmFit
+from glminteract.fitting.near_limit import near_limit
 from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 
 # statsmodels' likelihoods take the logarithms of the mean and of 1 - mean, so a separated one stays this far inside.
 _ABOVE_ZERO, _BELOW_ONE = 1e-100, 1e-16
-# How far a separated row's predictor is sent, so that its mean is at its bound to about twelve digits.
-_FAR, _FAR_FOR_HEAVY_TAILS = 30, 1e12
 
 
 def fit_of(model: Model) -> GlmFit:
@@ -37,13 +36,7 @@ def _finite_coefficients(model: Model) -> Array:
     separation = model.predictors[0].estimability.separation
     if separation is None:
         return model.parameters.copy()
-    problem, sides, direction = fit_of(model).problem, separation.sides, separation.escape()
-    matrix, is_separated = problem.cells.matrix(model.design.blocks), sides != 0
-    speed = (problem.cells.times(matrix @ direction) * sides)[is_separated]
-    reached = (problem.predictor(matrix, model.parameters) * sides)[is_separated]
-    far = _FAR_FOR_HEAVY_TAILS if problem.family.link.name in ("cauchit", "inverse") else _FAR
-    distance = (far - reached) / np.where(speed > 0, speed, np.inf)
-    return model.parameters + direction * max(distance.max(), 0)
+    return near_limit(fit_of(model), separation, model.parameters)
 
 
 class CellGLM(GLM):

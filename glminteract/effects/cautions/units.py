@@ -52,17 +52,31 @@ def fixed_unit_notes(model: Model, names: Sequence[str], shown: Collection[str] 
 
 
 def pooled_error_notes(model: Model, shown: Collection[str] = ()) -> list[str]:
-    """Caution that the errors pool all variation within absorbed units, unless those are mere pairs of rows."""
+    """Caution that the errors pool all variation within absorbed units, unless those are mere pairs of rows.
+
+    So do clusters that cut across the units, as years do across states.
+    """
     absorbed = model.design.absorbed
-    if not absorbed or model.uncertainty.is_robust or len(absorbed[0].names) > 1:
+    if not absorbed or len(absorbed[0].names) > 1:
         return []
     (unit,), (n_units,) = absorbed[0].names, absorbed[0].shape
     if unit in shown or n_units < _FEWEST_REPLICATES or len(model.rows) <= 2 * n_units:
+        return []
+    if model.uncertainty.is_robust and not _clusters_cross(model, model.design.variables[unit], n_units):
         return []
     return [
         f"The errors take the rows of one {unit} as independent. If effects vary from one {unit} to another, "
         f'they are too small: pass cluster="{unit}".'
     ]
+
+
+def _clusters_cross(model: Model, unit: Variable, n_units: int) -> bool:
+    """Tell whether a fit has clusters, and each of their groupings splits some unit's rows."""
+    groupings = [model.settings[kind] for kind in ("clusters", "second clusters") if kind in model.settings]
+    units = model.rows.witnesses.values[unit]
+    if not groupings or any(not hasattr(each, "codes") or len(each) != len(units) for each in groupings):
+        return False  # the clusters of rows in partitions are not at hand
+    return all(value_by_level(each.codes, units, n_units) is None for each in groupings)
 
 
 def _terms_of(model: Model, factor: Variable) -> list[Term]:

@@ -27,11 +27,6 @@ def _is_large(root: Matrix) -> bool:
     return not isinstance(root, np.ndarray) and len(root) > _MOST_CLIPPED
 
 
-def _remedy(way: Clustered) -> str:
-    """Name the way that does give a variance, where the other gives none."""
-    return f"; cluster by {way.grouping.name} alone"
-
-
 @dataclass(frozen=True, eq=False)
 class TwoWay(Covariance):
     """The two-way variance as it stands. `root` has the nearest covariance, without negative eigenvalues."""
@@ -66,8 +61,6 @@ class TwoWay(Covariance):
         first, second = (way.errors(functions) for way in self.ways)
         variance = self._variances(functions, first.error[:, 0] ** 2, second.error[:, 0] ** 2)[:, None]
         reason = np.where(np.isnan(first.error), first.reason, second.reason)
-        for way, own, other in zip(self.ways, (first, second), (second, first), strict=True):
-            reason[~np.isnan(own.error) & np.isnan(other.error)] += _remedy(way)
         reason[variance < 0] = _NOT_POSITIVE
         error = np.sqrt(np.where(variance < 0, np.nan, variance))
         return Errors(error, np.minimum(np.minimum(first.df, second.df), self.df), reason)
@@ -92,11 +85,7 @@ class TwoWay(Covariance):
 
     def why_untestable(self, functions: Functions) -> str:
         first, second = (way.why_untestable(functions) for way in self.ways)
-        if first and not second:
-            return first + _remedy(self.ways[1])
-        if second and not first:
-            return second + _remedy(self.ways[0])
-        return first
+        return first or second
 
     def wald_test(self, restriction: Restriction) -> Joint:
         assert self.model_root is not None

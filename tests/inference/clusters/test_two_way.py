@@ -73,8 +73,9 @@ def test_a_list_of_labels_is_one_grouping_and_three_columns_are_refused():
 
 
 @pytest.mark.parametrize("inference", ["auto", "classical"])
-def test_an_effect_of_single_periods_names_the_way_that_can_test_it(inference):
+def test_an_effect_of_single_periods_names_them_and_does_not_advise_fewer_clusters(inference):
     fit = gi.glm("y ~ factor(h)", DATA, cluster=["g", "h"])
     for result in (gi.compare(fit, "h", inference=inference), gi.anova(fit, inference=inference)):
         assert result.table["p_value"].isna().all()
-        assert result.table["reason"].str.endswith("; cluster by g alone").all()
+        assert result.table["reason"].str.contains("h = ").all()
+        assert not result.table["reason"].str.contains("cluster by").any()

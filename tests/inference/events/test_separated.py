@@ -22,10 +22,11 @@ EFFECT = SHARES.var() / 6 / (0.2 * 0.8 / 60)  # of the clusters, on the first gr
 
 
 def test_independent_rows_get_the_plain_score_test_and_interval():
-    robust, plain = (gi.glm("y ~ A", DATA, "binomial", cov_type=kind) for kind in ("HC1", "nonrobust"))
+    robust, plain = (gi.glm("y ~ A", DATA, "binomial", cov_type=kind) for kind in ("HC0", "nonrobust"))
     table = gi.compare(robust, "A").table
     assert_allclose(table.statistic**2, PEARSON, 1e-5)
-    assert_allclose(table.conf_high, gi.compare(plain, "A").table.conf_high, 0.02)  # on t, for the normal
+    for row, level in enumerate(2 * stats.norm.cdf(stats.t.ppf(0.975, table.df)) - 1):  # on t, for the normal
+        assert_allclose(table.conf_high[row], gi.compare(plain, "A", level=level).table.conf_high[row], 1e-4)
     assert table.status.eq("separated").all()
     assert table.std_error.isna().all()
     assert gi.compare(robust, "A", inference="classical").table.p_value.isna().all()
@@ -38,7 +39,7 @@ def test_clusters_lend_their_design_effect_to_a_group_without_events(link):
     row, term = result.table.iloc[0], gi.anova(fit).table.iloc[0]
     if link == "logit":
         assert_allclose(row.statistic**2, PEARSON / EFFECT, 1e-5)
-    assert_allclose([row.df, term.df_resid], 10)
+    assert_allclose([row.df, term.df_resid], 5)  # only the six clusters with events show a variance
     assert_allclose(term.p_value, row.p_value, 1e-4)
     assert_allclose(result.test(null=row.conf_high).table.p_value, 0.05, 1e-4)
     assert "score statistic over a design effect" in " ".join(str(result).split())
@@ -48,7 +49,7 @@ def test_clusters_lend_their_design_effect_to_a_group_without_events(link):
 def test_a_gee_agrees_with_clusters():
     fit = smf.gee("y ~ A", "g", DATA, family=sm.families.Binomial()).fit()
     row = gi.compare(fit, "A", scale="link").table.iloc[0]
-    assert_allclose([row.statistic**2, row.df], [PEARSON / EFFECT, 10], 1e-4)
+    assert_allclose([row.statistic**2, row.df], [PEARSON / EFFECT, 5], 1e-4)
 
 
 def test_sampling_weights_give_the_variance_of_a_difference_of_weighted_means():
@@ -62,7 +63,7 @@ def test_sampling_weights_give_the_variance_of_a_difference_of_weighted_means():
 def test_each_clusters_total_agrees_with_its_rows():
     totals = DATA.groupby(["g", "A"]).y.sum().reset_index()
     row = gi.compare(gi.glm("cbind(y, 10 - y) ~ A", totals, "binomial", cluster="g"), "A").table.iloc[0]
-    assert_allclose([row.statistic**2, row.df], [PEARSON / EFFECT, 10], 1e-5)
+    assert_allclose([row.statistic**2, row.df], [PEARSON / EFFECT, 5], 1e-5)
 
 
 def test_counts_have_their_exposures_and_their_dispersion():
@@ -70,9 +71,11 @@ def test_counts_have_their_exposures_and_their_dispersion():
     events, exposure = data.y[:6], data.t[:6]
     fitted = exposure * 12 / exposure.sum()
     dispersion = np.sum((events - fitted) ** 2 / fitted) / np.sum(events / fitted)
-    expected = 12 * data.t[6:].sum() / exposure.sum() / dispersion
-    table = gi.compare(gi.glm("y ~ A", data, "poisson", exposure="t", cov_type="HC1"), "A", scale="link").table
-    assert_allclose(table.statistic**2, expected, 1e-5)
+    score = 12 * data.t[6:].sum() / exposure.sum()
+    sandwich = np.sum((events - fitted) ** 2) / 12
+    for cov_type, factor in (("HC0", 1), ("HC1", 12 / 10)):
+        table = gi.compare(gi.glm("y ~ A", data, "poisson", exposure="t", cov_type=cov_type), "A", scale="link").table
+        assert_allclose(table.statistic**2, score / max(dispersion, sandwich * factor), 1e-5)
 
 
 def test_a_separated_group_in_one_cluster_has_no_test():
@@ -83,7 +86,7 @@ def test_a_separated_group_in_one_cluster_has_no_test():
 
 def test_terms_get_the_likelihoods_score_tests_if_the_design_has_no_effect():
     data = DATA.assign(y=DATA.y.where((DATA.A == "a") | (DATA.B == "u"), np.arange(120) % 8 == 1).astype(int))
-    robust, plain = (gi.glm("y ~ A * B", data, "binomial", cov_type=kind) for kind in ("HC1", "nonrobust"))
+    robust, plain = (gi.glm("y ~ A * B", data, "binomial", cov_type=kind) for kind in ("HC0", "nonrobust"))
     for kind in (2, 3):
         expected = gi.anova(plain, type=kind, test="score").table.statistic
         assert_allclose(gi.anova(robust, type=kind).table.statistic, expected, 1e-4)
@@ -100,3 +103,52 @@ def test_other_rows_keep_the_sandwich_and_adjustments_cover_all():
     pairs = gi.means(fit, ["A", "B"], scale="response").contrast("pairwise", adjust="mvt").table
     assert (pairs.p_adjusted >= pairs.p_value - 1e-3).all()
     assert gi.anova(fit).table.status.iloc[-1] == "separated"  # group b's outcomes are all alike
+
+
+def drifting_panel():
+    """Counts that wander within 24 units, of which the first three have none."""
+    rng, unit, year = np.random.default_rng(0), np.arange(144) // 6, np.arange(144) % 6
+    y = rng.poisson(np.exp(3 + rng.normal(0, 0.3, (24, 6)).cumsum(axis=1).ravel())) * (unit > 2)
+    return pd.DataFrame({"y": y, "unit": unit, "year": year, "x": (year > 2) & (unit % 2 == 0), "B": unit % 3, "w": 7})
+
+
+@pytest.mark.parametrize(
+    "errors",
+    [{"cluster": "unit"}, {"cluster": ["unit", "year"]}, {"cov_type": "HC3"}],
+    ids=["one-way", "two-way", "HC3"],
+)
+def test_units_without_events_leave_the_tests_of_the_others(errors):
+    panel = drifting_panel()
+    whole, active = (gi.glm("y ~ x | unit + year", data, "poisson", **errors) for data in (panel, panel[18:]))
+    for scale, numbers in (("response", ["df", "p_value"]), ("ratio", ["df", "p_value", "conf_low", "conf_high"])):
+        table, expected = (gi.compare(fit, "x", scale=scale, average="observed").table for fit in (whole, active))
+        assert table.status[0] == "separated"
+        assert_allclose(table[numbers], expected[numbers], 1e-3)
+
+
+def test_units_without_events_leave_the_tests_of_subgroups():
+    panel = drifting_panel()
+    whole, active = (
+        gi.subgroups("y ~ x | unit + year", data, "x", "B", "poisson", cluster="unit").table
+        for data in (panel, panel[18:])
+    )
+    numbers = whole.columns[whole.columns.str.match("p_|conf_")]
+    assert_allclose(whole[numbers].astype(float), active[numbers].astype(float), 1e-3)
+
+
+@pytest.mark.parametrize("link", ["logit", "identity"])
+def test_a_small_cell_without_events_does_not_hide_effects_that_vary_by_cluster(link):
+    rng, g, x = np.random.default_rng(1), np.arange(1200) // 60, np.arange(1200) % 2
+    group = np.array(["a", "b", "c"])[np.digitize(np.arange(1200) % 60, [28, 56])]
+    risk = stats.logistic.cdf((x - 0.5) * rng.normal(1, 3, 20)[g] * np.where(group == "a", 1, -1))
+    y = (rng.random(1200) < risk) & ~((group == "c") & (x == 1))
+    data = pd.DataFrame({"y": y.astype(int), "x": x, "B": group, "g": g})
+    whole, regular = (
+        gi.glm("y ~ x * B", each, "binomial", link=link, cluster="g") for each in (data, data[data.B != "c"])
+    )
+    plain = gi.glm("y ~ x * B", data, "binomial", link=link)
+    model_based = gi.glm("y ~ x * B", data[data.B != "c"], "binomial", link=link)
+    effect = gi.anova(model_based, test="wald").table.statistic[2] / gi.anova(regular).table.statistic[2]
+    assert effect > 5
+    term, score = gi.anova(whole).table.iloc[2], gi.anova(plain, test="score").table.iloc[2]
+    assert term.statistic * term.df < score.statistic / (0.8 * effect)
