@@ -117,7 +117,8 @@ def _reasons(model: Model, functions: Functions, status: Array) -> dict[int, str
         behind = functions.behind(row)
         worst = [each for each in behind if base[each] == status[row]] or behind
         texts = list(dict.fromkeys(text for each in worst for text in causes.get(each, ())))
-        if not texts and model.predictors[0].why_no_level:  # the base functions are levels, whose status says nothing
+        is_unexplained = not texts or all(base[each] != status[row] for each in behind)
+        if is_unexplained and model.predictors[0].why_no_level:  # the base functions are levels, which say nothing
             own = (causes_within(model, functions.locate(each), status[row]) for each in behind)
             texts = list(dict.fromkeys(text for each in own for text in each))
         texts = [text for text in texts if text not in elsewhere.get(row, ())] or texts

@@ -258,8 +258,10 @@ def test_a_small_negative_binomial_and_its_null_model(data):
 
 
 def test_a_start_that_is_far_off_is_mended_by_shorter_steps(data, monkeypatch):
-    climb = solving.climb
-    monkeypatch.setattr("glminteract.partitions.fitting.fit.climb", lambda near, eta: climb(near, eta + 3))
+    climb = solving.iterate_on_all_rows
+    monkeypatch.setattr(
+        "glminteract.partitions.fitting.fit.iterate_on_all_rows", lambda near, eta: climb(near, eta + 3)
+    )
     monkeypatch.setattr(
         solving, "first_point", lambda likelihood, eta: likelihood.at(likelihood.problem.project(likelihood.basis, eta))
     )

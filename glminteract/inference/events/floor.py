@@ -25,7 +25,7 @@ from glminteract.fitting.families import TINY
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.inference.clusters.one_way import HOTELLING
 from glminteract.inference.covariance import Covariance, added_part, lengths
-from glminteract.inference.events.noise import cumulants, event_size
+from glminteract.inference.events.noise import cumulants_at, event_size, overall_risk
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.likelihood.distance import DistanceTests, metric_root
 from glminteract.inference.likelihood.thinness import Thinness
@@ -64,6 +64,10 @@ class FewEvents(Covariance):
         return event_size(self.fit)
 
     @cached_property
+    def _risk(self) -> float | None:
+        return overall_risk(self.fit)
+
+    @cached_property
     def _highest_floor(self) -> float:
         """A quick bound on any floor, as a multiple of the variance that the information gives."""
         solution, weights = self.fit.solution, self.fit.sample.sampling_weights
@@ -81,7 +85,7 @@ class FewEvents(Covariance):
         directions, floors = functions.times(self.whitening), np.zeros(len(errors))
         rows = np.flatnonzero(errors**2 < self._highest_floor * lengths(directions) ** 2)
         if len(rows):
-            second, fourth = self.fit.reduce(partial(_sums_by_row, directions[rows]))
+            second, fourth = self.fit.reduce(partial(_sums_by_row, directions[rows], self._risk))
             variances = second * self.event_size
             floors[rows] = np.sqrt(np.minimum(variances, LEAST_EVENTS * fourth * self.event_size**3 / variances))
         return floors
@@ -97,9 +101,11 @@ class FewEvents(Covariance):
         covariance = spread @ spread.T
         if np.linalg.eigvalsh(covariance)[0] >= self._highest_floor * len(directions):
             return np.zeros((len(directions), 0))
-        root = np.linalg.cholesky(self.fit.reduce(partial(_second_moments, orthonormal)) * self.event_size)
+        root = np.linalg.cholesky(self.fit.reduce(partial(_second_moments, orthonormal, self._risk)) * self.event_size)
         standardising = np.linalg.inv(root).T  # to estimates whose M is the identity
-        one_event = self.fit.reduce(partial(_fourth_moments, orthonormal @ standardising)) * self.event_size**3
+        one_event = (
+            self.fit.reduce(partial(_fourth_moments, orthonormal @ standardising, self._risk)) * self.event_size**3
+        )
         shares, axes = np.linalg.eigh(one_event)
         floor = (axes * np.minimum(LEAST_EVENTS * shares, 1)) @ axes.T
         gaps, axes = np.linalg.eigh(floor - standardising.T @ covariance @ standardising)
@@ -156,9 +162,9 @@ def _in_cells(fit: GlmFit, directions: Array) -> Array:
     return dense(fit.solution.active.working @ (fit.solution.whitener @ directions))
 
 
-def _sums_by_row(directions: Array, fit: GlmFit) -> Array:
+def _sums_by_row(directions: Array, risk: float | None, fit: GlmFit) -> Array:
     """Return sum(a d^2) and sum(b d^4) for each row of `directions`."""
-    second, fourth = cumulants(fit)
+    second, fourth = cumulants_at(fit, risk)
     sums = np.empty((2, len(directions)))
     for row, direction in enumerate(directions):
         squares = np.square(fit.problem.cells.times(_in_cells(fit, direction)))
@@ -166,16 +172,16 @@ def _sums_by_row(directions: Array, fit: GlmFit) -> Array:
     return sums
 
 
-def _second_moments(directions: Array, fit: GlmFit) -> Array:
+def _second_moments(directions: Array, risk: float | None, fit: GlmFit) -> Array:
     """Return sum(a d d'), for the columns of `directions`."""
     columns = _in_cells(fit, directions)
-    return cross(columns, fit.problem.cells.moments(cumulants(fit)[0]), columns)
+    return cross(columns, fit.problem.cells.moments(cumulants_at(fit, risk)[0]), columns)
 
 
-def _fourth_moments(directions: Array, fit: GlmFit) -> Array:
+def _fourth_moments(directions: Array, risk: float | None, fit: GlmFit) -> Array:
     """Return sum(b d'd d d')."""
     cells, columns = fit.problem.cells, _in_cells(fit, directions)
-    return cross(columns, cells.moments(cumulants(fit)[1] * slot_variances(cells, columns)), columns)
+    return cross(columns, cells.moments(cumulants_at(fit, risk)[1] * slot_variances(cells, columns)), columns)
 
 
 def _distance(departures: Array, spread: Array) -> float:

@@ -7,6 +7,7 @@ from glminteract.fitting.families import TINY
 from glminteract.fitting.glm_fit import GlmFit
 
 _WHOLE = 1e-6  # the rounding of a count that was rebuilt from a proportion
+_KEPT = 0.4  # at 0.25, a test of 8 rows against 60 at a risk of 0.8 rejects 9% of true nulls, and here 3%
 _TRACE = 1e-9  # of the information, which leaves a direction without events some variance
 
 
@@ -49,6 +50,33 @@ def _dispersion_sums(fit: GlmFit) -> Array:
     scaled = multiplicity * residuals / family.variance(mean)
     expected = multiplicity.sum() + np.sum(scaled * family.variance_slope(mean))
     return np.array([scaled @ (precision * residuals), expected, _count_fractions(fit)])
+
+
+def overall_risk(fit: GlmFit) -> float | None:
+    """Return the mean of a 0/1 response that has a count's family, as in modified Poisson regression."""
+    if fit.family.kind == "binomial" or fit.sample.offset is not None:
+        return None
+    n_others, events, total = fit.reduce(_risk_sums)
+    if n_others:
+        return None
+    return float(events / total)
+
+
+def _risk_sums(fit: GlmFit) -> Array:
+    y, weights = fit.sample.y, fit.sample.weights_or_ones()
+    return np.array([np.count_nonzero((y != 0) & (y != 1)), weights @ y, weights.sum()])
+
+
+def cumulants_at(fit: GlmFit, risk: float | None) -> tuple[Array, Array]:
+    """Return the `cumulants`, with a 0/1 response's own variance if it has an `overall_risk`.
+
+    That is 1 - mean of a count's. A cell of events alone keeps a part of the overall share, or it would have none.
+    """
+    second, fourth = cumulants(fit)
+    if risk is None:
+        return second, fourth
+    share = np.maximum(1 - fit.family.link.inverse(fit.solution.eta)[0], _KEPT * (1 - risk) + _TRACE)
+    return second * share, fourth * share
 
 
 def cumulants(fit: GlmFit) -> tuple[Array, Array]:

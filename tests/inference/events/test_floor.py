@@ -57,7 +57,7 @@ def test_the_floor_holds_in_covariances_pools_and_on_given_df():
 def test_under_sampling_weights_few_events_have_the_error_of_independent_rows(formula, family):
     fit = gi.glm(formula, TABLE, family, sampling_weights="w", strata="stratum", cluster="g")
     mean, design, w = fit.fittedvalues.to_numpy(), gi.as_model(fit).rows.matrix(), TABLE.w.to_numpy()
-    variances, squares = mean, TABLE.y
+    variances, squares = mean, TABLE.y * (1 - mean)
     if family == "binomial":
         variances, squares = mean * (1 - mean), (TABLE.y - mean) ** 2
     moves = design @ np.linalg.inv(design.T * variances * w @ design)[1]
@@ -139,3 +139,11 @@ def test_two_way_clusters_have_the_floor_too():
     table = gi.compare(fit, "A").table
     assert_allclose(table.std_error[0], INDEPENDENT, 1e-6)
     assert (table.p_value > 0.05).all()
+
+
+def test_a_binary_response_under_poissons_family_has_a_binomial_floor():
+    data = pd.DataFrame({"z": list("ab"), "events": [3, 9]}).loc[[0] * 10 + [1] * 10].reset_index(drop=True)
+    data["y"] = (data.index % 10 < data["events"]).astype(int)
+    fit = gi.glm("y ~ z", data, "poisson", cov_type="HC0")
+    kept = 0.4 * (1 - 0.6)  # in place of 1 - 0.9
+    assert gi.compare(fit, "z", scale="link").table["std_error"][0] == pytest.approx(np.sqrt(0.7 / 3 + kept / 9))

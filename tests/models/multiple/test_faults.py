@@ -9,7 +9,7 @@ import statsmodels.formula.api as smf
 
 import glminteract as gi
 from glminteract.models.multiple.multinomial import Multinomial
-from tests.data import assert_same
+from tests.data import assert_same, quiet
 from tests.models.multiple.fits import BFGS, cox, in_cell, inflated, multinomial, ordinal, sample
 
 DATA = sample()
@@ -199,3 +199,13 @@ def test_the_code_of_a_missing_answer_is_no_outcome(is_clustered):
         result = gi.anova(fit(data), inference="classical")
     assert_same(result, gi.anova(fit(data.dropna()), inference="classical"), ["statistic", "df"], rtol=1e-5)
     assert "missing values: 30" in " ".join(str(result).split())
+
+
+def test_a_separated_row_beside_absorbed_effects_names_its_own_cause():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"arm": np.tile(["c", "t"], 30), "site": np.repeat(list("uvw"), 20), "t": rng.random(60)})
+    data["died"] = ((data.arm == "c") | (data.site != "w")).astype(int)
+    with quiet():
+        fit = smf.phreg("t ~ arm + arm:site", data, status="died", strata="site").fit()
+        assert gi.compare(fit, "arm", by="site").table.reason[2] == "there are no events where arm = t and site = w"
+        assert "absorb some effects of arm:site" in str(gi.audit(fit))

@@ -147,7 +147,7 @@ def _(result: Any) -> Model:
 def _particulars(estimate: MaximumFit[Conditional]) -> Particulars:
     likelihood, faults = estimate.likelihood, []
     if likelihood.absorbed.size:
-        cause = f"the groups absorb effects of {likelihood.terms_of(likelihood.absorbed)}"
+        cause = f"the groups absorb {likelihood.what_is_absorbed}"
         effect = "Those effects are not estimable. Comparisons within a group stand, and so do their interactions."
         faults.append(Finding("confounded", [({}, cause)], effect, "Keep such a variable only in its interactions."))
     labels = Labels.of_log_odds(likelihood.response, "the logit link, conditional on each group's number of cases")

@@ -203,7 +203,7 @@ def _absorption(cox: Cox) -> Finding:
     terms = cox.terms_of(cox.absorbed)
     effect = "Those effects are not estimable. Comparisons within a risk set stand, and so do their interactions."
     if cox.strata.any():
-        cause, remedy = f"the strata absorb effects of {terms}", "To estimate those effects, fit without strata."
+        cause, remedy = f"the strata absorb {cox.what_is_absorbed}", "To estimate those effects, fit without strata."
     else:
         cause, remedy = f"the rows at risk at each event do not differ in {terms}", "Leave that out, or merge levels."
     return Finding("confounded", [({}, cause)], effect, remedy)

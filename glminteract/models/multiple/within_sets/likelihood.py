@@ -55,7 +55,15 @@ class WithinSets(Likelihood):
 
     def terms_of(self, directions: Array) -> str:
         """Name the terms that take part in some directions of the coefficients."""
-        return listing(term.label for term in terms_moved(self.diagnosis, directions))
+        return listing(":".join(term.names) for term in terms_moved(self.diagnosis, directions))
+
+    @property
+    def what_is_absorbed(self) -> str:
+        """Name the absorbed terms, and say if they also hold effects that are not absorbed."""
+        terms = terms_moved(self.diagnosis, self.absorbed)
+        if self.absorbed.shape[1] < len(self.rows.design.columns_of(terms)):
+            return f"some effects of {self.terms_of(self.absorbed)}"
+        return f"effects of {self.terms_of(self.absorbed)}"
 
     def eta(self, coordinates: Array) -> Array:
         (eta,) = self.etas(coordinates)
