@@ -34,6 +34,7 @@ class Outcome:
     separation: Separation | None
     pearson: Callable[[], float] | None  # None where a dispersion is estimated, or cannot be judged
     sparseness: Callable[[], float]  # the part of that chi-square which is no sign of overdispersion
+    pearson_df: Callable[[], float] | None = None  # of that chi-square, to which separated rows add none
     averted: Callable[[], Separation | None] | None = None  # finds the separation that a penalty has averted
     can_be_penalised: bool = False
     sampled: Callable[[], tuple[Array, Array]] | None = None  # in a survey: each row's y, and its unweighted trials
@@ -82,6 +83,12 @@ class Diagnosis:
     def df_resid(self) -> float:
         return float(self._counts.sum()) - self.basis.rank
 
+    @property
+    def pearson_df(self) -> float:
+        if self.outcome and self.outcome.separation and self.outcome.pearson_df:
+            return self.outcome.pearson_df()
+        return self.df_resid
+
     def counts(self, factors: Factors) -> Array:
         return self.cells.tabulate(self._counts, factors)
 
@@ -100,7 +107,7 @@ class Diagnosis:
         outcome = self.outcome
         if outcome is None or outcome.pearson is None:
             return False
-        df = self.df_resid
+        df = self.pearson_df
         if df <= 0:
             return False
         if outcome.is_binomial and self.cells.is_collapsed and np.count_nonzero(outcome.weights) == self.n_rows:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from glminteract.arrays import Array, joint_code
 from glminteract.effects.averages.rates import is_weighted_rate
@@ -44,11 +45,15 @@ def tally_notes(model: Model) -> list[str]:
         notes.append("Counts are of the respondents, without their weights.")
     is_matched = "groups" in model.settings and model.predictors[0].why_no_level  # then a row is a person
     for kind in ("clusters", "groups"):
-        if kind in model.settings and not is_matched:
+        if kind in model.settings and not is_matched and not _are_single_rows(model.settings[kind]):
             notes.append(f"Counts are of rows, and not of the {kind} that they belong to.")
     if isinstance(model.uncertainty, Pooled):
         notes.append("Counts are averaged over the imputed copies.")
     return notes
+
+
+def _are_single_rows(clusters: object) -> bool:
+    return isinstance(clusters, pd.Categorical) and len(clusters.categories) == len(clusters)
 
 
 def _add(first: dict[str, Array], second: dict[str, Array]) -> dict[str, Array]:

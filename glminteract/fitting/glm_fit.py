@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import add
 from typing import Any
 
@@ -60,6 +60,16 @@ class GlmFit:
     @property
     def df_resid(self) -> float:
         return self.sample.size - self.solution.basis.rank
+
+    @cached_property
+    def regular_df(self) -> float:
+        """The residual df of the rows that are not separated. The others are fitted exactly, and show no variance."""
+        if self.solution.separation is None:
+            return self.df_resid
+        return float(self.reduce(GlmFit._count_regular)) - self.solution.active.rank
+
+    def _count_regular(self) -> float:
+        return self.sample.multiplicities()[self.solution.by_row()[1]].sum()
 
     def reduce(self, function: Callable[["GlmFit"], Any], combine: Callable[[Any, Any], Any] = add) -> Any:
         """Combine a function of the fit on each partition of its rows. Rows in memory are one."""
@@ -131,6 +141,13 @@ class GlmFit:
     def _unpenalised_separation(self) -> Separation | None:
         return self.solution.unpenalised.separation
 
+    @property
+    def regular_dispersion(self) -> float:
+        """Pearson's dispersion of the rows that are not separated, which units without events cannot dilute."""
+        if self.regular_df <= 0:
+            return np.nan
+        return self.pearson_dispersion * (self.df_resid / self.regular_df)
+
     def diagnose(self, *, robust: bool = False) -> Diagnosis:
         """Gather what the audit needs."""
         family, problem, solution = self.family, self.problem, self.solution
@@ -146,6 +163,7 @@ class GlmFit:
                 separation=solution.separation,
                 pearson=self.pearson_chi2 if self.shows_dispersion else None,
                 sparseness=self.sparseness,
+                pearson_df=partial(getattr, self, "regular_df"),
                 averted=self._unpenalised_separation if solution.is_penalised else None,
                 can_be_penalised=family.name in PENALISED_FAMILIES,
                 sampled=None if self.sample.sampling_weights is None else self.sample.as_sampled,

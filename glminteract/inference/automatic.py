@@ -60,10 +60,15 @@ def _automatic(fit: GlmFit, covariance: Covariance, dispersion: float, judge: Gl
     if fit.family.estimates_shape and is_small(fit):
         adjusted = with_adjusted_shape(fit)
         label = f"model-based, at the Cox-Reid estimate of alpha, {adjusted.family.source.alpha:.3g}"
-        wald = replace(covariance, root=adjusted.solution.covariance_root(), label=label, df=fit.df_resid)
+        wald = replace(covariance, root=adjusted.solution.covariance_root(), label=label, df=fit.regular_df)
         return ScoreTests(wald, adjusted, 1.0, is_automatic=True, is_widened=True)
     if dispersion == 1 and is_overdispersed(judge):
-        return ScoreTests(_quasi(judge, covariance), fit, judge.pearson_dispersion, is_automatic=True, is_widened=True)
+        return ScoreTests(_quasi(judge, covariance), fit, judge.regular_dispersion, is_automatic=True, is_widened=True)
+    if not fit.family.fixes_dispersion and 0 < fit.regular_df < fit.df_resid:
+        dilution = fit.df_resid / fit.regular_df
+        label = "model-based, with the dispersion of the rows that are not separated"
+        wald = replace(covariance, root=covariance.root * np.sqrt(dilution), label=label, df=fit.regular_df)
+        return ScoreTests(wald, fit, dispersion * dilution, is_automatic=True)
     return ScoreTests(covariance, fit, dispersion, is_automatic=True)
 
 
@@ -74,6 +79,6 @@ def _penalised(fit: GlmFit, covariance: Covariance, judge: GlmFit) -> Uncertaint
 
 
 def _quasi(fit: GlmFit, covariance: Covariance) -> Covariance:
-    pearson = fit.pearson_dispersion
+    pearson = fit.regular_dispersion
     label = f"quasi-likelihood, since the data show a dispersion of {pearson:.3g} where the family has 1"
-    return replace(covariance, root=covariance.root * np.sqrt(pearson), label=label, df=fit.df_resid)
+    return replace(covariance, root=covariance.root * np.sqrt(pearson), label=label, df=fit.regular_df)

@@ -151,7 +151,7 @@ def test_a_small_negative_binomial_has_cox_reid_errors_and_t():
 def test_a_zero_cell_of_a_negative_binomial_without_overdispersion_is_bounded_as_a_poisson():
     data = pd.DataFrame({"arm": np.repeat(["c", "t"], 5), "y": [0, 0, 0, 0, 0, 4, 5, 4, 5, 4]})
     table = gi.means(quiet_glm("y ~ arm", data, "negativebinomial"), "arm", scale="response").table
-    assert table["conf_high"][0] == pytest.approx(stats.t.isf(0.025, 8) ** 2 / 5, rel=1e-5)
+    assert table["conf_high"][0] == pytest.approx(stats.t.isf(0.025, 4) ** 2 / 5, rel=1e-5)  # zeros show no variance
 
 
 def test_a_large_negative_binomial_keeps_its_numbers():

@@ -87,7 +87,7 @@ def overdispersion(diagnosis: Diagnosis) -> Iterator[Finding]:
         return  # errors that come from the residuals allow for any dispersion
     outcome = diagnosis.outcome
     assert outcome and outcome.pearson
-    dispersion = outcome.pearson() / diagnosis.df_resid
+    dispersion = outcome.pearson() / diagnosis.pearson_df
     cause = f"{outcome.label} is overdispersed: its Pearson dispersion is {dispersion:.2f}, where the family assumes 1"
     effect = (
         f"Classical standard errors, such as the coefficients', are too small by a factor of about "

@@ -144,8 +144,10 @@ def absorption_remedies(model: Model, query: Query, compared: Collection[str]) -
         remedy = ""
         if outer.name in asked:
             remedy = _interaction_instead(model, query, changed, outer.name)
-            if remedy and not changed:
+            if remedy and not changed and model.rows.has_levels(outer):
                 remedy += f' average="observed" gives each group\'s mean over its own levels of {unit.name}.'
+        elif query.scale != "link" and outer.name in query.by and not model.rows.has_levels(outer):
+            remedy = f'Effects at chosen values of {outer.name} need scale="link".'
         elif query.scale != "link" and query.average != "observed":  # the others join each unit to every value
             remedy = f'With average="observed", each {unit.name} keeps its own {outer.name}.'
         return [f"The effects of {unit.name} absorb that of {outer.name}. {remedy}"] if remedy else []

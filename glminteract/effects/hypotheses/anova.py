@@ -101,9 +101,10 @@ def _refits(model: Model, test: str, *, may_switch: bool) -> Refits:
     if test == "score":
         statistic, df_resid = "score", float(uncertainty.df)
     if test == "f":
-        df_resid = fit.df_resid
+        is_automatic = isinstance(uncertainty, ScoreTests) and fit.regular_df > 0
+        df_resid = fit.regular_df if is_automatic else fit.df_resid
         if fit.family.fixes_dispersion and np.isinf(uncertainty.df):
-            dispersion = fit.pearson_dispersion
+            dispersion = fit.regular_dispersion if is_automatic else fit.pearson_dispersion
     return Refits(fit, dispersion, df_resid, statistic, counts_all_df=model.inference == "classical")
 
 

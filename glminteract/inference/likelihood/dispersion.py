@@ -27,7 +27,7 @@ def is_overdispersed(fit: GlmFit) -> bool:
 
 def is_small(fit: GlmFit) -> bool:
     """Tell whether a negative binomial's shape is too biased and uncertain to be taken as known."""
-    return 0 < fit.df_resid < max(_ENOUGH_DF, _ENOUGH_DF_EACH * fit.solution.basis.rank)
+    return 0 < fit.regular_df < max(_ENOUGH_DF, _ENOUGH_DF_EACH * fit.solution.active.rank)
 
 
 def with_adjusted_shape(fit: GlmFit) -> GlmFit:

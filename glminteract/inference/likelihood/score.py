@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from glminteract.arrays import Array, dense
+from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import OK, SEPARATED
 from glminteract.fitting.glm_fit import GlmFit
 from glminteract.inference.functions import Evaluated, Functions
@@ -81,12 +81,7 @@ class ScoreTests(Constrained):
         is_separated = functions.base_status == SEPARATED
         if functions.replay is None or not is_separated.any():
             return functions
-        picks = np.eye(len(is_separated))[is_separated]
-        jacobian = dense(functions.base_jacobian).copy()
-        with np.errstate(all="ignore"):
-            pullback = functions.replay(np.tile(self._barrier_solver.surface.origin, (len(picks), 1)), picks > 0)[1]
-            jacobian[is_separated] = np.nan_to_num(pullback(picks), posinf=0, neginf=0)
-        return functions.with_base_jacobian(jacobian)
+        return functions.with_gradients_at(self._barrier_solver.surface.origin, is_separated)
 
     def _can_move(self, functions: Functions) -> Array:
         """Mark the rows that the model's form does not set, though they may be at a limit."""

@@ -79,3 +79,9 @@ def test_an_effect_of_single_periods_names_them_and_does_not_advise_fewer_cluste
         assert result.table["p_value"].isna().all()
         assert result.table["reason"].str.contains("h = ").all()
         assert not result.table["reason"].str.contains("cluster by").any()
+
+
+@pytest.mark.parametrize(("cluster", "is_cautioned"), [("h", True), ("g", False), (["g", "h"], False)])
+def test_clusters_that_cut_across_absorbed_units_take_their_rows_as_independent(cluster, is_cautioned):
+    fit = gi.glm("y ~ z | g", DATA.assign(z=np.cos(np.arange(len(DATA)))), cluster=cluster)
+    assert ("rows of one g as independent" in " ".join(str(gi.slopes(fit, "z")).split())) == is_cautioned

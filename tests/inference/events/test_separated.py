@@ -152,3 +152,12 @@ def test_a_small_cell_without_events_does_not_hide_effects_that_vary_by_cluster(
     assert effect > 5
     term, score = gi.anova(whole).table.iloc[2], gi.anova(plain, test="score").table.iloc[2]
     assert term.statistic * term.df < score.statistic / (0.8 * effect)
+
+
+@pytest.mark.parametrize("family", ["poisson", "quasipoisson"])
+def test_units_without_events_do_not_dilute_the_dispersion(family):
+    panel = drifting_panel().assign(y=lambda data: data.y * (data.unit >= 12))
+    whole, active = (gi.glm("y ~ x | unit + year", data, family) for data in (panel, panel[72:]))
+    numbers = ["statistic", "df", "p_value"]
+    assert_allclose(*(gi.compare(fit, "x", scale="link").table[numbers] for fit in (whole, active)), 1e-6)
+    assert_allclose(*(gi.anova(fit).table.p_value for fit in (whole, active)), 1e-6)

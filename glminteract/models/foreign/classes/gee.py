@@ -53,7 +53,10 @@ def _(result: Any) -> Model:
         automatic = partial(distance_tests, fitted.uncertainty, own.coefficients, own.fit)
         return replace(fitted, inferences={"auto": automatic})
 
-    grouping, bread = _grouping(own)
+    try:
+        grouping, bread = _grouping(own)
+    except np.linalg.LinAlgError:  # under separation, statsmodels may run off until no row has information
+        return adopted(converged=False)
     root, factor = grouping.root(grouping.totals), 1.0
     if is_regular(own.fit):
         factor = _scaling_factor(own, bread)
