@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glminteract.api.questions import interaction
+from glminteract.diagnostics.findings.subjects import names_replicates
 from glminteract.effects.cautions.units import fixed_unit_notes
 from glminteract.effects.hypotheses.balanced import balanced_hypothesis
 from glminteract.effects.hypotheses.restrictions import estimable_part, restrict_to_zero, tabulate_tests
@@ -189,7 +190,11 @@ def _in_other_units(given: Model, planned: Model, units: Replicates | None, size
         if given.labels.is_survival or is_per_exposure:
             totals["events"] = over_rows(given, given.rows, _count_events)
     shares = np.array(sizes) / n_observations(planned)
-    return [f"That is {listing(map(_spell_count, shares * n))} {unit}." for unit, n in totals.items()]
+    counts = {unit: [_spell_count(share * n) for share in shares] for unit, n in totals.items()}
+    notes = [f"That is {listing(spelled)} {unit}." for unit, spelled in counts.items()]
+    if any("." in each for spelled in counts.values() for each in spelled):
+        notes.append("Round these up to a whole design.")
+    return notes
 
 
 def _spell_count(count: float) -> str:
@@ -210,6 +215,7 @@ def _what_grows(planned: Model, units: Replicates | None, names: Sequence[str]) 
     notes, growing = [], set(names)
     if units:
         growing.update(name for term in units.terms for name in term.names)
+        growing.update(filter(names_replicates, planned.design.variables))  # as the blocks that hold the plots
     held = [name for name, variable in planned.design.variables.items() if variable.is_factor and name not in growing]
     if held:
         notes.append(f"A study of any size has the same levels of {listing(held)}.")

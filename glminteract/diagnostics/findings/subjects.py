@@ -7,7 +7,7 @@ from glminteract.diagnostics.finding import Finding
 from glminteract.formula.rows import Rows
 
 _INDIVIDUALS = "donor|patient|pat|subject|subj|individual|indiv|ind|participant|person|animal|mouse|rat|id"
-_BLOCKS = "block|blk|rep|replicate|replication|pair|plot|wholeplot"
+_BLOCKS = "block|blk|rep|replicate|replication|pair|plot|wholeplot|assessor|judge|rater|panelist|panellist"
 
 
 def is_named(column: str, words: str) -> bool:
