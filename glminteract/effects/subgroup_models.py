@@ -30,6 +30,8 @@ def with_subgroups(formula: str, overall: Model, name: str, arm: str, column: pd
         if term.names == (name,) and term.numbers and not own and not overall.design.absorbed:
             right += f" - {term.label}"  # the factor spans it, and other libraries fail on repeated columns
     sets = overall.settings.get("groups", overall.settings.get("strata"))
+    if sets is not None and not overall.predictors[0].why_no_level:
+        right += "".join(f" + {group}:{term}" for term in _terms_of_effect(overall, arm, name))
     if own or sets is None or not overall.predictors[0].why_no_level:
         return f"{left}~ {group} + {group}:{treatment} + {right}"
     # Matched sets and strata absorb the constant, and perhaps the variable, so no columns may add up to those.
@@ -41,6 +43,20 @@ def with_subgroups(formula: str, overall: Model, name: str, arm: str, column: pd
             right += f" - {own_arm} + {treatment}"
         return f"{left}~ {group}:{treatment} + {right}"
     return f"{left}~ {group} + {group}:{treatment} + {right}"
+
+
+def _terms_of_effect(overall: Model, arm: str, name: str) -> list[str]:
+    """Spell the treatment's products, such as arm:time, and what it multiplies in them.
+
+    A mixed model or GEE weighs a patient's rows unevenly. If the subgroups shared arm:time, their own product with the
+    treatment would be read from the baseline, where a trial has no effect.
+    """
+    spelled = []
+    for term in overall.design.listed_terms:
+        others = [operand.label for operand in term.operands if arm not in operand.names]
+        if arm in term.names and name not in term.names and others:
+            spelled += [":".join(others), term.label]
+    return spelled
 
 
 def with_cells(formula: str, names: Collection[str]) -> str:

@@ -187,3 +187,20 @@ def test_effect_modification_of_risks_over_the_rows_own_follow_up():
     reri = result.table[result.table["measure"] == "reri"]["estimate"].iloc[0]
     assert f"is {within['estimate'].iloc[0]:.2f} times as high" in result.explain()
     assert f"(RERI) for A = b against a and B = v against u is {reri:.2f}" in result.explain()
+
+
+@pytest.mark.parametrize("time", ["t", "C(t)"])
+def test_subgroups_of_a_longitudinal_trial_have_their_own_courses(time):
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(60), 4)
+    data = pd.DataFrame({"id": patient, "t": np.tile(np.arange(4.0), 60), "arm": patient % 2, "male": patient // 2 % 2})
+    slopes = rng.normal(size=60)[patient] + 2 * data["arm"] * data["male"]
+    data["y"] = rng.normal(size=60)[patient] + slopes * data["t"] + rng.normal(size=240) / 2
+
+    def mixed(formula, data):
+        with quiet():
+            return gi.as_model(smf.mixedlm(formula, data, groups="id", re_formula="~t").fit())
+
+    table = gi.subgroups(f"y ~ arm * {time}", data, "arm", "male", fitter=mixed).table
+    means = data.pivot_table("y", "male", "arm")
+    np.testing.assert_allclose(table["estimate"][1:], means[1] - means[0], atol=1e-6)
+    assert table["p_interaction"][1] < 0.01

@@ -124,6 +124,7 @@ def subgroups(
     """Estimate a treatment's effect overall and in each subgroup, with a test of interaction for each variable.
 
     For each subgroup variable, `formula` gains that variable and its product with `treatment`, and is fitted again.
+    In a mixed model or GEE, the variable is also crossed with the treatment's products, such as ``arm:time``.
     The effect is that of `compare` with ``average="observed"``: each subgroup's rows, treated against untreated.
 
     Parameters
