@@ -46,6 +46,7 @@ class Joint:
     status: Array | int = OK
     reason: Array | str = ""  # read only where there is no test
     method: str = ""  # the test's name, unless it is Wald's
+    remark: str = ""  # what was done to its covariance
 
     @classmethod
     def withheld(cls, df: int, df_resid: Array | float, reason: str, status: int = OK) -> "Joint":

@@ -144,3 +144,11 @@ def test_regions_name_the_short_range_of_a_level_only_if_it_is_compared():
     fit = glm("y ~ A * x", DATA[(DATA.A != "c") | (DATA.x < 3)])
     assert "where A = c" in words(gi.johnson_neyman(fit, "A", "x"))
     assert "where A = c" not in words(gi.johnson_neyman(fit, "A", "x", at={"A": ["a", "b"]}))
+
+
+def test_an_event_study_is_not_told_to_cluster_by_year():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"unit": np.arange(120) // 6, "year": np.arange(120) % 6, "y": rng.normal(size=120)})
+    formula, data = "y ~ treated * factor(year) | unit + year", data.assign(treated=data["unit"] < 10)
+    assert "pass cluster" not in " ".join(str(gi.anova(gi.glm(formula, data, cluster="unit"))).split())
+    assert 'cluster="unit"' in str(gi.anova(gi.glm(formula, data)))

@@ -56,7 +56,10 @@ def pooled_error_notes(model: Model, shown: Collection[str] = ()) -> list[str]:
 
     So do clusters that cut across the units, as years do across states.
     """
-    absorbed = model.design.absorbed
+    design = model.design
+    # A factor whose own interaction is asked about, as the year's is in an event study, is no unit.
+    crossed = {name for term in design.listed_terms if len(term.names) > 1 for name in term.names}
+    absorbed = [term for term in design.absorbed if not crossed.issuperset(term.names)]
     if not absorbed or len(absorbed[0].names) > 1:
         return []
     (unit,), (n_units,) = absorbed[0].names, absorbed[0].shape

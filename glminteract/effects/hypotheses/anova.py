@@ -1,6 +1,6 @@
 """Tests of whole terms."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +32,7 @@ class TermTests:
     test: str
     dispersion: float | None  # by which a deviance was scaled; None for a test that uses the covariance
     methods: Mapping[str, str]  # by each term's label, the method that the uncertainty named, if any
+    remarks: Collection[str] = ()  # what was done to the covariance of some tests
 
     def of_terms(self, labels: Sequence[str]) -> "TermTests":
         table = self.table[self.table["term"].isin(labels)]
@@ -75,7 +76,7 @@ def term_tests(model: Model, terms: Sequence[Term], type: int, test: str | None,
     methods = {term.label: result.method for term, result in zip(terms, results, strict=True)}
     if chosen == "f" and isinstance(model.uncertainty, ScoreTests) and model.uncertainty.is_widened:
         methods = dict.fromkeys(methods, f"F, from the change in deviance ({model.uncertainty.label})")
-    return TermTests(table, type, chosen, dispersion, methods)
+    return TermTests(table, type, chosen, dispersion, methods, {result.remark for result in results} - {""})
 
 
 def _is_penalised(model: Model) -> bool:

@@ -132,7 +132,8 @@ class FewEvents(Covariance):
         lacking = self.lacking(functions.times(self.whitening), spread)
         if not lacking.size:
             return joint
-        return replace(joint, chi2=joint.chi2 * _distance(departures, np.hstack([spread, lacking])) / wald)
+        chi2 = joint.chi2 * _distance(departures, np.hstack([spread, lacking])) / wald
+        return replace(joint, chi2=chi2, remark=_RAISED)
 
 
 class FlooredTests(DistanceTests):

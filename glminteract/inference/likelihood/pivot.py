@@ -15,6 +15,8 @@ from glminteract.inference.pivots import Pivot
 
 _AT_LIMIT = 1e-5  # of an interval's width: an end this close to a separated row's limit is the barrier's doing
 _AT_EDGE = 1e-7  # a mean without an error that is this near an edge of its range lies on it
+_ROUNDED_ZERO = 1e-12  # what is left of a difference of two means at one limit, which sets no scale for a search
+_NO_END = "the fit constrained to an end of the interval did not converge"
 _LEAVES_OUT = "the values that the test accepts lie in separate pieces, and the interval leaves out the farther ones"
 
 
@@ -204,6 +206,9 @@ class ConstrainedPivot(Pivot):
         """Find one end of a row from its tests, given where the search put that end of every row."""
         outward = -np.sign(wanted)
         estimate, found = (outward * self._forward(values)[row] for values in (self._estimate, bounds))
+        if np.isnan(found) and not self._has_error[row] and abs(estimate) < _ROUNDED_ZERO:
+            self._failures.setdefault(row, _NO_END)
+            return np.nan
         tested = {
             outward * self._forward(values)[row]: -outward * statistics[row] - abs(wanted)
             for values, statistics in self._tested()
@@ -222,7 +227,7 @@ class ConstrainedPivot(Pivot):
         if np.isnan(end.value) and found < estimate and not self._has_error[row]:  # it is at the end of its range
             return float(self._estimate[row])
         if np.isnan(end.value):
-            self._failures.setdefault(row, "the fit constrained to an end of the interval did not converge")
+            self._failures.setdefault(row, _NO_END)
         elif end.leaves_out:
             self._in_pieces.add(row)
         return float(self._back(np.full(len(bounds), outward * end.value))[row])

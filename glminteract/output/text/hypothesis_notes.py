@@ -1,6 +1,6 @@
 """The titles and footnotes of term tests and joint tests."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -51,6 +51,10 @@ def _curve_notes(model: Model, tests: TermTests) -> list[str]:
     ]
 
 
+def _remark_notes(remarks: Collection[str]) -> list[str]:
+    return [f"Some tests were made {remark}." for remark in sorted(remarks)]
+
+
 def describe_term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]:
     labels, method = model.labels, describe_method(model.uncertainty, tests.table["df_resid"], {})
     name = _named_methods(tests) or _NAMES.get(tests.test) or _wald(method.df)
@@ -69,7 +73,7 @@ def describe_term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]
         notes.append(footnotes.covariance_note(method))
     elif tests.dispersion != 1:
         notes.append(f"Dispersion: {tests.dispersion:.4g}.")
-    notes += _curve_notes(model, tests)
+    notes += [*_remark_notes(tests.remarks), *_curve_notes(model, tests)]
     if model.is_many:
         notes.append("Adjustment: Benjamini-Hochberg across responses, within each term.")
     return f"Type {tests.type} tests of terms for {labels.outcome}", notes
@@ -88,5 +92,6 @@ def describe_joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> 
         footnotes.scale_note(description),
         *footnotes.averaging_notes(description),
         footnotes.covariance_note(method),
+        *_remark_notes({result.remark for result in results} - {""}),
     ]
     return f"Joint test: {footnotes.title(description)}", notes

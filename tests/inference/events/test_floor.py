@@ -147,3 +147,9 @@ def test_a_binary_response_under_poissons_family_has_a_binomial_floor():
     fit = gi.glm("y ~ z", data, "poisson", cov_type="HC0")
     kept = 0.4 * (1 - 0.6)  # in place of 1 - 0.9
     assert gi.compare(fit, "z", scale="link").table["std_error"][0] == pytest.approx(np.sqrt(0.7 / 3 + kept / 9))
+
+
+def test_a_term_test_says_that_its_errors_were_raised():
+    fit = gi.glm("y ~ A", TABLE, "binomial", cluster="g")
+    for tests in (gi.anova(fit), gi.compare(fit, "A", scale="link").joint_test()):
+        assert "errors raised" in " ".join(str(tests).split())

@@ -251,9 +251,16 @@ def test_a_row_that_one_copy_leaves_open_is_undetermined(place):
 
 
 def test_a_copy_that_did_not_converge_is_named():
-    fits = [ordinal(COPIES[0], "B * x"), ordinal(COPIES[1], "B * x", {"maxiter": 3, "disp": 0})]
-    with pytest.warns(gi.DesignWarning), pytest.raises(gi.GlmInteractError, match="Fit 2 did not converge"):
+    fits = [smf.rlm("I(1e6 * y) ~ B * x", copy).fit() for copy in COPIES[:2]]  # its units stop it early
+    with pytest.warns(gi.DesignWarning), pytest.raises(gi.GlmInteractError, match="Fit 1 did not converge"):
         gi.pool(fits)
+
+
+def test_a_copy_that_stopped_short_is_finished():
+    whole = [ordinal(copy, "B * x") for copy in COPIES[:2]]
+    with pytest.warns(gi.DesignWarning):
+        pooled = gi.pool([whole[0], ordinal(COPIES[1], "B * x", {"maxiter": 3, "disp": 0})])
+    assert_same(gi.anova(pooled), gi.anova(gi.pool(whole)), ["statistic"], rtol=1e-3)
 
 
 def test_smeared_means_are_each_copys_own():
