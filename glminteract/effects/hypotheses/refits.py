@@ -21,6 +21,7 @@ from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.solving.solver import Solution, solve
 from glminteract.formula.columns.terms import Term
 from glminteract.inference.likelihood.constrained import ALL_ALIKE
+from glminteract.inference.likelihood.surfaces import tempered
 from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, joint_moves
 from glminteract.inference.uncertainty import Joint
 
@@ -105,7 +106,10 @@ class Refits:
         if self._statistic == "either" and _events(small, informative, whitener) >= ENOUGH_EVENTS:
             return result
         name = "Score chi-square" if np.isinf(self._df_resid) else "Score F"
-        return replace(result, chi2=np.array([chi2 / self.dispersion]), method=name)
+        score = np.array([chi2 / self.dispersion])
+        if self._statistic == "either":
+            score = tempered(score, result.chi2)
+        return replace(result, chi2=score, method=name)
 
 
 def _score(small: Solution, large: Basis) -> tuple[float, Array]:

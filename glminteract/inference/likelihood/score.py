@@ -42,13 +42,19 @@ class ScoreTests(Constrained):
         """The solver that leaves separated slots out."""
         if self.fit.family.finite_bounds:  # any constraint may press a mean against its bound
             return replace(self._barrier_solver, has_barrier=False)
-        return Solver(surface_at(self.fit.solution, self.dispersion, may_summarize=self.is_automatic))
+        surface = surface_at(self.fit.solution, self.dispersion, may_summarize=self.is_automatic)
+        return self._tempering(Solver(surface))
 
     @cached_property
     def _barrier_solver(self) -> Solver:
         """The solver of all slots, within a barrier."""
         surface = barrier_surface(self.fit.problem, self.fit.solution, self.dispersion, may_summarize=self.is_automatic)
-        return Solver(surface, has_barrier=True)
+        return self._tempering(Solver(surface, has_barrier=True))
+
+    def _tempering(self, solver: Solver) -> Solver:
+        if self.is_automatic:
+            return solver.tempering()
+        return solver
 
     def _solver(self, *, at_limit: bool) -> Solver:
         return self._barrier_solver if at_limit else self._plain_solver

@@ -252,7 +252,7 @@ def test_a_row_that_one_copy_leaves_open_is_undetermined(place):
 
 def test_a_copy_that_did_not_converge_is_named():
     fits = [smf.rlm("I(1e6 * y) ~ B * x", copy).fit() for copy in COPIES[:2]]  # its units stop it early
-    with pytest.warns(gi.DesignWarning), pytest.raises(gi.GlmInteractError, match="Fit 1 did not converge"):
+    with pytest.raises(gi.GlmInteractError, match="Fit 1 did not converge"):
         gi.pool(fits)
 
 

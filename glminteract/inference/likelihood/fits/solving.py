@@ -43,6 +43,14 @@ class Solver:
         informations, directions = np.linalg.eigh(self.surface.expand(summit)[1][0])
         return summit[0], directions[:, informations < _SEPARATED_INFORMATION]
 
+    def tempering(self) -> "Solver":
+        """Return the solver whose score statistics never run far ahead of the likelihood ratios'."""
+        if not isinstance(self.surface, LikelihoodSurface):
+            return self
+        with np.errstate(all="ignore"):
+            summit = float(self.surface.height(self._start[0][None])[0])
+        return replace(self, surface=replace(self.surface, summit=summit))
+
     def solve(self, functions: Functions, is_working: Array, goals: Goals) -> Array:
         """Return each goal's statistic or bound, or NaN if its fit failed."""
         results = np.empty(len(goals.rows))
