@@ -204,3 +204,11 @@ def test_subgroups_of_a_longitudinal_trial_have_their_own_courses(time):
     means = data.pivot_table("y", "male", "arm")
     np.testing.assert_allclose(table["estimate"][1:], means[1] - means[0], atol=1e-6)
     assert table["p_interaction"][1] < 0.01
+
+
+def test_additive_measures_say_when_the_model_has_no_product():
+    data = {"a": [0, 1, 0, 1], "b": [0, 0, 1, 1], "y": [10, 20, 25, 40], "n": [100] * 4}
+    for sign in "+*":
+        fit = gi.glm(f"cbind(y, n - y) ~ a {sign} b", data, "binomial")
+        for table in (gi.additive_interaction(fit, "a", "b"), gi.effect_modification(fit, "a", "b")):
+            assert ("only restate" in " ".join(str(table).split())) == (sign == "+")

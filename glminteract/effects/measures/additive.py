@@ -152,6 +152,11 @@ def additive_measures(logs: Answer) -> Answer:
         if not logs.model.outcomes.refusal:
             note += ' Except in a case-control study, average="counterfactual" works from the risks themselves.'
         notes.append(note)
+    if not any({first.name, second.name} <= set(term.names) for term in logs.model.design.terms):
+        notes.append(
+            f"The model has no product of {first.name} and {second.name}, so these measures only restate their "
+            f"separate effects. To let the data show their joint effect, fit {first.name} * {second.name}."
+        )
     has_reri = functions.base_status[:: len(MEASURES)] != NOT_ESTIMABLE  # or no reference would help
     separate = ratios.evaluated.estimate[picks[:2, has_reri], 0]
     protective = [axis.name for axis, own in zip((first, second), separate, strict=True) if (own < 0).any()]
