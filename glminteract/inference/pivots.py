@@ -53,6 +53,7 @@ class WaldPivot(Pivot):
 
     def __init__(self, evaluated: Evaluated, working: WorkingScale | None) -> None:
         self.df, self._evaluated, self._working = evaluated.df, evaluated, working
+        self.untested: dict[int, str] = {}  # why some rows without an error got no other test
         if working:
             self._applies = working.applies[:, None]
             self._is_lost = self._applies & working.is_lost(evaluated.estimate) & ~np.isnan(evaluated.error)
@@ -81,8 +82,8 @@ class WaldPivot(Pivot):
 
     def failures(self) -> dict[int, str]:
         if self._working is None:
-            return {}
+            return self.untested
         is_missing = self._applies & np.isnan(self._centre) & ~np.isnan(self._evaluated.error)
         is_negative = is_missing & (self._evaluated.estimate < 0)
         failures = dict.fromkeys(np.flatnonzero(is_negative.any(axis=1)).tolist(), _NEGATIVE)
-        return failures | dict.fromkeys(np.flatnonzero(self._is_lost.any(axis=1)).tolist(), _LOST)
+        return self.untested | failures | dict.fromkeys(np.flatnonzero(self._is_lost.any(axis=1)).tolist(), _LOST)

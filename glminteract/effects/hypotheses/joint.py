@@ -55,13 +55,17 @@ def _default_groups(answer: Answer) -> list[int]:
 def _test(answer: Answer, members: Array, null: float) -> Joint:
     model, rows = answer.model, answer.functions.take(members)
     status, reasons = answer.evaluated.status[members].min(axis=1), answer.evaluated.reason[members, 0]
+    is_separated = (status == SEPARATED).any()
     if isinstance(model.uncertainty, ScoreTests):
-        rows = model.uncertainty.regular(rows)
+        if is_separated and model.uncertainty.are_jointly_idle(rows):
+            is_separated = False  # so the test is that without the separated units
+        else:
+            rows = model.uncertainty.regular(rows)
     # Each undetermined base function is a null direction of its own.
     unknown = dense(rows.weight_matrix[:, np.flatnonzero(rows.base_status == NOT_ESTIMABLE)])
     combinations = independent_rows(model, rows, unknown)
     separated = ""
-    if not rows.is_linear and (status == SEPARATED).any():
+    if not rows.is_linear and is_separated:
         separated = reasons[np.argmax(status == SEPARATED)]
     if not len(combinations):
         worst = int(np.argmax(status))

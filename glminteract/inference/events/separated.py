@@ -29,16 +29,15 @@ from glminteract.inference.events.regular import RegularParts
 from glminteract.inference.events.submodel import Submodel
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.likelihood.fits.targets import Targets
+from glminteract.inference.likelihood.idle import IDLE
 from glminteract.inference.likelihood.pivot import ConstrainedPivot, speakers
-from glminteract.inference.likelihood.score import ScoreTests
+from glminteract.inference.likelihood.score import FROM_REGULAR, ScoreTests
 from glminteract.inference.likelihood.surfaces import Surface
 from glminteract.inference.pivots import WALD, Pivot
 from glminteract.inference.surveys.unconditional import sampling_effects
 from glminteract.inference.uncertainty import Joint, Restriction, Uncertainty
 
 _SCALED = "the score statistic over a design effect"
-_FROM_REGULAR = "with a separated row's error taken from the data that are not separated"
-_IDLE = 0.25  # of a standard error: an estimate that a clump of events moves less keeps the sandwich's level
 _DEPENDENT = 1e-6  # gradients of length 1 with a smaller singular value say the same thing
 
 
@@ -124,9 +123,9 @@ class ScaledScoreTests(ScoreTests):
             return np.zeros(len(functions), bool)
         regular, separated = self._parts.variances(self._fitted_directions(functions))
         clumps = effects * np.sqrt(2 * separated)  # that variance is of half an event, and real ones come in clumps
-        is_idle = clumps < _IDLE * np.sqrt(regular * np.maximum(effects, self._regular_effects(functions)[0]))
+        is_idle = clumps < IDLE * np.sqrt(regular * np.maximum(effects, self._regular_effects(functions)[0]))
         if is_idle.any():
-            is_idle &= ~(clumps >= _IDLE * self.wald.errors(self._at_limit(functions)).error[:, 0])
+            is_idle &= ~(clumps >= IDLE * self.wald.errors(self._at_limit(functions)).error[:, 0])
         return is_idle
 
     def _regular_effects(self, functions: Functions) -> tuple[Array, Array]:
@@ -141,10 +140,10 @@ class ScaledScoreTests(ScoreTests):
         error, df = np.where(is_idle, errors.error, evaluated.error), np.where(is_idle, errors.df, evaluated.df)
         pivot = self._near_limit.pivot(regular, replace(evaluated, error=error, df=df))
         pivot.method = pivot.method or WALD
-        pivot.remark = pivot.remark or _FROM_REGULAR
+        pivot.remark = pivot.remark or FROM_REGULAR
         return pivot
 
-    def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
+    def _own_pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
         status = evaluated.status[:, 0]
         rows = np.flatnonzero((status == SEPARATED) | ((status == OK) & self._is_on_edge(functions)))
         rows = rows[self._can_move(functions.take(rows))] if len(rows) and self._can_afford(len(rows)) else rows[:0]
@@ -206,6 +205,8 @@ class ScaledScoreTests(ScoreTests):
     def test(self, restriction: Restriction) -> Joint:
         functions, given = restriction.functions, restriction.given
         is_at_limit = restriction.separated or self._is_on_edge(functions).any()
+        if restriction.separated and given is None and not self._can_afford(1):
+            return self._too_large(restriction)
         if not is_at_limit or not self._can_afford(1):
             return self.others.test(restriction)
         if np.isfinite(restriction.departures).all() and given is None and self._is_wholly_idle(functions):

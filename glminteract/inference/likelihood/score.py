@@ -7,14 +7,29 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import OK, SEPARATED
+from glminteract.diagnostics.separation.detection import SeparatedUnits
 from glminteract.fitting.glm_fit import GlmFit
+from glminteract.inference.covariance import lengths
 from glminteract.inference.functions import Evaluated, Functions
 from glminteract.inference.likelihood.bending import bent_rows
 from glminteract.inference.likelihood.building import barrier_surface, surface_at
 from glminteract.inference.likelihood.constrained import Constrained, affords, is_mean, thin_rows
 from glminteract.inference.likelihood.fits.solving import Solver
+from glminteract.inference.likelihood.idle import IdleUnits
 from glminteract.inference.likelihood.thinness import Thinness
+from glminteract.inference.pivots import WALD, Pivot, WaldPivot
 from glminteract.inference.uncertainty import Joint, Restriction
+
+FROM_REGULAR = "with a separated row's error taken from the data that are not separated"
+_UNTESTED = (
+    "the model or the table is too large for a test that allows for these rows (drop the units or levels whose "
+    'outcomes are all alike, or compare within units with scale="link")'
+)
+
+
+def _have_regular_parts(functions: Functions) -> Array:
+    """Mark the finite estimates that the rows which are not separated can move."""
+    return ~functions.touches(~np.isfinite(functions.base_values)) & ((functions.jacobian != 0).sum(axis=1) > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +97,55 @@ class ScoreTests(Constrained):
             is_chosen |= bent_rows(self.fit.coefficients, root, functions.outermost_alone, is_eligible & ~is_chosen)
         return is_chosen
 
+    @cached_property
+    def _idle_units(self) -> IdleUnits | None:
+        """The separated units of a panel that is too large for constrained fits, if its rows are in memory."""
+        separation = self.fit.solution.separation
+        if self._can_afford(1) or not isinstance(separation, SeparatedUnits) or type(self.fit) is not GlmFit:
+            return None
+        return None if self.fit.family.finite_bounds else IdleUnits(self.fit, separation)
+
+    def are_jointly_idle(self, functions: Functions) -> bool:
+        """Tell whether a large panel's separated units add nothing to some estimates, nor to their combinations."""
+        if self._idle_units is None or functions.is_linear or not _have_regular_parts(functions).all():
+            return False
+        if functions.touches(functions.base_status > SEPARATED).any():
+            return False
+        directions = functions.times(self.fit.solution.covariance_root())
+        units = lengths(directions)
+        if not (units > 0).all():
+            return False
+        vectors = np.linalg.svd(directions / units[:, None], full_matrices=False)[0]
+        axes = functions.combined(vectors[:, : len(functions.independent_in_parameters())].T / units)
+        return all(self._idle_units.are_idle(each, self.errors(each).error[:, 0]).all() for each in (functions, axes))
+
+    def _own_pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
+        return super().pivot(functions, evaluated)
+
+    def pivot(self, functions: Functions, evaluated: Evaluated) -> Pivot:
+        """Where score tests cost too much, test the rows whose separated units are idle as if those were dropped."""
+        rows = np.flatnonzero(evaluated.status[:, 0] == SEPARATED)
+        if functions.is_linear or not len(rows) or self._can_afford(len(rows)):
+            return self._own_pivot(functions, evaluated)
+        rows = rows[np.isfinite(evaluated.estimate[rows, 0]) & _have_regular_parts(functions.take(rows))]
+        is_idle, reasons = np.zeros(evaluated.error.shape, bool), np.full(len(functions), _UNTESTED, object)
+        if self._idle_units and len(rows):
+            separated, error = functions.take(rows), evaluated.error.copy()
+            errors = self.errors(separated)
+            error[rows] = errors.error
+            reasons[rows] = np.where(np.isnan(errors.error), errors.reason, _UNTESTED)[:, 0]
+            is_idle[rows, 0] = self._idle_units.are_idle(separated, error[rows, 0])
+            error, status = np.where(is_idle, error, evaluated.error), np.where(is_idle, OK, evaluated.status)
+            evaluated = replace(evaluated, error=error, status=status)
+        pivot = self._own_pivot(functions, evaluated)
+        if is_idle.any():
+            pivot.method, pivot.remark = pivot.method or WALD, pivot.remark or FROM_REGULAR
+        # Where only the table is too large, a likelihood's method already says to ask for fewer rows.
+        is_explained = affords(self.fit.solution.basis.rank, 0) and not self.is_robust
+        if isinstance(pivot, WaldPivot) and not is_explained:
+            pivot.untested = {row: reasons[row] for row in rows[~is_idle[rows, 0]].tolist()}
+        return pivot
+
     def regular(self, functions: Functions) -> Functions:
         """Give separated rows the Jacobian that they have short of their limits."""
         is_separated = functions.base_status == SEPARATED
@@ -97,15 +161,22 @@ class ScoreTests(Constrained):
         """Return a root of the rows' covariance, as a multiplicity adjustment needs it, separated rows included."""
         if self.fit.solution.separation is None and not self.fit.family.finite_bounds:
             return self.spread(functions)
-        if not self._can_afford(1):  # then no separated row has a test
+        if not self._can_afford(1):  # then a separated row has at most the test of its regular part
             return self.spread(functions)
         return self.regular(functions).times(self._barrier_solver.surface.root)
+
+    def _too_large(self, restriction: Restriction) -> Joint:
+        """Say why a separated hypothesis has no test in a model that is too large for constrained fits."""
+        functions = restriction.functions
+        if functions.is_linear:
+            return self.wald.test_whole(restriction)
+        return Joint.withheld(len(functions), self.df, f"{restriction.separated}; {_UNTESTED}", SEPARATED)
 
     def test_whole(self, restriction: Restriction) -> Joint:
         functions = restriction.functions
         if restriction.separated:
             if not self._can_afford(1):
-                return self.wald.test_whole(restriction)
+                return self._too_large(restriction)
             return self._joint(restriction, self._barrier_solver.surface)
         if self.is_automatic:
             if functions.is_linear and not self.fit.family.finite_bounds:
