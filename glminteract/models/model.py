@@ -23,6 +23,7 @@ from glminteract.formula.columns.terms import Term, lay_out
 from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec
 from glminteract.inference.covariance import Covariance
+from glminteract.inference.events.noise import overall_risk
 from glminteract.inference.likelihood.distance import DistanceTests
 from glminteract.inference.uncertainty import Uncertainty
 from glminteract.models.labels import Labels
@@ -31,6 +32,8 @@ from glminteract.models.outcomes import Outcomes
 INFERENCES = ("auto", "classical", "score")
 INTERCEPT = (Term("Intercept", ()), (), ())  # as `lay_out` takes it
 CONSTANT = DesignSpec("~ 1", {}, lay_out([INTERCEPT]), ["Intercept"])  # the design of a parameter that all rows share
+
+_COMMON = 0.1  # a risk above which Poisson's errors are more than 5% too large
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,6 +200,11 @@ class Model:
         """What the audit finds that the data leave undetermined."""
         return find_faults(self.diagnosis) if self.diagnosis else []
 
+    def _is_common_event(self) -> bool:
+        assert self.fit and self.sample
+        is_plain = self.sample.y.max() == 1 and self.sample.offset is None  # which spares most counts a pass
+        return bool(is_plain and (overall_risk(self.fit) or 0) > _COMMON)
+
     @cached_property
     def cautions(self) -> list[str]:
         """The notes that belong under every table."""
@@ -207,6 +215,11 @@ class Model:
                 notes.append(
                     f"{self.labels.response} holds proportions, and each is taken as one trial, which makes the "
                     'errors too large. Write cbind(successes, failures), or use family="quasibinomial".'
+                )
+            if self.fit and self.fit.family.name == "poisson" and self._is_common_event():
+                notes.append(
+                    f"{self.labels.response} is 0 or 1, so Poisson's errors are too large. For risk ratios, add "
+                    'cov_type="HC0", or use family="binomial" with scale="ratio".'
                 )
         if self.sample and self.sample.freq_weights is not None and (self.sample.freq_weights % 1).any():
             notes.append(

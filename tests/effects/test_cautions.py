@@ -152,3 +152,9 @@ def test_an_event_study_is_not_told_to_cluster_by_year():
     formula, data = "y ~ treated * factor(year) | unit + year", data.assign(treated=data["unit"] < 10)
     assert "pass cluster" not in " ".join(str(gi.anova(gi.glm(formula, data, cluster="unit"))).split())
     assert 'cluster="unit"' in str(gi.anova(gi.glm(formula, data)))
+
+
+@pytest.mark.parametrize(("options", "is_told"), [({}, True), ({"cov_type": "HC0"}, False), ({"exposure": "t"}, False)])
+def test_a_common_binary_outcome_under_poisson_is_pointed_to_robust_errors(options, is_told):
+    data = {"a": ["u", "v"] * 20, "y": [0, 1, 1, 1, 0] * 8, "t": [2.0] * 40}
+    assert ("is 0 or 1" in str(gi.compare(gi.glm("y ~ a", data, "poisson", **options), "a"))) == is_told

@@ -1,8 +1,9 @@
 """Pool a table's rows.
 
-Each copy answers a question from its own rows and its own estimates, so no estimate or error comes from pooled
-coefficients; only the test of a bent row does. A table's rows are weighted sums of base functions, and the weights are
-the same in every copy. So the pooled functions only carry each copy's base, and contrasts need to know nothing of it.
+Each copy answers a question from its own rows and its own estimates, so no error comes from pooled coefficients; only
+the test of a bent row does, and a synergy index that is negative in some copy. A table's rows are weighted sums of base
+functions, and the weights are the same in every copy. So the pooled functions only carry each copy's base, and
+contrasts need to know nothing of it.
 """
 
 from collections.abc import Callable, Sequence
@@ -108,6 +109,10 @@ class Pooled(Uncertainty):
                 scale = functions.working
                 centre, width, own_df = pool_rows(scale.forward(estimates), errors * scale.stretch(estimates), df)
                 reason[scale.applies & np.isfinite(error) & ~np.isfinite(centre)] = _NO_WORKING_SCALE
+                is_off_scale = scale.applies & ~np.isfinite(centre) & (status == OK)
+                if functions.n_measures > 1 and is_off_scale.any():  # one copy near its pole would rule their mean
+                    common = self.at_common_parameters(functions).at(self.parameters[None])[0][0]
+                    estimate = np.where(is_off_scale, common, estimate)
                 estimate = np.where(scale.applies & np.isfinite(centre), scale.back(centre), estimate)
                 error = np.where(scale.applies, width / scale.stretch(estimate), error)
                 pooled_df = np.where(scale.applies, own_df, pooled_df)

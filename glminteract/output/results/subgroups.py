@@ -96,7 +96,7 @@ def _effect_note(description: Description) -> str:
     effect = f"{phrases.effect_name(description).lower()} of {description.outcome}, {direction(description)}"
     effect += f", with {description.axes[-1].name} set over each subgroup's own rows"
     if averaging.over_rows:
-        effect += f", adjusted for {listing(averaging.over_rows)}"
+        effect += f", adjusted for and averaged over {listing(averaging.over_rows)}"
     if averaging.weights and description.cancelled is None:
         effect += f"; {averaging.weights}"
     notes = [*footnotes.geometric_notes(description), *footnotes.covariate_notes(description)]

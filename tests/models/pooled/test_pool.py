@@ -392,3 +392,12 @@ def test_strata_that_are_no_column_are_compared_by_their_number():
     assert gi.slopes(gi.pool(fits[:2]), "x").table.std_error.notna().all()
     with pytest.raises(gi.GlmInteractError, match="4 of them against 5 of them"):
         gi.pool(fits)
+
+
+def test_a_synergy_index_that_is_negative_in_a_copy_is_that_of_the_pooled_ratios():
+    cells = {"a": [0, 1, 0, 1], "b": [0, 0, 1, 1], "n": [100] * 4}
+    events = [[30, 28, 32, 25], [30, 33, 40, 29], [30, 31, 36, 32]]
+    fits = [gi.glm("cbind(y, n - y) ~ a * b", cells | {"y": own}, "binomial") for own in events]
+    _, first, second, product = np.mean([fit.params for fit in fits], axis=0)
+    expected = np.expm1(first + second + product) / (np.expm1(first) + np.expm1(second))
+    assert gi.additive_interaction(gi.pool(fits), "a", "b").table.estimate[2] == pytest.approx(expected)
