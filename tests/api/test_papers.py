@@ -337,6 +337,18 @@ def test_rate_tables_give_the_amount_at_risk():
     assert "cases/at risk" in str(result)
 
 
+def test_counts_are_not_called_cases_of_a_total():
+    assert "events/n" in str(gi.effect_modification(gi.glm("stage ~ arm * sex", _cohort(), "poisson"), "arm", "sex"))
+
+
+def test_many_numbered_centres_are_subgroups_once_they_are_categories():
+    data = _cohort().assign(centre=np.arange(600) % 15)
+    with pytest.raises(gi.GlmInteractError, match=r'astype\("category"\)'):
+        gi.subgroups("age ~ arm", data, "arm", "centre")
+    result = gi.subgroups("age ~ arm", data.astype({"centre": "category"}), "arm", "centre")
+    assert result.table["level"][1:].tolist() == list(range(15))
+
+
 def test_subgroups_of_a_cox_model_are_its_hazard_ratios():
     def cox(formula, data):
         return smf.phreg(formula, data, status="died").fit()

@@ -271,7 +271,8 @@ def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> dict[str, pd.S
     if measured:
         raise GlmInteractError(
             f"{listing(measured)} cannot define subgroups, with more than {_MOST_CODES} different numbers. "
-            "Make groups with pd.cut, or keep the number whole and use gi.johnson_neyman."
+            'If they are codes, as of centres, convert them with astype("category"). If they are measurements, make '
+            "groups with pd.cut, or keep the number whole and use gi.johnson_neyman."
         )
     return columns
 

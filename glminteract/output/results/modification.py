@@ -12,10 +12,12 @@ from glminteract.output.tables.sheets import Sheet, with_reasons_as_notes
 from glminteract.output.text import footnotes, phrases
 
 
-def _cases(description: Description) -> str:
-    """Name what is counted. The level that a model predicts may well be "control"."""
+def _counted(description: Description, cells: pd.DataFrame) -> tuple[str, str]:
+    """Name what is counted, and among what. The level that a model predicts may well be "control"."""
+    if description.model.rate and "at_risk" not in cells:  # a row may have several events
+        return "events", "n"
     event = description.model.event
-    return "cases" if event in (None, "True") else f'"{event}"'
+    return "cases" if event in (None, "True") else f'"{event}"', "total"
 
 
 def modification_sheets(table: pd.DataFrame, description: Description, cautions: Sequence[str]) -> list[Sheet]:
@@ -27,7 +29,7 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
 
     texts = np.array(["1 (reference)", *joint["text"][1:]]).reshape(shape)
     events = joint["cases"] if joint["cases"].notna().all() else None
-    unit, counts = fractions(events, joint["total"], joint.get("at_risk"), (_cases(description), "total"))
+    unit, counts = fractions(events, joint["total"], joint.get("at_risk"), _counted(description, joint))
     down = across["text"].to_numpy().reshape(shape[1], -1)
     last_rows = [f"{spell(level)} against {spell(strata.levels[0])}" for level in strata.levels[1:]]
     blank = [""] * len(last_rows)
