@@ -128,6 +128,19 @@ def covariate_scenario(name: str, rows: int, of_slopes: bool = False, **options)
     return Scenario(name, draw, slope_difference if of_slopes else partial(difference, average="counterfactual"))
 
 
+def edge_scenario(name: str, link: str, rows: int, ends: tuple[float, float], effect: float) -> Scenario:
+    """Draw two groups whose risks run between `ends` along a covariate, under a link that reaches the edge."""
+    data = factors((2,), rows).assign(x=np.tile(np.linspace(0, 1, 10), rows // 5))
+    forward, back = (np.log, np.exp) if link == "log" else (np.array, np.array)
+
+    def draw(rng: np.random.Generator, has_effect: bool):
+        truth = effect * has_effect
+        risks = back(np.interp(data["x"], [0, 1], forward(ends)) + truth * (data["A"] == 1))
+        return gi.glm("y ~ A + x", data.assign(y=rng.binomial(1, risks)), "binomial", link=link), truth
+
+    return Scenario(name, draw, partial(difference, scale="link"))
+
+
 def two_risks(name: str, trials, null: float, effect: float, **options) -> Scenario:
     return table_scenario(name, difference, trials, [null, null], [null, effect], weighed(DIFFERENCE), **options)
 
@@ -208,4 +221,6 @@ OTHER_DESIGNS = [
     covariate_scenario("adjusted risk difference, 20 rows a group", 20),
     covariate_scenario("the same with HC1 errors", 20, cov_type="HC1"),
     covariate_scenario("difference of average slopes, 40 rows a group", 40, of_slopes=True),
+    edge_scenario("adjusted log risk ratio, risks up to 0.95, 100 rows a group", "log", 100, (0.15, 0.95), -0.35),
+    edge_scenario("adjusted identity link, risks from 0.05, 20 rows a group", "identity", 20, (0.05, 0.5), 0.3),
 ]

@@ -21,7 +21,7 @@ from glminteract.fitting.glm_fit import GlmFit
 from glminteract.fitting.solving.solver import Solution, solve
 from glminteract.formula.columns.terms import Term
 from glminteract.inference.likelihood.constrained import ALL_ALIKE
-from glminteract.inference.likelihood.surfaces import tempered
+from glminteract.inference.likelihood.guards import guard_of
 from glminteract.inference.likelihood.thinness import ENOUGH_EVENTS, joint_moves
 from glminteract.inference.uncertainty import Joint
 
@@ -107,8 +107,9 @@ class Refits:
             return result
         name = "Score chi-square" if np.isinf(self._df_resid) else "Score F"
         score = np.array([chi2 / self.dispersion])
-        if self._statistic == "either":
-            score = tempered(score, result.chi2)
+        guard = guard_of(self._fit, is_automatic=self._statistic == "either")
+        if guard:
+            score = guard(score, lambda: result.chi2)
         return replace(result, chi2=score, method=name)
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 from scipy import linalg
 
 from glminteract.arrays import Array
+from glminteract.inference.likelihood.fits.joint import constrained_maximum
 from glminteract.inference.likelihood.surfaces import Surface
 from glminteract.inference.uncertainty import Restriction
 
@@ -21,11 +21,12 @@ class Submodel(Surface):
 
     @classmethod
     def of(cls, whole: Surface, given: Restriction) -> "Submodel":
+        """Start from the plane's maximum. Its point nearest to the origin may have means that are out of range."""
         gradients = given.functions.times(whole.root)
-        values = given.functions.at(whole.origin[None])[0][0]
-        shift = np.linalg.lstsq(gradients, given.null - values, rcond=None)[0]
+        shift = constrained_maximum(whole, given.functions, given.null)
         axes = linalg.qr(gradients.T)[0][:, len(gradients) :]
-        return cls(whole.parameters(shift), whole.root @ axes, whole, shift, axes)
+        summit = float(whole.height(shift[None])[0])
+        return cls(whole.parameters(shift), whole.root @ axes, whole, shift, axes, guard=whole.guard, summit=summit)
 
     @property
     def size(self) -> int:

@@ -114,8 +114,12 @@ class Constrained(Uncertainty):
         df, inflation = wald.df[speaker], self._inflation(functions, evaluated)[speaker]
         return ConstrainedPivot(wald, functions, evaluated, solvers, df, inflation, method)
 
+    def _may_pin(self, restriction: Restriction) -> bool:
+        """Tell whether a fit under this hypothesis may hold means on an edge that other rows have a say in."""
+        return False
+
     def _joint(self, restriction: Restriction, surface: Surface) -> Joint:
-        chi2, df = joint_statistic(surface, restriction.functions, restriction.null)
+        chi2, df = joint_statistic(surface, restriction.functions, restriction.null, self._may_pin(restriction))
         if not df:
             return Joint.withheld(0, self.df, ALL_ALIKE, SEPARATED)
         reason = "the fit constrained to this hypothesis did not converge"

@@ -15,6 +15,7 @@ from glminteract.inference.likelihood.bending import bent_rows
 from glminteract.inference.likelihood.building import barrier_surface, surface_at
 from glminteract.inference.likelihood.constrained import Constrained, affords, is_mean, thin_rows
 from glminteract.inference.likelihood.fits.solving import Solver
+from glminteract.inference.likelihood.guards import Guard, can_collapse, guard_of
 from glminteract.inference.likelihood.idle import IdleUnits
 from glminteract.inference.likelihood.thinness import Thinness
 from glminteract.inference.pivots import WALD, Pivot, WaldPivot
@@ -41,8 +42,13 @@ class ScoreTests(Constrained):
     is_automatic: bool
     is_widened: bool = False  # whether `wald` allows for more variance than the fit itself does
 
-    row_method = "the score statistic"
     joint_method = "Score"
+
+    @property
+    def row_method(self) -> str:  # type: ignore[override]
+        if self.is_automatic and can_collapse(self.fit):
+            return "the score statistic, kept near the likelihood ratio"
+        return "the score statistic"
 
     @property
     def trusts_family(self) -> bool:
@@ -58,18 +64,20 @@ class ScoreTests(Constrained):
         if self.fit.family.finite_bounds:  # any constraint may press a mean against its bound
             return replace(self._barrier_solver, has_barrier=False)
         surface = surface_at(self.fit.solution, self.dispersion, may_summarize=self.is_automatic)
-        return self._tempering(Solver(surface))
+        return Solver(surface).guarded(self._guard)
 
     @cached_property
     def _barrier_solver(self) -> Solver:
         """The solver of all slots, within a barrier."""
         surface = barrier_surface(self.fit.problem, self.fit.solution, self.dispersion, may_summarize=self.is_automatic)
-        return self._tempering(Solver(surface, has_barrier=True))
+        return Solver(surface, has_barrier=True).guarded(self._guard)
 
-    def _tempering(self, solver: Solver) -> Solver:
-        if self.is_automatic:
-            return solver.tempering()
-        return solver
+    @cached_property
+    def _guard(self) -> Guard | None:
+        return guard_of(self.fit, is_automatic=self.is_automatic)
+
+    def _may_pin(self, restriction: Restriction) -> bool:
+        return not restriction.separated and can_collapse(self.fit)
 
     def _solver(self, *, at_limit: bool) -> Solver:
         return self._barrier_solver if at_limit else self._plain_solver

@@ -6,7 +6,7 @@ A point at which a mean is out of range gives NaN.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,20 +14,11 @@ import numpy as np
 from glminteract.arrays import Array
 from glminteract.fitting.families import TINY, Family, logistic_density
 from glminteract.inference.likelihood.columns import Columns
+from glminteract.inference.likelihood.guards import Guard
 
 _DIFFERENCE = 1e-6  # a forward difference then errs by less than the curvature that a barrier leaves
 _LOOSE = 0.02  # the variance of a linear predictor that rests on fifty events
 _RIDGE = 1e-13  # outweighs the rounding of an information near the identity, so that it can be inverted
-_MOST_RATIO = 1.25  # of a score statistic to the likelihood ratio's. Cells of a few events stay within it.
-_MOST_MARGIN = 4.0  # just above the 5% point of one df, so that such tests and their intervals are the score's own
-
-
-def tempered(score: Array, ratio: Array) -> Array:
-    """Keep score chi-squares from running far ahead of the likelihood ratios'.
-
-    One event where m are expected adds about 1 / m to the score, which as m nears 0 has no chi-square tail at all.
-    """
-    return np.fmin(score, _MOST_RATIO * np.maximum(ratio, 0) + _MOST_MARGIN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +27,8 @@ class Surface:
 
     origin: Array
     root: Array
+    guard: Guard | None = field(default=None, kw_only=True)
+    summit: float = field(default=np.nan, kw_only=True)  # the greatest height, which a guard needs
 
     @property
     def rank(self) -> int:
@@ -72,7 +65,9 @@ class Surface:
 
     def excess(self, points: Array, informations: Array, decrements: Array) -> Array:
         """Return what the squared statistic adds to the score's, given the score's information and decrement."""
-        return np.zeros(len(points))
+        if self.guard is None:
+            return np.zeros(len(points))
+        return self.guard(decrements, lambda: np.maximum(2 * (self.summit - self.height(points)), 0)) - decrements
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +82,6 @@ class LikelihoodSurface(Surface):
     softened: Mapping[float, Array]  # by the barrier's strength, responses that lead from the origin's to `y`
     # Slots that hardly move may be left out, and stand as a quadratic: their score and information at the origin.
     bulk: tuple[Array, Array] | None = None
-    summit: float | None = None  # the greatest height, if the statistics are to be `tempered`
 
     @property
     def size(self) -> int:
@@ -121,11 +115,6 @@ class LikelihoodSurface(Surface):
             score, information = self.bulk
             height += np.sum(points * (score - points @ information / 2), axis=1)
         return height
-
-    def excess(self, points: Array, informations: Array, decrements: Array) -> Array:
-        if self.summit is None or not (decrements > _MOST_MARGIN).any():
-            return np.zeros(len(points))
-        return tempered(decrements, 2 * (self.summit - self.height(points))) - decrements
 
     def _complement(self, eta: Array, mean: Array) -> Array:
         """Return 1 - mean, with all its digits where the link allows."""

@@ -11,6 +11,7 @@ from glminteract.fitting.families import TINY
 from glminteract.inference.likelihood.surfaces import Surface, made_finite
 
 _MAX_STEPS = 60
+_MAX_STEPS_ALONG_WALL = 300  # a fit that meets a barrier early has to slide along it, in short steps
 _FIRST_RADIUS = 2.0  # in standard errors
 # Gains in the log-likelihood that a step promises.
 _CONVERGED = 1e-11  # far below what a mean gains by leaving its barrier
@@ -37,16 +38,16 @@ def climb(surface: Surface, penalty: Penalty, points: Array) -> tuple[Array, Arr
     """Return the maxima, and whether each was reached."""
     points = points.copy()
     for stage, barrier in surface.stages:
-        _climb(stage, penalty, points, _CENTRED * barrier)
-    return points, _climb(surface, penalty, points, _CONVERGED) < _NEARLY
+        _climb(stage, penalty, points, _CENTRED * barrier, _MAX_STEPS_ALONG_WALL)
+    return points, _climb(surface, penalty, points, _CONVERGED, _MAX_STEPS) < _NEARLY
 
 
-def _climb(surface: Surface, penalty: Penalty, points: Array, goal: float) -> Array:
+def _climb(surface: Surface, penalty: Penalty, points: Array, goal: float, max_steps: int) -> Array:
     """Move the points until they promise less than this gain, and return what they last promised."""
     active = np.arange(len(points))
     heights = surface.height(points) - penalty.height(points, active)
     radii, gains = np.full(len(points), _FIRST_RADIUS), np.full(len(points), np.inf)
-    for _ in range(_MAX_STEPS):
+    for _ in range(max_steps):
         slopes, curvatures, axes = _local_shape(surface, penalty, points[active], active)
         steps = _steps_within(radii[active, None], slopes, curvatures)
         promised = np.sum(steps * (slopes - curvatures * steps / 2), axis=1)

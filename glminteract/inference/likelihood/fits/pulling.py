@@ -77,6 +77,8 @@ class _Springs(Penalty):
         (along,) = solve_each(informations, gradients)
         variances, forces = dots(gradients, along), self.stiffness * (values - self.anchors)
         statistics = signed_root(forces, variances, surface.excess(points, informations, forces**2 * variances))
+        if surface.guard:  # where a score collapses, so does its variance, but the statistic still moves at this rate
+            variances = np.where(np.abs(statistics) > _FLAT, np.fmax(variances, (statistics / forces) ** 2), variances)
         return values, statistics, np.sqrt(variances)
 
 

@@ -13,6 +13,7 @@ from glminteract.inference.likelihood.fits.climbing import Penalty, climb
 from glminteract.inference.likelihood.fits.pulling import by_pulling
 from glminteract.inference.likelihood.fits.stepping import Goals, by_steps, solve_each
 from glminteract.inference.likelihood.fits.targets import Targets
+from glminteract.inference.likelihood.guards import Guard
 from glminteract.inference.likelihood.surfaces import (
     LikelihoodSurface,
     PenalisedSurface,
@@ -43,13 +44,13 @@ class Solver:
         informations, directions = np.linalg.eigh(self.surface.expand(summit)[1][0])
         return summit[0], directions[:, informations < _SEPARATED_INFORMATION]
 
-    def tempering(self) -> "Solver":
-        """Return the solver whose score statistics never run far ahead of the likelihood ratios'."""
-        if not isinstance(self.surface, LikelihoodSurface):
+    def guarded(self, guard: Guard | None) -> "Solver":
+        """Return the solver whose score statistics are checked against the likelihood ratios'."""
+        if guard is None:
             return self
         with np.errstate(all="ignore"):
             summit = float(self.surface.height(self._start[0][None])[0])
-        return replace(self, surface=replace(self.surface, summit=summit))
+        return replace(self, surface=replace(self.surface, guard=guard, summit=summit))
 
     def solve(self, functions: Functions, is_working: Array, goals: Goals) -> Array:
         """Return each goal's statistic or bound, or NaN if its fit failed."""
