@@ -12,6 +12,7 @@ from glminteract.api.tests import Tests, strongest
 from glminteract.effects.answer import Answer, join
 from glminteract.effects.description import Hypothesis
 from glminteract.effects.hypotheses.joint import joint_tests
+from glminteract.effects.measures.across import contrast_measures, for_joint_test
 from glminteract.effects.measures.transforming import transform
 from glminteract.errors import GlmInteractError, choose, is_number
 from glminteract.limits import check_limit
@@ -97,7 +98,8 @@ class Estimates(Shown):
         >>> planned.table["estimate"].round(2).tolist()
         [-12.36]
         """
-        return Estimates([answer.contrast(method, over, adjust, reference, scores) for answer in self._answers])
+        contrast = contrast_measures if self._answers[0].description.quantity == "additive" else Answer.contrast
+        return Estimates([contrast(answer, method, over, adjust, reference, scores) for answer in self._answers])
 
     def exp(self, *, base: float | None = None) -> "Estimates":
         """Turn link-scale rows into rates, odds, ratios and ratios of ratios. Tests stay on the log scale.
@@ -223,8 +225,9 @@ class Estimates(Shown):
            statistic  df
         0       4.19   2
         """
-        table, results = joint_tests(self._answers, by)
-        title, notes = hypothesis_notes.describe_joint_test(self._answers, results)
+        answers = [for_joint_test(answer) for answer in self._answers]
+        table, results = joint_tests(answers, by)
+        title, notes = hypothesis_notes.describe_joint_test(answers, results)
         return Tests(table, title, notes, self._cautions)
 
     def cov(self, *, response: Any = None) -> pd.DataFrame:

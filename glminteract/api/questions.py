@@ -380,7 +380,8 @@ def additive_interaction(
     -------
     Estimates
         With a ``measure`` column, and delta-method errors. The synergy index is tested against 1; a Wald interval
-        for it is made on the log scale.
+        for it is made on the log scale. ``contrast()`` compares RERI and the attributable proportion between the
+        groups of `by`, and ``joint_test()`` tests that RERI, or each measure's contrasts, are all 0.
 
     Examples
     --------

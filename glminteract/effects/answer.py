@@ -178,7 +178,7 @@ class Answer:
             places = [place for place in variables if not axes[place].method]
         if not places:
             places = variables
-        if self.description.quantity == "additive" or not places:
+        if not places:
             raise GlmInteractError("These rows have no variable to contrast. Ask for means or slopes with by=.")
         axis, weights = contrast_axis([axes[place] for place in places], method, reference, scores)
         matrix = within_others(weights, self.description.shape, places)

@@ -178,6 +178,11 @@ class Description:
         return [axis for axis in self.axes if axis.method]
 
     @property
+    def across_groups(self) -> list[Axis]:
+        """The contrasts that were taken of additive measures. They follow those of the two exposures."""
+        return self.contrasted[2:] if self.quantity == "additive" else []
+
+    @property
     def compared(self) -> set[str]:
         """The variables behind the contrasts."""
         return set().union(*(axis.variables for axis in self.contrasted))

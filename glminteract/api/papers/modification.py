@@ -148,7 +148,7 @@ def effect_modification(
     table = pd.concat(tables, ignore_index=True)[["measure", "exposure", "modifier", *counts, *_RESULTS]]
 
     notes += [note for answer in answers.values() for note in answer.description.notes]
-    notes += facts.cautions([logs])
+    notes += facts.cautions([answers["joint"]])
     method = Method.of_parts({part: answer.method for part, answer in zip(_PARTS, answers.values(), strict=True)})
     description = facts.completed(replace(answers["joint"].description, method=method), [answers["joint"]])
     description = replace(description, marginal_scale="")  # this table has no scale=

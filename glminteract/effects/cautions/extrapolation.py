@@ -1,16 +1,22 @@
-"""Where a query sets a number to a value that the rows of a group do not reach."""
+"""Where a query takes a group to values of a number that its own rows do not reach."""
 
-from collections.abc import Collection, Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.finding import summarize
+from glminteract.effects.answer import Answer, is_bent
+from glminteract.effects.cautions.overlap import shares_beyond
 from glminteract.effects.contrasts import spell_briefly
-from glminteract.effects.query import Query, balanced_values, takes_levels, values_of
+from glminteract.effects.query import Query, balanced_values, picking_names, takes_levels, values_of
 from glminteract.errors import spell_cell
 from glminteract.formula.rows import Rows
 from glminteract.formula.values.variables import Variable
+from glminteract.models.outcomes import Mean
 
 _DIGITS = 5
 _MOST_NAMED = 3
@@ -18,31 +24,59 @@ _MOST_GROUPS = 100_000  # combinations of factors, past which each is looked at 
 _ROUNDING = 1e-9  # of the range, so that a value typed from a table of the ends is inside
 
 
-def extrapolation_notes(rows: Rows, query: Query, cancelled: Collection[str] = ()) -> list[str]:
-    """`cancelled` names the variables whose values make no difference to the table."""
-    if not len(rows):
+class _Place(NamedTuple):
+    groups: tuple[Variable, ...]
+    text: str
+
+
+def extrapolation_notes(answer: Answer) -> list[str]:
+    rows, query = answer.model.rows, answer.query
+    if query is None or not len(rows):
         return []
-    notes = []
+    notes, immaterial = [], _immaterial(answer)
     groups, kept = _as_groups(rows, query)
-    for variable in rows.design.variables.values():
-        if variable.is_factor or variable.name in cancelled:
+    for number in rows.design.variables.values():
+        if number.is_factor or number.name in immaterial:
             continue
-        values, is_given = _values_set(rows, query, variable), variable.name in (*query.by, *query.at)
-        # An indicator is taken as a factor is: at its two values, or as a mix of them.
-        if values is None or takes_levels(rows, query, variable.name):
+        values, is_given = _values_set(rows, query, number), number.name in (*query.by, *query.at)
+        if values is None:
+            places = _rows_beyond(rows, query, kept, number, groups, immaterial)
+        elif takes_levels(rows, query, number.name):  # an indicator is at its two values, or a mix of them
             continue
-        remedy = ""
-        if not is_given:
-            remedy = ' average="observed" keeps each group at its own values, and so does not adjust for them.'
-        places = list(_beyond(rows, kept, variable, values, ()))
-        if not places:
-            for grouping in _groupings(rows, groups, variable):
-                places += _beyond(rows, kept, variable, values, grouping)
+        else:
+            places = list(_beyond(rows, kept, number, values, ()))
+            for grouping in [] if places else _groupings(rows, groups, number):
+                places += _beyond(rows, kept, number, values, grouping)
         if places:
-            notes.append(
-                f"Extrapolation: {summarize(places, _MOST_NAMED)}. There, results rest on the model's form.{remedy}"
-            )
+            named = summarize([place.text for place in places], _MOST_NAMED)
+            remedy = "" if is_given else _remedy(rows, query, places)
+            notes.append(f"Extrapolation: {named}. There, results rest on the model's form.{remedy}")
     return notes
+
+
+def _immaterial(answer: Answer) -> set[str]:
+    """Name the variables whose values make no difference to the table."""
+    while answer.description.quantity == "additive" and answer.before:  # back to the ratios that it is made of
+        answer = answer.before
+    model, description = answer.model, answer.description
+    if answer.cancelled is not None:
+        return {*answer.cancelled, *(name for name in description.wrt if not is_bent(answer.surviving_terms, name))}
+    is_of_products = answer.scale == "ratio" and model.labels.link == "log" and isinstance(model.outcomes, Mean)
+    if not (is_of_products and description.is_of_means and description.n_differences and answer.query):
+        return set()
+    if description.compared & set(picking_names(model.rows, answer.query)):
+        return set()
+    # Under a log link, a term without the compared variables is a common factor of both sides of a ratio.
+    terms = [term for term in model.design.terms if description.compared & set(term.names)]
+    return model.rows.design.variables.keys() - {name for term in terms for name in term.names}
+
+
+def _remedy(rows: Rows, query: Query, places: list[_Place]) -> str:
+    """Offer the observed average, unless it too would set the groups in question."""
+    own = set(picking_names(rows, replace(query, average="observed")))
+    if query.average == "observed" or any(group.name not in own for place in places for group in place.groups):
+        return ""
+    return ' average="observed" keeps each group at its own values, and so does not adjust for them.'
 
 
 def _as_groups(rows: Rows, query: Query) -> tuple[list[Variable], dict[str, Array]]:
@@ -85,20 +119,53 @@ def _groupings(rows: Rows, factors: list[Variable], number: Variable) -> list[tu
 
 def _beyond(
     rows: Rows, kept: Mapping[str, Array], number: Variable, values: Array, groups: tuple[Variable, ...]
-) -> Iterator[str]:
+) -> Iterator[_Place]:
     """Describe each group whose range does not hold all the values."""
-    variables = tuple(rows.design.variables[group.name] for group in groups)
-    low, high = rows.ranges(number, variables) if groups else np.array(rows.summary(number).bounds)
+    low, high = rows.ranges(number, _own(rows, groups)) if groups else np.array(rows.summary(number).bounds)
     slack = _ROUNDING * np.ptp(rows.summary(number).bounds)
-    is_short = (values.min() < low - slack) | (values.max() > high + slack)
-    for codes in np.argwhere(np.atleast_1d(is_short)).tolist():
-        place = tuple(codes[: len(groups)])
-        pairs = list(zip(groups, place, strict=True))
-        if any(code not in kept[factor.name] for factor, code in pairs):
-            continue
+    for place in _in_table((values.min() < low - slack) | (values.max() > high + slack), groups, kept):
         outside = values.min() if values.min() < low[place] - slack else values.max()
-        shown = number.shown(np.array([outside, low[place], high[place]]))
-        value, least, greatest = (spell_briefly(each, _DIGITS) for each in shown)
-        cell = {factor.name: factor.shown(np.array([code]))[0] for factor, code in pairs}
-        where = f"the rows with {spell_cell(cell)}" if cell else "the data"
-        yield f"{number.name} = {value} is beyond {where} ({least} to {greatest})"
+        value = spell_briefly(number.shown(np.array([outside]))[0], _DIGITS)
+        yield _Place(groups, f"{number.name} = {value} is beyond {_range(number, groups, place, low, high)}")
+
+
+def _rows_beyond(
+    rows: Rows, query: Query, kept: Mapping[str, Array], number: Variable, factors: list[Variable], immaterial: set[str]
+) -> list[_Place]:
+    """Describe each group that an average sets many rows to, whose values of the number its own rows do not reach."""
+    names = picking_names(rows, query)
+    picking = tuple(factor for factor in factors if factor.name in names)
+    setting = [factor for factor in factors if factor.name not in (*names, *immaterial)]
+    places: list[_Place] = []
+    # Combinations are named only where no one factor is the cause.
+    for groupings in ([(factor,) for factor in setting], [tuple(setting)] if len(setting) > 1 else []):
+        for groups in [] if places else [picking + grouping for grouping in groupings]:
+            if math.prod(group.n_levels for group in groups) > _MOST_GROUPS:
+                continue
+            shares = shares_beyond(rows, query, number, _own(rows, groups))
+            for place in _in_table(shares > 0, groups, kept):
+                where = _range(number, groups, place, *rows.ranges(number, _own(rows, groups)))
+                text = f"{number.name} is beyond {where} in {shares[place]:.0%} of the rows set to that group"
+                places.append(_Place(groups, text))
+    return places
+
+
+def _own(rows: Rows, groups: tuple[Variable, ...]) -> tuple[Variable, ...]:
+    """Return the design's own variables, of which some were made factors."""
+    return tuple(rows.design.variables[group.name] for group in groups)
+
+
+def _in_table(is_marked: Array, groups: tuple[Variable, ...], kept: Mapping[str, Array]) -> Iterator[tuple[int, ...]]:
+    """List the marked combinations of levels that the table has."""
+    for codes in np.argwhere(np.atleast_1d(is_marked)).tolist():
+        place = tuple(codes[: len(groups)])
+        if all(code in kept[factor.name] for factor, code in zip(groups, place, strict=True)):
+            yield place
+
+
+def _range(number: Variable, groups: tuple[Variable, ...], place: tuple[int, ...], low: Array, high: Array) -> str:
+    """Name a group's rows, with the number's range in them."""
+    least, greatest = (spell_briefly(each, _DIGITS) for each in number.shown(np.array([low[place], high[place]])))
+    cell = {factor.name: factor.shown(np.array([code]))[0] for factor, code in zip(groups, place, strict=True)}
+    where = f"the rows with {spell_cell(cell)}" if cell else "the data"
+    return f"{where} ({least} to {greatest})"

@@ -27,11 +27,11 @@ def joint_tests(answers: Sequence[Answer], by: Any) -> tuple[pd.DataFrame, list[
     for answer in answers:
         description = answer.description
         hypothesis = description.tested_against
-        if description.quantity == "additive" or hypothesis.threshold or hypothesis.alternative != "two-sided":
-            raise GlmInteractError(
-                "A joint test is two-sided, has no threshold, and is for means, slopes and their contrasts."
-            )
+        if hypothesis.threshold or hypothesis.alternative != "two-sided":
+            raise GlmInteractError("A joint test is two-sided, and has no threshold.")
         places = _default_groups(answer) if by is None else sorted(answer.places(by, "by"))
+        if description.quantity == "additive":  # each measure has a test of its own
+            places = sorted({*places, len(description.axes) - 1})
         axes = [description.axes[place] for place in places]
         groups = families(description.axes, [axis.name for axis in axes])
         size = groups.shape[1] * len(answer.model.parameters) * _COPIES

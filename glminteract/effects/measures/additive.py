@@ -24,6 +24,7 @@ from glminteract.models.model import Model
 from glminteract.models.pooled.rows import PooledFunctions
 
 MEASURES = ("reri", "attributable_proportion", "synergy_index")
+NULL_VALUES = "No additive interaction gives 0 for reri and attributable_proportion, and 1 for synergy_index."
 
 # Each measure's numerator and denominator, as weights on R00, R10, R01 and R11.
 _FRACTIONS = np.array(
@@ -143,10 +144,7 @@ def additive_measures(logs: Answer) -> Answer:
     if not isinstance(functions, PooledFunctions):  # a mean of the copies' measures is no such fraction
         functions = replace(functions, fractions=mapped(logs.model, ratios.functions, _Fractions(picks), why_undefined))
 
-    notes = [
-        *logs.description.notes,
-        "No additive interaction gives 0 for reri and attributable_proportion, and 1 for synergy_index.",
-    ]
+    notes = [*logs.description.notes, NULL_VALUES]
     if logs.scale == "link" and logs.model.labels.link == "logit":
         note = "Odds ratios stand in for risk ratios, which holds only if the outcome is rare."
         if not logs.model.outcomes.refusal:
@@ -170,5 +168,5 @@ def additive_measures(logs: Answer) -> Answer:
     exposures = [contrast_axis([axis], "reference")[0] for axis in (first, second)]
     axes = [*groups, *exposures, Axis("measure", MEASURES)]
     geometric_over = ratios.described(base=logs.model.labels.base).geometric_over
-    measures = replace(logs, functions=functions).described(geometric_over=geometric_over)
+    measures = replace(logs, functions=functions, before=ratios).described(geometric_over=geometric_over)
     return measures.described(quantity="additive", axes=axes, scales=["response"], base=None, notes=notes)

@@ -66,6 +66,8 @@ def draw_forest(description: Description, table: pd.DataFrame, ax: Any, colour: 
     is_additive = description.quantity == "additive"
     if is_additive:
         titles = [phrases.MEASURES[name] for name in panel_axes[0].levels]
+        if description.across_groups:
+            titles = [f"{title}: {phrases.between_groups(description)}" for title in titles]
     else:
         titles = phrases.titles(description, panel_axes)
 

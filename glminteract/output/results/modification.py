@@ -1,11 +1,12 @@
 """The layout of an effect-modification table: strata down, exposures across, and the measures beneath."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glminteract.effects.description import Description
+from glminteract.effects.description import Axis, Description
 from glminteract.errors import spell, spell_cell
 from glminteract.output.results.subgroups import fractions, intervals
 from glminteract.output.tables.sheets import Sheet, with_reasons_as_notes
@@ -20,6 +21,11 @@ def _counted(description: Description, cells: pd.DataFrame) -> tuple[str, str]:
     return "cases" if event in (None, "True") else f'"{event}"', "total"
 
 
+def _against(axis: Axis, level: Any) -> str:
+    """Name a comparison with its variable, since the exposure and the modifier may have the same levels."""
+    return f"{axis.name} = {spell(level)} against {spell(axis.levels[0])}"
+
+
 def modification_sheets(table: pd.DataFrame, description: Description, cautions: Sequence[str]) -> list[Sheet]:
     strata, exposures = description.axes[0].sources
     ratio, shape = phrases.effect_name(description), (len(strata.levels), len(exposures.levels))
@@ -31,7 +37,7 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
     events = joint["cases"] if joint["cases"].notna().all() else None
     unit, counts = fractions(events, joint["total"], joint.get("at_risk"), _counted(description, joint))
     down = across["text"].to_numpy().reshape(shape[1], -1)
-    last_rows = [f"{spell(level)} against {spell(strata.levels[0])}" for level in strata.levels[1:]]
+    last_rows = [_against(strata, level) for level in strata.levels[1:]]
     blank = [""] * len(last_rows)
     columns = {strata.name: [*map(spell, strata.levels), *last_rows]}
     for place, level in enumerate(exposures.levels):
@@ -40,7 +46,7 @@ def modification_sheets(table: pd.DataFrame, description: Description, cautions:
             columns[f"{name}: {unit}"] = [*counts[place :: shape[1]], *blank]
         columns[f"{name}: {ratio.lower()}"] = [*texts[:, place], *down[place]]
     for level, cells in zip(exposures.levels[1:], within["text"].to_numpy().reshape(shape[0], -1).T, strict=True):
-        columns[f"{spell(level)} against {spell(exposures.levels[0])}, within strata"] = [*cells, *blank]
+        columns[f"{_against(exposures, level)}, within strata"] = [*cells, *blank]
     by = f"{exposures.name} and {strata.name}"
     title = f"{ratio} ({footnotes.percent(description)} CI) of {description.outcome}, by {by}"
     cells_sheet = Sheet(title, pd.DataFrame(columns))

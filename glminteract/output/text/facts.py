@@ -98,7 +98,7 @@ def cautions(answers: Sequence[Answer]) -> list[str]:
     first, model = answers[0], answers[0].model
     if first.query is None:
         return model.cautions
-    notes = [*_partial_slopes(first), *extrapolation_notes(model.rows, first.query, answers[-1].cancelled or ())]
+    notes = [*_partial_slopes(first), *extrapolation_notes(answers[-1])]
     notes += impossible_risk_notes(answers[-1])
     if not first.query.wrt and any(np.isfinite(answer.evaluated.error).any() for answer in answers):
         compared = [name for name in first.query.by if name in first.description.compared]

@@ -25,7 +25,11 @@ def title(description: Description) -> str:
         return f"Functions of the {origin[0].lower()}{origin[1:]}"
     across = listing(map(axis_name, description.contrasted))
     if description.quantity == "additive":
-        return f"Additive interaction of {across} on {description.outcome}"
+        name = f"additive interaction of {listing(map(axis_name, description.contrasted[:2]))} on {description.outcome}"
+        if not description.across_groups:
+            return capital(name)
+        across = listing(map(axis_name, description.across_groups))
+        return capital(f"{plural(phrases.between_groups(description))} in the {name}, across {across}")
     parts = [capital(_contents(description))]
     if across:
         parts.append(f"across {across}")
@@ -126,10 +130,10 @@ def _direction(axis: Axis, *, is_ratio: bool) -> str:
 
 
 def direction_notes(description: Description) -> list[str]:
-    contrasted = description.contrasted
+    contrasted = description.across_groups if description.quantity == "additive" else description.contrasted
     is_ratio = description.base is not None
     minus, up = ("over", "above 1") if is_ratio else ("minus", "positive")
-    if not contrasted or description.quantity == "additive":
+    if not contrasted:
         return [f"Direction: {up} means rising with {name}." for name in description.wrt[-1:]]
     ways: dict[str, list[str]] = {}
     for axis in contrasted:
@@ -342,7 +346,7 @@ def _adjustment_notes(description: Description) -> list[str]:
 def claim(description: Description) -> str:
     """Say what a small p-value would show of an estimate, as in "differs from 0 by more than 2"."""
     hypothesis, base = description.hypothesis, description.base
-    if hypothesis is None and description.quantity == "additive":
+    if hypothesis is None and description.quantity == "additive" and not description.across_groups:
         return "differs from its value without interaction"
     if hypothesis is None:
         return f"differs from {description.no_effect:g}"

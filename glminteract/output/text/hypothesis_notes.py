@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from glminteract.effects.answer import Answer
+from glminteract.effects.description import Description
 from glminteract.effects.hypotheses.anova import TermTests
 from glminteract.effects.hypotheses.balanced import curved_numbers
 from glminteract.effects.tabulation import describe_method
@@ -79,6 +80,17 @@ def describe_term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]
     return f"Type {tests.type} tests of terms for {labels.outcome}", notes
 
 
+def _additive_notes(description: Description) -> list[str]:
+    if description.quantity != "additive":
+        return []
+    if description.across_groups:
+        return list(description.notes)
+    note = "The rows are those of RERI, which is 0 just where the other measures show no interaction."
+    if len(description.axes) > len(description.contrasted) + 1:
+        note += " To test whether the groups differ, use contrast().joint_test()."
+    return [note, *description.notes]
+
+
 def describe_joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> tuple[str, list[str]]:
     description = replace(answers[0].description, scales=[answer.scale for answer in answers])
     description = facts.completed(description, answers)
@@ -89,6 +101,7 @@ def describe_joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> 
     name = listing(dict.fromkeys(result.method or _wald(method.df) for result in results))
     notes = [
         f"{capital(name)}: a test that every row is {description.null:.6g}; df counts the independent, estimable ones.",
+        *_additive_notes(description),
         footnotes.scale_note(description),
         *footnotes.averaging_notes(description),
         footnotes.covariance_note(method),

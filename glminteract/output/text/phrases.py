@@ -157,6 +157,15 @@ def difference(order: int) -> str:
     return {1: "difference", 2: "difference of differences"}.get(order, f"{order}-way difference")
 
 
+def between_groups(description: Description) -> str:
+    """Name a contrast of additive measures."""
+    if description.has_sums:
+        return "weighted sum"
+    if not all(axis.pairs for axis in description.across_groups):
+        return "contrast"
+    return difference(sum(axis.depth for axis in description.across_groups))
+
+
 def effect_name(description: Description) -> str:
     """Name a contrast of two groups in a column's heading, as in "Risk ratio" or "Risk difference"."""
     if description.base is not None:
@@ -215,6 +224,8 @@ def axis_label(description: Description, scale: str) -> str:
 
 def heading(description: Description) -> str:
     """Name a table's estimates in a word or two, for a paper."""
+    if description.across_groups:
+        return capital(between_groups(description))
     if description.quantity in ("additive", "transform") or description.has_sums:
         return "Estimate"
     if description.is_ratio:

@@ -132,7 +132,11 @@ class Row:
         """What the row's number is."""
         description = self.description
         if description.quantity == "additive":
-            return f"{_MEASURES[self._own_label]} for {listing(_compared(*each) for each in self._contrasts)}"
+            compared = [_compared(*each) for each in self._contrasts]
+            name = f"{_MEASURES[self._own_label]} for {listing(compared[:2])}"
+            if description.across_groups:
+                return f"{phrases.between_groups(description)}, for {listing(compared[2:])}, in the {name}"
+            return name
         if description.origin is not None:
             name = f'quantity "{self._own_label}"'
             if self._contrasts:

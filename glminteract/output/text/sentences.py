@@ -113,7 +113,7 @@ def _misreadings(scales: Sequence[Telling]) -> list[str]:
 
 def _doubted(description: Description) -> str:
     if description.quantity == "additive":
-        return "additive interaction"
+        return "difference between the groups" if description.across_groups else "additive interaction"
     if description.is_interaction:
         return "interaction"
     if description.contrasted:
