@@ -212,3 +212,9 @@ def test_additive_measures_say_when_the_model_has_no_product():
         fit = gi.glm(f"cbind(y, n - y) ~ a {sign} b", data, "binomial")
         for table in (gi.additive_interaction(fit, "a", "b"), gi.effect_modification(fit, "a", "b")):
             assert ("only restate" in " ".join(str(table).split())) == (sign == "+")
+
+
+def test_the_comparisons_of_effect_modification_name_their_variables():
+    data = {"a": [0, 1, 0, 1], "b": [0, 0, 1, 1], "y": [10, 20, 25, 40], "n": [100] * 4}
+    frame = gi.effect_modification(gi.glm("cbind(y, n - y) ~ a * b", data, "binomial"), "a", "b").sheets()[0].frame
+    assert frame.columns[-1] == "a = 1 against 0, within strata" and frame["b"].iloc[-1] == "b = 1 against 0"

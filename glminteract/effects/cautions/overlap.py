@@ -13,7 +13,7 @@ from glminteract.formula.rows import Rows
 from glminteract.formula.values.variables import Variable
 
 _MANY = 0.25  # of an average's rows; the tails of groups that overlap well hold fewer
-_CHANCE = 0.005  # that random assignment leaves so many beyond any group, as it often does for a small one
+_CHANCE = 0.001  # that random assignment leaves so many beyond any group, as it often does for a small one
 _SCREENED = 20_000  # rows
 
 
