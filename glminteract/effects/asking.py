@@ -138,15 +138,18 @@ def outcome_axes(model: Model, scale: str) -> list[Axis]:
 def _functions(model: Model, grid: Grid, averages: Averages, precision: float) -> Functions:
     reasons = {}
     for row in np.flatnonzero(averages.is_out_of_range).tolist():
-        reasons[row] = f"the linear predictor is outside the range of {_inverse_of(model)}"
+        reasons[row] = _why_undefined(model)
     for row in np.flatnonzero(averages.is_empty).tolist():
         cell = {name: values[0] for name, values in grid.levels_at(row).items() if len(values) == 1}
         reasons[row] = f"no rows with {spell_cell(cell)}"
     return Functions(averages.values, averages.jacobian, averages.status, None, precision, reasons, grid.levels_at)
 
 
-def _inverse_of(model: Model) -> str:
-    return model.labels.response if model.labels.original else f"the {model.labels.link} link"
+def _why_undefined(model: Model) -> str:
+    if not np.isfinite(model.parameters).all():
+        return "the fit diverged, and has no finite coefficients"
+    inverse = model.labels.response if model.labels.original else f"the {model.labels.link} link"
+    return f"the linear predictor is outside the range of {inverse}"
 
 
 def _axes(query: Query, grid: Grid) -> list[Axis]:

@@ -34,6 +34,8 @@ class Query:
     weights: Any = None  # of the rows, in place of what each stands for, as `Rows.counted` takes them
     weights_label: str | None = None
     setting: Sequence[str] = ()  # the by variables that are set even in an average over each group's own rows
+    together: Sequence[str] = ()  # variables whose values in `at` are taken side by side, and not crossed
+    shares: Array | None = None  # what each of those places counts for, unless they count equally
 
 
 def read_query(

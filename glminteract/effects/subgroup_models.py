@@ -21,8 +21,11 @@ from glminteract.models.model import Model
 _LEAST_FILLED = 0.25  # of its cells, that a table fills. Patients who fill as many nearly always share some.
 
 
-def with_subgroups(formula: str, overall: Model, name: str, arm: str, column: pd.Series) -> str:
-    """Add a variable, whose values are `column`, and its product with the treatment, as any library reads them."""
+def with_subgroups(formula: str, overall: Model, name: str, arm: str, column: pd.Series, times: Collection[str]) -> str:
+    """Add a variable, whose values are `column`, and its product with the treatment, as any library reads them.
+
+    Each subgroup also gets its own course of the effect along `times`.
+    """
     left, _, right = formula.partition("~")
     own, own_arm = _own_spelling(overall, name), _own_spelling(overall, arm)
     group, treatment = own or f"C({_quoted(name)})", own_arm or f"C({_quoted(arm)})"
@@ -30,8 +33,9 @@ def with_subgroups(formula: str, overall: Model, name: str, arm: str, column: pd
         if term.names == (name,) and term.numbers and not own and not overall.design.absorbed:
             right += f" - {term.label}"  # the factor spans it, and other libraries fail on repeated columns
     sets = overall.settings.get("groups", overall.settings.get("strata"))
-    if sets is not None and not overall.predictors[0].why_no_level:
-        right += "".join(f" + {group}:{term}" for term in _terms_of_effect(overall, arm, name))
+    if sets is None or not overall.predictors[0].why_no_level:
+        along = times if sets is None else overall.design.variables
+        right += "".join(f" + {group}:{term}" for term in _terms_of_effect(overall, arm, name, along))
     if own or sets is None or not overall.predictors[0].why_no_level:
         return f"{left}~ {group} + {group}:{treatment} + {right}"
     # Matched sets and strata absorb the constant, and perhaps the variable, so no columns may add up to those.
@@ -45,8 +49,8 @@ def with_subgroups(formula: str, overall: Model, name: str, arm: str, column: pd
     return f"{left}~ {group} + {group}:{treatment} + {right}"
 
 
-def _terms_of_effect(overall: Model, arm: str, name: str) -> list[str]:
-    """Spell the treatment's products, such as arm:time, and what it multiplies in them.
+def _terms_of_effect(overall: Model, arm: str, name: str, along: Collection[str]) -> list[str]:
+    """Spell the treatment's products with some variables, such as arm:time, and what it multiplies in them.
 
     A mixed model or GEE weighs a patient's rows unevenly. If the subgroups shared arm:time, their own product with the
     treatment would be read from the baseline, where a trial has no effect.
@@ -54,7 +58,7 @@ def _terms_of_effect(overall: Model, arm: str, name: str) -> list[str]:
     spelled = []
     for term in overall.design.listed_terms:
         others = [operand.label for operand in term.operands if arm not in operand.names]
-        if arm in term.names and name not in term.names and others:
+        if arm in term.names and name not in term.names and others and set(term.names) & set(along):
             spelled += [":".join(others), term.label]
     return spelled
 

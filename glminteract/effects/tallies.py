@@ -1,7 +1,7 @@
 """Rows and events in each group, for the tables that papers print."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,15 +19,16 @@ from glminteract.partitions.models import over_rows
 _WHOLE = 1e-12  # proportions times their trials are whole only up to rounding
 
 
-def tally(model: Model, query: Query, names: Sequence[str]) -> dict[str, Array]:
+def tally(model: Model, query: Query, names: Sequence[str], choosing: Collection[str] = ()) -> dict[str, Array]:
     """Sum ``n`` in each combination of some variables, with any ``events``, and the amount ``at_risk`` of a rate.
 
-    Only rows with the levels that ``at`` holds are counted. A survey's counts are of its respondents, unweighted.
-    Those of imputed copies are averaged.
+    Only rows with the levels that ``at`` holds are counted, and with its values of any numbers in `choosing`.
+    A survey's counts are of its respondents, unweighted. Those of imputed copies are averaged.
     """
     copies = model.uncertainty.copies if isinstance(model.uncertainty, Pooled) else [model]
     tallies = [
-        over_rows(copy, copy.rows, partial(_tally, query, names, is_weighted_rate(copy)), _add) for copy in copies
+        over_rows(copy, copy.rows, partial(_tally, query, names, choosing, is_weighted_rate(copy)), _add)
+        for copy in copies
     ]
     totals = {}
     for kind in [kind for kind in tallies[0] if all(kind in each for each in tallies)]:
@@ -36,20 +37,39 @@ def tally(model: Model, query: Query, names: Sequence[str]) -> dict[str, Array]:
     return totals
 
 
-def tally_notes(model: Model) -> list[str]:
-    """Say what the counts are, where they are not simply the rows'."""
+def tally_notes(model: Model, *, is_one_visit: bool = False) -> list[str]:
+    """Say what the counts are, where they are not simply the rows'. At one visit, a row is a patient."""
     notes = []
     if "at_risk" in _contributions(model, model.rows.witnesses, is_weighted_rate(model)):
         notes.append("The amount at risk is the total exposure, such as person-time.")
     if model.sample is not None and model.sample.sampling_weights is not None:
         notes.append("Counts are of the respondents, without their weights.")
-    is_matched = "groups" in model.settings and model.predictors[0].why_no_level  # then a row is a person
-    for kind in ("clusters", "groups"):
-        if kind in model.settings and not is_matched and not _are_single_rows(model.settings[kind]):
-            notes.append(f"Counts are of rows, and not of the {kind} that they belong to.")
+    if not is_one_visit:
+        notes += row_notes(model)
     if isinstance(model.uncertainty, Pooled):
         notes.append("Counts are averaged over the imputed copies.")
     return notes
+
+
+def row_notes(model: Model) -> list[str]:
+    """Say that the counts are of rows, if a person may have several."""
+    notes = [f"Counts are of rows, and not of the {kind} that they belong to." for kind in _groupings(model)]
+    if model.settings.get("entry times") == "delayed":
+        notes.append("Counts are of rows: a person whose follow-up is split counts once for each interval.")
+    return notes
+
+
+def units_of(model: Model) -> Array | None:
+    """Return the code of each row's group or cluster, if some have several rows."""
+    kinds = _groupings(model)
+    return model.settings[kinds[0]].codes if kinds else None
+
+
+def _groupings(model: Model) -> list[str]:
+    if "groups" in model.settings and model.predictors[0].why_no_level:  # in a matched set, a row is a person
+        return []
+    kinds = [kind for kind in ("clusters", "groups") if kind in model.settings]
+    return [kind for kind in kinds if not _are_single_rows(model.settings[kind])]
 
 
 def _are_single_rows(clusters: object) -> bool:
@@ -61,12 +81,16 @@ def _add(first: dict[str, Array], second: dict[str, Array]) -> dict[str, Array]:
     return {kind: own + second[kind] for kind, own in first.items() if kind in second}
 
 
-def _tally(query: Query, names: Sequence[str], is_rate: bool, model: Model, rows: Rows) -> dict[str, Array]:
+def _tally(
+    query: Query, names: Sequence[str], choosing: Collection[str], is_rate: bool, model: Model, rows: Rows
+) -> dict[str, Array]:
     axes = [values_of(rows, query, name) for name in names]
     places = [places_among(rows, name, values) for name, values in zip(names, axes, strict=True)]
     shape, kept = [len(values) for values in axes], np.all([each >= 0 for each in places], axis=0)
     for name, values in query.at.items():
-        if name not in names and takes_levels(rows, query, name):
+        if name in choosing:
+            kept &= np.isin(rows.values[rows.design.variables[name]], values)
+        elif name not in names and takes_levels(rows, query, name):
             kept &= places_among(rows, name, values) >= 0
     cell, size = joint_code([each[kept] for each in places], shape), math.prod(shape)
     contributions = _contributions(model, rows, is_rate)

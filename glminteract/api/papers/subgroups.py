@@ -1,8 +1,10 @@
 """`subgroups`: a treatment's effect in each subgroup, as a trial reports it."""
 
+import inspect
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +18,10 @@ from glminteract.effects.asking import ask
 from glminteract.effects.averages.rates import is_weighted_rate
 from glminteract.effects.hypotheses.anova import term_tests
 from glminteract.effects.hypotheses.joint import joint_tests
-from glminteract.effects.query import RATIO_SCALES, Query, offset_for_risks, read_list
+from glminteract.effects.query import RATIO_SCALES, Query, offset_for_risks, read_list, read_query, values_of
 from glminteract.effects.subgroup_models import is_table_of_counts, judged_by, with_cells, with_subgroups
-from glminteract.effects.tallies import tally
+from glminteract.effects.tallies import row_notes, tally, tally_notes
+from glminteract.effects.visits import Visits, choosing_rows, find_visits, is_once_in_units, over_visits
 from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, is_number, listing
 from glminteract.formula.values.frames import refuse_dask
 from glminteract.formula.values.table import Table, is_numeric
@@ -26,7 +29,15 @@ from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 from glminteract.output.results.subgroups import subgroup_sheet
 from glminteract.output.tables.sheets import Prose, Sheet, Shown
-from glminteract.output.text.subgroups import Subgroup, describe_subgroups, explain_subgroups, subgroup_cautions
+from glminteract.output.text import facts
+from glminteract.output.text.subgroups import (
+    Reading,
+    Subgroup,
+    average_notes,
+    describe_subgroups,
+    explain_subgroups,
+    subgroup_cautions,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,11 +64,36 @@ class Subgroups(Shown):
     ['Overall', 'employed', 'employed', 'citizen', 'citizen']
     """
 
-    def __init__(self, overall: Answer, parts: Sequence[Subgroup]) -> None:
-        self._overall, self._parts = overall, parts
+    def __init__(self, overall: Answer, parts: Sequence[Subgroup], reading: Reading) -> None:
+        self._overall, self._parts, self._reading = overall, parts, reading
         self._description = describe_subgroups(overall, parts)
-        tables = [_rows(part.effects, part.variable, part.p_interaction) for part in parts]
-        self.table = pd.concat([_rows(overall, "Overall", np.nan), *tables], ignore_index=True)
+        tables = [_rows(part.effects, part.variable, part.p_interaction, reading) for part in parts]
+        self.table = pd.concat([_rows(overall, "Overall", np.nan, reading), *tables], ignore_index=True)
+
+    def exp(self, *, base: float | None = None) -> "Subgroups":
+        """Turn effects on the link scale into ratios, such as the usual adjusted odds ratios. The tests stay the same.
+
+        Parameters
+        ----------
+        base : float, optional
+            As in `Estimates.exp`.
+
+        Returns
+        -------
+        Subgroups
+
+        Examples
+        --------
+        >>> logs = gi.subgroups("released ~ colour + checks", arrests, "colour", "employed", "binomial", scale="link")
+        >>> logs.exp().table["scale"].tolist()
+        ['odds ratio', 'odds ratio', 'odds ratio']
+        """
+        if self._description.base is not None:
+            raise GlmInteractError('These effects are ratios already. For conditional ones, use scale="link" first.')
+        if not self._overall.is_logarithm or self._reading.per != 1:
+            raise GlmInteractError('exp() needs effects on the link scale, and these are not. Ask for scale="link".')
+        parts = [replace(part, effects=part.effects.exp(base)) for part in self._parts]
+        return Subgroups(self._overall.exp(base), parts, self._reading)
 
     def plot(self, ax: Any = None, *, labels: Mapping[Any, str] | None = None, color: Any = None) -> "Figure":
         """Draw the forest plot that journals print, with the numbers beside it.
@@ -85,7 +121,10 @@ class Subgroups(Shown):
         from glminteract.output.plots.look import Look
         from glminteract.output.plots.subgroups import draw_subgroups
 
-        return draw_subgroups(self.table, self._description, ax, Look(color, labels))
+        look, reading = Look(color, labels), self._reading
+        notes = average_notes(self._overall, self._parts, reading, look.relabel)
+        notes += tally_notes(self._overall.model, is_one_visit=reading.is_one_visit)
+        return draw_subgroups(self.table, self._description, reading, notes, ax, look)
 
     def explain(self) -> Prose:
         """Put the effects into plain sentences, with each variable's test of interaction.
@@ -100,10 +139,12 @@ class Subgroups(Shown):
         >>> gi.subgroups("released ~ colour", arrests, "colour", "employed", "binomial").explain()
         The probability of released = Yes is 1.15... times as high for colour = White as for Black ...
         """
-        return explain_subgroups(self._overall, self._parts, self._description)
+        return explain_subgroups(self._overall, self._parts, self._description, self._reading)
 
     def sheets(self) -> list[Sheet]:
-        return [subgroup_sheet(self.table, self._description, subgroup_cautions(self._overall, self._parts))]
+        averages = average_notes(self._overall, self._parts, self._reading)
+        cautions = subgroup_cautions(self._overall, self._parts, self._reading)
+        return [subgroup_sheet(self.table, self._description, self._reading, averages, cautions)]
 
 
 def subgroups(
@@ -114,6 +155,7 @@ def subgroups(
     family: Any = "gaussian",
     *,
     fitter: Callable[[str, Any], Any] | None = None,
+    at: Any = None,
     scale: str | None = None,
     per: float = 1,
     reference: Any = None,
@@ -124,8 +166,11 @@ def subgroups(
     """Estimate a treatment's effect overall and in each subgroup, with a test of interaction for each variable.
 
     For each subgroup variable, `formula` gains that variable and its product with `treatment`, and is fitted again.
-    In a mixed model or GEE, the variable is also crossed with the treatment's products, such as ``arm:time``.
     The effect is that of `compare` with ``average="observed"``: each subgroup's rows, treated against untreated.
+
+    Repeated measures are those of a mixed model, a GEE or ``cluster=``. There the variable is also crossed with the
+    treatment's products, such as ``arm:visit``, and all subgroups are averaged over the same visits with the same
+    weights. So a subgroup that drops out sooner does not seem to respond differently.
 
     Parameters
     ----------
@@ -140,12 +185,18 @@ def subgroups(
     fitter : callable, optional
         For another kind of model: a function of a formula and the data that returns a fit, such as
         ``lambda formula, data: smf.phreg(formula, data, status="died").fit()``. It stands in for `glm`.
+    at : dict, optional
+        Values of the formula's other variables, such as ``{"visit": "week 12"}``. Several are averaged equally. The
+        counts are then of those rows, and each subgroup gets its own product of the treatment with those variables,
+        if the formula has one.
     scale : {"ratio", "odds_ratio", "response", "link"}, optional
         The scale of the effects, and of the tests of interaction. The default is ``"ratio"`` under a log or logit
         link, and otherwise ``"response"``: a difference. A Cox or ordinal model gives its own ratios.
+        ``"odds_ratio"`` is marginal; for conditional odds ratios, use ``"link"`` and `Subgroups.exp`.
     per : float
-        The amount of exposure that a difference of rates is for, such as 1000 person-years. An offset that is not
-        a rate's exposure stays as each row has it.
+        What a difference is for: 1000 person-years for rates, say, or 100 patients for risks in percentage points.
+        `Subgroups.explain` still speaks of probabilities. An offset that is not a rate's exposure stays as each
+        row has it.
     reference : optional
         The control arm, if it is not the first level.
     level, inference
@@ -169,9 +220,11 @@ def subgroups(
     refuse_dask(data)
     level, copies = check_level(level), _read_copies(data)
     if not (is_number(per) and per > 0):
-        raise GlmInteractError(f"per must be an amount of exposure above 0, such as 1000, not {per!r}.")
-    if fitter is not None and (options or family != "gaussian"):
-        raise GlmInteractError("fitter= makes the whole fit, so give it the family and any options of the model.")
+        raise GlmInteractError(
+            f"per must be a number of patients or an amount of exposure above 0, such as 100, not {per!r}."
+        )
+    if fitter is not None:
+        _refuse_beside_fitter(family, options)
 
     def model_of(formula: str, factors: Sequence[str] = ()) -> Model:
         if fitter is None:
@@ -185,31 +238,78 @@ def subgroups(
     if not overall.rows.has_levels(overall.design.variables[arm]):
         raise GlmInteractError(f"{arm} is a number with more than two values. If they are arms, write factor({arm}).")
     columns = _read_subgroups(copies[0], subgroups, arm)
+    given = read_query(overall.rows, [], at=at).at
+    if taken := [name for name in given if name in (arm, *columns)]:
+        raise GlmInteractError(f"at= cannot set {listing(taken)}: the table compares the arms within all subgroups.")
+    chosen = _default_scale(overall) if scale is None else scale
+    choose("scale", chosen, (*RATIO_SCALES, "response", "link"))
+    is_per_exposure = per != 1 and _has_exposure(overall)
+    offset = math.log(per) if is_per_exposure else offset_for_risks(overall)
 
     new, judge = [name for name in columns if name not in overall.design.variables], None
     if is_table_of_counts(overall, columns):
         with warnings.catch_warnings(action="ignore"):  # it is often saturated, and only its residuals are used
             judge = model_of(with_cells(formula, [*columns, arm]), new).fit
 
-    def effects_in(model: Model, by: list[str]) -> Answer:
+    def effects_in(model: Model, by: list[str], visits: Visits) -> Answer:
         if judge is not None:
             model = judged_by(judge, model)
-        return _effects(model.under(inference), by, arm, scale, per, reference, level)
+        query = read_query(model.rows, [*by, arm], at=at, scale=chosen, average="observed", offset=offset)
+        query = over_visits(model, replace(query, setting=[arm]), visits)
+        effects = _effects(model.under(inference), query, reference, level)
+        if scale is None and chosen == "link" and model.labels.base:
+            return effects.described(base=model.labels.base)
+        return effects
 
-    first, parts = effects_in(overall, []), []
-    for name, column in columns.items():
+    def wider_model(name: str, wider: str) -> Model:
         with warnings.catch_warnings(action="ignore", category=DesignWarning):  # each row's reason says the same
-            wider = with_subgroups(formula, overall, name, arm, column)
             try:
-                model = model_of(wider, new)
+                return model_of(wider, new)
             except np.linalg.LinAlgError as error:
                 raise GlmInteractError(
                     f"The fitter failed on the model for {name}, {wider} ({error}). A subgroup may lack an arm or "
                     f"events. Merge some levels of {name}, or leave it out."
                 ) from error
-        effects = effects_in(model, [name])
-        parts.append(Subgroup(name, effects, *_test_of_interaction(effects, name, arm)))
-    return Subgroups(first, parts)
+
+    schedule = find_visits(overall, arm, chosen)
+    first, parts = effects_in(overall, [], schedule), []
+    reading = _reading(first, given, 1 if is_per_exposure else per)
+    for name, column in columns.items():
+        wider = with_subgroups(formula, overall, name, arm, column, [*schedule.names, *given])
+        model = wider_model(name, wider)
+        # Irregular times are told by the subgroups' own rows, and then need their products too.
+        visits = find_visits(model, arm, chosen, name)
+        timed = with_subgroups(formula, overall, name, arm, column, [*visits.names, *given])
+        effects = effects_in(model if timed == wider else wider_model(name, timed), [name], visits)
+        parts.append(Subgroup(name, effects, *_test_of_interaction(effects, name, reference)))
+    return Subgroups(first, parts, reading)
+
+
+def _refuse_beside_fitter(family: Any, options: Mapping[str, Any]) -> None:
+    unknown = [f"{name}=" for name in options if name not in inspect.signature(glm).parameters]
+    if unknown:
+        raise GlmInteractError(f"subgroups has no option {listing(unknown)}.")
+    given = [f"{name}=" for name in options]
+    if family != "gaussian":
+        given.append("the family")
+    if given:
+        raise GlmInteractError(f"fitter= makes the whole fit, so give {listing(given)} to the model inside it.")
+
+
+def _reading(overall: Answer, at: Mapping[str, Any], per: float) -> Reading:
+    """Find which rows are counted, and check that effects `per` some patients are differences of risks."""
+    model, description = overall.model, facts.completed(overall.description, [overall])
+    is_risk = model.labels.is_probability or description.is_risk
+    is_difference = overall.scale == "response" or (overall.scale == "link" and model.labels.has_one_scale)
+    if per != 1 and not (is_risk and is_difference):
+        raise GlmInteractError(
+            "per= is for rates, which need a log link and an exposure, and for risk differences, which need "
+            'scale="response".'
+        )
+    choosing = choosing_rows(model, at)
+    is_one_visit = is_once_in_units(model, {name: at[name] for name in choosing})
+    counted = "rows" if row_notes(model) and not is_one_visit else "n"
+    return Reading(list(at), choosing, is_one_visit, counted, per)
 
 
 def _as_factor(data: Any, name: str) -> Any:
@@ -233,29 +333,17 @@ def _default_scale(model: Model) -> str:
     return "ratio" if model.labels.link in ("log", "logit") else "response"
 
 
-def _offset(model: Model, per: float) -> float | str:
-    if per == 1:
-        return offset_for_risks(model)
-    has_exposure = (model.sample is not None and model.sample.offset is not None) or is_weighted_rate(model)
-    if not (model.labels.rate and has_exposure):
-        raise GlmInteractError("per= is for rates, which need a log link and an exposure.")
-    return math.log(per)
+def _has_exposure(model: Model) -> bool:
+    has_offset = model.sample is not None and model.sample.offset is not None
+    return bool(model.labels.rate) and (has_offset or is_weighted_rate(model))
 
 
-def _effects(
-    model: Model, by: list[str], arm: str, scale: str | None, per: float, reference: Any, level: float
-) -> Answer:
-    """Compare each arm with the control, over each group's own rows."""
-    chosen = _default_scale(model) if scale is None else scale
-    choose("scale", chosen, (*RATIO_SCALES, "response", "link"))
-    query = Query([*by, arm], scale=chosen, average="observed", offset=_offset(model, per), setting=[arm])
+def _effects(model: Model, query: Query, reference: Any, level: float) -> Answer:
+    """Compare each arm with the control."""
     (means,) = ask(model, query, level)
     if means.outcome_axes:
         raise GlmInteractError("This table has one effect for each subgroup, not one for each outcome. Use gi.compare.")
-    effects = means.contrast("reference", arm, "none", reference)
-    if scale is None and chosen == "link" and model.labels.base:
-        return effects.described(base=model.labels.base)
-    return effects
+    return means.contrast("reference", query.setting, "none", reference)
 
 
 def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> dict[str, pd.Series]:
@@ -277,22 +365,50 @@ def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> dict[str, pd.S
     return columns
 
 
-def _test_of_interaction(effects: Answer, name: str, arm: str) -> tuple[float, str]:
+def _test_of_interaction(effects: Answer, name: str, reference: Any) -> tuple[float, str]:
     """Test that the effects are the same in all subgroups. Also say why there is no test, or why it is another."""
+    model, query, level = effects.model, effects.query, effects.description.level
+    assert query
+    if _are_separated_log_odds(effects):
+        effects = _effects(model, replace(query, scale="link"), reference, level)
+    p_value, reason = _joint_test(effects, name)
+    if not np.isnan(p_value):
+        return p_value, reason
+    # Where both arms are at the same limit, any ratio fits. Such a subgroup cannot contradict the others.
+    is_open = (effects.table["status"] == "separated") & effects.table["estimate"].isna()
+    kept = ~is_open.to_numpy().reshape(effects.description.shape).all(axis=1)
+    if effects.scale in RATIO_SCALES and 1 < kept.sum() < len(kept):
+        at = {**query.at, name: values_of(model.rows, query, name)[kept]}
+        p_value, reason = _joint_test(_effects(model, replace(query, at=at), reference, level), name)
+        if not np.isnan(p_value):
+            return p_value, "it leaves out the subgroups whose outcomes are all alike, since any ratio fits those"
+    if effects.scale == "link" and model.likelihood_ratios:
+        product = [term for term in model.design.terms if set(term.names) == set(query.by)]
+        test = term_tests(model, product[:1], 2, None).table.iloc[0]
+        if not np.isnan(test["p_value"]):
+            return test["p_value"], "it is gi.anova's test of the product, since some effects have no standard error"
+    return p_value, reason
+
+
+def _joint_test(effects: Answer, name: str) -> tuple[float, str]:
     try:
         table, _ = joint_tests([effects.contrast("reference", name)], by=[])
     except GlmInteractError:
         return np.nan, "fewer than two of its subgroups have an effect that can be estimated"
-    model, test = effects.model, table.iloc[0]
-    if np.isnan(test["p_value"]) and effects.scale == "link" and model.likelihood_ratios:
-        product = [term for term in model.design.terms if set(term.names) == {name, arm}]
-        test = term_tests(model, product[:1], 2, None).table.iloc[0]
-        if not np.isnan(test["p_value"]):
-            return test["p_value"], "it is gi.anova's test of the product, since some effects have no standard error"
-    return test["p_value"], test["reason"]
+    return table["p_value"][0], table["reason"][0]
 
 
-def _rows(effects: Answer, variable: str, p_interaction: float) -> pd.DataFrame:
+def _are_separated_log_odds(effects: Answer) -> bool:
+    """Tell whether some odds ratios are separated, and all are the link scale's, since no risks were averaged."""
+    averaging = effects.description.averaging
+    assert averaging
+    is_averaged = bool(averaging.mixed) or averaging.offset == "observed"
+    if effects.scale != "odds_ratio" or effects.model.labels.link != "logit" or is_averaged:
+        return False
+    return bool((effects.table["status"] == "separated").any())
+
+
+def _rows(effects: Answer, variable: str, p_interaction: float, reading: Reading) -> pd.DataFrame:
     """Put the counts of both arms beside each effect."""
     assert effects.query
     *groups, arms = effects.description.axes
@@ -303,11 +419,13 @@ def _rows(effects: Answer, variable: str, p_interaction: float) -> pd.DataFrame:
         "level": pd.Series(levels, dtype=object).repeat(len(arms.levels)).to_numpy(),
         "comparison": table[effects.description.columns[-1]],
     }
-    totals = tally(effects.model, effects.query, effects.query.by)
+    at = {name: effects.query.at[name] for name in reading.choosing}
+    totals = tally(effects.model, replace(effects.query, at=at), effects.query.by, reading.choosing)
     for role, side in (("treated", 0), ("control", 1)):
         places = [known.index(pair[side]) for pair in arms.pairs]
         columns |= {f"{kind}_{role}": sums[..., places].ravel() for kind, sums in totals.items()}
     columns |= {name: table[name] for name in _RESULTS}
+    columns |= {name: reading.per * table[name] for name in ("estimate", "std_error", "conf_low", "conf_high")}
     return pd.DataFrame(
         columns | {"p_interaction": p_interaction, "status": table["status"], "reason": table["reason"]}
     )

@@ -54,9 +54,9 @@ def make_grid(model: Model, query: Query) -> Grid:
         held |= {variable.name: balanced_values(rows, variable) for variable in free}
         if has_own_offset:
             held[OFFSET] = np.array([over_rows(model, rows, partial(_sum_offset, following)) / rows.total])
-        return Grid(rows, by, _crossed(held), _declared_nestings(model, query.by), averaging, following)
+        return Grid(rows, by, _crossed(held, query), _declared_nestings(model, query.by), averaging, following)
 
-    grid = Grid(rows, by, _crossed(held), [], averaging, following)
+    grid = Grid(rows, by, _crossed(held, query), [], averaging, following)
     free += [variables[name] for name in averaging.picking]
     if not (free or has_own_offset):  # nothing varies over the rows
         return grid
@@ -64,8 +64,14 @@ def make_grid(model: Model, query: Query) -> Grid:
     return with_own_rows(model, grid, own_rows.add_to)
 
 
-def _crossed(held: Mapping[str, Array]) -> list[Layer]:
-    return [Layer({name: values}, len(values)) for name, values in held.items()]
+def _crossed(held: Mapping[str, Array], query: Query) -> list[Layer]:
+    layers = [Layer({name: values}, len(values)) for name, values in held.items() if name not in query.together]
+    if query.together:
+        size = len(held[query.together[0]])
+        # They average 1, as the weights of the other layers do.
+        weights = None if query.shares is None else size * query.shares
+        layers.append(Layer({name: held[name] for name in query.together}, size, weights))
+    return layers
 
 
 def _offset_of(model: Model) -> Array | None:

@@ -19,7 +19,7 @@ from glminteract.models.glm import glm_model
 from glminteract.models.model import Model
 
 NEAR_MAXIMUM = 0.01  # a chi-square: the estimates are within a tenth of a standard error of the maximum
-_UNRELIABLE = (
+UNRELIABLE = (
     "THE FIT DID NOT CONVERGE, so its estimates are unreliable and have no standard errors. "
     "Fit it again with more iterations, another method or a simpler model."
 )
@@ -43,7 +43,7 @@ def adopt(
         covariance, notes = adopted_covariance(model, result, result_df(result, uses_t=result.use_t), root)
         covariance = replace(covariance, label=f"{name} {covariance.label}")
     else:
-        covariance, notes = Covariance.unconverged(len(own.coefficients)), [_UNRELIABLE]
+        covariance, notes = Covariance.unconverged(len(own.coefficients)), [UNRELIABLE]
         no_likelihood = "it did not converge"
     diagnosis = model.diagnosis
     assert diagnosis

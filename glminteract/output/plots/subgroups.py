@@ -10,14 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from glminteract.effects.description import Description
-from glminteract.errors import spell
+from glminteract.errors import listing, spell
 from glminteract.output.plots.canvas import GREY, Canvas
 from glminteract.output.plots.forests import draw_rows
 from glminteract.output.plots.labels import literal
 from glminteract.output.plots.look import Look
 from glminteract.output.results import subgroups
 from glminteract.output.text import footnotes, phrases
-from glminteract.output.text.subgroups import UNADJUSTED
+from glminteract.output.text.subgroups import UNADJUSTED, Reading
 
 _CHARACTER, _GAP = 5.2, 14.0  # points: the width of a character, and the space between columns
 _FOREST, _ROW = 2.8, 0.24  # inches
@@ -25,12 +25,14 @@ _INDENT = "    "
 _HEADING_ROW = -1.3
 
 
-def draw_subgroups(table: pd.DataFrame, description: Description, ax: Any, look: Look) -> Figure:
+def draw_subgroups(
+    table: pd.DataFrame, description: Description, reading: Reading, notes: Sequence[str], ax: Any, look: Look
+) -> Figure:
     description = look.relabel(description)
     comparisons = phrases.entries(description, description.axes[-1])
     has_arms = len(comparisons) > 1
     names, heights = _row_names(table, look, comparisons if has_arms else [""])
-    *numbers, (name, unit, p_values) = subgroups.number_columns(table, description)
+    *numbers, (name, unit, p_values) = subgroups.number_columns(table, description, reading)
     texts = [("Subgroup", names, np.arange(len(names), dtype=float))]
     texts += [(f"{name}\n{unit}", cells, heights) for name, unit, cells in numbers]
     texts.append((f"{name}\n{unit}", p_values, heights - 1))  # a test stands beside its variable's name
@@ -41,12 +43,15 @@ def draw_subgroups(table: pd.DataFrame, description: Description, ax: Any, look:
     is_log = description.base is not None
     has_arrows = draw_rows(forest, table, heights, description.no_effect, look.palette()[0], is_log=is_log)
     caption = subgroups.reason_notes(table[table["status"] == "ok"])  # the other rows are marked with their status
+    if description.averaging and description.averaging.over_rows:
+        caption.append(f"Adjusted for and averaged over {listing(description.averaging.over_rows)}.")
+    caption += notes
     caption += [*footnotes.geometric_notes(description), *subgroups.offset_notes(description)]
     if not has_arms and table["status"][0] == "ok":
         caption.append("The dotted line is the overall effect.")
         forest.axvline(table["estimate"][0], color=GREY, linestyle=":", linewidth=0.8, zorder=0)
     forest.set_yticks([])
-    forest.set_xlabel(literal(f"{phrases.effect_name(description)}, {subgroups.direction(description)}", 44))
+    forest.set_xlabel(literal(f"{subgroups.effect_name(description, reading)}, {subgroups.direction(description)}", 44))
     # Three columns stand to the left of the forest, and two to the right.
     starts = np.concatenate([np.cumsum([0, *widths[:2]]) - sum(widths[:3]), _GAP + np.cumsum([0, widths[3]])])
     for place, ((heading, cells, rows), start) in enumerate(zip(texts, starts, strict=True)):

@@ -12,7 +12,7 @@ from glminteract.output.tables import paper
 from glminteract.output.tables.numbers import paper_p
 from glminteract.output.tables.sheets import Sheet, with_reasons_as_notes
 from glminteract.output.text import footnotes, phrases
-from glminteract.output.text.subgroups import UNADJUSTED
+from glminteract.output.text.subgroups import UNADJUSTED, Reading
 
 
 def _amount(value: float) -> str:
@@ -25,7 +25,7 @@ def _amount(value: float) -> str:
 def fractions(events: Any, totals: Any, at_risk: Any, words: tuple[str, str]) -> tuple[str, list[str]]:
     """Return a heading and each group's counts. `words` names the events and the totals."""
     if events is None:
-        return "n", list(map(_amount, totals))
+        return words[1], list(map(_amount, totals))
     heading = "/".join(words)
     if at_risk is not None:
         heading, totals = f"{words[0]}/at risk", at_risk
@@ -49,28 +49,35 @@ def _arm_names(description: Description) -> dict[str, str]:
     return names
 
 
-def number_columns(table: pd.DataFrame, description: Description) -> list[tuple[str, str, list[str]]]:
+def effect_name(description: Description, reading: Reading) -> str:
+    name = phrases.effect_name(description)
+    return name if reading.per == 1 else f"{name} per {reading.per:,.10g}"
+
+
+def number_columns(table: pd.DataFrame, description: Description, reading: Reading) -> list[tuple[str, str, list[str]]]:
     """Return the counts of both arms, the effects and the tests as text, each after its heading's two parts."""
     columns = []
     for role, arm in _arm_names(description).items():
         events, totals, at_risk = (table.get(f"{kind}_{role}") for kind in ("events", "n", "at_risk"))
-        unit, counts = fractions(events, totals, at_risk, ("events", "n"))
+        unit, counts = fractions(events, totals, at_risk, ("events", reading.counted))
         columns.append((arm, f"({unit})", counts))
-    columns.append((phrases.effect_name(description), f"({footnotes.percent(description)} CI)", intervals(table)))
+    columns.append((effect_name(description, reading), f"({footnotes.percent(description)} CI)", intervals(table)))
     p_values = table["p_interaction"].where(table["variable"] != table["variable"].shift())
     return [*columns, ("p for", "interaction", ["" if np.isnan(p) else paper_p(p) for p in p_values])]
 
 
-def subgroup_sheet(table: pd.DataFrame, description: Description, cautions: Sequence[str]) -> Sheet:
+def subgroup_sheet(
+    table: pd.DataFrame, description: Description, reading: Reading, averages: Sequence[str], cautions: Sequence[str]
+) -> Sheet:
     arms = description.axes[-1]
     is_first = table["variable"] != table["variable"].shift()
     columns = {"Variable": table["variable"].where(is_first, ""), "Level": table["level"].map(spell)}
     if len(arms.pairs) > 1:
         columns["Comparison"] = table["comparison"]
-    numbers = {f"{name} {unit}": cells for name, unit, cells in number_columns(table, description)}
+    numbers = {f"{name} {unit}": cells for name, unit, cells in number_columns(table, description, reading)}
     notes = [
         *reason_notes(table),
-        _effect_note(description),
+        " ".join([_effect_note(description, reading), *averages]),
         "The p for interaction tests that the effect, on this scale, is the same in all of a variable's subgroups. "
         + UNADJUSTED,
         footnotes.inference_note(description),
@@ -90,17 +97,21 @@ def reason_notes(table: pd.DataFrame) -> list[str]:
     return with_reasons_as_notes(rows.assign(reason=reasons), withheld="No interval")[1]
 
 
-def _effect_note(description: Description) -> str:
+def _effect_note(description: Description, reading: Reading) -> str:
     averaging = description.averaging
     assert averaging
     effect = f"{phrases.effect_name(description).lower()} of {description.outcome}, {direction(description)}"
+    if reading.per != 1:
+        effect += ", in percentage points" if reading.per == 100 else f", per {reading.per:,.10g}"
     effect += f", with {description.axes[-1].name} set over each subgroup's own rows"
     if averaging.over_rows:
         effect += f", adjusted for and averaged over {listing(averaging.over_rows)}"
-    if averaging.weights and description.cancelled is None:
+    if averaging.weights and description.cancelled is None and (averaging.over_rows or not averaging.at):
         effect += f"; {averaging.weights}"
     notes = [*footnotes.geometric_notes(description), *footnotes.covariate_notes(description)]
     notes += [*offset_notes(description), *footnotes.meaning_notes(description)]
+    if description.scales[0] == "odds_ratio" and averaging.over_rows and description.model.link == "logit":
+        notes.append('For conditional odds ratios, use scale="link" and exp().')
     return " ".join([f"Effect: {effect}.", *notes])
 
 
