@@ -14,14 +14,12 @@ import pandas as pd
 from glminteract.api.glm import glm
 from glminteract.api.pool import pool
 from glminteract.effects.answer import Answer
-from glminteract.effects.asking import ask
 from glminteract.effects.averages.rates import is_weighted_rate
-from glminteract.effects.hypotheses.anova import term_tests
-from glminteract.effects.hypotheses.joint import joint_tests
-from glminteract.effects.query import RATIO_SCALES, Query, offset_for_risks, read_list, read_query, values_of
-from glminteract.effects.subgroup_models import is_table_of_counts, judged_by, with_cells, with_subgroups
+from glminteract.effects.query import RATIO_SCALES, offset_for_risks, read_list, read_query
+from glminteract.effects.subgroups.comparing import compare_arms, compare_subgroups
+from glminteract.effects.subgroups.refitting import is_table_of_counts, judged_by, with_cells, with_subgroups
+from glminteract.effects.subgroups.visits import Visits, choosing_rows, find_visits, is_once_in_units, over_visits
 from glminteract.effects.tallies import row_notes, tally, tally_notes
-from glminteract.effects.visits import Visits, choosing_rows, find_visits, is_once_in_units, over_visits
 from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, is_number, listing
 from glminteract.formula.values.frames import refuse_dask
 from glminteract.formula.values.table import Table, is_numeric
@@ -256,7 +254,7 @@ def subgroups(
             model = judged_by(judge, model)
         query = read_query(model.rows, [*by, arm], at=at, scale=chosen, average="observed", offset=offset)
         query = over_visits(model, replace(query, setting=[arm]), visits)
-        effects = _effects(model.under(inference), query, reference, level)
+        effects = compare_arms(model.under(inference), query, reference, level)
         if scale is None and chosen == "link" and model.labels.base:
             return effects.described(base=model.labels.base)
         return effects
@@ -281,7 +279,7 @@ def subgroups(
         visits = find_visits(model, arm, chosen, name)
         timed = with_subgroups(formula, overall, name, arm, column, [*visits.names, *given])
         effects = effects_in(model if timed == wider else wider_model(name, timed), [name], visits)
-        parts.append(Subgroup(name, effects, *_test_of_interaction(effects, name, reference)))
+        parts.append(Subgroup(name, effects, *compare_subgroups(effects, name, reference)))
     return Subgroups(first, parts, reading)
 
 
@@ -338,14 +336,6 @@ def _has_exposure(model: Model) -> bool:
     return bool(model.labels.rate) and (has_offset or is_weighted_rate(model))
 
 
-def _effects(model: Model, query: Query, reference: Any, level: float) -> Answer:
-    """Compare each arm with the control."""
-    (means,) = ask(model, query, level)
-    if means.outcome_axes:
-        raise GlmInteractError("This table has one effect for each subgroup, not one for each outcome. Use gi.compare.")
-    return means.contrast("reference", query.setting, "none", reference)
-
-
 def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> dict[str, pd.Series]:
     table = Table(data)
     names = list(dict.fromkeys(str(name) for name in read_list(subgroups)))
@@ -363,49 +353,6 @@ def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> dict[str, pd.S
             "groups with pd.cut, or keep the number whole and use gi.johnson_neyman."
         )
     return columns
-
-
-def _test_of_interaction(effects: Answer, name: str, reference: Any) -> tuple[float, str]:
-    """Test that the effects are the same in all subgroups. Also say why there is no test, or why it is another."""
-    model, query, level = effects.model, effects.query, effects.description.level
-    assert query
-    if _are_separated_log_odds(effects):
-        effects = _effects(model, replace(query, scale="link"), reference, level)
-    p_value, reason = _joint_test(effects, name)
-    if not np.isnan(p_value):
-        return p_value, reason
-    # Where both arms are at the same limit, any ratio fits. Such a subgroup cannot contradict the others.
-    is_open = (effects.table["status"] == "separated") & effects.table["estimate"].isna()
-    kept = ~is_open.to_numpy().reshape(effects.description.shape).all(axis=1)
-    if effects.scale in RATIO_SCALES and 1 < kept.sum() < len(kept):
-        at = {**query.at, name: values_of(model.rows, query, name)[kept]}
-        p_value, reason = _joint_test(_effects(model, replace(query, at=at), reference, level), name)
-        if not np.isnan(p_value):
-            return p_value, "it leaves out the subgroups whose outcomes are all alike, since any ratio fits those"
-    if effects.scale == "link" and model.likelihood_ratios:
-        product = [term for term in model.design.terms if set(term.names) == set(query.by)]
-        test = term_tests(model, product[:1], 2, None).table.iloc[0]
-        if not np.isnan(test["p_value"]):
-            return test["p_value"], "it is gi.anova's test of the product, since some effects have no standard error"
-    return p_value, reason
-
-
-def _joint_test(effects: Answer, name: str) -> tuple[float, str]:
-    try:
-        table, _ = joint_tests([effects.contrast("reference", name)], by=[])
-    except GlmInteractError:
-        return np.nan, "fewer than two of its subgroups have an effect that can be estimated"
-    return table["p_value"][0], table["reason"][0]
-
-
-def _are_separated_log_odds(effects: Answer) -> bool:
-    """Tell whether some odds ratios are separated, and all are the link scale's, since no risks were averaged."""
-    averaging = effects.description.averaging
-    assert averaging
-    is_averaged = bool(averaging.mixed) or averaging.offset == "observed"
-    if effects.scale != "odds_ratio" or effects.model.labels.link != "logit" or is_averaged:
-        return False
-    return bool((effects.table["status"] == "separated").any())
 
 
 def _rows(effects: Answer, variable: str, p_interaction: float, reading: Reading) -> pd.DataFrame:

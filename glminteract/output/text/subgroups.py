@@ -7,8 +7,8 @@ from typing import Any
 
 from glminteract.effects.answer import Answer
 from glminteract.effects.description import Description, Method
+from glminteract.effects.subgroups.visits import crossed_with
 from glminteract.effects.tallies import tally_notes
-from glminteract.effects.visits import crossed_with
 from glminteract.errors import listing
 from glminteract.models.foreign.adopting import UNRELIABLE
 from glminteract.output.tables.sheets import Prose
