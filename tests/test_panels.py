@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import glminteract as gi
@@ -429,3 +430,27 @@ def test_matched_sets_written_as_a_factor():
     with warnings.catch_warnings(action="ignore", category=gi.DesignWarning):
         assert "incidental" in str(gi.as_model(gi.glm("event ~ x + factor(unit)", data, "binomial")).notes)
         assert not gi.as_model(gi.glm("event ~ x + factor(state)", data, "binomial")).notes
+
+
+def _panel_of_states():
+    state, year = np.divmod(np.arange(120), 6)
+    data = pd.DataFrame({"state": state, "year": year, "law": 1 * ((state % 2 == 1) & (year > 2))})
+    return data.assign(y=np.random.default_rng(0).normal(size=120), people=1 + state % 3)
+
+
+@pytest.mark.parametrize("effects", ["| state + year", "| year + state", "+ factor(state) + factor(year)"])
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}, {"cov_type": "HC3"}, {"sampling_weights": "people"}])
+def test_only_clusters_allow_for_a_panels_units(effects, options):
+    data, caution = _panel_of_states(), "rows of one state as independent"
+    assert caution in gi.compare(gi.glm(f"y ~ law {effects}", data, **options), "law").explain()
+    if "cov_type" not in options:
+        clustered = gi.glm(f"y ~ law {effects}", data, cluster="state", **options)
+        assert caution not in gi.compare(clustered, "law").explain()
+
+
+def test_statsmodels_errors_for_panels_need_no_caution():
+    data = _panel_of_states()
+    model, groups = smf.ols("y ~ law + C(state) + C(year)", data), data["state"].to_numpy()
+    assert "as independent" in gi.compare(model.fit(cov_type="HC1"), "law").explain()
+    for kind, options in [("cluster", {"groups": groups}), ("hac-panel", {"groups": groups, "maxlags": 2})]:
+        assert "as independent" not in gi.compare(model.fit(cov_type=kind, cov_kwds=options), "law").explain()

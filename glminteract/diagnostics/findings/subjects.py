@@ -8,6 +8,8 @@ from glminteract.formula.rows import Rows
 
 _INDIVIDUALS = "donor|patient|pat|subject|subj|individual|indiv|ind|participant|person|animal|mouse|rat|id"
 _BLOCKS = "block|blk|rep|replicate|replication|pair|plot|wholeplot|assessor|judge|rater|panelist|panellist"
+_VISITS = "visit|time|timepoint|week|month|wave|period|occasion|session"
+_CALENDAR = "year|yr|quarter|day|date"
 
 
 def is_named(column: str, words: str) -> bool:
@@ -24,6 +26,16 @@ def names_individuals(column: str) -> bool:
 def names_replicates(column: str) -> bool:
     """Tell whether a column's name says that its levels are individuals or blocks, which repeat the experiment."""
     return names_individuals(column) or is_named(column, _BLOCKS)
+
+
+def names_visits(column: str) -> bool:
+    """Tell whether a column's name says that its values are the visits of repeated measures."""
+    return is_named(column, _VISITS)
+
+
+def names_times(column: str) -> bool:
+    """Tell whether a column's name says that its values are visits, or periods of the calendar."""
+    return names_visits(column) or is_named(column, _CALENDAR)
 
 
 def numbered_subjects(rows: Rows) -> Iterator[Finding]:

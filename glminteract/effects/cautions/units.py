@@ -11,7 +11,7 @@ import numpy as np
 
 from glminteract.arrays import value_by_level
 from glminteract.diagnostics.factors import shape_of
-from glminteract.diagnostics.findings.subjects import names_replicates
+from glminteract.diagnostics.findings.subjects import names_replicates, names_times
 from glminteract.effects.query import Query
 from glminteract.errors import listing
 from glminteract.formula.columns.terms import Term
@@ -52,20 +52,17 @@ def fixed_unit_notes(model: Model, names: Sequence[str], shown: Collection[str] 
 
 
 def pooled_error_notes(model: Model, shown: Collection[str] = ()) -> list[str]:
-    """Caution that the errors pool all variation within absorbed units, unless those are mere pairs of rows.
+    """Caution that the errors take the rows of a panel's units as independent, unless those are mere pairs of rows.
 
-    So do clusters that cut across the units, as years do across states.
+    So do robust errors and sampling weights without clusters, and clusters that cut across the units, as years do.
     """
-    design = model.design
-    # A factor whose own interaction is asked about, as the year's is in an event study, is no unit.
-    crossed = {name for term in design.listed_terms if len(term.names) > 1 for name in term.names}
-    absorbed = [term for term in design.absorbed if not crossed.issuperset(term.names)]
-    if not absorbed or len(absorbed[0].names) > 1:
+    term = _panel_units(model)
+    if term is None or len(term.names) > 1 or "groups" in model.settings:
         return []
-    (unit,), (n_units,) = absorbed[0].names, absorbed[0].shape
+    (unit,), (n_units,) = term.names, term.shape
     if unit in shown or n_units < _FEWEST_REPLICATES or len(model.rows) <= 2 * n_units:
         return []
-    if model.uncertainty.is_robust and not _clusters_cross(model, model.design.variables[unit], n_units):
+    if model.uncertainty.is_robust and not _splits_units(model, model.design.variables[unit], n_units):
         return []
     return [
         f"The errors take the rows of one {unit} as independent. If effects vary from one {unit} to another, "
@@ -73,11 +70,29 @@ def pooled_error_notes(model: Model, shown: Collection[str] = ()) -> list[str]:
     ]
 
 
-def _clusters_cross(model: Model, unit: Variable, n_units: int) -> bool:
-    """Tell whether a fit has clusters, and each of their groupings splits some unit's rows."""
+def _panel_units(model: Model) -> Term | None:
+    """Find the first absorbed factor that is no time, or else the largest additive factor beside one that is."""
+    design = model.design
+    # A factor whose own interaction is asked about, as the year's is in an event study, is no unit.
+    crossed = {name for term in design.listed_terms if len(term.names) > 1 for name in term.names}
+    factors = [term for term in design.terms if term.factors and not term.numbers]
+    times = [term for term in factors if len(term.names) == 1 and names_times(term.names[0])]
+    units = [term for term in design.absorbed if not crossed.issuperset(term.names)]
+    if units:
+        return min(units, key=lambda term: term in times)
+    units = [term for term in factors if term not in times and crossed.isdisjoint(term.names)]
+    if not times or not units:
+        return None
+    return max(units, key=lambda term: term.shape)
+
+
+def _splits_units(model: Model, unit: Variable, n_units: int) -> bool:
+    """Tell whether a fit with robust errors has no clusters, or each of their groupings splits some unit's rows."""
     groupings = [model.settings[kind] for kind in ("clusters", "second clusters") if kind in model.settings]
+    if not groupings:
+        return bool(model.inferences)  # a covariance that only statsmodels has, such as HAC, may allow for units
     units = model.rows.witnesses.values[unit]
-    if not groupings or any(not hasattr(each, "codes") or len(each) != len(units) for each in groupings):
+    if any(not hasattr(each, "codes") or len(each) != len(units) for each in groupings):
         return False  # the clusters of rows in partitions are not at hand
     return all(value_by_level(each.codes, units, n_units) is None for each in groupings)
 
