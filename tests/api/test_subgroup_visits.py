@@ -84,7 +84,7 @@ def test_risks_are_for_each_patient_at_each_visit_even_without_a_product():
 
 def test_a_patients_rates_count_for_the_exposure_of_one_visit():
     options = {"exposure": "years", "cluster": "id", "scale": "response"}
-    result = gi.subgroups("k ~ arm * t + age", TRIAL, "arm", "g", "poisson", **options)
+    result = gi.subgroups("k ~ arm * week + age", TRIAL.assign(week=TRIAL.t), "arm", "g", "poisson", **options)
     fit = smf.glm("k ~ arm * t * g + age", TRIAL, family=sm.families.Poisson(), exposure=TRIAL.years).fit()
     weights = TRIAL.groupby("id")["years"].mean().to_numpy()
     assert_allclose(result.table["estimate"][1:], by_hand(fit, SCHEDULE, weights), rtol=1e-5)

@@ -1,21 +1,19 @@
 """`subgroups`: a treatment's effect in each subgroup, as a trial reports it."""
 
-import inspect
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from glminteract.api.glm import glm
-from glminteract.api.pool import pool
+from glminteract.api.papers.refits import Refits, read_copies
 from glminteract.effects.answer import Answer
-from glminteract.effects.averages.rates import is_weighted_rate
+from glminteract.effects.averages.rates import has_exposure
 from glminteract.effects.query import RATIO_SCALES, offset_for_risks, read_list, read_query
+from glminteract.effects.subgroups.assignment import Assignment, find_assignment
 from glminteract.effects.subgroups.comparing import compare_arms, compare_subgroups
 from glminteract.effects.subgroups.refitting import is_table_of_counts, judged_by, with_cells, with_subgroups
 from glminteract.effects.subgroups.visits import Visits, choosing_rows, find_visits, is_once_in_units, over_visits
@@ -23,7 +21,6 @@ from glminteract.effects.tallies import row_notes, tally, tally_notes
 from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, is_number, listing
 from glminteract.formula.values.frames import refuse_dask
 from glminteract.formula.values.table import Table, is_numeric
-from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 from glminteract.output.results.subgroups import subgroup_sheet
 from glminteract.output.tables.sheets import Prose, Sheet, Shown
@@ -168,7 +165,8 @@ def subgroups(
 
     Repeated measures are those of a mixed model, a GEE or ``cluster=``. There the variable is also crossed with the
     treatment's products, such as ``arm:visit``, and all subgroups are averaged over the same visits with the same
-    weights. So a subgroup that drops out sooner does not seem to respond differently.
+    weights. So a subgroup that drops out sooner does not seem to respond differently. Where the treatment starts at
+    some time, as in a panel or a stepped wedge, each subgroup also gets its own effects of the periods and units.
 
     Parameters
     ----------
@@ -182,7 +180,8 @@ def subgroups(
         Columns of the data: factors, or numbers that are codes.
     fitter : callable, optional
         For another kind of model: a function of a formula and the data that returns a fit, such as
-        ``lambda formula, data: smf.phreg(formula, data, status="died").fit()``. It stands in for `glm`.
+        ``lambda formula, data: smf.phreg(formula, data, status="died").fit()``. It stands in for `glm`, and must take
+        every column from the data that it is given, which lack the rows without a subgroup.
     at : dict, optional
         Values of the formula's other variables, such as ``{"visit": "week 12"}``. Several are averaged equally. The
         counts are then of those rows, and each subgroup gets its own product of the treatment with those variables,
@@ -216,22 +215,13 @@ def subgroups(
     2  employed   Yes      1.08           0.14
     """
     refuse_dask(data)
-    level, copies = check_level(level), _read_copies(data)
+    level, copies = check_level(level), read_copies(data)
     if not (is_number(per) and per > 0):
         raise GlmInteractError(
             f"per must be a number of patients or an amount of exposure above 0, such as 100, not {per!r}."
         )
-    if fitter is not None:
-        _refuse_beside_fitter(family, options)
-
-    def model_of(formula: str, factors: Sequence[str] = ()) -> Model:
-        if fitter is None:
-            fits = [glm(formula, copy, family, **options) for copy in copies]
-        else:
-            fits = [fitter(formula, reduce(_as_factor, factors, copy)) for copy in copies]
-        return as_model(pool(fits) if len(fits) > 1 else fits[0])
-
-    overall = model_of(formula)
+    refits = Refits(copies, family, fitter, options)
+    overall = refits.model(formula)
     arm = overall.design.variable(treatment).name
     if not overall.rows.has_levels(overall.design.variables[arm]):
         raise GlmInteractError(f"{arm} is a number with more than two values. If they are arms, write factor({arm}).")
@@ -241,13 +231,13 @@ def subgroups(
         raise GlmInteractError(f"at= cannot set {listing(taken)}: the table compares the arms within all subgroups.")
     chosen = _default_scale(overall) if scale is None else scale
     choose("scale", chosen, (*RATIO_SCALES, "response", "link"))
-    is_per_exposure = per != 1 and _has_exposure(overall)
+    is_per_exposure = per != 1 and has_exposure(overall)
     offset = math.log(per) if is_per_exposure else offset_for_risks(overall)
 
     new, judge = [name for name in columns if name not in overall.design.variables], None
     if is_table_of_counts(overall, columns):
         with warnings.catch_warnings(action="ignore"):  # it is often saturated, and only its residuals are used
-            judge = model_of(with_cells(formula, [*columns, arm]), new).fit
+            judge = refits.model(with_cells(formula, [*columns, arm]), new).fit
 
     def effects_in(model: Model, by: list[str], visits: Visits) -> Answer:
         if judge is not None:
@@ -259,10 +249,11 @@ def subgroups(
             return effects.described(base=model.labels.base)
         return effects
 
-    def wider_model(name: str, wider: str) -> Model:
+    def wider_model(name: str, wider: str, assignment: Assignment) -> Model:
+        pairs = [*assignment.large.names, name] if assignment.large else []
         with warnings.catch_warnings(action="ignore", category=DesignWarning):  # each row's reason says the same
             try:
-                return model_of(wider, new)
+                return refits.model(wider, [name] if name in new else [], pairs)
             except np.linalg.LinAlgError as error:
                 raise GlmInteractError(
                     f"The fitter failed on the model for {name}, {wider} ({error}). A subgroup may lack an arm or "
@@ -273,25 +264,16 @@ def subgroups(
     first, parts = effects_in(overall, [], schedule), []
     reading = _reading(first, given, 1 if is_per_exposure else per)
     for name, column in columns.items():
-        wider = with_subgroups(formula, overall, name, arm, column, [*schedule.names, *given])
-        model = wider_model(name, wider)
+        assignment = find_assignment(overall, arm, name, can_absorb=fitter is None)
+        wider = with_subgroups(formula, overall, name, arm, column, [*schedule.names, *given], assignment)
+        model = wider_model(name, wider, assignment)
         # Irregular times are told by the subgroups' own rows, and then need their products too.
         visits = find_visits(model, arm, chosen, name)
-        timed = with_subgroups(formula, overall, name, arm, column, [*visits.names, *given])
-        effects = effects_in(model if timed == wider else wider_model(name, timed), [name], visits)
-        parts.append(Subgroup(name, effects, *compare_subgroups(effects, name, reference)))
+        timed = with_subgroups(formula, overall, name, arm, column, [*visits.names, *given], assignment)
+        effects = effects_in(model if timed == wider else wider_model(name, timed, assignment), [name], visits)
+        n_lacking = 0 if fitter is None else len(overall.rows) - len(effects.model.rows)
+        parts.append(Subgroup(name, effects, *compare_subgroups(effects, name, reference), assignment, n_lacking))
     return Subgroups(first, parts, reading)
-
-
-def _refuse_beside_fitter(family: Any, options: Mapping[str, Any]) -> None:
-    unknown = [f"{name}=" for name in options if name not in inspect.signature(glm).parameters]
-    if unknown:
-        raise GlmInteractError(f"subgroups has no option {listing(unknown)}.")
-    given = [f"{name}=" for name in options]
-    if family != "gaussian":
-        given.append("the family")
-    if given:
-        raise GlmInteractError(f"fitter= makes the whole fit, so give {listing(given)} to the model inside it.")
 
 
 def _reading(overall: Answer, at: Mapping[str, Any], per: float) -> Reading:
@@ -310,30 +292,10 @@ def _reading(overall: Answer, at: Mapping[str, Any], per: float) -> Reading:
     return Reading(list(at), choosing, is_one_visit, counted, per)
 
 
-def _as_factor(data: Any, name: str) -> Any:
-    """Give a column of pandas' own types the one that patsy reads as levels, without any that no row has."""
-    if not isinstance(data, pd.DataFrame) or name not in data or isinstance(data[name].dtype, np.dtype):
-        return data
-    if isinstance(data[name].dtype, pd.CategoricalDtype):
-        return data.assign(**{name: data[name].cat.remove_unused_categories()})
-    return data.assign(**{name: data[name].astype(object).astype("category")})
-
-
-def _read_copies(data: Any) -> list[Any]:
-    """Tell a list of imputed copies from one table."""
-    is_copies = isinstance(data, list | tuple) and len(data) > 0 and all(np.ndim(each) == 2 for each in data)
-    return list(data) if is_copies else [data]
-
-
 def _default_scale(model: Model) -> str:
     if model.outcomes.refusal or model.outcomes.levels:  # there is no one mean
         return "link"
     return "ratio" if model.labels.link in ("log", "logit") else "response"
-
-
-def _has_exposure(model: Model) -> bool:
-    has_offset = model.sample is not None and model.sample.offset is not None
-    return bool(model.labels.rate) and (has_offset or is_weighted_rate(model))
 
 
 def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> dict[str, pd.Series]:

@@ -14,3 +14,9 @@ def is_weighted_rate(model: Model) -> bool:
     if sample is None or family is None or sample.var_weights is None:
         return False
     return family.is_discrete and family.kind != "binomial" and not np.array_equal(sample.y, np.rint(sample.y))
+
+
+def has_exposure(model: Model) -> bool:
+    """Tell whether the response is a rate whose rows have exposures, as offsets or as weights."""
+    has_offset = model.sample is not None and model.sample.offset is not None
+    return bool(model.labels.rate) and (has_offset or is_weighted_rate(model))

@@ -6,13 +6,16 @@ no overdispersion, as the same people's 0/1 rows would show. So a model that cro
 
 import keyword
 import math
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from glminteract.effects.subgroups.assignment import Assignment
 from glminteract.fitting.glm_fit import GlmFit
+from glminteract.formula.spec import DesignSpec
 from glminteract.inference.automatic import likelihood_inferences
 from glminteract.inference.covariance import Covariance
 from glminteract.inference.likelihood.dispersion import is_overdispersed
@@ -21,22 +24,38 @@ from glminteract.models.model import Model
 _LEAST_FILLED = 0.25  # of its cells, that a table fills. Patients who fill as many nearly always share some.
 
 
-def with_subgroups(formula: str, overall: Model, name: str, arm: str, column: pd.Series, times: Collection[str]) -> str:
+def with_subgroups(
+    formula: str,
+    overall: Model,
+    name: str,
+    arm: str,
+    column: pd.Series,
+    times: Collection[str],
+    assignment: Assignment,
+) -> str:
     """Add a variable, whose values are `column`, and its product with the treatment, as any library reads them.
 
-    Each subgroup also gets its own course of the effect along `times`.
+    Each subgroup also gets its own course of the effect along `times`, and its own terms of the `assignment`.
     """
     left, _, right = formula.partition("~")
+    design = overall.design
     own, own_arm = _own_spelling(overall, name), _own_spelling(overall, arm)
     group, treatment = own or f"C({_quoted(name)})", own_arm or f"C({_quoted(arm)})"
-    for term in overall.design.listed_terms:
-        if term.names == (name,) and term.numbers and not own and not overall.design.absorbed:
+    for term in design.listed_terms:
+        if term.names == (name,) and term.numbers and not own and not design.absorbed:
             right += f" - {term.label}"  # the factor spans it, and other libraries fail on repeated columns
     sets = overall.settings.get("groups", overall.settings.get("strata"))
     if sets is None or not overall.predictors[0].why_no_level:
-        along = times if sets is None else overall.design.variables
-        right += "".join(f" + {group}:{term}" for term in _terms_of_effect(overall, arm, name, along))
-    if own or sets is None or not overall.predictors[0].why_no_level:
+        is_tied = _starts_from_zero(overall, arm, name)
+        along = times if sets is None and not is_tied else design.variables
+        crossed = _terms_of_effect(overall, arm, name, along)
+        if not is_tied:
+            crossed.insert(0, treatment)
+        if assignment.terms and assignment.is_own:
+            crossed += [term.label for term in assignment.terms if term not in (*design.absorbed, assignment.large)]
+            right = _with_absorbed(right, design, name, group, assignment)
+        return f"{left}~ {group} + {' + '.join(f'{group}:{term}' for term in crossed)} + {right}"
+    if own:
         return f"{left}~ {group} + {group}:{treatment} + {right}"
     # Matched sets and strata absorb the constant, and perhaps the variable, so no columns may add up to those.
     group, arms = _without_first_level(name, column.nunique()), overall.design.variables[arm].levels
@@ -47,6 +66,31 @@ def with_subgroups(formula: str, overall: Model, name: str, arm: str, column: pd
             right += f" - {own_arm} + {treatment}"
         return f"{left}~ {group}:{treatment} + {right}"
     return f"{left}~ {group} + {group}:{treatment} + {right}"
+
+
+def _with_absorbed(right: str, design: DesignSpec, name: str, group: str, assignment: Assignment) -> str:
+    """Give each subgroup its own effects of the assignment's absorbed terms."""
+    large = assignment.large
+    listed = right.rpartition("|")[0] if design.absorbed else right
+    kept = [term for term in design.absorbed if term != large]
+    absorbed = [term.label for term in kept] + [f"{group}:{term.label}" for term in kept if term in assignment.terms]
+    if large is not None:
+        absorbed.insert(0, name_of_pairs([*large.names, name]))
+        if large not in design.absorbed:
+            listed += f" - {large.label}"
+    return f"{listed} | {' + '.join(absorbed)}" if absorbed else listed
+
+
+def name_of_pairs(names: Sequence[str]) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", "_by_".join(names))
+
+
+def _starts_from_zero(overall: Model, arm: str, name: str) -> bool:
+    """Tell whether the arms differ only through products with numbers, as ``t + t:arm`` ties them at the baseline."""
+    terms = [term for term in overall.design.terms if arm in term.names]
+    if any(name in term.names for term in terms):
+        return False
+    return all(any(arm not in number.names for number in term.numbers) for term in terms)
 
 
 def _terms_of_effect(overall: Model, arm: str, name: str, along: Collection[str]) -> list[str]:

@@ -11,17 +11,16 @@ import numpy as np
 import pandas as pd
 
 from glminteract.arrays import Array
-from glminteract.diagnostics.findings.subjects import is_named
-from glminteract.effects.averages.rates import is_weighted_rate
+from glminteract.diagnostics.findings.subjects import names_visits
+from glminteract.effects.averages.rates import has_exposure, is_weighted_rate
 from glminteract.effects.query import Query
 from glminteract.effects.tallies import units_of
 from glminteract.errors import GlmInteractError, listing
 from glminteract.models.model import Model
 from glminteract.models.pooled.rows import Pooled
 
-_MOST_VISITS = 30  # of a schedule. This many quantiles stand for times that follow none.
+MOST_VISITS = 30  # of a schedule. This many quantiles stand for times that follow none.
 _LEAST_ATTENDED = 0.5  # of a schedule's visits, by the unit that has most. A measurement has far more values.
-_VISITS = "visit|time|timepoint|week|month|wave|period|occasion|session"
 _AS_ONE = "the rows of one patient or cluster together count as one of them does"
 
 
@@ -47,28 +46,31 @@ def find_visits(model: Model, arm: str, scale: str, subgroup: str | None = None)
         return Visits()
     columns = {name: rows.values[variable] for name, variable in rows.design.variables.items()}
     groups = None if subgroup is None else columns[subgroup]
-    others = [name for name in columns if name not in (arm, subgroup) and not _follows(columns[name], units)]
+    others = [name for name in columns if name not in (arm, subgroup) and not follows(columns[name], units)]
+    if has_exposure(model):  # then a row is a stretch of follow-up, as in a band of age, unless a name says otherwise
+        named = [columns[name] for name in others if names_visits(name)]
+        others = [name for name in others if any(follows(columns[name], visits) for visits in named)]
     crossed = [name for name in crossed_with(model, arm) if name in others]
     cancels = scale == "link" or model.outcomes.is_identity or (scale == "ratio" and model.labels.link == "log")
 
     for visit in dict.fromkeys([*crossed, *others]):
         values = columns[visit]
-        if not _is_schedule(visit, values, units) or _follows(columns[arm], values):
+        if not _is_schedule(visit, values, units) or follows(columns[arm], values):
             continue
-        if groups is not None and _follows(groups, values):  # the subgroups are themselves periods
+        if groups is not None and follows(groups, values):  # the subgroups are themselves periods
             return Visits()
-        names = [visit, *(name for name in others if name != visit and _follows(columns[name], values))]
+        names = [visit, *(name for name in others if name != visit and follows(columns[name], values))]
         if not cancels or set(names) & set(crossed):
             return Visits(names, True, _is_once_each(values, units))
 
     # Without a schedule, the sign of repeated measures is that a unit keeps its subgroup. A clinic's patients do not.
-    is_longitudinal = "groups" in model.settings or _follows(columns[arm], units)
-    if crossed and is_longitudinal and groups is not None and _follows(groups, units):
+    is_longitudinal = "groups" in model.settings or follows(columns[arm], units)
+    if crossed and is_longitudinal and groups is not None and follows(groups, units):
         return Visits(crossed)
     return Visits()
 
 
-def _follows(values: Array, keys: Array) -> bool:
+def follows(values: Array, keys: Array) -> bool:
     """Tell whether rows with the same key have the same value."""
     codes, distinct = pd.factorize(keys)
     one_each = np.empty(len(distinct), values.dtype)
@@ -83,10 +85,10 @@ def _is_once_each(values: Array, units: Array) -> bool:
 def _is_schedule(name: str, values: Array, units: Array) -> bool:
     """Tell whether the units share a few values, once each. In clusters of patients, only its name tells a visit."""
     count = len(pd.unique(values))
-    if count > _MOST_VISITS:
+    if count > MOST_VISITS:
         return False
     is_shared = np.bincount(units).max() >= _LEAST_ATTENDED * count
-    return is_named(name, _VISITS) or (is_shared and _is_once_each(values, units))
+    return names_visits(name) or (is_shared and _is_once_each(values, units))
 
 
 def over_visits(model: Model, query: Query, visits: Visits) -> Query:
@@ -140,11 +142,11 @@ def _pooled(table: pd.DataFrame, counts: Array | None) -> tuple[pd.DataFrame, Ar
     """Return the distinct times with their shares of the rows, or some quantiles if they are many."""
     totals = pd.Series(1.0 if counts is None else counts, table.index).groupby([table[name] for name in table]).sum()
     times, shares = totals.index.to_frame(index=False), totals.to_numpy() / totals.sum()
-    if len(times) <= _MOST_VISITS:
+    if len(times) <= MOST_VISITS:
         return times, shares
-    middles = (np.arange(_MOST_VISITS) + 0.5) / _MOST_VISITS
+    middles = (np.arange(MOST_VISITS) + 0.5) / MOST_VISITS
     places, repeats = np.unique(np.searchsorted(np.cumsum(shares), middles), return_counts=True)
-    return times.iloc[places], repeats / _MOST_VISITS
+    return times.iloc[places], repeats / MOST_VISITS
 
 
 def choosing_rows(model: Model, at: Mapping[str, Array]) -> Collection[str]:
@@ -153,7 +155,7 @@ def choosing_rows(model: Model, at: Mapping[str, Array]) -> Collection[str]:
     for name, values in at.items():
         variable = model.rows.design.variables[name]
         own = pd.unique(model.rows.values[variable])
-        if variable.is_factor or (len(own) <= _MOST_VISITS and np.isin(values, own).all()):
+        if variable.is_factor or (len(own) <= MOST_VISITS and np.isin(values, own).all()):
             names.append(name)
     return names
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from glminteract.effects.answer import Answer
 from glminteract.effects.description import Description, Method
+from glminteract.effects.subgroups.assignment import Assignment
 from glminteract.effects.subgroups.visits import crossed_with
 from glminteract.effects.tallies import tally_notes
 from glminteract.errors import listing
@@ -28,6 +29,8 @@ class Subgroup:
     effects: Answer
     p_interaction: float
     remark: str  # why there is no test, or why it is not the usual one
+    assignment: Assignment
+    n_lacking: int  # rows without a subgroup, which were dropped before a fitter could count them
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,17 @@ def average_notes(
     if common:
         apart = [part.variable for part in parts if not notes_of(part.effects)]
         notes += [f"For {listing(apart)}, each subgroup keeps its own visits."] if apart else []
-    return notes
+    assigned = _by_variables({part.variable: _assignment_notes(part.assignment) for part in parts}, [])
+    return [*notes, *(f"For {variables}, {note}" for note, variables in assigned.items())]
+
+
+def _assignment_notes(assignment: Assignment) -> list[str]:
+    if not assignment.terms:
+        return []
+    names = listing(assignment.names)
+    if assignment.is_own:
+        return [f"each subgroup has its own effects of {names}, and so its own controls."]
+    return [f"no subgroup has controls of its own, so all are assumed to share the effects of {names}."]
 
 
 def _setting_notes(answer: Answer, reading: Reading, shown: Description) -> list[str]:
@@ -130,7 +143,7 @@ def _advice(overall: Answer, parts: Sequence[Subgroup], reading: Reading) -> lis
             visits[query.together[0]] = None
         own |= dict.fromkeys(name for name in averaging.over_rows if name in crossed)
     if visits:
-        notes.append(f"A visit before treatment dilutes the effect. Choose the values of {listing(visits)} with at=.")
+        notes.append(f"To leave out any visit before treatment, choose the values of {listing(visits)} with at=.")
     if own:
         notes.append(
             f"The model lets the effect change with {listing(own)}, so subgroups can differ through their mix of that "
@@ -168,6 +181,8 @@ def subgroup_cautions(overall: Answer, parts: Sequence[Subgroup], reading: Readi
     notes = [*_advice(overall, parts, reading), *tally_notes(overall.model, is_one_visit=reading.is_one_visit), *common]
     notes += [f"With {variables} in the model: {note}" for note, variables in own.items()]
     for part in parts:
+        if part.n_lacking:
+            notes.append(f"Rows dropped for a missing {part.variable}: {part.n_lacking:,}.")
         if math.isnan(part.p_interaction):
             notes.append(f"There is no test of interaction for {part.variable}: {part.remark}.")
         elif part.remark:
