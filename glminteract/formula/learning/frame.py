@@ -23,7 +23,7 @@ from glminteract.formula.rows import Rows
 from glminteract.formula.spec import DesignSpec, evaluate_offset
 from glminteract.formula.syntax.expressions import Expression
 from glminteract.formula.syntax.factors import Factor
-from glminteract.formula.syntax.parsing import MIXED_MODEL, Formula, mentioned, parse
+from glminteract.formula.syntax.parsing import Formula, mentioned, parse
 from glminteract.formula.syntax.scope import Scope, caller_names
 from glminteract.formula.values.oddities import refuse_strays, warn_of_odd_levels
 from glminteract.formula.values.table import Column, Table, as_column, as_factor, as_numbers, missing, require_finite
@@ -31,7 +31,6 @@ from glminteract.formula.values.table import Column, Table, as_column, as_factor
 _HANDLES_GAPS = re.compile(r"\b(fillna|is\.?na|isnan|isnull|notna|notnull|nan_to_num)\(")
 _GROUPINGS = ("cluster", "second cluster", "strata", "block")
 _WEIGHTS = ("freq_weights", "sampling_weights", "var_weights", "trials")
-_BLOCK = 'Leave it out, and pass block="{group}".'
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def model_frame(
     `teach` trains each expression on all the rows, given these columns and whether it is the response.
     """
     table = open_table(formula, data, extras.values())
-    parsed = parse(formula, table.names, _BLOCK if "block" in extras else MIXED_MODEL)
+    parsed = parse(formula, table.names, has_block="block" in extras)
     if parsed.absorbed and not absorbs:
         _refuse_bar(parsed)
     scope = Scope(table, parsed.aliases, caller_names(context))

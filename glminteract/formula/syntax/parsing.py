@@ -15,6 +15,7 @@ from formulaic.parser.types import ASTNode
 from glminteract.errors import GlmInteractError
 from glminteract.formula.syntax.bar import as_factor_code, as_products, split_bar
 from glminteract.formula.syntax.operators import MARKS, bracket_depths, replace_marks
+from glminteract.formula.syntax.random_effects import remedy
 from glminteract.limits import check_limit
 
 _TOKEN = re.compile(
@@ -28,8 +29,6 @@ _LOOSER = re.compile(r"[-+/]|(?<!\*)\*(?!\*)")
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
 _MINUS_OFFSET = re.compile(r"-\s*offset\(")
 _RANDOM_EFFECT = re.compile(r"(?<![\w.])\((?:[^()|]|\([^()|]*\))*\|+\s*([^()|]*?)\s*\)")
-# What to do about a random effect, in a model of one response.
-MIXED_MODEL = 'Pass cluster="{group}" for errors that allow for it, or fit it with smf.mixedlm.'
 
 # Python's words bind as R's signs do, so that ``a == 1 & b == 2`` compares first.
 _R_OPERATORS = {"&": " and ", "|": " or ", "!": " not "} | MARKS
@@ -113,14 +112,14 @@ class Formula:
     absorbed: list[tuple[str, ...]]  # the terms after a bar, which are among `terms`
 
 
-def parse(text: str, columns: Sequence[str], random_effects: str = MIXED_MODEL) -> Formula:
-    """Parse a formula. `random_effects` is the remedy to give for a term such as ``(1 | group)``."""
+def parse(text: str, columns: Sequence[str], has_block: bool = False) -> Formula:
+    """Parse a formula. If the caller `has_block`, that is the remedy for a term such as ``(1 | group)``."""
     if not isinstance(text, str):
         raise GlmInteractError(f'The formula must be text, such as "y ~ A * x", not a {type(text).__name__}.')
     aliases = Aliases(set(columns))
     try:
         left, right = _split_tilde(aliases.hide(" ".join(text.splitlines())))
-        _refuse_random_effects(right, aliases, random_effects)
+        _refuse_random_effects(right, aliases, has_block)
         response = ast.unparse(ast.parse(left, mode="eval")) if left else None
         right, after_bar = split_bar(right)
         if not right.strip():
@@ -161,10 +160,11 @@ def mentioned(text: str, columns: Sequence[str]) -> set[str]:
     return {name for name in columns if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)}
 
 
-def _refuse_random_effects(right: str, aliases: Aliases, remedy: str) -> None:
+def _refuse_random_effects(right: str, aliases: Aliases, has_block: bool) -> None:
     found = _RANDOM_EFFECT.search(right)
     if found:
-        advice = remedy.format(group=aliases.show(found[1]))
+        groupings = [[aliases.show(name.strip()) for name in each.split(":")] for each in found[1].split("/")]
+        advice = remedy(groupings, has_block)
         raise GlmInteractError(f"{aliases.show(found[0])} is a random effect, which a formula cannot hold. {advice}")
 
 

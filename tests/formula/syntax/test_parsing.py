@@ -1,7 +1,11 @@
 """The terms that a formula expands into."""
 
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 
 import glminteract as gi
 
@@ -35,3 +39,20 @@ def test_a_random_effect_points_to_what_each_function_has(data, term):
         gi.glm(f"y ~ A + {term}", data)
     with pytest.raises(gi.GlmInteractError, match='random effect.*pass block="g"'):
         gi.fit_many(f"~ A + {term}", data, np.ones((3, len(data))))
+
+
+@pytest.mark.parametrize("plot", ["variety", "the variety"])
+def test_the_remedies_for_nested_random_effects_run(plot):
+    rng = np.random.default_rng(0)
+    field, whole, split = np.indices((6, 3, 4)).reshape(3, -1)
+    y = rng.normal(0, 2, 6)[field] + rng.normal(size=(6, 3))[field, whole] + rng.normal(size=72)
+    data = pd.DataFrame({"y": y, "field": field, plot: whole, "A": whole.astype(str), "B": split.astype(str)})
+    with pytest.raises(gi.GlmInteractError, match='pass cluster="field"') as refusal:
+        gi.glm(f"y ~ A * B + (1 | field / `{plot}`)", data)
+    call = re.search(r"smf\.mixedlm\(.*\)", str(refusal.value))[0]
+    mixed = eval(call, {"smf": smf, "formula": "y ~ A * B", "data": data}).fit()
+    np.testing.assert_allclose(gi.anova(mixed).table["df_resid"], [10, 45, 45], rtol=1e-3)
+    with pytest.raises(gi.GlmInteractError, match=f'block="field".*each combination of field and {plot} as block='):
+        gi.fit_many(f"~ A * B + (1 | field / `{plot}`)", data, np.ones((3, 72)))
+    with pytest.raises(gi.GlmInteractError, match=f"each combination of field and {plot} as cluster="):
+        gi.glm(f"y ~ A * B + (1 | field:`{plot}`)", data)
