@@ -82,7 +82,7 @@ class Estimates(Shown):
             ``none``, ``holm``, ``bonferroni``, ``sidak``, ``bh``, ``by``, ``tukey``, ``scheffe`` or ``mvt``.
             The default is ``tukey`` for all pairs, ``bh`` across many responses, and otherwise ``holm``.
         reference : optional
-            The level that ``"reference"`` compares with, if not the first.
+            The level that ``"reference"`` compares with, if not the first, or ``{factor: level}``.
         scores : sequence or dict, optional
             Where each level lies, for ``"polynomial"``. Levels that are numbers or dates, or spell numbers, are
             their own scores; others are equally spaced.

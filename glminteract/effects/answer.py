@@ -1,7 +1,7 @@
 """`Answer`: labelled functions of the parameters on one scale, with the query that they answer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -180,7 +180,8 @@ class Answer:
             places = variables
         if not places:
             raise GlmInteractError("These rows have no variable to contrast. Ask for means or slopes with by=.")
-        axis, weights = contrast_axis([axes[place] for place in places], method, reference, scores)
+        chosen = [axes[place] for place in places]
+        axis, weights = contrast_axis(chosen, method, self._read_reference(chosen, reference), scores)
         matrix = within_others(weights, self.description.shape, places)
         functions, withheld = self.functions.combined(matrix), self.withheld
         if withheld is not None:
@@ -195,6 +196,17 @@ class Answer:
         return contrasted.noting(*size_notes(axis, weights)).adjusted(
             adjust, "tukey" if method == "pairwise" else "holm"
         )
+
+    def _read_reference(self, axes: Sequence[Axis], reference: Any) -> Any:
+        """Turn ``{factor: level}`` into a level, or a tuple of them. A factor that is not named takes its first."""
+        if not isinstance(reference, Mapping):
+            return reference
+        levels = {axis.name: axis.levels[0] for axis in axes}
+        for given, level in reference.items():
+            name = given if given in levels else self.model.design.variable(given).name
+            choose("factor in reference={factor: level}", name, levels)
+            levels[name] = level
+        return tuple(levels.values()) if len(axes) > 1 else levels[axes[0].name]
 
     def adjusted(self, adjust: str | None, default: str | None) -> "Answer":
         """Set the adjustment that the user chose, or else the default."""

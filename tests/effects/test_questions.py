@@ -529,3 +529,21 @@ def test_a_ratio_over_a_mean_on_the_edge_has_no_number():
     ratios = gi.compare(fit, "g", scale="ratio").table.set_index("g")
     assert ratios.loc["d / c", "estimate"] == pytest.approx(2)
     assert set(ratios.drop("d / c")["status"]) == {"not_estimable"}
+
+
+def test_a_reference_may_name_its_factor_in_every_function():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"dose": np.tile([1, 2, 3], 20), "B": np.repeat(["u", "v"], 30), "y": rng.normal(size=60)})
+    fit = gi.glm("y ~ factor(dose) * B", data)
+    means = gi.means(fit, ["dose", "B"])
+    for ask in (
+        lambda reference: gi.compare(fit, "dose", reference=reference),
+        lambda reference: means.contrast("reference", over="dose", reference=reference),
+        lambda reference: gi.subgroups("y ~ factor(dose)", data, "dose", "B", reference=reference),
+    ):
+        for name in "dose", "factor(dose)":
+            pd.testing.assert_frame_equal(ask({name: 2}).table, ask(2).table)
+        with pytest.raises(gi.GlmInteractError, match="Unknown .*'B'"):
+            ask({"B": "v"})
+    for named, cell in ({"B": "v", "dose": 2}, (2, "v")), ({"B": "v"}, (1, "v")):
+        pd.testing.assert_frame_equal(*(means.contrast("reference", reference=each).table for each in (named, cell)))
