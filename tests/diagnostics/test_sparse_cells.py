@@ -26,3 +26,11 @@ def test_few_rows_are_found_beside_a_number():
     data = DATA.drop(range(64, 120, 2)).assign(y=lambda data: np.sin(data.index))
     assert "only 2 rows with A = b and x = 0." in advice(gi.glm("y ~ A * x", data))
     assert "sparse_cell" not in advice(gi.glm("y ~ A * x", data, freq_weights="w"))
+
+
+def test_anova_is_the_remedy_only_where_its_tests_are_not_walds():
+    assert "Prefer the tests of gi.anova" in advice(gi.glm("y ~ A * x", DATA, "binomial"))
+    data = DATA.drop(range(64, 120, 2)).assign(y=lambda data: np.sin(data.index))
+    counts = np.random.default_rng(0).poisson(50, (200, len(data)))
+    for fit in gi.glm("y ~ A * x", data), gi.fit_counts("~ A * x", data, counts):
+        assert "Check those rows" in advice(fit) and "gi.anova" not in advice(fit) and "Wald" not in advice(fit)

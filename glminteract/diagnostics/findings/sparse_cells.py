@@ -37,8 +37,16 @@ def sparse_cells(diagnosis: Diagnosis) -> Iterator[Finding]:
             plural = "" if amount == "1" else "s"
             causes.append((cell, f"only {amount} {unit.format(plural)} with {spell_cell(cell)}"))
         if causes:
-            effect = "Estimates for such a cell are imprecise, and their Wald intervals are rough."
-            yield Finding("sparse_cell", causes, effect, "Prefer the tests of gi.anova, or merge levels.", "advice")
+            yield Finding("sparse_cell", causes, *_advice(diagnosis), "advice")
+
+
+def _advice(diagnosis: Diagnosis) -> tuple[str, str]:
+    """Return the effect and the remedy. In a linear model, gi.anova's tests are Wald's, so they are no remedy."""
+    if diagnosis.outcome and diagnosis.outcome.is_counted:
+        effect = "Estimates for such a cell are imprecise, and their Wald intervals are rough."
+        return effect, "Prefer the tests of gi.anova, or merge levels."
+    effect = "Estimates for such a cell are imprecise, and one stray row can pass for an effect."
+    return effect, "Check those rows, add more, or merge levels."
 
 
 def _groups_of(term: Term, rows: Rows) -> Factors:
