@@ -65,7 +65,9 @@ def _calibrated(uncertainty: Moderated, fits: ResponseFits) -> Moderated | ByBlo
         uncertainty = between_and_within(uncertainty, fits)
     pooled, blocks = uncertainty, _long_blocks(fits.study)
     if fits.weighting.sample_weights is not None:
-        root = widen(uncertainty.batch.root, fits.observations(), fits.weighting.sample_weights)
+        root = widen(
+            uncertainty.batch.root, fits.observations(), fits.weighting.sample_weights, fits.weighting.is_judged
+        )
         label = f"{uncertainty.label}, widened for the error in the sample weights"
         uncertainty = replace(uncertainty, batch=replace(uncertainty.batch, root=root), label=label)
     if blocks is None:

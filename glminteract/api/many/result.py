@@ -120,7 +120,8 @@ class ManyFit(Shown):
 
         ``n`` counts its standardised residuals, ``shift`` is their mean and ``spread`` their root mean square: near
         0 and 1 if the model holds. A sample ``stands_out`` when its spread is over 1.5 times the median sample's.
-        One that the model fits exactly, such as the only one in its cell, cannot be judged.
+        One that the model fits exactly, such as the only one in its cell, cannot be judged: its ``stands_out`` is
+        missing, and its ``weight`` is held at 1.
 
         Where they apply, there are also ``n_cells``, ``lib_size``, ``norm_factor`` and the estimated ``weight``.
         """
@@ -128,7 +129,8 @@ class ManyFit(Shown):
         if self._fits.weighting.sample_weights is not None:
             columns["weight"] = self._fits.weighting.sample_weights
         table = pd.DataFrame(columns | Residuals(self._fits).by_sample(), self._model.rows.index, copy=True)
-        return table.assign(stands_out=table["spread"] > _limit(table))
+        stands_out = (table["spread"] > _limit(table)).astype("boolean")
+        return table.assign(stands_out=stands_out.mask(table["spread"].isna()))
 
     def n_observed(self, by: Any = None) -> pd.DataFrame:
         """Count each response's observed values in each cell of the design.
@@ -289,12 +291,7 @@ class ManyFit(Shown):
         samples = self.samples.set_axis(self._fits.study.labels)
         if len(samples.columns.drop(["n", "shift", "spread", "stands_out"])):
             elements.append(Sheet("Samples", samples.drop(columns="n").rename_axis("sample").reset_index()))
-        if not samples["stands_out"].any():
-            return [*elements, Prose("No sample's residuals stand out.")]
-        verdict = f"Samples whose residuals stand out: {listing(samples.index[samples['stands_out']])}."
-        if "weight" not in samples:
-            verdict += " Pass sample_weights=True to make them count for less."
-        return [*elements, Prose(verdict)]
+        return [*elements, Prose(_verdict(samples))]
 
     def sheets(self) -> list[Sheet]:
         model = self._model
@@ -317,6 +314,22 @@ def _catalogue(fits: ResponseFits) -> Catalogue:
         headings.append(column_for(heading, taken))
         taken.add(headings[-1])
     return Catalogue(study.names, study.annotation.set_axis(headings, axis=1))
+
+
+def _verdict(samples: pd.DataFrame) -> str:
+    """Say which samples stand out, and which cannot be judged."""
+    stands_out = samples["stands_out"].dropna()
+    unjudged = samples.index[samples["stands_out"].isna()]
+    sentences = []
+    if len(unjudged):
+        sentences.append(f"Samples that have no residuals, and so cannot be checked: {listing(unjudged)}.")
+    if stands_out.any():
+        sentences.append(f"Samples whose residuals stand out: {listing(stands_out.index[stands_out])}.")
+        if "weight" not in samples:
+            sentences.append("Pass sample_weights=True to make them count for less.")
+    elif len(stands_out):
+        sentences.append(f"No {'other ' if len(unjudged) else ''}sample's residuals stand out.")
+    return " ".join(sentences)
 
 
 def _limit(samples: pd.DataFrame) -> float:

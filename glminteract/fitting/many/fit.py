@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from glminteract.arrays import Array
-from glminteract.errors import GlmInteractError, is_number
+from glminteract.errors import GlmInteractError, is_number, listing
 from glminteract.fitting.many.reading import scales
 from glminteract.fitting.many.reading.genes import read_covariate
 from glminteract.fitting.many.solving.batch import BatchFit
@@ -139,9 +139,15 @@ def _notes(study: Study, weighting: Weighting, constant: Array) -> list[str]:
     if constant.any():
         notes.append(f"Constant responses ({constant.sum():,}) have no tests, and are left out of the prior.")
     if weighting.sample_weights is not None:
-        weights = weighting.sample_weights
-        lightest = study.labels[weights.argmin()]
+        labels, is_judged = np.array(study.labels, object), weighting.is_judged
+        weights = weighting.sample_weights[is_judged]
+        lightest = listing(labels[is_judged][np.isclose(weights, weights.min())])  # two replicates share the blame
         notes.append(f"Estimated sample weights run from {weights.min():.2f} ({lightest}) to {weights.max():.2f}.")
+        if not is_judged.all():
+            notes.append(
+                f"No weight can be estimated for {listing(labels[~is_judged])}, for lack of residuals. "
+                "The errors assume that such a sample is as good as the typical one, with weight 1."
+            )
     if weighting.correlation is not None:
         notes.append(f"Samples in one block share a correlation of {weighting.correlation:.3g}.")
     return notes

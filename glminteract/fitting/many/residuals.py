@@ -16,6 +16,8 @@ class Residuals:
         self._fits, self._basis, self._values = fits, fits.study.basis, fits.study.values
         weights = fits.weighting.weights
         self._weights = np.broadcast_to(1.0 if weights is None else weights, self._values.shape)
+        # With blocks, a sample alone in its cell has a residual, but only as an echo of its block's others.
+        self._is_alone = 1 - np.sum(self._basis**2, axis=1) <= _FITTED_EXACTLY
 
     def fitted(self, rows: Array | slice) -> Array:
         return self._fits.batch.coefficients[:, rows].T @ self._basis.T
@@ -32,7 +34,7 @@ class Residuals:
         with np.errstate(all="ignore"):
             total = 1 / self._weights[rows]
             left = total - np.einsum("ikg,ikg->gi", spread, spread)
-            left[left <= _FITTED_EXACTLY * total] = np.nan
+            left[(left <= _FITTED_EXACTLY * total) | self._is_alone] = np.nan
             errors = np.sqrt(left * self._fits.variance[rows, None])
             errors[self._fits.constant[rows]] = np.nan
             return self.raw(rows) / errors

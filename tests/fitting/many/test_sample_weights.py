@@ -105,6 +105,49 @@ def test_two_replicates_share_a_weight():
     assert np.isfinite(weights).all() and weights[4] != weights[5]
 
 
+def test_the_mean_of_a_good_and_a_poor_replicate_gets_its_true_error():
+    sheet, sd = pd.DataFrame({"A": list("aabbbccc")}), np.array([3, 1, 1, 1, 1, 1, 1, 1])
+    fit = gi.fit_many("~ A", sheet, np.random.default_rng(8).normal(size=(8000, 8)) * sd, sample_weights=True)
+    errors = gi.means(fit, "A").table.groupby("A", observed=True)["std_error"].median()
+    assert_allclose(errors, np.sqrt([10 / 4, 1 / 3, 1 / 3]), rtol=0.04)
+    assert "(0 and 1)" in fit.notes[0]
+
+
+def test_two_replicates_that_a_lost_sample_leaves_share_a_weight():
+    values, given = draw_logs(), np.random.default_rng(2).uniform(0.5, 2, (300, 12))
+    values[:, 2] = np.nan
+    weights = estimate("~ A * B", SHEET, values, weights=given)
+    assert weights[0] == pytest.approx(weights[1]) and weights[3] != pytest.approx(weights[4])
+
+
+@pytest.mark.parametrize("blocks", [{}, {"block": np.arange(8) // 2, "correlation": 0.2}])
+@pytest.mark.parametrize("cause", ["cells", "subjects", "gaps", "lost", "zero weights", "one df"])
+def test_samples_without_residuals_are_held_at_one_and_change_no_other_weight(cause, blocks):
+    values = np.random.default_rng(9).normal(size=(2000, 8)) * [1, 2, 1, 0.7, 1, 1.5, 1, 1]
+    sheet = pd.DataFrame({"A": list("aaabbbcd" if cause in ("cells", "subjects") else "aaabbbcc")})
+    sheet["time"] = list("uvwuvwuv")
+    formula, given = "~ A + time" if cause == "subjects" else "~ A", np.ones(values.shape)
+    if cause == "gaps":
+        values[:1000, 6] = values[1000:, 7] = np.nan
+    elif cause == "lost":
+        values[:, 6] = np.nan
+    elif cause == "zero weights":
+        given[:1000, 6] = given[1000:, 7] = 0
+    elif cause == "one df":
+        values[:100, :6] = values[100:, 6] = np.nan
+    fit = gi.fit_many(formula, sheet, values, weights=given, sample_weights=True, **blocks)
+    weights = fit.samples["weight"].to_numpy()
+    assert (weights[6:] == 1).all() and "No weight can be estimated for 6 and 7" in repr(gi.means(fit, "A"))
+    assert_allclose(weights[:6], estimate(formula, sheet[:6], values[:, :6]), rtol=0.01)
+
+
+def test_beside_a_sample_alone_the_others_keep_the_ratios_of_limma():
+    samples, values = pd.read_csv(DATA / "leukaemia.csv"), read("leukaemia_values.csv.gz")
+    weights = estimate("~ mol.biol * sex + first", samples.assign(first=samples.index == 0), values)
+    others = np.array(FROM_R["alone"][1:])
+    assert_allclose(weights, [1, *(others / np.exp(np.log(others).mean()))], rtol=0.002)
+
+
 def test_they_need_residuals_and_must_settle(monkeypatch):
     kept = [0, 1, 3, 6, 9]
     with pytest.raises(gi.GlmInteractError, match="at least 2 residual df"):

@@ -64,9 +64,14 @@ def test_spreads_are_near_one_under_correlated_blocks():
     np.testing.assert_allclose(gi.fit_many("~ A * B", samples, values, block=block).samples["spread"], 1, atol=0.06)
 
 
-def test_a_sample_alone_in_its_cell_cannot_be_judged():
+@pytest.mark.parametrize("options", [{}, {"sample_weights": True}, {"block": np.arange(10) // 2, "correlation": 0.3}])
+def test_a_sample_alone_in_its_cell_cannot_be_judged(options):
     samples, values = expression()
-    table = gi.fit_many("~ A * B", samples[:10], values).samples
+    fit = gi.fit_many("~ A * B", samples[:10], values, **options)
+    table, verdict = fit.samples, " ".join(fit.checks()[-1].text().split())
+    assert table["stands_out"].isna().tolist() == [False] * 9 + [True]
+    assert verdict.endswith("cannot be checked: s9. No other sample's residuals stand out.")
+    assert drawn(fit.plot, "samples").axes[0].get_xlim()[1] > 9
     assert table["spread"].isna().tolist() == [False] * 9 + [True] and not table["stands_out"].any()
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from glminteract.arrays import Array
 from glminteract.fitting.many.solving.batch import BatchFit, fit_batch
+from glminteract.fitting.many.solving.solver import Observations
 from glminteract.fitting.many.variances.correlation import consensus_correlation
-from glminteract.fitting.many.variances.sample_weights import estimate_sample_weights
+from glminteract.fitting.many.variances.sample_weights import estimate_sample_weights, find_judged
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Weighting:
     weights: Array | None  # for each sample or each observation, with the sample weights multiplied in
     sample_weights: Array | None  # if they were estimated
     correlation: float | None  # if there are blocks
+    is_judged: Array  # whether each sample's weight was estimated
 
 
 @dataclass(frozen=True)
@@ -35,14 +37,15 @@ class LinearModel:
 
     def weigh(self, values: Array, weights: Array | None) -> Weighting:
         """Estimate the sample weights, and under them the correlation, as far as these are wanted."""
-        sample_weights = None
+        sample_weights, is_judged = None, np.zeros(len(self.basis), bool)
         if self.weighs_samples:
-            sample_weights = estimate_sample_weights(self.basis, values, weights)
+            is_judged = find_judged(Observations(self.basis, values, weights))
+            sample_weights = estimate_sample_weights(self.basis, values, weights, is_judged)
             weights = sample_weights if weights is None else np.multiply(weights, sample_weights)
         correlation = self.correlation
         if self.blocks is not None and correlation is None:
             correlation = consensus_correlation(self.basis, values, weights, self.blocks)
-        return Weighting(weights, sample_weights, correlation)
+        return Weighting(weights, sample_weights, correlation, is_judged)
 
     def fit(self, values: Array, weights: Array | None = None, correlation: float | None = None) -> BatchFit:
         """Fit every response. Without a correlation, the samples are independent."""

@@ -35,9 +35,9 @@ _NO_STRAYS = 1e-12  # a sum of squares that is found by subtraction can round to
 _LEAST_DISCOUNT = 0.2  # keeps the errors finite where the genes move as one
 
 
-def widen(root: Array, responses: Observations, sample_weights: Array) -> Array:
+def widen(root: Array, responses: Observations, sample_weights: Array, is_judged: Array) -> Array:
     """Widen the roots of the responses' covariances, which are laid out as a `BatchFit` has them."""
-    kernel = _kernel(responses) / _effective_number(responses, sample_weights)
+    kernel = _kernel(responses, is_judged) / _effective_number(responses, sample_weights)
     if responses.shared:
         return _widen_chunk(root, responses.shared, kernel)
     return np.dstack([_widen_chunk(root[..., rows], solver, kernel) for rows, _, solver in responses.chunks()])
@@ -57,9 +57,9 @@ def _correlations(responses: Observations, power: float) -> Array:
     return noise.correlate(np.eye(n_samples), power)
 
 
-def _kernel(responses: Observations) -> Array:
+def _kernel(responses: Observations, is_judged: Array) -> Array:
     """Return K for a typical response, if it alone had given the weights."""
-    covariance = log_weight_covariance(responses, _correlations(responses, 1))
+    covariance = log_weight_covariance(responses, _correlations(responses, 1), is_judged)
     colouring, whitening = _correlations(responses, 0.5), _correlations(responses, -0.5)
     to_residuals = residual_projector(whitening @ responses.typical_design)
 

@@ -87,17 +87,22 @@ def draw_samples(samples: pd.DataFrame, limit: float, ax: Any) -> Figure:
     canvas = Canvas(ax, 1, (width, 2.9 + ticks.height))
     (panel,) = canvas.axes
     x, spread = np.arange(len(samples)), samples["spread"].to_numpy()
-    colours = np.where(samples["stands_out"], RED, BLUE).tolist()
+    stands_out = samples["stands_out"].to_numpy(bool, na_value=False)
+    colours = np.where(stands_out, RED, BLUE).tolist()
     panel.vlines(x, 0, spread, colors=colours, linewidth=1, alpha=0.6)
     panel.scatter(x, spread, s=22, c=colours, gid="data", zorder=3)
     panel.axhline(limit, color=GREY, linestyle="--", linewidth=0.9, gid="limit")
-    for place in np.flatnonzero(samples["stands_out"])[:_MOST_NAMED]:
+    for place in np.flatnonzero(stands_out)[:_MOST_NAMED]:
         _name(panel, samples.index[place], (place, spread[place]))
     ticks.put(panel.xaxis, width + 0.2)
     panel.tick_params(axis="x", labelsize="x-small")
     scales.include(panel, "y", [0])
     canvas.label("Sample", "Spread of standardised residuals")
-    return canvas.finish("A spread near 1 is what the model expects. Samples above the dashed line stand out.")
+    panel.set_xlim(-0.5, len(samples) - 0.5)  # so that a sample without a point keeps its place
+    note = "A spread near 1 is what the model expects. Samples above the dashed line stand out."
+    if np.isnan(spread).any():
+        note += " A sample without a point has no residuals."
+    return canvas.finish(note)
 
 
 def _name(ax: Axes, name: Any, point: tuple[float, float]) -> None:

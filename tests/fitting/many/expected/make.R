@@ -12,6 +12,7 @@ values <- as.matrix(read("leukaemia_values.csv.gz"))
 weights <- as.matrix(read("leukaemia_weights.csv.gz"))
 leukaemia <- list(
   plain = arrayWeights(values, X),
+  alone = arrayWeights(values, cbind(X, seq_len(nrow(X)) == 1)),
   weights = arrayWeights(values, X, weights = weights, method = "reml", tol = 1e-14, maxiter = 100)
 )
 
