@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from statsmodels.genmod.generalized_linear_model import GLMResultsWrapper
@@ -128,7 +129,7 @@ def glm(
     )
     _check_errors(request)
     if is_dask(data):
-        result: CellResults = PartitionedResults(partitioned_model(request), request)
+        result: CellResults = PartitionedResults(_naming_exposure(partitioned_model(request), request), request)
     else:
         result = _fit_in_memory(request)
     model = result.glminteract_fit
@@ -148,7 +149,15 @@ def _fit_in_memory(request: GlmRequest) -> CellResults:
         sampling = read_sampling(frame, clusters.get("cluster"), extras.get("strata"))
     fit = GlmFit.of(frame.rows, family, sample, penalty=request.penalty)
     model = glm_model(fit, request.cov_type, read_clusters(frame, clusters), sampling=sampling)
-    return CellResults(model, request, Offsets.of(frame.offset, frame.extras, extras))
+    return CellResults(_naming_exposure(model, request), request, Offsets.of(frame.offset, frame.extras, extras))
+
+
+def _naming_exposure(model: Model, request: GlmRequest) -> Model:
+    """Let rates be told per unit of the exposure's column, unless another offset adds to it."""
+    name = request.extras.get("exposure")
+    if not isinstance(name, str) or "offset" in request.extras or model.design.offsets:
+        return model
+    return replace(model, labels=replace(model.labels, exposure=name))
 
 
 def _check_errors(request: GlmRequest) -> None:

@@ -85,6 +85,8 @@ def contrast_axis(axes: Sequence[Axis], method: Any, reference: Any = None, scor
         spacing = _read_scores(axes[0], scores)
         weights = _polynomials(spacing or list(range(count)))
         degrees = _DEGREES[: len(weights)]
+        if count == 2:  # the trend is a simple difference, and is told as one
+            axis = replace(axis, pairs=[(levels[weights.argmax()], levels[weights.argmin()])])
         return replace(axis, levels=degrees, ratios=degrees, scores=spacing), sparse.csr_array(weights)
 
     labels = ratios = _labels(levels)

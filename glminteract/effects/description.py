@@ -212,7 +212,7 @@ class Description:
 
     @property
     def has_trends(self) -> bool:
-        return any(axis.method == "polynomial" for axis in self.axes)
+        return any(axis.method == "polynomial" and not axis.pairs for axis in self.axes)
 
     @property
     def has_sums(self) -> bool:

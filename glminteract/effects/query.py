@@ -103,6 +103,11 @@ def _read_weights(rows: Rows, weights: Any) -> tuple[Any, str | None]:
     """Return the rows' weights in an average, and a phrase for them."""
     if weights is None:
         return None, None
+    if isinstance(weights, Mapping):
+        raise GlmInteractError(
+            "weights= takes one weight for each row, not a dict by level. To standardise to a population, give each "
+            "row its level's share over that level's number of rows, and use average=\"counterfactual\"."
+        )
     values = rows.read_weights(weights)
     if isinstance(weights, str) and weights == "equal":
         return values, "each row counts once"

@@ -80,5 +80,8 @@ def _penalised(fit: GlmFit, covariance: Covariance, judge: GlmFit) -> Uncertaint
 
 def _quasi(fit: GlmFit, covariance: Covariance) -> Covariance:
     pearson = fit.regular_dispersion
-    label = f"quasi-likelihood, since the data show a dispersion of {pearson:.3g} where the family has 1"
+    label = (
+        f"quasi-likelihood, since the data show a dispersion of {pearson:.3g} where the family has 1 "
+        '(a missing term can cause that; inference="classical" keeps 1)'
+    )
     return replace(covariance, root=covariance.root * np.sqrt(pearson), label=label, df=fit.regular_df)

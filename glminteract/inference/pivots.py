@@ -5,7 +5,8 @@ whatever the method, and every kind of test and adjustment is written once for a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Pivot(ABC):
     df: Array
     method: str = ""  # what a footnote says that the intervals come from, unless that is Wald's method
     remark: str = ""  # a clause that follows the method, which a table says once if all its methods have it
+    untested: Mapping[int, str] = MappingProxyType({})  # why some rows without an error got no other test
 
     @property
     def description(self) -> str:
@@ -45,7 +47,7 @@ class Pivot(ABC):
 
     def failures(self) -> dict[int, str]:
         """Say, by row, why a statistic or a bound that was asked for is missing, or what its interval leaves out."""
-        return {}
+        return dict(self.untested)
 
 
 class WaldPivot(Pivot):
@@ -53,7 +55,6 @@ class WaldPivot(Pivot):
 
     def __init__(self, evaluated: Evaluated, working: WorkingScale | None) -> None:
         self.df, self._evaluated, self._working = evaluated.df, evaluated, working
-        self.untested: dict[int, str] = {}  # why some rows without an error got no other test
         if working:
             self._applies = working.applies[:, None]
             self._is_lost = self._applies & working.is_lost(evaluated.estimate) & ~np.isnan(evaluated.error)
@@ -82,8 +83,8 @@ class WaldPivot(Pivot):
 
     def failures(self) -> dict[int, str]:
         if self._working is None:
-            return self.untested
+            return super().failures()
         is_missing = self._applies & np.isnan(self._centre) & ~np.isnan(self._evaluated.error)
         is_negative = is_missing & (self._evaluated.estimate < 0)
         failures = dict.fromkeys(np.flatnonzero(is_negative.any(axis=1)).tolist(), _NEGATIVE)
-        return self.untested | failures | dict.fromkeys(np.flatnonzero(self._is_lost.any(axis=1)).tolist(), _LOST)
+        return super().failures() | failures | dict.fromkeys(np.flatnonzero(self._is_lost.any(axis=1)).tolist(), _LOST)

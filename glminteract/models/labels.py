@@ -27,6 +27,7 @@ class Labels:
     meaning: str | None = None  # a sentence on how to read the link scale
     is_survival: bool = False  # whether the response is a time, and the sample marks its events
     rate: str | None = None  # what exp() gives for a set amount of exposure, under a log link
+    exposure: str = "exposure"  # what a rate is per unit of: the column's name, if that is known
 
     @classmethod
     def of_family(cls, response: str, family: Family, event: str | None = None) -> "Labels":

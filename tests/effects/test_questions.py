@@ -529,3 +529,14 @@ def test_a_ratio_over_a_mean_on_the_edge_has_no_number():
     ratios = gi.compare(fit, "g", scale="ratio").table.set_index("g")
     assert ratios.loc["d / c", "estimate"] == pytest.approx(2)
     assert set(ratios.drop("d / c")["status"]) == {"not_estimable"}
+
+
+def test_weights_by_level_are_refused_with_a_recipe_that_standardises(data):
+    standard = {"a": 0.7, "b": 0.2, "c": 0.1}
+    fit = glm("k ~ A * B", data, "poisson", exposure="t")
+    with pytest.raises(gi.GlmInteractError, match="not a dict by level"):
+        gi.means(fit, "B", weights=standard)
+    shares = data.A.map(standard) / data.groupby("A")["A"].transform("size")
+    rates = gi.means(fit, "B", scale="response", average="counterfactual", weights=shares)
+    cells = data.groupby(["B", "A"])[["k", "t"]].sum()
+    np.testing.assert_allclose(rates.table["estimate"], (cells.k / cells.t).unstack() @ list(standard.values()))

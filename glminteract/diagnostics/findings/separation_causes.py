@@ -16,10 +16,6 @@ from glminteract.errors import listing, spell_cell
 
 _MOVING = 1e-7  # a column with a smaller part in a direction, beside the largest, is there by rounding
 
-_EFFECT = (
-    "The likelihood has no maximum, so estimates that need {} have a limit but no standard error. "
-    "All other estimates stand, as do likelihood-ratio tests."
-)
 _AVERTED = "Firth's penalty keeps the estimates finite, so there their size is set more by it than by the data."
 
 
@@ -34,7 +30,7 @@ def explain_separation(diagnosis: Diagnosis, separation: Separation) -> Iterator
         marked = separation.sides == side
         state = _state(outcome, is_one=outcome.y[np.argmax(marked)] == 1)
         if (sides == side).all():
-            yield Finding("separation", [({}, state)], _EFFECT.format("any row"), "Check the response.")
+            yield Finding("separation", [({}, state)], _effect(diagnosis, "any row"), "Check the response.")
             return
         masks = {factors: diagnosis.filled_by(factors, marked) for factors in factor_sets(diagnosis.design.terms)}
         for factors, mask in beyond_margins(masks).items():
@@ -45,7 +41,7 @@ def explain_separation(diagnosis: Diagnosis, separation: Separation) -> Iterator
                 causes += own
             explained.append((factors, mask))
     if causes:
-        effect = _EFFECT.format("such a cell" if len(causes) > 1 else "this cell")
+        effect = _effect(diagnosis, "such a cell" if len(causes) > 1 else "this cell")
         yield Finding("separation", causes, effect, _remedy(outcome, "merge levels"))
     unexplained = _unexplained(explained, diagnosis)
     if unexplained.any():
@@ -81,6 +77,13 @@ def explain_averted_separation(diagnosis: Diagnosis) -> Iterator[Finding]:
         remedy = "None is needed. Read the intervals of those estimates rather than their size."
         for finding in explain_separation(diagnosis, separation):
             yield replace(finding, effect=_AVERTED, remedy=remedy, severity="note")
+
+
+def _effect(diagnosis: Diagnosis, needed: str) -> str:
+    effect = f"The likelihood has no maximum, so estimates that need {needed} have a limit but no standard error."
+    if diagnosis.needs_residuals:  # errors that come from the residuals have no likelihood-ratio tests
+        return f"{effect} All other estimates stand."
+    return f"{effect} All other estimates stand, as do likelihood-ratio tests."
 
 
 def _alike_levels(name: str, count: int) -> str:
@@ -119,4 +122,6 @@ def _by_combination(diagnosis: Diagnosis, outcome: Outcome, directions: Array, m
     cause = f"{outcome.label} is predicted perfectly by {by} in {count:,} rows"
     if cell:
         cause += f" with {spell_cell(cell)}"
-    return Finding("separation", [(cell, cause)], _EFFECT.format("those rows"), _remedy(outcome, "simplify the model"))
+    return Finding(
+        "separation", [(cell, cause)], _effect(diagnosis, "those rows"), _remedy(outcome, "simplify the model")
+    )

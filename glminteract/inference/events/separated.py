@@ -150,7 +150,8 @@ class ScaledScoreTests(ScoreTests):
         if not len(rows):
             return self.others.pivot(functions, evaluated)
         at_limit = functions.take(rows)
-        own = self.effects.of_rows(self._directions(at_limit))
+        directions = self._directions(at_limit)
+        own = self.effects.of_rows(directions)
         is_idle = np.zeros(len(functions), bool)
         is_idle[rows] = self._are_idle(at_limit, own[0])
         is_idle &= np.isfinite(evaluated.estimate[:, 0])
@@ -161,6 +162,9 @@ class ScaledScoreTests(ScoreTests):
         effects[rows], own_df = _larger(own, self._regular_effects(at_limit))
         df[rows, 0] = np.where(is_idle[rows], df[rows, 0], own_df)
         is_chosen = ~np.isnan(effects) & ~is_idle
+        lone = np.flatnonzero(np.isnan(own[0]) & (status[rows] == SEPARATED) & ~is_idle[rows])
+        reasons = {int(rows[place]): self.effects.why_untestable(directions[[place]]) for place in lone}
+        others.untested = {**others.untested, **reasons}
         if not is_chosen.any():
             return others
         effects *= sampling_effects(self.wald, functions)

@@ -235,4 +235,4 @@ class ConstrainedPivot(Pivot):
     def failures(self) -> dict[int, str]:
         others = {row: reason for row, reason in self._wald.failures().items() if not self._is_taken[row]}
         pieces = {row: "; ".join(filter(None, [self._failures.get(row), _LEAVES_OUT])) for row in self._in_pieces}
-        return others | self._failures | pieces
+        return super().failures() | others | self._failures | pieces

@@ -39,8 +39,9 @@ def sheet_of_estimates(description: Description, table: pd.DataFrame, cautions: 
     spellings = {"scale": {scale: description.measured(scale) for scale in description.scales}}
     if description.quantity == "additive":
         spellings["measure"] = phrases.MEASURES
-    has_inference = bool(table["conf_low"].notna().any() or table["p_value"].notna().any())
-    notes = [*reasons, *footnotes.footnotes(description, has_inference=has_inference), *cautions]
+    has_tests = bool(table["p_value"].notna().any())
+    has_inference = has_tests or bool(table["conf_low"].notna().any())
+    notes = [*reasons, *footnotes.footnotes(description, has_inference=has_inference, has_tests=has_tests), *cautions]
     is_ranked = description.is_many and "p_value" in frame
     return Sheet(footnotes.title(description), frame, notes, headings, description.coverage, is_ranked, spellings)
 

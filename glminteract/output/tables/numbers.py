@@ -10,6 +10,7 @@ from glminteract.arrays import Array
 # Past these, a number is shorter with an exponent.
 MOST_DECIMALS = 7
 SMALLEST_PLAIN, LARGEST_PLAIN = 1e-4, 1e9
+_FAR_END, _FAR_FACTOR = 1e5, 100  # an end so large, and so many times its estimate, has no use for shared decimals
 _ROUNDING = 1e-9  # values closer than this share of their size differ by arithmetic alone
 _EXACT = 1e-14  # one decimal number, rounded twice, agrees with itself to this
 
@@ -75,8 +76,10 @@ def paper_number(value: float, decimals: int) -> str:
     return f"{value:z.{decimals}f}"
 
 
-def paper_end(value: float, decimals: int) -> str:
+def paper_end(value: float, decimals: int, estimate: float) -> str:
     """Write an interval's end. One that would round to zero keeps a digit, since readers look at its sign."""
+    if decimals and _FAR_END <= abs(value) < math.inf and not abs(value) < _FAR_FACTOR * abs(estimate):
+        return f"{value:.2e}"
     if 0 < abs(value) < 0.5 * 10.0**-decimals:
         return f"{value:.1g}"
     return paper_number(value, decimals)

@@ -41,7 +41,7 @@ def _interval(numbers: list[float], decimals: int) -> str:
     if not math.isnan(estimate):
         parts.append(paper_number(estimate, decimals))
     if not (math.isnan(low) or math.isnan(high)):
-        parts.append(f"({paper_end(low, decimals)}, {paper_end(high, decimals)})")
+        parts.append(f"({paper_end(low, decimals, estimate)}, {paper_end(high, decimals, estimate)})")
     return " ".join(parts)
 
 

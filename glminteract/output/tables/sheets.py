@@ -260,6 +260,9 @@ def with_reasons_as_notes(
     headings = pd.Series([_STATUSES.get(status, withheld) for status in rows["status"]], rows.index, object)
     if "std_error" in rows:
         headings[rows["std_error"].notna()] = "Incomplete"  # a test or an end of the interval is missing
+        if "p_value" in rows:
+            has_interval = rows[["std_error", "conf_low", "conf_high"]].notna().all(axis=1)
+            headings[has_interval & rows["p_value"].isna()] = "No test"
     explained = pd.DataFrame({"heading": headings, "reason": rows["reason"]}).drop_duplicates()
     notes = [f"{heading}: {reason}." for heading, reason in explained.head(MOST_REASONS).itertuples(index=False)]
     hidden = set(hide)

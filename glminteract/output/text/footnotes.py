@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from glminteract.effects.description import Averaging, Axis, Description, Method
 from glminteract.errors import listing
 from glminteract.inference.pivots import WALD
@@ -50,6 +48,7 @@ def _contents(description: Description) -> str:
         contents = listing(f"{listing(dict.fromkeys(kinds))} of {outcome}" for outcome, kinds in measured.items())
     else:
         contents = f"{description.quantity}s of {description.outcome}"
+    contents += phrases.rate_unit(description, scale)
     if wrt:
         contents += f" on {wrt[0]}"
     if len(wrt) > 1:
@@ -59,7 +58,7 @@ def _contents(description: Description) -> str:
     return contents
 
 
-def footnotes(description: Description, *, has_inference: bool = True) -> list[str]:
+def footnotes(description: Description, *, has_inference: bool = True, has_tests: bool = True) -> list[str]:
     """List a table's notes. One that has no interval or test names only its covariance."""
     return [
         *description.remedies,
@@ -71,7 +70,7 @@ def footnotes(description: Description, *, has_inference: bool = True) -> list[s
         *averaging_notes(description),
         inference_note(description) if has_inference else covariance_note(description.method),
         *_adjustment_notes(description),
-        *_test_notes(description),
+        *_test_notes(description, has_tests=has_tests),
         *description.notes,
     ]
 
@@ -115,6 +114,8 @@ def _direction(axis: Axis, *, is_ratio: bool) -> str:
     if axis.method == "effect":
         return "each level over the geometric mean of all" if is_ratio else "each level minus the mean of all"
     if axis.method == "polynomial":
+        if axis.pairs:
+            return f" {minus} ".join(map(phrases.level, axis.pairs[0]))
         if axis.scores:
             return f"trends rising with the scores {listing(map(phrases.level, axis.scores))}"
         order = listing(map(phrases.level, axis.sources[0].levels), last="then")
@@ -143,6 +144,8 @@ def direction_notes(description: Description) -> list[str]:
         first, second = contrasted
         later, earlier = map(phrases.level, second.pairs[0])
         effect = phrases.entries(description, first)[0]
+        if first.method == "polynomial":
+            effect = _direction(first, is_ratio=is_ratio)
         note += f" The first row is ({effect}) at {axis_name(second)} = {later}, {minus} the same at {earlier}."
     return [note]
 
@@ -256,8 +259,7 @@ def offset_notes(description: Description) -> list[str]:
         return []
     if not description.is_rate:
         return [f'Offset: {phrases.level(offset)}. With offset="observed", each row keeps its own.']
-    amount = "unit" if offset == 0 else f"{np.exp(offset):,.7g} units"
-    return [f"Offset: {phrases.level(offset)}, so results are per {amount} of exposure."]
+    return [f"Offset: {phrases.level(offset)}, so results are {phrases.per_exposure(description)}."]
 
 
 def tangent_notes(description: Description) -> list[str]:
@@ -359,9 +361,9 @@ def claim(description: Description) -> str:
     return f"{relation} by more than {margin}" if hypothesis.threshold else relation
 
 
-def _test_notes(description: Description) -> list[str]:
+def _test_notes(description: Description, *, has_tests: bool) -> list[str]:
     hypothesis = description.hypothesis
-    if hypothesis is None and description.origin is None:
+    if hypothesis is None and (description.origin is None or not has_tests):
         return []
     note = f"Test: whether the estimate {claim(description)}"
     if hypothesis and hypothesis.alternative == "equivalence":

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from glminteract.effects.description import Axis, Description
@@ -122,6 +123,23 @@ def per(description: Description, wrt: Sequence[str]) -> str:
     return " and".join(units)
 
 
+def per_exposure(description: Description) -> str:
+    """Say what exposure the means of a model of rates are for, as in "per 1,000 units of years"."""
+    assert description.averaging
+    offset = description.averaging.offset
+    amount = "unit" if offset == 0 else f"{np.exp(offset):,.7g} units"
+    return f"per {amount} of {description.model.exposure}"
+
+
+def rate_unit(description: Description, scale: str) -> str:
+    """Give the unit of rates after a space; nothing for other rows, or for comparisons that it cancels from."""
+    if not (description.is_rate and description.model.rate and description.is_of_means):
+        return ""
+    if description.is_comparison and (scale != "response" or description.base is not None):
+        return ""
+    return f" {per_exposure(description)}"
+
+
 def ratio(description: Description, order: int) -> str:
     """Name a ratio of some order, as in "odds ratio" or "ratio of ratios of means"."""
     scale, averaging = description.scales[0], description.averaging
@@ -191,15 +209,16 @@ def subject(description: Description, scale: str, wrt: Sequence[str], outcome: s
     """Name the mean, or its derivative by each of `wrt` in turn."""
     outcome = outcome or description.outcome_on(scale)
     measured = description.measured(scale)
+    unit = rate_unit(description, scale)
     if not wrt:
-        return f"{measured} of {outcome}"
+        return f"{measured} of {outcome}{unit}"
     if description.base is not None:
         return f"{ratio(description, len(wrt))} of {outcome}{per(description, wrt)}"
     if len(wrt) > 1:
         return f"change in the {subject(description, scale, wrt[:1], outcome)}{per(description, wrt[1:])}"
     if measured == "mean":
         return f"slope of {outcome} on {wrt[0]}"
-    return f"slope of the {measured} of {outcome} on {wrt[0]}"
+    return f"slope of the {measured} of {outcome}{unit} on {wrt[0]}"
 
 
 def axis_label(description: Description, scale: str) -> str:
@@ -224,6 +243,12 @@ def axis_label(description: Description, scale: str) -> str:
 
 def heading(description: Description) -> str:
     """Name a table's estimates in a word or two, for a paper."""
+    if len(description.scales) > 1 or description.wrt:  # the scales have different units, and a slope has two
+        return _kind_of_estimate(description)
+    return _kind_of_estimate(description) + rate_unit(description, description.scales[0])
+
+
+def _kind_of_estimate(description: Description) -> str:
     if description.across_groups:
         return capital(between_groups(description))
     if description.quantity in ("additive", "transform") or description.has_sums:

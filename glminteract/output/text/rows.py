@@ -123,7 +123,7 @@ class Row:
         if self.is_ratio:
             name = phrases.ratio(description, len(wrt) + depth)
             return f"{name} of {self._outcome}{phrases.per(description, wrt)} for {compared}"
-        if depth == 1 and contrasts[0][0].method in ("polynomial", "planned"):
+        if depth == 1 and contrasts[0][0].method in ("polynomial", "planned") and not contrasts[0][0].pairs:
             return f"{compared.removeprefix('the ')} in the {subject}"
         return f"{phrases.difference(depth)} in the {subject} for {compared}"
 
@@ -168,9 +168,10 @@ class Row:
         return paper_number(value, self.decimals).replace("∞", "infinity")
 
     def _end(self, value: float, *, worded: bool) -> str:
+        estimate = self.values["estimate"]
         if not worded or value == 0:
-            return paper_end(value, self.decimals).replace("∞", "infinity")
-        return f"{paper_end(abs(value), self.decimals).replace('∞', 'infinitely')} {_way(value)}"
+            return paper_end(value, self.decimals, estimate).replace("∞", "infinity")
+        return f"{paper_end(abs(value), self.decimals, estimate).replace('∞', 'infinitely')} {_way(value)}"
 
     def _interval(self, *, worded: bool) -> str:
         low, high = self.values["conf_low"], self.values["conf_high"]

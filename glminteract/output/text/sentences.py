@@ -56,7 +56,7 @@ def _scale_warning(description: Description) -> str:
         if measured.endswith(("odds", "hazard")):
             return f"A ratio of {phrases.plural(measured)} is not a ratio of probabilities."
         return ""
-    link, mean = (phrases.subject(description, scale, ()) for scale in ("link", "response"))
+    link, mean = (f"{description.measured(each)} of {description.outcome_on(each)}" for each in ("link", "response"))
     warning = f"Changes in the {link} are not changes in the {mean}"
     return f"{warning}, and run the other way." if model.is_falling else f"{warning}."
 

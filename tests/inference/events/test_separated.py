@@ -161,3 +161,16 @@ def test_units_without_events_do_not_dilute_the_dispersion(family):
     numbers = ["statistic", "df", "p_value"]
     assert_allclose(*(gi.compare(fit, "x", scale="link").table[numbers] for fit in (whole, active)), 1e-6)
     assert_allclose(*(gi.anova(fit).table.p_value for fit in (whole, active)), 1e-6)
+
+
+@pytest.mark.parametrize("others_have_no_events", [False, True])
+def test_a_zero_cell_in_one_cluster_says_why_it_has_no_interval(others_have_no_events):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"psu": np.arange(600) // 20, "A": rng.choice(["a", "b"], 600), "w": rng.uniform(1, 2, 600)})
+    rows.loc[:9, "A"] = "c"
+    rows["z"] = rng.binomial(1, 0.3, 600) * ~rows.A.isin(["b", "c"] if others_have_no_events else ["c"])
+    with pytest.warns(gi.DesignWarning, match=r"All other estimates stand\."):  # a survey has no likelihood ratios
+        fit = gi.glm("z ~ A", rows, "binomial", sampling_weights="w", cluster="psu")
+    table = gi.means(fit, "A", scale="response").table
+    assert table["conf_high"].isna().tolist() == [False, False, True]
+    assert table["reason"].str.count("a single cluster, psu = 0").tolist() == [0, 0, 1]

@@ -123,3 +123,15 @@ def test_a_one_sided_band_has_arrows():
 )
 def test_lines_break_between_words(text, width, expected):
     assert literal(text, width) == expected
+
+
+@pytest.mark.parametrize("value", [0, 1])
+def test_a_separated_point_has_its_remark_beside_it(data, value):
+    figure = gi.plot(glm("z ~ A * B", zero_cell(data, "z", value), "binomial"), "B", by="A")
+    figure.canvas.draw()
+    for ax in figure.axes:
+        (remark,) = [text for text in ax.texts if text.get_text() == "separated"]
+        box, own = remark.get_window_extent().transformed(ax.transAxes.inverted()), marks(ax, "estimate")[2]
+        across = (ax.transData - ax.transAxes).transform((own.get_xdata()[1], 0))[0]
+        assert across < box.x0 < across + 0.03  # the other levels stand to its left
+        assert (0.5 < box.y0 < box.y1 < 1) if value else (0 < box.y0 < box.y1 < 0.5)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import glminteract as gi
+from glminteract.output.tables.numbers import paper_end
 from glminteract.output.tables.sheets import Prose, Sheet
 from glminteract.output.text.phrases import level, number
 from tests.data import glm, without_cell
@@ -141,3 +142,9 @@ def test_numbers_in_sentences_follow_their_margin():
 def test_one_huge_bound_gets_an_exponent():
     frame = pd.DataFrame({"estimate": [1.5], "std_error": 0.5, "conf_low": 0.5, "conf_high": 1.37e33})
     assert cells(frame) == [["1.500", "0.500", "0.500", "1.4e+33"]]
+
+
+def test_a_far_end_of_an_interval_has_an_exponent():
+    assert paper_end(110849808.99, 2, estimate=2.82) == "1.11e+08"
+    assert paper_end(110849808.99, 2, estimate=110849808.5) == "110849808.99"
+    assert paper_end(250000, 0, estimate=300) == "250000"

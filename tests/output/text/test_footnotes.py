@@ -138,3 +138,20 @@ def test_subgroups_name_numbered_arms_and_the_unit_of_a_rate(data):
     data = data.assign(trt=1 * (data.B == "v"))
     text = gi.subgroups("k ~ trt", data, "trt", ["A"], "poisson", exposure="t", scale="response").to_markdown()
     assert "trt = 1 (" in text and "trt = 0 (" in text and "results are per unit of exposure" in text
+
+
+def test_a_function_without_a_test_names_no_hypothesis(data):
+    effect = gi.compare(glm("z ~ I(x > 3)", data, "binomial"), "x", at={"x": [2, 4]}, scale="response")
+    needed = effect.transform(lambda rows: 1 / rows.iloc[0])
+    assert needed.table["p_value"].isna().all()
+    assert notes(needed).startswith("No test: the function cannot reach the null value.")
+    assert "Test:" not in notes(needed)
+    assert "Test: whether the estimate differs from 10." in notes(needed.test(null=10))
+    assert "Test: whether the estimate differs from 0." in notes(effect.transform(lambda rows: 2 * rows.iloc[0]))
+
+
+def test_a_widened_error_names_a_missing_term_and_the_way_back(data):
+    fit = glm("k ~ B", data, "poisson")
+    assert 'a missing term can cause that; inference="classical" keeps 1' in notes(gi.compare(fit, "B"))
+    classical = gi.compare(fit, "B", scale="link", inference="classical").table["std_error"]
+    np.testing.assert_allclose(classical, np.sqrt((1 / data.groupby("B")["k"].sum()).sum()))

@@ -319,3 +319,36 @@ def test_a_crossing_names_the_higher_response_under_a_falling_link(left, family,
 def test_sentences_on_two_scales_say_which_intervals_are_on_the_log_scale(data):
     prose = gi.compare(glm("log(t) ~ B", data), "B").explain()
     assert "on the log scale for ratios" in prose
+
+
+@pytest.mark.parametrize("link", ["identity", "logit"])
+def test_a_trend_over_two_levels_is_told_as_their_difference(link):
+    means = gi.means(fit_for(link, "A * B"), "B")
+    assert means.contrast("polynomial").explain() == means.contrast().explain()
+    falling = means.contrast("polynomial", scores=[2, 1])
+    assert falling.explain() == means.contrast("reference", reference="v").explain()
+    assert "for B, u minus v." in " ".join(falling.sheets()[0].notes)
+    prose = gi.interaction(fit_for(link, "A * B"), "B", "A", contrast="polynomial").explain()
+    assert "trend over B" not in prose and "for B = v than for u" in prose and "linear trend of these effects" in prose
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "name"),
+    [
+        ("k ~ B * x", {"exposure": "t"}, "t"),
+        ("k ~ B * x + offset(log(t))", {}, "exposure"),
+        ("k ~ B * x + offset(log(f))", {"exposure": "t"}, "exposure"),
+        ("k ~ B * x", {"exposure": "t", "offset": "w"}, "exposure"),
+    ],
+)
+def test_rates_and_their_differences_have_a_unit_and_their_ratios_none(data, formula, options, name):
+    fit, unit = glm(formula, data, "poisson", **options), f"per 1,000 units of {name}"
+    asked = {"scale": "response", "offset": np.log(1000)}
+    for result in (gi.means(fit, "B", **asked), gi.compare(fit, "B", **asked)):
+        assert f"the rate of k {unit} is " in result.explain().lower()
+        assert unit in result.sheets()[0].title and f"{unit} (95% CI)" in result.to_markdown()
+    assert f"the rate of k {unit} is " in gi.slopes(fit, "x", **asked).explain()
+    assert f"the rate of k per unit of {name} is " in gi.means(fit, "B").explain()
+    for scale in ("link", "ratio"):
+        assert gi.compare(fit, "B", scale=scale).explain().startswith("The rate of k is ")
+    assert " per " not in gi.means(fit, "B", offset="observed").explain()

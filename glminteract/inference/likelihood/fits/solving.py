@@ -57,13 +57,16 @@ class Solver:
         results = np.empty(len(goals.rows))
         size = int(np.clip(_BATCH_NUMBERS // self.surface.size, 1, _LARGEST_BATCH))
         order = np.argsort(goals.rows, kind="stable")
-        progress = tqdm(desc="Constrained fits", total=len(order), leave=False, miniters=0, delay=3)
+        # A batch's fits end together, so a lone batch would stand at 0 until it is done. It counts its steps instead.
+        counts_steps = len(order) <= size
+        total, unit = (None, " steps") if counts_steps else (len(order), " fits")
+        progress = tqdm(desc="Constrained fits", total=total, unit=unit, leave=False, miniters=0, delay=3)
         with np.errstate(all="ignore"), progress:
             for first in range(0, len(order), size):
                 batch = order[first : first + size]
                 rows, places = np.unique(goals.rows[batch], return_inverse=True)
                 own = functions if len(rows) == len(functions) else functions.take(rows)
-                targets = Targets(self.surface, own, is_working[rows], partial(progress.update, 0))
+                targets = Targets(self.surface, own, is_working[rows], partial(progress.update, int(counts_steps)))
                 results[batch] = self._solve(targets, Goals(places, goals.values[batch], goals.are_statistics))
                 progress.update(len(batch))
         return results

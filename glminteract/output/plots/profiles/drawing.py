@@ -19,6 +19,7 @@ from glminteract.output.text import phrases
 
 _WIDEST_PANEL, _WIDEST_FIGURE = 11, 13.5  # inches
 _MOST_REMARKS = 40  # in one series; more would cover the panel
+_CLEARANCE = 9  # points, from a marker or an arrow's tip to its remark
 
 
 def draw_profiles(chart: Chart, ax: Any) -> Figure:
@@ -155,10 +156,27 @@ def _points(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, statu
     if (status == "not_estimable").all():
         _remark(ax, chart, series, GAPS["not_estimable"])
         return False
-    style: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "center", "fontsize": "x-small", "color": colour}
-    for place in np.flatnonzero(np.isin(status, list(GAPS)))[:_MOST_REMARKS]:
-        ax.text(x[place] - 0.02 * step, 0.5, GAPS[status[place]], transform=ax.get_xaxis_transform(), **style)
+    _name_gaps(ax, chart, series, x, numbers, status)
     return intervals.draw_points(ax, "y", x, numbers, colour, MARKERS[series], is_log=chart.description.is_ratio)
+
+
+def _name_gaps(ax: Axes, chart: Chart, series: int, x: Array, numbers: Array, status: Array) -> None:
+    """Write each status from its own point or arrow inward, on the side that faces away from the other series."""
+    numbers = intervals.off_scale(numbers, is_log=chart.description.is_ratio)
+    finite = numbers[np.isfinite(numbers)]
+    middle = (finite.min() + finite.max()) / 2 if len(finite) else 0
+    side, ha = (1, "left") if chart.dodge(series) > 0 else (-1, "right")
+    style: dict[str, Any] = {"rotation": 90, "ha": ha, "fontsize": "x-small", "color": chart.colours[series]}
+    for place in np.flatnonzero(np.isin(status, list(GAPS)))[:_MOST_REMARKS]:
+        estimate = numbers[0, place]
+        rise, va = (-_CLEARANCE, "top") if estimate > middle else (_CLEARANCE, "bottom")
+        height, system = estimate, ax.transData
+        if np.isinf(estimate):
+            height, system = float(estimate > 0), ax.get_xaxis_transform()
+        elif np.isnan(estimate):
+            height, system, rise, va = 0.5, ax.get_xaxis_transform(), 0, "center"
+        text = GAPS[status[place]]
+        ax.annotate(text, (x[place], height), (2 * side, rise), system, "offset points", va=va, **style)
 
 
 def _curve(ax: Axes, chart: Chart, series: int, panel: int, x: Array, numbers: Array, status: Array) -> bool:
