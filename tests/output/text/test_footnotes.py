@@ -43,9 +43,9 @@ def test_groups_as_observed_keep_their_average():
 def test_an_offset_is_named_unless_it_cancels(data):
     fit = glm("k ~ B", data, "poisson", exposure="t")
     assert "Offset" not in notes(gi.compare(fit, "B", scale="link"))
-    assert "per unit of exposure" in notes(
-        gi.compare(fit, "B")
-    ) and "Offset: 2, so results are per 7.389056 units" in notes(gi.means(fit, offset=2))
+    assert "per unit of t" in notes(gi.compare(fit, "B")) and "Offset: 2, so results are per 7.389056 units" in notes(
+        gi.means(fit, offset=2)
+    )
     assert "Offset: as observed" in notes(gi.means(fit, "B", offset="observed"))
 
 
@@ -137,7 +137,7 @@ def test_a_comparison_over_each_group_s_rows_says_what_is_set():
 def test_subgroups_name_numbered_arms_and_the_unit_of_a_rate(data):
     data = data.assign(trt=1 * (data.B == "v"))
     text = gi.subgroups("k ~ trt", data, "trt", ["A"], "poisson", exposure="t", scale="response").to_markdown()
-    assert "trt = 1 (" in text and "trt = 0 (" in text and "results are per unit of exposure" in text
+    assert "trt = 1 (" in text and "trt = 0 (" in text and "results are per unit of t" in text
 
 
 def test_a_function_without_a_test_names_no_hypothesis(data):
