@@ -204,10 +204,11 @@ def test_an_exposure_gives_one_mean_however_it_is_written(fitter, data):
     data["log_t"] = np.log(data.t)
     rates = data.groupby("A")["k"].sum() / data.groupby("A")["t"].sum()
     fits = [fit_with(fitter, "k ~ A", data, "poisson", **side) for side in ({"exposure": "t"}, {"offset": "log_t"})]
-    for fit in [*fits, glm("k ~ A + offset(log(t))", data, "poisson")]:
+    names = ["t" if fitter == "gi" else "exposure", "exposure", "exposure"]
+    for fit, name in zip([*fits, glm("k ~ A + offset(log(t))", data, "poisson")], names, strict=True):
         means = gi.means(fit, "A", scale="response")
         np.testing.assert_allclose(means.table["estimate"], rates)
-        assert "per unit of exposure" in repr(means)
+        assert f"per unit of {name}" in repr(means)
         observed = gi.means(fit, "A", scale="response", average="observed", offset="observed")
         np.testing.assert_allclose(observed.table["estimate"], data.groupby("A")["k"].mean())
 

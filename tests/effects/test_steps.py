@@ -50,7 +50,7 @@ def test_means_for_a_set_exposure_are_called_rates(cohort):
     fit = gi.glm("events ~ arm", cohort, "poisson", exposure="years")
     text = " ".join(str(gi.means(fit, "arm", scale="response", offset=np.log(1000))).split())
     assert "Rates of events" in text
-    assert "per 1,000 units of exposure" in text
+    assert "per 1,000 units of years" in text
     assert "Means of events" in str(gi.means(fit, "arm", scale="response", offset="observed"))
 
 

@@ -125,8 +125,8 @@ def per(description: Description, wrt: Sequence[str]) -> str:
 
 def per_exposure(description: Description) -> str:
     """Say what exposure the means of a model of rates are for, as in "per 1,000 units of years"."""
-    assert description.averaging
-    offset = description.averaging.offset
+    assert description.averaging and description.averaging.offset is not None
+    offset = float(description.averaging.offset)
     amount = "unit" if offset == 0 else f"{np.exp(offset):,.7g} units"
     return f"per {amount} of {description.model.exposure}"
 
