@@ -39,7 +39,7 @@ def test_rate_differences_may_be_per_thousand():
     np.testing.assert_allclose(thousand.table[RESULTS], 1000 * one.table[RESULTS])
     np.testing.assert_allclose(thousand.table["p_interaction"], one.table["p_interaction"], rtol=1e-5)
     assert "per 1,000 units of t" in words(thousand)
-    assert "per 1,000 units of exposure" in words(thousand.plot(Figure()).get_supxlabel())
+    assert "per 1,000 units of t" in words(thousand.plot(Figure()).get_supxlabel())
     with pytest.raises(gi.GlmInteractError, match="per= is for rates"):
         gi.subgroups("z ~ B", DATA, "B", "A", "binomial", per=1000)
     with pytest.raises(gi.GlmInteractError, match="per must be"):
