@@ -547,3 +547,14 @@ def test_a_reference_may_name_its_factor_in_every_function():
             ask({"B": "v"})
     for named, cell in ({"B": "v", "dose": 2}, (2, "v")), ({"B": "v"}, (1, "v")):
         pd.testing.assert_frame_equal(*(means.contrast("reference", reference=each).table for each in (named, cell)))
+
+
+def test_weights_by_level_are_refused_with_a_recipe_that_standardises(data):
+    standard = {"a": 0.7, "b": 0.2, "c": 0.1}
+    fit = glm("k ~ A * B", data, "poisson", exposure="t")
+    with pytest.raises(gi.GlmInteractError, match="not a dict by level"):
+        gi.means(fit, "B", weights=standard)
+    shares = data.A.map(standard) / data.groupby("A")["A"].transform("size")
+    rates = gi.means(fit, "B", scale="response", average="counterfactual", weights=shares)
+    cells = data.groupby(["B", "A"])[["k", "t"]].sum()
+    np.testing.assert_allclose(rates.table["estimate"], (cells.k / cells.t).unstack() @ list(standard.values()))

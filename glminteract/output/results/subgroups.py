@@ -51,7 +51,9 @@ def _arm_names(description: Description) -> dict[str, str]:
 
 def effect_name(description: Description, reading: Reading) -> str:
     name = phrases.effect_name(description)
-    return name if reading.per == 1 else f"{name} per {reading.per:,.10g}"
+    if reading.per == 1:
+        return name + phrases.rate_unit(description, description.scales[0])
+    return f"{name} per {reading.per:,.10g}"
 
 
 def number_columns(table: pd.DataFrame, description: Description, reading: Reading) -> list[tuple[str, str, list[str]]]:
