@@ -283,7 +283,7 @@ def interaction(
     if len(names) < 2:
         raise GlmInteractError(_needs_two(names, groups))
     query = read_query(rows, groups, at=at, scale=scale, average=average, offset=offset, weights=weights)
-    steps = {name: own for name, own in typical_of_steps(rows, names).items() if name not in (*groups, *query.at)}
+    steps = typical_of_steps(model, names, {*groups, *query.at})
     query = replace(query, at={**query.at, **steps})
     notes = [f"{name} modifies the effect only in steps, and stands at a typical value in each." for name in steps]
     factors = [name for name in names if _is_contrasted(rows, name, names, groups, query.at)]

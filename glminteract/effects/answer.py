@@ -95,7 +95,7 @@ class Answer:
         """The variables that each slope or difference changes."""
         description = self.description
         effects = [{name} for name in description.wrt]
-        effects += [axis.variables for axis in description.axes if axis.is_difference]
+        effects += [description.with_followers(axis.variables) for axis in description.axes if axis.is_difference]
         return effects
 
     def _terms_changed_by(self, effects: Sequence[set[str]]) -> list[Term]:
@@ -114,12 +114,14 @@ class Answer:
             return []
         if description.exponential == "geometric mean":  # of a logged response, which averaging leaves one
             return []
-        effects = [*self._effects, set(description.baseline)] if description.baseline else self._effects
+        effects = self._effects
+        if description.baseline:
+            effects.append(description.with_followers(set(description.baseline)))
         # Nothing cancels between groups that have different rows, or between outcomes.
         set_in_rows = self.model.rows.design.variables.keys() - set(averaging.picking)
         effects = [effect for effect in effects if effect <= set_in_rows]
         terms = self._terms_changed_by(effects)
-        varying = {name for term in terms for name in term.names}
+        varying = description.with_leaders({name for term in terms for name in term.names})
         varying -= {name for name in description.wrt if not is_bent(terms, name)}
         names = [name for name in averaging.mixed if name in varying]
         if averaging.offset == "observed" and not effects:
@@ -137,7 +139,7 @@ class Answer:
             return None
         if query.average == "observed" and not compared <= set(query.setting):  # groups differ in their other variables
             return None
-        surviving = {name for term in self.surviving_terms for name in term.names}
+        surviving = description.with_leaders({name for term in self.surviving_terms for name in term.names})
         return [name for name in self.model.rows.design.variables if name not in surviving]
 
     def described(self, **changes: Any) -> "Answer":

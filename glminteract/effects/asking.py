@@ -16,6 +16,7 @@ from glminteract.effects.cautions.conflicts import find_conflict
 from glminteract.effects.description import Axis, column_for
 from glminteract.effects.mapping import log_odds, logarithm, mapped
 from glminteract.effects.query import RATIO_SCALES, Query, default_meanings
+from glminteract.effects.ties import find_ties, followers
 from glminteract.errors import GlmInteractError, listing, spell_cell
 from glminteract.formula.columns.operands import FactorOperand
 from glminteract.inference.functions import Functions, WorkingScale
@@ -27,7 +28,7 @@ from glminteract.models.pooled.rows import Pooled, PooledFunctions
 
 def ask(model: Model, query: Query, level: float = 0.95) -> list[Answer]:
     _check_slopes(model, query)
-    scales, grid = _scales(model, query), make_grid(model, query)
+    scales, grid = _scales(model, query), make_grid(model, query, followers(model, query))
     if scales != ["link"] and not model.outcomes.is_identity:
         grid.check_size()  # the response scale may be refused, so that comes before any work
     return [_answer(model, replace(query, scale=scale), grid, level) for scale in scales]
@@ -74,7 +75,8 @@ def _is_curved(model: Model, query: Query) -> bool:
 def _averages(model: Model, query: Query, grid: Grid) -> Functions:
     if isinstance(model.uncertainty, Pooled):
         copies = model.uncertainty.copies
-        return PooledFunctions.of([_averages(copy, query, make_grid(copy, query)) for copy in copies])
+        grids = [make_grid(copy, query, followers(copy, query)) for copy in copies]
+        return PooledFunctions.of([_averages(copy, query, own) for copy, own in zip(copies, grids, strict=True)])
     wrt, is_curved = tuple(query.wrt), _is_curved(model, query)
     precision, on_scale = model.rows.design.precision(wrt), on_link_scale
     if is_curved:
@@ -104,7 +106,7 @@ def _underflows(model: Model, grid: Grid, wrt: tuple[str, ...], functions: Funct
 def _answer(model: Model, query: Query, grid: Grid, level: float) -> Answer:
     wrt, functions = tuple(query.wrt), _averages(model, query, grid)
     terms_cancel = not (_is_curved(model, query) or query.scale in RATIO_SCALES or grid.nestings)
-    conflict, withheld = find_conflict(model.rows, query, terms_cancel), None
+    conflict, withheld = find_conflict(model, query, terms_cancel), None
     if conflict is not None:
         if conflict.cancelled_by:
             withheld = Withheld(functions, conflict.cancelled_by)
@@ -164,9 +166,10 @@ def _axes(query: Query, grid: Grid) -> list[Axis]:
 def _notes(model: Model, query: Query, grid: Grid) -> list[str]:
     """Warn of the wrong readings that a table invites."""
     design, notes = model.rows.design, []
-    for operand in design.operands:
-        if isinstance(operand, FactorOperand) and set(query.wrt) & set(operand.names):
-            notes.append(f"The jumps of {operand.label} are no part of a slope. To see them, use gi.compare with at=.")
+    steps = [each.label for each in design.operands if isinstance(each, FactorOperand) and {*query.wrt} & {*each.names}]
+    steps += [tie.coarse.name for tie in find_ties(model, query.wrt, {*query.by, *query.at, *query.wrt})]
+    for label in steps:
+        notes.append(f"The jumps of {label} are no part of a slope. To see them, use gi.compare with at=.")
     for name in query.wrt:
         if _is_curved(model, query) and model.rows.has_levels(design.variables[name]):
             notes.append(f"{name} has two values, and its slope is not the difference between them: use gi.compare.")

@@ -81,6 +81,7 @@ class Averaging:
     setting: Sequence[str] = ()  # the by variables that are set over each group's own rows
     picking: Sequence[str] = ()  # the by variables that pick out those rows
     is_sampled: bool = False  # whether the errors count the sampling of the rows, as a survey's do
+    following: Mapping[str, str] = field(default_factory=dict)  # variables, each with the set one that determines it
 
     @property
     def mixed(self) -> list[str]:
@@ -186,6 +187,16 @@ class Description:
     def compared(self) -> set[str]:
         """The variables behind the contrasts."""
         return set().union(*(axis.variables for axis in self.contrasted))
+
+    def with_followers(self, names: set[str]) -> set[str]:
+        """Add the variables that change when these are set."""
+        following = self.averaging.following if self.averaging else {}
+        return names | {coarse for coarse, fine in following.items() if fine in names}
+
+    def with_leaders(self, names: set[str]) -> set[str]:
+        """Add the variables that these follow."""
+        following = self.averaging.following if self.averaging else {}
+        return names | {fine for coarse, fine in following.items() if coarse in names}
 
     @property
     def n_differences(self) -> int:

@@ -137,6 +137,11 @@ def picking_names(rows: Rows, query: Query) -> list[str]:
     return [name for name in query.by if name not in query.setting and takes_levels(rows, query, name)]
 
 
+def set_names(rows: Rows, query: Query) -> set[str]:
+    """Name the variables that a query sets. One that only picks a group's own rows leaves them as they are."""
+    return {*query.by, *query.at}.difference(picking_names(rows, query))
+
+
 def values_of(rows: Rows, query: Query, name: str) -> Array:
     """Return the codes or numbers that a variable takes in ``by``."""
     if name in query.at:

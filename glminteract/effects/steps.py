@@ -6,15 +6,19 @@ a line in it: contrasts of years would all repeat that one slope.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
 
 from glminteract.arrays import Array, joint_code
+from glminteract.effects.ties import Tie, find_ties
 from glminteract.formula.columns.operands import FactorOperand, NumberOperand, Operand
 from glminteract.formula.rows import Rows
 from glminteract.formula.values.variables import Variable
+from glminteract.models.model import Model
+
+Steps = Sequence[FactorOperand | Tie]
 
 
 def _uses(rows: Rows, name: str, names: Sequence[str]) -> list[Operand]:
@@ -31,33 +35,41 @@ def is_trend(rows: Rows, name: str, names: Sequence[str]) -> bool:
     return all(isinstance(operand, NumberOperand) and name not in operand.expression.scored for operand in uses)
 
 
-def typical_of_steps(rows: Rows, names: Sequence[str]) -> dict[str, Array]:
-    """Return a value within each step, for each number that enters the interaction of `names` by steps alone."""
-    found = {}
+def typical_of_steps(model: Model, names: Sequence[str], given: Collection[str] = ()) -> dict[str, Array]:
+    """Return a value within each step, for each number that enters the interaction of `names` by steps alone.
+
+    The steps may be another column's, as in ``trt * post + month``. Numbers and columns that are `given` are left out.
+    """
+    rows, found = model.rows, {}
     for name in names:
         variable, uses = rows.design.variables[name], _uses(rows, name, names)
         steps = [operand for operand in uses if isinstance(operand, FactorOperand) and operand.names == (name,)]
-        if len(rows) and rows.is_continuous(variable) and steps and steps == uses:
-            found[name] = _typical(rows, variable, steps)
+        if name in given or not (len(rows) and rows.is_continuous(variable) and steps == uses):
+            continue
+        others = [each for each in names if each != name]
+        ties = find_ties(model, [name], {*names, *given})
+        bands = [tie for tie in ties if _uses(rows, tie.coarse.name, [*others, tie.coarse.name])]
+        if steps or bands:
+            found[name] = _typical(rows, variable, [*steps, *bands])
     return found
 
 
-def _typical(rows: Rows, number: Variable, steps: Sequence[FactorOperand]) -> Array:
+def _typical(rows: Rows, number: Variable, steps: Steps) -> Array:
     """Return each step's mean. A step in two pieces, as of ``abs(x) > 1``, may not hold its mean, and gives its end."""
     totals, sums = rows.reduce(partial(_sums_by_step, number, steps))
     used = np.flatnonzero(totals)
     means = sums[used] / totals[used]
-    is_within = _step_of(steps, [step.at({number.name: means}) for step in steps]) == used
-    known, ends = rows.witnesses, np.full(len(totals), -np.inf)
-    np.maximum.at(ends, _step_of(steps, [known.operands[step] for step in steps]), known.values[number])
+    is_within = _step_of(steps, number, means) == used
+    known, ends = rows.witnesses.values[number], np.full(len(totals), -np.inf)
+    np.maximum.at(ends, _step_of(steps, number, known), known)
     return np.sort(np.where(is_within, means, ends[used]))
 
 
-def _step_of(steps: Sequence[FactorOperand], codes: Sequence[Array]) -> Array:
-    return joint_code(codes, [len(step.levels) for step in steps])
+def _step_of(steps: Steps, number: Variable, values: Array) -> Array:
+    return joint_code([step.at({number.name: values}) for step in steps], [len(step.levels) for step in steps])
 
 
-def _sums_by_step(number: Variable, steps: Sequence[FactorOperand], rows: Rows) -> Array:
-    places, size = _step_of(steps, [rows.operands[step] for step in steps]), math.prod(len(s.levels) for s in steps)
+def _sums_by_step(number: Variable, steps: Steps, rows: Rows) -> Array:
+    places, size = _step_of(steps, number, rows.values[number]), math.prod(len(s.levels) for s in steps)
     counts = np.ones(len(rows)) if rows.counts is None else rows.counts
     return np.array([np.bincount(places, counts, size), np.bincount(places, counts * rows.values[number], size)])

@@ -69,7 +69,7 @@ class Section:
         rows, variables = model.rows, model.design.variables
         self.model, self.names, self.tests, self.many = model, names, tests, many
         self.sizes = {name: len(default_values(rows, variables[name])) for name in names}
-        steps = typical_of_steps(rows, names) if len(names) > 1 else {}
+        steps = typical_of_steps(model, names) if len(names) > 1 else {}
         self.sizes |= {name: len(values) for name, values in steps.items()}
         self.factors = [name for name in names if rows.has_levels(variables[name]) or name in steps]
         self.numbers = [name for name in names if name not in self.factors]

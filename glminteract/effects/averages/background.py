@@ -16,6 +16,7 @@ from glminteract.effects.averages.partitioned import with_own_rows
 from glminteract.effects.averages.rates import is_weighted_rate
 from glminteract.effects.description import Averaging
 from glminteract.effects.query import Query, balanced_values, picking_names, values_of
+from glminteract.effects.ties import Tie
 from glminteract.errors import listing
 from glminteract.formula.columns.operands import NumberOperand
 from glminteract.formula.rows import Rows
@@ -25,7 +26,7 @@ from glminteract.models.model import Model
 from glminteract.partitions.models import over_rows
 
 
-def make_grid(model: Model, query: Query) -> Grid:
+def make_grid(model: Model, query: Query, ties: Sequence[Tie] = ()) -> Grid:
     rows = model.rows.counted(query.weights)
     variables, given = rows.design.variables, dict(query.at)
     if not len(rows):  # a stated model's numbers stand at 0
@@ -38,8 +39,9 @@ def make_grid(model: Model, query: Query) -> Grid:
         check_limit(limit, size, f"A table by {listing(by)}", "Use fewer variables or values.")
 
     held = {name: values for name, values in given.items() if name not in by}
-    free = [variable for name, variable in variables.items() if name not in by and name not in given]
-    averaging = _describe(model, rows, query, held, free)
+    leaders = {tie.coarse.name: tie.fine.name for tie in ties}
+    free = [variable for name, variable in variables.items() if name not in (*by, *given, *leaders)]
+    averaging = replace(_describe(model, rows, query, held, free), following=leaders)
 
     has_own_offset = query.offset == "observed" and _offset_of(model) is not None
     following: list[NumberOperand] = []
@@ -54,9 +56,9 @@ def make_grid(model: Model, query: Query) -> Grid:
         held |= {variable.name: balanced_values(rows, variable) for variable in free}
         if has_own_offset:
             held[OFFSET] = np.array([over_rows(model, rows, partial(_sum_offset, following)) / rows.total])
-        return Grid(rows, by, _crossed(held, query), _declared_nestings(model, query.by), averaging, following)
+        return Grid(rows, by, _crossed(held, query), _declared_nestings(model, query.by), averaging, following, ties)
 
-    grid = Grid(rows, by, _crossed(held, query), [], averaging, following)
+    grid = Grid(rows, by, _crossed(held, query), [], averaging, following, ties)
     free += [variables[name] for name in averaging.picking]
     if not (free or has_own_offset):  # nothing varies over the rows
         return grid

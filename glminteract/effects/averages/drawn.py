@@ -65,6 +65,7 @@ def _without_shifts(model: Model, grid: Grid) -> Grid:
     covariates = own.values.keys() - set(grid.picking)
     terms = [set(block.names) for block in model.design.blocks] + [set(offset.names) for offset in grid.offsets]
     kept = set(grid.picking).union(*(names for names in terms if names & covariates))
+    kept |= {tie.fine.name for tie in grid.ties if tie.coarse.name in kept}
     shifts = [Layer({name: values[:1]}, 1) for name, values in grid.by.items() if name not in kept]
     by = {name: values for name, values in grid.by.items() if name in kept}
     return replace(grid, by=by, layers=[*shifts, *held, own])

@@ -12,6 +12,7 @@ import numpy as np
 from glminteract.arrays import CHUNK, Array, combinations, distinct, joint_code, slices
 from glminteract.diagnostics.factors import Nesting, shape_of
 from glminteract.effects.description import Averaging
+from glminteract.effects.ties import Tie
 from glminteract.formula.columns.operands import NumberOperand
 from glminteract.formula.columns.terms import Points
 from glminteract.formula.rows import Rows
@@ -64,6 +65,7 @@ class Grid:
     nestings: list[Nesting]
     averaging: Averaging
     offsets: Sequence[NumberOperand] = ()  # the parts of the offset that follow the variables
+    ties: Sequence[Tie] = ()  # the variables that follow one which is set
 
     @property
     def picking(self) -> Sequence[str]:
@@ -86,6 +88,8 @@ class Grid:
     def restricted(self, names: Collection[str]) -> "Grid":
         """Keep only what a term of these variables can tell apart."""
         kept = {*names, *self.picking}
+        # A nesting may bring in any follower.
+        kept |= {tie.fine.name for tie in self.ties if tie.coarse.name in kept or self.nestings}
         for nesting in self.nestings:
             if kept & nesting.names:
                 kept |= nesting.names
@@ -170,6 +174,7 @@ class Grid:
                 for operand in (*self.rows.design.operands, *self.offsets):
                     if set(operand.names) <= layer.values.keys():
                         known[operand] = self.rows.operands[operand][..., None, rows]
+        values |= {tie.coarse.name: tie.levels[tie.at(values)] for tie in self.ties if tie.fine.name in values}
         for nesting in self.nestings:
             weights = weights * nesting.shares[values[nesting.outer.name], values[nesting.inner.name]]
         places = self._setting | {name: self._positions(name, values[name]) for name in self.picking}

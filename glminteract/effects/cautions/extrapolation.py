@@ -35,8 +35,9 @@ def extrapolation_notes(answer: Answer) -> list[str]:
         return []
     notes, immaterial = [], _immaterial(answer)
     groups, kept = _as_groups(rows, query)
+    averaging = answer.description.averaging
     for number in rows.design.variables.values():
-        if number.is_factor or number.name in immaterial:
+        if number.is_factor or number.name in immaterial or (averaging and number.name in averaging.following):
             continue
         values, is_given = _values_set(rows, query, number), number.name in (*query.by, *query.at)
         if values is None:
@@ -67,8 +68,9 @@ def _immaterial(answer: Answer) -> set[str]:
     if description.compared & set(picking_names(model.rows, answer.query)):
         return set()
     # Under a log link, a term without the compared variables is a common factor of both sides of a ratio.
-    terms = [term for term in model.design.terms if description.compared & set(term.names)]
-    return model.rows.design.variables.keys() - {name for term in terms for name in term.names}
+    terms = [term for term in model.design.terms if description.with_followers(description.compared) & set(term.names)]
+    names = description.with_leaders({name for term in terms for name in term.names})
+    return model.rows.design.variables.keys() - names
 
 
 def _remedy(rows: Rows, query: Query, places: list[_Place]) -> str:

@@ -20,6 +20,7 @@ from glminteract.effects.asking import ask
 from glminteract.effects.curves.tracing import thinned
 from glminteract.effects.query import Query, values_of
 from glminteract.effects.tabulation import adjust_rows, with_failures
+from glminteract.effects.ties import followers
 from glminteract.formula.rows import Rows
 from glminteract.formula.values.variables import Variable
 from glminteract.models.model import Model
@@ -56,7 +57,14 @@ class Search:
     def grid(self) -> Array:
         """Even steps, and quantiles, which add points where the rows are dense and splines bend."""
         quantiles = np.nanquantile(thinned(self.model.rows.witnesses.values[self.moderator]), _QUANTILES)
-        return np.union1d(np.linspace(*self.model.rows.summary(self.moderator).bounds, _POINTS), quantiles)
+        even = np.linspace(*self.model.rows.summary(self.moderator).bounds, _POINTS)
+        return np.unique(np.concatenate([even, quantiles, self._gaps.ravel(), self._gaps.mean(axis=1)]))
+
+    @cached_property
+    def _gaps(self) -> Array:
+        """The ends of the stretches in which a variable that follows the moderator changes, so that curves may jump."""
+        ties = [tie for tie in followers(self.model, self.query) if tie.fine is self.moderator]
+        return np.concatenate([np.zeros((0, 2)), *(tie.gaps for tie in ties)])
 
     @cached_property
     def answer(self) -> Answer:
@@ -152,12 +160,19 @@ class Search:
 
     def _intervals(self) -> pd.DataFrame:
         owners, values = self._boundaries()
+        # A gap without estimates is an interval of its own, whose ends belong to its neighbours.
+        is_open = np.isnan(self.by_curve(self._statistics)[:, np.searchsorted(self.grid, self._gaps.mean(axis=1))])
+        curves, gaps = np.nonzero(is_open)
+        inside = np.nextafter(self._gaps, self._gaps[:, ::-1])
+        owners, values = np.append(owners, curves.repeat(2)), np.append(values, inside[gaps])
 
         def edges_of(curve: int, low: float, high: float) -> Array:
-            return np.array([low, *np.sort(values[(owners == curve) & (values > low) & (values < high)]), high])
+            return np.array([low, *np.unique(values[(owners == curve) & (values > low) & (values < high)]), high])
 
         tables = []
         for curve, (weights, edges) in enumerate(self.histograms(edges_of, len(self._critical))):
+            for within, end in zip(inside.flat, self._gaps.flat, strict=True):
+                edges[edges == within] = end
             columns = {"low": edges[:-1], "high": edges[1:], "share": weights / weights.sum()}
             tables.append(pd.DataFrame(columns, index=[curve] * len(weights)))
         return pd.concat(tables)

@@ -64,6 +64,7 @@ class Look:
             at={self.name(name): [self.level(name, each) for each in own] for name, own in averaging.at.items()},
             setting=self._names(averaging.setting),
             picking=self._names(averaging.picking),
+            following={self.name(coarse): self.name(fine) for coarse, fine in averaging.following.items()},
         )
 
     def relabel(self, description: Description) -> Description:

@@ -166,6 +166,7 @@ def averaging_notes(description: Description) -> list[str]:
     held = [name for name in others if name in description.adjusted_for and name not in description.wrt]
     if held:
         sentences.append(f"Adjusted for {listing(held)}.")
+    sentences += following_notes(description)
     if description.is_unadjusted:
         sentences.append(
             f"Not adjusted: each group has its own mix of {listing(averaging.over_rows)}. "
@@ -175,6 +176,16 @@ def averaging_notes(description: Description) -> list[str]:
     sentences += covariate_notes(description)
     sentences += offset_notes(description)
     return [" ".join(sentences)] if sentences else []
+
+
+def following_notes(description: Description) -> list[str]:
+    """Name the variables that follow a finer one, unless they cancel."""
+    following = description.averaging.following if description.averaging else {}
+    return [
+        f"Each value of {fine} has one value of {coarse}, so {coarse} follows {fine}."
+        for coarse, fine in following.items()
+        if coarse not in (description.cancelled or ())
+    ]
 
 
 def geometric_notes(description: Description) -> list[str]:
