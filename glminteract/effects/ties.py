@@ -81,6 +81,11 @@ def followers(model: Model, query: Query) -> list[Tie]:
     return [tie for tie in ties_of(model, query) if not tie.is_renaming(model.rows)]
 
 
+def gaps_along(model: Model, query: Query, name: str) -> Array:
+    """Return the gaps between the bands that follow a number. A curve along it may jump there."""
+    return np.concatenate([np.zeros((0, 2)), *(tie.gaps for tie in followers(model, query) if tie.fine.name == name)])
+
+
 def _find(model: Model, coarse: Variable, fine: Variable) -> Tie | None:
     rows, known = model.rows, model.rows.witnesses
     pairs = known.values[coarse], known.values[fine]
@@ -98,8 +103,8 @@ def _find(model: Model, coarse: Variable, fine: Variable) -> Tie | None:
 def _tabulate(coarse: Variable, fine: Variable, values: Array, keys: Array) -> Tie | None:
     """Return the steps, if `coarse` varies, and has one value in each level or a value of its own in each band."""
     if fine.is_factor:
-        levels = value_by_level(values, keys, fine.n_levels)
-        return None if levels is None or not np.ptp(levels) else Tie(coarse, fine, levels, np.zeros((0, 2)))
+        table = value_by_level(values, keys, fine.n_levels)
+        return None if table is None or not np.ptp(table) else Tie(coarse, fine, table, np.zeros((0, 2)))
     for chosen in (slice(None, None, len(keys) // _SCREENED + 1), slice(None)):
         order = np.argsort(keys[chosen])
         own, along = values[chosen][order], keys[chosen][order]

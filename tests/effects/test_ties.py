@@ -150,3 +150,12 @@ def test_partitions_check_the_tie_on_all_rows(trial, average):
         results = [gi.compare(fit, "arm", by="x", at=at, average=average, inference="classical") for fit in fits]
         assert_same(*results, rtol=1e-5)
         assert ("high follows x" in words(results[1])) == (frame is data)
+
+
+def test_a_plot_shows_the_lone_value_before_a_gap(trial):
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    fit = glm("y ~ arm * post + month", trial)
+    (ax,) = gi.plot(fit, "month", by="arm", data=False, ax=figure).axes
+    assert [text.get_text() for text in ax.texts] == [f"{arm}: not estimable in the gaps" for arm in "ab"]
+    points = [line.get_ydata()[0] for line in ax.lines if line.get_marker() == "o"]
+    np.testing.assert_allclose(points, trial[trial["month"] == 0].groupby("arm")["y"].mean())

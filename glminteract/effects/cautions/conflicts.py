@@ -46,7 +46,7 @@ def find_conflict(model: Model, query: Query, terms_cancel: bool) -> Conflict | 
     moved = {*query.wrt, *set_names(rows, query)}
     if not moved:
         return None
-    found = []
+    found: list[Array] = []
     cancelled_by = set(query.setting if query.average == "observed" else query.by)
     taken_along = moved | {tie.coarse.name for tie in following}
     for dependence, reasons in (*_held_still(model, query, taken_along), *_between_bands(rows, query, following)):
@@ -54,7 +54,7 @@ def find_conflict(model: Model, query: Query, terms_cancel: bool) -> Conflict | 
         apart = _apart_from(rows, dependence, changed) if terms_cancel else set()
         if apart.isdisjoint(query.wrt):
             cancelled_by &= apart
-            found.append(reasons)
+            found.append(np.asarray(reasons, object))
     if not found:
         return None
     first = np.full([len(values_of(rows, query, name)) for name in query.by], "", object)

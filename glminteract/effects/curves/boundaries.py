@@ -20,7 +20,7 @@ from glminteract.effects.asking import ask
 from glminteract.effects.curves.tracing import thinned
 from glminteract.effects.query import Query, values_of
 from glminteract.effects.tabulation import adjust_rows, with_failures
-from glminteract.effects.ties import followers
+from glminteract.effects.ties import gaps_along
 from glminteract.formula.rows import Rows
 from glminteract.formula.values.variables import Variable
 from glminteract.models.model import Model
@@ -62,9 +62,7 @@ class Search:
 
     @cached_property
     def _gaps(self) -> Array:
-        """The ends of the stretches in which a variable that follows the moderator changes, so that curves may jump."""
-        ties = [tie for tie in followers(self.model, self.query) if tie.fine is self.moderator]
-        return np.concatenate([np.zeros((0, 2)), *(tie.gaps for tie in ties)])
+        return gaps_along(self.model, self.query, self.moderator.name)
 
     @cached_property
     def answer(self) -> Answer:

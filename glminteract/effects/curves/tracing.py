@@ -15,6 +15,7 @@ from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
 from glminteract.effects.asking import ask
 from glminteract.effects.query import Query, values_of
+from glminteract.effects.ties import gaps_along
 from glminteract.errors import GlmInteractError
 from glminteract.formula.rows import Rows, wider_bounds
 from glminteract.models.model import Model
@@ -116,6 +117,9 @@ def _along(model: Model, query: Query, x: str, points: int = _POINTS) -> tuple[Q
         values = np.union1d(values[::2], quantiles)
     if len(ends) <= len(values):
         values = np.union1d(values, ends)
+    gaps = gaps_along(model, query, x)
+    if gaps.size:
+        values = np.union1d(values, gaps.clip(ends[0], ends[-1]))
     return replace(query, at={**query.at, x: values}), ranges
 
 

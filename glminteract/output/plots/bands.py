@@ -68,10 +68,14 @@ def _band(ax: Axes, line: scales.Line, curve: Array, regions: pd.DataFrame, colo
     for start, stop, sign, status in regions[["low", "high", "sign", "status"]].itertuples(index=False):
         if sign not in SIGNS:
             note = "no test" if status == "ok" else status.replace("_", " ")
-            ax.text(0.5, 0.7, note, color=RED, ha="center", fontsize="small", transform=ax.transAxes)
+            middle, turn = line.on_axis((start + stop) / 2), 90 if len(regions) > 1 else 0
+            placing: dict[str, Any] = {"ha": "center", "va": "center", "transform": ax.get_xaxis_transform()}
+            ax.text(middle, 0.6, note, color=RED, fontsize="small", rotation=turn, **placing)
         x = np.array([start, *grid[(grid > start) & (grid < stop)], stop])
         numbers = np.array([np.interp(x, grid, values) for values in curve])
         colour, dashes = colours.get(sign, colours[0.0]), "-" if sign else "--"
+        if start == stop and sign in SIGNS:  # a lone value beside a gap
+            intervals.draw_points(ax, "y", line.on_axis(x[:1]), numbers[:, :1], colour)
         intervals.draw_band(ax, line.on_axis(x), numbers, colour, dashes)
     margin = small_step(regions[["low", "high"]].to_numpy())
     for value in regions["low"].iloc[1:]:

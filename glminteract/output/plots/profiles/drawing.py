@@ -167,9 +167,16 @@ def _curve(ax: Axes, chart: Chart, series: int, panel: int, x: Array, numbers: A
     inside = order[chart.is_inside(series, panel)[order]]
     x, numbers, status = x[inside], numbers[:, inside], status[inside]
     gaps = [GAPS[each] for each in status if each in GAPS]
+    is_known, is_log = np.isfinite(numbers[0]), chart.description.is_ratio
     if gaps or not len(x):
-        _remark(ax, chart, series, gaps[0] if gaps else "no rows")
-    if np.isfinite(numbers[0]).sum() == 1:  # as where x is constant within the level
-        return intervals.draw_points(ax, "y", x, numbers, colour, is_log=chart.description.is_ratio)
+        note = gaps[0] if gaps else "no rows"
+        _remark(ax, chart, series, f"{note} in the gaps" if (status == "ok").any() else note)
+    if is_known.sum() == 1:  # as where x is constant within the level
+        return intervals.draw_points(ax, "y", x, numbers, colour, is_log=is_log)
+    padded = np.pad(is_known, 1)
+    is_lone = is_known & ~padded[:-2] & ~padded[2:]  # a line would not show it
+    has_arrows = is_lone.any() and intervals.draw_points(
+        ax, "y", x[is_lone], numbers[:, is_lone], colour, is_log=is_log
+    )
     numbers = np.where(status == "fixed", numbers[0], numbers)  # a band closes where the curve is known
-    return intervals.draw_band(ax, x, numbers, colour, DASHES[series], is_log=chart.description.is_ratio)
+    return intervals.draw_band(ax, x, numbers, colour, DASHES[series], is_log=is_log) or bool(has_arrows)
