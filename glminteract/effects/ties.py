@@ -25,7 +25,7 @@ from glminteract.models.model import Model
 
 _CHANCE = 0.001  # that unrelated values fall into bands
 _MOST_BANDS = 2 / 3  # for each value of a number. With more, the other column is a trend in it.
-_SCREENED = 200  # rows, which nearly always show that a column is no band
+_SCREENED = 500  # rows, which nearly always show that a column is no band, and have room for hundreds of bands
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +110,8 @@ def _tabulate(coarse: Variable, fine: Variable, values: Array, keys: Array) -> T
         own, along = values[chosen][order], keys[chosen][order]
         last = np.flatnonzero(own[1:] != own[:-1])
         levels, gaps = np.append(own[last], own[-1]), np.column_stack([along[last], along[last + 1]])
+        if len(levels) > max(_MOST_BANDS * len(own), 2):  # a measurement, which is not worth sorting in full
+            return None
         if len(np.unique(levels)) < len(levels) or not (gaps[:, 0] < gaps[:, 1]).all():
             return None
     return Tie(coarse, fine, levels, gaps) if len(gaps) and not np.isnan(along[-1] + levels.sum()) else None
