@@ -99,23 +99,36 @@ class AveragesAt:
         chunk = next(self.grid.chunks(max(int(self.grid.n_points), 1)))
         shape = np.broadcast_shapes(chunk.group.shape, chunk.weights.shape)
         group, weights = (np.broadcast_to(each, shape).ravel() for each in (chunk.group, chunk.weights))
-        kept = np.flatnonzero(weights)
-        kept = kept[np.argsort(group[kept], kind="stable")]
+        all_designs, all_offsets = {}, {}
+        for order in orders_within(self.wrt):
+            all_designs[order] = [each.design.derivative(chunk.points, shape, order) for each in self.model.predictors]
+            offset = chunk.offset(order)
+            all_offsets[order] = np.broadcast_to(0.0 if offset is None else offset, shape).ravel()
+        keys = [group, *all_offsets.values(), *(column for own in all_designs.values() for m in own for column in m.T)]
+        kept, weights = _merged(keys, weights)
         sizes = np.bincount(group[kept], minlength=self.grid.size)
         if sizes.max() * len(sizes) * n_parameters > 2 * _MOST_DENSE:
             return None
         members, is_member = _pad(kept, sizes)
         shares = weights[members] * is_member
         shares[sizes > 0] /= shares[sizes > 0].sum(axis=1, keepdims=True)
-        designs, offsets = {}, {}
-        for order in orders_within(self.wrt):
-            matrices = [each.design.derivative(chunk.points, shape, order) for each in self.model.predictors]
-            designs[order] = [matrix[members] for matrix in matrices]
-            offset = chunk.offset(order)
-            if offset is None:
-                offset = np.zeros(())
-            offsets[order] = np.broadcast_to(offset, shape).ravel()[members]
+        designs = {order: [matrix[members] for matrix in own] for order, own in all_designs.items()}
+        offsets = {order: offset[members] for order, offset in all_offsets.items()}
         return _PaddedPoints(shares, designs, offsets)
+
+
+def _merged(keys: list[Array], weights: Array) -> tuple[Array, Array]:
+    """Keep one of the weighted points that agree in all keys, with their total weight, in the order of the first key.
+
+    Covariates are mostly recorded coarsely, so thousands of rows come down to hundreds of points.
+    """
+    kept = np.flatnonzero(weights)
+    kept = kept[np.lexsort([key[kept] for key in reversed(keys)])]
+    is_first = np.ones(len(kept), bool)
+    is_first[1:] = np.any([key[kept[1:]] != key[kept[:-1]] for key in keys], axis=0)
+    totals = np.zeros(len(weights))
+    totals[kept[is_first]] = np.bincount(np.cumsum(is_first) - 1, weights[kept])
+    return kept[is_first], totals
 
 
 def _padded_lists(marks: Array) -> tuple[Array, Array]:
