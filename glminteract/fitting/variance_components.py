@@ -42,6 +42,13 @@ class Group:
     components: Sequence[Array]  # the columns of each variance component
     fixed: Array  # the columns of a design of full rank, and then the response
 
+    def diagonals(self) -> Array:
+        """Return the diagonals of the V_i, in rows by variances."""
+        rows, columns = np.tril_indices(self.effects.shape[1])
+        products = self.effects[:, rows] * self.effects[:, columns] * np.where(rows == columns, 1, 2)
+        squares = [np.square(each).sum(axis=1) for each in self.components]
+        return np.column_stack([np.ones(len(self.fixed)), products, *squares])
+
 
 @dataclass(frozen=True)
 class Curvature:
@@ -67,7 +74,7 @@ class MixedLikelihood:
     """The deviance of some groups' variances. `forms` holds each variance as a quadratic form in the parameters."""
 
     def __init__(self, groups: Iterable[Group], forms: Array) -> None:
-        self._forms, self._n_empty = forms, 0
+        self.forms, self._n_empty = forms, 0
         by_height, pooled = defaultdict(list), []
         for group in groups:
             columns = [group.effects, *group.components, group.fixed]
@@ -90,7 +97,7 @@ class MixedLikelihood:
 
     def at(self, parameters: Array, *, is_restricted: bool) -> Curvature:
         """Evaluate REML's deviance, or else ML's. This raises LinAlgError where a covariance is singular."""
-        variances = self._forms @ parameters @ parameters
+        variances = self.forms @ parameters @ parameters
         count, deviance = len(variances), self._n_empty * np.log(variances[0])
         whitened, patterns = [], []
         for own_patterns, fixed in self._batches:
@@ -124,8 +131,8 @@ class MixedLikelihood:
         gradient = traces - sandwiched[:, -1, -1]
         hessian = 2 * (squares[:, :, -1] - pulls @ pulls.T) - products
 
-        jacobian = 2 * self._forms @ parameters
-        hessian = jacobian.T @ hessian @ jacobian + 2 * np.tensordot(gradient, self._forms, 1)
+        jacobian = 2 * self.forms @ parameters
+        hessian = jacobian.T @ hessian @ jacobian + 2 * np.tensordot(gradient, self.forms, 1)
         changes = np.tensordot(jacobian.T, changes, 1)
         return Curvature(parameters, float(deviance), gradient @ jacobian, hessian, coefficients, root, changes)
 

@@ -82,6 +82,8 @@ class Model:
     likelihood_ratios, small_sample_ratios, refit : optional
         For a likelihood that is not a GLM's: its tests of terms, the default's version of those, and a function that
         fits it again under another design.
+    total_variance : callable, optional
+        For a model with random effects: returns a row's variance about the fixed effects, and that estimate's error.
     no_likelihood : str
         Why terms cannot be tested by refitting, if they cannot.
     inference : str
@@ -115,6 +117,7 @@ class Model:
     small_sample_ratios: Uncertainty | None = None
     refit: Callable[[Rows], "Model"] | None = None
     dispersion: float = 1.0
+    total_variance: Callable[[], tuple[float, float]] | None = None
     no_likelihood: str = "it has no likelihood to refit"
     notes: Sequence[str] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)

@@ -3,6 +3,9 @@
 The back-transform g of a mean eta is not the mean of y. The mean of g(eta + e) over the residuals e is. Their
 difference is estimated too, so the model gains a parameter: the share of that difference to add, which is 1, with a
 variance of its own.
+
+A mixed model's residuals over-represent the groups with many rows, such as the patients who did not drop out. So they
+are replaced by the normal distribution that the model has fitted.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,6 +15,8 @@ from operator import add
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.polynomial.hermite_e import hermegauss
 
 from glminteract.arrays import Array
 from glminteract.diagnostics.estimability import Estimability
@@ -30,22 +35,27 @@ _NODES = 16  # they match 31 moments of the residuals, which gives the mean of e
 
 def smeared(model: Model) -> Model:
     """Return the model whose response scale is the arithmetic mean."""
-    link, sample, rows = model.outcomes.link, model.sample, model.rows
+    link = model.outcomes.link
     if not isinstance(link, Transform):
         raise GlmInteractError("bias_adjust is for a transformed response, such as log(y). These means need none.")
-    if sample is None or len(model.predictors) > 1:
+    if model.sample is None or len(model.predictors) > 1:
         raise GlmInteractError("bias_adjust needs the residuals of one fit, and this model has none.")
     sum_of_eta, nodes, counts = _over_residuals(model, _condense, _join)
-    outcomes = _Smeared(nodes, counts / rows.total, link, model.outcomes.bounds)
+    centre = np.array(sum_of_eta / model.rows.total)
+    if model.total_variance is None:
+        outcomes = _Smeared(nodes, counts / model.rows.total, link, model.outcomes.bounds)
+        error = _error_of_smearing(model, outcomes, centre)
+        note = "Arithmetic means are smeared over the residuals, which takes their spread to be the same everywhere."
+    else:
+        variance, error_of_variance = model.total_variance()
+        nodes, weights = hermegauss(_NODES)
+        outcomes = _Smeared(nodes * np.sqrt(variance), weights / weights.sum(), link, model.outcomes.bounds)
+        # A mean over a normal distribution grows with its variance by half its own second derivative.
+        curvature = _back(link, centre, 2)[2] + outcomes.excess(centre, 2)[2]
+        error = abs(curvature) / 2 * error_of_variance
+        note = "Arithmetic means are over the random effects and the residuals, which are taken to be normal."
 
-    # Each residual's influence on the smeared mean, less its influence through the coefficients.
-    centre = np.array(sum_of_eta / rows.total)
-    excess = outcomes.excess(centre, 1)
-    influence = partial(_influence, link, centre, link.inverse(centre)[1] + excess[1])
-    mean, square = _over_residuals(model, influence, add) / rows.total
-    variance = max(square - mean**2, 0) / sample.size
-    error = float(np.sqrt(variance) / abs(excess[0])) if excess[0] else 0.0
-
+    excess = abs(outcomes.excess(centre, 0)[0])
     count = len(model.parameters)
     share = Predictor(Estimability(CONSTANT), slice(count, None), is_link_scale=False)
     return replace(
@@ -53,13 +63,34 @@ def smeared(model: Model) -> Model:
         predictors=[replace(model.predictors[0], positions=slice(count)), share],
         parameters=np.append(model.parameters, 1.0),
         outcomes=outcomes,
-        uncertainty=_WithShare(model.uncertainty, error),
+        uncertainty=_WithShare(model.uncertainty, float(error / excess) if excess else 0.0),
         labels=replace(model.labels, mean="mean"),
-        notes=[
-            *model.notes,
-            "Arithmetic means are smeared over the residuals, which takes their spread to be the same everywhere.",
-        ],
+        notes=[*model.notes, note],
     )
+
+
+def _error_of_smearing(model: Model, outcomes: "_Smeared", centre: Array) -> float:
+    """Return the error of the smeared mean at `centre`, apart from that which it has through the coefficients."""
+    assert model.sample
+    link, total = outcomes.link, model.rows.total
+    slope = link.inverse(centre)[1] + outcomes.excess(centre, 1)[1]
+    influence = partial(_influence, link, centre, slope)
+    mean, square = _over_residuals(model, partial(_moments, influence), add) / total
+    variance = max(square - mean**2, 0) / model.sample.size
+    for clusters in _clusters(model):
+        sums = _on_residuals(partial(_sums_by_cluster, influence, mean, clusters), model.parameters, model)
+        variance = max(variance, np.var(sums, ddof=1) * len(sums) / total**2)
+    return float(np.sqrt(variance))
+
+
+def _clusters(model: Model) -> list[pd.Categorical]:
+    groupings = [model.settings[role] for role in ("clusters", "second clusters", "groups") if role in model.settings]
+    if groupings and model.rows.witnesses is not model.rows:
+        raise GlmInteractError(
+            'With clusters, bias_adjust needs the rows in memory. For a Dask frame, fit y itself with family="gamma" '
+            'and link="log".'
+        )
+    return groupings
 
 
 def _over_residuals(model: Model, function: Callable[[Array, Array, Array], Any], combine: Any) -> Any:
@@ -85,10 +116,20 @@ def _join(first: Any, second: Any) -> tuple[Any, Array, Array]:
     return first[0] + second[0], *quadrature(np.append(first[1], second[1]), np.append(first[2], second[2]), _NODES)
 
 
-def _influence(link: Transform, centre: Array, slope: Array, _: Array, residuals: Array, counts: Array) -> Array:
-    """Sum the influences, measured from that of a residual of 0, and their squares."""
-    influence = _back(link, centre + residuals, 1)[0] - _back(link, centre, 1)[0] - slope * residuals
-    return np.array([counts @ influence, counts @ influence**2])
+def _influence(link: Transform, centre: Array, slope: Array, residuals: Array) -> Array:
+    """Return each residual's influence, measured from that of a residual of 0."""
+    return np.asarray(_back(link, centre + residuals, 1)[0] - _back(link, centre, 1)[0] - slope * residuals)
+
+
+def _moments(influence: Callable[[Array], Array], _: Array, residuals: Array, counts: Array) -> Array:
+    values = influence(residuals)
+    return np.array([counts @ values, counts @ values**2])
+
+
+def _sums_by_cluster(
+    influence: Callable[[Array], Array], mean: float, clusters: Any, _: Array, residuals: Array, counts: Array
+) -> Array:
+    return np.bincount(clusters.codes, counts * (influence(residuals) - mean))
 
 
 def _back(link: Transform, eta: Array, order: int) -> list[Array]:

@@ -199,6 +199,13 @@ def test_smeared_errors_count_the_smearing():
     assert effect.joint_test().table["p_value"][0] == pytest.approx(effect.table["p_value"][0])
 
 
+def test_smeared_errors_count_copies_within_a_cluster_once():
+    data = D({"y": np.random.default_rng(0).lognormal(0, 1, 400), "person": np.arange(400)})
+    fits = gi.glm("log(y) ~ 1", data), gi.glm("log(y) ~ 1", pd.concat([data] * 10), cluster="person")
+    single, copied = (gi.means(fit, scale="response", bias_adjust=True).table["std_error"][0] for fit in fits)
+    assert copied == pytest.approx(single, rel=0.002)
+
+
 @pytest.mark.parametrize("spell", [int, float, str, lambda dose: pd.Timestamp("2020") + pd.Timedelta(days=dose)])
 def test_doses_are_their_own_scores(spell):
     doses = np.repeat([0, 1, 2, 10], 2)

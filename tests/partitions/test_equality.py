@@ -119,6 +119,9 @@ def test_measures_of_fit(data, formula, family):
 def test_smearing(data):
     ours, theirs = fit_both("log(cost) ~ A * x", data, freq_weights="f")
     assert_same_table(*(gi.means(fit, "A", bias_adjust=True, average="observed") for fit in (ours, theirs)))
+    clustered, _ = fit_both("log(cost) ~ A * x", data, cluster="k")
+    with pytest.raises(gi.GlmInteractError, match="needs the rows in memory"):
+        gi.means(clustered, bias_adjust=True)
 
 
 def test_a_plot_shows_the_means_of_all_rows(data):

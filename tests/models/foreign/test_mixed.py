@@ -130,3 +130,33 @@ def test_types_2_and_3_agree_in_a_balanced_design_with_random_slopes():
         model = gi.as_model(smf.mixedlm("y ~ A * B", data, groups="g", re_formula="~B").fit())
     second, third = (gi.anova(model, type=kind).table[["statistic", "df_resid"]] for kind in (2, 3))
     assert_allclose(second, third, rtol=1e-8)
+
+
+def test_arithmetic_means_survive_dropout():
+    """Those with high values leave early, so the rows' residuals are mostly low."""
+    rng, visits = np.random.default_rng(0), 6
+    logs = rng.normal(0, 0.9, (1500, 1)) + rng.normal(0, 0.4, (1500, visits))
+    stays = np.column_stack([np.ones(1500, bool), np.maximum.accumulate(logs, axis=1)[:, :-1] < 0.5])
+    data = pd.DataFrame({"g": np.nonzero(stays)[0], "y": np.exp(logs[stays])})
+    fit = mixed("np.log(y) ~ 1", data)
+    row = gi.means(fit, scale="response", bias_adjust=True).table.iloc[0]
+    assert row.estimate == pytest.approx(np.exp(fit.params.iloc[0] + (fit.scale + fit.cov_re.iloc[0, 0]) / 2), 1e-4)
+    assert row.conf_low < np.exp((0.81 + 0.16) / 2) < row.conf_high
+
+
+def test_the_error_of_an_arithmetic_mean_is_that_of_the_mean_squares():
+    data = BALANCED.assign(z=np.exp(BALANCED.y / 4 + np.sin(BALANCED.g)))
+    logs = np.log(data.z).groupby(data.g)
+    between, within = 6 * logs.mean().var(), logs.var().mean()
+    of_total = 2 * (between / 6) ** 2 / 8 + 2 * (5 * within / 6) ** 2 / 45
+    row = gi.means(mixed("np.log(z) ~ 1", data), scale="response", bias_adjust=True).table.iloc[0]
+    assert row.std_error / row.estimate == pytest.approx(np.sqrt(between / 54 + of_total / 4), 1e-4)
+
+
+def test_arithmetic_means_add_up_nested_variances_and_refuse_random_slopes():
+    data = DATA.assign(z=np.exp(DATA.y / 4))
+    fit = mixed("np.log(z) ~ 1", data, re_formula="1", vc_formula={"plot": "0 + B"})
+    mean = np.exp(fit.params.iloc[0] + (fit.scale + fit.cov_re.iloc[0, 0] + fit.vcomp[0]) / 2)
+    assert gi.means(fit, scale="response", bias_adjust=True).table.estimate[0] == pytest.approx(mean, 1e-3)
+    with pytest.raises(gi.GlmInteractError, match="random slope"):
+        gi.means(mixed("np.log(z) ~ x", data, re_formula="x"), bias_adjust=True)

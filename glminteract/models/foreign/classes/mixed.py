@@ -5,9 +5,9 @@ the variances are estimated again, from its values. The default errors are those
 ML's variances are too small when groups are few, and no df make up for that.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ def _(result: Any) -> Model:
     elif is_regular(own.fit) and (np.diag(covariance_matrix(result, len(own.coefficients))) > 0).all():
         root = None  # statsmodels' own covariance is sound
     model = adopt(own, "MixedLM", no_likelihood=_NO_LIKELIHOOD, root=root)
-    return replace(model, inferences={"auto": variances.satterthwaite})
+    return replace(model, inferences={"auto": variances.satterthwaite}, total_variance=variances.total)
 
 
 def _is_short(theirs: Curvature, minimum: Curvature) -> bool:
@@ -79,6 +79,7 @@ class _Variances:
     least_squares: Array  # turns coefficients of those columns into the model's
     df_resid: float
     n_groups: int
+    groups: Callable[[], Iterator[Group]]
 
     @classmethod
     def of(cls, own: Refit) -> "_Variances":
@@ -87,12 +88,27 @@ class _Variances:
         scaling = _scaling(own.result)
         roots, theirs = _parameters(own.result, scaling, 0)
         start = _parameters(own.result, scaling, _OFF_ZERO)[1]
-        likelihood = MixedLikelihood(_groups(model, fixed, scaling), variance_forms(roots, model.k_re))
-        return cls(likelihood, theirs, start, least_squares, own.fit.df_resid, model.n_groups)
+        groups = partial(_groups, model, fixed, scaling)
+        likelihood = MixedLikelihood(groups(), variance_forms(roots, model.k_re))
+        return cls(likelihood, theirs, start, least_squares, own.fit.df_resid, model.n_groups, groups)
 
     @cached_property
     def restricted(self) -> Curvature | None:
         return self.likelihood.minimum(self.start, is_restricted=True)
+
+    def total(self) -> tuple[float, float]:
+        """Return a row's variance about the fixed effects, and the error of that estimate."""
+        if self.restricted is None:
+            return np.nan, np.nan
+        diagonals = np.vstack([group.diagonals() for group in self.groups()])
+        if not np.allclose(diagonals, diagonals[0]):
+            raise GlmInteractError(
+                "These random effects, like any random slope, give the rows different variances, so bias_adjust does "
+                "not apply. Leave it out for geometric means, or fit the model with random intercepts alone."
+            )
+        half_gradient = np.tensordot(diagonals[0], self.likelihood.forms, 1) @ self.restricted.parameters
+        errors = np.sqrt(2) * self.restricted.inverse_root()  # the deviance is twice the negative log-likelihood
+        return float(half_gradient @ self.restricted.parameters), float(np.linalg.norm(2 * half_gradient @ errors))
 
     def satterthwaite(self) -> Covariance:
         if self.restricted is None:
