@@ -260,8 +260,8 @@ def test_additive_interaction_follows_its_definitions(data):
     assert index["conf_low"] == pytest.approx(
         index["estimate"] * np.exp(-1.959964 * index["std_error"] / index["estimate"])
     )
-    assert "Odds ratios stand in" in repr(births) and "protective" not in repr(births)
-    assert "protective" in repr(
+    assert "Odds ratios stand in" in repr(births) and "estimated below 1" not in repr(births)
+    assert "estimated below 1" in repr(
         gi.additive_interaction(gi.glm("low ~ I(smoke < 1) * ui", public("birthwt"), "binomial"), "smoke", "ui")
     )
 

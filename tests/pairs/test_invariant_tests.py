@@ -1,6 +1,7 @@
 """By default, the test of a hypothesis does not depend on the scale on which it is stated, in any kind of fit."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -54,11 +55,19 @@ def test_a_number_needed_to_treat_has_the_interval_of_its_risk_difference():
     ends = gi.compare(fit, "colour", inference="score", **options).table.loc[0, ["conf_high", "conf_low"]]
     row = gi.compare(fit, "colour", **options).transform(lambda rows: 1 / rows.iloc[0]).table.iloc[0]
     assert_allclose(row[["conf_low", "conf_high"]].to_numpy(float), 1 / ends.to_numpy(float), rtol=1e-3)
-    assert np.isnan(row["p_value"]) and "cannot reach the null value" in row["reason"]
+    assert np.isnan(row["p_value"]) and "cannot move smoothly to the null value" in row["reason"]
+
+
+@pytest.mark.parametrize(("events", "is_told"), [(52, True), (30, False)])
+def test_a_number_needed_to_treat_says_when_harm_fits_the_data_too(events, is_told):
+    data = pd.DataFrame({"arm": ["control", "treated"], "yes": [60, events], "no": [90, 150 - events]})
+    effect = gi.compare(gi.glm("cbind(yes, no) ~ arm", data, "binomial"), "arm", scale="response")
+    row = effect.transform(lambda rows: -1 / rows.iloc[0]).table.iloc[0]
+    assert ("the other sign" in row["reason"]) == np.isinf(row["conf_high"]) == is_told
 
 
 def test_a_positive_function_is_not_tested_against_0_but_is_against_a_value_in_its_range():
     means = gi.means(fit_of("binomial, logit"), "A", at={"B": "p"}, scale="response")
     ratio = means.transform(lambda rows: rows["b"] / rows["a"])
-    assert "cannot reach the null value" in ratio.table["reason"][0]
+    assert "cannot move smoothly to the null value" in ratio.table["reason"][0]
     assert ratio.test(null=1).table["p_value"][0] == pytest.approx(means.contrast().table["p_value"][0], rel=1e-4)

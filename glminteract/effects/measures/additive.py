@@ -161,9 +161,9 @@ def additive_measures(logs: Answer) -> Answer:
     if protective:
         references = spell_cell({axis.name: axis.levels[0] for axis in (first, second)})
         notes.append(
-            f"{listing(protective)} {'are' if len(protective) > 1 else 'is'} protective against the reference "
-            f"({references}), which makes these measures hard to read: a synergy index above 1 may then go with a "
-            "negative RERI. Give the cell of lowest risk as reference=."
+            f"For {listing(protective)}, a ratio to the reference ({references}) is estimated below 1, which makes "
+            "these measures hard to read: a synergy index above 1 may then go with a negative RERI. Give the cell of "
+            "lowest risk as reference=."
         )
     exposures = [contrast_axis([axis], "reference")[0] for axis in (first, second)]
     axes = [*groups, *exposures, Axis("measure", MEASURES)]

@@ -126,7 +126,10 @@ def read_sampling(frame: ModelFrame, cluster: Any, strata: Any) -> Sampling:
 
 def log_exposure(exposure: Array, family: Family) -> Array:
     if family.link.name != "log":
-        raise GlmInteractError(f"exposure needs the log link, not {family.link.name}. Pass offset= instead.")
+        raise GlmInteractError(
+            f"exposure needs the log link, not {family.link.name}. For a rate under another link, fit I(events / time) "
+            'with var_weights="time". For a binary response under the cloglog link, pass log(time) as offset=.'
+        )
     if (exposure <= 0).any():
         seen = listing(map(spell, np.unique(exposure[exposure <= 0]).tolist()), most=3)
         raise GlmInteractError(f"exposure must be above 0, but holds {seen}. Remove those rows.")

@@ -18,6 +18,8 @@ _AT_EDGE = 1e-7  # a mean without an error that is this near an edge of its rang
 _ROUNDED_ZERO = 1e-12  # what is left of a difference of two means at one limit, which sets no scale for a search
 _NO_END = "the fit constrained to an end of the interval did not converge"
 _LEAVES_OUT = "the values that the test accepts lie in separate pieces, and the interval leaves out the farther ones"
+_PAST_A_POLE = "if the interval is endless because a denominator may be 0, large values of the other sign fit too"
+_UNREACHED = "the function cannot move smoothly to the null value, so test the rows that it is made from"
 
 
 def speakers(functions: Functions, is_chosen: Array, *, can_speak: Array) -> Array:
@@ -60,7 +62,7 @@ class ConstrainedPivot(Pivot):
         self._has_error = ~np.isnan(evaluated.error[:, 0])
         self._statistics: dict[float | None, Array] = {}
         self._failures: dict[int, str] = {}
-        self._in_pieces: set[int] = set()
+        self._left_out: dict[int, str] = {}  # what a row's interval does not show
         self._estimate, self._error = evaluated.estimate[:, 0], evaluated.error[:, 0]
         self._is_working = np.zeros(len(functions), bool)
         # Means have a working scale. So has a synergy index among other measures, but it may well be negative.
@@ -155,7 +157,7 @@ class ConstrainedPivot(Pivot):
 
     def _give_up(self, rows: Array, statistics: Array) -> None:
         statistics[rows] = np.nan
-        self._failures |= dict.fromkeys(rows.tolist(), "the function cannot reach the null value")
+        self._failures |= dict.fromkeys(rows.tolist(), _UNREACHED)
 
     def bound(self, statistic: Array) -> Array:
         return self.bounds([statistic])[0]
@@ -175,6 +177,10 @@ class ConstrainedPivot(Pivot):
         for place, row in zip(side.tolist(), rows.tolist(), strict=True):
             if is_doubtful[place, row]:
                 own[place, row] = self._scanned(row, own[place], wanted[place, row])
+        if self._functions.outermost:
+            is_half_open = (np.isinf(own) & ~is_endless).any(axis=0) & np.isfinite(own).any(axis=0)
+            for row in np.flatnonzero(is_half_open & self._is_taken & self._has_error).tolist():
+                self._left_out.setdefault(row, _PAST_A_POLE)
         pairs = zip(own, self._wald.bounds(statistics), strict=True)
         return [np.where(self._is_taken[:, None], mine[:, None], theirs) for mine, theirs in pairs]
 
@@ -229,10 +235,10 @@ class ConstrainedPivot(Pivot):
         if np.isnan(end.value):
             self._failures.setdefault(row, _NO_END)
         elif end.leaves_out:
-            self._in_pieces.add(row)
+            self._left_out[row] = _LEAVES_OUT
         return float(self._back(np.full(len(bounds), outward * end.value))[row])
 
     def failures(self) -> dict[int, str]:
         others = {row: reason for row, reason in self._wald.failures().items() if not self._is_taken[row]}
-        pieces = {row: "; ".join(filter(None, [self._failures.get(row), _LEAVES_OUT])) for row in self._in_pieces}
+        pieces = {row: "; ".join(filter(None, [self._failures.get(row), why])) for row, why in self._left_out.items()}
         return super().failures() | others | self._failures | pieces

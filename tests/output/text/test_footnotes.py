@@ -144,7 +144,7 @@ def test_a_function_without_a_test_names_no_hypothesis(data):
     effect = gi.compare(glm("z ~ I(x > 3)", data, "binomial"), "x", at={"x": [2, 4]}, scale="response")
     needed = effect.transform(lambda rows: 1 / rows.iloc[0])
     assert needed.table["p_value"].isna().all()
-    assert notes(needed).startswith("No test: the function cannot reach the null value.")
+    assert notes(needed).startswith("No test: the function cannot move smoothly to the null value")
     assert "Test:" not in notes(needed)
     assert "Test: whether the estimate differs from 10." in notes(needed.test(null=10))
     assert "Test: whether the estimate differs from 0." in notes(effect.transform(lambda rows: 2 * rows.iloc[0]))
