@@ -149,6 +149,12 @@ def _fit_in_memory(request: GlmRequest) -> CellResults:
         sampling = read_sampling(frame, clusters.get("cluster"), extras.get("strata"))
     fit = GlmFit.of(frame.rows, family, sample, penalty=request.penalty)
     model = glm_model(fit, request.cov_type, read_clusters(frame, clusters), sampling=sampling)
+    if frame.n_lacking_weight:
+        note = (
+            f"Rows that lack only their sampling weight: {frame.n_lacking_weight:,}. They are left out. If they belong "
+            "to the population, as another wave may, use a weight that covers them."
+        )
+        model = replace(model, notes=[*model.notes, note])
     return CellResults(_naming_exposure(model, request), request, Offsets.of(frame.offset, frame.extras, extras))
 
 

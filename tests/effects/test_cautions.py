@@ -1,5 +1,7 @@
 """Notes on tables that would otherwise mislead, or leave their reader without a way on."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,6 +146,18 @@ def test_regions_name_the_short_range_of_a_level_only_if_it_is_compared():
     fit = glm("y ~ A * x", DATA[(DATA.A != "c") | (DATA.x < 3)])
     assert "where A = c" in words(gi.johnson_neyman(fit, "A", "x"))
     assert "where A = c" not in words(gi.johnson_neyman(fit, "A", "x", at={"A": ["a", "b"]}))
+
+
+@pytest.mark.parametrize("time", ["year", "t"])
+def test_units_with_their_own_trends_are_still_the_units(time):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"unit": np.arange(120) // 6, "year": np.arange(120) % 6, "t": np.arange(120) % 6 - 2})
+    data = data.assign(x=rng.normal(size=120), y=rng.normal(size=120))
+    formula = f"y ~ x + factor(unit):{time} | unit + year"
+    with warnings.catch_warnings(action="ignore", category=gi.DesignWarning):  # the years take in one trend
+        told = [words(gi.slopes(gi.glm(formula, data, cluster=by), "x")) for by in (None, "year", "unit")]
+    assert ['pass cluster="unit"' in text for text in told] == [True, True, False]
+    assert "pass cluster" not in told[2]
 
 
 def test_an_event_study_is_not_told_to_cluster_by_year():

@@ -74,7 +74,8 @@ def _panel_units(model: Model) -> Term | None:
     """Find the first absorbed factor that is no time, or else the largest additive factor beside one that is."""
     design = model.design
     # A factor whose own interaction is asked about, as the year's is in an event study, is no unit.
-    crossed = {name for term in design.listed_terms if len(term.names) > 1 for name in term.names}
+    products = [term for term in design.listed_terms if len(term.names) > 1]
+    crossed = {name for term in products for name in term.names if not _is_trend_of(model, term, name)}
     factors = [term for term in design.terms if term.factors and not term.numbers]
     times = [term for term in factors if len(term.names) == 1 and names_times(term.names[0])]
     units = [term for term in design.absorbed if not crossed.issuperset(term.names)]
@@ -84,6 +85,16 @@ def _panel_units(model: Model) -> Term | None:
     if not times or not units:
         return None
     return max(units, key=lambda term: term.shape)
+
+
+def _is_trend_of(model: Model, term: Term, name: str) -> bool:
+    """Tell whether a product gives each level of an absorbed factor its own trend, or its own slope."""
+    design = model.design
+    if names_times(name) or not any(absorbed.names == (name,) for absorbed in design.absorbed):
+        return False
+    # A year that is absorbed as a factor may still be a number here. A number of two values marks groups.
+    others = [design.variables[other] for other in term.names if other != name]
+    return len(term.factors) == 1 and all(other.is_factor or not model.rows.has_levels(other) for other in others)
 
 
 def _splits_units(model: Model, unit: Variable, n_units: int) -> bool:

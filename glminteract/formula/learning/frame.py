@@ -58,6 +58,7 @@ class ModelFrame:
     offset: Array | None
     extras: dict[str, Any]
     positions: Array | slice  # which rows of the data those are
+    n_lacking_weight: int  # of the dropped rows, those that lack a sampling weight and nothing else
 
 
 def open_table(formula: str, data: Any, extras: Iterable[Any] = ()) -> Table:
@@ -100,7 +101,7 @@ def model_frame(
     left = LeftSide(parsed.response, scope) if parsed.response and with_response else None
     beside = [*offsets, left.expression] if left else offsets
 
-    columns, given, positions, n_dropped = _read_complete(table, list(expressions.values()), beside, extras)
+    columns, given, positions, n_dropped, gaps = _read_complete(table, list(expressions.values()), beside, extras)
     index = table.index[positions]
     if teach is not None:
         for expression in [*expressions.values(), *beside]:
@@ -124,13 +125,19 @@ def model_frame(
     offset = None
     if learned_offsets:
         offset = np.sum([rows.operands[each][0] for each in learned_offsets], axis=0)
-    return ModelFrame(rows, response, offset, given, positions)
+    return ModelFrame(rows, response, offset, given, positions, _count_lacking_weight(gaps))
+
+
+def _count_lacking_weight(gaps: Mapping[str, Array]) -> int:
+    if "sampling_weights" not in gaps:
+        return 0
+    return int(np.count_nonzero(gaps["sampling_weights"] & (np.sum(list(gaps.values()), axis=0) == 1)))
 
 
 def _read_complete(
     table: Table, of_terms: Sequence[Expression], beside: Sequence[Expression], extras: Mapping[str, Any]
-) -> tuple[dict[str, Column], dict[str, Any], Array | slice, int]:
-    """Return the columns and the extras in the rows with no gap and some weight, those rows, and the count of gaps."""
+) -> tuple[dict[str, Column], dict[str, Any], Array | slice, int, dict[str, Array]]:
+    """Return the columns and extras in the rows with no gap and some weight, those rows, and what `find_gaps` found."""
     columns = read_columns(table, of_terms)
     for expression in beside:
         for name in expression.inputs:
@@ -145,7 +152,7 @@ def _read_complete(
     given = {name: take(column, positions) for name, column in given.items()}
     if "sampling_weights" in given:  # their scale means nothing, so it must not reach a count or a deviance
         given["sampling_weights"] = given["sampling_weights"] / given["sampling_weights"].mean()
-    return columns, given, positions, n_dropped
+    return columns, given, positions, n_dropped, gaps
 
 
 def _code(parsed: Formula, learned: Learned, scope: Scope) -> tuple[list[Block], list[Term]]:

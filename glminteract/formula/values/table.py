@@ -65,7 +65,7 @@ class Table:
         return self.__dict__ | {"_frame": frame, "_lazy": None, "_keys": {name: name for name in frame}}
 
     def __contains__(self, name: object) -> bool:
-        return name in self._keys or name in self._series
+        return name in self._keys or name in self._series or (name is not None and name in self.index.names)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -87,8 +87,10 @@ class Table:
         self._series[name] = self.align(values, name)
 
     def series(self, name: str) -> pd.Series:
-        """Return a column as it was given, which may share memory with the caller's data."""
+        """Return a column, or else a level of the index, as it was given. It may share the caller's memory."""
         if name not in self._series:
+            if name not in self._keys and name in self:
+                return _plain_series(self.index.get_level_values(name).to_series(self.index))
             if name not in self._keys:
                 raise unknown("column", name, self.names)
             if self._lazy is not None and name not in self._frame.columns:

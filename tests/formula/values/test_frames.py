@@ -154,3 +154,19 @@ def test_sorting_the_data_after_the_fit_leaves_its_rows(data):
     fit, expected = gi.glm("y ~ A + x", data), weighted_means(gi.glm("y ~ A + x", data))
     data.sort_values("x", inplace=True, ignore_index=True)
     assert_same(weighted_means(fit), expected)
+
+
+def test_levels_of_the_index_stand_as_columns(data):
+    data = data.assign(unit=np.arange(len(data)) // 6)
+    indexed = data.set_index(["unit", "A"])
+    assert_same(slopes(indexed, cluster="unit"), slopes(data, cluster="unit"))
+    plain, own = (gi.glm("y ~ A * x | unit", table) for table in (data, indexed))
+    np.testing.assert_allclose(own.predict(indexed), plain.predict(data))
+    plain, own = (gi.subgroups("y ~ B | unit", table, "B", "A", cluster="unit") for table in (data, indexed))
+    pd.testing.assert_frame_equal(own.table, plain.table)
+
+
+@pytest.mark.parametrize(("function", "advice"), [("lag", "shift"), ("diff", "diff")])
+def test_a_lag_is_made_as_a_column(function, advice, data):
+    with pytest.raises(gi.GlmInteractError, match=f"groupby.*{advice}"):
+        gi.glm(f"y ~ {function}(x)", data)

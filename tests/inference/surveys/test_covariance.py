@@ -149,6 +149,11 @@ def test_rows_of_weight_zero_are_not_counted_as_missing(kind):
     assert "Rows dropped for missing values: 10." in str(gi.anova(gi.glm("y ~ B * x", data, **{kind: "times"})))
 
 
+def test_rows_that_lack_only_their_weight_are_counted_apart():
+    data = DATA.assign(x=DATA.x.where(DATA.index >= 3), w=DATA.w.where(DATA.index >= 10))
+    assert "lack only their sampling weight: 7." in str(gi.anova(gi.glm("y ~ B * x", data, sampling_weights="w")))
+
+
 def test_a_subpopulation_may_be_defined_by_an_imputed_variable():
     rng = np.random.default_rng(0)
     copies = [DATA.assign(x=DATA.x + rng.normal(size=len(DATA)) * (DATA.index % 3 == 0)) for _ in range(3)]
