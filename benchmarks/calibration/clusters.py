@@ -98,6 +98,15 @@ def random_slopes(rng: np.random.Generator, has_effect: bool) -> tuple[Any, floa
     return mixed("y ~ A * B", data, re_formula="B"), effect
 
 
+def split_plot(rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
+    """Two blocks of four whole plots, one for each cell, with six subplots. Their variance is often estimated as 0."""
+    data = rows_of(rng, [6] * 8)
+    data, product = factors(data, data["g"] % 2 == 1, data["g"] % 4 > 1)
+    effect = 2.5 * has_effect
+    data = data.assign(block=data["g"] // 4, y=effect * product + data["noise"])
+    return mixed("y ~ C(block) + A * B", data), effect
+
+
 def two_way(n_first: int, n_second: int, rng: np.random.Generator, has_effect: bool) -> tuple[Any, float]:
     """A grid of two rows a cell. The moderator and the noise each have a part that a line or a column shares."""
     g, h = np.indices((n_first, n_second, 2))[:2].reshape(2, -1)
@@ -184,4 +193,5 @@ SCENARIOS = [
     scenario("`mixedlm`, 8 groups", two_by_two, [10] * 8, mixed, remedy="exact"),
     scenario("`mixedlm` by ML, 8 groups", two_by_two, [10] * 8, partial(mixed, reml=False)),
     scenario("`mixedlm`, random slopes, 10 unequal groups", random_slopes),
+    scenario("`mixedlm`, a split plot in two blocks", split_plot),
 ]

@@ -313,6 +313,8 @@ def join(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def _read_adjustment(adjust: Any, description: Description) -> str:
     """Return the adjustment's name, if it is valid for these rows."""
     adjust = str(adjust).lower().replace("fdr", "bh")
+    if adjust == "dunnett":
+        raise GlmInteractError('For Dunnett\'s test, pass adjust="mvt" with the contrast "reference".')
     choose("adjustment", adjust, multiplicity.METHODS)
     hypothesis = description.tested_against
     if adjust in ("tukey", "scheffe", "mvt") and (description.is_many or hypothesis.threshold):

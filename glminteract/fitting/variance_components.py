@@ -14,6 +14,9 @@ hold any, so every matrix is that small. The other rows of all groups are indepe
 
 The variances are quadratic forms in free parameters: the residual SD, the entries of a Cholesky factor, and the
 components' SDs. So every step stays valid, and a variance of 0 is an ordinary minimum.
+
+But at such a minimum the free parameters' Hessian takes that variance as known, and would give whole plots the df of
+their subplots. There the df need the variances' own expected Hessian, tr(P A_i P A_j), as Kenward and Roger's do.
 """
 
 from collections import defaultdict
@@ -30,6 +33,7 @@ _MAX_STEPS = 100
 _MAX_HALVINGS = 30  # which leave a billionth of a step
 _CONVERGED = 1e-9  # the fall in deviance that a full step promises
 _ROUNDED = 1e-5  # a smaller promise that no step keeps is lost in the deviance's rounding
+_PAST_EDGE = 1e-4  # a fall in deviance, above rounding, that only variances out of their range could bring
 _FLAT = 1e-10  # of the greatest curvature: the data say nothing of such a direction
 _FEWER_EFFECTS = "Split the rows into more groups, or use gi.glm with absorbed factors and cluster=."
 
@@ -95,8 +99,12 @@ class MixedLikelihood:
             by_height[1].append((residual_only, row[None]))
         self._batches = [tuple(map(np.array, zip(*members, strict=True))) for members in by_height.values()]
 
-    def at(self, parameters: Array, *, is_restricted: bool) -> Curvature:
-        """Evaluate REML's deviance, or else ML's. This raises LinAlgError where a covariance is singular."""
+    def at(self, parameters: Array, *, is_restricted: bool, along: Array | None = None) -> Curvature:
+        """Evaluate REML's deviance, or else ML's. This raises LinAlgError where a covariance is singular.
+
+        The derivatives are by the parameters, or `along` some columns of changes in the variances, with the expected
+        Hessian.
+        """
         variances = self.forms @ parameters @ parameters
         count, deviance = len(variances), self._n_empty * np.log(variances[0])
         whitened, patterns = [], []
@@ -129,10 +137,12 @@ class MixedLikelihood:
             traces -= np.einsum("ijj->i", changes)
             products += np.einsum("iab,jab->ij", changes, changes) - 2 * squares[:, :, :-1].sum(axis=2)
         gradient = traces - sandwiched[:, -1, -1]
-        hessian = 2 * (squares[:, :, -1] - pulls @ pulls.T) - products
 
-        jacobian = 2 * self.forms @ parameters
-        hessian = jacobian.T @ hessian @ jacobian + 2 * np.tensordot(gradient, self.forms, 1)
+        if along is None:
+            jacobian, observed = 2 * self.forms @ parameters, 2 * (squares[:, :, -1] - pulls @ pulls.T) - products
+            hessian = jacobian.T @ observed @ jacobian + 2 * np.tensordot(gradient, self.forms, 1)
+        else:
+            jacobian, hessian = along, along.T @ products @ along
         changes = np.tensordot(jacobian.T, changes, 1)
         return Curvature(parameters, float(deviance), gradient @ jacobian, hessian, coefficients, root, changes)
 
@@ -142,6 +152,16 @@ class MixedLikelihood:
             return self._descend(self.at(start, is_restricted=is_restricted), is_restricted)
         except np.linalg.LinAlgError:
             return None
+
+    def on_edge(self, minimum: Curvature, inside: Array) -> Curvature | None:
+        """Return REML's curvature in the variances themselves, if their range holds back its `minimum`.
+
+        `inside` is any parameters off the edge. From there they move the variances in every way that the model allows.
+        """
+        unbounded = self.at(minimum.parameters, is_restricted=True, along=2 * self.forms @ inside)
+        if np.square(unbounded.gradient @ unbounded.inverse_root()).sum() < _PAST_EDGE:
+            return None
+        return unbounded
 
     def _descend(self, point: Curvature, is_restricted: bool) -> Curvature | None:
         for _ in range(_MAX_STEPS):

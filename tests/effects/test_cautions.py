@@ -38,6 +38,8 @@ def test_a_split_plot_with_fixed_blocks_is_cautioned():
     data = plots.to_frame(index=False).assign(y=DATA.y[:24])
     fit, caution = glm("y ~ Block * Variety + Variety * N", data), "Each combination of Block and Variety"
     assert caution in words(gi.compare(fit, "Variety")) and caution in words(gi.anova(fit))
+    robust = glm("y ~ Block * Variety + Variety * N", data, cov_type="HC3")
+    assert caution in words(gi.compare(robust, "Variety"))
     assert caution not in words(gi.compare(fit, "N")) + words(gi.compare(fit, "Variety", by="Block"))
     assert "whole plots" not in words(gi.anova(glm("y ~ Block + Variety * N", data)))
 

@@ -229,8 +229,12 @@ def _what_grows(planned: Model, units: Replicates | None, names: Sequence[str]) 
 
 def _joint_test(model: Model, names: Sequence[str], scale: str) -> pd.Series:
     """Test the interaction as if the true coefficients had been estimated."""
+    if len(names) < 2:
+        raise GlmInteractError(
+            'gi.power is for an interaction. Name two or more variables, as in gi.power(fit, "A", "B").'
+        )
     terms = [term for term in model.design.terms if set(term.names) == set(names)]
-    if scale != "link" or len(names) < 2 or not terms:
+    if scale != "link" or not terms:
         contrasts = interaction(model, *names, contrast="reference", scale=scale, inference="classical")
         return contrasts.joint_test(by=[]).table.iloc[0]
     rows = np.concatenate([balanced_hypothesis(model, term) for term in terms])

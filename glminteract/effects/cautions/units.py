@@ -135,7 +135,7 @@ def _absorbs(model: Model, unit: Variable, outer: Variable) -> bool:
 
 def _makes_whole_plots(model: Model, block: Variable, names: Sequence[str]) -> bool:
     """Tell whether the formula crosses some variables with blocks or subjects that are named so."""
-    if model.uncertainty.is_robust or not names_replicates(block.name):
+    if not names_replicates(block.name):
         return False
     return any(set(term.names) == {block.name, *names} for term in _terms_of(model, block))
 
@@ -146,7 +146,7 @@ def _possible_blocks(model: Model, names: Sequence[str]) -> list[str]:
     ``B * V + V * N`` with one row in each cell is such a model. It is symmetric in B and N, so both are named.
     """
     factors = tuple(each for each in model.design.variables.values() if each.is_factor)
-    if model.uncertainty.is_robust or any(names_replicates(each.name) for each in factors):
+    if any(names_replicates(each.name) for each in factors):
         return []
     blocks = []
     for factor in factors:

@@ -39,7 +39,7 @@ HELPERS = {
 # Functions of other packages' formulas, and what to write for them.
 _WITHIN_UNITS = 'Sort the rows by time, and make a column such as data.groupby("unit")["x"]'
 _ELSEWHERE = {
-    "Error": "A formula cannot hold aov's Error(). Fit a split plot with smf.mixedlm, with groups= the whole plots.",
+    "Error": "A formula cannot hold aov's Error(). Fit smf.mixedlm, with a random effect for each stratum.",
     "lag": f"A formula cannot lag a variable. {_WITHIN_UNITS}.shift().",
     "diff": f"A formula cannot difference a variable. {_WITHIN_UNITS}.diff().",
     "i": "fixest's i(year, treated) is written factor(year) * treated. Pass its ref= to gi.interaction as reference=.",

@@ -29,6 +29,7 @@ _LOOSER = re.compile(r"[-+/]|(?<!\*)\*(?!\*)")
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
 _MINUS_OFFSET = re.compile(r"-\s*offset\(")
 _RANDOM_EFFECT = re.compile(r"(?<![\w.])\((?:[^()|]|\([^()|]*\))*\|+\s*([^()|]*?)\s*\)")
+_ERROR_STRATA = re.compile(r"(?<![\w.])Error\(\s*([^()*+]*?)\s*\)")  # aov's, if they are nested
 
 # Python's words bind as R's signs do, so that ``a == 1 & b == 2`` compares first.
 _R_OPERATORS = {"&": " and ", "|": " or ", "!": " not "} | MARKS
@@ -161,7 +162,7 @@ def mentioned(text: str, columns: Sequence[str]) -> set[str]:
 
 
 def _refuse_random_effects(right: str, aliases: Aliases, has_block: bool) -> None:
-    found = _RANDOM_EFFECT.search(right)
+    found = _RANDOM_EFFECT.search(right) or _ERROR_STRATA.search(right)
     if found:
         groupings = [[aliases.show(name.strip()) for name in each.split(":")] for each in found[1].split("/")]
         advice = remedy(groupings, has_block)

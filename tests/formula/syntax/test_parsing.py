@@ -56,3 +56,8 @@ def test_the_remedies_for_nested_random_effects_run(plot):
         gi.fit_many(f"~ A * B + (1 | field / `{plot}`)", data, np.ones((3, 72)))
     with pytest.raises(gi.GlmInteractError, match=f"each combination of field and {plot} as cluster="):
         gi.glm(f"y ~ A * B + (1 | field:`{plot}`)", data)
+
+
+def test_the_strata_of_aov_are_all_named_in_the_advice(data):
+    with pytest.raises(gi.GlmInteractError, match=r'groups="A", re_formula="1", vc_formula=\{"B": '):
+        gi.glm("y ~ x + Error(A / B)", data)

@@ -18,7 +18,6 @@ from tests.inference.clusters.dense import clustered_data, coefficient_rows
 DATA = clustered_data()
 DATA["y"] += DATA.x * np.sin(3 * DATA.g) + (DATA.B == "u") * np.cos(2 * DATA.g)
 BALANCED = clustered_data([6] * 9).assign(B=np.tile(["u", "v", "w"], 18))
-NUMBERS = ["estimate", "std_error", "df", "p_value"]
 
 
 def mixed(formula, data=DATA, fit=None, **options):
@@ -70,10 +69,20 @@ def test_coding_units_and_order_change_nothing():
     assert_allclose(answers("y ~ C(A, Helmert) * x", other), answers("y ~ A * x", DATA), 1e-4)
 
 
-def test_a_variance_of_zero_gives_least_squares():
+def test_a_variance_of_zero_gives_the_errors_of_least_squares_and_the_df_of_each_stratum():
     data = BALANCED.assign(y=BALANCED.y - 0.95 * BALANCED.groupby("g").y.transform("mean"))
-    table = gi.compare(mixed("y ~ A * B", data), "A").table
-    assert_allclose(table[NUMBERS], gi.compare(gi.glm("y ~ A * B", data), "A").table[NUMBERS], 1e-4)
+    fit, errors = mixed("y ~ A * B", data), ["estimate", "std_error"]
+    assert_allclose(*(gi.compare(each, "A").table[errors] for each in (fit, gi.glm("y ~ A * B", data))), 1e-4)
+    assert_allclose(gi.anova(fit).table.df_resid, [6, 39, 39], 1e-4)
+    assert "singular fit" in " ".join(str(gi.anova(fit)).split())
+
+
+def test_slopes_that_do_not_seem_to_vary_keep_the_df_of_their_groups():
+    data = BALANCED.assign(x=np.tile(np.arange(6.0), 9))
+    own = smf.ols("y ~ C(g) * x", data).fit().resid
+    fit = mixed("y ~ x", data.assign(y=own + 3 * np.sin(data.g)), re_formula="x")
+    with warnings.catch_warnings(action="ignore", category=gi.DesignWarning):  # statsmodels may stop short
+        assert gi.slopes(fit, "x").table.df[0] == pytest.approx(8, 1e-4)
 
 
 @pytest.mark.parametrize("reml", [True, False])

@@ -113,8 +113,11 @@ class _Variances:
     def satterthwaite(self) -> Covariance:
         if self.restricted is None:
             return Covariance.unconverged(len(self.least_squares))
-        label = "MixedLM model-based (REML variances, Satterthwaite df)"
-        return Satterthwaite.of(self.restricted, self.least_squares, label, self.df_resid, self.n_groups)
+        curvature, label = self.restricted, "MixedLM model-based (REML variances, Satterthwaite df)"
+        if on_edge := self.likelihood.on_edge(self.restricted, self.start):
+            curvature = on_edge
+            label = "MixedLM model-based (REML variances, Satterthwaite df that allow for a singular fit)"
+        return Satterthwaite.of(curvature, self.least_squares, label, self.df_resid, self.n_groups)
 
 
 def _scaling(result: Any) -> Array:
