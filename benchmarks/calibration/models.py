@@ -63,9 +63,11 @@ def inflated(data: pd.DataFrame, effects: np.ndarray, quantiles: np.ndarray, rng
     return model.fit(maxiter=200, disp=0, **covariance_options(data))
 
 
-def cox(data: pd.DataFrame, effects: np.ndarray, quantiles: np.ndarray, rng: np.random.Generator) -> Any:
-    """About 70% of the rows have an event."""
-    death, leaving = -np.log(quantiles) * np.exp(-effects), rng.exponential(7 / 3, len(data))
+def cox(
+    data: pd.DataFrame, effects: np.ndarray, quantiles: np.ndarray, rng: np.random.Generator, share: float = 0.7
+) -> Any:
+    """About this share of the rows have an event."""
+    death, leaving = -np.log(quantiles) * np.exp(-effects), rng.exponential(share / (1 - share), len(data))
     data = data.assign(time=np.minimum(death, leaving), died=1 * (death < leaving))
     return smf.phreg("time ~ A * B", data, status="died").fit(groups=data.get("g"), method="bfgs")
 
@@ -81,6 +83,7 @@ ORDINAL = Kind(ordinal, 2.0, lambda effect: ordinal_chances(effect)[-1])
 MULTINOMIAL = Kind(multinomial, 2.0, lambda effect: multinomial_chances(effect)[-1])
 INFLATED = Kind(inflated, 0.8, lambda effect: KEPT * COUNT * np.exp(effect))
 COX = Kind(cox, 1.2)
+RARE_COX = Kind(partial(cox, share=0.08), 1.2)
 
 
 def ask(question: str, fit: Any, inference: str) -> pd.DataFrame:
@@ -160,6 +163,7 @@ SCENARIOS = [
     scenario("zero-inflated, 12 clusters", INFLATED, "link", 10, n_clusters=12),
     scenario("Cox, log hazard ratio, 10 rows a cell", COX, "link", 10),
     scenario("Cox, term of a 3x3, 10 rows a cell", COX, "term", 10, 3),
+    scenario("the same, 50 rows and 4 events a cell", RARE_COX, "term", 50, 3),
     scenario("Cox, 12 clusters", COX, "link", 10, n_clusters=12),
     pooled("pooled linear model, 10 rows a cell", "gaussian", "link", 10),
     pooled("the same, term of a 3x3", "gaussian", "term", 10, 3),

@@ -10,6 +10,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import glminteract as gi
 from tests.data import assert_same, glm, make_data, quiet, without_cell
+from tests.output.plots.marks import caption, drawn
 
 DATA = make_data(n=600)
 RESULTS = ["estimate", "std_error"]
@@ -218,3 +219,27 @@ def test_the_comparisons_of_effect_modification_name_their_variables():
     data = {"a": [0, 1, 0, 1], "b": [0, 0, 1, 1], "y": [10, 20, 25, 40], "n": [100] * 4}
     frame = gi.effect_modification(gi.glm("cbind(y, n - y) ~ a * b", data, "binomial"), "a", "b").sheets()[0].frame
     assert frame.columns[-1] == "a = 1 against 0, within strata" and frame["b"].iloc[-1] == "b = 1 against 0"
+
+
+def test_a_fitter_that_fails_on_a_stratum_without_events_is_told_which():
+    data = DATA.assign(z=DATA.z.mask(DATA.A == "c", 0))
+    with pytest.raises(gi.GlmInteractError, match=r"\(Singular matrix\). There are no events where A = c. Merge"):
+        gi.subgroups("t ~ B", data, "B", "A", fitter=lambda f, d: smf.phreg(f, d, status="z", strata="A").fit())
+
+
+def test_a_reason_that_several_subgroup_variables_share_is_given_once_and_in_the_plot():
+    data = DATA.assign(z=DATA.z.mask(DATA.A == "c", 0), tall=DATA.x > DATA.x.median())
+    with quiet():
+        result = gi.subgroups("z ~ B + A", data, "B", "tall", "binomial")
+    note = "Separated: z is all zeros where A = c (Overall and tall)."
+    assert words(result).count("Separated") == 1
+    assert note in words(result)
+    assert note in caption(drawn(result.plot))
+
+
+def test_advice_on_dunnetts_test_and_on_power_for_one_variable():
+    fit = glm("y ~ A * B", DATA)
+    with pytest.raises(gi.GlmInteractError, match='pass adjust="mvt"'):
+        gi.means(fit, "A").contrast("reference", adjust="Dunnett")
+    with pytest.raises(gi.GlmInteractError, match="Name two or more variables"):
+        gi.power(fit, "A")

@@ -18,7 +18,7 @@ from glminteract.effects.subgroups.comparing import compare_arms, compare_subgro
 from glminteract.effects.subgroups.refitting import is_table_of_counts, judged_by, with_cells, with_subgroups
 from glminteract.effects.subgroups.visits import Visits, choosing_rows, find_visits, is_once_in_units, over_visits
 from glminteract.effects.tallies import row_notes, tally, tally_notes
-from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, is_number, listing
+from glminteract.errors import DesignWarning, GlmInteractError, check_level, choose, is_number, listing, spell
 from glminteract.formula.values.frames import refuse_dask
 from glminteract.formula.values.table import Table, is_numeric
 from glminteract.models.model import Model
@@ -256,8 +256,8 @@ def subgroups(
                 return refits.model(wider, [name] if name in new else [], pairs)
             except np.linalg.LinAlgError as error:
                 raise GlmInteractError(
-                    f"The fitter failed on the model for {name}, {wider} ({error}). A subgroup may lack an arm or "
-                    f"events. Merge some levels of {name}, or leave it out."
+                    f"The fitter failed on the model for {name} ({error}). {_likely_cause(overall, name)}. "
+                    f"Merge some levels of {name}, or leave it out."
                 ) from error
 
     schedule = find_visits(overall, arm, chosen)
@@ -274,6 +274,15 @@ def subgroups(
         n_lacking = 0 if fitter is None else len(overall.rows) - len(effects.model.rows)
         parts.append(Subgroup(name, effects, *compare_subgroups(effects, name, reference), assignment, n_lacking))
     return Subgroups(first, parts, reading)
+
+
+def _likely_cause(overall: Model, name: str) -> str:
+    """Say why another library may have failed to fit the model for some subgroups."""
+    if overall.sample is not None:
+        has_events = pd.Series(overall.sample.y != 0).groupby(overall.rows.align(name, name).to_numpy()).any()
+        if not has_events.all():
+            return f"There are no events where {name} = {listing(map(spell, has_events.index[~has_events]), most=6)}"
+    return "A subgroup may lack an arm or events"
 
 
 def _reading(overall: Answer, at: Mapping[str, Any], per: float) -> Reading:

@@ -42,7 +42,7 @@ def draw_subgroups(
     (forest,) = canvas.axes
     is_log = description.base is not None
     has_arrows = draw_rows(forest, table, heights, description.no_effect, look.palette()[0], is_log=is_log)
-    caption = subgroups.reason_notes(table[table["status"] == "ok"])  # the other rows are marked with their status
+    caption = subgroups.reason_notes(table)
     if description.averaging and description.averaging.over_rows:
         caption.append(f"Adjusted for and averaged over {listing(description.averaging.over_rows)}.")
     caption += notes

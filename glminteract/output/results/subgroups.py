@@ -92,11 +92,17 @@ def reason_notes(table: pd.DataFrame) -> list[str]:
     """Say why rows lack an estimate or an interval. The table shows no standard errors, so it misses none."""
     is_ok = table["status"] == "ok"
     rows = table[~is_ok | table[["conf_low", "conf_high"]].isna().any(axis=1)]
-    reasons = [
-        f"{reason} ({variable})" if reason and f"{variable} = " not in reason else reason
-        for variable, reason in zip(rows["variable"], rows["reason"], strict=True)
-    ]
-    return with_reasons_as_notes(rows.assign(reason=reasons), withheld="No interval")[1]
+    reasons = {
+        reason: _with_variables(str(reason), list(own.unique())) for reason, own in rows.groupby("reason")["variable"]
+    }
+    return with_reasons_as_notes(rows.assign(reason=rows["reason"].map(reasons)), withheld="No interval")[1]
+
+
+def _with_variables(reason: str, variables: Sequence[str]) -> str:
+    """Say whose rows have a reason, unless it names them all."""
+    if not reason or all(f"{variable} = " in reason for variable in variables):
+        return reason
+    return f"{reason} ({listing(variables)})"
 
 
 def _effect_note(description: Description, reading: Reading) -> str:

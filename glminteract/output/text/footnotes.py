@@ -329,7 +329,9 @@ def _with_remark(text: str, remark: str) -> str:
 
 
 def percent(description: Description) -> str:
-    return f"{100 * description.coverage:.4g}%"
+    """Name the intervals' level, as in "95%" or "one-sided 95%"."""
+    level = f"{100 * description.coverage:.4g}%"
+    return f"one-sided {level}" if description.tested_against.alternative in ("less", "greater") else level
 
 
 def interval_kind(description: Description) -> str:

@@ -178,9 +178,9 @@ class Row:
         name = f"{footnotes.percent(self.description)} CI"
         alternative = self.description.tested_against.alternative
         if alternative == "greater":
-            return f"one-sided {name} from {self._end(low, worded=worded)} upward"
+            return f"{name} from {self._end(low, worded=worded)} upward"
         if alternative == "less":
-            return f"one-sided {name} from {self._end(high, worded=worded)} downward"
+            return f"{name} from {self._end(high, worded=worded)} downward"
         if worded and (low > 0 or high < 0):  # both ends lie the way that the sentence has said
             low, high = sorted([abs(low), abs(high)])
             worded = False

@@ -45,3 +45,12 @@ def inflated(data, terms="A * B", options=BFGS, kind=sm.ZeroInflatedPoisson, **m
 def cox(data, terms="A * B", options=None, **more):
     with quiet():
         return smf.phreg(f"time ~ {terms}", data, status="died", **more).fit(**options or {})
+
+
+def weighted_events(data):
+    """Count an unstratified Cox model's events as the manual's methods weigh them."""
+    times = data.time[data.died == 1].to_numpy()
+    at_risk = (data.time.to_numpy() >= times[:, None]).sum(axis=1)
+    hazard = (times <= times[:, None]) @ (1 / at_risk)
+    used_up = np.minimum(1 - np.exp(-hazard), 1 - at_risk / at_risk.max())
+    return round(len(times) * (2 - 4 / 3 * min(2 * used_up.mean(), 1) ** 2))

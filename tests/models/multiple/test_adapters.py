@@ -15,7 +15,7 @@ from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import glminteract as gi
 from tests.data import assert_same, quiet, using
-from tests.models.multiple.fits import BFGS, LEVELS, cox, inflated, multinomial, ordinal, sample
+from tests.models.multiple.fits import BFGS, LEVELS, cox, inflated, multinomial, ordinal, sample, weighted_events
 
 DATA = sample()
 TERMS = "B * x + np.log(t)"
@@ -343,7 +343,7 @@ def test_a_cox_models_measures_of_one_null_have_one_p_value():
 
 @pytest.mark.parametrize(
     ("fitter", "df"),
-    [(ordinal, 60 - 2), (cox, DATA.died[:60].sum() - 1), (inflated, np.count_nonzero(DATA.visits[:60]) - 2)],
+    [(ordinal, 60 - 2), (cox, weighted_events(DATA[:60]) - 1), (inflated, np.count_nonzero(DATA.visits[:60]) - 2)],
 )
 def test_few_informative_rows_give_t_tests(fitter, df):
     fit = fitter(DATA[:60], "B")

@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 import glminteract as gi
-from tests.models.multiple.fits import cox, inflated, multinomial, sample
+from tests.models.multiple.fits import cox, inflated, multinomial, sample, weighted_events
 
 DATA = sample()
 
@@ -30,11 +30,19 @@ def test_an_outcome_that_a_whole_stratum_lacks_adds_no_df():
     assert term(alike).status == "separated"
 
 
-@pytest.mark.parametrize(("fitter", "n", "p"), [(cox, DATA.died.sum(), 5), (inflated, (DATA.visits > 0).sum(), 6)])
-def test_the_ratio_is_corrected_for_the_rows_that_inform_it(fitter, n, p):
-    fit = fitter(DATA)
+@pytest.mark.parametrize(
+    ("fitter", "rows", "n", "p"),
+    [(cox, 120, weighted_events(DATA[:120]), 5), (inflated, 240, (DATA.visits > 0).sum(), 6)],
+)
+def test_the_ratio_is_corrected_for_the_rows_that_inform_it(fitter, rows, n, p):
+    fit = fitter(DATA[:rows])
     assert term(fit).statistic == pytest.approx(term(fit, test="lr").statistic * (1 - (p - 2 / 2 + 1) / n))
     assert "Bartlett" in str(gi.anova(fit))
+
+
+def test_rare_events_count_twice_in_a_cox_model_as_in_a_poisson_one():
+    fit = cox(DATA.assign(died=1 * (DATA.index < 24), time=DATA.time.mask(DATA.index >= 24, 99)))
+    assert term(fit).statistic == pytest.approx(term(fit, test="lr").statistic * (1 - 5 / 48))
 
 
 @pytest.mark.parametrize("fitter", [multinomial, cox, inflated])

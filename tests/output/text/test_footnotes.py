@@ -155,3 +155,10 @@ def test_a_widened_error_names_a_missing_term_and_the_way_back(data):
     assert 'a missing term can cause that; inference="classical" keeps 1' in notes(gi.compare(fit, "B"))
     classical = gi.compare(fit, "B", scale="link", inference="classical").table["std_error"]
     np.testing.assert_allclose(classical, np.sqrt((1 / data.groupby("B")["k"].sum()).sum()))
+
+
+@pytest.mark.parametrize(("alternative", "is_said"), [("less", True), ("greater", True), ("two-sided", False)])
+def test_one_sided_intervals_are_called_so(alternative, is_said):
+    result = gi.compare(fit_for("identity", "B"), "B").test(alternative=alternative)
+    assert ("Inference: one-sided 95%" in notes(result)) == is_said
+    assert ("(one-sided 95% CI" in result.explain()) == is_said

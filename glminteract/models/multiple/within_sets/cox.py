@@ -99,7 +99,21 @@ class Cox(WithinSets):
 
     @property
     def n_informative(self) -> int:
-        return len(self.risk_sets.events)
+        """An event counts as two rows while risk sets stay full, as in a Poisson model, and less as they empty.
+
+        The weight falls to 2/3 where every row has its event. That curve was chosen by simulation.
+        """
+        return round(len(self.risk_sets.events) * (2 - 4 / 3 * self._depletion() ** 2))
+
+    def _depletion(self) -> float:
+        """Tell how far the events use up their risk sets, from 0 to 1, at which half are gone at the average event."""
+        sets = self.risk_sets
+        at_risk = pd.Series(sets.at_risk(np.ones(len(self.rows))))
+        strata = np.empty(len(at_risk), int)
+        strata[sets.times] = self.strata[sets.events]
+        with_event = 1 - np.exp(-(np.bincount(sets.times) / at_risk).groupby(strata).cumsum())
+        gone = 1 - at_risk / at_risk.groupby(strata).transform("max")  # less, if rows enter late or have many events
+        return float(min(2 * np.minimum(with_event, gone)[sets.times].mean(), 1))
 
     def regressions(self, coordinates: Array) -> list[Regression]:
         """Regress each row's martingale residual on its distance from the means of the risk sets that it was in.
