@@ -69,7 +69,8 @@ def cox(
     """About this share of the rows have an event."""
     death, leaving = -np.log(quantiles) * np.exp(-effects), rng.exponential(share / (1 - share), len(data))
     data = data.assign(time=np.minimum(death, leaving), died=1 * (death < leaving))
-    return smf.phreg("time ~ A * B", data, status="died").fit(groups=data.get("g"), method="bfgs")
+    # statsmodels fails if it runs far after a cell without events. A fit that stops early is finished by glminteract.
+    return smf.phreg("time ~ A * B", data, status="died").fit(groups=data.get("g"), method="bfgs", maxiter=10)
 
 
 @dataclass(frozen=True)

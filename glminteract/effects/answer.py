@@ -315,6 +315,8 @@ def _read_adjustment(adjust: Any, description: Description) -> str:
     adjust = str(adjust).lower().replace("fdr", "bh")
     if adjust == "dunnett":
         raise GlmInteractError('For Dunnett\'s test, pass adjust="mvt" with the contrast "reference".')
+    if adjust == "lsd":
+        raise GlmInteractError('For Fisher\'s least significant differences, pass adjust="none".')
     choose("adjustment", adjust, multiplicity.METHODS)
     hypothesis = description.tested_against
     if adjust in ("tukey", "scheffe", "mvt") and (description.is_many or hypothesis.threshold):

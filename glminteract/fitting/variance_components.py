@@ -16,7 +16,8 @@ The variances are quadratic forms in free parameters: the residual SD, the entri
 components' SDs. So every step stays valid, and a variance of 0 is an ordinary minimum.
 
 But at such a minimum the free parameters' Hessian takes that variance as known, and would give whole plots the df of
-their subplots. There the df need the variances' own expected Hessian, tr(P A_i P A_j), as Kenward and Roger's do.
+their subplots. So the df use the variances' own Hessian. Where their range holds back the minimum, that is the
+expected one, tr(P A_i P A_j), as in Kenward and Roger's df.
 """
 
 from collections import defaultdict
@@ -99,11 +100,12 @@ class MixedLikelihood:
             by_height[1].append((residual_only, row[None]))
         self._batches = [tuple(map(np.array, zip(*members, strict=True))) for members in by_height.values()]
 
-    def at(self, parameters: Array, *, is_restricted: bool, along: Array | None = None) -> Curvature:
+    def at(
+        self, parameters: Array, *, is_restricted: bool, along: Array | None = None, is_expected: bool = False
+    ) -> Curvature:
         """Evaluate REML's deviance, or else ML's. This raises LinAlgError where a covariance is singular.
 
-        The derivatives are by the parameters, or `along` some columns of changes in the variances, with the expected
-        Hessian.
+        The derivatives are by the parameters, or `along` some columns of changes in the variances.
         """
         variances = self.forms @ parameters @ parameters
         count, deviance = len(variances), self._n_empty * np.log(variances[0])
@@ -138,11 +140,11 @@ class MixedLikelihood:
             products += np.einsum("iab,jab->ij", changes, changes) - 2 * squares[:, :, :-1].sum(axis=2)
         gradient = traces - sandwiched[:, -1, -1]
 
+        by_variances = products if is_expected else 2 * (squares[:, :, -1] - pulls @ pulls.T) - products
+        jacobian = 2 * self.forms @ parameters if along is None else along
+        hessian = jacobian.T @ by_variances @ jacobian
         if along is None:
-            jacobian, observed = 2 * self.forms @ parameters, 2 * (squares[:, :, -1] - pulls @ pulls.T) - products
-            hessian = jacobian.T @ observed @ jacobian + 2 * np.tensordot(gradient, self.forms, 1)
-        else:
-            jacobian, hessian = along, along.T @ products @ along
+            hessian += 2 * np.tensordot(gradient, self.forms, 1)
         changes = np.tensordot(jacobian.T, changes, 1)
         return Curvature(parameters, float(deviance), gradient @ jacobian, hessian, coefficients, root, changes)
 
@@ -153,15 +155,16 @@ class MixedLikelihood:
         except np.linalg.LinAlgError:
             return None
 
-    def on_edge(self, minimum: Curvature, inside: Array) -> Curvature | None:
-        """Return REML's curvature in the variances themselves, if their range holds back its `minimum`.
+    def in_variances(self, minimum: Curvature, inside: Array) -> tuple[Curvature, bool]:
+        """Return REML's curvature in the variances themselves, and whether their range holds back its `minimum`.
 
         `inside` is any parameters off the edge. From there they move the variances in every way that the model allows.
         """
-        unbounded = self.at(minimum.parameters, is_restricted=True, along=2 * self.forms @ inside)
-        if np.square(unbounded.gradient @ unbounded.inverse_root()).sum() < _PAST_EDGE:
-            return None
-        return unbounded
+        along = 2 * self.forms @ inside
+        expected = self.at(minimum.parameters, is_restricted=True, along=along, is_expected=True)
+        if np.square(expected.gradient @ expected.inverse_root()).sum() > _PAST_EDGE:
+            return expected, True
+        return self.at(minimum.parameters, is_restricted=True, along=along), False
 
     def _descend(self, point: Curvature, is_restricted: bool) -> Curvature | None:
         for _ in range(_MAX_STEPS):

@@ -6,12 +6,15 @@ variance, and a chi-square with the same coefficient of variation has df = 2 var
 An F statistic is a mean of squared t statistics along uncorrelated axes, and its df is chosen to match their mean.
 The axes here are also uncorrelated under least squares. That sets the comparisons between groups apart from those
 within them, and it does not depend on how the hypothesis is written.
+
+The mean of a squared t grows without bound as its df fall to 2, so one such axis would rule a test of many. There the
+df match the mean of the axes' critical values instead, as Cochran's (1964) test of two means does.
 """
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from glminteract.arrays import Array
 from glminteract.fitting.variance_components import Curvature
@@ -20,6 +23,7 @@ from glminteract.inference.functions import Functions
 from glminteract.inference.uncertainty import Errors, Joint, Restriction
 
 _LEAST_DF = 0.05  # fewer come only from a variance of which the likelihood says nothing
+_FEWEST_FOR_MEAN, _MATCHED_QUANTILE = 3, 0.95
 _UNKNOWN = "it rests on a variance that the data do not determine, as when the groups are also fixed effects"
 _METHOD = "Wald F with Satterthwaite's df"
 
@@ -79,6 +83,12 @@ class Satterthwaite(Covariance):
         dfs = self._df_along(np.linalg.svd(spread, full_matrices=False)[2])
         if dfs.min() < _LEAST_DF:
             return replace(Joint.withheld(len(dfs), np.nan, _UNKNOWN), method=_METHOD)
-        if dfs.min() <= 2:  # such a t has no variance to match
-            return replace(wald, df_resid=dfs.min())
-        return replace(wald, df_resid=2 + 1 / np.mean(1 / (dfs - 2)))
+        return replace(wald, df_resid=_combined(dfs))
+
+
+def _combined(dfs: Array) -> float:
+    """Return the df of an F statistic whose axes have these."""
+    if dfs.min() >= _FEWEST_FOR_MEAN:
+        return float(2 + 1 / np.mean(1 / (dfs - 2)))
+    critical = special.fdtri(len(dfs), dfs, _MATCHED_QUANTILE).mean()
+    return float(special.fdtridfd(len(dfs), _MATCHED_QUANTILE, critical))

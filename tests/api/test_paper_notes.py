@@ -237,9 +237,38 @@ def test_a_reason_that_several_subgroup_variables_share_is_given_once_and_in_the
     assert note in caption(drawn(result.plot))
 
 
-def test_advice_on_dunnetts_test_and_on_power_for_one_variable():
+def test_advice_on_other_names_of_adjustments_and_on_power_for_one_variable():
     fit = glm("y ~ A * B", DATA)
     with pytest.raises(gi.GlmInteractError, match='pass adjust="mvt"'):
         gi.means(fit, "A").contrast("reference", adjust="Dunnett")
+    with pytest.raises(gi.GlmInteractError, match='pass adjust="none"'):
+        gi.means(fit, "A").contrast(adjust="LSD")
     with pytest.raises(gi.GlmInteractError, match="Name two or more variables"):
         gi.power(fit, "A")
+
+
+def test_a_logged_response_has_its_subgroups_as_ratios_with_the_models_own_test():
+    table = gi.subgroups("np.log(t) ~ B + x", DATA, "B", "A").table
+    assert set(table.scale) == {"ratio"}
+    assert table.p_interaction[1] == pytest.approx(
+        gi.anova(glm("np.log(t) ~ B * A + x", DATA), term="A:B").table.p_value[0]
+    )
+
+
+def test_subgroups_say_that_a_cox_model_is_stratified_and_that_a_limit_has_no_interval():
+    data = DATA.assign(z=DATA.z.mask((DATA.A == "c") & (DATA.B == "v"), 0), band=DATA.index % 4)
+    with quiet():
+        result = gi.subgroups(
+            "t ~ B", data, "B", "A", fitter=lambda f, d: smf.phreg(f, d, status="z", strata="band").fit()
+        )
+    assert "within each of 4 strata" in words(result)
+    assert " 0 (no interval)" in words(result)
+
+
+@pytest.mark.parametrize(("cluster", "is_cautioned"), [("plot", False), ("occasion", True)])
+def test_whole_plots_in_fixed_blocks_are_clusters_enough(cluster, is_cautioned):
+    block, variety, date = np.indices((6, 3, 4)).reshape(3, -1)
+    data = pd.DataFrame({"block": block, "variety": variety, "date": date}).astype(str)
+    data = data.assign(y=DATA.y[:72], plot=3 * block + variety, occasion=4 * block + date)
+    fit = glm("y ~ block + variety * date", data, cluster=cluster)
+    assert ('cluster="block"' in words(gi.compare(fit, "variety"))) == is_cautioned

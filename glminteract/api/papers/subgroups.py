@@ -188,7 +188,7 @@ def subgroups(
         if the formula has one.
     scale : {"ratio", "odds_ratio", "response", "link"}, optional
         The scale of the effects, and of the tests of interaction. The default is ``"ratio"`` under a log or logit
-        link, and otherwise ``"response"``: a difference. A Cox or ordinal model gives its own ratios.
+        link or for ``log(y)``, and otherwise ``"response"``: a difference. A Cox or ordinal model gives its own ratios.
         ``"odds_ratio"`` is marginal; for conditional odds ratios, use ``"link"`` and `Subgroups.exp`.
     per : float
         What a difference is for: 1000 person-years for rates, say, or 100 patients for risks in percentage points.
@@ -282,7 +282,7 @@ def _likely_cause(overall: Model, name: str) -> str:
         has_events = pd.Series(overall.sample.y != 0).groupby(overall.rows.align(name, name).to_numpy()).any()
         if not has_events.all():
             return f"There are no events where {name} = {listing(map(spell, has_events.index[~has_events]), most=6)}"
-    return "A subgroup may lack an arm or events"
+    return "A subgroup may lack an arm or events, or be confounded with another term"
 
 
 def _reading(overall: Answer, at: Mapping[str, Any], per: float) -> Reading:
@@ -304,7 +304,9 @@ def _reading(overall: Answer, at: Mapping[str, Any], per: float) -> Reading:
 def _default_scale(model: Model) -> str:
     if model.outcomes.refusal or model.outcomes.levels:  # there is no one mean
         return "link"
-    return "ratio" if model.labels.link in ("log", "logit") else "response"
+    labels = model.labels
+    is_logged = labels.unlogged is not None and labels.unlogged == labels.original
+    return "ratio" if is_logged or labels.link in ("log", "logit") else "response"
 
 
 def _read_subgroups(data: Any, subgroups: Any, treatment: str) -> dict[str, pd.Series]:

@@ -68,6 +68,7 @@ def incidental_bias(rows: Rows) -> Iterator[str]:
             yield (
                 f"Each {bar_label(term)} has an effect of its own, but only {total / n_levels:.3g} observations on "
                 "average. That biases the other coefficients away from 0, by as much as double with two, however "
-                "many levels there are (the incidental parameter problem). Use a linear probability model "
-                '(family="gaussian", with cluster=), or conditional logit (statsmodels\' ConditionalLogit).'
+                "many levels there are (the incidental parameter problem). Risks that are averaged over the rows are "
+                "biased far less. For odds ratios, use conditional logit (statsmodels' ConditionalLogit). A linear "
+                'probability model (family="gaussian", with cluster=) has no such bias either.'
             )

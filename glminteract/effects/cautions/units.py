@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from glminteract.arrays import value_by_level
+from glminteract.arrays import Array, value_by_level
 from glminteract.diagnostics.factors import shape_of
 from glminteract.diagnostics.findings.subjects import names_replicates, names_times
 from glminteract.effects.query import Query
@@ -105,7 +105,18 @@ def _splits_units(model: Model, unit: Variable, n_units: int) -> bool:
     units = model.rows.witnesses.values[unit]
     if any(not hasattr(each, "codes") or len(each) != len(units) for each in groupings):
         return False  # the clusters of rows in partitions are not at hand
+    if any(_are_plots_within(model, units, each.codes) for each in groupings):
+        return False
     return all(value_by_level(each.codes, units, n_units) is None for each in groupings)
+
+
+def _are_plots_within(model: Model, units: Array, clusters: Array) -> bool:
+    """Tell whether each cluster lies within a unit and is followed over time, as a whole plot in a block is."""
+    n_clusters, variables = clusters.max() + 1, model.design.variables.values()
+    times = [model.rows.witnesses.values[each] for each in variables if names_times(each.name)]
+    if not times or value_by_level(units, clusters, n_clusters) is None:
+        return False
+    return all(value_by_level(time, clusters, n_clusters) is None for time in times)
 
 
 def _terms_of(model: Model, factor: Variable) -> list[Term]:

@@ -12,16 +12,19 @@ def remedy(groupings: list[list[str]], has_block: bool) -> str:
             columns = [name for grouping in groupings for name in grouping]
             advice += f" Blocks have one level only: for the innermost, {_passing(columns, 'block')}."
         return advice
-    advice = f"Leave it out, and {_passing(outer, 'cluster')} for errors that allow for it."
+    clustering = _passing(outer, "cluster")
     if not inner or len(outer) > 1:
-        return f"{advice} Or fit it with smf.mixedlm."
+        return f"Leave it out, and {clustering} for errors that allow for it. Or fit it with smf.mixedlm."
     components, columns = [], []
     for grouping in inner:
         columns += grouping
         product = ":".join(f"C({name})" if name.isidentifier() else f"C(Q({name!r}))" for name in columns)
         components.append(f'"{":".join(columns)}": "0 + {product}"')
     options = f'groups="{outer[0]}", re_formula="1", vc_formula={{{", ".join(components)}}}'
-    return f"{advice} Or fit nested intercepts with smf.mixedlm(formula, data, {options})."
+    return (
+        f"Leave it out, and fit nested intercepts with smf.mixedlm(formula, data, {options}). Or, if {outer[0]} has "
+        f"many levels, {clustering}."
+    )
 
 
 def _passing(columns: list[str], option: str) -> str:

@@ -36,7 +36,8 @@ def intervals(table: pd.DataFrame) -> list[str]:
     """Write each estimate with its interval, and in place of a missing one its status."""
     (column,) = paper.columns(table[["estimate", "conf_low", "conf_high"]], {}, None)
     statuses = table["status"].replace("ok", "no estimate").str.replace("_", " ")
-    return [text or status for text, status in zip(column.cells, statuses, strict=True)]
+    cells = [f"{text} (no interval)" if text and "(" not in text else text for text in column.cells]
+    return [text or status for text, status in zip(cells, statuses, strict=True)]
 
 
 def _arm_names(description: Description) -> dict[str, str]:

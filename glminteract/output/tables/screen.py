@@ -48,6 +48,8 @@ def column_format(name: str, frame: pd.DataFrame) -> str:
         return ".1%"
     if name in _ENDS:
         return plain_format(frame.filter(_ENDS).select_dtypes(float))
+    if name in ("df", "df_resid"):  # estimated df that are equal in theory differ by an optimiser's tolerance
+        return plain_format(frame[name].round(2))
     return plain_format(frame[name])
 
 

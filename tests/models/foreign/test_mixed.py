@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import stats
 from statsmodels.base._penalties import L2, PSD
 from statsmodels.regression.mixed_linear_model import MixedLMParams
 from statsmodels.tools.numdiff import approx_fprime, approx_hess3
@@ -75,6 +76,27 @@ def test_a_variance_of_zero_gives_the_errors_of_least_squares_and_the_df_of_each
     assert_allclose(*(gi.compare(each, "A").table[errors] for each in (fit, gi.glm("y ~ A * B", data))), 1e-4)
     assert_allclose(gi.anova(fit).table.df_resid, [6, 39, 39], 1e-4)
     assert "singular fit" in " ".join(str(gi.anova(fit)).split())
+
+
+@pytest.mark.filterwarnings("ignore::glminteract.DesignWarning")
+@pytest.mark.parametrize("ratio", [0.99, 0.998, 1, 1.001])
+def test_each_stratum_keeps_its_df_as_a_variance_reaches_zero(ratio):
+    between = BALANCED.groupby("g").y.transform("mean") - BALANCED.groupby("A").y.transform("mean")
+    within = gi.glm("y ~ factor(g) + A * B", BALANCED).scale
+    scaled = between * np.sqrt(ratio * within / (np.square(between).sum() / 6))
+    fit = mixed("y ~ A * B", BALANCED.assign(y=BALANCED.y - between + scaled))
+    assert_allclose(gi.anova(fit).table.df_resid, [6, 39, 39], 0.01)
+
+
+@pytest.mark.filterwarnings("ignore::glminteract.DesignWarning")
+def test_a_test_across_strata_holds_its_level_with_two_df_for_whole_plots():
+    rng = np.random.default_rng(0)
+    plot, split = np.indices((4, 5)).reshape(2, -1).repeat(2, axis=1)
+    y = np.array([0, 3, 5, 1])[plot] + rng.normal(size=40)
+    fit = mixed("y ~ A * B", pd.DataFrame({"y": y, "g": plot, "A": (plot < 2).astype(str), "B": split.astype(str)}))
+    df = gi.compare(fit, "A", by="B").joint_test(by=[]).table.df_resid[0]
+    null = (rng.f(1, 2, 200_000) + 4 * rng.f(4, 28, 200_000)) / 5
+    assert 0.035 < np.mean(null > stats.f.isf(0.05, 5, df)) < 0.05
 
 
 def test_slopes_that_do_not_seem_to_vary_keep_the_df_of_their_groups():

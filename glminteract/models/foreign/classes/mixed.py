@@ -113,9 +113,9 @@ class _Variances:
     def satterthwaite(self) -> Covariance:
         if self.restricted is None:
             return Covariance.unconverged(len(self.least_squares))
-        curvature, label = self.restricted, "MixedLM model-based (REML variances, Satterthwaite df)"
-        if on_edge := self.likelihood.on_edge(self.restricted, self.start):
-            curvature = on_edge
+        curvature, is_singular = self.likelihood.in_variances(self.restricted, self.start)
+        label = "MixedLM model-based (REML variances, Satterthwaite df)"
+        if is_singular:
             label = "MixedLM model-based (REML variances, Satterthwaite df that allow for a singular fit)"
         return Satterthwaite.of(curvature, self.least_squares, label, self.df_resid, self.n_groups)
 

@@ -196,7 +196,7 @@ def _(result: Any) -> Model:
 
 def _particulars(estimate: MaximumFit[Cox]) -> Particulars:
     cox = estimate.likelihood
-    faults = [_absorption(cox)] if cox.absorbed.size else []
+    faults, n_strata = [_absorption(cox)] if cox.absorbed.size else [], cox.strata.max() + 1
     labels = Labels(
         cox.response,
         "proportional hazards",
@@ -207,6 +207,7 @@ def _particulars(estimate: MaximumFit[Cox]) -> Particulars:
         base=math.e,
         link_outcome="the event",
         is_survival=True,
+        meaning=f"The model compares rows within each of {n_strata:,} strata." if n_strata > 1 else None,
     )
     predictors = [Predictor(cox.estimability(estimate), why_no_level=_NO_LEVEL)]
     sample = Sample(cox.response, cox.status, offset=cox.offset)
