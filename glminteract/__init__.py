@@ -25,7 +25,7 @@ from glminteract.models.adapters import as_model
 from glminteract.models.model import Model
 from glminteract.models.stated import from_coefficients
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Audit",

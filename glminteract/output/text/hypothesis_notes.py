@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from glminteract.arrays import Array
 from glminteract.effects.answer import Answer
 from glminteract.effects.description import Description
 from glminteract.effects.hypotheses.anova import TermTests
@@ -17,6 +18,7 @@ from glminteract.output.text import facts, footnotes
 from glminteract.output.text.phrases import capital
 
 _NAMES = {"lr": "Likelihood-ratio chi-square", "f": "F, from the change in deviance", "score": "Score chi-square"}
+_FEWEST_USEFUL_DF = 2
 _TYPES = {2: "each term after all terms that do not contain it", 3: "balanced means, with numbers at their means"}
 
 
@@ -56,6 +58,16 @@ def _remark_notes(remarks: Collection[str]) -> list[str]:
     return [f"Some tests were made {remark}." for remark in sorted(remarks)]
 
 
+def _weakness_notes(model: Model, df_resid: Array) -> list[str]:
+    """Say that a large p-value may come from the clusters' number, and not from the effects."""
+    if "clusters" not in model.settings or not (df_resid < _FEWEST_USEFUL_DF).any():
+        return []
+    return [
+        f"A test on fewer than {_FEWEST_USEFUL_DF} residual df misses even very large effects: the clusters are too "
+        "few for it. If they vary alike, as whole plots do, a mixed model has far more power."
+    ]
+
+
 def describe_term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]:
     labels, method = model.labels, describe_method(model.uncertainty, tests.table["df_resid"], {})
     name = _named_methods(tests) or _NAMES.get(tests.test) or _wald(method.df)
@@ -75,6 +87,7 @@ def describe_term_tests(model: Model, tests: TermTests) -> tuple[str, list[str]]
     elif tests.dispersion != 1:
         notes.append(f"Dispersion: {tests.dispersion:.4g}.")
     notes += [*_remark_notes(tests.remarks), *_curve_notes(model, tests)]
+    notes += _weakness_notes(model, tests.table["df_resid"].to_numpy())
     if model.is_many:
         notes.append("Adjustment: Benjamini-Hochberg across responses, within each term.")
     return f"Type {tests.type} tests of terms for {labels.outcome}", notes
@@ -106,5 +119,6 @@ def describe_joint_test(answers: Sequence[Answer], results: Sequence[Joint]) -> 
         *footnotes.averaging_notes(description),
         footnotes.covariance_note(method),
         *_remark_notes({result.remark for result in results} - {""}),
+        *_weakness_notes(answers[0].model, df_resid),
     ]
     return f"Joint test: {footnotes.title(description)}", notes

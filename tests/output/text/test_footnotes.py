@@ -162,3 +162,14 @@ def test_one_sided_intervals_are_called_so(alternative, is_said):
     result = gi.compare(fit_for("identity", "B"), "B").test(alternative=alternative)
     assert ("Inference: one-sided 95%" in notes(result)) == is_said
     assert ("(one-sided 95% CI" in result.explain()) == is_said
+
+
+@pytest.mark.parametrize(("n_blocks", "is_said"), [(3, True), (6, False)])
+def test_a_test_that_few_clusters_leave_powerless_says_so(n_blocks, is_said):
+    block, whole, split = np.indices((n_blocks, 5, 3)).reshape(3, -1)
+    y = np.random.default_rng(0).normal(size=len(block))
+    data = {"y": y, "plot": 5 * block + whole, "N": whole.astype(str), "V": split.astype(str)}
+    fit = glm("y ~ N * V", data, cluster="plot")
+    for result in (gi.anova(fit, term="N:V"), gi.interaction(fit, "N", "V").joint_test()):
+        assert ("misses even very large effects" in notes(result)) == is_said
+        assert ("misses even very large effects" in result.explain()) == is_said
