@@ -6,6 +6,7 @@ import patsy
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from statsmodels.duration.hazard_regression import PHRegResults
 
 import glminteract as gi
 from glminteract.models.multiple.multinomial import Multinomial
@@ -205,7 +206,9 @@ def test_a_separated_row_beside_absorbed_effects_names_its_own_cause():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"arm": np.tile(["c", "t"], 30), "site": np.repeat(list("uvw"), 20), "t": rng.random(60)})
     data["died"] = ((data.arm == "c") | (data.site != "w")).astype(int)
+    model = smf.phreg("t ~ arm + arm:site", data, status="died", strata="site")
+    # Its Hessian is singular, so rounding decides whether statsmodels' own fit returns. This one is finished here.
+    fit = PHRegResults(model, np.zeros(5), np.eye(5))
     with quiet():
-        fit = smf.phreg("t ~ arm + arm:site", data, status="died", strata="site").fit()
         assert gi.compare(fit, "arm", by="site").table.reason[2] == "there are no events where arm = t and site = w"
         assert "absorb some effects of arm:site" in str(gi.audit(fit))
