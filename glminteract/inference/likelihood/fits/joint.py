@@ -81,6 +81,8 @@ def joint_statistic(surface: Surface, functions: Functions, null: Array | float,
         gradients = springs.whitener.T @ targets.at(points[0])[1]
         informations = surface.expand(points)[1]
         covariance = gradients @ np.linalg.solve(informations[0], gradients.T)
-        variances, score = np.linalg.eigvalsh(covariance), springs.forces @ covariance @ springs.forces
-        df = np.sum((may_pin | (variances > 1 / _INFORMATIVE)) & (variances < _INFORMATIVE))
+        variances, axes = np.linalg.eigh(covariance)
+        is_held = variances < _INFORMATIVE  # along the other axes, a huge variance would only magnify rounding
+        score = variances[is_held] @ np.square(springs.forces @ axes[:, is_held])
+        df = np.sum((may_pin | (variances > 1 / _INFORMATIVE)) & is_held)
         return max(float(score + surface.excess(points, informations, np.array([score]))[0]), 0), int(df)
