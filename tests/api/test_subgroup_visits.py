@@ -187,9 +187,8 @@ def test_odds_ratios_are_tested_beside_a_subgroup_that_has_only_events():
     assert p_value("y ~ arm", data, "odds_ratio") == pytest.approx(rao[0], rel=1e-4)
     assert p_value("y ~ arm + x", data, "odds_ratio") == pytest.approx(p_value("y ~ arm + x", rest, "odds_ratio"), 1e-3)
     with quiet():
-        whole = gi.interaction(
-            gi.glm("y ~ arm * g", data, "binomial"), "arm", "g", scale="odds_ratio", contrast="reference"
-        )
+        fit = gi.glm("y ~ arm * g", data, "binomial")
+    whole = gi.interaction(fit, "arm", "g", scale="odds_ratio", average="observed", contrast="reference")
     tested = whole.joint_test().table.p_value[0]  # rounding decides whether this fit converges, but not its value
     assert np.isnan(tested) or tested == pytest.approx(rao[0], rel=1e-4)
 
