@@ -23,7 +23,8 @@ from glminteract.inference.functions import Functions
 from glminteract.inference.uncertainty import Errors, Joint, Restriction
 
 _LEAST_DF = 0.05  # fewer come only from a variance of which the likelihood says nothing
-_FEWEST_FOR_MEAN, _MATCHED_QUANTILE = 3, 0.95
+_FEWEST_FOR_MEAN = 3  # df of an axis, below which critical values are matched in place of means
+_MATCHED_QUANTILE = 0.95
 _UNKNOWN = "it rests on a variance that the data do not determine, as when the groups are also fixed effects"
 _METHOD = "Wald F with Satterthwaite's df"
 

@@ -98,7 +98,10 @@ def _is_trend_of(model: Model, term: Term, name: str) -> bool:
 
 
 def _splits_units(model: Model, unit: Variable, n_units: int) -> bool:
-    """Tell whether a fit with robust errors has no clusters, or each of their groupings splits some unit's rows."""
+    """Tell whether a fit with robust errors has no clusters, or each of their groupings splits some unit's rows.
+
+    Whole plots split their blocks too, but they are the right clusters, so they do not count.
+    """
     groupings = [model.settings[kind] for kind in ("clusters", "second clusters") if kind in model.settings]
     if not groupings:
         return bool(model.inferences)  # a covariance that only statsmodels has, such as HAC, may allow for units

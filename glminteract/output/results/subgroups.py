@@ -36,8 +36,13 @@ def intervals(table: pd.DataFrame) -> list[str]:
     """Write each estimate with its interval, and in place of a missing one its status."""
     (column,) = paper.columns(table[["estimate", "conf_low", "conf_high"]], {}, None)
     statuses = table["status"].replace("ok", "no estimate").str.replace("_", " ")
-    cells = [f"{text} (no interval)" if text and "(" not in text else text for text in column.cells]
-    return [text or status for text, status in zip(cells, statuses, strict=True)]
+    is_bare = table["estimate"].notna() & _lack_intervals(table)
+    cells = zip(column.cells, is_bare, statuses, strict=True)
+    return [f"{text} (no interval)" if bare else text or status for text, bare, status in cells]
+
+
+def _lack_intervals(table: pd.DataFrame) -> pd.Series:
+    return table[["conf_low", "conf_high"]].isna().any(axis=1)
 
 
 def _arm_names(description: Description) -> dict[str, str]:
@@ -92,7 +97,7 @@ def subgroup_sheet(
 def reason_notes(table: pd.DataFrame) -> list[str]:
     """Say why rows lack an estimate or an interval. The table shows no standard errors, so it misses none."""
     is_ok = table["status"] == "ok"
-    rows = table[~is_ok | table[["conf_low", "conf_high"]].isna().any(axis=1)]
+    rows = table[~is_ok | _lack_intervals(table)]
     reasons = {
         reason: _with_variables(str(reason), list(own.unique())) for reason, own in rows.groupby("reason")["variable"]
     }

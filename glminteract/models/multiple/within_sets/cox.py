@@ -6,6 +6,7 @@ the tied events' hazards out of that sum: 0, 1/d, 2/d and so on for d of them.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,7 @@ class Cox(WithinSets):
         information = matrix.T @ (matrix * self._expected(hazards)[:, None]) - hazards.means.T @ hazards.means
         return Derivatives(hazards.value, score, information)
 
-    @property
+    @cached_property
     def n_informative(self) -> int:
         """An event counts as two rows while risk sets stay full, as in a Poisson model, and less as they empty.
 
@@ -196,7 +197,8 @@ def _(result: Any) -> Model:
 
 def _particulars(estimate: MaximumFit[Cox]) -> Particulars:
     cox = estimate.likelihood
-    faults, n_strata = [_absorption(cox)] if cox.absorbed.size else [], cox.strata.max() + 1
+    faults = [_absorption(cox)] if cox.absorbed.size else []
+    n_strata = cox.strata.max() + 1
     labels = Labels(
         cox.response,
         "proportional hazards",
